@@ -1,0 +1,12 @@
+//! Compiles every schema under `proto/`. A schema's package names the generated file.
+
+#![allow(clippy::disallowed_methods, reason = "a build script is no role")]
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let mut schemas =
+        std::fs::read_dir("proto")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    schemas.sort();
+    prost_build::Config::new().bytes(["."]).compile_fds(protox::compile(schemas, ["proto"])?)?;
+    Ok(())
+}

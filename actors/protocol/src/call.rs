@@ -1,0 +1,108 @@
+//! What every RPC has in common, whichever wire it came over.
+
+use std::borrow::Cow;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+
+/// The arguments of one remote method.
+pub trait Rpc: Send + 'static {
+    type Reply: Send + 'static;
+    /// The protocol or service, as the wire spells it.
+    const SERVICE: &'static str;
+    const METHOD: &'static str;
+}
+
+/// Declares the methods of one service: `rpcs!(SERVICE; "name": Request => Reply, ...)`.
+#[macro_export]
+macro_rules! rpcs {
+    ($service:expr; $($method:literal: $request:ty => $reply:ty),+ $(,)?) => {$(
+        impl $crate::Rpc for $request {
+            type Reply = $reply;
+            const SERVICE: &'static str = $service;
+            const METHOD: &'static str = $method;
+        }
+    )+};
+}
+
+/// An RPC as an actor receives it.
+#[derive(Debug)]
+pub struct Call<R> {
+    pub context: CallContext,
+    pub request: R,
+}
+
+impl<R: Rpc> actix::Message for Call<R> {
+    type Result = Result<R::Reply, RemoteError>;
+}
+
+impl<R> Call<R> {
+    /// A call that crosses no socket.
+    pub fn local(user: &str, request: R) -> Self {
+        Self { context: CallContext::local(user), request }
+    }
+}
+
+/// Who calls, by which way, and until when the answer is of use.
+#[derive(Clone, Debug)]
+pub struct CallContext {
+    pub user: Arc<str>,
+    /// With `call_id`, names a call across its retries. Empty where the protocol has none.
+    pub client_id: Bytes,
+    pub call_id: i32,
+    pub deadline: Option<Instant>,
+    /// The server's end of the connection: an address that the caller is known to reach.
+    pub arrived_on: SocketAddr,
+    pub peer: SocketAddr,
+}
+
+impl CallContext {
+    pub fn local(user: &str) -> Self {
+        let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        Self {
+            user: user.into(),
+            client_id: Bytes::new(),
+            call_id: 0,
+            deadline: None,
+            arrived_on: loopback,
+            peer: loopback,
+        }
+    }
+}
+
+/// A failed call. Stock clients decide what to do next by the exact name of the Java class.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{class}: {message}")]
+pub struct RemoteError {
+    pub class: Cow<'static, str>,
+    pub message: String,
+}
+
+impl RemoteError {
+    pub fn new(class: &'static str, message: impl Into<String>) -> Self {
+        Self { class: class.into(), message: message.into() }
+    }
+
+    /// A plain `java.io.IOException`.
+    pub fn io(message: impl Into<String>) -> Self {
+        Self::new("java.io.IOException", message)
+    }
+
+    pub fn is(&self, class: &str) -> bool {
+        self.class == class
+    }
+}
+
+impl From<std::io::Error> for RemoteError {
+    fn from(error: std::io::Error) -> Self {
+        Self::io(error.to_string())
+    }
+}
+
+impl From<actix::MailboxError> for RemoteError {
+    fn from(_: actix::MailboxError) -> Self {
+        Self::io("the server is stopping")
+    }
+}

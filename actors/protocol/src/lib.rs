@@ -1,0 +1,11 @@
+//! The typed messages of Howdah's protocols and their wire encodings. Nothing here does I/O.
+
+mod call;
+
+pub use call::{Call, CallContext, RemoteError, Rpc};
+
+pub mod hbase;
+
+pub mod hdfs;
+
+pub mod ipc;

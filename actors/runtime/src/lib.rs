@@ -1,0 +1,1 @@
+//! What all of Howdah's roles share: Env, RPC endpoints, supervision and leases.

@@ -1,0 +1,1 @@
+//! Cells, schemas and the catalog of Howdah's tables.

@@ -1,0 +1,1 @@
+//! HDFS and HBase in one small library.
