@@ -1,1 +1,88 @@
-//! The protocols of HBase.
+//! HBase's protocols, and Howdah's own between the roles that serve tables.
+
+mod body;
+pub mod exception;
+pub mod rpc;
+pub mod zookeeper;
+
+pub use body::{Body, WithCells};
+
+use crate::rpcs;
+
+include!(concat!(env!("OUT_DIR"), "/hbase.rs"));
+
+pub const CLIENT_SERVICE: &str = "ClientService";
+pub const MASTER_SERVICE: &str = "MasterService";
+pub const ADMIN_SERVICE: &str = "AdminService";
+pub const REGISTRY_SERVICE: &str = "ClientMetaService";
+
+/// Comes before a protobuf message that is stored in a znode or a cell.
+pub const PROTOBUF_MAGIC: &[u8; 4] = b"PBUF";
+/// The signature of the [`NamedProcedure`] that flushes a table.
+pub const FLUSH_PROCEDURE: &str = "flush-table-proc";
+
+rpcs!(CLIENT_SERVICE;
+    "Get": WithCells<GetRequest> => WithCells<GetResponse>,
+    "Mutate": WithCells<MutateRequest> => WithCells<MutateResponse>,
+    "Multi": WithCells<MultiRequest> => WithCells<MultiResponse>,
+    "Scan": WithCells<ScanRequest> => WithCells<ScanResponse>,
+);
+
+rpcs!(MASTER_SERVICE;
+    "IsMasterRunning": IsMasterRunningRequest => IsMasterRunningResponse,
+    "CreateTable": CreateTableRequest => ProcedureStarted,
+    "DeleteTable": DeleteTableRequest => ProcedureStarted,
+    "EnableTable": EnableTableRequest => ProcedureStarted,
+    "DisableTable": DisableTableRequest => ProcedureStarted,
+    "FlushTable": FlushTableRequest => ProcedureStarted,
+    "getProcedureResult": GetProcedureResultRequest => GetProcedureResultResponse,
+    "ExecProcedure": ExecProcedureRequest => ExecProcedureResponse,
+    "IsProcedureDone": IsProcedureDoneRequest => IsProcedureDoneResponse,
+    "GetTableDescriptors": GetTableDescriptorsRequest => TableSchemas,
+    "ListTableDescriptorsByNamespace": ListTableDescriptorsByNamespaceRequest => TableSchemas,
+    "ListTableDescriptorsByState": ListTableDescriptorsByStateRequest => TableSchemas,
+    "GetTableNames": GetTableNamesRequest => TableNames,
+    "ListTableNamesByNamespace": ListTableNamesByNamespaceRequest => TableNames,
+    "ListTableNamesByState": ListTableNamesByStateRequest => TableNames,
+    "GetTableState": GetTableStateRequest => GetTableStateResponse,
+);
+
+rpcs!(ADMIN_SERVICE;
+    "FlushRegion": FlushRegionRequest => FlushRegionResponse,
+    "GetOnlineRegion": GetOnlineRegionRequest => GetOnlineRegionResponse,
+);
+
+rpcs!(REGISTRY_SERVICE;
+    "GetClusterId": GetClusterIdRequest => ClusterIdResponse,
+    "GetActiveMaster": GetActiveMasterRequest => GetActiveMasterResponse,
+    "GetMasters": GetMastersRequest => GetMastersResponse,
+    "GetMetaRegionLocations": GetMetaRegionLocationsRequest => GetMetaRegionLocationsResponse,
+    "GetBootstrapNodes": GetBootstrapNodesRequest => GetBootstrapNodesResponse,
+);
+
+// Asked by a preamble of its own, not by name.
+rpcs!("ConnectionRegistryService"; "GetConnectionRegistry": GetConnectionRegistryRequest => ClusterIdResponse);
+
+/// Howdah's own services, carried by HBase RPC.
+pub mod cluster {
+    use crate::rpcs;
+
+    include!(concat!(env!("OUT_DIR"), "/hbase.cluster.rs"));
+
+    // Served by the Master.
+    rpcs!("HowdahMembershipService";
+        "Register": RegisterRequest => RegisterResponse,
+        "Heartbeat": HeartbeatRequest => HeartbeatResponse,
+    );
+
+    // Served by each RegionServer.
+    rpcs!("HowdahRegionService";
+        "UpdateCatalog": UpdateCatalogRequest => Done,
+        "OpenRegions": OpenRegionsRequest => Done,
+        "CloseRegions": CloseRegionsRequest => Done,
+        "FlushRegions": FlushRegionsRequest => Done,
+    );
+
+    // Served by both.
+    rpcs!("HowdahDirectoryService"; "GetDirectory": GetDirectoryRequest => Directory);
+}
