@@ -1,1 +1,55 @@
-//! The protocols of HDFS.
+//! The file system's protocols: four over Hadoop IPC, and block transfer.
+
+pub mod block_list;
+pub mod checksum;
+pub mod exception;
+mod helpers;
+mod services;
+pub mod transfer;
+
+pub use services::{CLIENT_DATANODE_PROTOCOL, CLIENT_PROTOCOL, DATANODE_PROTOCOL, INTER_DATANODE_PROTOCOL};
+
+include!(concat!(env!("OUT_DIR"), "/hdfs.rs"));
+
+/// Apache's servers refuse a peer whose version they take for an ancient one, so Howdah names a Hadoop release.
+pub const SOFTWARE_VERSION: &str = "3.4.2";
+pub const NAMENODE_LAYOUT_VERSION: i32 = -67;
+pub const DATANODE_LAYOUT_VERSION: i32 = -57;
+
+/// In [`NamespaceInfo::capabilities`]: the NameNode reads full reports in buffer form.
+pub const CAPABILITY_REPORT_BUFFERS: u64 = 1;
+
+/// As the length of a block to invalidate: its deletion need not be reported.
+pub const NO_DELETION_REPORT: u64 = i64::MAX as u64;
+
+/// The bits of [`Create::flags`].
+pub mod create_flag {
+    pub const CREATE: u32 = 0x01;
+    pub const OVERWRITE: u32 = 0x02;
+    pub const APPEND: u32 = 0x04;
+    pub const LAZY_PERSIST: u32 = 0x10;
+    pub const NEW_BLOCK: u32 = 0x20;
+}
+
+/// Bytes that break one of these protocols.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(String);
+
+impl From<prost::DecodeError> for Malformed {
+    fn from(error: prost::DecodeError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+impl From<Malformed> for std::io::Error {
+    fn from(error: Malformed) -> Self {
+        Self::new(std::io::ErrorKind::InvalidData, error)
+    }
+}
+
+impl From<Malformed> for crate::RemoteError {
+    fn from(error: Malformed) -> Self {
+        Self::io(error.0)
+    }
+}

@@ -1,0 +1,141 @@
+//! Chunk checksums. A block is cut into chunks of one size, and each has a big-endian CRC of 4 bytes. The last
+//! chunk may be short; its CRC covers only the bytes that it has.
+
+use bytes::BufMut;
+use crc_fast::CrcAlgorithm;
+
+use super::transfer::MAX_PACKET_BYTES;
+use super::{ChecksumSpec, ChecksumType, Malformed};
+
+/// A checksum type and a chunk size that are known to be usable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Checksum {
+    kind: ChecksumType,
+    chunk_bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("checksum mismatch in the chunk at byte {offset}")]
+pub struct Mismatch {
+    /// From the start of the data that was checked.
+    pub offset: usize,
+}
+
+impl Checksum {
+    /// Hadoop's default.
+    pub const CRC32C: Self = Self { kind: ChecksumType::Crc32c, chunk_bytes: 512 };
+    pub const NONE: Self = Self { kind: ChecksumType::Null, chunk_bytes: 512 };
+
+    /// `kind` is a [`ChecksumType`]'s number, on the wire as on disk.
+    pub fn new(kind: i32, chunk_bytes: u32) -> Result<Self, Malformed> {
+        let kind = ChecksumType::try_from(kind).map_err(|_| Malformed(format!("unknown checksum type {kind}")))?;
+        if chunk_bytes == 0 || chunk_bytes as usize > MAX_PACKET_BYTES {
+            return Err(Malformed(format!("{chunk_bytes} bytes a checksum is not between 1 and {MAX_PACKET_BYTES}")));
+        }
+        Ok(Self { kind, chunk_bytes })
+    }
+
+    pub fn kind(self) -> ChecksumType {
+        self.kind
+    }
+
+    pub fn chunk_bytes(self) -> usize {
+        self.chunk_bytes as usize
+    }
+
+    /// The size of one chunk's checksum.
+    pub fn sum_bytes(self) -> usize {
+        if self.kind == ChecksumType::Null { 0 } else { 4 }
+    }
+
+    /// The size of the checksums of `data_bytes` bytes.
+    pub fn sums_length(self, data_bytes: u64) -> u64 {
+        data_bytes.div_ceil(self.chunk_bytes.into()).saturating_mul(self.sum_bytes() as u64)
+    }
+
+    /// Where the chunk that holds `offset` starts.
+    pub fn chunk_start(self, offset: u64) -> u64 {
+        offset - offset % u64::from(self.chunk_bytes)
+    }
+
+    /// Appends the checksum of each chunk of `data` to `sums`.
+    pub fn compute(self, data: &[u8], sums: &mut impl BufMut) {
+        if let Some(algorithm) = self.algorithm() {
+            data.chunks(self.chunk_bytes()).for_each(|chunk| sums.put_slice(&crc(algorithm, chunk)));
+        }
+    }
+
+    /// A chunk without a checksum is a mismatch, and so is a checksum without a chunk.
+    pub fn verify(self, data: &[u8], sums: &[u8]) -> Result<(), Mismatch> {
+        let mut sums = sums.chunks(4);
+        if let Some(algorithm) = self.algorithm() {
+            let mut chunks = data.chunks(self.chunk_bytes());
+            if let Some(index) = chunks.position(|chunk| sums.next() != Some(&crc(algorithm, chunk))) {
+                return Err(Mismatch { offset: index * self.chunk_bytes() });
+            }
+        }
+        sums.next().map_or(Ok(()), |_| Err(Mismatch { offset: data.len() }))
+    }
+
+    fn algorithm(self) -> Option<CrcAlgorithm> {
+        match self.kind {
+            ChecksumType::Null => None,
+            ChecksumType::Crc32 => Some(CrcAlgorithm::Crc32IsoHdlc),
+            ChecksumType::Crc32c => Some(CrcAlgorithm::Crc32Iscsi),
+        }
+    }
+}
+
+fn crc(algorithm: CrcAlgorithm, chunk: &[u8]) -> [u8; 4] {
+    (crc_fast::checksum(algorithm, chunk) as u32).to_be_bytes()
+}
+
+impl TryFrom<ChecksumSpec> for Checksum {
+    type Error = Malformed;
+
+    fn try_from(spec: ChecksumSpec) -> Result<Self, Malformed> {
+        Self::new(spec.kind, spec.bytes_per_checksum)
+    }
+}
+
+impl From<Checksum> for ChecksumSpec {
+    fn from(checksum: Checksum) -> Self {
+        Self { kind: checksum.kind.into(), bytes_per_checksum: checksum.chunk_bytes }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sums(checksum: Checksum, data: &[u8]) -> Vec<u8> {
+        let mut sums = Vec::new();
+        checksum.compute(data, &mut sums);
+        sums
+    }
+
+    #[test]
+    fn each_type_gives_its_standard_check_value() {
+        assert_eq!(sums(Checksum::CRC32C, b"123456789"), 0xE306_9283_u32.to_be_bytes());
+        assert_eq!(sums(Checksum::new(1, 512).unwrap(), b"123456789"), 0xCBF4_3926_u32.to_be_bytes());
+        assert_eq!(sums(Checksum::NONE, b"123456789"), []);
+    }
+
+    #[test]
+    fn a_mismatch_names_its_chunk() {
+        let mut data = vec![7; 1100];
+        let good = sums(Checksum::CRC32C, &data);
+        assert_eq!(Checksum::CRC32C.verify(&data, &good), Ok(()));
+        assert_eq!(Checksum::CRC32C.verify(&data, &good[..8]), Err(Mismatch { offset: 1024 }));
+        assert_eq!(Checksum::CRC32C.verify(&data[..1024], &good), Err(Mismatch { offset: 1024 }));
+        data[600] ^= 1;
+        assert_eq!(Checksum::CRC32C.verify(&data, &good), Err(Mismatch { offset: 512 }));
+    }
+
+    #[test]
+    fn unusable_parameters_are_refused() {
+        assert!(Checksum::new(3, 512).is_err());
+        assert!(Checksum::new(2, 0).is_err());
+        assert!(Checksum::new(2, u32::MAX).is_err());
+    }
+}

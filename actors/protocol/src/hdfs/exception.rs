@@ -1,0 +1,31 @@
+//! The Java classes of the file system's errors. Clients match them letter for letter.
+
+pub const IO: &str = "java.io.IOException";
+pub const FILE_NOT_FOUND: &str = "java.io.FileNotFoundException";
+pub const ILLEGAL_ARGUMENT: &str = "org.apache.hadoop.HadoopIllegalArgumentException";
+pub const UNSUPPORTED_OPERATION: &str = "java.lang.UnsupportedOperationException";
+
+pub const ACCESS_CONTROL: &str = "org.apache.hadoop.security.AccessControlException";
+pub const FILE_ALREADY_EXISTS: &str = "org.apache.hadoop.fs.FileAlreadyExistsException";
+pub const INVALID_PATH: &str = "org.apache.hadoop.fs.InvalidPathException";
+pub const PARENT_NOT_DIRECTORY: &str = "org.apache.hadoop.fs.ParentNotDirectoryException";
+pub const PATH_IS_NOT_EMPTY_DIRECTORY: &str = "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException";
+pub const PATH_COMPONENT_TOO_LONG: &str =
+    "org.apache.hadoop.hdfs.protocol.FSLimitException$PathComponentTooLongException";
+pub const MAX_DIRECTORY_ITEMS_EXCEEDED: &str =
+    "org.apache.hadoop.hdfs.protocol.FSLimitException$MaxDirectoryItemsExceededException";
+
+pub const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
+pub const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";
+pub const SAFE_MODE: &str = "org.apache.hadoop.hdfs.server.namenode.SafeModeException";
+
+pub const ALREADY_BEING_CREATED: &str = "org.apache.hadoop.hdfs.protocol.AlreadyBeingCreatedException";
+pub const RECOVERY_IN_PROGRESS: &str = "org.apache.hadoop.hdfs.protocol.RecoveryInProgressException";
+pub const LEASE_EXPIRED: &str = "org.apache.hadoop.hdfs.server.namenode.LeaseExpiredException";
+pub const NOT_REPLICATED_YET: &str = "org.apache.hadoop.hdfs.server.namenode.NotReplicatedYetException";
+pub const REPLICA_NOT_FOUND: &str = "org.apache.hadoop.hdfs.server.datanode.ReplicaNotFoundException";
+
+/// An Apache DataNode that gets one of these three leaves the NameNode for good.
+pub const UNREGISTERED_NODE: &str = "org.apache.hadoop.hdfs.protocol.UnregisteredNodeException";
+pub const DISALLOWED_DATANODE: &str = "org.apache.hadoop.hdfs.server.protocol.DisallowedDatanodeException";
+pub const INCORRECT_VERSION: &str = "org.apache.hadoop.hdfs.server.common.IncorrectVersionException";

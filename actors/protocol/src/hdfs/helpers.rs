@@ -1,0 +1,104 @@
+//! Constructors and conversions for the generated messages.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+
+use super::{
+    Block, BlockCommand, Command, DatanodeId, DatanodeInfo, Empty, Malformed, OpHeader, PoolBlock, RecoverCommand,
+    RecoveringBlock, Storage, StorageType, Token, Verdict, block_command, command, op_header, storage,
+};
+
+impl From<bool> for Verdict {
+    fn from(result: bool) -> Self {
+        Self { result }
+    }
+}
+
+impl Block {
+    pub fn new(id: u64, generation: u64, length: u64) -> Self {
+        Self { id, generation, length: Some(length) }
+    }
+
+    pub fn in_pool(self, pool: &str) -> PoolBlock {
+        PoolBlock { pool: pool.to_owned(), id: self.id, generation: self.generation, length: self.length }
+    }
+}
+
+/// The name that operators know from Apache's logs.
+impl fmt::Display for Block {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "blk_{}_{}", self.id.cast_signed(), self.generation)
+    }
+}
+
+impl PoolBlock {
+    pub fn block(&self) -> Block {
+        Block { id: self.id, generation: self.generation, length: self.length }
+    }
+}
+
+impl fmt::Display for PoolBlock {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.block().fmt(f)
+    }
+}
+
+impl DatanodeId {
+    pub fn transfer_address(&self) -> Result<SocketAddr, Malformed> {
+        self.address(self.transfer_port)
+    }
+
+    pub fn ipc_address(&self) -> Result<SocketAddr, Malformed> {
+        self.address(self.ipc_port)
+    }
+
+    /// How a failed pipeline names this node. Java compares it as text.
+    pub fn link_name(&self) -> String {
+        format!("{}:{}", self.ip, self.transfer_port)
+    }
+
+    fn address(&self, port: u32) -> Result<SocketAddr, Malformed> {
+        match (self.ip.parse::<IpAddr>(), u16::try_from(port)) {
+            (Ok(ip), Ok(port)) => Ok(SocketAddr::new(ip, port)),
+            _ => Err(Malformed(format!("{:?} with port {port} is not a DataNode's address", self.ip))),
+        }
+    }
+}
+
+impl From<DatanodeId> for DatanodeInfo {
+    fn from(id: DatanodeId) -> Self {
+        Self { id, ..Self::default() }
+    }
+}
+
+impl Storage {
+    /// A writable disk.
+    pub fn disk(id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            state: Some(storage::State::Normal.into()),
+            storage_type: Some(StorageType::Disk.into()),
+        }
+    }
+}
+
+impl Command {
+    pub fn register() -> Self {
+        Self { kind: command::Kind::Register.into(), register: Some(Empty {}), ..Self::default() }
+    }
+
+    pub fn invalidate(pool: &str, blocks: Vec<Block>) -> Self {
+        let blocks = BlockCommand { action: block_command::Action::Invalidate.into(), pool: pool.to_owned(), blocks };
+        Self { kind: command::Kind::Blocks.into(), blocks: Some(blocks), ..Self::default() }
+    }
+
+    pub fn recover(blocks: Vec<RecoveringBlock>) -> Self {
+        Self { kind: command::Kind::Recover.into(), recover: Some(RecoverCommand { blocks }), ..Self::default() }
+    }
+}
+
+impl OpHeader {
+    pub fn new(block: PoolBlock, token: Token, client: &str) -> Self {
+        Self { base: op_header::Base { block, token: Some(token) }, client: client.to_owned() }
+    }
+}

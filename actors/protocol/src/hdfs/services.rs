@@ -1,0 +1,58 @@
+//! Which message is which method of which protocol.
+
+use super::*;
+use crate::rpcs;
+
+pub const CLIENT_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
+pub const CLIENT_DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
+pub const DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.DatanodeProtocol";
+pub const INTER_DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.InterDatanodeProtocol";
+
+rpcs!(CLIENT_PROTOCOL;
+    "create": Create => StatusReply,
+    "addBlock": AddBlock => LocatedBlockReply,
+    "abandonBlock": AbandonBlock => Empty,
+    "complete": Complete => Verdict,
+    "fsync": Fsync => Empty,
+    "updateBlockForPipeline": UpdateBlockForPipeline => LocatedBlockReply,
+    "updatePipeline": UpdatePipeline => Empty,
+    "reportBadBlocks": ReportBadBlocks => Empty,
+    "getBlockLocations": GetBlockLocations => GetBlockLocationsReply,
+    "getFileInfo": GetFileInfo => StatusReply,
+    "getLocatedFileInfo": GetLocatedFileInfo => StatusReply,
+    "getListing": GetListing => GetListingReply,
+    "mkdirs": Mkdirs => Verdict,
+    "rename": Rename => Verdict,
+    "rename2": Rename2 => Empty,
+    "delete": Delete => Verdict,
+    "setPermission": SetPermission => Empty,
+    "setOwner": SetOwner => Empty,
+    "setTimes": SetTimes => Empty,
+    "setReplication": SetReplication => Verdict,
+    "getContentSummary": GetContentSummary => GetContentSummaryReply,
+    "getFsStats": GetFsStats => FsStats,
+    "getServerDefaults": GetServerDefaults => GetServerDefaultsReply,
+    "renewLease": RenewLease => Empty,
+    "recoverLease": RecoverLease => Verdict,
+    "isFileClosed": IsFileClosed => Verdict,
+    "msync": Msync => Empty,
+);
+
+rpcs!(CLIENT_DATANODE_PROTOCOL;
+    "getReplicaVisibleLength": GetReplicaVisibleLength => VisibleLength,
+);
+
+rpcs!(DATANODE_PROTOCOL;
+    "versionRequest": VersionRequest => VersionReply,
+    "registerDatanode": RegisterDatanode => RegisterDatanodeReply,
+    "sendHeartbeat": Heartbeat => HeartbeatReply,
+    "blockReport": BlockReport => BlockReportReply,
+    "blockReceivedAndDeleted": BlockReceivedAndDeleted => Empty,
+    "commitBlockSynchronization": CommitBlockSynchronization => Empty,
+    "reportBadBlocks": ReportBadReplicas => Empty,
+);
+
+rpcs!(INTER_DATANODE_PROTOCOL;
+    "initReplicaRecovery": InitReplicaRecovery => InitReplicaRecoveryReply,
+    "updateReplicaUnderRecovery": UpdateReplicaUnderRecovery => UpdateReplicaUnderRecoveryReply,
+);
