@@ -34,6 +34,11 @@
     <dependency>
       <groupId>org.apache.hadoop</groupId><artifactId>hadoop-mapreduce-client-core</artifactId><version>${hadoop.version}</version>
     </dependency>
+    <!-- Holds the web pages without which a NameNode or DataNode does not start. -->
+    <dependency>
+      <groupId>org.apache.hadoop</groupId><artifactId>hadoop-hdfs</artifactId><version>${hadoop.version}</version>
+      <classifier>tests</classifier>
+    </dependency>
     <dependency>
       <groupId>org.apache.hbase</groupId><artifactId>hbase-server</artifactId><version>${hbase.version}</version>
     </dependency>
