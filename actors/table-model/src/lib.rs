@@ -1,7 +1,20 @@
 //! Cells, schemas and the catalog of Howdah's tables.
 
+mod catalog;
 mod cell;
 mod cell_block;
+mod region_info;
+mod registry;
+mod schema;
+mod table_name;
 
+pub use catalog::{
+    Catalog, INFO_FAMILY, MetaRow, REGION_INFO_COLUMN, SERVER_COLUMN, STATE_COLUMN, TABLE_FAMILY, meta_order,
+    meta_schema,
+};
 pub use cell::{Cell, CellError, CellRef, CellType, Key, LATEST_TIMESTAMP, MAX_FAMILY_BYTES, MAX_ROW_BYTES};
 pub use cell_block::{CellRefs, Cells, encode_cell};
+pub use region_info::{META_ENCODED_NAME, RegionInfo, meta_key, specified_region};
+pub use registry::{RegistryCall, meta_server, reachable};
+pub use schema::{Family, Schema};
+pub use table_name::{DEFAULT_NAMESPACE, Invalid, SYSTEM_NAMESPACE, TableName};

@@ -1,0 +1,211 @@
+//! A copy of the Master's catalog, read as the rows of `hbase:meta`.
+//!
+//! ```text
+//! table          table:state
+//! region name    info:regioninfo, info:seqnumDuringOpen, info:server, info:serverstartcode, info:state
+//! ```
+//!
+//! Rows are not in byte order: see [`meta_order`]. Cells are made for each reply, as addresses depend on who asks.
+
+use std::cmp::Ordering;
+use std::net::SocketAddr;
+use std::ops::Bound;
+
+use bytes::Bytes;
+use howdah_protocol::hbase::cluster::{self, Directory};
+use howdah_protocol::hbase::table_state::State;
+use howdah_protocol::hbase::{PROTOBUF_MAGIC, ServerName, TableState};
+use prost::Message;
+
+use crate::{Cell, CellType, Invalid, Key, MAX_ROW_BYTES, RegionInfo, Schema, TableName, reachable};
+
+pub const INFO_FAMILY: &str = "info";
+pub const REGION_INFO_COLUMN: &str = "regioninfo";
+pub const SERVER_COLUMN: &str = "server";
+pub const TABLE_FAMILY: &str = "table";
+pub const STATE_COLUMN: &str = "state";
+
+pub fn meta_schema() -> Schema {
+    Schema::plain(&TableName::meta(), &[INFO_FAMILY, TABLE_FAMILY]).expect("these names are legal")
+}
+
+/// Compares the table, the start key and the id apart. The start key runs from the first comma to the last.
+pub fn meta_order(left: &[u8], right: &[u8]) -> Ordering {
+    fn parts(key: &[u8]) -> [Option<&[u8]>; 3] {
+        let mut front = key.splitn(2, |byte| *byte == b',');
+        let table = front.next();
+        let Some(rest) = front.next() else { return [table, None, None] };
+        let mut back = rest.rsplitn(2, |byte| *byte == b',');
+        match (back.next(), back.next()) {
+            (start_key, None) => [table, start_key, None],
+            (id, start_key) => [table, start_key, id],
+        }
+    }
+    parts(left).cmp(&parts(right))
+}
+
+#[derive(Debug)]
+pub struct Catalog {
+    /// The Master's term and its count of changes. The greater is the newer.
+    pub version: (u64, u64),
+    pub directory: Directory,
+    rows: Vec<MetaRow>,
+}
+
+#[derive(Debug)]
+pub struct MetaRow {
+    key: Bytes,
+    timestamp: u64,
+    content: Content,
+}
+
+#[derive(Debug)]
+enum Content {
+    Table(State),
+    Region { info: RegionInfo, epoch: u64, server: Option<ServerName>, open: bool },
+}
+
+impl Catalog {
+    pub fn from_wire(wire: cluster::Catalog) -> Result<Self, Invalid> {
+        let servers = &wire.directory.servers;
+        let mut rows = Vec::new();
+        for table in &wire.tables {
+            let key = TableName::from_wire(&table.name)?.to_string().into();
+            let timestamp = table.regions.first().map_or(0, |region| region.info.id);
+            rows.push(MetaRow { key, timestamp, content: Content::Table(table.state()) });
+            // Java learns that a table is disabled only after some server has said that it lacks the region.
+            let refuser = servers.first().filter(|_| table.state() != State::Enabled);
+            for region in &table.regions {
+                let info = RegionInfo::from_wire(&region.info)?;
+                if info.name().len() > MAX_ROW_BYTES {
+                    return Err(Invalid(format!("a region's name is over the limit of {MAX_ROW_BYTES} bytes")));
+                }
+                let holder = servers.iter().find(|server| Some(server.start_code) == region.server);
+                let (server, open) = (holder.or(refuser).cloned(), holder.is_some());
+                let (key, timestamp) = (info.name().clone(), info.id());
+                rows.push(MetaRow {
+                    key,
+                    timestamp,
+                    content: Content::Region { info, epoch: region.epoch, server, open },
+                });
+            }
+        }
+        rows.sort_by(|left, right| meta_order(&left.key, &right.key));
+        Ok(Self { version: (wire.term, wire.version), directory: wire.directory, rows })
+    }
+
+    pub fn meta_row(&self, key: &[u8]) -> Option<&MetaRow> {
+        self.meta_rows(Bound::Included(key), Bound::Included(key)).first()
+    }
+
+    /// The rows between two keys, ascending. A reversed scan starts at `high` and walks them backwards.
+    pub fn meta_rows(&self, low: Bound<&[u8]>, high: Bound<&[u8]>) -> &[MetaRow] {
+        let below = |key| self.rows.partition_point(|row| meta_order(&row.key, key).is_lt());
+        let through = |key| self.rows.partition_point(|row| meta_order(&row.key, key).is_le());
+        let start = match low {
+            Bound::Included(key) => below(key),
+            Bound::Excluded(key) => through(key),
+            Bound::Unbounded => 0,
+        };
+        let end = match high {
+            Bound::Included(key) => through(key),
+            Bound::Excluded(key) => below(key),
+            Bound::Unbounded => self.rows.len(),
+        };
+        self.rows.get(start..end).unwrap_or_default()
+    }
+}
+
+impl MetaRow {
+    pub fn key(&self) -> &Bytes {
+        &self.key
+    }
+
+    /// The row's cells in their order, for a client whose connection arrived on `arrived_on`.
+    pub fn cells(&self, arrived_on: SocketAddr) -> Vec<Cell> {
+        let mut cells = Vec::new();
+        let mut put = |family: &str, qualifier: &str, value: &[u8]| {
+            let (family, qualifier, timestamp) = (family.as_bytes(), qualifier.as_bytes(), self.timestamp as i64);
+            let key = Key { row: &self.key, family, qualifier, timestamp, kind: CellType::Put };
+            cells.push(Cell::new(key, value).expect("a row's key is checked when the catalog is read"));
+        };
+        match &self.content {
+            Content::Table(state) => {
+                put(TABLE_FAMILY, STATE_COLUMN, &TableState { state: (*state).into() }.encode_to_vec());
+            }
+            Content::Region { info, epoch, server, open } => {
+                put(INFO_FAMILY, REGION_INFO_COLUMN, &[&PROTOBUF_MAGIC[..], &info.to_wire().encode_to_vec()].concat());
+                if let Some(server) = server {
+                    let ServerName { host, port, start_code } = reachable(server, arrived_on);
+                    put(INFO_FAMILY, "seqnumDuringOpen", &epoch.to_be_bytes());
+                    put(INFO_FAMILY, SERVER_COLUMN, format!("{host}:{port}").as_bytes());
+                    put(INFO_FAMILY, "serverstartcode", &start_code.to_be_bytes());
+                }
+                put(INFO_FAMILY, STATE_COLUMN, if *open { b"OPEN" } else { b"CLOSED" });
+            }
+        }
+        cells
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::ops::Bound::Included;
+
+    use super::*;
+
+    /// Table `t` split at `a` and `a,b`, and its neighbour `t-`, on one server that has no name.
+    fn catalog(state: State, server: Option<u64>) -> Catalog {
+        let table = |name: &str, keys: &[&'static str]| {
+            let name: TableName = name.parse().unwrap();
+            let region = |keys: &[&'static str]| {
+                let info = RegionInfo::new(name.clone(), keys[0].into(), keys[1].into(), 1_700_000_000_000).to_wire();
+                cluster::catalog::Region { info, epoch: 3, server }
+            };
+            let regions = keys.windows(2).map(region).collect();
+            cluster::catalog::Table { name: name.to_wire(), state: state.into(), regions }
+        };
+        let servers = vec![ServerName { host: String::new(), port: 16020, start_code: 5 }];
+        let tables = vec![table("t-", &["", ""]), table("t", &["", "a", "a,b", ""])];
+        let directory = Directory { servers, ..Default::default() };
+        Catalog::from_wire(cluster::Catalog { term: 1, version: 1, directory, tables }).unwrap()
+    }
+
+    fn server_cell(catalog: &Catalog) -> Option<String> {
+        let cells = catalog.rows[1].cells("10.0.0.7:1".parse().unwrap());
+        assert!(cells.is_sorted_by_key(|cell| cell.key().qualifier));
+        let cell = cells.iter().find(|cell| cell.key().qualifier == b"server")?;
+        Some(String::from_utf8(cell.value().into()).unwrap())
+    }
+
+    #[test]
+    fn a_reversed_probe_finds_the_region_of_any_row() {
+        let catalog = catalog(State::Enabled, Some(5));
+        for (row, start) in [("", ""), ("\0", ""), ("a", "a"), ("a\0", "a"), ("a,", "a"), ("a,b", "a,b"), ("z", "a,b")]
+        {
+            let probe = format!("t,{row},99999999999999");
+            let found = catalog.meta_rows(Included(b"t,,"), Included(probe.as_bytes())).last().unwrap();
+            assert!(found.key().starts_with(format!("t,{start},17").as_bytes()), "{row:?} gave {:?}", found.key());
+        }
+    }
+
+    #[test]
+    fn a_tables_state_sorts_before_its_regions_and_outside_their_range() {
+        let catalog = catalog(State::Enabled, Some(5));
+        assert_eq!(catalog.meta_rows(Included(b"t,,"), Bound::Excluded(b"t ,,")).len(), 3);
+        assert_eq!(catalog.meta_rows(Included(b"t"), Included(b"t\0")).len(), 4);
+        assert_eq!(catalog.meta_rows(Included(b"u"), Included(b"a")).len(), 0);
+        assert_eq!(catalog.meta_row(b"t").unwrap().cells("[::1]:1".parse().unwrap())[0].value(), [8, 0]);
+    }
+
+    #[test]
+    fn a_server_without_a_name_is_given_the_address_that_the_client_used() {
+        assert_eq!(server_cell(&catalog(State::Enabled, Some(5))).unwrap(), "10.0.0.7:16020");
+    }
+
+    #[test]
+    fn a_closed_region_names_a_server_only_when_its_table_is_disabled() {
+        assert_eq!(server_cell(&catalog(State::Enabled, None)), None);
+        assert!(server_cell(&catalog(State::Disabled, None)).is_some());
+    }
+}

@@ -1,0 +1,88 @@
+//! How clients find the cluster: answers of the RPC registry, made from a [`Directory`].
+
+use std::net::SocketAddr;
+
+use howdah_protocol::Rpc;
+use howdah_protocol::hbase::cluster::{Directory, GetDirectoryRequest};
+use howdah_protocol::hbase::get_masters_response::Master;
+use howdah_protocol::hbase::get_meta_region_locations_response::Location;
+use howdah_protocol::hbase::*;
+
+use crate::RegionInfo;
+
+/// The name under which a client that arrived on `arrived_on` can reach `server`.
+pub fn reachable(server: &ServerName, arrived_on: SocketAddr) -> ServerName {
+    match server.host.as_str() {
+        "" => ServerName { host: arrived_on.ip().to_canonical().to_string(), ..*server },
+        _ => server.clone(),
+    }
+}
+
+/// Every RegionServer serves `hbase:meta`. Clients are sent to the first.
+pub fn meta_server(directory: &Directory, arrived_on: SocketAddr) -> Option<ServerName> {
+    directory.servers.first().map(|server| reachable(server, arrived_on))
+}
+
+/// A call that any holder of a directory can answer.
+pub trait RegistryCall: Rpc {
+    fn answer(directory: &Directory, arrived_on: SocketAddr) -> Self::Reply;
+}
+
+impl RegistryCall for GetDirectoryRequest {
+    fn answer(directory: &Directory, _: SocketAddr) -> Directory {
+        directory.clone()
+    }
+}
+
+impl RegistryCall for GetClusterIdRequest {
+    fn answer(directory: &Directory, _: SocketAddr) -> ClusterIdResponse {
+        ClusterIdResponse { cluster_id: directory.cluster_id.clone() }
+    }
+}
+
+impl RegistryCall for GetConnectionRegistryRequest {
+    fn answer(directory: &Directory, arrived_on: SocketAddr) -> ClusterIdResponse {
+        GetClusterIdRequest::answer(directory, arrived_on)
+    }
+}
+
+impl RegistryCall for GetActiveMasterRequest {
+    fn answer(directory: &Directory, arrived_on: SocketAddr) -> GetActiveMasterResponse {
+        GetActiveMasterResponse { server: Some(reachable(&directory.master, arrived_on)) }
+    }
+}
+
+impl RegistryCall for GetMastersRequest {
+    fn answer(directory: &Directory, arrived_on: SocketAddr) -> GetMastersResponse {
+        GetMastersResponse { masters: vec![Master { server: reachable(&directory.master, arrived_on), active: true }] }
+    }
+}
+
+impl RegistryCall for GetMetaRegionLocationsRequest {
+    fn answer(directory: &Directory, arrived_on: SocketAddr) -> GetMetaRegionLocationsResponse {
+        let locate = |server| Location { region: RegionInfo::meta().to_wire(), server: Some(server), sequence: -1 };
+        GetMetaRegionLocationsResponse { locations: Vec::from_iter(meta_server(directory, arrived_on).map(locate)) }
+    }
+}
+
+impl RegistryCall for GetBootstrapNodesRequest {
+    fn answer(directory: &Directory, arrived_on: SocketAddr) -> GetBootstrapNodesResponse {
+        let nodes = directory.servers.iter().chain([&directory.master]);
+        GetBootstrapNodesResponse { servers: nodes.map(|server| reachable(server, arrived_on)).collect() }
+    }
+}
+
+/// Adds every [`RegistryCall`] to a router: `$route` is a function of it that is generic over the call.
+#[macro_export]
+macro_rules! route_registry {
+    ($route:ident($router:expr, $source:expr)) => {{
+        use howdah_protocol::hbase::*;
+        let router = $route::<cluster::GetDirectoryRequest>($router, $source);
+        let router = $route::<GetClusterIdRequest>(router, $source);
+        let router = $route::<GetConnectionRegistryRequest>(router, $source);
+        let router = $route::<GetActiveMasterRequest>(router, $source);
+        let router = $route::<GetMastersRequest>(router, $source);
+        let router = $route::<GetMetaRegionLocationsRequest>(router, $source);
+        $route::<GetBootstrapNodesRequest>(router, $source)
+    }};
+}
