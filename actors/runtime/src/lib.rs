@@ -1,1 +1,26 @@
-//! What all of Howdah's roles share: Env, RPC endpoints, supervision and leases.
+//! What all of Howdah's roles share: the [`Env`] through which they touch the world, RPC endpoints, supervision,
+//! leases, settings and metrics.
+
+mod answer;
+mod env;
+pub mod ipc;
+pub mod lease;
+mod metrics;
+mod real;
+mod settings;
+#[cfg(any(test, feature = "sim"))]
+pub mod sim;
+mod supervise;
+mod watched;
+pub mod wire;
+
+pub use answer::{Answer, Responder};
+pub use env::disk::{DirEntry, DirLock, Disk, DiskFile, File, Open, Space};
+pub use env::net::{Listener, Placement, Reader, SocketWriter, Stream, Writer};
+pub use env::scope::{AbortOnDrop, Stopped, Task};
+pub use env::{Env, TimedOut};
+pub use metrics::{Counter, Gauge, Histogram, Metrics};
+pub use real::{Threads, process_user};
+pub use settings::{Durability, SettingError, Settings};
+pub use supervise::Supervised;
+pub use watched::Watched;

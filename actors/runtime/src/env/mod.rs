@@ -1,0 +1,243 @@
+//! The one seam between a role and the world: network, disk, clocks, randomness, and the scope of its tasks.
+//!
+//! The real world is a set of worker threads, each with its own event loop. A role's actors share one *home* worker,
+//! so messages between them wake no thread. The simulated world has one worker and paused time.
+
+pub mod disk;
+pub mod net;
+pub mod scope;
+
+use std::io;
+use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use actix::{Actor, Addr, Context};
+use futures::FutureExt;
+use futures::future::{BoxFuture, Either, LocalBoxFuture};
+use tokio::sync::oneshot;
+
+use crate::Metrics;
+use disk::Disk;
+use net::{Listener, Stream};
+use scope::{Scope, Stopped, Task};
+
+/// Above what the connections of a busy role keep in flight, so that `send` seldom has to wait for room.
+const MAILBOX_CAPACITY: usize = 8192;
+
+pub(crate) type MakeTask = Box<dyn FnOnce() -> LocalBoxFuture<'static, ()> + Send>;
+
+/// What differs between the real world and the simulated one.
+pub(crate) trait World: Send + Sync {
+    fn workers(&self) -> usize;
+    /// The worker that runs the caller, if one of this world's does.
+    fn current_worker(&self) -> Option<usize>;
+    fn run_on(&self, worker: usize, task: MakeTask);
+    fn run_blocking(&self, job: Box<dyn FnOnce() + Send>);
+    fn wall_millis(&self) -> u64;
+    fn random(&self) -> u64;
+    fn listen(&self, address: SocketAddr) -> io::Result<Listener>;
+    /// Must be polled on a worker.
+    fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>>;
+    fn disk(&self) -> Arc<dyn Disk>;
+}
+
+/// A role's handle on the world. Cheap to clone, and usable from any thread or executor.
+#[derive(Clone)]
+pub struct Env(Arc<Role>);
+
+struct Role {
+    world: Arc<dyn World>,
+    scope: Arc<Scope>,
+    home: usize,
+    /// Deals out workers to roles and to spread tasks.
+    turn: AtomicUsize,
+    metrics: Metrics,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("no answer within {0:?}")]
+pub struct TimedOut(pub Duration);
+
+impl From<TimedOut> for io::Error {
+    fn from(error: TimedOut) -> Self {
+        io::Error::new(io::ErrorKind::TimedOut, error)
+    }
+}
+
+impl Env {
+    pub(crate) fn root(world: Arc<dyn World>) -> Self {
+        Self(Arc::new(Role {
+            world,
+            scope: Scope::root(),
+            home: 0,
+            turn: AtomicUsize::new(0),
+            metrics: Metrics::default(),
+        }))
+    }
+
+    /// The Env of a new role, which can be killed alone and dies with this one.
+    pub fn role(&self, name: &str) -> Self {
+        let home = self.next_worker();
+        Self(Arc::new(Role {
+            world: self.0.world.clone(),
+            scope: self.0.scope.child(name),
+            home,
+            turn: AtomicUsize::new(home),
+            metrics: self.0.metrics.with_label("role", name),
+        }))
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.scope.name()
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.0.metrics
+    }
+
+    /// The monotonic clock.
+    #[expect(clippy::disallowed_methods, reason = "this is the seam")]
+    pub fn now(&self) -> Instant {
+        tokio::time::Instant::now().into_std()
+    }
+
+    /// Milliseconds since 1970. It can jump either way.
+    pub fn wall_millis(&self) -> u64 {
+        self.0.world.wall_millis()
+    }
+
+    /// Not for secrets.
+    pub fn random(&self) -> u64 {
+        self.0.world.random()
+    }
+
+    pub fn random_uuid(&self) -> String {
+        let (high, low) = (self.random(), self.random());
+        let (version, variant) = (0x4000 | high & 0xFFF, 0x8000 | (low >> 48) & 0x3FFF);
+        format!(
+            "{:08x}-{:04x}-{version:04x}-{variant:04x}-{:012x}",
+            high >> 32,
+            (high >> 16) & 0xFFFF,
+            low & 0xFFFF_FFFF_FFFF
+        )
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "this is the seam")]
+    pub fn sleep(&self, duration: Duration) -> impl Future<Output = ()> + Send + use<> {
+        if self.0.world.current_worker().is_some() {
+            Either::Left(tokio::time::sleep(duration))
+        } else {
+            // The caller's executor may have no timers, so a worker keeps this one.
+            Either::Right(self.spawn(async move { tokio::time::sleep(duration).await }).abort_on_drop().map(drop))
+        }
+    }
+
+    pub async fn timeout<F: Future>(&self, limit: Duration, work: F) -> Result<F::Output, TimedOut> {
+        tokio::select! {
+            biased;
+            output = work => Ok(output),
+            () = async { self.sleep(limit).await } => Err(TimedOut(limit)),
+        }
+    }
+
+    /// Runs a task on the caller's worker, or else on the role's home. If it panics, the role fails.
+    pub fn spawn<F: Future<Output: Send + 'static> + Send + 'static>(&self, task: F) -> Task<F::Output> {
+        self.spawn_on(self.0.world.current_worker().unwrap_or(self.0.home), || task)
+    }
+
+    /// Like [`Env::spawn`], on the next worker in turn: for work that should use every core.
+    pub fn spawn_spread<F: Future<Output: Send + 'static> + Send + 'static>(&self, task: F) -> Task<F::Output> {
+        self.spawn_on(self.next_worker(), || task)
+    }
+
+    /// Runs `job`, which may wait for the disk, away from the workers. It starts whether or not the result is awaited.
+    pub fn blocking<T: Send + 'static, J: FnOnce() -> io::Result<T> + Send + 'static>(
+        &self,
+        job: J,
+    ) -> impl Future<Output = io::Result<T>> + Send + Unpin + use<T, J> {
+        let (done, outcome) = oneshot::channel();
+        if let Some((ticket, _)) = self.0.scope.admit() {
+            let env = self.clone();
+            self.0.world.run_blocking(Box::new(move || {
+                if env.is_alive() {
+                    match std::panic::catch_unwind(AssertUnwindSafe(job)) {
+                        Ok(result) => drop(done.send(result)),
+                        Err(panic) => env.fail(scope::describe_panic(&*panic)),
+                    }
+                } else {
+                    drop(job);
+                }
+                drop(ticket);
+            }));
+        }
+        outcome.map(|result| result.unwrap_or_else(|_| Err(Stopped.into())))
+    }
+
+    /// Starts an actor on the role's home worker. If it panics, the role fails; see [`Env::supervise`] for restarts.
+    pub fn start_actor<A: Actor<Context = Context<A>>>(
+        &self,
+        build: impl FnOnce(&mut Context<A>) -> A + Send + 'static,
+    ) -> Addr<A> {
+        let (sender, mailbox) = actix::dev::channel::channel(MAILBOX_CAPACITY);
+        self.spawn_home(move || {
+            let mut context = Context::with_receiver(mailbox);
+            let actor = build(&mut context);
+            context.into_future(actor)
+        });
+        Addr::new(sender)
+    }
+
+    /// The disk. Its calls block, so make them inside [`Env::blocking`].
+    pub fn disk(&self) -> Arc<dyn Disk> {
+        self.0.world.disk()
+    }
+
+    /// Stops the role loudly, because it cannot go on without risking data.
+    pub fn fail(&self, cause: impl std::fmt::Display) {
+        self.0.scope.fail(cause);
+    }
+
+    /// Why this role, or one started from it, failed.
+    pub fn failure(&self) -> Option<String> {
+        self.0.scope.failure().get()
+    }
+
+    /// Waits until this role, or one started from it, fails.
+    pub async fn failed(&self) -> String {
+        self.0.scope.failure().wait_for(Option::clone).await
+    }
+
+    /// Ends every task at once, as `kill -9` would. The future says when the last has let go of its sockets and files.
+    pub fn kill(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.0.scope.kill()
+    }
+
+    pub fn is_alive(&self) -> bool {
+        self.0.scope.is_alive()
+    }
+
+    pub(crate) fn spawn_home<F: Future<Output: Send + 'static> + 'static>(
+        &self,
+        make: impl FnOnce() -> F + Send + 'static,
+    ) -> Task<F::Output> {
+        self.spawn_on(self.0.home, make)
+    }
+
+    fn spawn_on<F: Future<Output: Send + 'static> + 'static>(
+        &self,
+        worker: usize,
+        make: impl FnOnce() -> F + Send + 'static,
+    ) -> Task<F::Output> {
+        self.0.scope.enclose(make, |task| self.0.world.run_on(worker, task))
+    }
+
+    fn next_worker(&self) -> usize {
+        self.0.turn.fetch_add(1, Ordering::Relaxed) % self.0.world.workers()
+    }
+}
+
+#[cfg(test)]
+mod tests;

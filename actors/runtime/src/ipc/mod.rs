@@ -1,0 +1,10 @@
+//! Both ends of Hadoop IPC, with simple authentication.
+
+mod client;
+mod server;
+
+pub use client::Client;
+pub use server::Router;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,205 @@
+//! The server of Hadoop IPC: it turns frames into typed calls, and their results into frames.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use actix::dev::ToEnvelope;
+use actix::{Addr, Handler};
+use bytes::Bytes;
+use futures::FutureExt;
+use howdah_protocol::ipc::reply_header::{Detail, Status};
+use howdah_protocol::ipc::{self, CallHeader, ConnectionContext, MethodHeader, ReplyHeader, Sasl};
+use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
+use prost::Message;
+use tokio::io::AsyncWriteExt;
+
+use crate::wire::{Frame, FrameReader, Step, answer_frames};
+use crate::{Env, Listener, Placement, Stream};
+
+const MAX_USER_BYTES: usize = 255;
+const HTTP_ANSWER: &[u8] = b"HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
+    This port speaks Hadoop IPC, not HTTP. Use it in an hdfs:// address.\r\n";
+
+type Route = Box<dyn Fn(CallContext, Bytes) -> Step + Send + Sync>;
+
+/// The methods of one port, by protocol and name.
+#[derive(Default)]
+pub struct Router {
+    protocols: HashMap<&'static [u8], HashMap<&'static [u8], Route>>,
+}
+
+impl Router {
+    /// Serves `R` with a function.
+    pub fn route<R, F>(mut self, handle: impl Fn(Call<R>) -> F + Send + Sync + 'static) -> Self
+    where
+        R: Rpc<Reply: Message> + Message + Default,
+        F: Future<Output = Result<R::Reply, RemoteError>> + Send + 'static,
+    {
+        let route = move |context: CallContext, arguments: Bytes| {
+            let to = ReplyTo { call_id: context.call_id, client_id: Some(context.client_id.clone()) };
+            match R::decode_length_delimited(arguments) {
+                Ok(request) => {
+                    Step::Call(Box::pin(handle(Call { context, request }).map(move |result| match result {
+                        Ok(reply) => to.success(&reply),
+                        Err(error) => to.failure(Status::Error, Detail::Application, error),
+                    })))
+                }
+                Err(error) => to.refuse(
+                    Detail::Application,
+                    ipc::SERVER_ERROR,
+                    format!("bad arguments for {}: {error}", R::METHOD),
+                ),
+            }
+        };
+        self.protocols.entry(R::SERVICE.as_bytes()).or_default().insert(R::METHOD.as_bytes(), Box::new(route));
+        self
+    }
+
+    /// Serves `R` by sending it to an actor: `router.actor::<Mkdirs, _>(&address)`.
+    pub fn actor<R, A>(self, address: &Addr<A>) -> Self
+    where
+        R: Rpc<Reply: Message> + Message + Default,
+        A: Handler<Call<R>, Context: ToEnvelope<A, Call<R>>>,
+    {
+        let address = address.clone();
+        self.route(move |call: Call<R>| address.send(call).map(|delivery| delivery?))
+    }
+
+    pub fn serve(self, env: &Env, listener: Listener, placement: Placement) {
+        let router = Arc::new(self);
+        env.serve(listener, placement, move |stream| converse(router.clone(), stream));
+    }
+}
+
+async fn converse(router: Arc<Router>, Stream { reader, mut writer, local, peer }: Stream) -> io::Result<()> {
+    let mut frames = FrameReader::new(reader, ipc::MAX_FRAME_BYTES);
+    let [magic @ .., version, _service_class, auth] = frames.preamble::<7>().await?;
+    if magic == *b"GET " {
+        return writer.write_all(HTTP_ANSWER).await;
+    }
+    if magic != *ipc::MAGIC || version != ipc::VERSION {
+        let cause = format!("this port speaks version {} of Hadoop IPC", ipc::VERSION);
+        let refusal = ReplyTo::NOBODY.failure(
+            Status::Fatal,
+            Detail::VersionMismatch,
+            RemoteError::new(ipc::VERSION_MISMATCH, cause),
+        );
+        return writer.write_all(&refusal.into_vec()).await;
+    }
+    let context = CallContext { arrived_on: local, peer, ..CallContext::local("") };
+    let mut session = Session { router, context, introduced: false, sasl_allowed: auth == ipc::AUTH_SASL };
+    answer_frames(frames, writer, |frame| session.on_frame(frame)).await
+}
+
+struct Session {
+    router: Arc<Router>,
+    context: CallContext,
+    introduced: bool,
+    sasl_allowed: bool,
+}
+
+impl Session {
+    fn on_frame(&mut self, frame: io::Result<Bytes>) -> Step {
+        let parsed = frame.and_then(|mut frame| Ok((CallHeader::decode_length_delimited(&mut frame)?, frame)));
+        let (header, body) = match parsed {
+            Ok(parsed) => parsed,
+            Err(error) => return ReplyTo::NOBODY.close(Detail::UndecodableRequest, error),
+        };
+        let to = ReplyTo { call_id: header.call_id, client_id: Some(header.client_id.clone()) };
+        match header.call_id {
+            ipc::PING_CALL_ID => Step::Silent,
+            ipc::SASL_CALL_ID if std::mem::take(&mut self.sasl_allowed) => Step::Reply(to.success(&Sasl::default())),
+            ipc::CONTEXT_CALL_ID if !self.introduced => self.introduce(to, body),
+            id @ ..0 => to.close(Detail::InvalidHeader, format!("a frame with the id {id} is out of place")),
+            _ if !self.introduced => to.close(Detail::InvalidHeader, "a call came before the connection context"),
+            _ if header.rpc_kind != Some(ipc::KIND_PROTOBUF) || header.rpc_op != Some(0) => {
+                to.close(Detail::InvalidHeader, "only protobuf calls in one frame are served")
+            }
+            _ => self.dispatch(to, header, body),
+        }
+    }
+
+    fn introduce(&mut self, to: ReplyTo, body: Bytes) -> Step {
+        let user = match ConnectionContext::decode_length_delimited(body) {
+            Ok(context) => context.user.and_then(|user| user.effective.or(user.real)).unwrap_or_default(),
+            Err(error) => return to.close(Detail::UndecodableRequest, error),
+        };
+        // A Kerberos-style name counts by its first part, as under Hadoop's default rule.
+        let short_name = user.split(['/', '@']).next().unwrap_or_default();
+        if short_name.is_empty() || short_name.len() > MAX_USER_BYTES {
+            let cause = format!("the connection context must name a user, in at most {MAX_USER_BYTES} bytes");
+            return Step::Close(to.failure(
+                Status::Fatal,
+                Detail::Unauthorized,
+                RemoteError::new(ipc::UNAUTHORIZED, cause),
+            ));
+        }
+        self.context.user = short_name.into();
+        self.introduced = true;
+        Step::Silent
+    }
+
+    fn dispatch(&self, to: ReplyTo, header: CallHeader, mut body: Bytes) -> Step {
+        let MethodHeader { method, protocol, .. } = match MethodHeader::decode_length_delimited(&mut body) {
+            Ok(method) => method,
+            Err(error) => return to.close(Detail::UndecodableRequest, error),
+        };
+        let name = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(200)]).into_owned();
+        let Some(methods) = self.router.protocols.get(&protocol[..]) else {
+            return to.refuse(
+                Detail::NoSuchProtocol,
+                ipc::NO_SUCH_PROTOCOL,
+                format!("Unknown protocol: {}", name(&protocol)),
+            );
+        };
+        let Some(route) = methods.get(&method[..]) else {
+            let cause = format!("Howdah does not serve the method {} of {}", name(&method), name(&protocol));
+            return to.refuse(Detail::NoSuchMethod, ipc::NO_SUCH_METHOD, cause);
+        };
+        route(CallContext { call_id: header.call_id, client_id: header.client_id, ..self.context.clone() }, body)
+    }
+}
+
+struct ReplyTo {
+    call_id: i32,
+    client_id: Option<Bytes>,
+}
+
+impl ReplyTo {
+    const NOBODY: Self = Self { call_id: ipc::INVALID_CALL_ID, client_id: None };
+
+    fn header(self, status: Status) -> ReplyHeader {
+        let ipc_version = Some(ipc::VERSION.into());
+        ReplyHeader {
+            call_id: self.call_id as u32,
+            status: status.into(),
+            ipc_version,
+            client_id: self.client_id,
+            ..Default::default()
+        }
+    }
+
+    fn success(self, reply: &impl Message) -> Frame {
+        Frame::default().message(&self.header(Status::Success)).message(reply)
+    }
+
+    fn failure(self, status: Status, detail: Detail, error: RemoteError) -> Frame {
+        let (exception_class, message) = (Some(error.class.into_owned()), Some(error.message));
+        Frame::default().message(&ReplyHeader {
+            exception_class,
+            message,
+            detail: Some(detail.into()),
+            ..self.header(status)
+        })
+    }
+
+    /// Fails the call and keeps the connection.
+    fn refuse(self, detail: Detail, class: &'static str, cause: String) -> Step {
+        Step::Reply(self.failure(Status::Error, detail, RemoteError::new(class, cause)))
+    }
+
+    fn close(self, detail: Detail, cause: impl ToString) -> Step {
+        Step::Close(self.failure(Status::Fatal, detail, RemoteError::new(ipc::SERVER_ERROR, cause.to_string())))
+    }
+}

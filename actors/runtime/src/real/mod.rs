@@ -1,0 +1,167 @@
+//! The real world: one event loop a worker thread, the operating system's sockets and files.
+
+#![expect(clippy::disallowed_methods, reason = "this is what Env stands for")]
+
+mod disk;
+mod net;
+
+use std::cell::Cell;
+use std::io;
+use std::net::SocketAddr;
+use std::num::NonZero;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread::JoinHandle;
+use std::time::SystemTime;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::env::{MakeTask, World};
+use crate::{Disk, Env, Listener, Stream};
+
+/// Per worker. More threads than this waiting for disks gain nothing.
+const MAX_BLOCKING_THREADS: usize = 64;
+
+static WORLDS: AtomicU64 = AtomicU64::new(0);
+
+thread_local! {
+    /// The world and the worker that this thread is.
+    static WORKER: Cell<Option<(u64, usize)>> = const { Cell::new(None) };
+}
+
+struct RealWorld {
+    id: u64,
+    workers: Vec<Worker>,
+    random: Mutex<fastrand::Rng>,
+    disk: Arc<dyn Disk>,
+}
+
+struct Worker {
+    /// Unbounded because whoever spawns bounds its own tasks.
+    tasks: mpsc::UnboundedSender<MakeTask>,
+    runtime: tokio::runtime::Handle,
+}
+
+/// Owns the threads of a real [`Env`]. Dropping it kills every role and waits for the threads to end.
+pub struct Threads {
+    root: Env,
+    world_id: u64,
+    running: Vec<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Env {
+    /// The real world, on one worker a core but no more than `max_workers`.
+    pub fn real(max_workers: usize) -> io::Result<(Env, Threads)> {
+        let id = WORLDS.fetch_add(1, Ordering::Relaxed);
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let (mut workers, mut running) = (Vec::new(), Vec::new());
+        for index in 0..max_workers.clamp(1, cores) {
+            let (tasks, inbox) = mpsc::unbounded_channel();
+            let (stop, stopped) = oneshot::channel();
+            // Built on its own thread: a runtime may not be dropped inside the caller's, should spawning fail.
+            let (built, runtime) = std::sync::mpsc::channel();
+            let thread = std::thread::Builder::new().name(format!("howdah-{index}")).spawn(move || {
+                WORKER.set(Some((id, index)));
+                run_worker(&built, inbox, stopped);
+            })?;
+            workers.push(Worker { tasks, runtime: runtime.recv().map_err(io::Error::other)?? });
+            running.push((stop, thread));
+        }
+        // fastrand's own seed is the clock and the thread; the hasher's comes from the operating system.
+        let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), id);
+        let random = Mutex::new(fastrand::Rng::with_seed(seed));
+        let root = Env::root(Arc::new(RealWorld { id, workers, random, disk: Arc::new(disk::RealDisk) }));
+        Ok((root.clone(), Threads { root, world_id: id, running }))
+    }
+}
+
+fn run_worker(
+    built: &std::sync::mpsc::Sender<io::Result<tokio::runtime::Handle>>,
+    mut inbox: mpsc::UnboundedReceiver<MakeTask>,
+    mut stopped: oneshot::Receiver<()>,
+) {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    let runtime =
+        match builder.enable_all().thread_name("howdah-disk").max_blocking_threads(MAX_BLOCKING_THREADS).build() {
+            Ok(runtime) => runtime,
+            Err(error) => return drop(built.send(Err(error))),
+        };
+    let _ = built.send(Ok(runtime.handle().clone()));
+    let tasks = tokio::task::LocalSet::new();
+    tasks.block_on(&runtime, async {
+        loop {
+            tokio::select! {
+                biased;
+                _ = &mut stopped => break,
+                Some(task) = inbox.recv() => drop(tokio::task::spawn_local(task())),
+            }
+        }
+    });
+    let _entered = runtime.enter();
+    drop((inbox, tasks));
+}
+
+impl Drop for Threads {
+    fn drop(&mut self) {
+        drop(self.root.kill());
+        let threads: Vec<_> = self.running.drain(..).map(|(_stop, thread)| thread).collect();
+        // A worker cannot wait for itself.
+        if WORKER.get().is_none_or(|(world, _)| world != self.world_id) {
+            threads.into_iter().for_each(|thread| drop(thread.join()));
+        }
+    }
+}
+
+impl World for RealWorld {
+    fn workers(&self) -> usize {
+        self.workers.len()
+    }
+
+    fn current_worker(&self) -> Option<usize> {
+        WORKER.get().filter(|(world, _)| *world == self.id).map(|(_, worker)| worker)
+    }
+
+    fn run_on(&self, worker: usize, task: MakeTask) {
+        if self.current_worker() == Some(worker) {
+            tokio::task::spawn_local(task());
+        } else {
+            // A stopped worker drops the task, which its handle reports.
+            let _ = self.workers[worker].tasks.send(task);
+        }
+    }
+
+    fn run_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        self.workers[self.current_worker().unwrap_or(0)].runtime.spawn_blocking(job);
+    }
+
+    fn wall_millis(&self) -> u64 {
+        SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+    }
+
+    fn random(&self) -> u64 {
+        self.random.lock().u64(..)
+    }
+
+    fn listen(&self, address: SocketAddr) -> io::Result<Listener> {
+        net::listen(address)
+    }
+
+    fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>> {
+        Box::pin(net::connect(address))
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        self.disk.clone()
+    }
+}
+
+/// The name that Hadoop's clients give this process: `HADOOP_USER_NAME`, or else the operating system's user.
+pub fn process_user() -> String {
+    let uid = rustix::process::geteuid().as_raw();
+    std::env::var("HADOOP_USER_NAME")
+        .ok()
+        .or_else(|| Some(uzers::get_user_by_uid(uid)?.name().to_string_lossy().into_owned()))
+        .unwrap_or_else(|| uid.to_string())
+}

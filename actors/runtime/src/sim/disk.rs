@@ -1,0 +1,321 @@
+//! A simulated disk that knows what a power loss would leave of it.
+//!
+//! A file keeps its unsynced writes in order. Changes of names wait in one journal; syncing a directory commits those
+//! made in it, with the earlier ones that they build on. A rename is atomic.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Chance, digest};
+use crate::env::disk::{locked_by_another, naming};
+use crate::{DirEntry, DirLock, Disk, DiskFile, File, Open, Space};
+
+const CAPACITY: u64 = 1 << 40;
+
+pub struct SimDisk {
+    chance: Arc<Chance>,
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    names: Names,
+    durable_names: Names,
+    journal: Vec<NameChange>,
+    locked: BTreeSet<PathBuf>,
+    full: Option<PathBuf>,
+}
+
+type Names = BTreeMap<PathBuf, Node>;
+
+#[derive(Clone)]
+enum Node {
+    Dir,
+    File(Arc<Mutex<Contents>>),
+}
+
+enum NameChange {
+    Add(PathBuf, Node),
+    Rename(PathBuf, PathBuf),
+    Remove(PathBuf),
+}
+
+#[derive(Default)]
+struct Contents {
+    bytes: Vec<u8>,
+    durable: Vec<u8>,
+    unsynced: Vec<Write>,
+}
+
+enum Write {
+    At(usize, Vec<u8>),
+    Resize(usize),
+}
+
+impl Write {
+    fn apply(&self, file: &mut Vec<u8>) {
+        match self {
+            Self::At(offset, bytes) => {
+                file.resize(file.len().max(offset + bytes.len()), 0);
+                file[*offset..][..bytes.len()].copy_from_slice(bytes);
+            }
+            Self::Resize(size) => file.resize(*size, 0),
+        }
+    }
+}
+
+fn subtree<'a>(names: &'a Names, top: &'a Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
+    names.range(top.to_owned()..).take_while(move |(path, _)| path.starts_with(top))
+}
+
+fn detach(names: &mut Names, top: &Path) -> Vec<(PathBuf, Node)> {
+    let paths: Vec<_> = subtree(names, top).map(|(path, _)| path.clone()).collect();
+    paths.iter().filter_map(|path| names.remove_entry(path)).collect()
+}
+
+impl NameChange {
+    fn paths(&self) -> [&Path; 2] {
+        match self {
+            Self::Add(path, _) | Self::Remove(path) => [path, path],
+            Self::Rename(from, to) => [from, to],
+        }
+    }
+
+    fn apply(&self, names: &mut Names) {
+        match self {
+            Self::Add(path, node) => drop(names.insert(path.clone(), node.clone())),
+            Self::Remove(path) => drop(detach(names, path)),
+            Self::Rename(from, to) => {
+                for (path, node) in detach(names, from) {
+                    names.insert(to.iter().chain(path.iter().skip(from.iter().count())).collect(), node);
+                }
+            }
+        }
+    }
+}
+
+impl State {
+    fn find(&self, path: &Path) -> io::Result<&Node> {
+        let is_root = path.parent().is_none() || path == Path::new(".");
+        let node = if is_root { Some(&Node::Dir) } else { self.names.get(path) };
+        node.ok_or_else(|| naming(path)(ErrorKind::NotFound.into()))
+    }
+
+    fn file(&self, path: &Path) -> io::Result<Arc<Mutex<Contents>>> {
+        match self.find(path)? {
+            Node::File(contents) => Ok(contents.clone()),
+            Node::Dir => Err(naming(path)(ErrorKind::IsADirectory.into())),
+        }
+    }
+
+    fn add(&mut self, path: &Path, node: Node) -> io::Result<()> {
+        if self.find(path).is_ok() {
+            return Err(naming(path)(ErrorKind::AlreadyExists.into()));
+        }
+        self.find(path.parent().unwrap_or(path))?;
+        self.change(NameChange::Add(path.into(), node));
+        Ok(())
+    }
+
+    fn change(&mut self, change: NameChange) {
+        change.apply(&mut self.names);
+        self.journal.push(change);
+    }
+
+    fn is_full(&self, path: &Path) -> bool {
+        self.full.as_ref().is_some_and(|dir| path.starts_with(dir))
+    }
+}
+
+impl SimDisk {
+    pub fn new(chance: Arc<Chance>) -> Arc<Self> {
+        Arc::new(Self { chance, state: Arc::default() })
+    }
+
+    pub fn set_full(&self, dir: Option<&Path>) {
+        self.state.lock().full = dir.map(Path::to_owned);
+    }
+
+    pub fn power_loss(&self, dir: &Path) {
+        self.chance.record(format_args!("power loss {}", dir.display()));
+        let (state, random) = (&mut *self.state.lock(), &mut *self.chance.random.lock());
+        let at_risk = |change: &NameChange| change.paths()[0].starts_with(dir);
+        let mut survivors = random.usize(0..=state.journal.iter().filter(|change| at_risk(change)).count());
+        state.names = state.durable_names.clone();
+        for change in std::mem::take(&mut state.journal) {
+            if !at_risk(&change) {
+                state.change(change);
+            } else if survivors > 0 {
+                survivors -= 1;
+                state.change(change);
+            }
+        }
+        for (_, node) in subtree(&state.names, dir) {
+            let Node::File(contents) = node else { continue };
+            let Contents { bytes, durable, unsynced } = &mut *contents.lock();
+            let kept = random.usize(0..=unsynced.len());
+            unsynced[..kept].iter().for_each(|write| write.apply(durable));
+            if let Some(Write::At(offset, torn)) = unsynced.get(kept) {
+                Write::At(*offset, torn[..random.usize(0..=torn.len())].to_vec()).apply(durable);
+            }
+            unsynced.clear();
+            bytes.clone_from(durable);
+        }
+    }
+}
+
+impl Disk for SimDisk {
+    fn open(&self, path: &Path, mode: Open) -> io::Result<File> {
+        let contents = {
+            let mut state = self.state.lock();
+            if mode == Open::CreateNew || (mode == Open::Create && state.find(path).is_err()) {
+                state.add(path, Node::File(Arc::default()))?;
+            }
+            state.file(path)?
+        };
+        let file = SimFile { contents, path: path.into(), chance: self.chance.clone(), state: self.state.clone() };
+        if mode == Open::Create {
+            file.set_size(0)?;
+        }
+        Ok(Arc::new(file))
+    }
+
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        Ok(self.state.lock().file(path)?.lock().bytes.len() as u64)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<DirEntry>> {
+        let state = self.state.lock();
+        state.find(dir)?;
+        let children = subtree(&state.names, dir).filter(|(path, _)| path.parent() == Some(dir));
+        let describe = |(path, node): (&PathBuf, &Node)| {
+            Some(DirEntry { name: path.file_name()?.to_string_lossy().into_owned(), is_dir: matches!(node, Node::Dir) })
+        };
+        Ok(children.filter_map(describe).collect())
+    }
+
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        self.state.lock().add(dir, Node::Dir)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.chance.record(format_args!("rename {} {}", from.display(), to.display()));
+        let mut state = self.state.lock();
+        state.find(from)?;
+        state.find(to.parent().unwrap_or(to))?;
+        state.change(NameChange::Rename(from.into(), to.into()));
+        Ok(())
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        self.state.lock().file(path)?;
+        self.remove_dir_all(path)
+    }
+
+    fn remove_dir_all(&self, dir: &Path) -> io::Result<()> {
+        self.chance.record(format_args!("remove {}", dir.display()));
+        let mut state = self.state.lock();
+        state.find(dir)?;
+        state.change(NameChange::Remove(dir.into()));
+        Ok(())
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        let state = &mut *self.state.lock();
+        state.find(dir)?;
+        let (mut committed, mut waiting) = (Vec::<NameChange>::new(), Vec::new());
+        while let Some(change) = state.journal.pop() {
+            let underlies_committed = |path: &Path| {
+                committed
+                    .iter()
+                    .flat_map(NameChange::paths)
+                    .any(|later| later.starts_with(path) || path.starts_with(later))
+            };
+            if change.paths().into_iter().any(|path| path.parent() == Some(dir) || underlies_committed(path)) {
+                committed.push(change);
+            } else {
+                waiting.push(change);
+            }
+        }
+        committed.iter().rev().for_each(|change| change.apply(&mut state.durable_names));
+        state.journal.extend(waiting.into_iter().rev());
+        Ok(())
+    }
+
+    fn space(&self, dir: &Path) -> io::Result<Space> {
+        Ok(Space { total: CAPACITY, available: if self.state.lock().is_full(dir) { 0 } else { CAPACITY } })
+    }
+
+    fn lock(&self, dir: &Path) -> io::Result<DirLock> {
+        let mut state = self.state.lock();
+        state.find(dir)?;
+        if !state.locked.insert(dir.into()) {
+            return Err(naming(dir)(locked_by_another()));
+        }
+        Ok(Box::new(SimLock { dir: dir.into(), state: self.state.clone() }))
+    }
+}
+
+struct SimLock {
+    dir: PathBuf,
+    state: Arc<Mutex<State>>,
+}
+
+impl Drop for SimLock {
+    fn drop(&mut self) {
+        self.state.lock().locked.remove(&self.dir);
+    }
+}
+
+struct SimFile {
+    contents: Arc<Mutex<Contents>>,
+    path: PathBuf,
+    chance: Arc<Chance>,
+    state: Arc<Mutex<State>>,
+}
+
+impl SimFile {
+    fn write(&self, write: Write) {
+        let mut contents = self.contents.lock();
+        write.apply(&mut contents.bytes);
+        contents.unsynced.push(write);
+    }
+}
+
+impl DiskFile for SimFile {
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        let contents = self.contents.lock();
+        let bytes = contents.bytes.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
+        buffer.copy_from_slice(bytes.ok_or_else(|| naming(&self.path)(ErrorKind::UnexpectedEof.into()))?);
+        Ok(())
+    }
+
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        if self.state.lock().is_full(&self.path) {
+            return Err(naming(&self.path)(ErrorKind::StorageFull.into()));
+        }
+        self.chance.record(format_args!("write {} {offset} {} {:x}", self.path.display(), bytes.len(), digest(bytes)));
+        self.write(Write::At(offset as usize, bytes.into()));
+        Ok(())
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        Ok(self.contents.lock().bytes.len() as u64)
+    }
+
+    fn set_size(&self, size: u64) -> io::Result<()> {
+        self.write(Write::Resize(size as usize));
+        Ok(())
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.chance.record(format_args!("sync {}", self.path.display()));
+        let Contents { durable, unsynced, .. } = &mut *self.contents.lock();
+        unsynced.drain(..).for_each(|write| write.apply(durable));
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! The simulated world: every role on one thread, on paused time, with every choice drawn from one seed.
+//!
+//! Time moves only while all tasks wait. Each delivery on the network and each blocking job takes 0 or 1 ms.
+
+#![expect(clippy::disallowed_methods, reason = "this is what Env stands for")]
+
+mod disk;
+mod net;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::env::{MakeTask, World};
+use crate::{Disk, Env, Listener, Stream};
+use disk::SimDisk;
+use net::SimNet;
+
+/// The wall clock when a simulation begins: 1 January 2026.
+const START_MILLIS: u64 = 1_767_225_600_000;
+/// A simulation that is still waiting after this much of its own time is stuck.
+const TIME_LIMIT: Duration = Duration::from_secs(48 * 3600);
+
+/// The controls of a running simulation.
+#[derive(Clone)]
+pub struct Sim {
+    world: Arc<SimWorld>,
+    env: Env,
+}
+
+struct SimWorld {
+    chance: Arc<Chance>,
+    net: Arc<SimNet>,
+    disk: Arc<SimDisk>,
+}
+
+/// The seeded generator, and the record of what it led to.
+struct Chance {
+    began: Instant,
+    random: Mutex<fastrand::Rng>,
+    trace: Mutex<Vec<String>>,
+}
+
+impl Chance {
+    fn delay(&self) -> Duration {
+        Duration::from_millis(self.random.lock().u64(0..=1))
+    }
+
+    fn record(&self, event: std::fmt::Arguments<'_>) {
+        self.trace.lock().push(format!("{} {event}", self.began.elapsed().as_millis()));
+    }
+}
+
+/// Stands for `bytes` in the trace.
+fn digest(bytes: &[u8]) -> u64 {
+    std::hash::BuildHasher::hash_one(&std::hash::BuildHasherDefault::<std::hash::DefaultHasher>::new(), bytes)
+}
+
+impl Sim {
+    /// Runs `story` to its end, and then kills every role.
+    pub fn run<T>(seed: u64, story: impl AsyncFnOnce(Sim) -> T) -> T {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        tokio::task::LocalSet::new().block_on(&runtime.expect("a runtime without I/O builds"), async {
+            let random = Mutex::new(fastrand::Rng::with_seed(seed));
+            let chance = Arc::new(Chance { began: Instant::now(), random, trace: Mutex::default() });
+            let (net, disk) = (SimNet::new(chance.clone()), SimDisk::new(chance.clone()));
+            let world = Arc::new(SimWorld { chance, net, disk });
+            let root = Root { env: Env::root(world.clone()), seed };
+            let outcome = root.env.timeout(TIME_LIMIT, story(Sim { world, env: root.env.clone() })).await;
+            root.env.kill().await;
+            outcome.expect("the simulation is stuck")
+        })
+    }
+
+    pub fn env(&self) -> &Env {
+        &self.env
+    }
+
+    /// Simulated time since the start.
+    pub fn elapsed(&self) -> Duration {
+        self.world.chance.began.elapsed()
+    }
+
+    /// Of what was not synced below `dir`, keeps a random first part and tears the write that follows.
+    /// Kill the roles that use it first.
+    pub fn power_loss(&self, dir: impl AsRef<Path>) {
+        self.world.disk.power_loss(dir.as_ref());
+    }
+
+    /// While a directory is full, every write to a file below it fails.
+    pub fn set_full(&self, dir: Option<&Path>) {
+        self.world.disk.set_full(dir);
+    }
+
+    /// Every network and disk event so far, with its time and a digest of its bytes.
+    pub fn trace(&self) -> Vec<String> {
+        self.world.chance.trace.lock().clone()
+    }
+}
+
+/// Closes the root scope even when the story panics, so that nothing spawns while the tasks are dropped.
+struct Root {
+    env: Env,
+    seed: u64,
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        drop(self.env.kill());
+        if std::thread::panicking() {
+            eprintln!("simulation seed: {}; failure of a role: {:?}", self.seed, self.env.failure());
+        }
+    }
+}
+
+impl World for SimWorld {
+    fn workers(&self) -> usize {
+        1
+    }
+
+    fn current_worker(&self) -> Option<usize> {
+        Some(0)
+    }
+
+    fn run_on(&self, _worker: usize, task: MakeTask) {
+        tokio::task::spawn_local(task());
+    }
+
+    fn run_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        let delay = self.chance.delay();
+        tokio::task::spawn_local(async move {
+            tokio::time::sleep(delay).await;
+            job();
+        });
+    }
+
+    fn wall_millis(&self) -> u64 {
+        START_MILLIS + self.chance.began.elapsed().as_millis() as u64
+    }
+
+    fn random(&self) -> u64 {
+        self.chance.random.lock().u64(..)
+    }
+
+    fn listen(&self, address: SocketAddr) -> io::Result<Listener> {
+        self.net.listen(address)
+    }
+
+    fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>> {
+        Box::pin(self.net.clone().connect(address))
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        self.disk.clone()
+    }
+}

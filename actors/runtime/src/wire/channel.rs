@@ -1,0 +1,203 @@
+//! The client's end of a connection. It connects at the first call, and again at the first call after a failure.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, Bytes};
+use futures::FutureExt;
+use howdah_protocol::RemoteError;
+use tokio::io::AsyncWriteExt;
+use tokio::sync::{mpsc, oneshot};
+
+use super::frames::{Frame, FrameReader, Outbox};
+use crate::{Env, Stopped, TimedOut};
+
+/// Callers wait once this many calls are queued, which happens when this many bytes are unsent.
+const MAX_QUEUED_CALLS: usize = 1024;
+const MAX_UNSENT_BYTES: usize = 16 << 20;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    /// The server's answer.
+    #[error(transparent)]
+    Remote(#[from] RemoteError),
+    /// No usable answer came, so the call may or may not have run.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// What a [`Channel`] needs to know of its protocol.
+pub trait Dialect: Send + Sync + 'static {
+    const MAX_FRAME_BYTES: usize;
+    /// The header that starts a reply.
+    type Header: prost::Message + Default + 'static;
+
+    /// The first bytes of each connection.
+    fn greeting(&self) -> Bytes;
+    /// The call that a reply belongs to. An error fails every call, and ends the connection.
+    fn call_id(header: &Self::Header) -> Result<i32, RemoteError>;
+}
+
+/// Usable from any executor. The connection closes with the last clone.
+pub struct Channel<D: Dialect> {
+    queue: mpsc::Sender<Request<D>>,
+    next_id: Arc<AtomicI32>,
+}
+
+impl<D: Dialect> Clone for Channel<D> {
+    fn clone(&self) -> Self {
+        Self { queue: self.queue.clone(), next_id: self.next_id.clone() }
+    }
+}
+
+struct Request<D: Dialect> {
+    id: i32,
+    frame: Frame,
+    timeout: Duration,
+    caller: Caller<D>,
+}
+
+type Caller<D> = oneshot::Sender<Result<(<D as Dialect>::Header, Bytes), CallError>>;
+
+impl<D: Dialect> Channel<D> {
+    pub fn new(env: &Env, address: impl ToString, dialect: D) -> Self {
+        let (queue, requests) = mpsc::channel(MAX_QUEUED_CALLS);
+        let connection =
+            Connection { env: env.clone(), address: address.to_string(), dialect, requests, waiting: BTreeMap::new() };
+        env.spawn(connection.run());
+        Self { queue, next_id: Arc::default() }
+    }
+
+    /// Sends the frame that `encode` makes for a fresh call id, and gives the reply's header and what follows it.
+    pub async fn call(
+        &self,
+        timeout: Duration,
+        encode: impl FnOnce(i32) -> Frame,
+    ) -> Result<(D::Header, Bytes), CallError> {
+        let id = self.next_id.fetch_add(1, Ordering::Relaxed) & i32::MAX;
+        let frame = encode(id);
+        if frame.body_len() > D::MAX_FRAME_BYTES {
+            let cause = format!("a request of {} bytes is over the limit of {}", frame.body_len(), D::MAX_FRAME_BYTES);
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, cause).into());
+        }
+        let (caller, reply) = oneshot::channel();
+        self.queue.send(Request { id, frame, timeout, caller }).await.map_err(|_| io::Error::from(Stopped))?;
+        reply.await.map_err(|_| io::Error::from(Stopped))?
+    }
+}
+
+struct Connection<D: Dialect> {
+    env: Env,
+    address: String,
+    dialect: D,
+    requests: mpsc::Receiver<Request<D>>,
+    waiting: BTreeMap<i32, Waiting<D>>,
+}
+
+struct Waiting<D: Dialect> {
+    deadline: Instant,
+    timeout: Duration,
+    caller: Caller<D>,
+}
+
+impl<D: Dialect> Connection<D> {
+    async fn run(mut self) {
+        while let Some(first) = self.requests.recv().await {
+            let Err(error) = self.converse(first).await else { return };
+            for (_, waiting) in std::mem::take(&mut self.waiting) {
+                let _ = waiting.caller.send(Err(match &error {
+                    CallError::Remote(refusal) => refusal.clone().into(),
+                    CallError::Io(error) => io::Error::new(error.kind(), error.to_string()).into(),
+                }));
+            }
+        }
+    }
+
+    /// Ends well only when nobody can call any more.
+    async fn converse(&mut self, first: Request<D>) -> Result<(), CallError> {
+        let mut outbox = Outbox::default();
+        outbox.push_raw(self.dialect.greeting());
+        let timeout = first.timeout;
+        // One timer, for the earliest deadline or sooner.
+        let mut alarm_at = Some(self.admit(first, &mut outbox));
+        let mut alarm = self.env.sleep(timeout).boxed();
+        let mut stream = tokio::select! {
+            biased;
+            stream = self.env.connect(self.address.clone()) => stream?,
+            () = &mut alarm => return Err(self.naming_server(TimedOut(timeout).into())),
+        };
+        let mut frames = FrameReader::new(stream.reader, D::MAX_FRAME_BYTES);
+        loop {
+            let next_deadline = tokio::select! {
+                biased;
+                frame = frames.next() => {
+                    self.deliver(frame)?;
+                    None
+                }
+                request = self.requests.recv(), if outbox.remaining() < MAX_UNSENT_BYTES => match request {
+                    Some(request) => Some(self.admit(request, &mut outbox)),
+                    None => return Ok(()),
+                },
+                written = stream.writer.write_buf(&mut outbox), if outbox.has_remaining() => {
+                    written.map_err(|error| self.naming_server(error))?;
+                    None
+                }
+                () = &mut alarm, if alarm_at.is_some() => {
+                    alarm_at = None;
+                    self.expire(&outbox)?
+                }
+            };
+            if let Some(deadline) = next_deadline.filter(|deadline| alarm_at.is_none_or(|set_for| *deadline < set_for))
+            {
+                alarm_at = Some(deadline);
+                alarm = self.env.sleep(deadline - self.env.now()).boxed();
+            }
+        }
+    }
+
+    fn admit(&mut self, Request { id, frame, timeout, caller }: Request<D>, outbox: &mut Outbox) -> Instant {
+        let deadline = self.env.now() + timeout;
+        outbox.push(frame);
+        self.waiting.insert(id, Waiting { deadline, timeout, caller });
+        deadline
+    }
+
+    fn deliver(&mut self, frame: io::Result<Option<Bytes>>) -> Result<(), CallError> {
+        let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "the server closed the connection");
+        let mut frame = frame.and_then(|frame| frame.ok_or_else(closed)).map_err(|error| self.naming_server(error))?;
+        let header =
+            prost::Message::decode_length_delimited(&mut frame).map_err(|error| self.naming_server(error.into()))?;
+        // A call that has timed out is no longer here.
+        if let Some(waiting) = self.waiting.remove(&D::call_id(&header)?) {
+            let _ = waiting.caller.send(Ok((header, frame)));
+        }
+        Ok(())
+    }
+
+    /// Fails the calls that are late, and gives the next deadline.
+    fn expire(&mut self, outbox: &Outbox) -> Result<Option<Instant>, CallError> {
+        let now = self.env.now();
+        let late: Vec<_> = self
+            .waiting
+            .iter()
+            .filter(|(_, call)| call.deadline <= now)
+            .map(|(id, call)| (*id, call.timeout))
+            .collect();
+        for (id, timeout) in late {
+            let error = self.naming_server(TimedOut(timeout).into());
+            // A server that does not even read would otherwise keep the queued calls waiting without a deadline.
+            if outbox.remaining() >= MAX_UNSENT_BYTES {
+                return Err(error);
+            }
+            self.waiting.remove(&id).map(|call| call.caller.send(Err(error)));
+        }
+        Ok(self.waiting.values().map(|call| call.deadline).min())
+    }
+
+    fn naming_server(&self, error: io::Error) -> CallError {
+        io::Error::new(error.kind(), format!("{}: {error}", self.address)).into()
+    }
+}

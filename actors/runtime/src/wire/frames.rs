@@ -1,0 +1,158 @@
+//! Reading and writing frames.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+
+use bytes::{Buf, Bytes, BytesMut};
+use tokio::io::AsyncReadExt;
+
+use crate::Reader;
+
+const LENGTH_BYTES: usize = 4;
+/// The least room offered to a read.
+const MIN_READ: usize = 2 << 10;
+const BUFFER_BYTES: usize = 16 << 10;
+/// Memory taken on a sender's word alone. Beyond it, the buffer only doubles what has really arrived.
+const TRUSTED_BYTES: usize = 4 << 20;
+
+/// An outgoing frame: its length and messages, then bulk bytes that are sent without a copy.
+#[derive(Debug)]
+pub struct Frame {
+    head: Vec<u8>,
+    tail: Bytes,
+}
+
+impl Default for Frame {
+    fn default() -> Self {
+        let mut head = Vec::with_capacity(256);
+        head.extend([0; LENGTH_BYTES]);
+        Self { head, tail: Bytes::new() }
+    }
+}
+
+impl Frame {
+    /// Adds a message, with its length before it as a varint.
+    pub fn message(mut self, message: &impl prost::Message) -> Self {
+        let length = message.encoded_len();
+        self.head.reserve(length + prost::length_delimiter_len(length));
+        prost::encoding::encode_varint(length as u64, &mut self.head);
+        message.encode_raw(&mut self.head);
+        self
+    }
+
+    /// Ends the frame with these bytes.
+    pub fn tail(self, tail: Bytes) -> Self {
+        Self { tail, ..self }
+    }
+
+    pub fn body_len(&self) -> usize {
+        self.head.len() - LENGTH_BYTES + self.tail.len()
+    }
+
+    pub fn into_vec(self) -> Vec<u8> {
+        self.into_parts().concat()
+    }
+
+    fn into_parts(mut self) -> [Bytes; 2] {
+        let length = (self.body_len() as u32).to_be_bytes();
+        self.head[..LENGTH_BYTES].copy_from_slice(&length);
+        [self.head.into(), self.tail]
+    }
+}
+
+/// Bytes that wait for the socket, so that one system call sends many frames.
+#[derive(Default)]
+pub(super) struct Outbox {
+    parts: VecDeque<Bytes>,
+    bytes: usize,
+}
+
+impl Outbox {
+    pub fn push(&mut self, frame: Frame) {
+        frame.into_parts().into_iter().for_each(|part| self.push_raw(part));
+    }
+
+    pub fn push_raw(&mut self, part: Bytes) {
+        if !part.is_empty() {
+            self.bytes += part.len();
+            self.parts.push_back(part);
+        }
+    }
+}
+
+impl Buf for Outbox {
+    fn remaining(&self) -> usize {
+        self.bytes
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.parts.front().map_or(&[], |part| part)
+    }
+
+    fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
+        slices.iter_mut().zip(&self.parts).map(|(slice, part)| *slice = IoSlice::new(part)).count()
+    }
+
+    fn advance(&mut self, mut count: usize) {
+        self.bytes -= count;
+        while let Some(part) = self.parts.front_mut() {
+            if count < part.len() {
+                return part.advance(count);
+            }
+            count -= part.len();
+            self.parts.pop_front();
+        }
+    }
+}
+
+/// Reads frames. Its calls can be cancelled without losing bytes. A frame shares the read buffer, so copy what is
+/// kept for long.
+pub struct FrameReader {
+    reader: Reader,
+    buffer: BytesMut,
+    max_frame_bytes: usize,
+}
+
+impl FrameReader {
+    pub fn new(reader: Reader, max_frame_bytes: usize) -> Self {
+        Self { reader, buffer: BytesMut::new(), max_frame_bytes }
+    }
+
+    /// Bytes outside any frame.
+    pub async fn preamble<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        self.fill(N).await?;
+        let mut preamble = [0; N];
+        self.buffer.copy_to_slice(&mut preamble);
+        Ok(preamble)
+    }
+
+    /// The next frame's body, or `None` if the peer closed between frames. One past the limit is `InvalidData`.
+    pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
+        match self.fill(LENGTH_BYTES).await {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && self.buffer.is_empty() => return Ok(None),
+            other => other?,
+        }
+        let length = (&self.buffer[..]).get_u32() as usize;
+        if length > self.max_frame_bytes {
+            let cause = format!("a frame of {length} bytes is over the limit of {}", self.max_frame_bytes);
+            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+        }
+        self.fill(LENGTH_BYTES + length).await?;
+        self.buffer.advance(LENGTH_BYTES);
+        Ok(Some(self.buffer.split_to(length).freeze()))
+    }
+
+    async fn fill(&mut self, wanted: usize) -> io::Result<()> {
+        while self.buffer.len() < wanted {
+            let missing = wanted - self.buffer.len();
+            let spare = self.buffer.capacity() - self.buffer.len();
+            if spare < missing.min(TRUSTED_BYTES / 2) || (self.buffer.is_empty() && spare < MIN_READ) {
+                self.buffer.reserve(missing.min(TRUSTED_BYTES.max(self.buffer.len())).max(BUFFER_BYTES));
+            }
+            if self.reader.read_buf(&mut self.buffer).await? == 0 {
+                return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer closed the connection"));
+            }
+        }
+        Ok(())
+    }
+}

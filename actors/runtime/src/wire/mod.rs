@@ -1,0 +1,10 @@
+//! Connections that carry many calls at once in frames of a 4-byte length and a body, as both Hadoop's IPC and
+//! HBase's RPC do. What is inside a frame is the caller's business.
+
+mod channel;
+mod frames;
+mod session;
+
+pub use channel::{CallError, Channel, Dialect};
+pub use frames::{Frame, FrameReader};
+pub use session::{Step, answer_frames};
