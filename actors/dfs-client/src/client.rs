@@ -1,0 +1,123 @@
+//! What the streams and operations of one client share: its way to the NameNode, its lease, its idle connections.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use actix::Addr;
+use howdah_protocol::Rpc;
+use howdah_protocol::hdfs::{CLIENT_PROTOCOL, GetServerDefaults, ServerDefaults, exception};
+use howdah_runtime::{Env, Threads, ipc};
+use prost::Message;
+
+use crate::connection::Pool;
+use crate::error::Result;
+use crate::lease_renewer::{Lease, LeaseRenewer};
+use crate::{Config, Error, FileSystem};
+
+/// How long a server may go on saying "not yet". Java gives up after 12 s.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+/// What a retry waits for is most often a block report that is on its way already.
+const FIRST_PAUSE: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// One user's client of one NameNode. Its tasks belong to the Env that it was started on, and end with it.
+#[derive(Clone)]
+pub struct DfsClient(Arc<Shared>);
+
+struct Shared {
+    env: Env,
+    config: Config,
+    name: String,
+    namenode: ipc::Client,
+    server_defaults: OnceLock<ServerDefaults>,
+    renewer: Addr<LeaseRenewer>,
+    pool: Pool,
+    /// Last, so that the sockets above go before their event loop.
+    _threads: Option<Threads>,
+}
+
+impl DfsClient {
+    /// `namenode` is `host:port`. It is dialled at the first call, and again at the first call after a failure.
+    pub fn start(env: Env, namenode: impl ToString, config: Config) -> Self {
+        Self::keeping(env, namenode, config, None)
+    }
+
+    pub(crate) fn keeping(env: Env, namenode: impl ToString, config: Config, threads: Option<Threads>) -> Self {
+        let name = config.client_name.clone().unwrap_or_else(|| format!("DFSClient_howdah_{:016x}", env.random()));
+        let namenode = ipc::Client::new(&env, namenode, CLIENT_PROTOCOL, &config.user);
+        Self(Arc::new(Shared {
+            renewer: LeaseRenewer::start(&env, namenode.clone(), name.clone()),
+            pool: Pool::new(env.clone()),
+            server_defaults: OnceLock::new(),
+            _threads: threads,
+            env,
+            config,
+            name,
+            namenode,
+        }))
+    }
+
+    pub fn file_system(&self) -> FileSystem {
+        FileSystem::new(self.clone())
+    }
+
+    pub(crate) fn env(&self) -> &Env {
+        &self.0.env
+    }
+
+    pub(crate) fn config(&self) -> &Config {
+        &self.0.config
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub(crate) fn pool(&self) -> &Pool {
+        &self.0.pool
+    }
+
+    pub(crate) fn hold_lease(&self) -> Lease {
+        Lease::hold(&self.0.renewer)
+    }
+
+    pub(crate) async fn server_defaults(&self) -> Result<&ServerDefaults> {
+        if let Some(defaults) = self.0.server_defaults.get() {
+            return Ok(defaults);
+        }
+        let reply = self.call(GetServerDefaults {}).await?;
+        Ok(self.0.server_defaults.get_or_init(|| reply.defaults))
+    }
+
+    /// Calls the NameNode. The call is repeated only on the NameNode's word that it did not run and soon can.
+    pub(crate) async fn call<R>(&self, request: R) -> Result<R::Reply>
+    where
+        R: Rpc<Reply: Message + Default> + Message + Clone,
+    {
+        self.call_until(request, PATIENCE, |outcome| {
+            outcome.as_ref().err().and_then(Error::exception) != Some(exception::RETRIABLE)
+        })
+        .await
+    }
+
+    /// Repeats a call, ever less often, until its outcome is `settled` or `patience` is over. Gives the last outcome.
+    pub(crate) async fn call_until<R>(
+        &self,
+        request: R,
+        patience: Duration,
+        settled: impl Fn(&Result<R::Reply>) -> bool,
+    ) -> Result<R::Reply>
+    where
+        R: Rpc<Reply: Message + Default> + Message + Clone,
+    {
+        let (deadline, mut pause) = (self.env().now() + patience, FIRST_PAUSE);
+        loop {
+            let outcome = self.0.namenode.call(request.clone()).await.map_err(Error::of_call);
+            if settled(&outcome) || self.env().now() >= deadline {
+                return outcome;
+            }
+            self.env().sleep(pause).await;
+            pause = LONGEST_PAUSE.min(2 * pause);
+        }
+    }
+}

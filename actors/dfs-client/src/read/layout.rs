@@ -1,0 +1,138 @@
+//! Which blocks make up an open file, and where they are.
+//!
+//! The blocks and the length are fixed at the open. Only locations are fetched again, and matched by block id, so a
+//! file that is replaced meanwhile can make a read fail but never mixes into it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use howdah_protocol::hdfs::{
+    CLIENT_DATANODE_PROTOCOL, DatanodeId, DatanodeInfo, GetBlockLocations, GetReplicaVisibleLength, LocatedBlock,
+    LocatedBlocks, exception,
+};
+use howdah_runtime::ipc;
+use parking_lot::Mutex;
+
+use crate::connection::SOCKET_TIMEOUT;
+use crate::error::Result;
+use crate::{DfsClient, Error, ErrorKind};
+
+/// When no replica of a block serves, its locations are fetched again after each of these.
+pub(super) const REFETCH_PAUSES: [Duration; 4] =
+    [Duration::ZERO, Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
+
+pub(super) struct Layout {
+    pub client: DfsClient,
+    pub path: String,
+    pub length: u64,
+    /// In order, without gaps, and none empty.
+    blocks: Mutex<Vec<Arc<LocatedBlock>>>,
+    /// The DataNodes that have failed a read of this file, by their ids. They are tried last.
+    suspects: Mutex<BTreeSet<String>>,
+}
+
+impl Layout {
+    pub async fn fetch(client: DfsClient, path: String) -> Result<Self> {
+        let mut pauses = REFETCH_PAUSES.iter();
+        let (blocks, expected) = loop {
+            let (mut blocks, finished_length, unfinished) = locate(&client, &path).await?;
+            let Some(mut last) = unfinished else { break (blocks, Some(finished_length)) };
+            match (visible_length(&client, &last).await, pauses.next()) {
+                (Ok(visible), _) => {
+                    last.block.length = Some(visible);
+                    blocks.push(last);
+                    break (blocks, finished_length.checked_add(visible));
+                }
+                (Err(_), Some(pause)) => client.env().sleep(*pause).await,
+                (Err(causes), None) => {
+                    let cause = format!("no DataNode tells how much of {} of {path:?} is written", last.block);
+                    return Err(Error::new(ErrorKind::Unavailable, format!("{cause}: {causes}")));
+                }
+            }
+        };
+        let (mut length, mut placed) = (Some(0u64), Vec::new());
+        for located in blocks.into_iter().filter(|located| located.block.length() > 0) {
+            let offset = length.unwrap_or_default();
+            length = length.and_then(|length| length.checked_add(located.block.length()));
+            placed.push(Arc::new(LocatedBlock { offset, ..located }));
+        }
+        let Some(length) = length.filter(|_| length == expected) else {
+            return Err(Error::new(ErrorKind::Other, format!("the blocks of {path:?} do not add up to its length")));
+        };
+        Ok(Self { client, path, length, blocks: Mutex::new(placed), suspects: Mutex::default() })
+    }
+
+    /// `position` is below the length.
+    pub fn block_at(&self, position: u64) -> Arc<LocatedBlock> {
+        let blocks = self.blocks.lock();
+        blocks[blocks.partition_point(|located| located.offset <= position) - 1].clone()
+    }
+
+    /// The NameNode's first choice among `candidates`, unless that has failed before and another has not.
+    pub fn choose<'a>(&self, candidates: impl Iterator<Item = &'a DatanodeInfo>) -> Option<&'a DatanodeInfo> {
+        let suspects = self.suspects.lock();
+        candidates.min_by_key(|node| suspects.contains(&node.id.uuid))
+    }
+
+    pub fn suspect(&self, node: &DatanodeId) {
+        self.suspects.lock().insert(node.uuid.clone());
+    }
+
+    /// Learns where the blocks are now. It is an error if the one at `position` is not in the file at this path.
+    pub async fn relocate(&self, position: u64) -> Result<()> {
+        let wanted = self.block_at(position).block.id;
+        let (finished, _, unfinished) = locate(&self.client, &self.path).await?;
+        let current = finished.into_iter().filter(|located| located.block.length() > 0).chain(unfinished);
+        let mut found = false;
+        for (known, mut current) in self.blocks.lock().iter_mut().zip(current) {
+            if current.block.id == known.block.id {
+                found |= current.block.id == wanted;
+                (current.offset, current.block.length) = (known.offset, known.block.length);
+                *known = Arc::new(current);
+            }
+        }
+        let replaced = || Error::new(ErrorKind::Broken, format!("{:?} was replaced while it was read", self.path));
+        found.then_some(()).ok_or_else(replaced)
+    }
+}
+
+/// The finished blocks of a file, their length together, and the block that is still being written.
+async fn locate(client: &DfsClient, path: &str) -> Result<(Vec<LocatedBlock>, u64, Option<LocatedBlock>)> {
+    let everything = GetBlockLocations { path: path.to_owned(), offset: 0, length: i64::MAX as u64 };
+    let LocatedBlocks { mut blocks, file_length, last_block, last_block_complete, .. } =
+        client.call(everything).await?.locations.ok_or_else(|| Error::not_found(path))?;
+    let unfinished = last_block.filter(|_| !last_block_complete);
+    blocks.pop_if(|last| unfinished.as_ref().is_some_and(|unfinished| unfinished.block.id == last.block.id));
+    Ok((blocks, file_length, unfinished))
+}
+
+/// How much of an unfinished block its writer has had acknowledged, or why each DataNode did not tell.
+async fn visible_length(client: &DfsClient, located: &LocatedBlock) -> Result<u64, String> {
+    let (mut causes, mut begun) = (Vec::new(), located.block.length() > 0);
+    for node in &located.locations {
+        match ask_length(client, &node.id, located).await {
+            Ok(length) => return Ok(length),
+            Err(error) => {
+                begun |= error.exception() != Some(exception::REPLICA_NOT_FOUND);
+                causes.push(format!("{}: {error}", node.id.link_name()));
+            }
+        }
+    }
+    // A block that no DataNode has heard of is one whose pipeline is not set up yet.
+    if begun { Err(describe(&causes)) } else { Ok(0) }
+}
+
+async fn ask_length(client: &DfsClient, node: &DatanodeId, located: &LocatedBlock) -> Result<u64> {
+    let unavailable = |cause: String| Error::new(ErrorKind::Unavailable, cause);
+    let address = node.ipc_address().map_err(|error| unavailable(error.to_string()))?;
+    let datanode = ipc::Client::new(client.env(), address, CLIENT_DATANODE_PROTOCOL, &client.config().user);
+    let request = GetReplicaVisibleLength { block: located.block.clone() };
+    let length = datanode.with_timeout(SOCKET_TIMEOUT).call(request).await.map_err(Error::of_call)?.length;
+    if length.cast_signed() < 0 { Err(unavailable("the replica awaits recovery".into())) } else { Ok(length) }
+}
+
+/// What went wrong with each replica of a block, in one line.
+pub(super) fn describe(causes: &[String]) -> String {
+    if causes.is_empty() { "the NameNode knows of no replica".into() } else { causes.join("; ") }
+}

@@ -1,0 +1,11 @@
+//! Reading a file. Each read is a task that walks a range of the file, from one replica after another, and hands on
+//! only bytes that match their checksums.
+
+mod layout;
+mod range;
+mod replica;
+mod stream;
+#[cfg(test)]
+mod tests;
+
+pub use stream::InputStream;

@@ -1,0 +1,98 @@
+//! Where a stream and its DataStreamer meet: the outbox under a lock, and a way for each side to wake the other.
+
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::outbox::{Goal, Outbox};
+use crate::error::Result;
+
+pub(super) struct Handoff {
+    state: Mutex<State>,
+    /// Wakes the streamer.
+    work: Notify,
+    /// Wakes the flushes.
+    progress: Notify,
+}
+
+pub(super) struct State {
+    pub outbox: Outbox,
+    /// Set once: the file is closed, or the stream has failed.
+    pub outcome: Option<Result<()>>,
+    /// The stream's owner, if it waits.
+    owner: Option<Waker>,
+}
+
+impl State {
+    /// A goal that was reached stays reached, whatever fails afterwards.
+    pub fn verdict_on(&self, goal: Goal) -> Option<Result<()>> {
+        if self.outbox.has_reached(goal) { Some(Ok(())) } else { self.outcome.clone() }
+    }
+}
+
+impl Handoff {
+    pub fn new(outbox: Outbox) -> Self {
+        let state = Mutex::new(State { outbox, outcome: None, owner: None });
+        Self { state, work: Notify::new(), progress: Notify::new() }
+    }
+
+    pub fn look<R>(&self, look: impl FnOnce(&Outbox) -> R) -> R {
+        look(&self.state.lock().outbox)
+    }
+
+    /// For the owner: asks something of the streamer.
+    pub fn request<R>(&self, change: impl FnOnce(&mut Outbox) -> R) -> R {
+        let result = change(&mut self.state.lock().outbox);
+        self.work.notify_one();
+        result
+    }
+
+    /// For the owner: tries `step`, and if that gives nothing, has the owner woken at the next progress.
+    pub fn poll<R>(&self, context: &Context<'_>, step: impl FnOnce(&mut State) -> Option<R>) -> Poll<R> {
+        let mut state = self.state.lock();
+        let Some(result) = step(&mut state) else {
+            state.owner = Some(context.waker().clone());
+            return Poll::Pending;
+        };
+        if state.outbox.is_data_due() {
+            drop(state);
+            self.work.notify_one();
+        }
+        Poll::Ready(result)
+    }
+
+    /// For any number of flushes at once.
+    pub async fn reach(&self, goal: Goal) -> Result<()> {
+        loop {
+            let progress = self.progress.notified();
+            if let Some(verdict) = self.state.lock().verdict_on(goal) {
+                return verdict;
+            }
+            progress.await;
+        }
+    }
+
+    /// For the streamer: waits until `pick` finds something to do.
+    pub async fn work<R>(&self, mut pick: impl FnMut(&mut Outbox) -> Option<R>) -> R {
+        loop {
+            if let Some(work) = pick(&mut self.state.lock().outbox) {
+                return work;
+            }
+            self.work.notified().await;
+        }
+    }
+
+    /// For the streamer: records progress, and wakes all who may wait for it.
+    pub fn report<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        let mut state = self.state.lock();
+        let (result, owner, more_to_send) = (change(&mut state), state.owner.take(), state.outbox.has_work());
+        drop(state);
+        owner.into_iter().for_each(Waker::wake);
+        self.progress.notify_waiters();
+        if more_to_send {
+            self.work.notify_one();
+        }
+        result
+    }
+}

@@ -1,0 +1,177 @@
+//! Decides which packet of a file goes next, and what each ack settles. All positions count from the file's start.
+//!
+//! - Data goes out once there is a packet's worth, or when a flush or the close asks for it. Flushes that come
+//!   faster than packets leave share one packet.
+//! - A packet starts on a chunk's edge, so one that follows a flush repeats the unfinished chunk.
+//! - A full block ends only when more data is due or the file closes. Until then it can still take a sync.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use howdah_protocol::hdfs::PacketHeader;
+use howdah_protocol::hdfs::checksum::Checksum;
+
+use super::byte_queue::ByteQueue;
+
+pub(super) const CHECKSUM: Checksum = Checksum::CRC32C;
+/// Four times Java's: fewer system calls on every node, and still small enough to stay in a core's cache.
+pub(super) const PACKET_BYTES: usize = 256 << 10;
+/// How far a writer may run ahead of the acks. It fills a 10 Gbit/s pipeline with a round trip of 3 ms.
+pub(super) const WINDOW_BYTES: u64 = 4 << 20;
+/// Tiny flushes reach this bound first; further ones then share packets.
+const WINDOW_PACKETS: usize = 64;
+const _: () = assert!(WINDOW_BYTES >= 2 * PACKET_BYTES as u64, "a full window must hold a packet that is due");
+
+/// A packet before its checksums. Every segment but the last is a whole number of chunks.
+pub(super) struct Outgoing {
+    pub header: PacketHeader,
+    pub segments: Vec<Bytes>,
+}
+
+/// How far a flush reaches, and how deep.
+#[derive(Clone, Copy)]
+pub(super) struct Goal {
+    position: u64,
+    on_disk: bool,
+}
+
+struct InFlight {
+    header: PacketHeader,
+    end: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Outbox {
+    block_size: u64,
+    sync_blocks: bool,
+    /// From the start of the chunk that holds `sent`, to `written`.
+    unsent: ByteQueue,
+    in_flight: VecDeque<InFlight>,
+    next_sequence: i64,
+    block_start: u64,
+    closing: bool,
+    written: u64,
+    sent: u64,
+    acked: u64,
+    synced: u64,
+    flush_to: u64,
+    sync_to: u64,
+    /// The earliest sync that no packet has carried. Aiming at `sync_to` alone would let later ones starve it.
+    sync_due_at: Option<u64>,
+}
+
+impl Outbox {
+    /// `block_size` is a positive number of chunks.
+    pub fn new(block_size: u64, sync_blocks: bool) -> Self {
+        Self { block_size, sync_blocks, ..Self::default() }
+    }
+
+    pub fn written(&self) -> u64 {
+        self.written
+    }
+
+    pub fn sent_in_block(&self) -> u64 {
+        self.sent - self.block_start
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.written - self.acked < WINDOW_BYTES
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.closing
+    }
+
+    pub fn write_copy(&mut self, bytes: &[u8]) {
+        self.written += bytes.len() as u64;
+        self.unsent.push_copy(bytes);
+    }
+
+    pub fn write(&mut self, bytes: Bytes) {
+        self.written += bytes.len() as u64;
+        self.unsent.push(bytes);
+    }
+
+    pub fn flush(&mut self) -> Goal {
+        self.flush_to = self.written;
+        Goal { position: self.written, on_disk: false }
+    }
+
+    pub fn sync(&mut self) -> Goal {
+        // A sync reaches only the open block, so each block from here on needs its own as it ends.
+        self.sync_blocks = true;
+        if self.written > self.sync_to {
+            self.sync_to = self.written;
+            self.sync_due_at.get_or_insert(self.written);
+        }
+        Goal { on_disk: true, ..self.flush() }
+    }
+
+    pub fn close(&mut self) {
+        self.flush();
+        self.closing = true;
+    }
+
+    pub fn has_reached(&self, goal: Goal) -> bool {
+        goal.position <= if goal.on_disk { self.synced } else { self.acked }
+    }
+
+    pub fn is_data_due(&self) -> bool {
+        self.flush_to > self.sent || self.written - self.sent >= PACKET_BYTES as u64
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.is_data_due() || self.closing || self.sync_due_at.is_some()
+    }
+
+    /// The next packet for the open block, if one is due and the window has room for it.
+    pub fn next_packet(&mut self) -> Option<Outgoing> {
+        if !self.has_work() || self.in_flight.len() >= WINDOW_PACKETS {
+            return None;
+        }
+        let room = self.block_size - self.sent_in_block();
+        if self.is_data_due() && room > 0 {
+            let start = CHECKSUM.chunk_start(self.sent);
+            self.sent = self.written.min(start + PACKET_BYTES as u64).min(self.sent.saturating_add(room));
+            let segments = self.unsent.take_chunks((self.sent - start) as usize, CHECKSUM.chunk_bytes());
+            Some(Outgoing { header: self.launch(start, false), segments })
+        } else {
+            let last = self.is_data_due() || self.closing;
+            Some(Outgoing { header: self.launch(self.sent, last), segments: Vec::new() })
+        }
+    }
+
+    /// Records the packet from `start` to `sent` as in flight.
+    fn launch(&mut self, start: u64, last: bool) -> PacketHeader {
+        let sync = (last && self.sync_blocks) || self.sync_due_at.is_some_and(|due| due <= self.sent);
+        if sync {
+            self.sync_due_at = Some(self.sync_to).filter(|&latest| latest > self.sent);
+        }
+        let header = PacketHeader {
+            offset: (start - self.block_start).cast_signed(),
+            sequence: self.next_sequence,
+            last,
+            data_length: (self.sent - start) as i32,
+            sync: sync.then_some(true),
+        };
+        self.next_sequence += 1;
+        self.in_flight.push_back(InFlight { header, end: self.sent });
+        header
+    }
+
+    /// Takes the pipeline's word for the oldest packet in flight. If that ends the block, gives the block's length.
+    pub fn acknowledge(&mut self, sequence: i64) -> Result<Option<u64>, String> {
+        let Some(packet) = self.in_flight.pop_front().filter(|oldest| oldest.header.sequence == sequence) else {
+            return Err(format!("packet {sequence} was acknowledged out of turn"));
+        };
+        self.acked = packet.end;
+        if packet.header.sync() {
+            self.synced = packet.end;
+        }
+        Ok(packet.header.last.then(|| packet.end - std::mem::replace(&mut self.block_start, packet.end)))
+    }
+}
+
+#[cfg(test)]
+#[path = "outbox_tests.rs"]
+mod tests;

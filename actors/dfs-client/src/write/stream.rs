@@ -1,0 +1,137 @@
+//! The caller's end of a file that is being written.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::{fmt, io};
+
+use bytes::Bytes;
+use howdah_protocol::hdfs::Fsync;
+use tokio::io::AsyncWrite;
+
+use super::CreateOptions;
+use super::handoff::Handoff;
+use super::outbox::{Goal, Outbox, PACKET_BYTES};
+use super::streamer::{DataStreamer, WrittenFile};
+use crate::error::Result;
+use crate::{DfsClient, Error, ErrorKind};
+
+/// A new file, open for writing. Writes are buffered: only a flush or the close says that they have arrived.
+///
+/// As an [`AsyncWrite`], `flush` is [`hflush`](Self::hflush) and `shutdown` is [`close`](Self::close). Dropping the
+/// stream closes the file in the background, where nobody hears of an error.
+///
+/// If a DataNode fails in the middle of a block, the stream ends with [`ErrorKind::Broken`]. Closing or dropping it
+/// then has the cluster close the file, with at least what was flushed.
+pub struct OutputStream {
+    client: DfsClient,
+    file: WrittenFile,
+    handoff: Arc<Handoff>,
+}
+
+impl OutputStream {
+    pub(crate) async fn create(client: DfsClient, path: String, options: CreateOptions) -> Result<Self> {
+        let request = options.request(&client, path.clone()).await?;
+        let block_size = request.block_size;
+        let id = client.call(request).await?.status.and_then(|status| status.file_id);
+        let file = WrittenFile { path, id, block_size };
+        let handoff = Arc::new(Handoff::new(Outbox::new(block_size, options.sync_blocks)));
+        DataStreamer::start(client.clone(), file.clone(), handoff.clone());
+        Ok(Self { client, file, handoff })
+    }
+
+    /// How many bytes have been written.
+    pub fn position(&self) -> u64 {
+        self.handoff.look(Outbox::written)
+    }
+
+    /// Writes without copying. It waits only while the DataNodes are several MiB behind, and if it is cancelled then,
+    /// none of the bytes are written.
+    pub async fn write_bytes(&mut self, mut bytes: Bytes) -> Result<()> {
+        poll_fn(|context| self.poll_room(context, |outbox| outbox.write(std::mem::take(&mut bytes)))).await
+    }
+
+    /// Sends all that is written so far. The future says when it is in the operating system of each DataNode, and
+    /// visible to new readers.
+    ///
+    /// The sending does not wait for the future to be polled, and the future does not borrow the stream, so writing
+    /// can go on while any number of flushes are under way.
+    pub fn hflush(&mut self) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.reach(self.handoff.request(Outbox::flush))
+    }
+
+    /// Like [`hflush`](Self::hflush), and the bytes are on the disk of each DataNode.
+    ///
+    /// It cannot reach a block that ended before the stream's first `hsync`. [`CreateOptions::sync_blocks`] covers
+    /// those, as does a Howdah cluster at its default durability.
+    pub fn hsync(&mut self) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.reach(self.handoff.request(Outbox::sync))
+    }
+
+    /// Flushes, and tells the NameNode the length, so that `status` and listings show it before the file is closed.
+    pub async fn publish_length(&mut self) -> Result<()> {
+        self.hflush().await?;
+        let last_block_length = self.handoff.look(Outbox::sent_in_block).cast_signed();
+        let request = Fsync {
+            last_block_length: Some(last_block_length).filter(|&length| length > 0),
+            ..self.file.fsync(&self.client)
+        };
+        self.client.call(request).await.map(drop)
+    }
+
+    /// Flushes, and returns when the NameNode has recorded the file as complete.
+    pub async fn close(self) -> Result<()> {
+        poll_fn(|context| self.poll_close(context)).await
+    }
+
+    fn reach(&self, goal: Goal) -> impl Future<Output = Result<()>> + Send + use<> {
+        let handoff = self.handoff.clone();
+        async move { handoff.reach(goal).await }
+    }
+
+    fn poll_room<R>(&self, context: &Context<'_>, write: impl FnOnce(&mut Outbox) -> R) -> Poll<Result<R>> {
+        self.handoff.poll(context, |state| match &state.outcome {
+            Some(Err(failure)) => Some(Err(failure.clone())),
+            _ if state.outbox.is_closing() => {
+                Some(Err(Error::new(ErrorKind::InvalidInput, format!("{:?} is closed", self.file.path))))
+            }
+            _ => state.outbox.has_room().then(|| Ok(write(&mut state.outbox))),
+        })
+    }
+
+    fn poll_close(&self, context: &Context<'_>) -> Poll<Result<()>> {
+        if !self.handoff.look(Outbox::is_closing) {
+            self.handoff.request(Outbox::close);
+        }
+        self.handoff.poll(context, |state| state.outcome.clone())
+    }
+}
+
+impl AsyncWrite for OutputStream {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let taken = &bytes[..bytes.len().min(PACKET_BYTES)];
+        self.poll_room(context, |outbox| outbox.write_copy(taken)).map_ok(|()| taken.len()).map_err(Into::into)
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let goal = self.handoff.request(Outbox::flush);
+        self.handoff.poll(context, |state| state.verdict_on(goal)).map_err(Into::into)
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.poll_close(context).map_err(Into::into)
+    }
+}
+
+impl Drop for OutputStream {
+    fn drop(&mut self) {
+        self.handoff.request(Outbox::close);
+    }
+}
+
+impl fmt::Debug for OutputStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OutputStream").field("path", &self.file.path).finish_non_exhaustive()
+    }
+}
