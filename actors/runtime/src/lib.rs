@@ -3,6 +3,7 @@
 
 mod answer;
 mod env;
+pub mod hbase_rpc;
 pub mod ipc;
 pub mod lease;
 mod metrics;

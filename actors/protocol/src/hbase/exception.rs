@@ -47,8 +47,9 @@ classes! { FINAL:
     BAD_AUTH = "ipc.BadAuthException",
     UNSUPPORTED_CODEC = "ipc.UnsupportedCellCodecException",
     UNSUPPORTED_COMPRESSOR = "ipc.UnsupportedCompressionCodecException",
-    SECURITY_NOT_ENABLED = "ipc.SecurityNotEnabledException",
 }
+
+pub const SECURITY_NOT_ENABLED: &str = "org.apache.hadoop.hbase.ipc.SecurityNotEnabledException";
 
 /// Whether the class is known to extend `DoNotRetryIOException`.
 pub fn is_final(class: &str) -> bool {
