@@ -13,8 +13,9 @@ use crate::{Invalid, MAX_FAMILY_BYTES, TableName};
 
 /// Options that are served only at the value beside them, which is their default.
 const FIXED_TABLE_OPTIONS: [(&str, &str); 2] = [("READONLY", "false"), ("REGION_REPLICATION", "1")];
-const FIXED_FAMILY_OPTIONS: [(&str, &str); 4] =
-    [("TTL", "2147483647"), ("KEEP_DELETED_CELLS", "false"), ("NEW_VERSION_BEHAVIOR", "false"), ("ENCRYPTION", "")];
+const FIXED_FAMILY_OPTIONS: [(&str, &str); 2] = [("NEW_VERSION_BEHAVIOR", "false"), ("ENCRYPTION", "")];
+/// The TTL that means none.
+const FOREVER: u32 = i32::MAX as u32;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
@@ -33,6 +34,10 @@ pub struct Family {
     /// Also the name of its directory.
     pub name: String,
     pub max_versions: u32,
+    /// So many versions outlive the TTL.
+    pub min_versions: u32,
+    pub ttl_seconds: Option<u32>,
+    pub keeps_deleted_cells: bool,
     pub block_bytes: u32,
 }
 
@@ -93,9 +98,16 @@ impl Family {
         let options = Options { owner: format!("column family {name:?}"), pairs: &wire.attributes };
         options.require(&FIXED_FAMILY_OPTIONS)?;
         let max_versions = options.number("VERSIONS", 1..=i32::MAX as u32)?.unwrap_or(1);
-        options.number("MIN_VERSIONS", 0..=max_versions)?;
+        let min_versions = options.number("MIN_VERSIONS", 0..=max_versions)?.unwrap_or(0);
+        let ttl_seconds = options.number("TTL", 1..=FOREVER)?.filter(|seconds| *seconds != FOREVER);
+        let keeps = |text: &str| match text.to_ascii_uppercase().as_str() {
+            "TRUE" | "TTL" => Some(true),
+            "FALSE" => Some(false),
+            _ => None,
+        };
+        let keeps_deleted_cells = options.read("KEEP_DELETED_CELLS", keeps)?.unwrap_or(false);
         let block_bytes = options.number("BLOCKSIZE", 1 << 10..=16 << 20)?.unwrap_or(64 << 10);
-        Ok(Self { name: name.into(), max_versions, block_bytes })
+        Ok(Self { name: name.into(), max_versions, min_versions, ttl_seconds, keeps_deleted_cells, block_bytes })
     }
 }
 
@@ -148,13 +160,14 @@ mod tests {
     fn options_are_read_and_unknown_ones_kept() {
         assert_eq!(schema("f", "VERSIONS", "3").unwrap().families[0].max_versions, 3);
         assert_eq!(schema("f", "DURABILITY", "FSYNC_WAL").unwrap().durability, Durability::FsyncWal);
+        assert_eq!(schema("f", "TTL", "2147483647").unwrap().families[0].ttl_seconds, None);
         let tuned = schema("f", "DATA_BLOCK_ENCODING", "FAST_DIFF").unwrap();
         assert_eq!(tuned.wire().families[0].attributes[0].value, "FAST_DIFF");
     }
 
     #[test]
     fn an_option_that_would_change_results_is_refused_by_name_unless_at_its_default() {
-        assert!(schema("f", "KEEP_DELETED_CELLS", "FALSE").is_ok());
+        assert!(schema("f", "NEW_VERSION_BEHAVIOR", "FALSE").is_ok());
         let refusal = |key, value| schema("f", key, value).unwrap_err().0;
         assert_eq!(
             refusal("NEW_VERSION_BEHAVIOR", "true"),
