@@ -1,1 +1,3 @@
-//! Howdah's ZooKeeper read endpoint.
+//! Other ways into the cluster. The gateway holds no state of its own, and reaches the roles as any client does.
+
+pub mod zookeeper;

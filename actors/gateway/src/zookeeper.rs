@@ -1,0 +1,207 @@
+//! A read-only ZooKeeper endpoint with the znodes by which HBase's clients find a cluster.
+//!
+//! ```text
+//! /hbase/hbaseid    /hbase/master    /hbase/meta-region-server
+//! ```
+//!
+//! Writes and watches are refused. A session holds nothing, so any client may resume any, also after a restart.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use howdah_protocol::hbase::cluster::{Directory, GetDirectoryRequest};
+use howdah_protocol::hbase::zookeeper::{Connect, MAX_PACKET_BYTES, Operation, Request, Status, Znode, encode_status};
+use howdah_protocol::hbase::{ClusterIdZnode, ServerZnode};
+use howdah_runtime::wire::{Frame, FrameReader};
+use howdah_runtime::{Env, Listener, Placement, SettingError, Settings, Stream, hbase_rpc};
+use howdah_table_model::{meta_server, reachable};
+use parking_lot::Mutex;
+use tokio::io::AsyncWriteExt;
+
+/// A connection that is silent for its session's timeout is closed. Clients ask for one within these bounds.
+const MIN_SESSION_MILLIS: i32 = 4_000;
+const MAX_SESSION_MILLIS: i32 = 600_000;
+/// Well below the time after which a client gives up on the shortest session.
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The `host:port` of the Master, and perhaps of RegionServers, to be asked in this order.
+    pub sources: Vec<String>,
+    /// The znode above the others.
+    pub parent: String,
+}
+
+impl Config {
+    pub fn from_settings(settings: &Settings, sources: Vec<String>) -> Result<Self, SettingError> {
+        const PARENT: &str = "zookeeper.znode.parent";
+        let parent = settings.text(PARENT).unwrap_or("/hbase");
+        settings.require(PARENT, parent.starts_with('/') && !parent.ends_with('/'), "a path such as /hbase")?;
+        Ok(Self { sources, parent: parent.into() })
+    }
+}
+
+struct Endpoint {
+    env: Env,
+    config: Config,
+    client: hbase_rpc::Client,
+    /// Stands in while no source answers, so that clients still find the RegionServers when the Master is down.
+    last_known: Mutex<Option<Directory>>,
+}
+
+/// Serves on `listener` until `env` is killed. Start it once the cluster is ready, and it knows the servers at once.
+pub fn start(env: Env, config: Config, listener: Listener) {
+    let client = hbase_rpc::Client::new(&env, "gateway");
+    let endpoint = Arc::new(Endpoint { env: env.clone(), config, client, last_known: Mutex::default() });
+    let early = endpoint.clone();
+    env.spawn(async move { early.directory().await });
+    env.serve(listener, Placement::Home, move |stream| endpoint.clone().converse(stream));
+}
+
+impl Endpoint {
+    async fn converse(self: Arc<Self>, Stream { reader, mut writer, local, .. }: Stream) -> io::Result<()> {
+        let mut packets = FrameReader::new(reader, MAX_PACKET_BYTES);
+        let mut send = async |packet: Vec<u8>| writer.write_all(&Frame::default().tail(packet.into()).into_vec()).await;
+        let Some(first) = self.receive(&mut packets, MIN_SESSION_MILLIS).await? else { return Ok(()) };
+        let asked = Connect::decode(first).map_err(io::Error::other)?;
+        let timeout_millis = asked.timeout_millis.clamp(MIN_SESSION_MILLIS, MAX_SESSION_MILLIS);
+        let session = if asked.session == 0 { (self.env.random() >> 1) as i64 | 1 } else { asked.session };
+        send(Connect { timeout_millis, session }.encode_grant()).await?;
+        while let Some(packet) = self.receive(&mut packets, timeout_millis).await? {
+            let Request { xid, operation } = Request::decode(packet).map_err(io::Error::other)?;
+            let reply = match operation {
+                Operation::Read { what, path, watch: false } => {
+                    // A lost connection is the one error after which every client tries again.
+                    match znode(&self.directory().await?, &self.config.parent, &path, local) {
+                        Some(node) => node.encode_reply(xid, what),
+                        None => encode_status(xid, Status::NoNode),
+                    }
+                }
+                Operation::Ping => encode_status(xid, Status::Ok),
+                Operation::Close => return send(encode_status(xid, Status::Ok)).await,
+                Operation::Read { .. } | Operation::Other { .. } => encode_status(xid, Status::Unimplemented),
+            };
+            send(reply).await?;
+        }
+        Ok(())
+    }
+
+    async fn receive(&self, packets: &mut FrameReader, within_millis: i32) -> io::Result<Option<Bytes>> {
+        self.env.timeout(Duration::from_millis(within_millis as u64), packets.next()).await?
+    }
+
+    async fn directory(&self) -> io::Result<Directory> {
+        for source in &self.config.sources {
+            match self.client.call(source, &GetDirectoryRequest {}, SOURCE_TIMEOUT).await {
+                // A Master that has just started has yet to hear from the servers.
+                Ok(directory) if directory.servers.is_empty() => _ = self.last_known.lock().get_or_insert(directory),
+                Ok(directory) => return Ok(self.last_known.lock().insert(directory).clone()),
+                Err(error) => log::debug!("cannot ask {source} who is up: {error}"),
+            }
+        }
+        self.last_known.lock().clone().ok_or_else(|| io::Error::other("neither a Master nor a RegionServer answers"))
+    }
+}
+
+fn znode(directory: &Directory, parent: &str, path: &[u8], arrived_on: SocketAddr) -> Option<Znode> {
+    let naming = |server| Znode::holding(&ServerZnode { server, rpc_version: Some(0) });
+    let leaves = [
+        ("hbaseid", Some(Znode::holding(&ClusterIdZnode { cluster_id: directory.cluster_id.clone() }))),
+        ("master", Some(naming(reachable(&directory.master, arrived_on)))),
+        ("meta-region-server", meta_server(directory, arrived_on).map(naming)),
+    ];
+    let path = str::from_utf8(path).ok()?;
+    let prefix = if path == "/" { path.into() } else { format!("{path}/") };
+    let mut children = Vec::new();
+    for (name, leaf) in leaves.into_iter().filter(|(_, leaf)| leaf.is_some()) {
+        let leaf_path = format!("{parent}/{name}");
+        if leaf_path == path {
+            return leaf;
+        }
+        children.extend(leaf_path.strip_prefix(&prefix).and_then(|below| below.split('/').next()).map(String::from));
+    }
+    children.dedup();
+    (!children.is_empty()).then_some(Znode { data: Vec::new(), children })
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::{Buf, BufMut};
+    use howdah_protocol::Call;
+    use howdah_protocol::hbase::ServerName;
+    use howdah_runtime::Writer;
+    use howdah_runtime::sim::Sim;
+
+    use super::*;
+
+    const GET_DATA: i32 = 4;
+    const GET_CHILDREN: i32 = 8;
+
+    struct Session(FrameReader, Writer);
+
+    impl Session {
+        /// Starts a Master that knows one nameless RegionServer, and a gateway; then connects to the gateway.
+        async fn open(env: &Env, master: &Env) -> Self {
+            let listen = |env: &Env| env.listen(([127, 0, 0, 1], 0).into()).unwrap();
+            let (source, listener) = (listen(master), listen(env));
+            let (config, address) =
+                (Config::from_settings(&Settings::default(), vec![source.address().to_string()]), listener.address());
+            let answer = |_: Call<GetDirectoryRequest>| async {
+                Ok(Directory { servers: vec![ServerName { port: 16020, ..Default::default() }], ..Default::default() })
+            };
+            hbase_rpc::Router::default().route(answer).serve(master, source, Placement::Home);
+            start(env.clone(), config.unwrap(), listener);
+            let stream = env.connect(address).await.unwrap();
+            let mut session = Self(FrameReader::new(stream.reader, 1024), stream.writer);
+            let mut grant = session.exchange(vec![0; 28]).await;
+            assert_eq!((grant.get_i32(), grant.get_i32()), (0, MIN_SESSION_MILLIS));
+            assert_ne!(grant.get_i64(), 0);
+            session
+        }
+
+        async fn exchange(&mut self, packet: Vec<u8>) -> Bytes {
+            self.1.write_all(&Frame::default().tail(packet.into()).into_vec()).await.unwrap();
+            self.0.next().await.unwrap().unwrap()
+        }
+
+        /// The status and the body.
+        async fn ask(&mut self, opcode: i32, path: &str, watch: bool) -> (i32, Bytes) {
+            let mut packet = [7, opcode, path.len() as i32].map(i32::to_be_bytes).concat();
+            packet.put_slice(path.as_bytes());
+            packet.put_u8(watch.into());
+            let mut reply = self.exchange(packet).await;
+            assert_eq!((reply.get_i32(), reply.get_i64()), (7, 0));
+            (reply.get_i32(), reply)
+        }
+    }
+
+    #[test]
+    fn metas_server_is_named_by_the_address_the_client_used_even_while_the_master_is_down() {
+        Sim::run(1, async |sim| {
+            let master = sim.env().role("master");
+            let mut session = Session::open(sim.env(), &master).await;
+            let children = &b"\0\0\0\x03\0\0\0\x07hbaseid\0\0\0\x06master\0\0\0\x12meta-region-server"[..];
+            assert_eq!(session.ask(GET_CHILDREN, "/hbase", false).await, (0, children.into()));
+            master.kill().await;
+            let server = ServerName { host: "127.0.0.1".into(), port: 16020, start_code: 0 };
+            let (status, body) = session.ask(GET_DATA, "/hbase/meta-region-server", false).await;
+            assert_eq!(status, 0);
+            assert!(body[4..].starts_with(&Znode::holding(&ServerZnode { server, rpc_version: Some(0) }).data));
+        });
+    }
+
+    #[test]
+    fn writes_watches_and_unknown_paths_are_refused_on_a_session_that_lasts_until_it_falls_silent() {
+        Sim::run(1, async |sim| {
+            let mut session = Session::open(sim.env(), sim.env()).await;
+            assert_eq!(session.ask(1, "/hbase/new", false).await.0, Status::Unimplemented as i32);
+            assert_eq!(session.ask(GET_DATA, "/hbase/master", true).await.0, Status::Unimplemented as i32);
+            assert_eq!(session.ask(GET_DATA, "/hbase/mast", false).await.0, Status::NoNode as i32);
+            assert_eq!(session.ask(GET_CHILDREN, "/", false).await, (0, "\0\0\0\x01\0\0\0\x05hbase".into()));
+            assert_eq!((session.0.next().await.unwrap(), sim.elapsed().as_secs()), (None, 4));
+        });
+    }
+}
