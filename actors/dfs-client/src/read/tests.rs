@@ -1,1 +1,163 @@
+use std::io::SeekFrom;
 
+use tokio::io::{AsyncReadExt, AsyncSeekExt};
+
+use crate::testing::{BLOCK_BYTES, Manner, Stage, contents};
+use crate::{ErrorKind, InputStream};
+
+async fn stored_file(stage: &Stage, length: usize, nodes: &[usize]) -> InputStream {
+    stage.script.update(|script| script.store(&contents(0..length), nodes));
+    stage.fs.open("/file").await.unwrap()
+}
+
+async fn assert_reads(file: &InputStream, range: std::ops::Range<usize>) {
+    assert!(file.read_at(range.start as u64, range.len()).await.unwrap() == contents(range));
+}
+
+#[test]
+fn reads_share_a_connection_until_it_has_been_idle_for_three_seconds() {
+    Stage::run(async |stage| {
+        let file = stored_file(&stage, 2 * BLOCK_BYTES + 10, &[0]).await;
+        for range in [0..1, 511..513, 5000..2 * BLOCK_BYTES + 10] {
+            assert_reads(&file, range).await;
+        }
+        assert_eq!(stage.seen(&["connect"]).len(), 1);
+        stage.pass(3).await;
+        assert_reads(&file, 0..1).await;
+        assert_eq!(stage.seen(&["connect"]).len(), 2);
+    });
+}
+
+#[test]
+fn a_pooled_connection_that_was_closed_is_not_held_against_its_node() {
+    Stage::run(async |stage| {
+        stage.set_manner(0, Manner::KeepsNoConnection);
+        let file = stored_file(&stage, 100, &[0, 1]).await;
+        assert_reads(&file, 0..10).await;
+        assert_reads(&file, 10..20).await;
+        assert_eq!(stage.seen(&["read"]), ["read 1 at 0 from 0", "read 1 at 10 from 0"]);
+    });
+}
+
+#[test]
+fn a_node_that_fails_is_passed_over_and_tried_last_from_then_on() {
+    for manner in [Manner::Refuses, Manner::Silent, Manner::HangsUpAfter(0), Manner::SkipsAPacket] {
+        Stage::run(async |stage| {
+            stage.set_manner(0, manner);
+            assert_reads(&stored_file(&stage, 2 * BLOCK_BYTES, &[0, 1]).await, 0..2 * BLOCK_BYTES).await;
+            assert_eq!(
+                stage.seen(&["read", "report"]),
+                ["read 1 at 0 from 0", "read 1 at 0 from 1", "read 2 at 0 from 1"]
+            );
+        });
+    }
+}
+
+#[test]
+fn a_read_that_is_cut_off_goes_on_where_it_was() {
+    Stage::run(async |stage| {
+        stage.set_manner(0, Manner::HangsUpAfter(3));
+        assert_reads(&stored_file(&stage, BLOCK_BYTES, &[0]).await, 0..BLOCK_BYTES).await;
+        assert_eq!(stage.seen(&["read"]), ["read 1 at 0 from 0", "read 1 at 12288 from 0"]);
+    });
+}
+
+#[test]
+fn replicas_corrupt_in_different_places_give_the_whole_block_and_are_reported() {
+    Stage::run(async |stage| {
+        stage.set_manner(0, Manner::CorruptAt(5000));
+        stage.set_manner(1, Manner::CorruptAt(13_000));
+        assert_reads(&stored_file(&stage, BLOCK_BYTES, &[0, 1]).await, 0..BLOCK_BYTES).await;
+        assert_eq!(stage.seen(&["report"]), ["reportBadBlocks 1 on 0", "reportBadBlocks 1 on 1"]);
+    });
+}
+
+#[test]
+fn bytes_corrupt_everywhere_are_an_error_and_only_a_lone_replica_is_reported() {
+    for (nodes, reports) in [(&[0][..], 1), (&[0, 1], 0)] {
+        Stage::run(async |stage| {
+            nodes.iter().for_each(|&node| stage.set_manner(node, Manner::CorruptAt(5000)));
+            let error = stored_file(&stage, BLOCK_BYTES, nodes).await.read_at(0, BLOCK_BYTES).await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Corrupt);
+            assert!(error.to_string().contains("9000: checksum mismatch in the chunk at byte 4608"), "{error}");
+            assert_eq!(stage.seen(&["report"]).len(), reports);
+        });
+    }
+}
+
+#[test]
+fn a_block_that_has_moved_is_found_again() {
+    for manner in [Manner::Refuses, Manner::CorruptAt(0)] {
+        Stage::run(async |stage| {
+            let file = stored_file(&stage, 100, &[0]).await;
+            stage.set_manner(0, manner);
+            stage.script.update(|script| script.blocks[0].nodes = vec![2]);
+            assert_reads(&file, 0..100).await;
+            assert_eq!(stage.seen(&["read"]), ["read 1 at 0 from 0", "read 1 at 0 from 2"]);
+        });
+    }
+}
+
+#[test]
+fn a_file_that_is_replaced_never_mixes_into_a_read() {
+    Stage::run(async |stage| {
+        let file = stored_file(&stage, 100, &[0]).await;
+        stage.script.update(|script| script.store(&[7; 100], &[0]));
+        assert_eq!(file.read_at(0, 100).await.unwrap_err().kind(), ErrorKind::Broken);
+    });
+}
+
+#[test]
+fn a_stream_that_failed_carries_on_from_its_position_when_the_node_is_back() {
+    Stage::run(async |stage| {
+        let (mut file, mut bytes) = (stored_file(&stage, 2 * BLOCK_BYTES, &[0]).await, Vec::new());
+        stage.script.update(|script| script.blocks[1].nodes.clear());
+        stage.set_manner(0, Manner::CorruptAt(5000));
+        assert_eq!(file.read_to_end(&mut bytes).await.unwrap_err().kind(), std::io::ErrorKind::InvalidData);
+
+        stage.set_manner(0, Manner::Sound);
+        let error = file.read_to_end(&mut bytes).await.unwrap_err();
+        assert_eq!(error.to_string(), "cannot read blk_2_1 of \"/file\": the NameNode knows of no replica");
+
+        stage.script.update(|script| script.blocks[1].nodes = vec![1]);
+        file.read_to_end(&mut bytes).await.unwrap();
+        assert!(bytes == contents(0..2 * BLOCK_BYTES));
+    });
+}
+
+#[test]
+fn a_short_seek_forward_keeps_the_read_going() {
+    Stage::run(async |stage| {
+        let mut file = stored_file(&stage, BLOCK_BYTES, &[0]).await;
+        for offset in [0, 9000, 100] {
+            file.seek(SeekFrom::Start(offset as u64)).await.unwrap();
+            assert_eq!(file.read_u8().await.unwrap(), contents(offset..offset + 1)[0]);
+        }
+        assert_eq!(stage.seen(&["read"]), ["read 1 at 0 from 0", "read 1 at 100 from 0"]);
+    });
+}
+
+#[test]
+fn an_open_files_length_comes_from_the_first_datanode_that_knows_it() {
+    Stage::run(async |stage| {
+        stage.script.update(|script| script.open = true);
+        stage.set_manner(0, Manner::Refuses);
+        let file = stored_file(&stage, BLOCK_BYTES + 77, &[0, 1]).await;
+        assert_eq!(file.length(), BLOCK_BYTES as u64 + 77);
+        assert_reads(&file, 0..BLOCK_BYTES + 77).await;
+
+        stage.set_manner(1, Manner::Refuses);
+        assert_eq!(stage.fs.open("/file").await.unwrap().length(), BLOCK_BYTES as u64);
+    });
+}
+
+#[test]
+fn an_open_file_of_unknown_length_is_an_error_and_never_a_shorter_file() {
+    Stage::run(async |stage| {
+        stage.script.update(|script| {
+            script.store(&contents(0..77), &[0, 1]);
+            (script.open, script.manners) = (true, [Manner::Refuses, Manner::Silent, Manner::Sound]);
+        });
+        assert_eq!(stage.fs.open("/file").await.unwrap_err().kind(), ErrorKind::Unavailable);
+    });
+}

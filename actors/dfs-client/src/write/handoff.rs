@@ -7,6 +7,7 @@ use tokio::sync::Notify;
 
 use super::outbox::{Goal, Outbox};
 use crate::error::Result;
+use crate::{Error, ErrorKind};
 
 pub(super) struct Handoff {
     state: Mutex<State>,
@@ -27,7 +28,11 @@ pub(super) struct State {
 impl State {
     /// A goal that was reached stays reached, whatever fails afterwards.
     pub fn verdict_on(&self, goal: Goal) -> Option<Result<()>> {
-        if self.outbox.has_reached(goal) { Some(Ok(())) } else { self.outcome.clone() }
+        if self.outbox.has_reached(goal) {
+            return Some(Ok(()));
+        }
+        let too_late = |()| Err(Error::new(ErrorKind::InvalidInput, "the file was closed before it was synced"));
+        self.outcome.clone().map(|outcome| outcome.and_then(too_late))
     }
 }
 
