@@ -1,0 +1,193 @@
+//! A connection to a cluster, and the calls and retries that all else is made of.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use howdah_protocol::Rpc;
+use howdah_protocol::hbase::{Body, GetBootstrapNodesRequest, GetClusterIdRequest, ServerName};
+use howdah_runtime::{Env, Threads, hbase_rpc};
+use parking_lot::Mutex;
+
+use crate::locate::Locations;
+use crate::{Admin, Error, ErrorKind, Result, Table};
+
+/// The pause before a retry doubles between these.
+const FIRST_PAUSE: Duration = Duration::from_millis(5);
+const LAST_PAUSE: Duration = Duration::from_secs(1);
+/// Keeps sums of times from overflowing.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    user: Option<String>,
+    rpc_timeout: Duration,
+    operation_timeout: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { user: None, rpc_timeout: Duration::from_secs(60), operation_timeout: Duration::from_secs(120) }
+    }
+}
+
+impl Options {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The default is the user of this process.
+    pub fn user(self, user: impl Into<String>) -> Self {
+        Self { user: Some(user.into()), ..self }
+    }
+
+    /// How long one call may take. The default is a minute.
+    pub fn rpc_timeout(self, timeout: Duration) -> Self {
+        Self { rpc_timeout: timeout.min(LONGEST_TIMEOUT), ..self }
+    }
+
+    /// How long an operation, or one step of a scan, is retried. The default is two minutes.
+    pub fn operation_timeout(self, timeout: Duration) -> Self {
+        Self { operation_timeout: timeout.min(LONGEST_TIMEOUT), ..self }
+    }
+}
+
+/// The way to one cluster. Clones share its sockets and what it has learned of where regions are.
+#[derive(Clone)]
+pub struct Connection(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    pub env: Env,
+    pub client: hbase_rpc::Client,
+    options: Options,
+    /// Servers that can say who is up. The last one that did comes first.
+    registries: Mutex<Vec<String>>,
+    pub locations: Locations,
+    _threads: Option<Threads>,
+}
+
+/// Like [`Connection::connect_with`], on threads that the caller has.
+pub async fn connect_on(env: &Env, addresses: &str, options: Options) -> Result<Connection> {
+    connect(env.clone(), None, addresses, options).await
+}
+
+async fn connect(env: Env, threads: Option<Threads>, addresses: &str, options: Options) -> Result<Connection> {
+    let registries: Vec<String> = addresses.split(',').map(|address| address.trim().into()).collect();
+    let has_port = |address: &&String| address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    if let Some(address) = registries.iter().find(|address| !has_port(address)) {
+        return Err(Error::invalid(format!("{address:?} is not HOST:PORT")));
+    }
+    let client = hbase_rpc::Client::new(&env, &options.user.clone().unwrap_or_else(howdah_runtime::process_user));
+    let (registries, locations) = (Mutex::new(registries), Locations::default());
+    let shared = Shared { env, client, options, registries, locations, _threads: threads };
+    shared.ask_registry(&GetClusterIdRequest {}, &shared.attempts()).await?;
+    // Apache's Master may not know of any, and the given addresses are enough to go on with.
+    let others = shared.ask_registry(&GetBootstrapNodesRequest {}, &shared.attempts()).await.unwrap_or_default();
+    for address in others.servers.iter().map(address_of) {
+        let mut registries = shared.registries.lock();
+        if !registries.contains(&address) {
+            registries.push(address);
+        }
+    }
+    Ok(Connection(Arc::new(shared)))
+}
+
+impl Connection {
+    /// Connects through the Master or a RegionServer, given as `host:port`; several are separated by commas. If none
+    /// answers, it fails without retrying. The connection has a thread of its own, and works from any executor.
+    pub async fn connect(addresses: &str) -> Result<Self> {
+        Self::connect_with(addresses, Options::default()).await
+    }
+
+    pub async fn connect_with(addresses: &str, options: Options) -> Result<Self> {
+        let (env, threads) = Env::real(1).map_err(|error| Error::new(ErrorKind::Other, error))?;
+        connect(env, Some(threads), addresses, options).await
+    }
+
+    /// Checks only that the name is legal: the first call finds out whether the table exists.
+    pub fn table(&self, name: &str) -> Result<Table> {
+        Ok(Table { shared: self.0.clone(), name: name.parse().map_err(Error::invalid)? })
+    }
+
+    pub fn admin(&self) -> Admin {
+        Admin { shared: self.0.clone() }
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Connection").field(&*self.registries.lock()).finish()
+    }
+}
+
+/// The tries of one operation.
+pub(crate) struct Attempts {
+    deadline: Instant,
+    pause: Duration,
+}
+
+impl Attempts {
+    pub fn deadline(&self) -> Instant {
+        self.deadline
+    }
+}
+
+impl Shared {
+    pub fn attempts(&self) -> Attempts {
+        Attempts { deadline: self.env.now() + self.options.operation_timeout, pause: FIRST_PAUSE }
+    }
+
+    pub fn rpc_timeout(&self) -> Duration {
+        self.options.rpc_timeout
+    }
+
+    /// Waits before the next try, or gives `error` back if there is to be none.
+    pub async fn retry_after(&self, error: Error, attempts: &mut Attempts) -> Result<()> {
+        if !error.is_passing() || self.env.now() + attempts.pause >= attempts.deadline {
+            return Err(error);
+        }
+        log::debug!("trying again after: {error}");
+        self.env.sleep(attempts.pause).await;
+        attempts.pause = LAST_PAUSE.min(attempts.pause * 2);
+        Ok(())
+    }
+
+    pub async fn call<R>(&self, address: &str, request: &R, attempts: &Attempts) -> Result<R::Reply>
+    where
+        R: Rpc<Reply: Body> + Body + Sync,
+    {
+        let timeout = self.options.rpc_timeout.min(attempts.deadline.saturating_duration_since(self.env.now()));
+        self.client.call(address, request, timeout).await.map_err(Error::call)
+    }
+
+    pub async fn ask_registry<R>(&self, request: &R, attempts: &Attempts) -> Result<R::Reply>
+    where
+        R: Rpc<Reply: Body> + Body + Sync,
+    {
+        let (registries, mut first_error) = (self.registries.lock().clone(), None);
+        for address in registries {
+            match self.call(&address, request, attempts).await {
+                Ok(reply) => {
+                    self.registries.lock().sort_by_key(|other| *other != address);
+                    return Ok(reply);
+                }
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| Error::invalid("no address was given")))
+    }
+}
+
+pub(crate) fn address_of(server: &ServerName) -> String {
+    join_address(&server.host, server.port)
+}
+
+pub(crate) fn join_address(host: &str, port: impl fmt::Display) -> String {
+    if host.contains(':') && !host.starts_with('[') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}

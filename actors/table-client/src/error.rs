@@ -1,0 +1,94 @@
+//! Errors, sorted by what the caller should do next.
+
+use std::io;
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hbase::exception;
+use howdah_runtime::wire::CallError;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    TableNotFound,
+    TableExists,
+    /// The table has to be enabled first.
+    TableNotEnabled,
+    /// The table has to be disabled first.
+    TableNotDisabled,
+    /// The request is wrong, or asks for what the server does not serve: correct it.
+    InvalidInput,
+    /// The cluster is out of reach or not ready: try again later. A change that ends so may have been made.
+    Unavailable,
+    Other,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    class: Option<String>,
+}
+
+impl Error {
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// The Java class of the server's exception, if the error is one.
+    pub fn class(&self) -> Option<&str> {
+        self.class.as_deref()
+    }
+
+    pub(crate) fn new(kind: ErrorKind, message: impl ToString) -> Self {
+        Self { kind, message: message.to_string(), class: None }
+    }
+
+    pub(crate) fn invalid(cause: impl ToString) -> Self {
+        Self::new(ErrorKind::InvalidInput, cause)
+    }
+
+    pub(crate) fn unavailable(cause: impl ToString) -> Self {
+        Self::new(ErrorKind::Unavailable, cause)
+    }
+
+    pub(crate) fn bad_reply(cause: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::Other, format!("the server's reply makes no sense: {cause}"))
+    }
+
+    pub(crate) fn no_table(table: impl std::fmt::Display) -> Self {
+        Self::new(ErrorKind::TableNotFound, format!("table {table} does not exist"))
+    }
+
+    pub(crate) fn remote(RemoteError { class, message }: RemoteError) -> Self {
+        let kind = match &*class {
+            exception::TABLE_NOT_FOUND => ErrorKind::TableNotFound,
+            exception::TABLE_EXISTS => ErrorKind::TableExists,
+            exception::TABLE_NOT_ENABLED => ErrorKind::TableNotEnabled,
+            exception::TABLE_NOT_DISABLED => ErrorKind::TableNotDisabled,
+            class if exception::is_final(class) => ErrorKind::InvalidInput,
+            class if exception::is_passing(class) => ErrorKind::Unavailable,
+            _ => ErrorKind::Other,
+        };
+        // Apache sends a whole stack trace, whose first line repeats the class.
+        let line = message.lines().next().unwrap_or_default();
+        let cause = line.strip_prefix(&*class).map_or(line, |rest| rest.trim_start_matches([':', ' ']));
+        let message = format!("{}: {cause}", class.rsplit('.').next().unwrap_or_default());
+        Self { kind, message, class: Some(class.into_owned()) }
+    }
+
+    pub(crate) fn call(error: CallError) -> Self {
+        match error {
+            CallError::Remote(error) => Self::remote(error),
+            CallError::Io(error) if error.kind() == io::ErrorKind::InvalidInput => Self::invalid(error),
+            CallError::Io(error) if error.kind() == io::ErrorKind::InvalidData => Self::bad_reply(error),
+            CallError::Io(error) => Self::unavailable(error),
+        }
+    }
+
+    pub(crate) fn is_passing(&self) -> bool {
+        self.kind == ErrorKind::Unavailable
+    }
+}

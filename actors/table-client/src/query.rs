@@ -1,0 +1,165 @@
+//! What to read.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use howdah_protocol::hbase::{self, Column, GetRequest, TimeRange, WithCells};
+use howdah_table_model::{MAX_ROW_BYTES, RegionInfo};
+
+use crate::{Error, Result};
+
+/// Java's `Integer.MAX_VALUE`, which stands for "no limit".
+const UNLIMITED: u32 = i32::MAX as u32;
+/// HBase's `hbase.client.scanner.max.result.size`.
+const REPLY_BYTES: u64 = 2 << 20;
+
+pub(crate) fn check_row(row: &[u8]) -> Result<()> {
+    match row.len() {
+        1..=MAX_ROW_BYTES => Ok(()),
+        length => Err(Error::invalid(format!("a row key has 1 to {MAX_ROW_BYTES} bytes, not {length}"))),
+    }
+}
+
+/// The builder methods that gets and scans share.
+macro_rules! selecting_cells {
+    () => {
+        /// Reads a whole family. If no family or column is named, all are read.
+        pub fn family(mut self, family: impl AsRef<[u8]>) -> Self {
+            select(&mut self.wire.columns, family.as_ref(), None);
+            self
+        }
+
+        pub fn column(mut self, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>) -> Self {
+            select(&mut self.wire.columns, family.as_ref(), Some(qualifier.as_ref()));
+            self
+        }
+
+        /// Reads up to so many versions of each column, and at least the default of one.
+        pub fn versions(mut self, versions: u32) -> Self {
+            self.wire.max_versions = Some(versions.clamp(1, UNLIMITED));
+            self
+        }
+
+        /// Reads only versions with these timestamps.
+        pub fn time_range(mut self, range: Range<i64>) -> Self {
+            let from = range.start.max(0);
+            self.wire.time_range = Some(TimeRange { from: Some(from as u64), to: Some(range.end.max(from) as u64) });
+            self
+        }
+    };
+}
+
+/// A whole family includes its columns, in whichever order they were named.
+fn select(columns: &mut Vec<Column>, family: &[u8], qualifier: Option<&[u8]>) {
+    let qualifier = qualifier.map(Bytes::copy_from_slice);
+    match (columns.iter_mut().find(|column| column.family == family), qualifier) {
+        (Some(column), None) => column.qualifiers.clear(),
+        (Some(column), Some(_)) if column.qualifiers.is_empty() => {}
+        (Some(column), Some(qualifier)) => column.qualifiers.push(qualifier),
+        (None, qualifier) => {
+            columns.push(Column { family: Bytes::copy_from_slice(family), qualifiers: Vec::from_iter(qualifier) });
+        }
+    }
+}
+
+/// Reads one row.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Get {
+    pub(crate) wire: hbase::Get,
+}
+
+impl Get {
+    pub fn new(row: impl AsRef<[u8]>) -> Self {
+        Self { wire: hbase::Get { row: Bytes::copy_from_slice(row.as_ref()), ..Default::default() } }
+    }
+
+    selecting_cells!();
+
+    pub(crate) fn request(&self, region: &RegionInfo) -> WithCells<GetRequest> {
+        GetRequest { region: region.specifier(), get: self.wire.clone() }.into()
+    }
+}
+
+/// Reads a range of rows, in the order of their keys. By default that is the whole table.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Scan {
+    pub(crate) wire: hbase::Scan,
+    pub(crate) limit: Option<u64>,
+}
+
+impl Default for Scan {
+    fn default() -> Self {
+        let wire = hbase::Scan {
+            caching: Some(UNLIMITED),
+            max_result_size: Some(REPLY_BYTES),
+            include_stop_row: Some(false),
+            ..Default::default()
+        };
+        Self { wire, limit: None }
+    }
+}
+
+impl Scan {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    pub fn start_at(self, row: impl AsRef<[u8]>) -> Self {
+        self.starting(row.as_ref(), true)
+    }
+
+    pub fn start_after(self, row: impl AsRef<[u8]>) -> Self {
+        self.starting(row.as_ref(), false)
+    }
+
+    /// An empty key is the end of the table.
+    pub fn stop_before(self, row: impl AsRef<[u8]>) -> Self {
+        self.stopping(row.as_ref(), false)
+    }
+
+    /// Includes this row.
+    pub fn stop_at(self, row: impl AsRef<[u8]>) -> Self {
+        self.stopping(row.as_ref(), true)
+    }
+
+    /// Sets both ends, so that the range is the keys that begin with `prefix`.
+    pub fn prefix(self, prefix: impl AsRef<[u8]>) -> Self {
+        let mut stop = prefix.as_ref().to_vec();
+        while stop.pop_if(|byte| *byte == u8::MAX).is_some() {}
+        if let Some(last) = stop.last_mut() {
+            *last += 1;
+        }
+        self.start_at(prefix).stop_before(stop)
+    }
+
+    selecting_cells!();
+
+    /// Ends the scan after so many rows.
+    pub fn limit(self, rows: u64) -> Self {
+        Self { limit: Some(rows), ..self }
+    }
+
+    /// Fetches up to so many rows a call. By default only [`Self::reply_bytes`] bounds a call.
+    pub fn caching(mut self, rows: u32) -> Self {
+        self.wire.caching = Some(rows.clamp(1, UNLIMITED));
+        self
+    }
+
+    /// Fetches about so many bytes a call; the default is 2 MiB. A larger row comes in parts, and is joined here.
+    pub fn reply_bytes(mut self, bytes: u64) -> Self {
+        self.wire.max_result_size = Some(bytes.clamp(1, i64::MAX as u64));
+        self
+    }
+
+    fn starting(mut self, row: &[u8], included: bool) -> Self {
+        (self.wire.start_row, self.wire.include_start_row) = (Some(Bytes::copy_from_slice(row)), Some(included));
+        self
+    }
+
+    fn stopping(mut self, row: &[u8], included: bool) -> Self {
+        (self.wire.stop_row, self.wire.include_stop_row) = (Some(Bytes::copy_from_slice(row)), Some(included));
+        self
+    }
+}

@@ -1,0 +1,94 @@
+//! What reads return.
+
+use std::fmt;
+
+use bytes::Bytes;
+use howdah_protocol::hbase::{GetResponse, RowResult, WithCells};
+use howdah_table_model as model;
+
+use crate::{Error, Result};
+
+/// One version of one column. It shares the buffer of the reply that it came in, so copy what is kept for long.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Cell(model::Cell);
+
+impl Cell {
+    pub fn row(&self) -> &[u8] {
+        self.0.key().row
+    }
+
+    pub fn family(&self) -> &[u8] {
+        self.0.key().family
+    }
+
+    pub fn qualifier(&self) -> &[u8] {
+        self.0.key().qualifier
+    }
+
+    /// Milliseconds since 1970, unless the writer chose otherwise.
+    pub fn timestamp(&self) -> i64 {
+        self.0.key().timestamp
+    }
+
+    pub fn value(&self) -> &[u8] {
+        self.0.value()
+    }
+}
+
+impl fmt::Debug for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// At least one cell of one row: by family and qualifier, and the newest version first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub(crate) cells: Vec<Cell>,
+}
+
+impl Row {
+    pub fn key(&self) -> &[u8] {
+        self.cells.first().map_or(&[], Cell::row)
+    }
+
+    pub fn cells(&self) -> &[Cell] {
+        &self.cells
+    }
+
+    /// The newest value of a column.
+    pub fn value(&self, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>) -> Option<&[u8]> {
+        let column = (family.as_ref(), qualifier.as_ref());
+        let first = self.cells.partition_point(|cell| (cell.family(), cell.qualifier()) < column);
+        self.cells.get(first).filter(|cell| (cell.family(), cell.qualifier()) == column).map(Cell::value)
+    }
+
+    pub(crate) fn from_reply(reply: WithCells<GetResponse>) -> Result<Option<Self>> {
+        CellReader::new(reply.cells).result(&reply.message.result.unwrap_or_default())
+    }
+}
+
+/// Deals the cells of a reply's block out to its results.
+pub(crate) struct CellReader(model::Cells);
+
+impl CellReader {
+    pub fn new(block: Bytes) -> Self {
+        Self(model::Cells(block))
+    }
+
+    pub fn row(&mut self, count: u32) -> Result<Option<Row>> {
+        let mut cells = Vec::with_capacity(count.min(64) as usize);
+        for _ in 0..count {
+            let cell = self.0.next().unwrap_or(Err(model::CellError::Truncated));
+            cells.push(Cell(cell.map_err(Error::bad_reply)?));
+        }
+        Ok((count > 0).then_some(Row { cells }))
+    }
+
+    pub fn result(&mut self, result: &RowResult) -> Result<Option<Row>> {
+        if !result.cells.is_empty() {
+            return Err(Error::bad_reply("its cells are not in a cell block"));
+        }
+        self.row(result.cell_count() as u32)
+    }
+}
