@@ -77,6 +77,16 @@ impl Checksum {
         sums.next().map_or(Ok(()), |_| Err(Mismatch { offset: data.len() }))
     }
 
+    /// The checksums of the first byte of `chunk`, of its first two bytes, and so on. None for type NULL.
+    pub fn of_each_prefix(self, chunk: &[u8]) -> Vec<[u8; 4]> {
+        let Some(mut digest) = self.algorithm().map(crc_fast::Digest::new) else { return Vec::new() };
+        let extend = |&byte| {
+            digest.update(&[byte]);
+            (digest.finalize() as u32).to_be_bytes()
+        };
+        chunk.iter().map(extend).collect()
+    }
+
     fn algorithm(self) -> Option<CrcAlgorithm> {
         match self.kind {
             ChecksumType::Null => None,
@@ -130,6 +140,12 @@ mod tests {
         assert_eq!(Checksum::CRC32C.verify(&data[..1024], &good), Err(Mismatch { offset: 1024 }));
         data[600] ^= 1;
         assert_eq!(Checksum::CRC32C.verify(&data, &good), Err(Mismatch { offset: 512 }));
+    }
+
+    #[test]
+    fn each_prefix_has_the_checksum_of_a_chunk_that_ends_there() {
+        let expected = [&b"1"[..], b"12", b"123"].map(|prefix| sums(Checksum::CRC32C, prefix));
+        assert_eq!(Checksum::CRC32C.of_each_prefix(b"123").concat(), expected.concat());
     }
 
     #[test]

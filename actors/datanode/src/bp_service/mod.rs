@@ -1,0 +1,195 @@
+//! The actor that talks to one NameNode: a handshake, a registration, and then heartbeats and reports, one call at a
+//! time. After any failure it stops, and its supervisor starts another, which registers again.
+
+mod schedule;
+mod session;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
+use howdah_protocol::hdfs::{Command, DatanodeId, HaState, command};
+use howdah_runtime::wire::CallError;
+use howdah_runtime::{Answer, Env, Responder, Watched};
+
+use crate::Config;
+use crate::datanode::{DataNode, Obey};
+use crate::ibr::{Attach, IbrManager, Urgency, Wake};
+use crate::storage::Store;
+use schedule::{Schedule, Step};
+use session::{Outcome, Session};
+
+/// What outlives the incarnations of one [`BpServiceActor`].
+pub struct Link {
+    pub env: Env,
+    pub config: Arc<Config>,
+    /// The NameNode's.
+    pub address: String,
+    pub id: DatanodeId,
+    pub store: Arc<Store>,
+    pub datanode: Addr<DataNode>,
+    pub reports: Addr<IbrManager>,
+    pub contact: Watched<Contact>,
+}
+
+#[derive(Default)]
+pub struct Contact {
+    /// The NameNode has accepted a full report.
+    pub has_reported: bool,
+    /// The last failure since it did, so that a long outage is logged once.
+    complaint: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReportKind {
+    Incremental,
+    Full,
+}
+
+/// Forces a report, and is answered once the NameNode has it.
+pub struct Trigger(pub ReportKind);
+
+impl Message for Trigger {
+    type Result = ();
+}
+
+pub struct BpServiceActor {
+    link: Arc<Link>,
+    /// Absent until the NameNode has taken the registration.
+    session: Option<Arc<Session>>,
+    schedule: Schedule,
+    calling: bool,
+    /// Only the active one of two NameNodes may give orders.
+    namenode_is_active: bool,
+    triggers: Vec<(ReportKind, Responder<()>)>,
+}
+
+impl BpServiceActor {
+    pub fn new(link: Arc<Link>) -> Self {
+        let schedule = Schedule::after_registration();
+        Self { link, session: None, schedule, calling: false, namenode_is_active: false, triggers: Vec::new() }
+    }
+
+    /// Makes the next call, unless one is under way.
+    fn advance(&mut self, context: &mut Context<Self>) {
+        if self.calling {
+            return;
+        }
+        let Some(session) = self.session.clone() else {
+            let registering = Session::establish(self.link.clone());
+            return self.call(context, registering, |actor, session| actor.session = Some(Arc::new(session)));
+        };
+        let Some(step) = self.schedule.next() else { return };
+        let satisfied = match step {
+            Step::IncrementalReport(Urgency::Now) => Some(ReportKind::Incremental),
+            Step::FullReport { .. } => Some(ReportKind::Full),
+            _ => None,
+        };
+        let triggers: Vec<_> = self.triggers.extract_if(.., |(kind, _)| Some(*kind) == satisfied).collect();
+        self.call(context, async move { session.perform(step).await }, |actor, outcome| {
+            actor.digest(outcome);
+            triggers.into_iter().for_each(|(_, responder)| responder.send(()));
+        });
+    }
+
+    fn call<T: 'static>(
+        &mut self,
+        context: &mut Context<Self>,
+        call: impl Future<Output = Result<T, CallError>> + 'static,
+        on_success: impl FnOnce(&mut Self, T) + 'static,
+    ) {
+        self.calling = true;
+        context.spawn(call.into_actor(self).map(|result, actor, context| match result {
+            Ok(value) => {
+                actor.calling = false;
+                on_success(actor, value);
+                actor.advance(context);
+            }
+            Err(error) => {
+                actor.complain(error.to_string());
+                context.stop();
+            }
+        }));
+    }
+
+    fn digest(&mut self, outcome: Outcome) {
+        match outcome {
+            Outcome::Heartbeat(reply) => {
+                self.namenode_is_active = reply.ha_status.state == i32::from(HaState::Active);
+                self.schedule.lease_granted(reply.report_lease());
+                reply.commands.into_iter().for_each(|command| self.obey(command));
+            }
+            Outcome::IncrementalReport => {}
+            Outcome::FullReport(commands) => {
+                if !commands.iter().any(is_register) {
+                    self.link.contact.set(Contact { has_reported: true, complaint: None });
+                }
+                commands.into_iter().for_each(|command| self.obey(command));
+            }
+        }
+    }
+
+    fn obey(&mut self, command: Command) {
+        if is_register(&command) {
+            self.session = None;
+            self.schedule = Schedule::after_registration();
+        } else if let (Some(session), true) = (&self.session, self.namenode_is_active) {
+            self.link.datanode.do_send(Obey { command, namenode: session.namenode.clone() });
+        }
+    }
+
+    fn complain(&self, cause: String) {
+        let earlier = self.link.contact.update(|contact| contact.complaint.replace(cause.clone()));
+        let level = if earlier.as_ref() == Some(&cause) { log::Level::Debug } else { log::Level::Warn };
+        log::log!(level, "{} will try the NameNode at {} again: {cause}", self.link.env.name(), self.link.address);
+    }
+}
+
+fn is_register(command: &Command) -> bool {
+    command.kind == i32::from(command::Kind::Register)
+}
+
+impl Actor for BpServiceActor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.link.reports.do_send(Attach(context.address().recipient()));
+        context.run_interval(self.link.config.heartbeat_interval, |actor, context| {
+            actor.schedule.heartbeat_due();
+            actor.advance(context);
+        });
+        let interval = self.link.config.full_report_interval;
+        // A random phase keeps DataNodes that started together from reporting together.
+        let phase = interval.mul_f64(self.link.env.random() as f64 / u64::MAX as f64);
+        context.run_later(phase, move |actor, context| {
+            actor.schedule.full_report_due();
+            context.run_interval(interval, |actor, _| actor.schedule.full_report_due());
+        });
+        self.advance(context);
+    }
+}
+
+impl Handler<Wake> for BpServiceActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Wake, context: &mut Context<Self>) {
+        self.schedule.incremental_report_due(Urgency::IfDue);
+        self.advance(context);
+    }
+}
+
+impl Handler<Trigger> for BpServiceActor {
+    type Result = Answer<()>;
+
+    fn handle(&mut self, Trigger(kind): Trigger, context: &mut Context<Self>) -> Answer<()> {
+        let (answer, responder) = Answer::later();
+        self.triggers.push((kind, responder));
+        match kind {
+            ReportKind::Incremental => self.schedule.incremental_report_due(Urgency::Now),
+            ReportKind::Full => self.schedule.force_full_report(),
+        }
+        self.advance(context);
+        answer
+    }
+}

@@ -1,0 +1,119 @@
+//! The calls of DatanodeProtocol, made under one registration.
+
+use std::sync::Arc;
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::{
+    self, BlockKeys, BlockReceivedAndDeleted, BlockReport, Command, Heartbeat, HeartbeatReply, RegisterDatanode,
+    Registration, StorageBlocks, StorageInfo, VersionRequest, block_report,
+};
+use howdah_runtime::ipc;
+use howdah_runtime::wire::CallError;
+
+use super::Link;
+use super::schedule::Step;
+use crate::ibr::{Report, TakeReport, Urgency};
+use crate::storage::Pool;
+
+/// From this many replicas, a full report takes a call for each storage, to stay within the limit on a frame.
+const SPLIT_REPORT_AT: usize = 1_000_000;
+
+pub struct Session {
+    link: Arc<Link>,
+    pub namenode: ipc::Client,
+    registration: Registration,
+    pool: Arc<Pool>,
+    reports_in_buffers: bool,
+}
+
+pub enum Outcome {
+    Heartbeat(HeartbeatReply),
+    IncrementalReport,
+    FullReport(Vec<Command>),
+}
+
+impl Session {
+    /// Shakes hands, loads the NameNode's pool if this is the first time, and registers.
+    pub async fn establish(link: Arc<Link>) -> Result<Self, CallError> {
+        let namenode = ipc::Client::new(&link.env, &link.address, hdfs::DATANODE_PROTOCOL, &link.config.user);
+        let namespace = namenode.call(VersionRequest {}).await?.info;
+
+        let pool = link.env.blocking({
+            let (store, namespace) = (link.store.clone(), namespace.clone());
+            move || store.open_pool(&namespace)
+        });
+        let pool = pool.await.inspect_err(|error| {
+            link.env.fail(format_args!("cannot serve the NameNode at {}: {error}", link.address));
+        })?;
+        pool.subscribe(link.reports.clone().recipient());
+
+        let reports_in_buffers = namespace.capabilities() & hdfs::CAPABILITY_REPORT_BUFFERS != 0;
+        let registration = Registration {
+            id: link.id.clone(),
+            storage: StorageInfo { layout_version: hdfs::DATANODE_LAYOUT_VERSION.cast_unsigned(), ..namespace.storage },
+            keys: BlockKeys::default(),
+            software_version: hdfs::SOFTWARE_VERSION.to_owned(),
+        };
+        let registration = namenode.call(RegisterDatanode { registration }).await?.registration;
+        if registration.keys.tokens_enabled {
+            let cause = format!("the NameNode at {} wants block tokens checked, which is not served", link.address);
+            link.env.fail(&cause);
+            return Err(RemoteError::io(cause).into());
+        }
+        Ok(Self { link, namenode, registration, pool, reports_in_buffers })
+    }
+
+    pub async fn perform(&self, step: Step) -> Result<Outcome, CallError> {
+        match step {
+            Step::Heartbeat { request_lease } => self.heartbeat(request_lease).await.map(Outcome::Heartbeat),
+            Step::IncrementalReport(urgency) => self.report_changes(urgency).await.map(|()| Outcome::IncrementalReport),
+            Step::FullReport { lease } => self.report_all(lease).await.map(Outcome::FullReport),
+        }
+    }
+
+    async fn heartbeat(&self, request_lease: bool) -> Result<HeartbeatReply, CallError> {
+        let pool = self.pool.clone();
+        let storages = self.link.env.blocking(move || pool.usage()).await?;
+        let heartbeat = Heartbeat {
+            registration: self.registration.clone(),
+            storages,
+            request_report_lease: Some(request_lease),
+            ..Heartbeat::default()
+        };
+        self.namenode.call(heartbeat).await
+    }
+
+    async fn report_changes(&self, urgency: Urgency) -> Result<(), CallError> {
+        let report = self.link.reports.send(TakeReport(urgency)).await.map_err(RemoteError::from)?;
+        let Some(Report { storages, receipt }) = report else { return Ok(()) };
+        let (registration, pool) = (self.registration.clone(), self.pool.id().to_owned());
+        self.namenode.call(BlockReceivedAndDeleted { registration, pool, storages }).await?;
+        receipt.acknowledge();
+        Ok(())
+    }
+
+    async fn report_all(&self, lease: u64) -> Result<Vec<Command>, CallError> {
+        let encode = if self.reports_in_buffers { StorageBlocks::in_buffers } else { StorageBlocks::in_longs };
+        let pool = self.pool.clone();
+        let calls = self.link.env.blocking(move || {
+            let lists = pool.replicas_by_storage();
+            let split = lists.iter().map(|(_, replicas)| replicas.len()).sum::<usize>() >= SPLIT_REPORT_AT;
+            let storages = lists.into_iter().map(|(storage, replicas)| encode(storage, &replicas));
+            Ok(if split { storages.map(|storage| vec![storage]).collect() } else { vec![storages.collect()] })
+        });
+        let calls: Vec<Vec<StorageBlocks>> = calls.await?;
+
+        let (total_calls, report_id) = (calls.len() as i32, self.link.env.random().cast_signed());
+        let mut commands = Vec::new();
+        for (this_call, storages) in (0..).zip(calls) {
+            let report = BlockReport {
+                registration: self.registration.clone(),
+                pool: self.pool.id().to_owned(),
+                storages,
+                context: Some(block_report::Context { total_calls, this_call, report_id, lease: Some(lease) }),
+            };
+            commands.extend(self.namenode.call(report).await?.command);
+        }
+        Ok(commands)
+    }
+}

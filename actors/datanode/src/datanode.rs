@@ -1,0 +1,134 @@
+//! The DataNode actor: it answers calls about replicas, and carries out the NameNodes' commands.
+
+use std::sync::Arc;
+
+use actix::{Actor, AsyncContext, Context, Handler};
+use howdah_protocol::hdfs::block_command::Action;
+use howdah_protocol::hdfs::{
+    BlockCommand, Command, GetReplicaVisibleLength, InitReplicaRecovery, InitReplicaRecoveryReply, PoolBlock,
+    UpdateReplicaUnderRecovery, UpdateReplicaUnderRecoveryReply, VisibleLength, command, exception,
+};
+use howdah_protocol::{Call, RemoteError};
+use howdah_runtime::{Answer, Env, ipc};
+
+use crate::Config;
+use crate::recovery::Primary;
+use crate::storage::{Replica, ReplicaError, Store};
+
+pub struct DataNode {
+    pub env: Env,
+    pub config: Arc<Config>,
+    pub store: Arc<Store>,
+}
+
+impl Actor for DataNode {
+    type Context = Context<Self>;
+}
+
+impl DataNode {
+    /// Answers with the result of disk work on a replica.
+    fn with_replica<T: Send + 'static>(
+        &self,
+        block: &PoolBlock,
+        work: impl FnOnce(Result<Arc<Replica>, ReplicaError>) -> Result<T, ReplicaError> + Send + 'static,
+    ) -> Answer<Result<T, RemoteError>> {
+        let replica = self.store.replica(block);
+        let done = self.env.blocking(move || Ok(work(replica)));
+        Answer::spawn(&self.env, async move { Ok(done.await??) })
+    }
+
+    fn invalidate(&self, BlockCommand { pool, blocks, .. }: BlockCommand) {
+        let Ok(pool) = self.store.pool(&pool) else { return };
+        // The job runs though nobody waits for it.
+        drop(self.env.blocking(move || {
+            for block in blocks {
+                if let Err(error) = pool.delete(block) {
+                    log::warn!("cannot delete {block}: {error}");
+                }
+            }
+            Ok(())
+        }));
+    }
+}
+
+/// A command from an active NameNode, and the way back to it.
+pub struct Obey {
+    pub command: Command,
+    pub namenode: ipc::Client,
+}
+
+impl actix::Message for Obey {
+    type Result = ();
+}
+
+impl Handler<Obey> for DataNode {
+    type Result = ();
+
+    fn handle(&mut self, Obey { command, namenode }: Obey, context: &mut Context<Self>) {
+        match (command::Kind::try_from(command.kind), command.blocks, command.recover) {
+            (Ok(command::Kind::Blocks), Some(blocks), _) if blocks.action == i32::from(Action::Invalidate) => {
+                self.invalidate(blocks);
+            }
+            (Ok(command::Kind::Recover), _, Some(recover)) => {
+                let primary = Primary {
+                    env: self.env.clone(),
+                    config: self.config.clone(),
+                    uuid: self.store.uuid().to_owned(),
+                    datanode: context.address(),
+                    namenode,
+                };
+                self.env.spawn(primary.recover_all(recover.blocks));
+            }
+            // There is no upgrade to finalize, and no token to check with a key.
+            (Ok(command::Kind::FinalizeUpgrade | command::Kind::UpdateKeys | command::Kind::Nothing), ..) => {}
+            (kind, blocks, _) => {
+                let action = blocks.map(|blocks| blocks.action());
+                log::warn!("a NameNode sent a command that is not served: {kind:?}, action {action:?}");
+            }
+        }
+    }
+}
+
+impl Handler<Call<GetReplicaVisibleLength>> for DataNode {
+    type Result = Result<VisibleLength, RemoteError>;
+
+    fn handle(&mut self, call: Call<GetReplicaVisibleLength>, _: &mut Context<Self>) -> Self::Result {
+        let block = call.request.block;
+        Ok(VisibleLength { length: self.store.replica(&block)?.status_since(block.generation)?.visible })
+    }
+}
+
+impl Handler<Call<InitReplicaRecovery>> for DataNode {
+    type Result = Answer<Result<InitReplicaRecoveryReply, RemoteError>>;
+
+    fn handle(&mut self, call: Call<InitReplicaRecovery>, _: &mut Context<Self>) -> Self::Result {
+        let (block, recovery_id) = (call.request.block.block.block, call.request.block.recovery_id);
+        let generation = block.generation;
+        self.with_replica(&block, move |replica| {
+            match replica.and_then(|replica| replica.begin_recovery(generation, recovery_id)) {
+                Ok((block, state)) => {
+                    Ok(InitReplicaRecoveryReply { found: true, state: Some(state.into()), block: Some(block) })
+                }
+                Err(ReplicaError::NotFound(_)) => Ok(InitReplicaRecoveryReply::default()),
+                Err(error) => Err(error),
+            }
+        })
+    }
+}
+
+impl Handler<Call<UpdateReplicaUnderRecovery>> for DataNode {
+    type Result = Answer<Result<UpdateReplicaUnderRecoveryReply, RemoteError>>;
+
+    fn handle(&mut self, call: Call<UpdateReplicaUnderRecovery>, _: &mut Context<Self>) -> Self::Result {
+        let UpdateReplicaUnderRecovery { block, recovery_id, new_length, new_block_id } = call.request;
+        if new_block_id.is_some_and(|id| id != 0 && id != block.id) {
+            let refusal = RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncating into a copy is not served");
+            return Answer::now(Err(refusal));
+        }
+        self.with_replica(&block, move |replica| {
+            let replica = replica?;
+            replica.finish_recovery(recovery_id, new_length)?;
+            Ok(UpdateReplicaUnderRecoveryReply { storage_id: Some(replica.storage_id().to_owned()) })
+        })
+    }
+}

@@ -1,0 +1,103 @@
+//! Starts a DataNode's actors and endpoints.
+
+use std::io;
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+use howdah_protocol::hdfs::{DatanodeId, GetReplicaVisibleLength, InitReplicaRecovery, UpdateReplicaUnderRecovery};
+use howdah_runtime::ipc::Router;
+use howdah_runtime::{Env, Listener, Placement, Supervised, Watched};
+
+use crate::bp_service::{BpServiceActor, Contact, Link, ReportKind, Trigger};
+use crate::datanode::DataNode;
+use crate::ibr::IbrManager;
+use crate::storage::Store;
+use crate::{Config, transfer};
+
+/// A running DataNode. It lives as long as its [`Env`], whatever becomes of this.
+pub struct Handle {
+    env: Env,
+    id: DatanodeId,
+    pub(crate) services: Vec<Arc<Service>>,
+}
+
+/// The DataNode's side of its dealings with one NameNode.
+pub(crate) struct Service {
+    pub actor: Supervised<BpServiceActor>,
+    contact: Watched<Contact>,
+}
+
+/// Locks the directories and starts serving. The NameNodes need not be up.
+pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) -> io::Result<Handle> {
+    let config = Arc::new(config);
+    let store = env.blocking({
+        let (env, config) = (env.clone(), config.clone());
+        move || Store::open(&env, &config)
+    });
+    let store = Arc::new(store.await?);
+    let ip = transfer.address().ip().to_string();
+    let id = DatanodeId {
+        host: config.host_name.clone().unwrap_or_else(|| ip.clone()),
+        ip,
+        uuid: store.uuid().to_owned(),
+        transfer_port: transfer.address().port().into(),
+        http_port: 0,
+        ipc_port: ipc.address().port().into(),
+    };
+
+    let datanode = DataNode { env: env.clone(), config: config.clone(), store: store.clone() };
+    let datanode = env.start_actor(|_| datanode);
+    Router::default()
+        .actor::<GetReplicaVisibleLength, _>(&datanode)
+        .actor::<InitReplicaRecovery, _>(&datanode)
+        .actor::<UpdateReplicaUnderRecovery, _>(&datanode)
+        .serve(&env, ipc, Placement::Home);
+    transfer::serve(&env, config.clone(), store.clone(), transfer);
+
+    let services = config.namenodes.iter().map(|namenode| {
+        let contact = Watched::new(Contact::default());
+        let link = Arc::new(Link {
+            env: env.clone(),
+            config: config.clone(),
+            address: namenode.clone(),
+            id: id.clone(),
+            store: store.clone(),
+            datanode: datanode.clone(),
+            reports: IbrManager::start(&env, namenode, config.incremental_report_interval),
+            contact: contact.clone(),
+        });
+        let actor =
+            env.supervise(&format!("BpServiceActor for {namenode}"), move |_| BpServiceActor::new(link.clone()));
+        Arc::new(Service { actor, contact })
+    });
+    Ok(Handle { services: services.collect(), env, id })
+}
+
+impl Handle {
+    pub fn id(&self) -> &DatanodeId {
+        &self.id
+    }
+
+    /// Waits until each NameNode has accepted a full report. Fails if the DataNode stops first, as it does when its
+    /// directories belong to another cluster.
+    pub async fn ready(&self) -> io::Result<()> {
+        let services = self.services.clone();
+        let waiting = self.env.spawn(async move {
+            for service in services {
+                service.contact.wait_for(|contact| contact.has_reported.then_some(())).await;
+            }
+        });
+        waiting.abort_on_drop().await.map_err(|stopped| self.env.failure().map_or(stopped.into(), io::Error::other))
+    }
+
+    /// Sends each NameNode a report whatever the intervals, and waits until they have taken it.
+    pub async fn trigger_block_report(&self, kind: ReportKind) -> io::Result<()> {
+        let services = self.services.clone();
+        let triggering = self.env.spawn(async move {
+            let triggers =
+                services.into_iter().map(|it| async move { it.actor.address().await.send(Trigger(kind)).await });
+            try_join_all(triggers).await
+        });
+        triggering.await?.map(drop).map_err(|_| io::Error::other("a NameNode did not take the report"))
+    }
+}

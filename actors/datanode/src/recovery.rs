@@ -1,0 +1,146 @@
+//! Block recovery, as led by the primary: the DataNode that the NameNode picked for it.
+//!
+//! The primary stops every replica's writer, picks one length, has the replicas that reach it finalized there under
+//! the recovery's generation, and tells the NameNode. A byte is acknowledged only once every node of the pipeline has
+//! it, so even the shortest replica holds all that was promised.
+
+use std::sync::Arc;
+
+use actix::{Addr, Handler};
+use futures::StreamExt;
+use futures::future::join_all;
+use howdah_protocol::hdfs::{
+    Block, CommitBlockSynchronization, DatanodeId, INTER_DATANODE_PROTOCOL, InitReplicaRecovery, RecoveringBlock,
+    ReplicaState, UpdateReplicaUnderRecovery, exception,
+};
+use howdah_protocol::{Call, RemoteError, Rpc};
+use howdah_runtime::wire::CallError;
+use howdah_runtime::{Env, ipc};
+use prost::Message;
+
+use crate::Config;
+use crate::datanode::DataNode;
+
+/// Enough that a dead peer's timeouts overlap, and few enough to leave threads for other disk work.
+const CONCURRENT_RECOVERIES: usize = 16;
+
+pub struct Primary {
+    pub env: Env,
+    pub config: Arc<Config>,
+    pub uuid: String,
+    pub datanode: Addr<DataNode>,
+    pub namenode: ipc::Client,
+}
+
+/// A replica whose writer has been stopped.
+struct Candidate<'a> {
+    node: &'a DatanodeId,
+    block: Block,
+    state: ReplicaState,
+}
+
+impl Primary {
+    /// The NameNode starts a recovery that fails over again.
+    pub async fn recover_all(self, blocks: Vec<RecoveringBlock>) {
+        let primary = &self;
+        let attempt = |block: RecoveringBlock| async move {
+            if let Err(error) = primary.recover(&block).await {
+                log::warn!("cannot recover {}: {error}", block.block.block);
+            }
+        };
+        futures::stream::iter(blocks).for_each_concurrent(CONCURRENT_RECOVERIES, attempt).await;
+    }
+
+    async fn recover(&self, recovering: &RecoveringBlock) -> Result<(), CallError> {
+        if recovering.truncate_to.is_some() {
+            return Err(RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncate is not served").into());
+        }
+        let candidates = self.stop_writers(recovering).await?;
+        let mut commit = CommitBlockSynchronization {
+            block: recovering.block.block.clone(),
+            new_generation: recovering.recovery_id,
+            close_file: true,
+            delete_block: candidates.is_empty(),
+            ..CommitBlockSynchronization::default()
+        };
+        if let Some(length) = agreed_length(candidates.iter().map(|it| (it.state, it.block.length())))? {
+            commit.new_length = length;
+            self.finalize_replicas(candidates, &mut commit).await?;
+        }
+        self.namenode.call(commit).await.map(drop)
+    }
+
+    /// Returns the replicas that hold any bytes. At least one node must answer.
+    async fn stop_writers<'a>(&self, recovering: &'a RecoveringBlock) -> Result<Vec<Candidate<'a>>, CallError> {
+        let nodes = || recovering.block.locations.iter().map(|location| &location.id);
+        let replies = join_all(nodes().map(|node| self.ask(node, InitReplicaRecovery { block: recovering.clone() })));
+        let mut candidates = Vec::new();
+        let mut any_answer = Err(RemoteError::io("the block has no locations").into());
+        for (node, reply) in nodes().zip(replies.await) {
+            match reply {
+                Ok(reply) => {
+                    any_answer = Ok(());
+                    let block = reply.block.filter(|block| reply.found && block.length() > 0);
+                    candidates.extend(block.map(|block| Candidate { node, block, state: reply.state() }));
+                }
+                Err(CallError::Remote(error)) if error.is(exception::RECOVERY_IN_PROGRESS) => return Err(error.into()),
+                Err(error) => any_answer = any_answer.or(Err(error)),
+            }
+        }
+        any_answer.map(|()| candidates)
+    }
+
+    /// Lists in `commit` the nodes that succeeded. At least one must.
+    async fn finalize_replicas(
+        &self,
+        mut candidates: Vec<Candidate<'_>>,
+        commit: &mut CommitBlockSynchronization,
+    ) -> Result<(), CallError> {
+        candidates.retain(|candidate| candidate.block.length() >= commit.new_length);
+        let updates = candidates.iter().map(|candidate| {
+            let update = UpdateReplicaUnderRecovery {
+                block: candidate.block.in_pool(&commit.block.pool),
+                recovery_id: commit.new_generation,
+                new_length: commit.new_length,
+                new_block_id: Some(commit.block.id),
+            };
+            self.ask(candidate.node, update)
+        });
+        let mut failure = None;
+        for (candidate, reply) in candidates.iter().zip(join_all(updates).await) {
+            match reply {
+                Ok(reply) => {
+                    commit.nodes.push(candidate.node.clone());
+                    commit.storage_ids.push(reply.storage_id.unwrap_or_default());
+                }
+                Err(error) => failure = Some(error),
+            }
+        }
+        failure.filter(|_| commit.nodes.is_empty()).map_or(Ok(()), Err)
+    }
+
+    async fn ask<R>(&self, node: &DatanodeId, request: R) -> Result<R::Reply, CallError>
+    where
+        R: Rpc<Reply: Message + Default> + Message,
+        DataNode: Handler<Call<R>>,
+    {
+        if node.uuid == self.uuid {
+            let reply = self.datanode.send(Call::local(&self.config.user, request)).await;
+            return Ok(reply.map_err(RemoteError::from)??);
+        }
+        let address = node.ipc_address().map_err(RemoteError::from)?;
+        let peer = ipc::Client::new(&self.env, address, INTER_DATANODE_PROTOCOL, &self.config.user);
+        peer.with_timeout(self.config.read_timeout).call(request).await
+    }
+}
+
+/// The length of the finalized replicas; or else the shortest of those being written; or else the shortest of those
+/// that a restart cut off, which may have lost bytes with the power. `None` if there is no replica.
+fn agreed_length(replicas: impl Iterator<Item = (ReplicaState, u64)> + Clone) -> Result<Option<u64>, RemoteError> {
+    // The states are numbered in that order.
+    let Some((state, length)) = replicas.clone().min() else { return Ok(None) };
+    if state == ReplicaState::Finalized && replicas.into_iter().any(|other| other.0 == state && other.1 != length) {
+        return Err(RemoteError::io("its finalized replicas differ in length"));
+    }
+    Ok(Some(length))
+}

@@ -1,0 +1,130 @@
+//! A replica's two files, and how much of them can be trusted after a crash.
+//!
+//! Data is always written before its checksums. So a crash may leave bytes that no checksum covers, and a last checksum
+//! that is of a shorter chunk than the data file holds. A power loss may also leave checksums without their data, and
+//! a last checksum that is part old and part new.
+
+use std::io;
+
+use howdah_protocol::hdfs::checksum::Checksum;
+use howdah_runtime::{Disk, File, Open};
+
+use super::layout::{self, META_HEADER_BYTES, ReplicaPaths};
+
+pub struct ReplicaFiles {
+    pub data: File,
+    pub meta: File,
+    pub checksum: Checksum,
+}
+
+/// How a stored checksum relates to the stored bytes of its chunk.
+enum Coverage {
+    /// It is of so many of them; 0 if it matches none.
+    Prefix(usize),
+    /// It was being changed between that of a prefix and that of them all.
+    Torn,
+}
+
+impl ReplicaFiles {
+    /// The checksum file comes first, so that no data file is ever without one.
+    pub fn create(disk: &dyn Disk, paths: &ReplicaPaths, checksum: Checksum) -> io::Result<Self> {
+        let meta = disk.open(&paths.meta, Open::CreateNew)?;
+        let data = meta.write_all_at(&layout::meta_header(checksum), 0);
+        let data = data.and_then(|()| disk.open(&paths.data, Open::CreateNew));
+        Ok(Self { data: data.inspect_err(|_| drop(disk.remove_file(&paths.meta)))?, meta, checksum })
+    }
+
+    pub fn open(disk: &dyn Disk, paths: &ReplicaPaths, mode: Open) -> io::Result<Self> {
+        let (data, meta) = (disk.open(&paths.data, mode)?, disk.open(&paths.meta, mode)?);
+        let mut header = [0; META_HEADER_BYTES];
+        meta.read_exact_at(&mut header, 0)?;
+        Ok(Self { data, meta, checksum: layout::parse_meta_header(header)? })
+    }
+
+    /// Where in the checksum file the checksum of the chunk that holds `offset` is.
+    pub fn sum_position(&self, offset: u64) -> u64 {
+        layout::meta_length(self.checksum, self.checksum.chunk_start(offset))
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        // With both under way, one commit of the file system's journal can serve the two.
+        self.meta.start_writeback(0, 0);
+        self.data.sync()?;
+        self.meta.sync()
+    }
+
+    /// The length up to the last byte that a checksum vouches for. Mends a torn checksum.
+    ///
+    /// It searches from the end. Damage further in is for readers to find: to cut the replica there would make
+    /// recovery cut the sound ones too.
+    pub fn salvage(&self) -> io::Result<u64> {
+        let (size, chunk_bytes) = (self.data.size()?, self.checksum.chunk_bytes() as u64);
+        let sums_length = self.meta.size()?.saturating_sub(META_HEADER_BYTES as u64);
+        let Some(sums) = sums_length.checked_div(self.checksum.sum_bytes() as u64) else { return Ok(size) };
+        for start in (0..sums.min(size.div_ceil(chunk_bytes))).rev().map(|index| index * chunk_bytes) {
+            match self.examine(start)? {
+                (_, Coverage::Prefix(0)) => {}
+                (_, Coverage::Prefix(length)) => return Ok(start + length as u64),
+                (chunk, Coverage::Torn) => {
+                    self.write_sum(start, &chunk)?;
+                    return Ok(start + chunk.len() as u64);
+                }
+            }
+        }
+        Ok(0)
+    }
+
+    /// Durably shortens both files to `length`, and returns the bytes of the last chunk if it is partial. A crash
+    /// meanwhile leaves at least `length` to salvage.
+    pub fn cut(&self, length: u64) -> io::Result<Vec<u8>> {
+        let start = self.checksum.chunk_start(length);
+        let (kept, mut tail) = ((length - start) as usize, Vec::new());
+        if kept > 0 {
+            // A new checksum must not pass damaged bytes off as sound.
+            match self.examine(start)? {
+                (chunk, Coverage::Prefix(covered)) if covered >= kept => tail = chunk,
+                _ => return Err(io::Error::other(format!("the chunk at byte {start} does not match its checksum"))),
+            }
+            tail.truncate(kept);
+        }
+        self.data.sync()?;
+        self.meta.set_size(layout::meta_length(self.checksum, length))?;
+        self.write_sum(start, &tail)?;
+        self.meta.sync()?;
+        self.data.set_size(length)?;
+        self.data.sync()?;
+        Ok(tail)
+    }
+
+    fn write_sum(&self, start: u64, chunk: &[u8]) -> io::Result<()> {
+        let mut sum = Vec::new();
+        self.checksum.compute(chunk, &mut sum);
+        self.meta.write_all_at(&sum, self.sum_position(start))
+    }
+
+    /// Reads what the data file has of the chunk at `start`.
+    fn examine(&self, start: u64) -> io::Result<(Vec<u8>, Coverage)> {
+        let length = self.data.size()?.saturating_sub(start).min(self.checksum.chunk_bytes() as u64);
+        let (mut chunk, mut sum) = (vec![0; length as usize], vec![0; self.checksum.sum_bytes()]);
+        self.data.read_exact_at(&mut chunk, start)?;
+        self.meta.read_exact_at(&mut sum, self.sum_position(start))?;
+        let coverage = match self.checksum.verify(&chunk, &sum) {
+            Ok(()) => Coverage::Prefix(chunk.len()),
+            Err(_) => coverage(&self.checksum.of_each_prefix(&chunk), &sum),
+        };
+        Ok((chunk, coverage))
+    }
+}
+
+fn coverage(prefixes: &[[u8; 4]], stored: &[u8]) -> Coverage {
+    if let Some(index) = prefixes.iter().rposition(|sum| sum == stored) {
+        return Coverage::Prefix(index + 1);
+    }
+    let is_splice = |head: &[u8; 4], rest: &[u8; 4]| {
+        (1..4).any(|cut| stored.starts_with(&head[..cut]) && stored.ends_with(&rest[cut..]))
+    };
+    match prefixes.last() {
+        Some(whole) if prefixes.iter().any(|sum| is_splice(whole, sum) || is_splice(sum, whole)) => Coverage::Torn,
+        _ => Coverage::Prefix(0),
+    }
+}

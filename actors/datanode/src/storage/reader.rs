@@ -1,0 +1,60 @@
+//! Reads a replica as it was at one moment, whatever is added to it later.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use howdah_protocol::hdfs::ReplicaState;
+use howdah_protocol::hdfs::checksum::Checksum;
+use howdah_runtime::{File, Open};
+
+use super::files::ReplicaFiles;
+use super::{Replica, ReplicaError};
+
+pub struct ReplicaReader {
+    files: ReplicaFiles,
+    /// What was asked for, widened to whole chunks as far as the replica has them.
+    range: Range<u64>,
+    /// The checksum of the range's last chunk, if a writer may replace the one in the file.
+    last_sum: Option<Vec<u8>>,
+}
+
+impl ReplicaReader {
+    pub fn open(replica: &Arc<Replica>, wanted: Range<u64>) -> Result<Self, ReplicaError> {
+        let locked = replica.lock()?;
+        if wanted.end > locked.length {
+            return Err(replica.conflict(format!("has {} bytes, and bytes {wanted:?} were asked for", locked.length)));
+        }
+        let files = locked.open(Open::Read)?;
+        let end = wanted.end.next_multiple_of(files.checksum.chunk_bytes() as u64).min(locked.length);
+        let mut reader = Self { range: files.checksum.chunk_start(wanted.start)..end, files, last_sum: None };
+        let last_chunk = reader.checksum().chunk_start(end)..end;
+        if locked.state != ReplicaState::Finalized && !last_chunk.is_empty() {
+            reader.last_sum = Some(reader.sums(last_chunk)?);
+        }
+        Ok(reader)
+    }
+
+    pub fn checksum(&self) -> Checksum {
+        self.files.checksum
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.range.clone()
+    }
+
+    pub fn data(&self) -> &File {
+        &self.files.data
+    }
+
+    /// The checksums of a part of the range that starts at a chunk.
+    pub fn sums(&self, part: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut sums = vec![0; self.checksum().sums_length(part.end - part.start) as usize];
+        self.files.meta.read_exact_at(&mut sums, self.files.sum_position(part.start))?;
+        if let Some(last_sum) = self.last_sum.as_ref().filter(|_| part.end == self.range.end && !part.is_empty()) {
+            sums.truncate(sums.len() - last_sum.len());
+            sums.extend(last_sum);
+        }
+        Ok(sums)
+    }
+}

@@ -1,0 +1,223 @@
+//! One replica, and the changes of its state.
+//!
+//! Whoever touches the files holds the replica's lock, and the status changes only once the files have. So taking the
+//! lock and changing the status fences a writer: its next write finds that the replica is no longer its own.
+
+use std::io;
+use std::ops::{Deref, RangeInclusive};
+use std::sync::Arc;
+
+use howdah_protocol::hdfs::checksum::Checksum;
+use howdah_protocol::hdfs::{Block, ReplicaState, block_change};
+use howdah_runtime::{Disk, Open, Watched};
+use parking_lot::{Mutex, MutexGuard};
+
+use super::files::ReplicaFiles;
+use super::layout::ReplicaPaths;
+use super::pool::Slice;
+use super::{ReplicaError, ReplicaWriter};
+
+pub struct Replica {
+    id: u64,
+    pub(super) slice: Arc<Slice>,
+    status: Watched<Status>,
+    files: Mutex<()>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Status {
+    /// Finalized, RBW or RWR. A recovery leaves it as it was until it ends.
+    pub state: ReplicaState,
+    pub generation: u64,
+    /// The bytes that are in the data file and under a checksum.
+    pub length: u64,
+    /// Those of them that readers are told of: while it is written, those that the rest of the pipeline has too.
+    pub visible: u64,
+    /// The recovery that holds the replica.
+    pub recovery: Option<u64>,
+    pub deleted: bool,
+}
+
+impl Status {
+    pub fn new(state: ReplicaState, generation: u64, length: u64) -> Self {
+        Self { state, generation, length, visible: length, recovery: None, deleted: false }
+    }
+
+    /// Whether the writer that came with `generation` may go on.
+    pub fn is_open_for(&self, generation: u64) -> bool {
+        self.state == ReplicaState::Rbw && self.generation == generation && self.recovery.is_none() && !self.deleted
+    }
+}
+
+impl Replica {
+    pub(super) fn new(id: u64, slice: Arc<Slice>, status: Status) -> Self {
+        slice.account(0, status.length);
+        Self { id, slice, status: Watched::new(status), files: Mutex::new(()) }
+    }
+
+    pub fn storage_id(&self) -> &str {
+        &self.slice.volume.storage_id
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.get()
+    }
+
+    /// Refuses a replica that is older than the caller's block.
+    pub fn status_since(&self, generation: u64) -> Result<Status, ReplicaError> {
+        let status = self.status();
+        if status.generation < generation {
+            return Err(self.conflict(format!("is older than generation {generation}")));
+        }
+        Ok(status)
+    }
+
+    /// Waits until the replica has `length` bytes, or no writer that could bring them.
+    pub async fn grown_to(&self, length: u64) {
+        self.status.wait_for(|it| (it.length >= length || !it.is_open_for(it.generation)).then_some(())).await;
+    }
+
+    /// Notes that the whole pipeline has the first `length` bytes.
+    pub fn acknowledge(&self, length: u64) {
+        self.status.update(|status| status.visible = length.clamp(status.visible, status.length));
+    }
+
+    /// Takes the replica over for a writer whose pipeline broke, and which knows its length to be within `length`.
+    pub fn reopen(
+        self: &Arc<Self>,
+        generations: RangeInclusive<u64>,
+        length: RangeInclusive<u64>,
+        checksum: Checksum,
+    ) -> Result<ReplicaWriter, ReplicaError> {
+        let mut locked = self.lock()?;
+        let (oldest, new) = generations.into_inner();
+        if locked.recovery.is_some() {
+            return Err(ReplicaError::RecoveryInProgress(locked.block()));
+        } else if !(oldest..new).contains(&locked.generation) {
+            return Err(self.conflict(format!("cannot go from generation {oldest} to {new}")));
+        } else if !length.contains(&locked.length) {
+            return Err(self.conflict(format!("has {} bytes, and the writer expects {length:?}", locked.length)));
+        }
+        let files = locked.open(Open::Write)?;
+        if files.checksum != checksum {
+            return Err(self.conflict(format!("has {:?}, not {checksum:?}", files.checksum)));
+        }
+        let tail = files.cut(locked.length)?;
+        locked.move_to(Status { state: ReplicaState::Rbw, generation: new, ..*locked }, true)?;
+        Ok(ReplicaWriter::resume(&locked, files, tail))
+    }
+
+    /// Stops the writer, and returns the replica as it leaves it.
+    pub fn begin_recovery(self: &Arc<Self>, generation: u64, id: u64) -> Result<(Block, ReplicaState), ReplicaError> {
+        let mut locked = self.lock()?;
+        if locked.recovery.is_some_and(|holder| holder >= id) {
+            return Err(ReplicaError::RecoveryInProgress(locked.block()));
+        } else if !(generation..id).contains(&locked.generation) {
+            return Err(self.conflict(format!("is not between generation {generation} and recovery {id}")));
+        }
+        locked.update(|status| status.recovery = Some(id));
+        Ok((locked.block(), locked.state))
+    }
+
+    /// Cuts the replica to `length`, and finalizes it, durably, with the recovery's id as its generation.
+    pub fn finish_recovery(self: &Arc<Self>, id: u64, length: u64) -> Result<(), ReplicaError> {
+        let mut locked = self.lock()?;
+        if locked.recovery != Some(id) {
+            return Err(self.conflict(format!("is not held by recovery {id}")));
+        } else if length > locked.length || (locked.state == ReplicaState::Finalized && length != locked.length) {
+            return Err(self.conflict(format!("has {} bytes, and cannot be recovered to {length}", locked.length)));
+        }
+        let files = locked.open(Open::Write)?;
+        files.cut(length)?;
+        locked.update(|status| (status.length, status.visible) = (length, status.visible.min(length)));
+        Ok(locked.finalize(id, true)?)
+    }
+
+    pub(super) fn lock(self: &Arc<Self>) -> Result<Locked<'_>, ReplicaError> {
+        let guard = self.files.lock();
+        let locked = Locked { replica: self, status: self.status(), _guard: guard };
+        if locked.deleted { Err(ReplicaError::NotFound(locked.block())) } else { Ok(locked) }
+    }
+
+    pub(super) fn conflict(&self, what: String) -> ReplicaError {
+        ReplicaError::Conflict(self.block(&self.status()), what)
+    }
+
+    fn block(&self, status: &Status) -> Block {
+        Block::new(self.id, status.generation, status.length)
+    }
+}
+
+/// The right to touch a replica's files. It reads as the replica's status.
+pub(super) struct Locked<'a> {
+    pub replica: &'a Arc<Replica>,
+    status: Status,
+    _guard: MutexGuard<'a, ()>,
+}
+
+impl Deref for Locked<'_> {
+    type Target = Status;
+
+    fn deref(&self) -> &Status {
+        &self.status
+    }
+}
+
+impl Locked<'_> {
+    pub fn block(&self) -> Block {
+        self.replica.block(self)
+    }
+
+    pub fn disk(&self) -> &dyn Disk {
+        &*self.replica.slice.volume.disk
+    }
+
+    pub fn paths(&self) -> ReplicaPaths {
+        self.replica.slice.paths(self.replica.id, self)
+    }
+
+    pub fn open(&self, mode: Open) -> io::Result<ReplicaFiles> {
+        ReplicaFiles::open(self.disk(), &self.paths(), mode)
+    }
+
+    pub fn update(&mut self, change: impl FnOnce(&mut Status)) {
+        let before = self.length;
+        self.status = self.replica.status.update(|status| {
+            change(status);
+            *status
+        });
+        self.replica.slice.account(before, self.length);
+    }
+
+    pub fn announce(&self, status: block_change::Status) {
+        self.replica.slice.announce(self.block(), status);
+    }
+
+    /// If `durably`, the caller has synced the files.
+    pub fn finalize(&mut self, generation: u64, durably: bool) -> io::Result<()> {
+        self.replica.slice.prepare_finalized(self.replica.id, durably)?;
+        self.move_to(Status::new(ReplicaState::Finalized, generation, self.length), durably)?;
+        self.announce(block_change::Status::Received);
+        Ok(())
+    }
+
+    /// The replica is gone even if its files could not be removed; the next start finds them again.
+    pub fn delete(&mut self) -> io::Result<()> {
+        self.update(|status| *status = Status { length: 0, visible: 0, deleted: true, ..*status });
+        let ReplicaPaths { data, meta } = self.paths();
+        self.disk().remove_file(&data).and(self.disk().remove_file(&meta))
+    }
+
+    /// Gives the files the names that go with `status`. The next start mends a move that a crash cut in two.
+    fn move_to(&mut self, status: Status, durably: bool) -> io::Result<()> {
+        let Replica { id, slice, .. } = &**self.replica;
+        let (from, to, disk) = (self.paths(), slice.paths(*id, &status), &slice.volume.disk);
+        disk.rename(&from.meta, &to.meta)?;
+        if from.data != to.data {
+            disk.rename(&from.data, &to.data).inspect_err(|_| drop(disk.rename(&to.meta, &from.meta)))?;
+        }
+        let synced = if durably { disk.sync_dir(&slice.directory(*id, status.state)) } else { Ok(()) };
+        self.update(|current| *current = status);
+        synced
+    }
+}

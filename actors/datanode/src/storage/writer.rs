@@ -1,0 +1,145 @@
+//! Adds packets to a replica.
+//!
+//! After a flush in the middle of a chunk, a client either sends that chunk again from its start, or sends the rest of
+//! it with a checksum of the rest alone. Either way only new bytes are written, and the chunk's checksum is replaced.
+
+use std::sync::Arc;
+
+use howdah_protocol::hdfs::block_change;
+use howdah_protocol::hdfs::checksum::Checksum;
+use howdah_protocol::hdfs::transfer::Packet;
+use howdah_runtime::Durability;
+
+use super::files::ReplicaFiles;
+use super::replica::Locked;
+use super::{Replica, ReplicaError};
+
+/// Write-back starts in steps of this size, so that the sync at the end of a block has little left to do.
+const WRITEBACK_BYTES: u64 = 2 << 20;
+
+/// The one writer of a replica. After an error it must be dropped.
+pub struct ReplicaWriter {
+    replica: Arc<Replica>,
+    generation: u64,
+    files: ReplicaFiles,
+    length: u64,
+    /// The bytes of the last chunk, if it is partial.
+    tail: Vec<u8>,
+    /// How much was promised to be on disk, once the files' names are.
+    synced: Option<u64>,
+}
+
+impl ReplicaWriter {
+    pub(super) fn create(locked: &mut Locked<'_>, checksum: Checksum) -> Result<Self, ReplicaError> {
+        let files = ReplicaFiles::create(locked.disk(), &locked.paths(), checksum);
+        let files = files.inspect_err(|_| locked.update(|status| status.deleted = true))?;
+        locked.announce(block_change::Status::Receiving);
+        Ok(Self { synced: None, ..Self::resume(locked, files, Vec::new()) })
+    }
+
+    /// For a replica that is wholly on disk.
+    pub(super) fn resume(locked: &Locked<'_>, files: ReplicaFiles, tail: Vec<u8>) -> Self {
+        let (generation, length) = (locked.generation, locked.length);
+        Self { replica: locked.replica.clone(), generation, files, length, tail, synced: Some(length) }
+    }
+
+    pub fn replica(&self) -> &Arc<Replica> {
+        &self.replica
+    }
+
+    /// Stores packets whose checksums have been verified, syncs if one asks for it, and finalizes the replica if the
+    /// final one is marked as last.
+    pub fn write(&mut self, packets: &[Packet]) -> Result<(), ReplicaError> {
+        let replica = self.replica.clone();
+        let mut locked = self.lock(&replica)?;
+        let before = self.length;
+        let mut sums = Vec::with_capacity(packets.iter().map(|packet| packet.sums.len()).sum());
+        packets.iter().try_for_each(|packet| self.append(packet, &mut sums))?;
+
+        // If a checksum that covers synced bytes reached the disk ahead of its new data, a power loss would leave
+        // those bytes under no checksum.
+        let replaces_synced_sum = !sums.is_empty() && self.synced > Some(self.files.checksum.chunk_start(before));
+        if replaces_synced_sum {
+            self.files.data.sync()?;
+        }
+        self.files.meta.write_all_at(&sums, self.files.sum_position(before))?;
+        if replaces_synced_sum {
+            self.files.meta.sync()?;
+        }
+        locked.update(|status| status.length = self.length);
+
+        let sync = packets.iter().any(|packet| packet.header.sync());
+        let last = packets.last().is_some_and(|packet| packet.header.last);
+        let sync = sync || (last && self.must_close_durably());
+        if sync && !replaces_synced_sum {
+            self.files.sync()?;
+        }
+        if last {
+            locked.finalize(self.generation, sync)?;
+        } else if sync {
+            if self.synced.replace(self.length).is_none() {
+                locked.disk().sync_dir(&replica.slice.rbw)?;
+            }
+        } else if self.must_close_durably() {
+            let [from, to] = [before, self.length].map(|offset| offset - offset % WRITEBACK_BYTES);
+            if from < to {
+                self.files.data.start_writeback(from, to - from);
+            }
+        }
+        Ok(())
+    }
+
+    /// Finalizes a reopened replica as it is.
+    pub fn close(self) -> Result<(), ReplicaError> {
+        Ok(self.lock(&self.replica)?.finalize(self.generation, true)?)
+    }
+
+    fn lock<'a>(&self, replica: &'a Arc<Replica>) -> Result<Locked<'a>, ReplicaError> {
+        let locked = replica.lock()?;
+        if locked.is_open_for(self.generation) {
+            Ok(locked)
+        } else {
+            Err(replica.conflict("is no longer open to this writer".into()))
+        }
+    }
+
+    /// A replica with synced bytes is synced whatever the setting: once finalized, it is not salvaged.
+    fn must_close_durably(&self) -> bool {
+        self.replica.slice.volume.durability == Durability::Fsync || self.synced.is_some()
+    }
+
+    /// Writes the packet's new bytes, and brings `sums`, which ends with the last chunk's, up to date with them.
+    fn append(&mut self, packet: &Packet, sums: &mut Vec<u8>) -> Result<(), ReplicaError> {
+        let (checksum, offset, end) = (self.files.checksum, packet.offset(), packet.end());
+        if offset > self.length {
+            return Err(self.replica.conflict(format!("has {} bytes, and a packet starts at {offset}", self.length)));
+        } else if end <= self.length {
+            return Ok(());
+        }
+        let from = |position: u64| &packet.data[(position - offset) as usize..];
+        let (new, tail_start) = (from(self.length), checksum.chunk_start(self.length));
+        if !self.tail.is_empty() {
+            sums.truncate(sums.len().saturating_sub(checksum.sum_bytes()));
+        }
+        if offset == checksum.chunk_start(offset) {
+            if !from(tail_start).starts_with(&self.tail) {
+                return Err(self.replica.conflict(format!("has other bytes at {tail_start} than were sent again")));
+            }
+            sums.extend(packet.sums.get(checksum.sums_length(tail_start - offset) as usize..).unwrap_or_default());
+            from(checksum.chunk_start(end)).clone_into(&mut self.tail);
+        } else if checksum.chunk_start(offset) == checksum.chunk_start(end - 1) {
+            self.tail.extend(new);
+            checksum.compute(&self.tail, sums);
+            if self.tail.len() == checksum.chunk_bytes() {
+                self.tail.clear();
+            }
+        } else {
+            return Err(self
+                .replica
+                .conflict(format!("got a packet at {offset} that starts in one chunk and leaves it")));
+        }
+        self.files.data.write_all_at(new, self.length)?;
+        self.length = end;
+        Ok(())
+    }
+}
