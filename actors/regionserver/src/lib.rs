@@ -1,1 +1,89 @@
-//! Howdah's RegionServer.
+//! Howdah's RegionServer: it serves the rows of the regions that the Master gives it, and keeps them on a file system.
+//!
+//! ```text
+//! RegionServer ─ registers, holds the lease and the catalog, takes the Master's orders
+//!   └─ Incarnation ─▶ Region ─▶ Wal, Flusher ─▶ Files
+//! service ─ clients' calls: writes go to a Region; reads take a snapshot of its stores, and cross no mailbox
+//! ```
+
+mod clock;
+mod config;
+mod files;
+mod flusher;
+mod hfile;
+mod incarnation;
+mod memory;
+mod region;
+mod server;
+mod service;
+mod store;
+mod wal;
+
+use std::io;
+use std::sync::Arc;
+
+use howdah_dfs_client::DfsClient;
+use howdah_runtime::{Env, Listener, Placement};
+
+pub use config::{Config, Tuning};
+
+use server::{Connect, RegionServer};
+use service::Service;
+
+/// Declares an actor's messages and their results.
+macro_rules! messages {
+    ($($message:ty => $result:ty),+) => {$(
+        impl actix::Message for $message {
+            type Result = $result;
+        }
+    )+};
+}
+pub(crate) use messages;
+
+/// A running RegionServer. It lives as long as its Env, whatever becomes of this handle.
+pub struct RegionServerHandle {
+    env: Env,
+    service: Service,
+}
+
+/// Returns once the Master has given the server its first lease, and waits for as long as the Master is down.
+pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<RegionServerHandle> {
+    let (namenode, dfs) = (config.namenode.clone(), config.dfs.clone());
+    let connect = move |env: &Env| Arc::new(DfsClient::start(env.clone(), &namenode, dfs.clone()).file_system()) as _;
+    start_on(env, config, listener, Box::new(connect)).await
+}
+
+async fn start_on(env: Env, config: Config, listener: Listener, connect: Connect) -> io::Result<RegionServerHandle> {
+    let service = Service::default();
+    let (server, admitted) = RegionServer::start(&env, config, listener.address(), connect, service.clone());
+    RegionServer::route(&server, service.router()).serve(&env, listener, Placement::Spread);
+    // A broken log ends its incarnation, and with that the whole role.
+    let role = env.clone();
+    env.spawn(async move {
+        role.failed().await;
+        drop(role.kill());
+    });
+    match admitted.await {
+        Ok(()) => Ok(RegionServerHandle { env, service }),
+        Err(_) => Err(io::Error::other(env.failure().unwrap_or_else(|| "the RegionServer was stopped".into()))),
+    }
+}
+
+impl RegionServerHandle {
+    /// Ends the role. It flushes only what skipped the log, and closes the log, from which the next start recovers.
+    pub async fn stop(&self) -> io::Result<()> {
+        let outcome = match self.service.incarnation() {
+            Ok(incarnation) => incarnation.stop().await.map_err(io::Error::other),
+            Err(_) => Ok(()),
+        };
+        self.env.kill().await;
+        outcome
+    }
+}
+
+fn crc32c(bytes: &[u8]) -> u32 {
+    crc_fast::checksum(crc_fast::CrcAlgorithm::Crc32Iscsi, bytes) as u32
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,93 @@
+use std::time::Duration;
+
+use howdah_runtime::{Durability, SettingError, Settings, process_user};
+
+const MEMORY_BUDGETS: std::ops::RangeInclusive<u64> = 1 << 20..=1 << 40;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Stays the same across restarts, and is never used by two servers at once.
+    pub id: String,
+    /// `HOST:PORT`.
+    pub master: String,
+    /// `HOST:PORT` of the file system that holds the tables.
+    pub namenode: String,
+    /// The directory of the tables.
+    pub root: String,
+    pub user: String,
+    /// For clients. Without one they are given the listener's address.
+    pub advertised_host: Option<String>,
+    pub advertised_port: Option<u16>,
+    pub dfs: howdah_dfs_client::Config,
+    pub tuning: Tuning,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tuning {
+    pub durability: Durability,
+    /// A region flushes when its memstores take this much.
+    pub flush_bytes: u64,
+    /// Writers wait while all memstores together take this much.
+    pub memory_budget: u64,
+    pub log_roll_bytes: u64,
+    pub max_log_files: usize,
+    pub scanner_lease: Duration,
+    pub max_result_bytes: usize,
+    pub max_row_bytes: usize,
+    pub max_cell_bytes: usize,
+}
+
+impl Config {
+    pub fn from_settings(
+        settings: &Settings,
+        id: &str,
+        namenode: &str,
+        root: &str,
+        master: &str,
+    ) -> Result<Self, SettingError> {
+        let user = process_user();
+        Ok(Self {
+            id: id.into(),
+            master: master.into(),
+            namenode: namenode.into(),
+            root: root.into(),
+            advertised_host: None,
+            advertised_port: None,
+            dfs: howdah_dfs_client::Config::from_settings(settings, &user)?,
+            user,
+            tuning: Tuning::from_settings(settings)?,
+        })
+    }
+}
+
+impl Tuning {
+    pub fn from_settings(settings: &Settings) -> Result<Self, SettingError> {
+        const BUDGET: &str = "howdah.memstore.budget";
+        const LEASE: &str = "hbase.client.scanner.timeout.period";
+        let size = |key, default| {
+            let size = settings.size(key, default)?;
+            settings.require(key, size > 0, "above zero").map(|()| size)
+        };
+        let memory_budget = settings.size(BUDGET, 512 << 20)?;
+        settings.require(BUDGET, MEMORY_BUDGETS.contains(&memory_budget), "between 1m and 1t")?;
+        let scanner_lease = settings.duration(LEASE, Duration::from_secs(60), Duration::from_millis(1))?;
+        settings.require(LEASE, !scanner_lease.is_zero(), "above zero")?;
+        // A reply holds up to one row more than the limit on results, and its length must fit Java's `int`.
+        let max_result_bytes = size("hbase.server.scanner.max.result.size", 100 << 20)?.min(512 << 20) as usize;
+        let max_row_bytes = size("hbase.table.max.rowsize", 1 << 30)?.min(1 << 30) as usize;
+        Ok(Self {
+            durability: settings.durability()?,
+            flush_bytes: size("hbase.hregion.memstore.flush.size", 128 << 20)?,
+            memory_budget,
+            log_roll_bytes: size("howdah.wal.roll.size", 64 << 20)?,
+            max_log_files: settings.number("hbase.regionserver.maxlogs", 32)?,
+            scanner_lease,
+            max_result_bytes,
+            max_row_bytes,
+            max_cell_bytes: match settings.size("hbase.server.keyvalue.maxsize", 10 << 20)? {
+                0 => usize::MAX,
+                limit => limit as usize,
+            },
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! What a file says about itself.
+//!
+//! ```text
+//! file info = "PBUF", delimited list of (name, value)
+//! trailer   = magic, delimited `Trailer`, zeros up to 4096 bytes in all, u8 minor version, u24 major version
+//! ```
+
+use std::io;
+
+use bytes::{BufMut, Bytes};
+use prost::Message;
+
+use super::{damaged, unsupported};
+
+pub const TRAILER_BYTES: usize = 4096;
+const TRAILER_MAGIC: &[u8] = b"TRABLK\"$";
+const VERSION: [u8; 4] = [3, 0, 0, 3];
+const INFO_MAGIC: &[u8] = b"PBUF";
+
+pub const NO_COMPRESSION: u32 = 2;
+pub const CELL_ORDER: &str = "org.apache.hadoop.hbase.KeyValue$KVComparator";
+
+/// Names in the file info.
+pub mod name {
+    pub const AVERAGE_KEY_BYTES: &str = "hfile.AVG_KEY_LEN";
+    pub const AVERAGE_VALUE_BYTES: &str = "hfile.AVG_VALUE_LEN";
+    pub const CREATED: &str = "hfile.CREATE_TIME_TS";
+    pub const EARLIEST_PUT: &str = "EARLIEST_PUT_TS";
+    pub const ENCODING: &str = "DATA_BLOCK_ENCODING";
+    /// With the value 1, each cell is followed by its sequence id.
+    pub const CELL_FORMAT: &str = "KEY_VALUE_VERSION";
+    /// The log holds nothing for the file's family, up to this sequence id, that the store files lack.
+    pub const FLUSHED_THROUGH: &str = "MAX_SEQ_ID_KEY";
+    pub const LAST_KEY: &str = "hfile.LASTKEY";
+    pub const MAJOR_COMPACTION: &str = "MAJOR_COMPACTION_KEY";
+    pub const NEWEST_CELL: &str = "MAX_MEMSTORE_TS_KEY";
+    pub const TAGS: &str = "hfile.MAX_TAGS_LEN";
+    pub const TIME_RANGE: &str = "TIMERANGE";
+}
+
+pub const CELLS_WITH_SEQUENCE_IDS: [u8; 4] = 1_u32.to_be_bytes();
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Trailer {
+    #[prost(uint64, required, tag = 1)]
+    pub file_info_offset: u64,
+    #[prost(uint64, required, tag = 2)]
+    pub root_index_offset: u64,
+    #[prost(uint64, required, tag = 3)]
+    pub index_bytes: u64,
+    #[prost(uint64, required, tag = 4)]
+    pub uncompressed_bytes: u64,
+    #[prost(uint32, required, tag = 5)]
+    pub root_entries: u32,
+    #[prost(uint32, required, tag = 6)]
+    pub meta_entries: u32,
+    #[prost(uint64, required, tag = 7)]
+    pub cells: u64,
+    #[prost(uint32, required, tag = 8)]
+    pub index_levels: u32,
+    #[prost(uint64, required, tag = 9)]
+    pub first_data_offset: u64,
+    #[prost(uint64, required, tag = 10)]
+    pub last_data_offset: u64,
+    #[prost(string, required, tag = 11)]
+    pub cell_order: String,
+    #[prost(uint32, required, tag = 12)]
+    pub compression: u32,
+    #[prost(bytes = "vec", optional, tag = 13)]
+    pub encryption_key: Option<Vec<u8>>,
+}
+
+impl Trailer {
+    pub fn put(&self, out: &mut Vec<u8>) {
+        let end = out.len() + TRAILER_BYTES;
+        out.put_slice(TRAILER_MAGIC);
+        out.put_slice(&self.encode_length_delimited_to_vec());
+        out.resize(end - VERSION.len(), 0);
+        out.put_slice(&VERSION);
+    }
+
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
+        let rest = bytes.strip_prefix(TRAILER_MAGIC).ok_or_else(|| damaged("it does not end with an HFile trailer"))?;
+        let rest = rest.strip_suffix(&VERSION).ok_or_else(|| unsupported("an HFile version other than 3.3"))?;
+        let trailer = Self::decode_length_delimited(rest).map_err(damaged)?;
+        if trailer.compression != NO_COMPRESSION {
+            return Err(unsupported("compression"));
+        }
+        if trailer.encryption_key.is_some() {
+            return Err(unsupported("encryption"));
+        }
+        Ok(trailer)
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FileInfo {
+    #[prost(message, repeated, tag = 1)]
+    entries: Vec<InfoEntry>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+struct InfoEntry {
+    #[prost(bytes = "bytes", required, tag = 1)]
+    name: Bytes,
+    #[prost(bytes = "vec", required, tag = 2)]
+    value: Vec<u8>,
+}
+
+impl FileInfo {
+    pub fn with(mut self, name: &'static str, value: impl Into<Vec<u8>>) -> Self {
+        self.entries.push(InfoEntry { name: name.into(), value: value.into() });
+        self
+    }
+
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
+        self.entries.iter().find(|entry| entry.name == name).map(|entry| &entry.value[..])
+    }
+
+    pub fn payload(&self) -> Vec<u8> {
+        [INFO_MAGIC, &self.encode_length_delimited_to_vec()].concat()
+    }
+
+    pub fn parse(payload: &[u8]) -> io::Result<Self> {
+        let rest = payload.strip_prefix(INFO_MAGIC).ok_or_else(|| damaged("its file info has no magic"))?;
+        let info = Self::decode_length_delimited(rest).map_err(damaged)?;
+        if info.get(name::ENCODING).is_some_and(|encoding| encoding != b"NONE") {
+            return Err(unsupported("a block encoding"));
+        }
+        if info.get(name::TAGS).is_some() {
+            return Err(unsupported("tags"));
+        }
+        if info.get(name::CELL_FORMAT) != Some(&CELLS_WITH_SEQUENCE_IDS) {
+            return Err(unsupported("cells without sequence ids"));
+        }
+        Ok(info)
+    }
+}

@@ -1,0 +1,115 @@
+//! The calls of clients. Each runs on its connection's thread, and goes to an actor only to write.
+
+mod admin;
+mod get;
+mod meta;
+mod multi;
+mod mutate;
+mod mutation;
+mod query;
+mod refusals;
+mod results;
+mod scan;
+mod scanners;
+
+use std::future::ready;
+use std::sync::Arc;
+
+use howdah_protocol::hbase::exception::SERVER_NOT_RUNNING_YET;
+use howdah_protocol::hbase::{Body, RegionSpecifier};
+use howdah_protocol::{Call, RemoteError, Rpc};
+use howdah_runtime::hbase_rpc::Router;
+use howdah_table_model::{Catalog, META_ENCODED_NAME, RegistryCall, route_registry, specified_region};
+use parking_lot::RwLock;
+
+#[cfg(test)]
+pub use results::reply;
+pub use scanners::Scanners;
+
+use crate::incarnation::{Incarnation, not_here};
+use crate::region::RegionHandle;
+
+/// What the RegionServer actor publishes for the calls. Clones share it.
+#[derive(Clone, Default)]
+pub struct Service(Arc<RwLock<Published>>);
+
+#[derive(Default)]
+struct Published {
+    incarnation: Option<Arc<Incarnation>>,
+    catalog: Option<Arc<Catalog>>,
+}
+
+/// The server as one call finds it.
+struct Server {
+    incarnation: Arc<Incarnation>,
+    catalog: Arc<Catalog>,
+}
+
+/// What a call's region specifier names.
+enum Target {
+    Meta,
+    Region(Arc<RegionHandle>),
+}
+
+impl Service {
+    pub fn set_incarnation(&self, incarnation: Option<Arc<Incarnation>>) {
+        self.0.write().incarnation = incarnation;
+    }
+
+    pub fn set_catalog(&self, catalog: Catalog) {
+        self.0.write().catalog = Some(Arc::new(catalog));
+    }
+
+    pub fn incarnation(&self) -> Result<Arc<Incarnation>, RemoteError> {
+        self.0.read().incarnation.clone().ok_or_else(not_registered)
+    }
+
+    pub fn catalog(&self) -> Result<Arc<Catalog>, RemoteError> {
+        self.0.read().catalog.clone().ok_or_else(not_registered)
+    }
+
+    pub fn router(&self) -> Router {
+        let router = route_registry!(route_to_catalog(Router::default(), self));
+        let router = self.route(self.route(router, Server::get), Server::scan);
+        let router = self.route(self.route(router, Server::mutate), Server::multi);
+        self.route(self.route(router, Server::flush_region), Server::online_regions)
+    }
+
+    fn route<R, F>(&self, router: Router, serve: fn(Server, Call<R>) -> F) -> Router
+    where
+        R: Rpc<Reply: Body> + Body,
+        F: Future<Output = Result<R::Reply, RemoteError>> + Send + 'static,
+    {
+        let service = self.clone();
+        router.route(move |call| {
+            let server = service.server();
+            async move { serve(server?, call).await }
+        })
+    }
+
+    fn server(&self) -> Result<Server, RemoteError> {
+        Ok(Server { incarnation: self.incarnation()?, catalog: self.catalog()? })
+    }
+}
+
+fn route_to_catalog<R: RegistryCall<Reply: Body> + Body>(router: Router, service: &Service) -> Router {
+    let service = service.clone();
+    router.route(move |call: Call<R>| {
+        ready(service.catalog().map(|catalog| R::answer(&catalog.directory, call.context.arrived_on)))
+    })
+}
+
+fn not_registered() -> RemoteError {
+    RemoteError::new(SERVER_NOT_RUNNING_YET, "this server has not registered with the Master")
+}
+
+impl Server {
+    fn target(&self, specifier: &RegionSpecifier) -> Result<Target, RemoteError> {
+        match specified_region(specifier) {
+            Some(META_ENCODED_NAME) => Ok(Target::Meta),
+            name => (name.and_then(|name| self.incarnation.regions.get(name.as_bytes())))
+                .map(Target::Region)
+                .ok_or_else(|| not_here(&specifier.value)),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! The stores against a model that keeps every write in a list and judges each cell by itself.
+
+use std::collections::BTreeSet;
+
+use futures::executor::block_on;
+use howdah_table_model::{Cell, CellType, Cells, Key, MAX_ROW_BYTES, encode_cell};
+use proptest::collection::{btree_set, vec};
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+const FAMILIES: [&str; 2] = ["f", "g"];
+const QUALIFIERS: [&str; 4] = ["", "a", "a\0", "b"];
+/// Two differ only past the prefix that the memstore compares first, and two only in its padding.
+const ROWS: [&str; 4] = ["r", "r\0", "sixteen byte row 1", "sixteen byte row 2"];
+const TIMES: i64 = 12;
+
+struct Region {
+    stores: Arc<Stores>,
+    frozen_at: Sequence,
+    writes: Vec<Cell>,
+}
+
+impl Region {
+    fn new() -> Self {
+        let stores = Arc::new(Stores(FAMILIES.map(|name| (name.into(), Store::default())).into()));
+        Self { stores, frozen_at: Sequence::default(), writes: Vec::new() }
+    }
+
+    fn read_point(&self) -> Sequence {
+        Sequence(Sequence::first_of(TIMES as u64).0 + self.writes.len() as u64)
+    }
+
+    fn write(&mut self, key: Key<'_>) {
+        let sequence = Sequence(self.read_point().0 + 1);
+        let cell = Cell::new(key, &sequence.0.to_be_bytes()).unwrap();
+        let mut block = Vec::new();
+        encode_cell(cell.view(), &mut block);
+        self.stores.insert(&block.into(), sequence).unwrap();
+        self.writes.push(cell);
+    }
+
+    /// Moves each frozen memstore to a file, and freezes each active one.
+    fn flush_step(&mut self) {
+        let file = |(family, store): (&Bytes, &Store)| {
+            let pieces: Vec<_> = store.frozen.as_ref()?.to_hfile(100, self.frozen_at).collect();
+            Some((family.clone(), HFile::in_memory(pieces.concat().into()).unwrap()))
+        };
+        self.stores = Arc::new(self.stores.flushed(self.stores.0.iter().filter_map(file).collect()).frozen());
+        self.frozen_at = self.read_point();
+    }
+
+    fn next_row(&self, rows: &mut Rows) -> Option<Vec<Cell>> {
+        let mut block = Vec::new();
+        let count = block_on(rows.next(&self.stores, &mut block)).unwrap()?;
+        let cells: Vec<_> = Cells(block.into()).map(Result::unwrap).collect();
+        assert_eq!(cells.len(), count as usize);
+        Some(cells)
+    }
+
+    fn expected(&self, query: &Query) -> Vec<Vec<Cell>> {
+        let mut newest_first: Vec<_> = self.writes.iter().rev().collect();
+        newest_first.sort_by_key(|cell| cell.key());
+        newest_first.dedup_by_key(|cell| cell.key());
+        let mut visible: Vec<Cell> = Vec::new();
+        for cell in &newest_first {
+            let key = cell.key();
+            let Some(family) = query.families.iter().find(|family| family.name == key.family) else { continue };
+            let same_family = |other: &Key| (other.row, other.family) == (key.row, key.family);
+            let hides = |marker: Key| match marker.kind {
+                _ if family.keeps_deleted_cells && marker.timestamp >= family.time_range.end => false,
+                CellType::Delete => marker.qualifier == key.qualifier && marker.timestamp == key.timestamp,
+                CellType::DeleteColumn => marker.qualifier == key.qualifier && marker.timestamp >= key.timestamp,
+                CellType::DeleteFamilyVersion => marker.timestamp == key.timestamp,
+                CellType::DeleteFamily => marker.timestamp >= key.timestamp,
+                _ => false,
+            };
+            let newer = visible.iter().map(Cell::key).filter(same_family).filter(|it| it.qualifier == key.qualifier);
+            let newer = newer.count() as u32;
+            if key.kind == CellType::Put
+                && query.range.start <= key.row
+                && query.range.stop.as_deref().is_none_or(|stop| key.row < stop)
+                && (family.qualifiers.is_empty() || family.qualifiers.contains(key.qualifier))
+                && family.time_range.contains(&key.timestamp)
+                && !newest_first.iter().map(|cell| cell.key()).filter(same_family).any(hides)
+                && newer < family.max_versions
+                && (newer < family.min_versions || family.ttl_millis.is_none_or(|ttl| key.timestamp + ttl >= TIMES))
+            {
+                visible.push(Cell::clone(cell));
+            }
+        }
+        visible.chunk_by(|left, right| left.key().row == right.key().row).map(<[Cell]>::to_vec).collect()
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    /// Many copies make the runs that a read seeks over.
+    Write(Key<'static>, usize),
+    Flush,
+    Open(Query),
+    ReadRow,
+}
+
+fn key() -> impl Strategy<Value = Key<'static>> {
+    use CellType::*;
+    let kind = prop_oneof![8 => Just(Put), 1 => select(vec![Delete, DeleteColumn, DeleteFamily, DeleteFamilyVersion])];
+    (select(&ROWS[..]), select(&FAMILIES[..]), select(&QUALIFIERS[..]), 0..TIMES, kind).prop_map(
+        |(row, family, qualifier, timestamp, kind)| {
+            let qualifier = if matches!(kind, DeleteFamily | DeleteFamilyVersion) { "" } else { qualifier };
+            Key { row: row.as_bytes(), family: family.as_bytes(), qualifier: qualifier.as_bytes(), timestamp, kind }
+        },
+    )
+}
+
+fn family_query(name: &'static str) -> impl Strategy<Value = Option<FamilyQuery>> {
+    let qualifiers = btree_set(select(&QUALIFIERS[..]).prop_map(Bytes::from), 0..3);
+    let time_range = prop_oneof![Just(0..i64::MAX), (0..TIMES / 2, 0..TIMES).prop_map(|(from, to)| from..to)];
+    let parts = (qualifiers, time_range, 1..4_u32, 0..2_u32, prop::option::of(0..TIMES), any::<bool>());
+    let query =
+        parts.prop_map(|(qualifiers, time_range, max_versions, min_versions, ttl_millis, keeps_deleted_cells)| {
+            let name = name.into();
+            FamilyQuery { name, qualifiers, time_range, max_versions, min_versions, ttl_millis, keeps_deleted_cells }
+        });
+    prop::option::weighted(0.8, query)
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    let row = || select(&ROWS[..]).prop_map(Bytes::from);
+    let range = prop_oneof![
+        Just(RowRange::default()),
+        row().prop_map(|row| RowRange::only(&row)),
+        (row(), prop::option::of(row())).prop_map(|(start, stop)| RowRange { start, stop }),
+    ];
+    let query = (range, FAMILIES.map(family_query)).prop_map(|(range, families)| Query {
+        range,
+        families: families.into_iter().flatten().collect(),
+        max_row_bytes: usize::MAX,
+    });
+    prop_oneof![
+        20 => (key(), prop_oneof![4 => Just(1), 1 => Just(20)]).prop_map(|(key, copies)| Step::Write(key, copies)),
+        1 => Just(Step::Flush),
+        2 => query.prop_map(Step::Open),
+        1 => Just(Step::ReadRow),
+    ]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_read_gives_the_models_rows_at_its_read_point_whatever_is_written_or_flushed_later(steps in vec(step(), 1..200)) {
+        let mut region = Region::new();
+        let mut reads = Vec::new();
+        for step in steps {
+            match step {
+                Step::Write(key, copies) => (0..copies).for_each(|_| region.write(key)),
+                Step::Flush => region.flush_step(),
+                Step::Open(query) => {
+                    reads.push((region.expected(&query).into_iter(), Rows::new(query, region.read_point())));
+                }
+                Step::ReadRow => {
+                    for (expected, rows) in &mut reads {
+                        prop_assert_eq!(region.next_row(rows), expected.next());
+                    }
+                }
+            }
+        }
+        for (expected, mut rows) in reads {
+            let read: Vec<_> = std::iter::from_fn(|| region.next_row(&mut rows)).collect();
+            prop_assert_eq!(read, expected.collect::<Vec<_>>());
+        }
+    }
+}
+
+fn everything(range: RowRange, max_row_bytes: usize) -> Query {
+    let family = FamilyQuery {
+        name: "f".into(),
+        qualifiers: BTreeSet::new(),
+        time_range: 0..i64::MAX,
+        max_versions: 1,
+        min_versions: 0,
+        ttl_millis: None,
+        keeps_deleted_cells: false,
+    };
+    Query { range, families: vec![family], max_row_bytes }
+}
+
+fn put(row: &[u8]) -> Key<'_> {
+    Key { row, family: b"f", qualifier: b"q", timestamp: 1, kind: CellType::Put }
+}
+
+#[test]
+fn an_idle_read_does_not_keep_a_flushed_memstore_alive() {
+    let mut region = Region::new();
+    ROWS.iter().for_each(|row| region.write(put(row.as_bytes())));
+    let memstore = Arc::downgrade(&region.stores.0[&b"f"[..]].active);
+    let mut rows = Rows::new(everything(RowRange::default(), usize::MAX), region.read_point());
+    region.next_row(&mut rows).unwrap();
+    region.flush_step();
+    region.flush_step();
+    assert_eq!(memstore.strong_count(), 0);
+    assert_eq!(region.next_row(&mut rows).unwrap()[0].key().row, ROWS[1].as_bytes());
+}
+
+#[test]
+fn a_start_row_longer_than_any_key_starts_after_its_prefix() {
+    let mut region = Region::new();
+    region.write(put(&[b'a'; MAX_ROW_BYTES]));
+    region.write(put(b"b"));
+    let range = RowRange { start: vec![b'a'; 100_000].into(), stop: None };
+    let mut rows = Rows::new(everything(range, usize::MAX), region.read_point());
+    assert_eq!(region.next_row(&mut rows).unwrap()[0].key().row, b"b");
+}
+
+#[test]
+fn a_row_over_the_limit_is_an_error() {
+    let mut region = Region::new();
+    region.write(put(b"wide"));
+    let mut rows = Rows::new(everything(RowRange::default(), 10), region.read_point());
+    let error = block_on(rows.next(&region.stores, &mut Vec::new())).unwrap_err();
+    assert_eq!(error.to_string(), "the row \"wide\" is over the limit of 10 bytes");
+}

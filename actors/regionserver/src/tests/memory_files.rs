@@ -1,0 +1,151 @@
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use howdah_runtime::{Env, Watched};
+use parking_lot::Mutex;
+
+use crate::files::{Files, Input, Output, Pending};
+
+pub const SYNC_TIME: Duration = Duration::from_millis(10);
+
+type Content = Arc<Mutex<Vec<u8>>>;
+
+#[derive(Default)]
+pub struct State {
+    /// A directory has no content.
+    nodes: BTreeMap<String, Option<Content>>,
+    pub syncs: usize,
+    pub flushes: usize,
+    /// A file whose path has this in it waits to be closed.
+    pub stalled: Option<&'static str>,
+    /// A file whose path has this in it cannot be written.
+    pub broken: Option<&'static str>,
+}
+
+#[derive(Clone)]
+pub struct MemoryFiles {
+    env: Env,
+    pub state: Watched<State>,
+}
+
+impl MemoryFiles {
+    pub fn new(env: &Env) -> Self {
+        Self { env: env.clone(), state: Watched::default() }
+    }
+
+    /// The files whose paths have `part` in them.
+    pub fn matching(&self, part: &str) -> Vec<Content> {
+        self.state.read(|state| {
+            state.nodes.iter().filter(|(path, _)| path.contains(part)).flat_map(|it| it.1.clone()).collect()
+        })
+    }
+
+    fn change<T: Send + 'static>(&self, change: impl FnOnce(&mut State) -> Option<T>) -> Pending<'static, T> {
+        std::future::ready(self.state.update(change).ok_or(io::ErrorKind::NotFound.into())).boxed()
+    }
+}
+
+fn parent(path: &str) -> &str {
+    path.rsplit_once('/').unwrap().0
+}
+
+impl Files for MemoryFiles {
+    fn mkdirs<'a>(&'a self, directory: &'a str) -> Pending<'a, ()> {
+        let ancestors = directory.match_indices('/').skip(1).map(|(end, _)| &directory[..end]).chain([directory]);
+        self.change(|state| {
+            state.nodes.extend(ancestors.map(|path| (path.into(), None)));
+            Some(())
+        })
+    }
+
+    fn list<'a>(&'a self, directory: &'a str) -> Pending<'a, Vec<String>> {
+        self.change(|state| {
+            let children = state.nodes.keys().filter(|path| parent(path) == directory);
+            Some(children.map(|path| path[directory.len() + 1..].into()).collect())
+        })
+    }
+
+    fn delete<'a>(&'a self, path: &'a str) -> Pending<'a, ()> {
+        self.change(|state| {
+            state.nodes.retain(|other, _| other != path && !other.starts_with(&format!("{path}/")));
+            Some(())
+        })
+    }
+
+    fn rename<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()> {
+        self.change(|state| {
+            state.nodes.get(parent(to))?;
+            let node = state.nodes.remove(from)?;
+            assert!(state.nodes.insert(to.into(), node).is_none(), "{to} was there");
+            Some(())
+        })
+    }
+
+    fn create<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Output>> {
+        self.change(|state| {
+            state.nodes.get(parent(path))?;
+            let content = Content::default();
+            assert!(state.nodes.insert(path.into(), Some(content.clone())).is_none(), "{path} was there");
+            Some(Box::new(MemoryFile { files: self.clone(), path: path.into(), content }) as _)
+        })
+    }
+
+    fn open<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Input>> {
+        self.change(|state| {
+            let content = state.nodes.get(path)?.clone()?;
+            Some(Box::new(MemoryFile { files: self.clone(), path: path.into(), content }) as _)
+        })
+    }
+}
+
+struct MemoryFile {
+    files: MemoryFiles,
+    path: String,
+    content: Content,
+}
+
+impl MemoryFile {
+    fn is(&self, marked: Option<&str>) -> bool {
+        marked.is_some_and(|part| self.path.contains(part))
+    }
+}
+
+impl Output for MemoryFile {
+    fn write(&mut self, bytes: Bytes) -> Pending<'_, ()> {
+        self.files.change(|state| (!self.is(state.broken)).then(|| self.content.lock().extend(bytes)))
+    }
+
+    fn flush(&mut self) -> Pending<'_, ()> {
+        self.files.state.update(|state| state.flushes += 1);
+        self.files.env.sleep(SYNC_TIME / 10).map(Ok).boxed()
+    }
+
+    fn sync(&mut self) -> Pending<'_, ()> {
+        self.files.state.update(|state| state.syncs += 1);
+        self.files.env.sleep(SYNC_TIME).map(Ok).boxed()
+    }
+
+    fn close(self: Box<Self>) -> Pending<'static, ()> {
+        async move {
+            self.files.state.wait_for(|state| (!self.is(state.stalled)).then_some(())).await;
+            self.files.env.sleep(SYNC_TIME).map(Ok).await
+        }
+        .boxed()
+    }
+}
+
+impl Input for MemoryFile {
+    fn length(&self) -> u64 {
+        self.content.lock().len() as u64
+    }
+
+    fn read(&self, range: Range<u64>) -> Pending<'_, Bytes> {
+        let bytes = Bytes::copy_from_slice(&self.content.lock()[range.start as usize..range.end as usize]);
+        self.files.env.sleep(SYNC_TIME / 2).map(|()| Ok(bytes)).boxed()
+    }
+}

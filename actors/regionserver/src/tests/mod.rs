@@ -1,0 +1,8 @@
+//! A RegionServer on paused time, driven by its messages, between a scripted Master and a file system in memory.
+
+mod memory_files;
+mod reads;
+mod recovery;
+mod rig;
+mod scanners;
+mod writes;

@@ -1,0 +1,232 @@
+//! The write-ahead log: one for the server, in numbered files in a directory of its own.
+//!
+//! While one group of records is on its way to the disk the next gathers, so one sync serves many writes. After a
+//! failed write nobody knows what the file holds, so the role stops.
+
+mod record;
+mod replay;
+mod retention;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::{io, mem};
+
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, WrapFuture};
+use bytes::{BufMut, Bytes};
+use howdah_runtime::{Answer, Counter, Env, Responder};
+
+pub use record::{Edit, Record, RegionKey};
+pub use replay::Replay;
+
+use crate::clock::Sequence;
+use crate::config::Tuning;
+use crate::files::{Files, Output};
+use crate::region::{Logged, Region, Regions};
+use retention::Retention;
+
+/// Smaller edits are copied together, since every piece costs the stream more than a short copy does.
+const COPY_BELOW_BYTES: usize = 64 << 10;
+
+/// Where a write is when it is acknowledged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Persistence {
+    /// In the memstore alone.
+    #[default]
+    None,
+    /// In the operating system of each of the log's replicas.
+    Flushed,
+    Synced,
+}
+
+/// Answered with [`Logged`]. The memory budget bounds how many wait.
+pub struct Append {
+    pub record: Record,
+    pub persistence: Persistence,
+    pub region: Addr<Region>,
+}
+
+/// The region's records up to this one are in store files.
+pub struct Covered(pub RegionKey, pub Sequence);
+
+/// Closes the current file once all that was appended is written.
+pub struct CloseLog;
+
+struct Commit;
+
+crate::messages!(Append => (), Covered => (), CloseLog => (), Commit => ());
+
+#[derive(Default)]
+struct Group {
+    records: Vec<Record>,
+    persistence: Persistence,
+    /// The last record of each region.
+    waiting: BTreeMap<RegionKey, (Addr<Region>, Sequence)>,
+    closers: Vec<Responder<()>>,
+}
+
+pub struct Wal {
+    env: Env,
+    files: Arc<dyn Files>,
+    directory: String,
+    tuning: Tuning,
+    regions: Regions,
+    next: Group,
+    /// A group is being written, or is about to be.
+    busy: bool,
+    /// Made by the first group that goes into it, and lent to the group that is being written.
+    output: Option<Box<dyn Output>>,
+    file_bytes: u64,
+    retention: Retention,
+    groups: Counter,
+}
+
+impl Wal {
+    pub fn start(env: &Env, files: Arc<dyn Files>, directory: String, tuning: Tuning, regions: Regions) -> Addr<Self> {
+        let wal = Self {
+            env: env.clone(),
+            files,
+            directory,
+            tuning,
+            regions,
+            next: Group::default(),
+            busy: false,
+            output: None,
+            file_bytes: 0,
+            retention: Retention::default(),
+            groups: env.metrics().counter("wal_commits", "Groups of writes that went to the tables' log together"),
+        };
+        env.start_actor(|_| wal)
+    }
+
+    fn path(&self, number: u64) -> String {
+        format!("{}/{number:016x}.wal", self.directory)
+    }
+
+    fn commit_soon(&mut self, context: &mut Context<Self>) {
+        let waiting = !self.next.records.is_empty() || !self.next.closers.is_empty();
+        if waiting && !self.busy {
+            self.busy = true;
+            // This comes after what is in the mailbox, so all of that joins the group.
+            context.notify(Commit);
+        }
+    }
+
+    fn committed(&mut self, group: Group, output: Option<Box<dyn Output>>, context: &mut Context<Self>) {
+        for (region, through) in group.waiting.into_values() {
+            region.do_send(Logged(through));
+        }
+        group.closers.into_iter().for_each(|closer| closer.send(()));
+        self.output = output;
+        if self.output.is_none() {
+            self.file_bytes = 0;
+            self.retention.rolled();
+            self.delete_obsolete();
+            let laggards = self.retention.laggards(self.tuning.max_log_files);
+            laggards.filter_map(|key| self.regions.get(key)).for_each(|region| region.flush_soon());
+        }
+        self.busy = false;
+        self.commit_soon(context);
+    }
+
+    fn delete_obsolete(&mut self) {
+        for number in self.retention.take_obsolete() {
+            let (files, path) = (self.files.clone(), self.path(number));
+            self.env.spawn(async move {
+                if let Err(error) = files.delete(&path).await {
+                    log::warn!("the log file {path:?} stays until this server's next start: {error}");
+                }
+            });
+        }
+    }
+}
+
+fn encode(records: Vec<Record>, starts_file: bool) -> Vec<Bytes> {
+    let (mut pieces, mut small) = (Vec::new(), Vec::new());
+    if starts_file {
+        record::put_file_header(&mut small);
+    }
+    for record in records {
+        small.put_slice(&record.header());
+        match record.edit.cells() {
+            cells if cells.len() < COPY_BELOW_BYTES => small.put_slice(cells),
+            cells => pieces.extend([mem::take(&mut small).into(), cells.clone()]),
+        }
+    }
+    pieces.extend((!small.is_empty()).then(|| small.into()));
+    pieces
+}
+
+impl Actor for Wal {
+    type Context = Context<Self>;
+}
+
+impl Handler<Append> for Wal {
+    type Result = ();
+
+    fn handle(&mut self, Append { record, persistence, region }: Append, context: &mut Context<Self>) {
+        self.next.waiting.insert(record.region, (region, record.sequence));
+        self.next.persistence = self.next.persistence.max(persistence);
+        self.next.records.push(record);
+        self.commit_soon(context);
+    }
+}
+
+impl Handler<Commit> for Wal {
+    type Result = ();
+
+    fn handle(&mut self, _: Commit, context: &mut Context<Self>) {
+        let mut group = mem::take(&mut self.next);
+        group.waiting.iter().for_each(|(region, (_, last))| self.retention.appended(*region, *last));
+        let (files, path, output) =
+            (self.files.clone(), self.path(self.retention.current_number()), self.output.take());
+        let pieces = encode(mem::take(&mut group.records), output.is_none());
+        self.file_bytes += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
+        let closes = self.file_bytes >= self.tuning.log_roll_bytes || !group.closers.is_empty();
+        let persistence = group.persistence;
+        self.groups.inc();
+        let write = async move {
+            let mut output = match output {
+                Some(output) => output,
+                None => files.create(&path).await?,
+            };
+            for piece in pieces {
+                output.write(piece).await?;
+            }
+            match persistence {
+                _ if closes => output.close().await.map(|()| None),
+                Persistence::Synced => output.sync().await.map(|()| Some(output)),
+                _ => output.flush().await.map(|()| Some(output)),
+            }
+        };
+        context.spawn(write.into_actor(self).map(|outcome: io::Result<_>, wal, context| match outcome {
+            Ok(output) => wal.committed(group, output, context),
+            Err(error) => {
+                let path = wal.path(wal.retention.current_number());
+                wal.env.fail(format_args!("cannot write the log {path:?}: {error}"));
+            }
+        }));
+    }
+}
+
+impl Handler<Covered> for Wal {
+    type Result = ();
+
+    fn handle(&mut self, Covered(region, through): Covered, _: &mut Context<Self>) {
+        self.retention.flushed(&region, through);
+        self.delete_obsolete();
+    }
+}
+
+impl Handler<CloseLog> for Wal {
+    type Result = Answer<()>;
+
+    fn handle(&mut self, _: CloseLog, context: &mut Context<Self>) -> Answer<()> {
+        if !self.busy && self.output.is_none() {
+            return Answer::now(());
+        }
+        let (answer, closer) = Answer::later();
+        self.next.closers.push(closer);
+        self.commit_soon(context);
+        answer
+    }
+}

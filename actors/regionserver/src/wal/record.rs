@@ -1,0 +1,183 @@
+//! The bytes of a log file.
+//!
+//! ```text
+//! file   = "HOWDAHWL", u32 version, records
+//! record = 32 bytes of encoded region name, u64 sequence id, u32 length of the cells, u32 CRC32C of the cells,
+//!          u32 CRC32C of the 48 bytes before it, the cells as a cell block
+//! ```
+//!
+//! A length is believed only once its checksum holds, so damage is never taken for a record that was cut short.
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+
+use crate::clock::Sequence;
+use crate::crc32c;
+
+const MAGIC: &[u8; 8] = b"HOWDAHWL";
+const VERSION: u32 = 1;
+const FILE_HEADER_BYTES: usize = MAGIC.len() + 4;
+const HEADER_BYTES: usize = size_of::<RegionKey>() + 8 + 4 + 4 + 4;
+
+/// A region's encoded name.
+pub type RegionKey = [u8; 32];
+
+pub fn put_file_header(out: &mut impl BufMut) {
+    out.put_slice(MAGIC);
+    out.put_u32(VERSION);
+}
+
+/// The cells of one atomic write.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Edit {
+    cells: Bytes,
+    checksum: u32,
+}
+
+impl Edit {
+    /// The checksum is taken here so that the one actor that writes the log need not read the cells.
+    pub fn new(cells: Bytes) -> Self {
+        Self { checksum: crc32c(&cells), cells }
+    }
+
+    pub fn cells(&self) -> &Bytes {
+        &self.cells
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Record {
+    pub region: RegionKey,
+    pub sequence: Sequence,
+    pub edit: Edit,
+}
+
+impl Record {
+    /// What precedes the cells.
+    pub fn header(&self) -> [u8; HEADER_BYTES] {
+        let mut header = [0; HEADER_BYTES];
+        let (fields, mut checksum) = header.split_at_mut(HEADER_BYTES - 4);
+        let mut out = &mut *fields;
+        out.put_slice(&self.region);
+        out.put_u64(self.sequence.0);
+        out.put_u32(self.edit.cells.len() as u32);
+        out.put_u32(self.edit.checksum);
+        checksum.put_u32(crc32c(fields));
+        header
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LogError {
+    #[error("it is not a log of Howdah's")]
+    NotALog,
+    #[error("it has version {0}, and this Howdah reads only version {VERSION}")]
+    OtherVersion(u32),
+    #[error("the record at offset {0} fails its checksum")]
+    Damaged(u64),
+}
+
+/// Finds the records in a file's bytes, however these are cut into pieces.
+#[derive(Default)]
+pub struct RecordReader {
+    buffer: BytesMut,
+    /// Of the buffer in the file.
+    offset: u64,
+}
+
+impl RecordReader {
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.buffer.put_slice(bytes);
+    }
+
+    /// The next record, if all of it has been pushed.
+    pub fn next(&mut self) -> Result<Option<Record>, LogError> {
+        if self.offset == 0 {
+            let Some(header) = self.buffer.get(..FILE_HEADER_BYTES) else { return Ok(None) };
+            match header.strip_prefix(MAGIC).ok_or(LogError::NotALog)?.get_u32() {
+                VERSION => self.take(FILE_HEADER_BYTES),
+                other => return Err(LogError::OtherVersion(other)),
+            }
+        }
+        let Some((header, rest)) = self.buffer.split_at_checked(HEADER_BYTES) else { return Ok(None) };
+        let (mut fields, mut checksum) = header.split_at(HEADER_BYTES - 4);
+        if crc32c(fields) != checksum.get_u32() {
+            return Err(LogError::Damaged(self.offset));
+        }
+        let mut region = RegionKey::default();
+        fields.copy_to_slice(&mut region);
+        let (sequence, length) = (Sequence(fields.get_u64()), fields.get_u32() as usize);
+        let Some(cells) = rest.get(..length) else { return Ok(None) };
+        // A copy, or one small record in a memstore would keep alive a whole piece of the file.
+        let edit = Edit::new(Bytes::copy_from_slice(cells));
+        if edit.checksum != fields.get_u32() {
+            return Err(LogError::Damaged(self.offset));
+        }
+        self.take(HEADER_BYTES + length);
+        Ok(Some(Record { region, sequence, edit }))
+    }
+
+    /// Where the bytes start that make no whole record, if there are any.
+    pub fn torn_at(&self) -> Option<u64> {
+        (!self.buffer.is_empty()).then_some(self.offset)
+    }
+
+    fn take(&mut self, length: usize) {
+        self.buffer.advance(length);
+        self.offset += length as u64;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn records_and_file() -> (Vec<Record>, Vec<u8>) {
+        let record = |id, cells: &'static str| Record {
+            region: [id as u8; 32],
+            sequence: Sequence(id),
+            edit: Edit::new(cells.into()),
+        };
+        let records = vec![record(1, "first"), record(2, "second")];
+        let mut file = Vec::new();
+        put_file_header(&mut file);
+        records.iter().for_each(|record| file.extend([&record.header()[..], record.edit.cells()].concat()));
+        (records, file)
+    }
+
+    fn read(file: &[u8]) -> Result<(Vec<Record>, Option<u64>), LogError> {
+        let (mut reader, mut records) = (RecordReader::default(), Vec::new());
+        for piece in file.chunks(7) {
+            reader.push(piece);
+            while let Some(record) = reader.next()? {
+                records.push(record);
+            }
+        }
+        Ok((records, reader.torn_at()))
+    }
+
+    #[test]
+    fn a_file_cut_anywhere_gives_its_whole_records_and_where_it_is_torn() {
+        let (records, file) = records_and_file();
+        let ends = [0, FILE_HEADER_BYTES, FILE_HEADER_BYTES + HEADER_BYTES + 5, file.len()];
+        for length in 0..=file.len() {
+            let last = ends.iter().rposition(|end| *end <= length).unwrap();
+            let torn_at = (ends[last] < length).then_some(ends[last] as u64);
+            assert_eq!(read(&file[..length]), Ok((records[..last.saturating_sub(1)].to_vec(), torn_at)));
+        }
+    }
+
+    #[test]
+    fn no_flipped_bit_passes_for_a_record_or_a_torn_tail() {
+        let (_, file) = records_and_file();
+        for bit in 0..file.len() * 8 {
+            let mut flipped = file.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(read(&flipped).is_err(), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_refused() {
+        assert_eq!(read(b"HOWDAHWL\0\0\0\x02"), Err(LogError::OtherVersion(2)));
+    }
+}
