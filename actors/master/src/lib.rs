@@ -1,1 +1,66 @@
-//! Howdah's Master.
+//! The Master: it owns the tables' schemas, gives regions to RegionServers, and recovers those of a dead one.
+//!
+//! `State` decides, `Master` is the actor around it, and `Worker` does what was decided, on the file system and on
+//! the RegionServers.
+
+mod actor;
+mod calls;
+mod config;
+mod layout;
+mod listing;
+mod membership;
+mod plan;
+mod procedures;
+mod state;
+mod stored;
+mod tenure;
+#[cfg(test)]
+mod tests;
+mod work;
+
+use std::sync::Arc;
+
+use howdah_dfs_client::DfsClient;
+use howdah_protocol::hbase::ServerName;
+use howdah_runtime::{Env, Listener, Placement, Watched, hbase_rpc};
+
+pub use config::Config;
+pub use tenure::StartError;
+
+use actor::Master;
+use state::{Now, Record, State};
+use tenure::Tenure;
+use work::Worker;
+
+pub struct MasterHandle {
+    ready: Watched<bool>,
+}
+
+impl MasterHandle {
+    /// Waits until a RegionServer is up, every region of an enabled table is open, and clients can find them.
+    pub async fn ready(&self) {
+        self.ready.wait_for(|ready| ready.then_some(())).await;
+    }
+}
+
+/// Takes over the tables under the configured root, and serves on `listener` until `env` is killed.
+pub async fn start(env: Env, config: Config, listener: Listener) -> Result<MasterHandle, StartError> {
+    layout::check_id(&config.id)?;
+    let fs = DfsClient::start(env.clone(), config.namenode.clone(), config.dfs.clone()).file_system();
+    let began = Now::read(&env);
+    let (tenure, record) = Tenure::take(&env, fs.clone(), &config.root, &config.id).await?;
+    let record = record.unwrap_or_else(|| Record { cluster_id: env.random_uuid(), ..Record::default() });
+    let address = listener.address();
+    let own_host = || if address.ip().is_unspecified() { String::new() } else { address.ip().to_string() };
+    let name = ServerName {
+        host: config.advertised_host.clone().unwrap_or_else(own_host),
+        port: config.advertised_port.unwrap_or(address.port()).into(),
+        start_code: began.wall_millis,
+    };
+    let mut state = State::new(config, record, tenure.term(), name, Now::read(&env));
+    state.tenure_confirmed = began.instant;
+    let worker = Arc::new(Worker { fs, tenure, servers: hbase_rpc::Client::new(&env, "master") });
+    let (master, ready) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
+    calls::router(&master).serve(&env, listener, Placement::Home);
+    Ok(MasterHandle { ready })
+}

@@ -1,0 +1,29 @@
+//! The paths that the Master names on the file system.
+
+use howdah_table_model::Invalid;
+
+use crate::state::StartCode;
+
+const MAX_ID_BYTES: usize = 64;
+
+/// The id of a Master or a RegionServer becomes part of a directory's name.
+pub fn check_id(id: &str) -> Result<(), Invalid> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    if (1..=MAX_ID_BYTES).contains(&id.len()) && id.bytes().all(is_legal) {
+        return Ok(());
+    }
+    Err(Invalid(format!("{id:?} is not a server id: use 1 to {MAX_ID_BYTES} letters, digits, '-', '_' and '.'")))
+}
+
+pub fn master_directory(root: &str) -> String {
+    format!("{}/master", root.trim_end_matches('/'))
+}
+
+pub fn log_directory(root: &str, id: &str, start_code: StartCode) -> String {
+    format!("{}/WALs/{id},{start_code}", root.trim_end_matches('/'))
+}
+
+/// Where a dead server's logs go, so that it can create no more of them.
+pub fn fenced(log_directory: &str) -> String {
+    format!("{log_directory}-dead")
+}

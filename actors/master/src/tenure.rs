@@ -1,0 +1,180 @@
+//! A Master's hold on `<root>/master/`.
+//!
+//! ```text
+//! lock                      empty, and open for as long as a Master runs
+//! <term>,<Master's id>/     the only directory; each Master that starts renames it
+//!     record.<n>            the newest counts
+//!     record.<n>.tmp        not finished, and ignored
+//!     trash.<random>/       a deleted table's files, on their way out
+//! ```
+//!
+//! The lock's lease keeps a second Master from starting. The rename makes a replaced one harmless: whatever it does
+//! to a record or a table goes through a directory that no longer exists.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use howdah_dfs_client::{CreateOptions, Error, ErrorKind, FileSystem, OutputStream};
+use howdah_runtime::Env;
+use howdah_table_model::Invalid;
+use parking_lot::Mutex;
+
+use crate::layout::master_directory;
+use crate::state::Record;
+use crate::stored;
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error("another Master holds {0}; if it has died, its hold ends within a minute")]
+    Held(String),
+    #[error("cannot use {path}: {cause}")]
+    Unreadable { path: String, cause: Invalid },
+    #[error(transparent)]
+    Invalid(#[from] Invalid),
+    #[error(transparent)]
+    FileSystem(#[from] Error),
+}
+
+pub struct Tenure {
+    env: Env,
+    fs: FileSystem,
+    term: u64,
+    directory: String,
+    /// Each attempt at a save has its own number, so one that ends late cannot overwrite a newer one.
+    next_record: AtomicU64,
+    /// Files that the next save makes obsolete.
+    superseded: Mutex<Vec<String>>,
+    _lock: Mutex<OutputStream>,
+}
+
+impl Tenure {
+    /// Replaces whichever Master ran before, and gives the record that it left.
+    pub async fn take(env: &Env, fs: FileSystem, root: &str, id: &str) -> Result<(Self, Option<Record>), StartError> {
+        let home = master_directory(root);
+        let (former_term, former_id) = match &terms(&fs, &home).await?[..] {
+            [] => found(&fs, &home, id).await?,
+            [only] => only.clone(),
+            _ => return Err(StartError::Unreadable { path: home, cause: Invalid("it has several terms".into()) }),
+        };
+        let (term, former) = (former_term + 1, format!("{home}/{former_term},{former_id}"));
+        let directory = format!("{home}/{term},{id}");
+        if former_id != id {
+            check_free(&fs, &home).await?;
+        }
+        // Nothing is touched before the record has proved readable.
+        let seen = read_newest(&fs, &former).await?;
+        let lock = lock_path(&home);
+        let locking = fs.create_with(&lock, CreateOptions::new().overwrite(true));
+        let (lock, renamed) = futures::future::join(locking, fs.rename(&former, &directory)).await;
+        renamed
+            .map_err(|error| if error.kind() == ErrorKind::NotFound { StartError::Held(home) } else { error.into() })?;
+        // Only the rename has stopped the former Master's writes, so one may have landed since the first look.
+        let is_unchanged = fs.list(&directory).await?.iter().map(|entry| entry.name()).eq(&seen.2);
+        let (record, last, names) = if is_unchanged { seen } else { read_newest(&fs, &directory).await? };
+        let superseded = Mutex::new(names.iter().map(|name| format!("{directory}/{name}")).collect());
+        let next_record = AtomicU64::new(last + 1);
+        Ok((Self { env: env.clone(), fs, term, directory, next_record, superseded, _lock: Mutex::new(lock?) }, record))
+    }
+
+    pub fn term(&self) -> u64 {
+        self.term
+    }
+
+    /// False once another Master has taken over.
+    pub async fn lasts(&self) -> Result<bool, Error> {
+        self.fs.exists(&self.directory).await
+    }
+
+    /// The record is on disk when this returns, whatever `howdah.durability` says.
+    pub async fn save(&self, record: Bytes) -> Result<(), Error> {
+        let path = format!("{}/record.{}", self.directory, self.next_record.fetch_add(1, Ordering::Relaxed));
+        let draft = format!("{path}.tmp");
+        let write = async {
+            let mut file =
+                self.fs.create_with(&draft, CreateOptions::new().create_parents(false).sync_blocks(true)).await?;
+            file.write_bytes(record).await?;
+            file.close().await?;
+            self.fs.rename(&draft, &path).await
+        };
+        if let Err(error) = write.await {
+            self.discard(vec![draft]);
+            return Err(error);
+        }
+        self.discard(std::mem::replace(&mut self.superseded.lock(), vec![path]));
+        Ok(())
+    }
+
+    /// Deletes a directory whose name a later Master may use again.
+    pub async fn delete(&self, path: &str) -> Result<(), Error> {
+        let trash = format!("{}/trash.{:x}", self.directory, self.env.random());
+        if self.fs.exists(path).await? {
+            self.fs.rename(path, &trash).await?;
+            self.discard(vec![trash]);
+        }
+        Ok(())
+    }
+
+    /// What this fails to delete, the next Master does.
+    fn discard(&self, paths: Vec<String>) {
+        let fs = self.fs.clone();
+        self.env.spawn(async move {
+            for path in paths {
+                if let Err(error) = fs.delete_recursive(&path).await {
+                    log::debug!("cannot delete {path:?}: {error}");
+                }
+            }
+        });
+    }
+}
+
+fn lock_path(home: &str) -> String {
+    format!("{home}/lock")
+}
+
+/// The terms that have a directory, each with its Master's id.
+async fn terms(fs: &FileSystem, home: &str) -> Result<Vec<(u64, String)>, Error> {
+    let parse = |name: &str| {
+        let (term, id) = name.split_once(',')?;
+        Some((term.parse::<u32>().ok()?.into(), id.into()))
+    };
+    match fs.list(home).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        entries => Ok(entries?.iter().filter_map(|entry| parse(entry.name())).collect()),
+    }
+}
+
+/// Makes term 0 of a new cluster. Of two Masters that do so at once, at least one sees the other and withdraws.
+async fn found(fs: &FileSystem, home: &str, id: &str) -> Result<(u64, String), StartError> {
+    let directory = format!("{home}/0,{id}");
+    fs.mkdirs(&directory).await?;
+    if terms(fs, home).await?.len() > 1 {
+        fs.delete(&directory).await?;
+        return Err(StartError::Held(home.into()));
+    }
+    Ok((0, id.into()))
+}
+
+/// Creating a file that exists tells whether its writer still renews its lease.
+async fn check_free(fs: &FileSystem, home: &str) -> Result<(), StartError> {
+    match fs.create_with(&lock_path(home), CreateOptions::new().overwrite(false)).await {
+        Ok(lock) => Ok(lock.close().await?),
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+        Err(error) if error.kind() == ErrorKind::Busy => Err(StartError::Held(home.into())),
+        Err(error) => Err(error.into()),
+    }
+}
+
+/// The newest record, the highest number in use, and the names of all that the directory holds.
+async fn read_newest(fs: &FileSystem, directory: &str) -> Result<(Option<Record>, u64, Vec<String>), StartError> {
+    let entries = fs.list(directory).await?;
+    let number = |name: &str| name.strip_prefix("record.")?.parse::<u64>().ok().filter(|number| *number < u64::MAX);
+    let last = entries.iter().filter_map(|entry| number(entry.name().trim_end_matches(".tmp"))).max().unwrap_or(0);
+    let record = match entries.iter().filter_map(|entry| Some((number(entry.name())?, &entry.path))).max() {
+        Some((_, path)) => {
+            let unreadable = |cause| StartError::Unreadable { path: path.clone(), cause };
+            Some(stored::decode(&fs.read(path).await?).map_err(unreadable)?)
+        }
+        None => None,
+    };
+    Ok((record, last, entries.iter().map(|entry| entry.name().into()).collect()))
+}
