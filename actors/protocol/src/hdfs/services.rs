@@ -56,3 +56,7 @@ rpcs!(INTER_DATANODE_PROTOCOL;
     "initReplicaRecovery": InitReplicaRecovery => InitReplicaRecoveryReply,
     "updateReplicaUnderRecovery": UpdateReplicaUnderRecovery => UpdateReplicaUnderRecoveryReply,
 );
+
+rpcs!("howdah.DatanodeProtocol";
+    "awaitCommands": AwaitCommands => Verdict,
+);

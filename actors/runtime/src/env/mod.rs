@@ -42,6 +42,8 @@ pub(crate) trait World: Send + Sync {
     /// Must be polled on a worker.
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>>;
     fn disk(&self) -> Arc<dyn Disk>;
+    /// May block.
+    fn groups_of(&self, user: &str) -> Vec<String>;
 }
 
 /// A role's handle on the world. Cheap to clone, and usable from any thread or executor.
@@ -193,6 +195,12 @@ impl Env {
     /// The disk. Its calls block, so make them inside [`Env::blocking`].
     pub fn disk(&self) -> Arc<dyn Disk> {
         self.0.world.disk()
+    }
+
+    /// The groups that this machine puts a user in; none for a stranger.
+    pub async fn groups_of(&self, user: &str) -> io::Result<Vec<String>> {
+        let (world, user) = (self.0.world.clone(), user.to_owned());
+        self.blocking(move || Ok(world.groups_of(&user))).await
     }
 
     /// Stops the role loudly, because it cannot go on without risking data.

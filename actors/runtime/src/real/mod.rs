@@ -17,6 +17,7 @@ use std::time::SystemTime;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
+use uzers::os::unix::GroupExt;
 
 use crate::env::{MakeTask, World};
 use crate::{Disk, Env, Listener, Stream};
@@ -154,6 +155,15 @@ impl World for RealWorld {
 
     fn disk(&self) -> Arc<dyn Disk> {
         self.disk.clone()
+    }
+
+    fn groups_of(&self, user: &str) -> Vec<String> {
+        let Some(account) = uzers::get_user_by_name(user) else { return Vec::new() };
+        let primary = account.primary_group_id();
+        // `groups` pads its answer with group 0, so membership is confirmed from the group's side.
+        let is_member = |group: &uzers::Group| group.gid() == primary || group.members().iter().any(|member| member == user);
+        let groups = account.groups().unwrap_or_default().into_iter().filter(is_member);
+        groups.map(|group| group.name().to_string_lossy().into_owned()).collect()
     }
 }
 

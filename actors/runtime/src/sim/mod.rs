@@ -159,4 +159,8 @@ impl World for SimWorld {
     fn disk(&self) -> Arc<dyn Disk> {
         self.disk.clone()
     }
+
+    fn groups_of(&self, _user: &str) -> Vec<String> {
+        Vec::new()
+    }
 }
