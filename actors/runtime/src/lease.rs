@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, Recipient, SpawnHandle};
+use actix::{Actor, Addr, Context, Handler, Message, Recipient};
 
-use crate::Env;
+use crate::{Alarm, Env};
 
 /// Names a lease.
 pub trait Holder: Ord + Clone + Send + Unpin + 'static {}
@@ -105,32 +105,25 @@ pub struct LeaseManager<H: Holder> {
     env: Env,
     leases: Leases<H>,
     owner: Recipient<LeaseEvent<H>>,
-    /// One timer, for the earliest deadline or sooner; a renewal does not move it.
-    timer: Option<(Instant, SpawnHandle)>,
+    alarm: Alarm,
 }
 
 impl<H: Holder> LeaseManager<H> {
     pub fn start(env: &Env, limits: Limits, owner: Recipient<LeaseEvent<H>>) -> Addr<Self> {
         let leases = Leases { limits, by_holder: BTreeMap::new(), by_deadline: BTreeSet::new() };
-        let manager = Self { env: env.clone(), leases, owner, timer: None };
+        let manager = Self { env: env.clone(), leases, owner, alarm: Alarm::default() };
         env.start_actor(|_| manager)
     }
 
-    fn set_timer(&mut self, context: &mut Context<Self>) {
+    fn set_alarm(&mut self, context: &mut Context<Self>) {
         let Some(deadline) = self.leases.next_deadline() else { return };
-        if self.timer.is_some_and(|(set_for, _)| set_for <= deadline) {
-            return;
-        }
-        let timer = context.run_later(deadline - self.env.now(), |manager, context| {
-            manager.timer = None;
+        self.alarm.set(context, self.env.now(), deadline, |manager, context| {
+            manager.alarm.rang();
             while let Some(event) = manager.leases.pop_due(manager.env.now()) {
                 manager.owner.do_send(event);
             }
-            manager.set_timer(context);
+            manager.set_alarm(context);
         });
-        if let Some((_, later)) = self.timer.replace((deadline, timer)) {
-            context.cancel_future(later);
-        }
     }
 }
 
@@ -145,7 +138,7 @@ impl<H: Holder> Handler<Renew<H>> for LeaseManager<H> {
         if let Some(revived) = self.leases.renew(holder, self.env.now()) {
             self.owner.do_send(revived);
         }
-        self.set_timer(context);
+        self.set_alarm(context);
     }
 }
 

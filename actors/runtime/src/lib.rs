@@ -1,6 +1,7 @@
 //! What all of Howdah's roles share: the [`Env`] through which they touch the world, RPC endpoints, supervision,
 //! leases, settings and metrics.
 
+mod alarm;
 mod answer;
 mod env;
 pub mod hbase_rpc;
@@ -15,6 +16,7 @@ mod supervise;
 mod watched;
 pub mod wire;
 
+pub use alarm::Alarm;
 pub use answer::{Answer, Responder};
 pub use env::disk::{DirEntry, DirLock, Disk, DiskFile, File, Open, Space};
 pub use env::net::{Listener, Placement, Reader, SocketWriter, Stream, Writer};

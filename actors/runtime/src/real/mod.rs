@@ -17,7 +17,6 @@ use std::time::SystemTime;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
-use uzers::os::unix::GroupExt;
 
 use crate::env::{MakeTask, World};
 use crate::{Disk, Env, Listener, Stream};
@@ -158,11 +157,7 @@ impl World for RealWorld {
     }
 
     fn groups_of(&self, user: &str) -> Vec<String> {
-        let Some(account) = uzers::get_user_by_name(user) else { return Vec::new() };
-        let primary = account.primary_group_id();
-        // `groups` pads its answer with group 0, so membership is confirmed from the group's side.
-        let is_member = |group: &uzers::Group| group.gid() == primary || group.members().iter().any(|member| member == user);
-        let groups = account.groups().unwrap_or_default().into_iter().filter(is_member);
+        let groups = uzers::get_user_by_name(user).and_then(|account| account.groups()).into_iter().flatten();
         groups.map(|group| group.name().to_string_lossy().into_owned()).collect()
     }
 }

@@ -1,0 +1,114 @@
+//! The NameNode's settings.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use howdah_runtime::lease::Limits;
+use howdah_runtime::{SettingError, Settings};
+
+const SECOND: Duration = Duration::from_secs(1);
+const MILLISECOND: Duration = Duration::from_millis(1);
+/// Hadoop's clients assume it, so it is no setting there either.
+const SOFT_LEASE_LIMIT: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub(crate) directory: PathBuf,
+    pub(crate) superuser: String,
+    pub(crate) supergroup: String,
+    pub(crate) permissions_enabled: bool,
+    /// Users whose groups are not asked of the machine.
+    pub(crate) fixed_groups: BTreeMap<String, Vec<String>>,
+    pub(crate) block_size: u64,
+    pub(crate) min_block_size: u64,
+    pub(crate) max_blocks_per_file: usize,
+    pub(crate) replication: u16,
+    pub(crate) min_replication: u16,
+    pub(crate) max_replication: u16,
+    pub(crate) max_name_bytes: usize,
+    pub(crate) max_directory_items: usize,
+    pub(crate) listing_limit: usize,
+    pub(crate) access_time_precision: Duration,
+    pub(crate) trash_minutes: u64,
+    pub(crate) heartbeat_interval: Duration,
+    pub(crate) stale_after: Duration,
+    pub(crate) dead_after: Duration,
+    pub(crate) deletions_per_heartbeat: usize,
+    pub(crate) lease_limits: Limits,
+    /// How long `complete` and `addBlock` wait for a block's first report.
+    pub(crate) report_wait: Duration,
+}
+
+impl Config {
+    /// `superuser` is exempt from permissions, and owns `/` in a new file system.
+    pub fn from_settings(settings: &Settings, directory: PathBuf, superuser: &str) -> Result<Self, SettingError> {
+        let at_least_one = |key, default: usize| {
+            let value = settings.number(key, default)?;
+            settings.require(key, value > 0, "at least 1").map(|()| value)
+        };
+        let heartbeat_interval = settings.duration("dfs.heartbeat.interval", 3 * SECOND, SECOND)?;
+        let recheck = settings.duration("dfs.namenode.heartbeat.recheck-interval", 300 * SECOND, MILLISECOND)?;
+        let config = Self {
+            directory,
+            superuser: superuser.into(),
+            supergroup: settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").into(),
+            permissions_enabled: settings.flag("dfs.permissions.enabled", true)?,
+            fixed_groups: fixed_groups(settings)?,
+            block_size: settings.size("dfs.blocksize", 128 << 20)?,
+            min_block_size: settings.size("dfs.namenode.fs-limits.min-block-size", 1 << 20)?,
+            max_blocks_per_file: at_least_one("dfs.namenode.fs-limits.max-blocks-per-file", 10_000)?,
+            replication: settings.number("dfs.replication", 3)?,
+            min_replication: settings.number("dfs.namenode.replication.min", 1)?,
+            max_replication: settings.number("dfs.replication.max", 512)?,
+            max_name_bytes: match settings.number("dfs.namenode.fs-limits.max-component-length", 255)? {
+                0 => usize::MAX,
+                limit => limit,
+            },
+            max_directory_items: at_least_one("dfs.namenode.fs-limits.max-directory-items", 1 << 20)?,
+            listing_limit: at_least_one("dfs.ls.limit", 1000)?,
+            access_time_precision: settings.duration(
+                "dfs.namenode.accesstime.precision",
+                3600 * SECOND,
+                MILLISECOND,
+            )?,
+            trash_minutes: settings.number("fs.trash.interval", 0)?,
+            heartbeat_interval,
+            stale_after: settings.duration("dfs.namenode.stale.datanode.interval", 30 * SECOND, MILLISECOND)?,
+            dead_after: 2 * recheck + 10 * heartbeat_interval,
+            deletions_per_heartbeat: at_least_one("dfs.block.invalidate.limit", 1000)?,
+            lease_limits: Limits {
+                soft: Some(SOFT_LEASE_LIMIT),
+                hard: settings.duration("dfs.namenode.lease-hard-limit-sec", 1200 * SECOND, SECOND)?,
+            },
+            report_wait: settings.duration("howdah.namenode.report.wait", 2 * SECOND, MILLISECOND)?,
+        };
+        let (least, most) = (config.min_replication, config.max_replication);
+        settings.require("dfs.namenode.replication.min", least > 0, "at least 1")?;
+        settings.require(
+            "dfs.replication",
+            (least..=most).contains(&config.replication),
+            &format!("from {least} to {most}"),
+        )?;
+        let fits = config.block_size >= config.min_block_size.max(1) && config.block_size.is_multiple_of(512);
+        settings.require(
+            "dfs.blocksize",
+            fits,
+            &format!("a multiple of 512, and at least {}", config.min_block_size),
+        )?;
+        Ok(config)
+    }
+}
+
+fn fixed_groups(settings: &Settings) -> Result<BTreeMap<String, Vec<String>>, SettingError> {
+    const KEY: &str = "hadoop.user.group.static.mapping.overrides";
+    let entries = settings.text(KEY).unwrap_or_default().split(';').map(str::trim).filter(|entry| !entry.is_empty());
+    entries
+        .map(|entry| {
+            let (user, groups) = entry.split_once('=').unwrap_or_default();
+            settings.require(KEY, !user.is_empty(), "a list such as ada=staff,ops;bob=staff")?;
+            let groups = groups.split(',').map(str::trim).filter(|group| !group.is_empty());
+            Ok((user.trim().into(), groups.map(String::from).collect()))
+        })
+        .collect()
+}

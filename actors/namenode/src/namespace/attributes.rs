@@ -1,0 +1,42 @@
+//! What many inodes have in common, stored once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::slab::{Slab, Slot};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Attributes {
+    pub owner: Arc<str>,
+    pub group: Arc<str>,
+    pub mode: u16,
+    /// Both 0 for a directory.
+    pub replication: u16,
+    pub block_size: u64,
+}
+
+#[derive(Default)]
+pub struct SharedAttributes {
+    /// Each with the count of inodes that use it.
+    sets: Slab<(Attributes, u32)>,
+    slots: HashMap<Attributes, Slot>,
+}
+
+impl SharedAttributes {
+    pub fn get(&self, slot: Slot) -> &Attributes {
+        &self.sets[slot].0
+    }
+
+    pub fn share(&mut self, attributes: Attributes) -> Slot {
+        let slot = *self.slots.entry(attributes).or_insert_with_key(|new| self.sets.insert((new.clone(), 0)));
+        self.sets[slot].1 += 1;
+        slot
+    }
+
+    pub fn release(&mut self, slot: Slot) {
+        self.sets[slot].1 -= 1;
+        if self.sets[slot].1 == 0 {
+            self.slots.remove(&self.sets.remove(slot).0);
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! Every block, and where its replicas are. A block takes 40 bytes, with three replicas inside.
+//!
+//! Ids, generations, lengths and the nodes of a pipeline come from edits. Replicas come from DataNodes' reports, and
+//! are learnt again after a restart.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
+use std::ops::Index;
+
+use howdah_protocol::hdfs;
+
+use super::slab::{IdSlab, Identified, Slot};
+
+/// Names one directory of one DataNode.
+pub type StorageKey = NonZero<u16>;
+
+const INLINE_REPLICAS: usize = 3;
+
+pub struct Block {
+    pub id: u64,
+    pub generation: u64,
+    pub length: u64,
+    pub file: Slot,
+    /// Its writer, or a recovery, has fixed its length.
+    pub committed: bool,
+    /// Filled from the front; only when all are taken can there be more in `further_replicas`.
+    replicas: [Option<StorageKey>; INLINE_REPLICAS],
+}
+
+const _: () = assert!(size_of::<Option<Block>>() == 40);
+
+impl Block {
+    pub fn to_wire(&self) -> hdfs::Block {
+        hdfs::Block::new(self.id, self.generation, self.length)
+    }
+}
+
+impl Identified for Block {
+    fn id(&self) -> u64 {
+        self.id
+    }
+}
+
+/// A node that was asked to store a block of an open file, or that says it does.
+#[derive(Clone, Debug)]
+pub struct Holder {
+    pub node: String,
+    pub storage: Option<StorageKey>,
+    /// A finished replica, reported before there was a committed block to compare it with.
+    pub finished: Option<hdfs::Block>,
+}
+
+/// A block that no file has any more, and everywhere it may be.
+pub struct Orphan {
+    pub block: hdfs::Block,
+    pub replicas: Vec<StorageKey>,
+    pub holders: Vec<Holder>,
+}
+
+#[derive(Default)]
+pub struct Blocks {
+    blocks: IdSlab<Block>,
+    further_replicas: BTreeSet<(Slot, StorageKey)>,
+    corrupt_replicas: BTreeSet<(Slot, StorageKey)>,
+    /// For the blocks of open files.
+    pipelines: BTreeMap<Slot, Vec<Holder>>,
+}
+
+impl Index<Slot> for Blocks {
+    type Output = Block;
+
+    fn index(&self, block: Slot) -> &Block {
+        &self.blocks[block]
+    }
+}
+
+impl Blocks {
+    pub fn find(&self, id: u64) -> Option<Slot> {
+        self.blocks.find(id)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, &Block)> {
+        self.blocks.rows().iter()
+    }
+
+    /// Above every block's slot.
+    pub fn slot_limit(&self) -> usize {
+        self.blocks.rows().slot_limit()
+    }
+
+    /// The storages with a replica of the committed generation and length, corrupt ones too.
+    pub fn replicas(&self, block: Slot) -> impl Iterator<Item = StorageKey> {
+        let inline = self[block].replicas;
+        let further = inline[INLINE_REPLICAS - 1]
+            .map(|_| self.further_replicas.range((block, StorageKey::MIN)..=(block, StorageKey::MAX)));
+        inline.into_iter().flatten().chain(further.into_iter().flatten().map(|(_, storage)| *storage))
+    }
+
+    pub fn is_corrupt(&self, block: Slot, storage: StorageKey) -> bool {
+        self.corrupt_replicas.contains(&(block, storage))
+    }
+
+    pub fn add_replica(&mut self, block: Slot, storage: StorageKey) {
+        let inline = &mut self.blocks[block].replicas;
+        match inline.iter_mut().find(|place| place.is_none_or(|taken| taken == storage)) {
+            Some(place) => *place = Some(storage),
+            None => drop(self.further_replicas.insert((block, storage))),
+        }
+    }
+
+    pub fn remove_replica(&mut self, block: Slot, storage: StorageKey) {
+        self.corrupt_replicas.remove(&(block, storage));
+        let others = self.take_replicas(block).into_iter().filter(|other| *other != storage);
+        others.for_each(|other| self.add_replica(block, other));
+    }
+
+    pub fn mark_corrupt(&mut self, block: Slot, storage: StorageKey) {
+        self.corrupt_replicas.insert((block, storage));
+    }
+
+    pub fn holders(&self, block: Slot) -> &[Holder] {
+        self.pipelines.get(&block).map_or(&[], Vec::as_slice)
+    }
+
+    /// Notes what a node has of a block of an open file.
+    pub fn note_holder(&mut self, block: Slot, holder: Holder) {
+        let Some(holders) = self.pipelines.get_mut(&block) else { return };
+        match holders.iter_mut().find(|known| known.node == holder.node) {
+            Some(known) => *known = holder,
+            None => holders.push(holder),
+        }
+    }
+
+    pub(super) fn insert(&mut self, id: u64, generation: u64, file: Slot) -> Slot {
+        self.blocks.insert(Block {
+            id,
+            generation,
+            length: 0,
+            file,
+            committed: false,
+            replicas: [None; INLINE_REPLICAS],
+        })
+    }
+
+    /// Keeps what is known of the nodes that stay.
+    pub(super) fn set_pipeline(&mut self, block: Slot, nodes: &[String]) {
+        let known = self.holders(block);
+        let holder = |node: &String| {
+            known.iter().find(|known| known.node == *node).cloned().unwrap_or_else(|| Holder {
+                node: node.clone(),
+                storage: None,
+                finished: None,
+            })
+        };
+        let holders = nodes.iter().map(holder).collect();
+        self.pipelines.insert(block, holders);
+    }
+
+    pub(super) fn end_pipeline(&mut self, block: Slot) {
+        self.pipelines.remove(&block);
+    }
+
+    /// Replicas count again only if they were reported finished in just this shape.
+    pub(super) fn update(&mut self, block: Slot, generation: u64, length: u64, committed: bool) {
+        self.forget_replicas(block);
+        let row = &mut self.blocks[block];
+        (row.generation, row.length, row.committed) = (generation, length, committed);
+        let shape = Some(row.to_wire());
+        let matching = self.holders(block).iter().filter(|holder| committed && holder.finished == shape);
+        for storage in matching.filter_map(|holder| holder.storage).collect::<Vec<_>>() {
+            self.add_replica(block, storage);
+        }
+    }
+
+    pub(super) fn remove(&mut self, block: Slot) -> Orphan {
+        let replicas = self.forget_replicas(block);
+        let holders = self.pipelines.remove(&block).unwrap_or_default();
+        Orphan { block: self.blocks.remove(block).to_wire(), replicas, holders }
+    }
+
+    fn forget_replicas(&mut self, block: Slot) -> Vec<StorageKey> {
+        let replicas = self.take_replicas(block);
+        for storage in &replicas {
+            self.corrupt_replicas.remove(&(block, *storage));
+        }
+        replicas
+    }
+
+    fn take_replicas(&mut self, block: Slot) -> Vec<StorageKey> {
+        let replicas: Vec<_> = self.replicas(block).collect();
+        self.blocks[block].replicas = [None; INLINE_REPLICAS];
+        for storage in replicas.iter().skip(INLINE_REPLICAS) {
+            self.further_replicas.remove(&(block, *storage));
+        }
+        replicas
+    }
+}

@@ -1,0 +1,173 @@
+//! The state that the journal rebuilds. It changes only through [`Namespace::apply`], which reads no clock and draws
+//! no random number, so the same edits always give the same namespace.
+
+mod attributes;
+mod blocks;
+pub mod edit;
+mod slab;
+mod tree;
+mod writers;
+
+pub use attributes::Attributes;
+pub use blocks::{Blocks, Holder, Orphan, StorageKey};
+use edit::{Amend, Edit, Identity, LastBlock, Make};
+pub use slab::Slot;
+pub use tree::{ROOT, Tree};
+pub use writers::{Client, Writer, Writers};
+
+/// Apache's first values.
+pub const ROOT_ID: u64 = 16_385;
+const FIRST_BLOCK_ID: u64 = (1 << 30) + 1;
+const FIRST_GENERATION: u64 = 1001;
+
+pub struct Namespace {
+    pub identity: Identity,
+    pub tree: Tree,
+    pub blocks: Blocks,
+    pub writers: Writers,
+    pub next_inode_id: u64,
+    pub next_block_id: u64,
+    pub next_generation: u64,
+}
+
+/// What an edit set free.
+#[derive(Default)]
+pub struct Released {
+    pub blocks: Vec<Orphan>,
+    /// Clients that are left without an open file.
+    pub clients: Vec<Client>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("this edit does not fit the namespace: {0}")]
+pub struct Misfit(String);
+
+impl Default for Namespace {
+    fn default() -> Self {
+        Self {
+            identity: Identity::default(),
+            tree: Tree::default(),
+            blocks: Blocks::default(),
+            writers: Writers::default(),
+            next_inode_id: ROOT_ID,
+            next_block_id: FIRST_BLOCK_ID,
+            next_generation: FIRST_GENERATION,
+        }
+    }
+}
+
+impl Namespace {
+    /// After an error the namespace is half changed, and of no more use.
+    pub fn apply(&mut self, edit: &Edit) -> Result<Released, Misfit> {
+        let mut released = Released::default();
+        self.change(edit, &mut released).ok_or_else(|| Misfit(format!("{edit:?}")))?;
+        Ok(released)
+    }
+
+    pub fn last_block(&self, file: Slot) -> Option<Slot> {
+        self.tree.blocks(file).last().copied()
+    }
+
+    /// With what is recorded of a block still being written.
+    pub fn length(&self, file: Slot) -> u64 {
+        self.tree.blocks(file).iter().fold(0, |sum, block| sum.saturating_add(self.blocks[*block].length))
+    }
+
+    fn change(&mut self, edit: &Edit, released: &mut Released) -> Option<()> {
+        match edit {
+            Edit::Format(identity) => self.identity = identity.clone(),
+            Edit::Make(make) => self.make(make)?,
+            Edit::Remove(removal) => {
+                let top = self.tree.find(removal.id)?;
+                self.tree.detach(top, removal.time)?;
+                for inode in self.tree.subtree(top).collect::<Vec<_>>() {
+                    released.blocks.extend(self.tree.blocks(inode).iter().map(|block| self.blocks.remove(*block)));
+                    released.clients.extend(self.writers.close(self.tree[inode].id));
+                    self.tree.free(inode);
+                }
+            }
+            Edit::Move(to) => {
+                let (inode, parent) = (self.tree.find(to.id)?, self.tree.find(to.parent)?);
+                self.tree.lineage(parent).all(|ancestor| ancestor != inode).then_some(())?;
+                self.tree.detach(inode, to.time)?;
+                self.tree.attach(inode, parent, &to.name, to.time)?;
+            }
+            Edit::Amend(amend) => self.amend(amend)?,
+            Edit::AddBlock(new) => {
+                let file = self.open_file(new.file)?;
+                self.next_block_id = (new.id >= self.next_block_id).then_some(new.id)?.checked_add(1)?;
+                let block = self.blocks.insert(new.id, new.generation, file);
+                self.tree.push_block(file, block);
+                self.update_last_block(new)?;
+            }
+            Edit::UpdateBlock(update) => self.update_last_block(update)?,
+            Edit::DropBlock(file) => {
+                let block = self.tree.pop_block(self.open_file(*file)?)?;
+                released.blocks.push(self.blocks.remove(block));
+            }
+            Edit::Close(closing) => {
+                let file = self.open_file(closing.id)?;
+                self.tree.blocks(file).iter().for_each(|block| self.blocks.end_pipeline(*block));
+                self.tree.set_times(file, Some(closing.time), None);
+                released.clients.extend(self.writers.close(closing.id));
+            }
+            Edit::BeginRecovery(id) => {
+                let block = self.last_block(self.open_file(*id)?)?;
+                self.blocks.update(block, self.blocks[block].generation, self.blocks[block].length, false);
+                released.clients.extend(self.writers.close(*id));
+                self.writers.open(*id, Writer::Recovery);
+            }
+            Edit::IssueGeneration(generation) => self.use_generation(*generation)?,
+        }
+        Some(())
+    }
+
+    fn make(&mut self, make: &Make) -> Option<()> {
+        let is_root = self.next_inode_id == ROOT_ID;
+        self.next_inode_id = (make.id >= self.next_inode_id).then_some(make.id)?.checked_add(1)?;
+        let (replication, block_size) =
+            make.file.as_ref().map_or((0, 0), |file| (file.replication as u16, file.block_size));
+        let (owner, group) = (make.owner.as_str().into(), make.group.as_str().into());
+        let attributes = Attributes { owner, group, mode: make.mode as u16, replication, block_size };
+        let parent = self.tree.find(make.parent);
+        let inode = self.tree.make(make.id, make.file.is_none(), attributes, make.time);
+        if let Some(file) = &make.file {
+            self.writers.open(make.id, Writer::Client(file.client.as_str().into()));
+        }
+        if is_root { Some(()) } else { self.tree.attach(inode, parent?, &make.name, make.time) }
+    }
+
+    fn amend(&mut self, amend: &Amend) -> Option<()> {
+        let inode = self.tree.find(amend.id)?;
+        let old = self.tree.attributes(inode).clone();
+        let attributes = Attributes {
+            owner: amend.owner.as_deref().map_or(old.owner, Into::into),
+            group: amend.group.as_deref().map_or(old.group, Into::into),
+            mode: amend.mode.map_or(old.mode, |mode| mode as u16),
+            replication: amend.replication.map_or(old.replication, |replication| replication as u16),
+            block_size: old.block_size,
+        };
+        self.tree.set_attributes(inode, attributes);
+        self.tree.set_times(inode, amend.modified, amend.accessed);
+        Some(())
+    }
+
+    fn update_last_block(&mut self, update: &LastBlock) -> Option<()> {
+        let block =
+            self.last_block(self.open_file(update.file)?).filter(|block| self.blocks[*block].id == update.id)?;
+        if !update.nodes.is_empty() {
+            self.blocks.set_pipeline(block, &update.nodes);
+        }
+        self.blocks.update(block, update.generation, update.length, update.committed);
+        self.use_generation(update.generation)
+    }
+
+    fn use_generation(&mut self, generation: u64) -> Option<()> {
+        self.next_generation = self.next_generation.max(generation.checked_add(1)?);
+        Some(())
+    }
+
+    fn open_file(&self, id: u64) -> Option<Slot> {
+        self.writers.of(id).and(self.tree.find(id))
+    }
+}

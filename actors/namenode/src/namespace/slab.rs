@@ -1,0 +1,126 @@
+//! Dense tables whose rows are named by four bytes instead of a pointer.
+
+use std::ops::{Index, IndexMut};
+
+use hashbrown::HashTable;
+
+/// Rows come a page at a time, so growth copies nothing and wastes at most one page.
+const PAGE_ROWS: usize = 1024;
+
+pub type Slot = u32;
+
+pub struct Slab<T> {
+    pages: Vec<Vec<Option<T>>>,
+    free: Vec<Slot>,
+}
+
+impl<T> Default for Slab<T> {
+    fn default() -> Self {
+        Self { pages: Vec::new(), free: Vec::new() }
+    }
+}
+
+impl<T> Slab<T> {
+    pub fn insert(&mut self, row: T) -> Slot {
+        let slot = self.free.pop().unwrap_or_else(|| {
+            if self.pages.last().is_none_or(|page| page.len() == PAGE_ROWS) {
+                self.pages.push(Vec::with_capacity(PAGE_ROWS));
+            }
+            let slot = self.slot_limit();
+            self.pages[slot / PAGE_ROWS].push(None);
+            Slot::try_from(slot).expect("memory runs out before slots do")
+        });
+        *self.cell(slot) = Some(row);
+        slot
+    }
+
+    pub fn remove(&mut self, slot: Slot) -> T {
+        self.free.push(slot);
+        self.cell(slot).take().expect("a slot in use")
+    }
+
+    /// Above every slot in use.
+    pub fn slot_limit(&self) -> usize {
+        self.pages.last().map_or(0, |last| (self.pages.len() - 1) * PAGE_ROWS + last.len())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, &T)> {
+        (0..).zip(self.pages.iter().flatten()).filter_map(|(slot, row)| Some((slot, row.as_ref()?)))
+    }
+
+    fn cell(&mut self, slot: Slot) -> &mut Option<T> {
+        &mut self.pages[slot as usize / PAGE_ROWS][slot as usize % PAGE_ROWS]
+    }
+}
+
+impl<T> Index<Slot> for Slab<T> {
+    type Output = T;
+
+    fn index(&self, slot: Slot) -> &T {
+        self.pages[slot as usize / PAGE_ROWS][slot as usize % PAGE_ROWS].as_ref().expect("a slot in use")
+    }
+}
+
+impl<T> IndexMut<Slot> for Slab<T> {
+    fn index_mut(&mut self, slot: Slot) -> &mut T {
+        self.cell(slot).as_mut().expect("a slot in use")
+    }
+}
+
+pub trait Identified {
+    fn id(&self) -> u64;
+}
+
+/// A [`Slab`] that also finds a row by its id. The index holds slots alone: 6 to 12 bytes a row.
+pub struct IdSlab<T> {
+    rows: Slab<T>,
+    index: HashTable<Slot>,
+}
+
+impl<T> Default for IdSlab<T> {
+    fn default() -> Self {
+        Self { rows: Slab::default(), index: HashTable::new() }
+    }
+}
+
+/// Ids are ours and consecutive, so one multiplication spreads them well.
+fn hash(id: u64) -> u64 {
+    id.wrapping_mul(0x9E37_79B9_7F4A_7C15)
+}
+
+impl<T: Identified> IdSlab<T> {
+    pub fn insert(&mut self, row: T) -> Slot {
+        let id = row.id();
+        let slot = self.rows.insert(row);
+        self.index.insert_unique(hash(id), slot, |slot| hash(self.rows[*slot].id()));
+        slot
+    }
+
+    pub fn remove(&mut self, slot: Slot) -> T {
+        let row = self.rows.remove(slot);
+        self.index.find_entry(hash(row.id()), |other| *other == slot).expect("every row is indexed").remove();
+        row
+    }
+
+    pub fn find(&self, id: u64) -> Option<Slot> {
+        self.index.find(hash(id), |slot| self.rows[*slot].id() == id).copied()
+    }
+
+    pub fn rows(&self) -> &Slab<T> {
+        &self.rows
+    }
+}
+
+impl<T> Index<Slot> for IdSlab<T> {
+    type Output = T;
+
+    fn index(&self, slot: Slot) -> &T {
+        &self.rows[slot]
+    }
+}
+
+impl<T> IndexMut<Slot> for IdSlab<T> {
+    fn index_mut(&mut self, slot: Slot) -> &mut T {
+        &mut self.rows[slot]
+    }
+}

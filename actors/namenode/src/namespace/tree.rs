@@ -1,0 +1,205 @@
+//! Files and directories. An inode takes 64 bytes, with a name of up to 22 bytes and one block inside.
+
+use std::ops::Index;
+
+use super::attributes::{Attributes, SharedAttributes};
+use super::slab::{IdSlab, Identified, Slab, Slot};
+
+/// The slot of `/`, which is its own parent.
+pub const ROOT: Slot = 0;
+
+const INLINE_NAME_BYTES: usize = 22;
+
+pub struct Inode {
+    pub id: u64,
+    pub modified: u64,
+    pub accessed: u64,
+    pub parent: Slot,
+    name: Name,
+    attributes: Slot,
+    body: Body,
+}
+
+const _: () = assert!(size_of::<Option<Inode>>() == 64);
+
+enum Name {
+    Inline(u8, [u8; INLINE_NAME_BYTES]),
+    Heap(Box<[u8]>),
+}
+
+#[derive(Clone, Copy)]
+enum Body {
+    /// A list of children, sorted by name.
+    Directory(Slot),
+    NoBlock,
+    OneBlock(Slot),
+    /// A list of blocks.
+    Blocks(Slot),
+}
+
+impl Name {
+    fn new(name: &str) -> Self {
+        let mut bytes = [0; INLINE_NAME_BYTES];
+        match bytes.get_mut(..name.len()) {
+            Some(start) => start.copy_from_slice(name.as_bytes()),
+            None => return Self::Heap(name.as_bytes().into()),
+        }
+        Self::Inline(name.len() as u8, bytes)
+    }
+}
+
+impl Inode {
+    pub fn name(&self) -> &[u8] {
+        match &self.name {
+            Name::Inline(length, bytes) => &bytes[..usize::from(*length)],
+            Name::Heap(bytes) => bytes,
+        }
+    }
+
+    pub fn is_directory(&self) -> bool {
+        matches!(self.body, Body::Directory(_))
+    }
+}
+
+impl Identified for Inode {
+    fn id(&self) -> u64 {
+        self.id
+    }
+}
+
+#[derive(Default)]
+pub struct Tree {
+    inodes: IdSlab<Inode>,
+    lists: Slab<Vec<Slot>>,
+    attributes: SharedAttributes,
+}
+
+impl Index<Slot> for Tree {
+    type Output = Inode;
+
+    fn index(&self, inode: Slot) -> &Inode {
+        &self.inodes[inode]
+    }
+}
+
+impl Tree {
+    pub fn find(&self, id: u64) -> Option<Slot> {
+        self.inodes.find(id)
+    }
+
+    pub fn attributes(&self, inode: Slot) -> &Attributes {
+        self.attributes.get(self[inode].attributes)
+    }
+
+    /// Sorted by name; none for a file.
+    pub fn children(&self, inode: Slot) -> &[Slot] {
+        match self[inode].body {
+            Body::Directory(list) => &self.lists[list],
+            _ => &[],
+        }
+    }
+
+    /// Where `name` is among the children, or else where it would go.
+    pub fn position(&self, directory: Slot, name: &[u8]) -> Result<usize, usize> {
+        self.children(directory).binary_search_by(|child| self[*child].name().cmp(name))
+    }
+
+    pub fn child(&self, directory: Slot, name: &str) -> Option<Slot> {
+        self.position(directory, name.as_bytes()).ok().map(|position| self.children(directory)[position])
+    }
+
+    /// None for a directory.
+    pub fn blocks(&self, inode: Slot) -> &[Slot] {
+        match &self[inode].body {
+            Body::OneBlock(block) => std::slice::from_ref(block),
+            Body::Blocks(list) => &self.lists[*list],
+            Body::NoBlock | Body::Directory(_) => &[],
+        }
+    }
+
+    /// From `inode` up to the root, both included.
+    pub fn lineage(&self, inode: Slot) -> impl Iterator<Item = Slot> {
+        std::iter::successors(Some(inode), |inode| (*inode != ROOT).then(|| self[*inode].parent))
+    }
+
+    /// `top` and all below it, each before its children.
+    pub fn subtree(&self, top: Slot) -> impl Iterator<Item = Slot> {
+        let mut ahead = vec![top];
+        std::iter::from_fn(move || ahead.pop().inspect(|inode| ahead.extend(self.children(*inode))))
+    }
+
+    pub fn path(&self, inode: Slot) -> String {
+        let mut names: Vec<_> = self.lineage(inode).map(|inode| String::from_utf8_lossy(self[inode].name())).collect();
+        names.reverse();
+        if inode == ROOT { "/".into() } else { names.join("/") }
+    }
+
+    /// Makes an inode that is in no directory yet. The first one is the root.
+    pub(super) fn make(&mut self, id: u64, is_directory: bool, attributes: Attributes, time: u64) -> Slot {
+        let (body, accessed) =
+            if is_directory { (Body::Directory(self.lists.insert(Vec::new())), 0) } else { (Body::NoBlock, time) };
+        let attributes = self.attributes.share(attributes);
+        self.inodes.insert(Inode { id, modified: time, accessed, parent: ROOT, name: Name::new(""), attributes, body })
+    }
+
+    /// Gives nothing if `parent` is a file or the name is taken.
+    pub(super) fn attach(&mut self, inode: Slot, parent: Slot, name: &str, time: u64) -> Option<()> {
+        let position = self.position(parent, name.as_bytes()).err()?;
+        self.changed_children(parent, time)?.insert(position, inode);
+        (self.inodes[inode].parent, self.inodes[inode].name) = (parent, Name::new(name));
+        Some(())
+    }
+
+    /// Gives nothing for the root.
+    pub(super) fn detach(&mut self, inode: Slot, time: u64) -> Option<()> {
+        let parent = self[inode].parent;
+        let position = self.position(parent, self[inode].name()).ok()?;
+        self.changed_children(parent, time)?.remove(position);
+        Some(())
+    }
+
+    /// Frees one detached inode, but not its children or blocks.
+    pub(super) fn free(&mut self, inode: Slot) {
+        let inode = self.inodes.remove(inode);
+        self.attributes.release(inode.attributes);
+        if let Body::Directory(list) | Body::Blocks(list) = inode.body {
+            self.lists.remove(list);
+        }
+    }
+
+    pub(super) fn set_attributes(&mut self, inode: Slot, attributes: Attributes) {
+        let shared = self.attributes.share(attributes);
+        self.attributes.release(std::mem::replace(&mut self.inodes[inode].attributes, shared));
+    }
+
+    pub(super) fn set_times(&mut self, inode: Slot, modified: Option<u64>, accessed: Option<u64>) {
+        let inode = &mut self.inodes[inode];
+        (inode.modified, inode.accessed) = (modified.unwrap_or(inode.modified), accessed.unwrap_or(inode.accessed));
+    }
+
+    pub(super) fn push_block(&mut self, file: Slot, block: Slot) {
+        match self[file].body {
+            Body::NoBlock => self.inodes[file].body = Body::OneBlock(block),
+            Body::OneBlock(first) => self.inodes[file].body = Body::Blocks(self.lists.insert(vec![first, block])),
+            Body::Blocks(list) => self.lists[list].push(block),
+            Body::Directory(_) => unreachable!("only open files get blocks"),
+        }
+    }
+
+    pub(super) fn pop_block(&mut self, file: Slot) -> Option<Slot> {
+        match self[file].body {
+            Body::OneBlock(block) => {
+                self.inodes[file].body = Body::NoBlock;
+                Some(block)
+            }
+            Body::Blocks(list) => self.lists[list].pop(),
+            Body::NoBlock | Body::Directory(_) => None,
+        }
+    }
+
+    fn changed_children(&mut self, directory: Slot, time: u64) -> Option<&mut Vec<Slot>> {
+        let Body::Directory(list) = self[directory].body else { return None };
+        self.inodes[directory].modified = self[directory].modified.max(time);
+        Some(&mut self.lists[list])
+    }
+}

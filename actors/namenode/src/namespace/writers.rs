@@ -1,0 +1,53 @@
+//! Which files are open, and for whom. Files are named by their ids.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+/// The name under which a client holds its lease.
+pub type Client = Arc<str>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Writer {
+    Client(Client),
+    /// The NameNode has taken the file, to close it.
+    Recovery,
+}
+
+#[derive(Default)]
+pub struct Writers {
+    by_file: BTreeMap<u64, Writer>,
+    by_writer: BTreeSet<(Writer, u64)>,
+}
+
+impl Writers {
+    pub fn of(&self, file: u64) -> Option<&Writer> {
+        self.by_file.get(&file)
+    }
+
+    pub fn files_of(&self, writer: &Writer) -> impl Iterator<Item = u64> + use<'_> {
+        self.by_writer.range((writer.clone(), 0)..=(writer.clone(), u64::MAX)).map(|(_, file)| *file)
+    }
+
+    /// Once for each open file.
+    pub fn clients(&self) -> impl Iterator<Item = &Client> {
+        self.by_file.values().filter_map(|writer| match writer {
+            Writer::Client(client) => Some(client),
+            Writer::Recovery => None,
+        })
+    }
+
+    pub(super) fn open(&mut self, file: u64, writer: Writer) {
+        self.by_writer.insert((writer.clone(), file));
+        self.by_file.insert(file, writer);
+    }
+
+    /// Gives the client, if this was its last open file.
+    pub(super) fn close(&mut self, file: u64) -> Option<Client> {
+        let writer = self.by_file.remove(&file)?;
+        self.by_writer.remove(&(writer.clone(), file));
+        match &writer {
+            Writer::Client(client) if self.files_of(&writer).next().is_none() => Some(client.clone()),
+            _ => None,
+        }
+    }
+}

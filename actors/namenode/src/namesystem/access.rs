@@ -1,0 +1,203 @@
+//! From a path to an inode, and whether the caller may have it. The rules are POSIX's, as HDFS applies them.
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::{ACCESS_CONTROL, FILE_NOT_FOUND, INVALID_PATH, PARENT_NOT_DIRECTORY};
+
+use super::{Caller, Namesystem, Result};
+use crate::namespace::{ROOT, Slot};
+
+pub const READ: u16 = 4;
+pub const WRITE: u16 = 2;
+pub const EXECUTE: u16 = 1;
+pub const STICKY: u16 = 0o1000;
+/// HDFS has no set-user-id or set-group-id bit.
+pub const MODE_BITS: u32 = 0o1777;
+
+/// How far a path leads.
+#[derive(Clone, Copy)]
+pub struct Resolved<'a> {
+    pub path: &'a str,
+    /// The last inode on the path that exists.
+    pub deepest: Slot,
+    /// The rest of the path, with no slash at either end.
+    pub missing: &'a str,
+}
+
+impl Resolved<'_> {
+    pub fn found(&self) -> Option<Slot> {
+        self.missing.is_empty().then_some(self.deepest)
+    }
+
+    pub fn existing(&self) -> Result<Slot> {
+        self.found().ok_or_else(|| not_found(self.path))
+    }
+
+    pub fn parent_exists(&self) -> bool {
+        !self.missing.contains('/')
+    }
+}
+
+/// Scripts and client libraries look for these words.
+pub fn not_found(path: &str) -> RemoteError {
+    RemoteError::new(FILE_NOT_FOUND, format!("File does not exist: {path}"))
+}
+
+fn denied(cause: String) -> RemoteError {
+    RemoteError::new(ACCESS_CONTROL, cause)
+}
+
+impl Namesystem {
+    /// Follows a path until it ends, leaves the tree or meets a file.
+    pub(super) fn walk<'a>(&self, caller: &Caller<'_>, path: &'a str) -> Result<Resolved<'a>> {
+        if !path.starts_with('/') {
+            return Err(RemoteError::new(INVALID_PATH, format!("Invalid path name {path}: it must start with /")));
+        }
+        let tree = &self.namespace.tree;
+        let is_checked = !self.is_exempt(caller);
+        let (mut deepest, mut missing) = (ROOT, path.trim_matches('/'));
+        while !missing.is_empty() && tree[deepest].is_directory() {
+            if is_checked {
+                self.check(caller, deepest, EXECUTE)?;
+            }
+            let (name, rest) = missing.split_once('/').unwrap_or((missing, ""));
+            let Some(child) = tree.child(deepest, name) else { break };
+            (deepest, missing) = (child, rest.trim_start_matches('/'));
+        }
+        Ok(Resolved { path, deepest, missing })
+    }
+
+    /// For calls that use what is there. A file in mid-path counts as a directory that may not be entered.
+    pub(super) fn resolve<'a>(&self, caller: &Caller<'_>, path: &'a str) -> Result<Resolved<'a>> {
+        self.refuse_file_in_path(self.walk(caller, path)?, ACCESS_CONTROL)
+    }
+
+    /// For calls that make something.
+    pub(super) fn resolve_new<'a>(&self, caller: &Caller<'_>, path: &'a str) -> Result<Resolved<'a>> {
+        let inner = path.strip_prefix('/').unwrap_or(path);
+        let is_sound = |name: &str| !matches!(name, "" | "." | "..") && !name.contains(':');
+        if !inner.split_terminator('/').all(is_sound) {
+            let cause = format!("Invalid path name {path}: a name may not be empty, . or .., or contain a colon");
+            return Err(RemoteError::new(INVALID_PATH, cause));
+        }
+        self.refuse_file_in_path(self.walk(caller, path)?, PARENT_NOT_DIRECTORY)
+    }
+
+    pub(super) fn resolve_file(&self, caller: &Caller<'_>, path: &str) -> Result<Slot> {
+        let inode = self.resolve(caller, path)?.existing()?;
+        if self.namespace.tree[inode].is_directory() {
+            return Err(RemoteError::new(FILE_NOT_FOUND, format!("Path is not a file: {path}")));
+        }
+        Ok(inode)
+    }
+
+    fn refuse_file_in_path<'a>(&self, resolved: Resolved<'a>, class: &'static str) -> Result<Resolved<'a>> {
+        let tree = &self.namespace.tree;
+        if resolved.missing.is_empty() || tree[resolved.deepest].is_directory() {
+            return Ok(resolved);
+        }
+        Err(RemoteError::new(class, format!("{} (is not a directory)", tree.path(resolved.deepest))))
+    }
+
+    pub(super) fn is_superuser(&self, caller: &Caller<'_>) -> bool {
+        *caller.context.user == self.config.superuser || caller.groups.contains(&self.config.supergroup)
+    }
+
+    fn is_exempt(&self, caller: &Caller<'_>) -> bool {
+        !self.config.permissions_enabled || self.is_superuser(caller)
+    }
+
+    fn owns(&self, caller: &Caller<'_>, inode: Slot) -> bool {
+        self.namespace.tree.attributes(inode).owner == caller.context.user
+    }
+
+    pub(super) fn check(&self, caller: &Caller<'_>, inode: Slot, wanted: u16) -> Result<()> {
+        let attributes = self.namespace.tree.attributes(inode);
+        let is_in_group = || caller.groups.iter().any(|group| **group == *attributes.group);
+        let shift = if self.owns(caller, inode) {
+            6
+        } else if is_in_group() {
+            3
+        } else {
+            0
+        };
+        if (attributes.mode >> shift) & wanted == wanted || self.is_exempt(caller) {
+            return Ok(());
+        }
+        let access = ["NONE", "EXECUTE", "WRITE", "WRITE_EXECUTE", "READ", "READ_EXECUTE", "READ_WRITE", "ALL"]
+            [usize::from(wanted)];
+        Err(denied(format!(
+            "Permission denied: user={}, access={access}, inode={}",
+            caller.context.user,
+            self.describe(inode)
+        )))
+    }
+
+    /// Holds even where permissions are off, as in HDFS.
+    pub(super) fn check_owner(&self, caller: &Caller<'_>, inode: Slot) -> Result<()> {
+        if self.owns(caller, inode) || self.is_superuser(caller) {
+            return Ok(());
+        }
+        let (user, path) = (&caller.context.user, self.namespace.tree.path(inode));
+        Err(denied(format!("Permission denied. user={user} is not the owner of inode={path}")))
+    }
+
+    /// Whether the caller may take `inode` out of its directory.
+    pub(super) fn check_unlink(&self, caller: &Caller<'_>, inode: Slot) -> Result<()> {
+        let parent = self.namespace.tree[inode].parent;
+        self.check(caller, parent, WRITE)?;
+        self.check_sticky(caller, parent, inode)
+    }
+
+    /// Whether the caller may empty every directory from `top` down.
+    pub(super) fn check_clear(&self, caller: &Caller<'_>, top: Slot) -> Result<()> {
+        self.check_directories(caller, top, |directory, children| {
+            if !children.is_empty() {
+                self.check(caller, directory, READ | WRITE | EXECUTE)?;
+            }
+            children.iter().try_for_each(|child| self.check_sticky(caller, directory, *child))
+        })
+    }
+
+    /// Runs `check` on each directory from `top` down, with its children.
+    pub(super) fn check_directories(
+        &self,
+        caller: &Caller<'_>,
+        top: Slot,
+        check: impl Fn(Slot, &[Slot]) -> Result<()>,
+    ) -> Result<()> {
+        if self.is_exempt(caller) {
+            return Ok(());
+        }
+        let tree = &self.namespace.tree;
+        tree.subtree(top)
+            .filter(|inode| tree[*inode].is_directory())
+            .try_for_each(|directory| check(directory, tree.children(directory)))
+    }
+
+    fn check_sticky(&self, caller: &Caller<'_>, parent: Slot, inode: Slot) -> Result<()> {
+        let is_sticky = self.namespace.tree.attributes(parent).mode & STICKY != 0;
+        if !is_sticky || self.owns(caller, parent) || self.owns(caller, inode) || self.is_exempt(caller) {
+            return Ok(());
+        }
+        let (user, path, parent) = (&caller.context.user, self.describe(inode), self.describe(parent));
+        Err(denied(format!("Permission denied by sticky bit: user={user}, path={path}, parent={parent}")))
+    }
+
+    /// As `"/a":ada:staff:drwxr-xr-x`.
+    fn describe(&self, inode: Slot) -> String {
+        let tree = &self.namespace.tree;
+        let attributes = tree.attributes(inode);
+        let letter = |(place, letter): (usize, char)| match (
+            attributes.mode & (0o400 >> place) != 0,
+            place == 8 && attributes.mode & STICKY != 0,
+        ) {
+            (true, true) => 't',
+            (false, true) => 'T',
+            (true, false) => letter,
+            (false, false) => '-',
+        };
+        let mode: String = "rwxrwxrwx".chars().enumerate().map(letter).collect();
+        let kind = if tree[inode].is_directory() { 'd' } else { '-' };
+        format!("\"{}\":{}:{}:{kind}{mode}", tree.path(inode), attributes.owner, attributes.group)
+    }
+}

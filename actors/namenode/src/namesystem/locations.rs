@@ -1,0 +1,98 @@
+//! Where a client finds a block.
+
+use howdah_protocol::hdfs::{LocatedBlock, LocatedBlocks, StorageType};
+
+use super::{Caller, Namesystem};
+use crate::datanodes::Node;
+use crate::namespace::{Slot, StorageKey};
+
+impl Namesystem {
+    /// Replicas on live nodes that nobody has found corrupt.
+    pub(super) fn sound_replicas(&self, caller: &Caller<'_>, block: Slot) -> impl Iterator<Item = StorageKey> {
+        self.live_replicas(caller, block).filter(move |storage| !self.namespace.blocks.is_corrupt(block, *storage))
+    }
+
+    pub(super) fn live_replicas(&self, caller: &Caller<'_>, block: Slot) -> impl Iterator<Item = StorageKey> {
+        let is_live = |storage: &StorageKey| self.datanodes.is_live(self.datanodes.node_of(*storage), caller.now);
+        self.namespace.blocks.replicas(block).filter(is_live)
+    }
+
+    /// Its length is fixed, and it has no pipeline any more or enough replicas to do without.
+    pub(super) fn is_complete(&self, caller: &Caller<'_>, block: Slot) -> bool {
+        let blocks = &self.namespace.blocks;
+        let has_enough = || self.sound_replicas(caller, block).count() >= self.config.min_replication.into();
+        blocks[block].committed && (blocks.holders(block).is_empty() || has_enough())
+    }
+
+    /// The blocks that overlap a range of a file.
+    pub(super) fn locate_range(&self, caller: &Caller<'_>, file: Slot, offset: u64, length: u64) -> LocatedBlocks {
+        let (mut blocks, mut start, mut last) = (Vec::new(), 0u64, None);
+        for &block in self.namespace.tree.blocks(file) {
+            let end = start.saturating_add(self.namespace.blocks[block].length);
+            if if blocks.is_empty() { end > offset } else { start < offset.saturating_add(length) } {
+                blocks.push(self.locate(caller, block, start));
+            }
+            (last, start) = (Some((block, start)), end);
+        }
+        let last_block_complete = last.is_some_and(|(block, _)| self.is_complete(caller, block));
+        let last_block = last.map(|(block, start)| {
+            let listed = blocks.last().filter(|listed| listed.block.id == self.namespace.blocks[block].id);
+            listed.cloned().unwrap_or_else(|| self.locate(caller, block, start))
+        });
+        LocatedBlocks {
+            file_length: last.filter(|_| !last_block_complete).map_or(start, |(_, start)| start),
+            blocks,
+            under_construction: self.namespace.writers.of(self.namespace.tree[file].id).is_some(),
+            last_block,
+            last_block_complete,
+        }
+    }
+
+    /// A complete block is where its replicas are, and any other where its pipeline is.
+    fn locate(&self, caller: &Caller<'_>, block: Slot, offset: u64) -> LocatedBlock {
+        if !self.is_complete(caller, block) {
+            return self.locate_pipeline(caller, block, offset);
+        }
+        let mut replicas: Vec<_> = self.sound_replicas(caller, block).collect();
+        let mut corrupt = false;
+        if replicas.is_empty() {
+            // The damage may lie outside the part that the reader wants.
+            replicas.extend(self.live_replicas(caller, block));
+            corrupt = !replicas.is_empty();
+        }
+        // Readers take the first, so each block starts at another node.
+        let turn = self.namespace.blocks[block].id as usize % replicas.len().max(1);
+        replicas.rotate_left(turn);
+        replicas.sort_by_key(|storage| {
+            let node = self.datanodes.node_of(*storage);
+            (self.datanodes.is_stale(node, caller.now), node.id.ip.parse() != Ok(caller.context.peer.ip()))
+        });
+        let places = replicas.into_iter().map(|storage| (self.datanodes.node_of(storage), Some(storage)));
+        LocatedBlock { corrupt, ..self.located(caller, block, offset, places) }
+    }
+
+    pub(super) fn locate_pipeline(&self, caller: &Caller<'_>, block: Slot, offset: u64) -> LocatedBlock {
+        let holders = self.namespace.blocks.holders(block).iter();
+        let places =
+            holders.filter_map(|holder| Some((self.datanodes.live(&holder.node, caller.now)?, holder.storage)));
+        self.located(caller, block, offset, places)
+    }
+
+    fn located<'a>(
+        &self,
+        caller: &Caller<'_>,
+        block: Slot,
+        offset: u64,
+        places: impl Iterator<Item = (&'a Node, Option<StorageKey>)>,
+    ) -> LocatedBlock {
+        let block = self.namespace.blocks[block].to_wire().in_pool(&self.namespace.identity.pool);
+        let mut located = LocatedBlock { block, offset, ..LocatedBlock::default() };
+        for (node, storage) in places {
+            located.locations.push(self.datanodes.describe(node, caller.context));
+            located.cached.push(false);
+            located.storage_types.push(StorageType::Disk.into());
+            located.storage_ids.push(storage.map(|key| self.datanodes.storage(key).id.clone()).unwrap_or_default());
+        }
+        located
+    }
+}

@@ -1,0 +1,142 @@
+//! The NameNode's decisions. A call and the time go in; a reply comes out, and what must be persisted and sent gathers
+//! in [`Effects`].
+//!
+//! The owner's side of the contract: a reply that acknowledges a change or carries a command leaves only after every
+//! edit made so far is on disk.
+
+mod access;
+mod attributes;
+mod locations;
+mod names;
+mod reading;
+mod recovery;
+mod reports;
+mod writing;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Instant;
+
+use howdah_protocol::hdfs::{Block, NO_DELETION_REPORT};
+use howdah_protocol::{CallContext, RemoteError};
+
+use crate::Config;
+use crate::datanodes::Datanodes;
+use crate::namespace::edit::Edit;
+use crate::namespace::{Client, Namespace, Orphan};
+use recovery::Attempt;
+
+type Result<T> = std::result::Result<T, RemoteError>;
+
+pub struct Namesystem {
+    config: Config,
+    namespace: Namespace,
+    datanodes: Datanodes,
+    /// Clients past their soft limit.
+    lapsed: BTreeSet<Client>,
+    /// By file id.
+    recoveries: BTreeMap<u64, Attempt>,
+    random: fastrand::Rng,
+    pub effects: Effects,
+}
+
+#[derive(Default)]
+pub struct Effects {
+    /// Encoded, for the journal.
+    pub edits: Vec<u8>,
+    pub leases: Vec<LeaseChange>,
+    /// Calls that wait for one of these should be tried again.
+    pub news: Vec<Awaited>,
+}
+
+pub enum LeaseChange {
+    Renew(Client),
+    Release(Client),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Awaited {
+    /// A report of the block with this id.
+    Replica(u64),
+    /// A recovery for some DataNode to run.
+    Command,
+}
+
+/// Who calls, and when.
+pub struct Caller<'a> {
+    pub context: &'a CallContext,
+    pub groups: &'a [String],
+    pub now: Instant,
+    pub wall_millis: u64,
+}
+
+pub struct Outcome<T> {
+    pub result: Result<T>,
+    /// If set, the result is only what to say when waiting for this has not helped.
+    pub awaited: Option<Awaited>,
+}
+
+impl<T> From<Result<T>> for Outcome<T> {
+    fn from(result: Result<T>) -> Self {
+        Self { result, awaited: None }
+    }
+}
+
+impl<T> From<Result<Outcome<T>>> for Outcome<T> {
+    fn from(result: Result<Outcome<T>>) -> Self {
+        result.unwrap_or_else(|error| Self { result: Err(error), awaited: None })
+    }
+}
+
+impl<T> Outcome<T> {
+    fn done(reply: T) -> Self {
+        Self { result: Ok(reply), awaited: None }
+    }
+}
+
+impl Namesystem {
+    /// Every client with an open file starts with a fresh lease.
+    pub fn new(config: Config, namespace: Namespace, seed: u64) -> Self {
+        let leases = namespace.writers.clients().cloned().map(LeaseChange::Renew).collect();
+        Self {
+            datanodes: Datanodes::new(&config),
+            config,
+            namespace,
+            lapsed: BTreeSet::new(),
+            recoveries: BTreeMap::new(),
+            random: fastrand::Rng::with_seed(seed),
+            effects: Effects { leases, ..Effects::default() },
+        }
+    }
+
+    /// Makes a change that has been checked. One that does not fit is our own bug, and the panic stops the role before
+    /// it reaches the journal.
+    fn commit(&mut self, edit: Edit) {
+        let released = self.namespace.apply(&edit).unwrap_or_else(|misfit| panic!("{misfit}"));
+        edit.append_to(&mut self.effects.edits);
+        for client in released.clients {
+            self.lapsed.remove(&client);
+            self.effects.leases.push(LeaseChange::Release(client));
+        }
+        released.blocks.into_iter().for_each(|orphan| self.delete_everywhere(orphan));
+        self.recoveries.retain(|file, _| self.namespace.writers.of(*file).is_some());
+    }
+
+    fn delete_everywhere(&mut self, Orphan { block, replicas, holders }: Orphan) {
+        let with_replica = replicas.into_iter().map(|storage| self.datanodes.node_of(storage).id.uuid.clone());
+        for node in with_replica.chain(holders.into_iter().map(|holder| holder.node)).collect::<BTreeSet<_>>() {
+            self.delete_replica(&node, block);
+        }
+    }
+
+    fn delete_replica(&mut self, node: &str, replica: Block) {
+        if let Some(node) = self.datanodes.node_mut(node) {
+            node.deletions.push_back(Block { length: Some(NO_DELETION_REPORT), ..replica });
+        }
+    }
+
+    fn issue_generation(&mut self) -> u64 {
+        let generation = self.namespace.next_generation;
+        self.commit(Edit::IssueGeneration(generation));
+        generation
+    }
+}

@@ -1,0 +1,219 @@
+//! Making, moving and removing names. Each call checks everything before its first edit, so a refusal changes nothing.
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::{
+    FILE_ALREADY_EXISTS, FILE_NOT_FOUND, ILLEGAL_ARGUMENT, MAX_DIRECTORY_ITEMS_EXCEEDED, PATH_COMPONENT_TOO_LONG,
+    PATH_IS_NOT_EMPTY_DIRECTORY,
+};
+use howdah_protocol::hdfs::{Delete, Empty, Mkdirs, Rename, Rename2, Verdict};
+
+use super::access::{MODE_BITS, Resolved, WRITE};
+use super::{Caller, Namesystem, Result};
+use crate::namespace::edit::{Edit, Make, Move, NewFile, Touch};
+use crate::namespace::{ROOT, Slot};
+
+const MAX_PATH_CHARACTERS: usize = 8000;
+const MAX_PATH_DEPTH: usize = 1000;
+/// Directories made on the way to a path get these too, or their owner could not go on.
+const OWNER_WRITE_AND_EXECUTE: u32 = 0o300;
+
+fn parent_missing(path: &str) -> RemoteError {
+    let parent = path.trim_end_matches('/').rsplit_once('/').map_or("/", |(parent, _)| parent);
+    RemoteError::new(FILE_NOT_FOUND, format!("Parent directory doesn't exist: {parent}"))
+}
+
+impl Namesystem {
+    pub fn mkdirs(&mut self, caller: &Caller<'_>, request: &Mkdirs) -> Result<Verdict> {
+        let target = self.resolve_new(caller, &request.path)?;
+        match target.found() {
+            Some(inode) if self.namespace.tree[inode].is_directory() => {}
+            Some(_) => {
+                return Err(RemoteError::new(FILE_ALREADY_EXISTS, format!("Path is not a directory: {}", request.path)));
+            }
+            None => {
+                self.check_make(caller, target, request.create_parent)?;
+                let mode = request.permission.bits;
+                let (parent, name) = self.make_parents(caller, target, mode);
+                self.make(caller, parent, name, mode, None);
+            }
+        }
+        Ok(true.into())
+    }
+
+    pub fn delete(&mut self, caller: &Caller<'_>, request: &Delete) -> Result<Verdict> {
+        let target = self.resolve(caller, &request.path)?;
+        let Some(inode) = target.found() else {
+            if target.parent_exists() {
+                self.check(caller, target.deepest, WRITE)?;
+            }
+            return Ok(false.into());
+        };
+        if inode != ROOT {
+            self.check_unlink(caller, inode)?;
+        }
+        self.check_clear(caller, inode)?;
+        if !request.recursive && !self.namespace.tree.children(inode).is_empty() {
+            let cause = format!("`{} is non empty': Directory is not empty", request.path);
+            return Err(RemoteError::new(PATH_IS_NOT_EMPTY_DIRECTORY, cause));
+        }
+        if inode != ROOT {
+            self.remove(caller, inode);
+        }
+        Ok((inode != ROOT).into())
+    }
+
+    /// The older call: it moves into a directory that exists, and says false where `rename2` gives a cause.
+    pub fn rename(&mut self, caller: &Caller<'_>, request: &Rename) -> Result<Verdict> {
+        let source = self.resolve(caller, &request.source)?;
+        let mut target = self.resolve_new(caller, &request.target)?;
+        let inside;
+        if target.found().is_some_and(|inode| self.namespace.tree[inode].is_directory()) {
+            let name = request.source.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            inside = format!("{}/{name}", request.target.trim_end_matches('/'));
+            target = self.walk(caller, &inside)?;
+        }
+        self.check_move(caller, source, target)?;
+        let Some(inode) = source.found().filter(|inode| *inode != ROOT) else { return Ok(false.into()) };
+        if let Some(occupant) = target.found() {
+            return Ok((occupant == inode).into());
+        }
+        if !target.parent_exists() || self.is_within(target.deepest, inode) {
+            return Ok(false.into());
+        }
+        self.check_limits(target, self.namespace.tree[inode].parent != target.deepest)?;
+        self.relocate(caller, inode, target.deepest, target.missing.into());
+        Ok(true.into())
+    }
+
+    pub fn rename2(&mut self, caller: &Caller<'_>, request: &Rename2) -> Result<Empty> {
+        let source = self.resolve(caller, &request.source)?;
+        let target = self.resolve_new(caller, &request.target)?;
+        self.check_move(caller, source, target)?;
+        let inode = source.existing()?;
+        if request.to_trash() {
+            self.check_clear(caller, inode)?;
+        }
+        let tree = &self.namespace.tree;
+        let cannot = |cause: &str| format!("cannot rename {} to {}: {cause}", request.source, request.target);
+        let (parent, name) = match target.found() {
+            _ if inode == ROOT => return Err(RemoteError::io(cannot("the source is the root"))),
+            Some(same) if same == inode => {
+                return Err(RemoteError::new(FILE_ALREADY_EXISTS, cannot("they are the same")));
+            }
+            _ if self.is_within(target.deepest, inode) => {
+                return Err(RemoteError::io(cannot("the target is inside the source")));
+            }
+            Some(ROOT) => return Err(RemoteError::io(cannot("the target is the root"))),
+            Some(occupant) if tree[occupant].is_directory() != tree[inode].is_directory() => {
+                return Err(RemoteError::io(cannot("one is a directory and the other is not")));
+            }
+            Some(_) if !request.overwrite => {
+                return Err(RemoteError::new(FILE_ALREADY_EXISTS, cannot("the target already exists")));
+            }
+            Some(occupant) if !tree.children(occupant).is_empty() => {
+                return Err(RemoteError::io(cannot("the target is not empty")));
+            }
+            Some(occupant) => {
+                self.check_unlink(caller, occupant)?;
+                let place = (tree[occupant].parent, String::from_utf8_lossy(tree[occupant].name()).into_owned());
+                self.remove(caller, occupant);
+                place
+            }
+            None if !target.parent_exists() => return Err(parent_missing(&request.target)),
+            None => {
+                self.check_limits(target, tree[inode].parent != target.deepest)?;
+                (target.deepest, target.missing.into())
+            }
+        };
+        self.relocate(caller, inode, parent, name);
+        Ok(Empty {})
+    }
+
+    /// Whether what is missing of `target` may be made.
+    pub(super) fn check_make(&self, caller: &Caller<'_>, target: Resolved<'_>, with_parents: bool) -> Result<()> {
+        self.check(caller, target.deepest, WRITE)?;
+        if !with_parents && !target.parent_exists() {
+            return Err(parent_missing(target.path));
+        }
+        self.check_limits(target, true)
+    }
+
+    /// Makes all that is missing of `target` but its last name, and gives that with its parent.
+    pub(super) fn make_parents<'a>(&mut self, caller: &Caller<'_>, target: Resolved<'a>, mode: u32) -> (Slot, &'a str) {
+        let Some((parents, name)) = target.missing.rsplit_once('/') else { return (target.deepest, target.missing) };
+        let mode = mode & 0o777 | OWNER_WRITE_AND_EXECUTE;
+        (parents.split('/').fold(target.deepest, |parent, name| self.make(caller, parent, name, mode, None)), name)
+    }
+
+    /// The new inode belongs to the caller, and to its directory's group.
+    pub(super) fn make(
+        &mut self,
+        caller: &Caller<'_>,
+        parent: Slot,
+        name: &str,
+        mode: u32,
+        file: Option<NewFile>,
+    ) -> Slot {
+        let (id, tree) = (self.namespace.next_inode_id, &self.namespace.tree);
+        let (owner, group) = (String::from(&*caller.context.user), String::from(&*tree.attributes(parent).group));
+        let (parent, name, mode, time) = (tree[parent].id, name.into(), mode & MODE_BITS, caller.wall_millis);
+        self.commit(Edit::Make(Make { id, parent, name, owner, group, mode, time, file }));
+        self.namespace.tree.find(id).expect("it was just made")
+    }
+
+    pub(super) fn remove(&mut self, caller: &Caller<'_>, inode: Slot) {
+        self.commit(Edit::Remove(Touch { id: self.namespace.tree[inode].id, time: caller.wall_millis }));
+    }
+
+    fn relocate(&mut self, caller: &Caller<'_>, inode: Slot, parent: Slot, name: String) {
+        let tree = &self.namespace.tree;
+        self.commit(Edit::Move(Move { id: tree[inode].id, parent: tree[parent].id, name, time: caller.wall_millis }));
+    }
+
+    fn is_within(&self, inode: Slot, top: Slot) -> bool {
+        self.namespace.tree.lineage(inode).any(|ancestor| ancestor == top)
+    }
+
+    fn check_move(&self, caller: &Caller<'_>, source: Resolved<'_>, target: Resolved<'_>) -> Result<()> {
+        match source.found() {
+            Some(ROOT) => {}
+            Some(inode) => self.check_unlink(caller, inode)?,
+            None if source.parent_exists() => self.check(caller, source.deepest, WRITE)?,
+            None => {}
+        }
+        self.check(
+            caller,
+            target.found().map_or(target.deepest, |occupant| self.namespace.tree[occupant].parent),
+            WRITE,
+        )
+    }
+
+    fn check_limits(&self, target: Resolved<'_>, adds_child: bool) -> Result<()> {
+        if target.path.chars().count() > MAX_PATH_CHARACTERS
+            || target.path.split_terminator('/').count() > MAX_PATH_DEPTH
+        {
+            return Err(RemoteError::io(format!(
+                "a path may have at most {MAX_PATH_CHARACTERS} characters and {MAX_PATH_DEPTH} levels"
+            )));
+        }
+        for (depth, name) in target.missing.split('/').enumerate() {
+            if name == ".snapshot" || (name == ".reserved" && depth == 0 && target.deepest == ROOT) {
+                return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("\"{name}\" is a reserved name")));
+            }
+            if name.len() > self.config.max_name_bytes {
+                let cause = format!(
+                    "the name {name} has {} bytes, and the limit is {}",
+                    name.len(),
+                    self.config.max_name_bytes
+                );
+                return Err(RemoteError::new(PATH_COMPONENT_TOO_LONG, cause));
+            }
+        }
+        let (tree, limit) = (&self.namespace.tree, self.config.max_directory_items);
+        if adds_child && tree.children(target.deepest).len() >= limit {
+            let cause = format!("the directory {} is at its limit of {limit} entries", tree.path(target.deepest));
+            return Err(RemoteError::new(MAX_DIRECTORY_ITEMS_EXCEEDED, cause));
+        }
+        Ok(())
+    }
+}

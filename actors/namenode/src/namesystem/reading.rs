@@ -1,0 +1,180 @@
+//! Calls that look at the namespace.
+
+use bytes::Bytes;
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::{ILLEGAL_ARGUMENT, RETRIABLE};
+use howdah_protocol::hdfs::file_status::Kind;
+use howdah_protocol::hdfs::*;
+
+use super::access::{EXECUTE, READ};
+use super::{Caller, Namesystem, Result};
+use crate::datanodes::Usage;
+use crate::namespace::Slot;
+use crate::namespace::edit::Amend;
+
+/// Java's -1.
+const NO_QUOTA: u64 = u64::MAX;
+
+impl Namesystem {
+    pub fn get_file_info(&mut self, caller: &Caller<'_>, request: &GetFileInfo) -> Result<StatusReply> {
+        Ok(StatusReply { status: self.look_up(caller, &request.path)?.map(|inode| self.status(inode)) })
+    }
+
+    pub fn get_located_file_info(&mut self, caller: &Caller<'_>, request: &GetLocatedFileInfo) -> Result<StatusReply> {
+        let Some(inode) = self.look_up(caller, request.path())? else { return Ok(StatusReply { status: None }) };
+        Ok(StatusReply { status: Some(self.located_status(caller, inode)) })
+    }
+
+    pub fn get_listing(&mut self, caller: &Caller<'_>, request: &GetListing) -> Result<GetListingReply> {
+        let Some(inode) = self.resolve(caller, &request.path)?.found() else {
+            return Ok(GetListingReply { listing: None });
+        };
+        let tree = &self.namespace.tree;
+        let status =
+            |inode| if request.need_locations { self.located_status(caller, inode) } else { self.status(inode) };
+        if !tree[inode].is_directory() {
+            return Ok(GetListingReply { listing: Some(Listing { entries: vec![status(inode)], remaining: 0 }) });
+        }
+        self.check(caller, inode, READ | EXECUTE)?;
+        let ahead =
+            &tree.children(inode)[tree.position(inode, &request.start_after).map_or_else(|gap| gap, |at| at + 1)..];
+        let (mut entries, mut locations) = (Vec::new(), 0);
+        for &child in ahead.iter().take(self.config.listing_limit) {
+            let entry = FileStatus { name: Bytes::copy_from_slice(tree[child].name()), ..status(child) };
+            locations +=
+                entry.locations.iter().flat_map(|file| &file.blocks).map(|block| block.locations.len()).sum::<usize>();
+            entries.push(entry);
+            if locations >= self.config.listing_limit {
+                break;
+            }
+        }
+        Ok(GetListingReply { listing: Some(Listing { remaining: (ahead.len() - entries.len()) as u32, entries }) })
+    }
+
+    pub fn get_block_locations(
+        &mut self,
+        caller: &Caller<'_>,
+        request: &GetBlockLocations,
+    ) -> Result<GetBlockLocationsReply> {
+        if request.offset.cast_signed() < 0 || request.length.cast_signed() < 0 {
+            return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("a range of {} cannot be negative", request.path)));
+        }
+        let file = self.resolve_file(caller, &request.path)?;
+        self.check(caller, file, READ)?;
+        let located = self.locate_range(caller, file, request.offset, request.length);
+        // Clients take an open block without locations for an empty one, and would miss what was flushed to it.
+        if !located.last_block_complete && located.last_block.as_ref().is_some_and(|last| last.locations.is_empty()) {
+            let cause =
+                format!("the length of {} is unknown until a DataNode with its open last block is back", request.path);
+            return Err(RemoteError::new(RETRIABLE, cause));
+        }
+        let precision = self.config.access_time_precision.as_millis() as u64;
+        if precision > 0 && caller.wall_millis > self.namespace.tree[file].accessed.saturating_add(precision) {
+            self.amend(file, Amend { accessed: Some(caller.wall_millis), ..Amend::default() });
+        }
+        Ok(GetBlockLocationsReply { locations: Some(located) })
+    }
+
+    pub fn get_content_summary(
+        &mut self,
+        caller: &Caller<'_>,
+        request: &GetContentSummary,
+    ) -> Result<GetContentSummaryReply> {
+        let top = self.resolve(caller, &request.path)?.existing()?;
+        self.check_directories(caller, top, |directory, _| self.check(caller, directory, READ | EXECUTE))?;
+        let tree = &self.namespace.tree;
+        let mut summary = ContentSummary { quota: NO_QUOTA, space_quota: NO_QUOTA, ..ContentSummary::default() };
+        for inode in tree.subtree(top) {
+            if tree[inode].is_directory() {
+                summary.directories += 1;
+                continue;
+            }
+            let (attributes, length) = (tree.attributes(inode), self.namespace.length(inode));
+            // A block that is being written counts as full.
+            let open = self
+                .namespace
+                .last_block(inode)
+                .map(|block| &self.namespace.blocks[block])
+                .filter(|block| !block.committed);
+            let space =
+                length.saturating_add(open.map_or(0, |block| attributes.block_size.saturating_sub(block.length)));
+            summary.files += 1;
+            summary.length = summary.length.saturating_add(length);
+            summary.space_consumed =
+                summary.space_consumed.saturating_add(space.saturating_mul(attributes.replication.into()));
+        }
+        Ok(GetContentSummaryReply { summary })
+    }
+
+    pub fn get_fs_stats(&mut self, caller: &Caller<'_>, _: &GetFsStats) -> Result<FsStats> {
+        let nodes = || self.datanodes.all_live(caller.now);
+        let Usage { capacity, used, remaining } = nodes().map(|node| self.datanodes.usage(node)).sum();
+        let pending_deletion_blocks = Some(nodes().map(|node| node.deletions.len() as u64).sum());
+        let mut stats = FsStats { capacity, used, remaining, pending_deletion_blocks, ..FsStats::default() };
+        for (slot, block) in self.namespace.blocks.iter().filter(|(slot, _)| self.is_complete(caller, *slot)) {
+            let (sound, wanted) =
+                (self.sound_replicas(caller, slot).count(), self.namespace.tree.attributes(block.file).replication);
+            stats.under_replicated += u64::from(sound > 0 && sound < wanted.into());
+            stats.corrupt_blocks += u64::from(sound < self.live_replicas(caller, slot).count());
+            stats.missing_blocks += u64::from(sound == 0);
+            *stats.missing_single_replica_blocks.get_or_insert(0) += u64::from(sound == 0 && wanted == 1);
+        }
+        Ok(stats)
+    }
+
+    pub fn get_server_defaults(&mut self, _: &Caller<'_>, _: &GetServerDefaults) -> Result<GetServerDefaultsReply> {
+        let defaults = ServerDefaults {
+            block_size: self.config.block_size,
+            bytes_per_checksum: 512,
+            write_packet_size: 64 << 10,
+            replication: self.config.replication.into(),
+            file_buffer_size: 4096,
+            encrypt_data_transfer: Some(false),
+            trash_interval: Some(self.config.trash_minutes),
+            checksum_type: Some(ChecksumType::Crc32c.into()),
+        };
+        Ok(GetServerDefaultsReply { defaults })
+    }
+
+    /// There is no observer to catch up with; the reply just waits for the journal.
+    pub fn msync(&mut self, _: &Caller<'_>, _: &Msync) -> Result<Empty> {
+        Ok(Empty {})
+    }
+
+    /// For a superuser alone, a path through a file is simply absent.
+    fn look_up(&self, caller: &Caller<'_>, path: &str) -> Result<Option<Slot>> {
+        let is_superuser = self.config.permissions_enabled && self.is_superuser(caller);
+        Ok(if is_superuser { self.walk(caller, path) } else { self.resolve(caller, path) }?.found())
+    }
+
+    pub(super) fn status(&self, slot: Slot) -> FileStatus {
+        let tree = &self.namespace.tree;
+        let (inode, attributes) = (&tree[slot], tree.attributes(slot));
+        FileStatus {
+            kind: if inode.is_directory() { Kind::Directory } else { Kind::File }.into(),
+            name: Bytes::new(),
+            length: self.namespace.length(slot),
+            permission: Permission { bits: attributes.mode.into() },
+            owner: String::from(&*attributes.owner),
+            group: String::from(&*attributes.group),
+            modification_time: inode.modified,
+            access_time: inode.accessed,
+            replication: Some(attributes.replication.into()),
+            block_size: Some(attributes.block_size),
+            locations: None,
+            file_id: Some(inode.id),
+            children: Some(tree.children(slot).len() as i32),
+            storage_policy: Some(0),
+            flags: Some(0),
+        }
+    }
+
+    /// Locations are all it takes to read a file, so only those who may read it get them.
+    fn located_status(&self, caller: &Caller<'_>, inode: Slot) -> FileStatus {
+        let locations = (!self.namespace.tree[inode].is_directory()).then(|| match self.check(caller, inode, READ) {
+            Ok(()) => self.locate_range(caller, inode, 0, u64::MAX),
+            Err(_) => LocatedBlocks { file_length: self.namespace.length(inode), ..LocatedBlocks::default() },
+        });
+        FileStatus { locations, ..self.status(inode) }
+    }
+}

@@ -1,0 +1,198 @@
+//! Leases, and closing a file whose writer is gone.
+//!
+//! A recovery takes the file from its writer, durably. The next node of the last block's pipeline to send a heartbeat
+//! is made primary: it settles the length with the others, and commits it here. If no commit comes in time, a later
+//! heartbeat starts another attempt, whose newer generation outranks the first.
+
+use std::time::Instant;
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::{ALREADY_BEING_CREATED, RECOVERY_IN_PROGRESS};
+use howdah_protocol::hdfs::*;
+use howdah_runtime::lease::LeaseEvent;
+
+use super::access::WRITE;
+use super::{Awaited, Caller, LeaseChange, Namesystem, Outcome, Result};
+use crate::namespace::edit::{Edit, LastBlock};
+use crate::namespace::{Client, Slot, Writer};
+
+/// In heartbeat intervals. Each attempt gets twice its predecessor's time, so a slow one is not cut short for ever.
+const FIRST_PATIENCE: u32 = 3;
+const LONGEST_PATIENCE: u32 = 30;
+
+pub struct Attempt {
+    generation: u64,
+    primary: String,
+    patience: u32,
+    ends: Instant,
+}
+
+impl Namesystem {
+    pub fn renew_lease(&mut self, _: &Caller<'_>, request: &RenewLease) -> Result<Empty> {
+        self.renew(&request.client);
+        Ok(Empty {})
+    }
+
+    pub fn recover_lease(&mut self, caller: &Caller<'_>, request: &RecoverLease) -> Result<Verdict> {
+        let file = self.resolve_file(caller, &request.path)?;
+        if self.writer_of(file).is_some() {
+            self.check(caller, file, WRITE)?;
+            self.recover(caller, file);
+        }
+        Ok(self.writer_of(file).is_none().into())
+    }
+
+    pub fn is_file_closed(&mut self, caller: &Caller<'_>, request: &IsFileClosed) -> Result<Verdict> {
+        Ok(self.writer_of(self.resolve_file(caller, &request.path)?).is_none().into())
+    }
+
+    pub fn on_lease_event(&mut self, caller: &Caller<'_>, event: LeaseEvent<Client>) {
+        match event {
+            LeaseEvent::Lapsed(client) if self.has_open_files(&client) => drop(self.lapsed.insert(client)),
+            LeaseEvent::Lapsed(client) | LeaseEvent::Revived(client) => drop(self.lapsed.remove(&client)),
+            LeaseEvent::Expired(client) => {
+                let files = self.namespace.writers.files_of(&Writer::Client(client.clone()));
+                for file in files.filter_map(|id| self.namespace.tree.find(id)).collect::<Vec<_>>() {
+                    log::info!("closing {:?}: the lease of {client:?} has expired", self.namespace.tree.path(file));
+                    self.recover(caller, file);
+                }
+            }
+        }
+    }
+
+    pub fn await_commands(&mut self, caller: &Caller<'_>, request: &AwaitCommands) -> Result<Outcome<Verdict>> {
+        let node = &request.datanode_uuid;
+        let is_wanted =
+            self.datanodes.live(node, caller.now).is_none() || !self.due_recoveries(caller, node).is_empty();
+        Ok(Outcome { result: Ok(is_wanted.into()), awaited: (!is_wanted).then_some(Awaited::Command) })
+    }
+
+    pub fn commit_block_synchronization(
+        &mut self,
+        caller: &Caller<'_>,
+        request: &CommitBlockSynchronization,
+    ) -> Result<Empty> {
+        let Some(block) = self.namespace.blocks.find(request.block.id) else {
+            // A repeated order to drop the block has nothing left to do.
+            return if request.delete_block {
+                Ok(Empty {})
+            } else {
+                Err(RemoteError::io(format!("no file has {}", request.block)))
+            };
+        };
+        let (stored, file) = (self.as_edit(block), self.namespace.blocks[block].file);
+        if stored.committed && stored.generation == request.new_generation {
+            return Ok(Empty {});
+        }
+        let is_current =
+            self.recoveries.get(&stored.file).is_some_and(|attempt| attempt.generation == request.new_generation);
+        if stored.committed || !is_current || request.new_length.cast_signed() < 0 {
+            return Err(RemoteError::io(format!(
+                "{} is not the current recovery of {}",
+                request.new_generation, request.block
+            )));
+        }
+        if request.delete_block {
+            self.commit(Edit::DropBlock(stored.file));
+        } else {
+            self.commit(Edit::UpdateBlock(LastBlock {
+                generation: request.new_generation,
+                length: request.new_length,
+                committed: true,
+                ..stored
+            }));
+            for (node, storage) in request.nodes.iter().zip(&request.storage_ids) {
+                // A node that is not registered reports its replica when it is.
+                if let Ok(storage) = self.datanodes.storage_key(&node.uuid, storage) {
+                    self.namespace.blocks.add_replica(block, storage);
+                }
+            }
+        }
+        self.close(caller.wall_millis, file);
+        Ok(Empty {})
+    }
+
+    pub(super) fn renew(&mut self, client: &str) {
+        let client = Client::from(client);
+        if self.has_open_files(&client) {
+            self.lapsed.remove(&client);
+            self.effects.leases.push(LeaseChange::Renew(client));
+        }
+    }
+
+    /// Another writer wants the file. Succeeds if it is closed, or could be closed at once.
+    pub(super) fn contest_lease(&mut self, caller: &Caller<'_>, file: Slot, client: &str) -> Result<()> {
+        let path = self.namespace.tree.path(file);
+        if let Some(Writer::Client(holder)) = self.writer_of(file)
+            && (**holder == *client || !self.lapsed.contains(holder))
+        {
+            return Err(RemoteError::new(
+                ALREADY_BEING_CREATED,
+                format!("cannot create {path}: {holder} holds its lease"),
+            ));
+        }
+        self.recover(caller, file);
+        match self.writer_of(file) {
+            None => Ok(()),
+            Some(_) => {
+                Err(RemoteError::new(RECOVERY_IN_PROGRESS, format!("cannot create {path} yet: it is being recovered")))
+            }
+        }
+    }
+
+    /// Makes `node` the primary of each recovery that it can run now.
+    pub(super) fn start_recoveries(&mut self, caller: &Caller<'_>, node: &str) -> Vec<RecoveringBlock> {
+        let due = self.due_recoveries(caller, node);
+        let start = |(file, block)| {
+            let generation = self.issue_generation();
+            let patience =
+                self.recoveries.get(&file).map_or(FIRST_PATIENCE, |failed| LONGEST_PATIENCE.min(failed.patience * 2));
+            let ends = caller.now + self.config.heartbeat_interval * patience;
+            self.recoveries.insert(file, Attempt { generation, primary: node.into(), patience, ends });
+            RecoveringBlock {
+                recovery_id: generation,
+                block: self.locate_pipeline(caller, block, 0),
+                truncate_to: None,
+            }
+        };
+        due.into_iter().map(start).collect()
+    }
+
+    /// A node that registers again has forgotten what it was told.
+    pub(super) fn abandon_attempts_of(&mut self, node: &str) {
+        self.recoveries.retain(|_, attempt| attempt.primary != node);
+        self.effects.news.push(Awaited::Command);
+    }
+
+    fn has_open_files(&self, client: &Client) -> bool {
+        self.namespace.writers.files_of(&Writer::Client(client.clone())).next().is_some()
+    }
+
+    fn recover(&mut self, caller: &Caller<'_>, file: Slot) {
+        if !matches!(self.writer_of(file), Some(Writer::Client(_))) {
+            return;
+        }
+        if self.namespace.last_block(file).is_none_or(|block| self.is_complete(caller, block)) {
+            self.close(caller.wall_millis, file);
+        } else {
+            self.commit(Edit::BeginRecovery(self.namespace.tree[file].id));
+            self.effects.news.push(Awaited::Command);
+        }
+    }
+
+    /// File ids, each with its last block.
+    fn due_recoveries(&self, caller: &Caller<'_>, node: &str) -> Vec<(u64, Slot)> {
+        let is_due = |file: &u64| {
+            self.recoveries.get(file).is_none_or(|attempt| {
+                // The primary that failed lets the others go first.
+                let deferral = self.config.heartbeat_interval * u32::from(attempt.primary == node);
+                caller.now >= attempt.ends + deferral
+            })
+        };
+        let with_block = |file| Some((file, self.namespace.last_block(self.namespace.tree.find(file)?)?));
+        let files = self.namespace.writers.files_of(&Writer::Recovery).filter(is_due).filter_map(with_block);
+        files
+            .filter(|(_, block)| self.namespace.blocks.holders(*block).iter().any(|holder| holder.node == node))
+            .collect()
+    }
+}

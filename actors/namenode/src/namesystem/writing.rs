@@ -1,0 +1,300 @@
+//! A file's way from `create` to `complete`. Every call after `create` can be repeated safely.
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::{FILE_ALREADY_EXISTS, LEASE_EXPIRED, NOT_REPLICATED_YET, UNSUPPORTED_OPERATION};
+use howdah_protocol::hdfs::*;
+
+use super::access::{WRITE, not_found};
+use super::attributes::check_label;
+use super::{Awaited, Caller, Namesystem, Outcome, Result};
+use crate::datanodes::Wanted;
+use crate::namespace::edit::{Edit, LastBlock, NewFile, Touch};
+use crate::namespace::{Holder, Slot, Writer};
+
+impl Namesystem {
+    pub fn create(&mut self, caller: &Caller<'_>, request: &Create) -> Result<StatusReply> {
+        self.check_create_options(request)?;
+        let path = &request.path;
+        let mut target = self.resolve_new(caller, path)?;
+        if let Some(occupant) = target.found() {
+            let exists = |what: &str| RemoteError::new(FILE_ALREADY_EXISTS, format!("{path} already exists{what}"));
+            if self.namespace.tree[occupant].is_directory() {
+                return Err(exists(" as a directory"));
+            }
+            self.check(caller, self.namespace.tree[occupant].parent, WRITE)?;
+            if request.flags & create_flag::OVERWRITE == 0 {
+                self.contest_lease(caller, occupant, &request.client)?;
+                return Err(exists(""));
+            }
+            self.check(caller, occupant, WRITE)?;
+            self.remove(caller, occupant);
+            target = self.walk(caller, path)?;
+        } else {
+            self.check_make(caller, target, request.create_parent)?;
+            if request.flags & create_flag::CREATE == 0 {
+                return Err(not_found(path));
+            }
+        }
+        let (parent, name) =
+            self.make_parents(caller, target, self.namespace.tree.attributes(target.deepest).mode.into());
+        let new = NewFile {
+            replication: request.replication,
+            block_size: request.block_size,
+            client: request.client.clone(),
+        };
+        let file = self.make(caller, parent, name, request.permission.bits, Some(new));
+        self.renew(&request.client);
+        Ok(StatusReply { status: Some(self.status(file)) })
+    }
+
+    pub fn add_block(&mut self, caller: &Caller<'_>, request: &AddBlock) -> Result<Outcome<LocatedBlockReply>> {
+        let file = self.held_file(caller, &request.path, request.file_id(), &request.client)?;
+        let mut earlier = self.namespace.tree.blocks(file).iter().rev().copied();
+        let (last, before_last) = (earlier.next(), earlier.next());
+        let previous = request.previous.as_ref();
+        if !self.names(previous, last) {
+            // The reply to the same call was lost.
+            let is_unused =
+                |block: &Slot| !self.namespace.blocks[*block].committed && self.namespace.blocks[*block].length == 0;
+            return match last.filter(is_unused).filter(|_| self.names(previous, before_last)) {
+                Some(block) => Ok(Outcome::done(self.pipeline_reply(caller, block))),
+                None => Err(RemoteError::io(format!(
+                    "cannot add a block to {}: the previous one given is not its last",
+                    request.path
+                ))),
+            };
+        }
+        if self.namespace.tree.blocks(file).len() >= self.config.max_blocks_per_file {
+            let limit = self.config.max_blocks_per_file;
+            return Err(RemoteError::io(format!(
+                "{} is at dfs.namenode.fs-limits.max-blocks-per-file, which is {limit}",
+                request.path
+            )));
+        }
+        if let Some(late) = before_last.filter(|block| !self.is_complete(caller, *block)) {
+            let refusal = RemoteError::new(NOT_REPLICATED_YET, format!("Not replicated yet: {}", request.path));
+            return Ok(Outcome {
+                result: Err(refusal),
+                awaited: Some(Awaited::Replica(self.namespace.blocks[late].id)),
+            });
+        }
+        let holders = self.choose_pipeline(caller, file, request)?;
+        if let Some((block, previous)) = last.zip(previous) {
+            self.commit_block(block, previous)?;
+        }
+        let (id, generation) = (self.namespace.next_block_id, self.namespace.next_generation);
+        let nodes = holders.iter().map(|holder| holder.node.clone()).collect();
+        self.commit(Edit::AddBlock(LastBlock {
+            file: self.namespace.tree[file].id,
+            id,
+            generation,
+            nodes,
+            ..LastBlock::default()
+        }));
+        let block = self.namespace.last_block(file).expect("it was just added");
+        holders.into_iter().for_each(|holder| self.namespace.blocks.note_holder(block, holder));
+        Ok(Outcome::done(self.pipeline_reply(caller, block)))
+    }
+
+    pub fn abandon_block(&mut self, caller: &Caller<'_>, request: &AbandonBlock) -> Result<Empty> {
+        let file = self.held_file(caller, &request.path, request.file_id(), &request.client)?;
+        let last = self.namespace.last_block(file).map(|block| &self.namespace.blocks[block]);
+        if last.is_some_and(|last| last.id == request.block.id && !last.committed) {
+            self.commit(Edit::DropBlock(self.namespace.tree[file].id));
+        }
+        Ok(Empty {})
+    }
+
+    pub fn complete(&mut self, caller: &Caller<'_>, request: &Complete) -> Result<Outcome<Verdict>> {
+        let file = self.file_named(caller, &request.path, request.file_id())?;
+        let (last, is_closed) = (self.namespace.last_block(file), self.writer_of(file).is_none());
+        let names_last = self.names(request.last.as_ref(), last);
+        if is_closed && names_last {
+            return Ok(Outcome::done(true.into()));
+        }
+        self.check_holder(file, &request.client)?;
+        if !names_last {
+            return Err(RemoteError::io(format!(
+                "cannot close {}: the last block given is not its last",
+                request.path
+            )));
+        }
+        if let Some((block, given)) = last.zip(request.last.as_ref()) {
+            self.commit_block(block, given)?;
+        }
+        if let Some(late) =
+            self.namespace.tree.blocks(file).iter().rev().take(2).find(|block| !self.is_complete(caller, **block))
+        {
+            return Ok(Outcome {
+                result: Ok(false.into()),
+                awaited: Some(Awaited::Replica(self.namespace.blocks[*late].id)),
+            });
+        }
+        self.close(caller.wall_millis, file);
+        Ok(Outcome::done(true.into()))
+    }
+
+    pub fn fsync(&mut self, caller: &Caller<'_>, request: &Fsync) -> Result<Empty> {
+        let file = self.held_file(caller, &request.path, request.file_id(), &request.client)?;
+        let open = self.namespace.last_block(file).filter(|block| !self.namespace.blocks[*block].committed);
+        if let Some((block, length)) = open.zip(u64::try_from(request.last_block_length()).ok())
+            && length > self.namespace.blocks[block].length
+        {
+            self.commit(Edit::UpdateBlock(LastBlock { length, ..self.as_edit(block) }));
+        }
+        Ok(Empty {})
+    }
+
+    /// Only issues a generation: some clients ask for one and never use it.
+    pub fn update_block_for_pipeline(
+        &mut self,
+        _: &Caller<'_>,
+        request: &UpdateBlockForPipeline,
+    ) -> Result<LocatedBlockReply> {
+        self.held_block(&request.block, &request.client)?;
+        let block = PoolBlock { generation: self.issue_generation(), ..request.block.clone() };
+        Ok(LocatedBlockReply { block: LocatedBlock { block, ..LocatedBlock::default() } })
+    }
+
+    pub fn update_pipeline(&mut self, caller: &Caller<'_>, request: &UpdatePipeline) -> Result<Empty> {
+        let block = self.held_block(&request.old_block, &request.client)?;
+        let (old, new) = (self.as_edit(block), &request.new_block);
+        let was_issued = (old.generation..self.namespace.next_generation).contains(&new.generation);
+        if new.id != old.id || !was_issued || new.length() < old.length || request.nodes.is_empty() {
+            return Err(RemoteError::io(format!(
+                "{new} with {} bytes cannot follow {}",
+                new.length(),
+                request.old_block
+            )));
+        }
+        if let Some(stranger) = request.nodes.iter().find(|node| self.datanodes.live(&node.uuid, caller.now).is_none())
+        {
+            return Err(RemoteError::io(format!("{} is not a live DataNode", stranger.link_name())));
+        }
+        let nodes = request.nodes.iter().map(|node| node.uuid.clone()).collect();
+        self.commit(Edit::UpdateBlock(LastBlock { generation: new.generation, length: new.length(), nodes, ..old }));
+        Ok(Empty {})
+    }
+
+    pub(super) fn close(&mut self, time: u64, file: Slot) {
+        self.commit(Edit::Close(Touch { id: self.namespace.tree[file].id, time }));
+    }
+
+    pub(super) fn writer_of(&self, file: Slot) -> Option<&Writer> {
+        self.namespace.writers.of(self.namespace.tree[file].id)
+    }
+
+    /// The edit that would leave an open file's last block as it is.
+    pub(super) fn as_edit(&self, block: Slot) -> LastBlock {
+        let block = &self.namespace.blocks[block];
+        let file = self.namespace.tree[block.file].id;
+        LastBlock {
+            file,
+            id: block.id,
+            generation: block.generation,
+            length: block.length,
+            committed: block.committed,
+            nodes: Vec::new(),
+        }
+    }
+
+    fn check_create_options(&self, request: &Create) -> Result<()> {
+        check_label("a client", &request.client)?;
+        self.check_replication(&request.path, request.replication)?;
+        let (size, least) = (request.block_size.cast_signed(), self.config.min_block_size.max(1));
+        if size < least.cast_signed() {
+            return Err(RemoteError::io(format!(
+                "the block size {size} is below dfs.namenode.fs-limits.min-block-size, which is {least}"
+            )));
+        }
+        if !matches!(request.erasure_coding_policy(), "" | "replication")
+            || !matches!(request.storage_policy(), "" | "HOT")
+        {
+            return Err(RemoteError::new(
+                UNSUPPORTED_OPERATION,
+                "Howdah has no erasure coding and no storage policies",
+            ));
+        }
+        Ok(())
+    }
+
+    fn choose_pipeline(&mut self, caller: &Caller<'_>, file: Slot, request: &AddBlock) -> Result<Vec<Holder>> {
+        let attributes = self.namespace.tree.attributes(file);
+        let wanted = Wanted {
+            replicas: attributes.replication.into(),
+            bytes: attributes.block_size,
+            excluded: &request.excluded,
+            favored: &request.favored,
+            writer: caller.context.peer.ip(),
+        };
+        let (storages, passed_over) = self.datanodes.place(&wanted, caller.now, &mut self.random);
+        let (found, needed) = (storages.len(), self.config.min_replication.into());
+        if found < needed {
+            let cause = if passed_over.is_empty() { "no more have registered".into() } else { passed_over.join("; ") };
+            return Err(RemoteError::io(format!(
+                "a block of {} needs {needed} DataNode(s), and {found} can take it: {cause}",
+                request.path
+            )));
+        }
+        let holder = |storage| Holder {
+            node: self.datanodes.node_of(storage).id.uuid.clone(),
+            storage: Some(storage),
+            finished: None,
+        };
+        Ok(storages.into_iter().map(holder).collect())
+    }
+
+    fn pipeline_reply(&self, caller: &Caller<'_>, last: Slot) -> LocatedBlockReply {
+        LocatedBlockReply {
+            block: self.locate_pipeline(caller, last, self.namespace.length(self.namespace.blocks[last].file)),
+        }
+    }
+
+    /// Fixes the length of a file's last block, as its writer gives it.
+    fn commit_block(&mut self, block: Slot, given: &PoolBlock) -> Result<()> {
+        let (stored, length) = (self.as_edit(block), given.length());
+        if length.cast_signed() < 0 || length < stored.length || (stored.committed && length != stored.length) {
+            return Err(RemoteError::io(format!("{given} has {} bytes, and cannot end at {length}", stored.length)));
+        }
+        if !stored.committed {
+            self.commit(Edit::UpdateBlock(LastBlock { length, committed: true, ..stored }));
+        }
+        Ok(())
+    }
+
+    fn names(&self, given: Option<&PoolBlock>, block: Option<Slot>) -> bool {
+        let stored = block.map(|block| &self.namespace.blocks[block]);
+        given.map(|given| (given.id, given.generation)) == stored.map(|stored| (stored.id, stored.generation))
+    }
+
+    /// By id where the client has one, so that an open file can be renamed.
+    fn file_named(&self, caller: &Caller<'_>, path: &str, id: u64) -> Result<Slot> {
+        let inode = if id == 0 { self.resolve(caller, path)?.found() } else { self.namespace.tree.find(id) };
+        inode.filter(|inode| !self.namespace.tree[*inode].is_directory()).ok_or_else(|| not_found(path))
+    }
+
+    fn held_file(&self, caller: &Caller<'_>, path: &str, id: u64, client: &str) -> Result<Slot> {
+        let file = self.file_named(caller, path, id)?;
+        self.check_holder(file, client).map(|()| file)
+    }
+
+    fn held_block(&self, given: &PoolBlock, client: &str) -> Result<Slot> {
+        let blocks = &self.namespace.blocks;
+        let block = blocks.find(given.id).filter(|block| !blocks[*block].committed);
+        let block = block.ok_or_else(|| RemoteError::io(format!("{given} is not being written")))?;
+        self.check_holder(blocks[block].file, client).map(|()| block)
+    }
+
+    fn check_holder(&self, file: Slot, client: &str) -> Result<()> {
+        let state = match self.writer_of(file) {
+            Some(Writer::Client(holder)) if **holder == *client => return Ok(()),
+            Some(Writer::Client(holder)) => format!("open for {holder}"),
+            Some(Writer::Recovery) => "being recovered".into(),
+            None => "closed".into(),
+        };
+        Err(RemoteError::new(
+            LEASE_EXPIRED,
+            format!("{client} has no lease on {}: it is {state}", self.namespace.tree.path(file)),
+        ))
+    }
+}
