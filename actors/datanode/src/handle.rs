@@ -32,7 +32,7 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
     let config = Arc::new(config);
     let store = env.blocking({
         let (env, config) = (env.clone(), config.clone());
-        move || Store::open(&env, &config)
+        move || Store::open(&env, &env.disk(), &config)
     });
     let store = Arc::new(store.await?);
     let ip = transfer.address().ip().to_string();
@@ -52,7 +52,7 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
         .actor::<InitReplicaRecovery, _>(&datanode)
         .actor::<UpdateReplicaUnderRecovery, _>(&datanode)
         .serve(&env, ipc, Placement::Home);
-    transfer::serve(&env, config.clone(), store.clone(), transfer);
+    let transfers = transfer::serve(&env, config.clone(), store.clone(), transfer);
 
     let services = config.namenodes.iter().map(|namenode| {
         let contact = Watched::new(Contact::default());
@@ -64,6 +64,7 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
             store: store.clone(),
             datanode: datanode.clone(),
             reports: IbrManager::start(&env, namenode, config.incremental_report_interval),
+            transfers: transfers.clone(),
             contact: contact.clone(),
         });
         let actor =

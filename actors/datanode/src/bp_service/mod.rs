@@ -9,9 +9,10 @@ mod tests;
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
+use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::{Command, DatanodeId, HaState, command};
 use howdah_runtime::wire::CallError;
-use howdah_runtime::{Answer, Env, Responder, Watched};
+use howdah_runtime::{Answer, Env, Gauge, Responder, Watched};
 
 use crate::Config;
 use crate::datanode::{DataNode, Obey};
@@ -30,6 +31,7 @@ pub struct Link {
     pub store: Arc<Store>,
     pub datanode: Addr<DataNode>,
     pub reports: Addr<IbrManager>,
+    pub transfers: Gauge,
     pub contact: Watched<Contact>,
 }
 
@@ -60,15 +62,15 @@ pub struct BpServiceActor {
     session: Option<Arc<Session>>,
     schedule: Schedule,
     calling: bool,
-    /// Only the active one of two NameNodes may give orders.
-    namenode_is_active: bool,
+    /// What the NameNode said in the session's latest heartbeat. Only the active one of two may give orders.
+    namenode_state: Option<i32>,
     triggers: Vec<(ReportKind, Responder<()>)>,
 }
 
 impl BpServiceActor {
     pub fn new(link: Arc<Link>) -> Self {
         let schedule = Schedule::after_registration();
-        Self { link, session: None, schedule, calling: false, namenode_is_active: false, triggers: Vec::new() }
+        Self { link, session: None, schedule, calling: false, namenode_state: None, triggers: Vec::new() }
     }
 
     /// Makes the next call, unless one is under way.
@@ -78,7 +80,10 @@ impl BpServiceActor {
         }
         let Some(session) = self.session.clone() else {
             let registering = Session::establish(self.link.clone());
-            return self.call(context, registering, |actor, session| actor.session = Some(Arc::new(session)));
+            return self.call(context, registering, |actor, session| {
+                actor.session = Some(Arc::new(session));
+                Ok(())
+            });
         };
         let Some(step) = self.schedule.next() else { return };
         let satisfied = match step {
@@ -88,8 +93,9 @@ impl BpServiceActor {
         };
         let triggers: Vec<_> = self.triggers.extract_if(.., |(kind, _)| Some(*kind) == satisfied).collect();
         self.call(context, async move { session.perform(step).await }, |actor, outcome| {
-            actor.digest(outcome);
+            actor.digest(outcome)?;
             triggers.into_iter().for_each(|(_, responder)| responder.send(()));
+            Ok(())
         });
     }
 
@@ -97,46 +103,54 @@ impl BpServiceActor {
         &mut self,
         context: &mut Context<Self>,
         call: impl Future<Output = Result<T, CallError>> + 'static,
-        on_success: impl FnOnce(&mut Self, T) + 'static,
+        on_success: impl FnOnce(&mut Self, T) -> Result<(), CallError> + 'static,
     ) {
         self.calling = true;
-        context.spawn(call.into_actor(self).map(|result, actor, context| match result {
-            Ok(value) => {
-                actor.calling = false;
-                on_success(actor, value);
-                actor.advance(context);
-            }
-            Err(error) => {
-                actor.complain(error.to_string());
-                context.stop();
+        context.spawn(call.into_actor(self).map(|result, actor, context| {
+            match result.and_then(|value| on_success(actor, value)) {
+                Ok(()) => {
+                    actor.calling = false;
+                    actor.advance(context);
+                }
+                Err(error) => {
+                    actor.complain(error.to_string());
+                    context.stop();
+                }
             }
         }));
     }
 
-    fn digest(&mut self, outcome: Outcome) {
-        match outcome {
+    fn digest(&mut self, outcome: Outcome) -> Result<(), CallError> {
+        let commands = match outcome {
+            Outcome::IncrementalReport => return Ok(()),
+            Outcome::Heartbeat(reply) if reply.commands.iter().any(is_register) => return self.register_again(),
             Outcome::Heartbeat(reply) => {
-                self.namenode_is_active = reply.ha_status.state == i32::from(HaState::Active);
+                self.namenode_state = Some(reply.ha_status.state);
                 self.schedule.lease_granted(reply.report_lease());
-                reply.commands.into_iter().for_each(|command| self.obey(command));
+                reply.commands
             }
-            Outcome::IncrementalReport => {}
+            Outcome::FullReport(commands) if commands.iter().any(is_register) => {
+                return Err(RemoteError::io("it took no full report, and asks for a registration").into());
+            }
             Outcome::FullReport(commands) => {
-                if !commands.iter().any(is_register) {
-                    self.link.contact.set(Contact { has_reported: true, complaint: None });
-                }
-                commands.into_iter().for_each(|command| self.obey(command));
+                self.link.contact.set(Contact { has_reported: true, complaint: None });
+                commands
+            }
+        };
+        if let Some(session) = self.session.as_ref().filter(|_| self.namenode_state == Some(HaState::Active.into())) {
+            for command in commands {
+                self.link.datanode.do_send(Obey { command, namenode: session.namenode.clone() });
             }
         }
+        Ok(())
     }
 
-    fn obey(&mut self, command: Command) {
-        if is_register(&command) {
-            self.session = None;
-            self.schedule = Schedule::after_registration();
-        } else if let (Some(session), true) = (&self.session, self.namenode_is_active) {
-            self.link.datanode.do_send(Obey { command, namenode: session.namenode.clone() });
-        }
+    /// At once, unless the NameNode has forgotten a registration that it has only just taken: that could spin.
+    fn register_again(&mut self) -> Result<(), CallError> {
+        self.namenode_state.take().ok_or_else(|| RemoteError::io("it does not keep the registration"))?;
+        self.session = None;
+        self.schedule = Schedule::after_registration();
+        Ok(())
     }
 
     fn complain(&self, cause: String) {

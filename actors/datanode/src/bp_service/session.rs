@@ -1,5 +1,6 @@
 //! The calls of DatanodeProtocol, made under one registration.
 
+use std::io;
 use std::sync::Arc;
 
 use howdah_protocol::RemoteError;
@@ -43,7 +44,10 @@ impl Session {
             move || store.open_pool(&namespace)
         });
         let pool = pool.await.inspect_err(|error| {
-            link.env.fail(format_args!("cannot serve the NameNode at {}: {error}", link.address));
+            // Once the pool is being served, only a mismatch is a reason to stop; a disk's error may pass.
+            if error.kind() == io::ErrorKind::InvalidData || link.store.pool(&namespace.pool).is_err() {
+                link.env.fail(format_args!("cannot serve the NameNode at {}: {error}", link.address));
+            }
         })?;
         pool.subscribe(link.reports.clone().recipient());
 
@@ -77,6 +81,7 @@ impl Session {
         let heartbeat = Heartbeat {
             registration: self.registration.clone(),
             storages,
+            transfers: self.link.transfers.get().try_into().ok(),
             request_report_lease: Some(request_lease),
             ..Heartbeat::default()
         };

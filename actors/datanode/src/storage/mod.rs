@@ -2,6 +2,8 @@
 //!
 //! Whatever touches the disk here blocks, and belongs in `Env::blocking`. Look-ups never wait for the disk.
 
+#[cfg(test)]
+mod crash_tests;
 mod files;
 mod layout;
 mod pool;
@@ -19,7 +21,7 @@ use std::sync::Arc;
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::{Block, NamespaceInfo, PoolBlock, exception};
-use howdah_runtime::Env;
+use howdah_runtime::{Disk, Env};
 use parking_lot::{Mutex, RwLock};
 
 use crate::Config;
@@ -68,11 +70,11 @@ pub struct Store {
 
 impl Store {
     /// Locks the directories and reads who they belong to. It writes nothing else until a pool is opened.
-    pub fn open(env: &Env, config: &Config) -> io::Result<Self> {
+    pub fn open(env: &Env, disk: &Arc<dyn Disk>, config: &Config) -> io::Result<Self> {
         if config.directories.is_empty() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a DataNode needs a storage directory"));
         }
-        let volumes = config.directories.iter().map(|root| Volume::open(env, config, root).map(Arc::new));
+        let volumes = config.directories.iter().map(|root| Volume::open(env, disk.clone(), config, root).map(Arc::new));
         let volumes = volumes.collect::<io::Result<Vec<_>>>()?;
         let uuid = volume::common_owner(&volumes)?.unwrap_or_else(|| env.random_uuid());
         Ok(Self { uuid, volumes, pools: RwLock::default(), opening: Mutex::default() })

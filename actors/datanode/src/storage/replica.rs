@@ -79,7 +79,7 @@ impl Replica {
 
     /// Notes that the whole pipeline has the first `length` bytes.
     pub fn acknowledge(&self, length: u64) {
-        self.status.update(|status| status.visible = length.clamp(status.visible, status.length));
+        self.status.update(|status| status.visible = status.visible.max(length).min(status.length));
     }
 
     /// Takes the replica over for a writer whose pipeline broke, and which knows its length to be within `length`.

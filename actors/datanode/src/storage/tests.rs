@@ -1,1 +1,169 @@
+use std::path::Path;
 
+use howdah_protocol::hdfs::ReplicaState;
+use howdah_protocol::hdfs::checksum::Checksum;
+use howdah_runtime::sim::Sim;
+use howdah_runtime::{Open, Settings};
+use proptest::collection::vec;
+use proptest::test_runner::{RngSeed, TestRunner};
+
+use super::*;
+use crate::testing::{GENERATION, Mark, POOL, config, content, namespace, packet};
+
+fn store(sim: &Sim, directories: &[&str]) -> io::Result<Store> {
+    Store::open(sim.env(), &sim.env().disk(), &config(&Settings::default(), directories))
+}
+
+pub fn pool(sim: &Sim, directories: &[&str]) -> Arc<Pool> {
+    store(sim, directories).unwrap().open_pool(&namespace("ours")).unwrap()
+}
+
+/// All of a replica, checked against its checksums.
+pub fn verified(reader: &ReplicaReader) -> Vec<u8> {
+    let mut data = vec![0; reader.range().end as usize];
+    reader.data().read_exact_at(&mut data, 0).unwrap();
+    reader.checksum().verify(&data, &reader.sums(reader.range()).unwrap()).unwrap();
+    data
+}
+
+pub fn reader(replica: &Arc<Replica>) -> ReplicaReader {
+    ReplicaReader::open(replica, 0..replica.status().length).unwrap()
+}
+
+fn write(pool: &Pool, id: u64, length: usize, mark: Mark) -> ReplicaWriter {
+    let mut writer = pool.create(id, GENERATION, Checksum::CRC32C).unwrap();
+    writer.write(&[packet(0, 0, &content(length), mark)]).unwrap();
+    writer
+}
+
+fn overwrite(sim: &Sim, name: &str, offset: u64, bytes: &[u8]) {
+    let path = format!("/a/current/{POOL}/current/{name}");
+    sim.env().disk().open(path.as_ref(), Open::Write).unwrap().write_all_at(bytes, offset).unwrap();
+}
+
+#[test]
+fn any_mix_of_resent_and_resumed_chunks_in_any_batches_gives_a_sound_replica() {
+    let config = proptest::test_runner::Config {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    };
+    let batches = vec(vec((0..1200_usize, 0..3_usize), 1..4), 1..6);
+    let outcome = TestRunner::new(config).run(&batches, |batches| {
+        Sim::run(1, async |sim| {
+            let (data, mut length) = (content(20_000), 0);
+            let mut writer = write(&pool(&sim, &["/a"]), 1, 0, Mark::Plain);
+            for batch in batches {
+                let (earlier, earlier_length) = (reader(writer.replica()), length);
+                let next = |&(growth, style): &(usize, usize)| {
+                    let chunk = length / 512 * 512;
+                    let (start, end) = match style {
+                        0 => (length, (length + growth).min(chunk + 512)),
+                        1 => (chunk, length + growth),
+                        _ => (chunk.saturating_sub(1024), length + growth),
+                    };
+                    length = end;
+                    packet(0, start, &data[start..end], Mark::Plain)
+                };
+                writer.write(&batch.iter().map(next).collect::<Vec<_>>()).unwrap();
+                assert_eq!(verified(&reader(writer.replica())), data[..length]);
+                assert_eq!(verified(&earlier), data[..earlier_length]);
+            }
+        });
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn a_packet_that_does_not_continue_the_replica_is_refused() {
+    Sim::run(1, async |sim| {
+        let pool = pool(&sim, &["/a"]);
+        let cases =
+            [(101, "a packet starts at 101"), (0, "has other bytes at 0"), (100, "starts in one chunk and leaves it")];
+        for (id, (offset, cause)) in (1..).zip(cases) {
+            let mut writer = write(&pool, id, 100, Mark::Plain);
+            let error = writer.write(&[packet(1, offset, &[9; 500], Mark::Plain)]).unwrap_err().to_string();
+            assert!(error.contains(cause), "{error}");
+            assert_eq!(verified(&reader(writer.replica())), content(100));
+        }
+    });
+}
+
+#[test]
+fn replicas_go_to_the_directories_in_turn_and_are_found_again_with_their_sizes() {
+    Sim::run(1, async |sim| {
+        let summary = |pool: &Pool| {
+            let lists = pool.replicas_by_storage().into_iter().zip(pool.usage().unwrap());
+            lists.map(|((storage, list), usage)| (storage.id, list.len(), usage.used())).collect::<Vec<_>>()
+        };
+        let first = pool(&sim, &["/a", "/b"]);
+        for id in 0..4 {
+            write(&first, id << 15, 1000, if id == 0 { Mark::Plain } else { Mark::Last });
+        }
+        first.delete(Block::new(1 << 15, GENERATION, 0)).unwrap();
+        let before = summary(&first);
+        assert_eq!(before.iter().map(|it| (it.1, it.2)).collect::<Vec<_>>(), [(2, 2000), (1, 1000)]);
+        drop(first);
+        assert_eq!(summary(&pool(&sim, &["/a", "/b"])), before);
+    });
+}
+
+#[test]
+fn a_full_report_lists_more_replicas_than_one_stride() {
+    Sim::run(1, async |sim| {
+        let pool = pool(&sim, &["/a"]);
+        (0..4100).for_each(|id| drop(pool.create(id, GENERATION, Checksum::CRC32C).unwrap()));
+        assert!(pool.replicas_by_storage()[0].1.iter().map(|replica| replica.id).eq(0..4100));
+    });
+}
+
+#[test]
+fn directories_in_use_or_of_others_are_refused_and_nothing_is_formatted() {
+    Sim::run(1, async |sim| {
+        let refusal = |directories, namespace: NamespaceInfo| {
+            store(&sim, directories).and_then(|store| store.open_pool(&namespace)).err().unwrap().to_string()
+        };
+        let held = pool(&sim, &["/a"]);
+        assert_eq!(refusal(&["/a"], namespace("ours")), "/a: another server is using this directory");
+        drop((held, pool(&sim, &["/b"])));
+        assert_eq!(refusal(&["/a", "/b"], namespace("ours")), "/a and /b belong to different DataNodes");
+        assert!(refusal(&["/new", "/a"], namespace("theirs")).ends_with("belongs to another cluster"));
+        let mut reformatted = namespace("ours");
+        reformatted.storage.namespace_id += 1;
+        assert!(refusal(&["/new", "/a"], reformatted).ends_with("belongs to another namespace"));
+        assert!(
+            refusal(&["/new"], NamespaceInfo { pool: "BP-/../..".into(), ..namespace("ours") })
+                .ends_with("no usable name")
+        );
+        sim.env().disk().write_atomically(Path::new("/b/current/VERSION"), b"layoutVersion=-58\n").unwrap();
+        assert!(refusal(&["/new", "/b"], namespace("ours")).ends_with("that layout cannot be read"));
+        assert_eq!(sim.env().disk().list(Path::new("/new")).unwrap(), []);
+    });
+}
+
+#[test]
+fn a_start_leaves_an_unreadable_replica_alone_and_serves_the_rest() {
+    Sim::run(1, async |sim| {
+        let first = pool(&sim, &["/a"]);
+        drop([write(&first, 1, 100, Mark::Plain), write(&first, 2, 100, Mark::Plain)]);
+        drop(first);
+        overwrite(&sim, "rbw/blk_1_1001.meta", 0, &[0, 2]);
+        let second = pool(&sim, &["/a"]);
+        assert!(second.replica(1).is_none());
+        assert_eq!(second.replica(2).unwrap().status().state, ReplicaState::Rwr);
+        assert_eq!(sim.env().disk().list(format!("/a/current/{POOL}/current/rbw").as_ref()).unwrap().len(), 4);
+    });
+}
+
+#[test]
+fn recovery_puts_no_new_checksum_on_a_damaged_chunk() {
+    Sim::run(1, async |sim| {
+        let replica = write(&pool(&sim, &["/a"]), 1, 1000, Mark::Plain).replica().clone();
+        overwrite(&sim, "rbw/blk_1", 600, b"rot");
+        replica.begin_recovery(GENERATION, 1005).unwrap();
+        let error = replica.finish_recovery(1005, 700).unwrap_err();
+        assert_eq!(error.to_string(), "the chunk at byte 512 does not match its checksum");
+    });
+}

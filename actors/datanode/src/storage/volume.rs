@@ -31,8 +31,7 @@ pub struct Volume {
 }
 
 impl Volume {
-    pub fn open(env: &Env, config: &Config, root: &Path) -> io::Result<Self> {
-        let disk = env.disk();
+    pub fn open(env: &Env, disk: Arc<dyn Disk>, config: &Config, root: &Path) -> io::Result<Self> {
         disk.create_dir_all(root)?;
         let lock = disk.lock(root)?;
         let (storage_id, owner) = match VersionFile::read(&*disk, &root.join("current"))? {

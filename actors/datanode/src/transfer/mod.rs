@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{OpReply, Status};
-use howdah_runtime::{Env, Listener, Placement, Stream};
+use howdah_runtime::{Env, Gauge, Listener, Placement, Stream};
 
 use crate::Config;
 use crate::storage::{ReplicaError, Store};
@@ -23,6 +23,7 @@ struct Server {
     env: Env,
     config: Arc<Config>,
     store: Arc<Store>,
+    connections: Gauge,
 }
 
 /// Why an op ended early.
@@ -57,13 +58,27 @@ fn log_replica_error(error: &ReplicaError) {
     log::log!(if matches!(error, ReplicaError::Disk(_)) { log::Level::Warn } else { log::Level::Debug }, "{error}");
 }
 
-pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listener) {
-    let server = Arc::new(Server { env: env.clone(), config, store });
+/// Counts a connection for as long as it lives.
+struct Counted<'a>(&'a Gauge);
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+/// Returns the number of open connections, which is how a NameNode judges a DataNode's load.
+pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listener) -> Gauge {
+    let connections = env.metrics().gauge("transfer_connections", "Open connections to the transfer port");
+    let server = Arc::new(Server { env: env.clone(), config, store, connections: connections.clone() });
     env.serve(listener, Placement::Spread, move |stream| server.clone().converse(stream));
+    connections
 }
 
 impl Server {
     async fn converse(self: Arc<Self>, stream: Stream) -> io::Result<()> {
+        self.connections.inc();
+        let _counted = Counted(&self.connections);
         let mut client = Connection::new(&self.env, stream, self.config.read_timeout, self.config.write_timeout);
         match self.serve_ops(&mut client).await {
             Ok(()) => Ok(()),

@@ -4,6 +4,9 @@
 //! the recovery's generation, and tells the NameNode. A byte is acknowledged only once every node of the pipeline has
 //! it, so even the shortest replica holds all that was promised.
 
+#[cfg(test)]
+mod tests;
+
 use std::sync::Arc;
 
 use actix::{Addr, Handler};

@@ -1,0 +1,186 @@
+//! Cuts a replica's life short before each change that it makes to the disk, and checks what a start makes of it.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+use howdah_protocol::hdfs::ReplicaState;
+use howdah_protocol::hdfs::checksum::Checksum;
+use howdah_runtime::sim::Sim;
+use howdah_runtime::{DirEntry, DirLock, DiskFile, File, Open, Settings, Space};
+
+use super::tests::{pool, reader, verified};
+use super::*;
+use crate::testing::{GENERATION, Mark, config, content, namespace, packet};
+
+/// A disk or a file of a process that dies after a number of changes.
+struct Mortal<T> {
+    inner: T,
+    changes_left: Arc<AtomicIsize>,
+}
+
+impl<T> Mortal<T> {
+    fn change(&self) -> io::Result<&T> {
+        if self.changes_left.fetch_sub(1, Relaxed) > 0 { Ok(&self.inner) } else { Err(io::Error::other("killed")) }
+    }
+}
+
+impl Disk for Mortal<Arc<dyn Disk>> {
+    fn open(&self, path: &Path, mode: Open) -> io::Result<File> {
+        let disk = if matches!(mode, Open::Read | Open::Write) { &self.inner } else { self.change()? };
+        Ok(Arc::new(Mortal { inner: disk.open(path, mode)?, changes_left: self.changes_left.clone() }))
+    }
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        self.inner.size(path)
+    }
+    fn list(&self, dir: &Path) -> io::Result<Vec<DirEntry>> {
+        self.inner.list(dir)
+    }
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        self.change()?.create_dir(dir)
+    }
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.change()?.rename(from, to)
+    }
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        self.change()?.remove_file(path)
+    }
+    fn remove_dir_all(&self, dir: &Path) -> io::Result<()> {
+        self.change()?.remove_dir_all(dir)
+    }
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        self.change()?.sync_dir(dir)
+    }
+    fn space(&self, dir: &Path) -> io::Result<Space> {
+        self.inner.space(dir)
+    }
+    fn lock(&self, dir: &Path) -> io::Result<DirLock> {
+        self.inner.lock(dir)
+    }
+}
+
+impl DiskFile for Mortal<File> {
+    fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.inner.read_exact_at(buffer, offset)
+    }
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.change()?.write_all_at(bytes, offset)
+    }
+    fn size(&self) -> io::Result<u64> {
+        self.inner.size()
+    }
+    fn set_size(&self, size: u64) -> io::Result<()> {
+        self.change()?.set_size(size)
+    }
+    fn sync(&self) -> io::Result<()> {
+        self.change()?.sync()
+    }
+}
+
+/// What has been acknowledged so far.
+#[derive(Debug, Default)]
+struct Promised {
+    flushed: usize,
+    synced: usize,
+    generation: u64,
+    finalized: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Ending {
+    Close,
+    RebuildPipeline,
+    RecoverBlock,
+}
+
+const FLUSHES: [(usize, Mark); 7] = [
+    (100, Mark::Plain),
+    (200, Mark::Sync),
+    (300, Mark::Plain),
+    (400, Mark::Plain),
+    (1100, Mark::Plain),
+    (1200, Mark::Sync),
+    (2100, Mark::Plain),
+];
+
+fn live(store: &Store, ending: Ending, promised: &mut Promised) -> Result<(), ReplicaError> {
+    let data = content(2200);
+    let flush = |writer: &mut ReplicaWriter, promised: &mut Promised, (end, mark)| {
+        let start = promised.flushed / 512 * 512;
+        writer.write(&[packet(0, start, &data[start..end], mark)])?;
+        promised.flushed = end;
+        if mark != Mark::Plain {
+            promised.synced = end;
+        }
+        Ok::<_, ReplicaError>(())
+    };
+    let mut writer = store.open_pool(&namespace("ours"))?.create(1, GENERATION, Checksum::CRC32C)?;
+    FLUSHES.into_iter().try_for_each(|step| flush(&mut writer, promised, step))?;
+    match ending {
+        Ending::Close => flush(&mut writer, promised, (2200, Mark::Last))?,
+        Ending::RebuildPipeline => {
+            let mut writer = writer.replica().reopen(GENERATION..=1002, 0..=2100, Checksum::CRC32C)?;
+            promised.generation = 1002;
+            flush(&mut writer, promised, (2200, Mark::Last))?;
+        }
+        Ending::RecoverBlock => {
+            // Another node has less, so the pipeline acknowledged no more than this.
+            promised.flushed = 1300;
+            writer.replica().begin_recovery(GENERATION, 1002)?;
+            writer.replica().finish_recovery(1002, 1300)?;
+            (promised.synced, promised.generation) = (1300, 1002);
+        }
+    }
+    promised.finalized = true;
+    Ok(())
+}
+
+/// Returns whether the replica got to the end of its life first.
+fn crash_after(changes: isize, ending: Ending, power_loss: Option<u64>) -> bool {
+    Sim::run(power_loss.unwrap_or(0), async |sim| {
+        let disk: Arc<dyn Disk> = Arc::new(Mortal { inner: sim.env().disk(), changes_left: Arc::new(changes.into()) });
+        let mut promised = Promised::default();
+        let store = Store::open(sim.env(), &disk, &config(&Settings::default(), &["/a"]));
+        if let Err(error) = store.map_err(ReplicaError::from).and_then(|store| live(&store, ending, &mut promised)) {
+            assert_eq!(error.to_string(), "killed");
+        }
+        if power_loss.is_some() {
+            sim.power_loss("/a");
+        }
+
+        let story = format!("{ending:?} cut off after {changes} changes, with {promised:?}");
+        let least = if power_loss.is_some() { promised.synced } else { promised.flushed };
+        let Some(replica) = pool(&sim, &["/a"]).replica(1) else {
+            assert_eq!(least, 0, "{story}");
+            return false;
+        };
+        let status = replica.status();
+        assert!(status.length >= least as u64 && status.generation >= promised.generation, "{story}: {status:?}");
+        assert!(status.state == ReplicaState::Finalized || !promised.finalized, "{story}: {status:?}");
+        assert!(verified(&reader(&replica)) == content(status.length as usize), "{story}");
+
+        replica.begin_recovery(GENERATION, 1009).unwrap();
+        replica.finish_recovery(1009, status.length).unwrap();
+        assert!(verified(&reader(&replica)) == content(status.length as usize), "{story}");
+        promised.finalized
+    })
+}
+
+fn crash_at_every_point(power_loss: Option<u64>) {
+    for ending in [Ending::Close, Ending::RebuildPipeline, Ending::RecoverBlock] {
+        assert!((0..200).any(|changes| crash_after(
+            changes,
+            ending,
+            power_loss.map(|seed| seed * 200 + changes as u64)
+        )));
+    }
+}
+
+#[test]
+fn a_kill_at_any_point_loses_no_acknowledged_byte() {
+    crash_at_every_point(None);
+}
+
+#[test]
+fn a_power_loss_at_any_point_loses_no_synced_byte() {
+    (0..12).for_each(|seed| crash_at_every_point(Some(seed)));
+}

@@ -1,0 +1,115 @@
+//! A NameNode that records its calls and answers as a test tells it to.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use howdah_protocol::hdfs::block_change::Status;
+use howdah_protocol::hdfs::block_list::ReportedReplica;
+use howdah_protocol::hdfs::*;
+use howdah_protocol::{Call, RemoteError, Rpc};
+use howdah_runtime::ipc::Router;
+use howdah_runtime::sim::Sim;
+use howdah_runtime::{Placement, Watched};
+use prost::Message;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Seen {
+    Handshake,
+    Register,
+    Heartbeat { asks_lease: bool },
+    Incremental(Vec<(u64, Status)>),
+    Full { lease: u64, replicas: Vec<ReportedReplica> },
+    Commit(CommitBlockSynchronization),
+}
+
+#[derive(Default)]
+pub struct Script {
+    pub namespace: NamespaceInfo,
+    /// Granted to a heartbeat that asks.
+    pub lease: u64,
+    pub state: HaState,
+    /// For the next heartbeat.
+    pub commands: Vec<Command>,
+    /// Each heartbeat is told to register.
+    pub forgetful: bool,
+    /// Calls of this method are recorded and refused.
+    pub failing: Option<&'static str>,
+    /// Calls of this method are recorded, and answered only once this is cleared.
+    pub holding: Option<&'static str>,
+    calls: Vec<(Duration, Seen)>,
+}
+
+#[derive(Clone)]
+pub struct NameNode {
+    pub address: SocketAddr,
+    sim: Sim,
+    script: Watched<Script>,
+}
+
+impl NameNode {
+    pub fn start(sim: &Sim) -> Self {
+        let listener = sim.env().listen(([127, 0, 0, 1], 0).into()).unwrap();
+        let script = Watched::new(Script { namespace: super::namespace("ours"), lease: 77, ..Script::default() });
+        let this = Self { address: listener.address(), sim: sim.clone(), script };
+        let router = this.route(Router::default(), |script, _: VersionRequest| {
+            (Seen::Handshake, VersionReply { info: script.namespace.clone() })
+        });
+        let router = this.route(router, |_, RegisterDatanode { registration }| {
+            (Seen::Register, RegisterDatanodeReply { registration })
+        });
+        let router = this.route(router, |script, heartbeat: Heartbeat| {
+            let asks_lease = heartbeat.request_report_lease();
+            let reply = HeartbeatReply {
+                commands: script.commands.drain(..).chain(script.forgetful.then(Command::register)).collect(),
+                ha_status: HaStatus { state: script.state.into(), transaction_id: 1 },
+                report_lease: asks_lease.then_some(script.lease),
+            };
+            (Seen::Heartbeat { asks_lease }, reply)
+        });
+        let router = this.route(router, |_, report: BlockReceivedAndDeleted| {
+            let changes = report.storages.iter().flat_map(|storage| &storage.changes);
+            (Seen::Incremental(changes.map(|change| (change.block.id, change.status())).collect()), Empty {})
+        });
+        let router = this.route(router, |_, report: BlockReport| {
+            let replicas = report.storages.iter().flat_map(|storage| storage.replicas().unwrap()).collect();
+            (Seen::Full { lease: report.context.unwrap().lease(), replicas }, BlockReportReply::default())
+        });
+        let router = this.route(router, |_, commit| (Seen::Commit(commit), Empty {}));
+        router.serve(sim.env(), listener, Placement::Home);
+        this
+    }
+
+    pub fn script(&self, change: impl FnOnce(&mut Script)) {
+        self.script.update(change);
+    }
+
+    /// The calls since it was last asked, with their times.
+    pub fn timed_calls(&self) -> Vec<(Duration, Seen)> {
+        self.script.update(|script| std::mem::take(&mut script.calls))
+    }
+
+    /// Lets time pass, and returns the calls since it was last asked.
+    pub async fn calls_after(&self, wait: Duration) -> Vec<Seen> {
+        self.sim.env().sleep(wait).await;
+        self.timed_calls().into_iter().map(|(_, call)| call).collect()
+    }
+
+    fn route<R>(&self, router: Router, answer: fn(&mut Script, R) -> (Seen, R::Reply)) -> Router
+    where
+        R: Rpc<Reply: Message> + Message + Default,
+    {
+        let this = self.clone();
+        router.route(move |call: Call<R>| {
+            let reply = this.script.update(|script| {
+                let (seen, reply) = answer(script, call.request);
+                script.calls.push((this.sim.elapsed(), seen));
+                reply
+            });
+            let script = this.script.clone();
+            async move {
+                let failing = script.wait_for(|it| (it.holding != Some(R::METHOD)).then_some(it.failing)).await;
+                if failing == Some(R::METHOD) { Err(RemoteError::io("as scripted")) } else { Ok(reply) }
+            }
+        })
+    }
+}
