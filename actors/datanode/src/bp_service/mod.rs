@@ -1,5 +1,7 @@
 //! The actor that talks to one NameNode: a handshake, a registration, and then heartbeats and reports, one call at a
 //! time. After any failure it stops, and its supervisor starts another, which registers again.
+//!
+//! Beside those calls it keeps one open on which a Howdah NameNode can ask for a heartbeat ahead of its time.
 
 mod schedule;
 mod session;
@@ -8,7 +10,9 @@ mod tests;
 
 use std::sync::Arc;
 
-use actix::{Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, WrapFuture};
+use actix::{
+    Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture,
+};
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::{Command, DatanodeId, HaState, command};
 use howdah_runtime::wire::CallError;
@@ -56,6 +60,15 @@ impl Message for Trigger {
     type Result = ();
 }
 
+/// The state of the call on which the NameNode can ask for a heartbeat.
+enum Summons {
+    /// It is made after the next heartbeat.
+    Idle,
+    Awaited(SpawnHandle),
+    /// The NameNode is Apache's.
+    NotServed,
+}
+
 pub struct BpServiceActor {
     link: Arc<Link>,
     /// Absent until the NameNode has taken the registration.
@@ -64,13 +77,22 @@ pub struct BpServiceActor {
     calling: bool,
     /// What the NameNode said in the session's latest heartbeat. Only the active one of two may give orders.
     namenode_state: Option<i32>,
+    summons: Summons,
     triggers: Vec<(ReportKind, Responder<()>)>,
 }
 
 impl BpServiceActor {
     pub fn new(link: Arc<Link>) -> Self {
         let schedule = Schedule::after_registration();
-        Self { link, session: None, schedule, calling: false, namenode_state: None, triggers: Vec::new() }
+        Self {
+            link,
+            session: None,
+            schedule,
+            calling: false,
+            namenode_state: None,
+            summons: Summons::Idle,
+            triggers: Vec::new(),
+        }
     }
 
     /// Makes the next call, unless one is under way.
@@ -80,7 +102,7 @@ impl BpServiceActor {
         }
         let Some(session) = self.session.clone() else {
             let registering = Session::establish(self.link.clone());
-            return self.call(context, registering, |actor, session| {
+            return self.call(context, registering, |actor, session, _| {
                 actor.session = Some(Arc::new(session));
                 Ok(())
             });
@@ -92,8 +114,8 @@ impl BpServiceActor {
             _ => None,
         };
         let triggers: Vec<_> = self.triggers.extract_if(.., |(kind, _)| Some(*kind) == satisfied).collect();
-        self.call(context, async move { session.perform(step).await }, |actor, outcome| {
-            actor.digest(outcome)?;
+        self.call(context, async move { session.perform(step).await }, |actor, outcome, context| {
+            actor.digest(outcome, context)?;
             triggers.into_iter().for_each(|(_, responder)| responder.send(()));
             Ok(())
         });
@@ -103,30 +125,28 @@ impl BpServiceActor {
         &mut self,
         context: &mut Context<Self>,
         call: impl Future<Output = Result<T, CallError>> + 'static,
-        on_success: impl FnOnce(&mut Self, T) -> Result<(), CallError> + 'static,
+        on_success: impl FnOnce(&mut Self, T, &mut Context<Self>) -> Result<(), CallError> + 'static,
     ) {
         self.calling = true;
         context.spawn(call.into_actor(self).map(|result, actor, context| {
-            match result.and_then(|value| on_success(actor, value)) {
+            match result.and_then(|value| on_success(actor, value, context)) {
                 Ok(()) => {
                     actor.calling = false;
                     actor.advance(context);
                 }
-                Err(error) => {
-                    actor.complain(error.to_string());
-                    context.stop();
-                }
+                Err(error) => actor.give_up(&error, context),
             }
         }));
     }
 
-    fn digest(&mut self, outcome: Outcome) -> Result<(), CallError> {
+    fn digest(&mut self, outcome: Outcome, context: &mut Context<Self>) -> Result<(), CallError> {
         let commands = match outcome {
             Outcome::IncrementalReport => return Ok(()),
-            Outcome::Heartbeat(reply) if reply.commands.iter().any(is_register) => return self.register_again(),
+            Outcome::Heartbeat(reply) if reply.commands.iter().any(is_register) => return self.register_again(context),
             Outcome::Heartbeat(reply) => {
                 self.namenode_state = Some(reply.ha_status.state);
                 self.schedule.lease_granted(reply.report_lease());
+                self.await_summons(context);
                 reply.commands
             }
             Outcome::FullReport(commands) if commands.iter().any(is_register) => {
@@ -146,17 +166,36 @@ impl BpServiceActor {
     }
 
     /// At once, unless the NameNode has forgotten a registration that it has only just taken: that could spin.
-    fn register_again(&mut self) -> Result<(), CallError> {
+    fn register_again(&mut self, context: &mut Context<Self>) -> Result<(), CallError> {
         self.namenode_state.take().ok_or_else(|| RemoteError::io("it does not keep the registration"))?;
+        if let Summons::Awaited(call) = std::mem::replace(&mut self.summons, Summons::Idle) {
+            context.cancel_future(call);
+        }
         self.session = None;
         self.schedule = Schedule::after_registration();
         Ok(())
     }
 
-    fn complain(&self, cause: String) {
+    fn await_summons(&mut self, context: &mut Context<Self>) {
+        let (Summons::Idle, Some(session)) = (&self.summons, self.session.clone()) else { return };
+        let call = async move { session.summons().await }.into_actor(self).map(|result, actor, context| match result {
+            Ok(()) => {
+                actor.summons = Summons::Idle;
+                actor.schedule.heartbeat_due();
+                actor.advance(context);
+            }
+            Err(CallError::Remote(_)) => actor.summons = Summons::NotServed,
+            Err(error) => actor.give_up(&error, context),
+        });
+        self.summons = Summons::Awaited(context.spawn(call));
+    }
+
+    fn give_up(&mut self, error: &CallError, context: &mut Context<Self>) {
+        let cause = error.to_string();
         let earlier = self.link.contact.update(|contact| contact.complaint.replace(cause.clone()));
         let level = if earlier.as_ref() == Some(&cause) { log::Level::Debug } else { log::Level::Warn };
         log::log!(level, "{} will try the NameNode at {} again: {cause}", self.link.env.name(), self.link.address);
+        context.stop();
     }
 }
 

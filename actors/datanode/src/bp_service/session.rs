@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::{
-    self, BlockKeys, BlockReceivedAndDeleted, BlockReport, Command, Heartbeat, HeartbeatReply, RegisterDatanode,
-    Registration, StorageBlocks, StorageInfo, VersionRequest, block_report,
+    self, AwaitCommands, BlockKeys, BlockReceivedAndDeleted, BlockReport, Command, Heartbeat, HeartbeatReply,
+    RegisterDatanode, Registration, StorageBlocks, StorageInfo, VersionRequest, block_report,
 };
 use howdah_runtime::ipc;
 use howdah_runtime::wire::CallError;
@@ -73,6 +73,12 @@ impl Session {
             Step::IncrementalReport(urgency) => self.report_changes(urgency).await.map(|()| Outcome::IncrementalReport),
             Step::FullReport { lease } => self.report_all(lease).await.map(Outcome::FullReport),
         }
+    }
+
+    /// Waits until the NameNode wants a heartbeat. It holds each call for a while before it says no.
+    pub async fn summons(&self) -> Result<(), CallError> {
+        while !self.namenode.call(AwaitCommands { datanode_uuid: self.link.id.uuid.clone() }).await?.result {}
+        Ok(())
     }
 
     async fn heartbeat(&self, request_lease: bool) -> Result<HeartbeatReply, CallError> {

@@ -72,19 +72,39 @@ fn a_start_is_handshake_registration_heartbeat_and_full_report_with_no_wait() {
 }
 
 #[test]
-fn an_idle_datanode_sends_heartbeats_at_their_interval_and_a_full_report_every_six_hours() {
+fn an_idle_datanode_sends_a_heartbeat_every_three_seconds_and_nothing_else() {
     registered(Settings::default(), async |sim, namenode, _| {
+        sim.env().sleep(3 * BEAT + MOMENT).await;
+        let calls: Vec<_> = namenode.timed_calls().into_iter().map(|(at, call)| (at.as_secs(), call)).collect();
+        assert_eq!(calls, [(3, BEAT_PLAIN), (6, BEAT_PLAIN), (9, BEAT_PLAIN)]);
+    });
+}
+
+#[test]
+fn a_full_report_follows_every_six_hours() {
+    registered(Settings::default().with("dfs.heartbeat.interval", "5m"), async |sim, namenode, _| {
         sim.env().sleep(Duration::from_secs(12 * 3600 + 1)).await;
-        let (reports, others): (Vec<_>, Vec<_>) =
-            namenode.timed_calls().into_iter().partition(|it| it.1 == full(77, &[]));
-        assert!(
-            others
-                .iter()
-                .zip(1..)
-                .all(|((at, call), count)| at.as_secs() == 3 * count && matches!(call, Seen::Heartbeat { .. }))
-        );
-        assert_eq!((others.len(), reports.len()), (12 * 1200, 2));
-        assert_eq!(reports[1].0.as_secs() - reports[0].0.as_secs(), 6 * 3600);
+        let reports = namenode.timed_calls().into_iter().filter(|(_, call)| *call == full(77, &[]));
+        let [first, second] = reports.map(|(at, _)| at.as_secs()).collect::<Vec<_>>()[..] else { panic!("not two") };
+        assert_eq!(second - first, 6 * 3600);
+    });
+}
+
+#[test]
+fn a_namenode_can_summon_a_heartbeat_and_its_restart_is_noticed_without_one() {
+    Sim::run(1, async |sim| {
+        let namenode = NameNode::start(&sim);
+        namenode.script(|script| script.summons = true);
+        let settings = Settings::default().with("dfs.heartbeat.interval", "1h");
+        Node::launch(&sim, "a", &[&namenode], &settings).await.handle.ready().await.unwrap();
+        for pause in [1, 100] {
+            namenode.calls_after(Duration::from_secs(pause)).await;
+            namenode.script(|script| script.commands.push(Command::invalidate(POOL, Vec::new())));
+            assert_eq!(namenode.calls_after(MOMENT).await, [BEAT_PLAIN]);
+        }
+        namenode.env.kill().await;
+        let restarted = NameNode::start_on(&sim, namenode.address.port());
+        assert_eq!(restarted.calls_after(3 * MOMENT).await, [Handshake, Register, BEAT_ASKING, full(77, &[])]);
     });
 }
 

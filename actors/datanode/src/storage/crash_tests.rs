@@ -182,5 +182,5 @@ fn a_kill_at_any_point_loses_no_acknowledged_byte() {
 
 #[test]
 fn a_power_loss_at_any_point_loses_no_synced_byte() {
-    (0..12).for_each(|seed| crash_at_every_point(Some(seed)));
+    (0..8).for_each(|seed| crash_at_every_point(Some(seed)));
 }

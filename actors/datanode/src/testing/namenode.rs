@@ -9,7 +9,7 @@ use howdah_protocol::hdfs::*;
 use howdah_protocol::{Call, RemoteError, Rpc};
 use howdah_runtime::ipc::Router;
 use howdah_runtime::sim::Sim;
-use howdah_runtime::{Placement, Watched};
+use howdah_runtime::{Env, Placement, Watched};
 use prost::Message;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +32,8 @@ pub struct Script {
     pub commands: Vec<Command>,
     /// Each heartbeat is told to register.
     pub forgetful: bool,
+    /// It serves the call that Apache's does not, on which it asks for a heartbeat when it has commands.
+    pub summons: bool,
     /// Calls of this method are recorded and refused.
     pub failing: Option<&'static str>,
     /// Calls of this method are recorded, and answered only once this is cleared.
@@ -42,15 +44,21 @@ pub struct Script {
 #[derive(Clone)]
 pub struct NameNode {
     pub address: SocketAddr,
+    pub env: Env,
     sim: Sim,
     script: Watched<Script>,
 }
 
 impl NameNode {
     pub fn start(sim: &Sim) -> Self {
-        let listener = sim.env().listen(([127, 0, 0, 1], 0).into()).unwrap();
+        Self::start_on(sim, 0)
+    }
+
+    pub fn start_on(sim: &Sim, port: u16) -> Self {
+        let env = sim.env().role("namenode");
+        let listener = env.listen(([127, 0, 0, 1], port).into()).unwrap();
         let script = Watched::new(Script { namespace: super::namespace("ours"), lease: 77, ..Script::default() });
-        let this = Self { address: listener.address(), sim: sim.clone(), script };
+        let this = Self { address: listener.address(), env, sim: sim.clone(), script };
         let router = this.route(Router::default(), |script, _: VersionRequest| {
             (Seen::Handshake, VersionReply { info: script.namespace.clone() })
         });
@@ -75,7 +83,9 @@ impl NameNode {
             (Seen::Full { lease: report.context.unwrap().lease(), replicas }, BlockReportReply::default())
         });
         let router = this.route(router, |_, commit| (Seen::Commit(commit), Empty {}));
-        router.serve(sim.env(), listener, Placement::Home);
+        let summoner = this.clone();
+        let router = router.route(move |_: Call<AwaitCommands>| summoner.clone().await_commands());
+        router.serve(&this.env, listener, Placement::Home);
         this
     }
 
@@ -92,6 +102,14 @@ impl NameNode {
     pub async fn calls_after(&self, wait: Duration) -> Vec<Seen> {
         self.sim.env().sleep(wait).await;
         self.timed_calls().into_iter().map(|(_, call)| call).collect()
+    }
+
+    async fn await_commands(self) -> Result<Verdict, RemoteError> {
+        if !self.script.read(|script| script.summons) {
+            return Err(RemoteError::new(howdah_protocol::ipc::NO_SUCH_PROTOCOL, "as scripted"));
+        }
+        let commands = self.script.wait_for(|script| script.commands.first().map(drop));
+        Ok(self.env.timeout(Duration::from_secs(30), commands).await.is_ok().into())
     }
 
     fn route<R>(&self, router: Router, answer: fn(&mut Script, R) -> (Seen, R::Reply)) -> Router
