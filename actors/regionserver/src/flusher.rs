@@ -57,6 +57,8 @@ impl Flusher {
                 flusher.running -= 1;
                 flusher.flushes.inc();
                 flusher.start_jobs(context);
+                // One flush may not be enough, and writers that wait for memory do not ask again.
+                flusher.relieve_memory();
             }));
         }
     }
@@ -92,8 +94,6 @@ impl Handler<FlushJob> for Flusher {
     fn handle(&mut self, job: FlushJob, context: &mut Context<Self>) {
         self.queue.push_back(job);
         self.start_jobs(context);
-        // One flush may not be enough, and writers that wait for memory do not ask again.
-        self.relieve_memory();
     }
 }
 

@@ -69,7 +69,7 @@ struct Settle;
 /// Answered once the writes that were visible before it are in store files.
 struct Flush;
 
-/// Like [`Flush`], for a sender that does not wait.
+/// Starts a flush unless one is under way, which may be all that the sender needs.
 struct FlushSoon;
 
 /// The log holds the region's records up to this one.
@@ -136,7 +136,7 @@ impl Region {
             credit.merge(earlier.credit);
         }
         self.active = Some(Unflushed { through: sequence, bytes, credit });
-        if self.shared.memory.needs_flush() && self.next_flush.is_none() {
+        if self.shared.memory.needs_flush() {
             self.shared.flusher.do_send(MemoryShort);
         }
     }
@@ -207,8 +207,10 @@ impl Handler<FlushSoon> for Region {
     type Result = ();
 
     fn handle(&mut self, _: FlushSoon, context: &mut Context<Self>) {
-        self.next_flush.get_or_insert_default();
-        self.flush_if_due(context);
+        if self.frozen.is_none() {
+            self.next_flush.get_or_insert_default();
+            self.flush_if_due(context);
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use howdah_protocol::hbase::exception::{REGION_TOO_BUSY, refusal};
+use howdah_protocol::hbase::rpc::MAX_FRAME_BYTES;
 use howdah_protocol::hbase::{MutateRequest, MutateResponse, WithCells};
 use howdah_protocol::{Call, CallContext, RemoteError};
 use howdah_runtime::Durability;
@@ -64,6 +65,10 @@ impl Server {
         }
         let shared = &self.incarnation.shared;
         let bytes = cells.iter().map(|cell| size_of::<u32>() + cell.encoded_len()).sum();
+        // Inline cells share their row key on the wire, so a small request can stand for any amount of them.
+        if bytes > MAX_FRAME_BYTES {
+            return Err(refusal(format!("a write of {bytes} bytes of cells is over the limit of {MAX_FRAME_BYTES}")));
+        }
         let time_left = context.deadline.map_or(Duration::MAX, |deadline| deadline - shared.env.now());
         let reserve = shared.memory.reserve(Memstore::cost(cells.len(), bytes));
         let credit = shared.env.timeout(LONGEST_WAIT_FOR_MEMORY.min(time_left / 2), reserve).await.map_err(|_| {

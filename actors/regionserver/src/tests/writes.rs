@@ -253,3 +253,13 @@ fn a_flush_that_fails_is_tried_again_and_leaves_nothing_behind() {
         assert!(!server.flush().await.unwrap());
     });
 }
+
+#[test]
+fn a_small_request_that_stands_for_a_huge_write_is_refused() {
+    run(&[], async |_, server| {
+        let mut mutation = put(&"r".repeat(30_000), "f", "");
+        mutation.families[0].values.resize(10_000, Default::default());
+        let error = server.mutate(mutation).await.unwrap_err();
+        assert!(error.message.ends_with("is over the limit of 268435456"), "{error}");
+    });
+}
