@@ -1,0 +1,129 @@
+//! A whole cluster in one process.
+
+mod builder;
+mod error;
+mod plan;
+mod ports;
+mod role;
+mod roster;
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use howdah_dfs_client::{DfsClient, FileSystem};
+use howdah_runtime::{Env, Threads};
+use howdah_table_client::{Connection, Options};
+use tempfile::TempDir;
+
+pub use builder::ClusterBuilder;
+pub use error::ClusterError;
+use plan::Plan;
+pub use role::{Role, RoleHandle};
+use roster::Roster;
+
+/// A running cluster, on threads of its own. Dropping it kills every role, and frees its ports, its threads and its
+/// temporary data; nothing that was promised is lost from a data directory.
+pub struct Cluster {
+    roster: Arc<Roster>,
+    endpoints: Endpoints,
+    fs: FileSystem,
+    tables: Option<Connection>,
+    /// In this order: the threads end before their directory goes.
+    owned: Option<(Threads, Option<TempDir>)>,
+}
+
+/// Where clients find a cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Endpoints {
+    /// `hdfs://HOST:PORT`, for `fs.defaultFS`.
+    pub hdfs: String,
+    /// For `hbase.zookeeper.quorum`. Absent without tables.
+    pub zookeeper: Option<SocketAddr>,
+    /// The RPC registry, for `hbase.client.bootstrap.servers`. Absent without tables.
+    pub hbase: Option<SocketAddr>,
+}
+
+impl Cluster {
+    /// The way to start one.
+    pub fn builder() -> ClusterBuilder {
+        ClusterBuilder::new()
+    }
+
+    async fn launch(env: Env, wishes: ClusterBuilder) -> Result<Self, ClusterError> {
+        let roster = Arc::new(Roster::new(env.clone(), Plan::make(&env, wishes).await?));
+        tokio::select! {
+            biased;
+            started = roster.start_all() => started?,
+            failure = env.failed() => return Err(ClusterError::new(failure)),
+        }
+        let Plan { ports, client, .. } = &roster.plan;
+        let namenode = ports.address(Role::NameNode).expect("every cluster has a NameNode");
+        let (zookeeper, hbase) = (ports.address(Role::Gateway), ports.address(Role::Master));
+        let clients = env.role("client");
+        let tables = match hbase {
+            Some(master) => Some(howdah_table_client::connect_on(&clients, &master.to_string(), Options::new()).await.map_err(ClusterError::new)?),
+            None => None,
+        };
+        let fs = DfsClient::start(clients, namenode.to_string(), client.clone()).file_system();
+        Ok(Self { roster, endpoints: Endpoints { hdfs: format!("hdfs://{namenode}"), zookeeper, hbase }, fs, tables, owned: None })
+    }
+
+    /// A client of the file system, as the superuser. It works for as long as the cluster does.
+    pub fn fs(&self) -> FileSystem {
+        self.fs.clone()
+    }
+
+    /// A client of the tables. It works for as long as the cluster does. Fails if there is no RegionServer.
+    pub fn tables(&self) -> Result<Connection, ClusterError> {
+        self.tables.clone().ok_or_else(|| ClusterError::new("this cluster was started without RegionServers, so it has no tables"))
+    }
+
+    /// For other clients.
+    pub fn endpoints(&self) -> &Endpoints {
+        &self.endpoints
+    }
+
+    /// Each role that stores something has a directory of its name in here.
+    pub fn data_dir(&self) -> &Path {
+        &self.roster.plan.data
+    }
+
+    /// A handle to stop, kill and restart one role.
+    pub fn role(&self, role: Role) -> RoleHandle {
+        RoleHandle { roster: self.roster.clone(), role }
+    }
+
+    /// Every role's metrics, in Prometheus's text format.
+    pub fn metrics(&self) -> String {
+        self.roster.env.metrics().render()
+    }
+
+    /// Waits until a role has stopped by itself, because going on would risk data, and gives the first such cause.
+    pub async fn failure(&self) -> ClusterError {
+        ClusterError::new(self.roster.env.failed().await)
+    }
+
+    /// Stops the roles in order. Unlike a drop, it saves table writes that skipped the log.
+    pub async fn stop(self) -> Result<(), ClusterError> {
+        let roster = self.roster.clone();
+        self.roster.env.spawn(async move { roster.stop_all().await }).await.map_err(ClusterError::new)?
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        drop(self.roster.env.kill());
+        self.owned = None;
+        // A handle to a role may outlive the cluster, and must not keep its directory.
+        self.roster.plan.lock.lock().take();
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cluster").field("endpoints", &self.endpoints).field("data_dir", &self.data_dir()).finish()
+    }
+}

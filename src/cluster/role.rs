@@ -1,0 +1,76 @@
+//! The roles of a cluster, and the handle by which one is stopped and started.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::ClusterError;
+use super::roster::Roster;
+
+/// One server of a cluster. Those of a kind count from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Role {
+    /// The file system's namespace.
+    NameNode,
+    /// The file system's blocks.
+    DataNode(usize),
+    /// The tables' catalog.
+    Master,
+    /// The tables' rows.
+    RegionServer(usize),
+    /// The ZooKeeper endpoint.
+    Gateway,
+}
+
+/// Also the name of the role's directory, and its label in the metrics.
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NameNode => write!(f, "namenode"),
+            Self::DataNode(number) => write!(f, "datanode-{number}"),
+            Self::Master => write!(f, "master"),
+            Self::RegionServer(number) => write!(f, "regionserver-{number}"),
+            Self::Gateway => write!(f, "gateway"),
+        }
+    }
+}
+
+/// Made by [`Cluster::role`](super::Cluster::role). Each call fails if the cluster has no such role.
+#[derive(Clone)]
+pub struct RoleHandle {
+    pub(super) roster: Arc<Roster>,
+    pub(super) role: Role,
+}
+
+impl RoleHandle {
+    /// Lets the role finish what it must, and ends it.
+    pub async fn stop(&self) -> Result<(), ClusterError> {
+        self.on_worker(|roster, role| async move { roster.stop(role).await }).await
+    }
+
+    /// Ends the role at once, as `kill -9` would.
+    pub async fn kill(&self) -> Result<(), ClusterError> {
+        self.on_worker(|roster, role| async move { roster.kill(role).await }).await
+    }
+
+    /// Kills the role if it runs, and starts it on the same data and ports. Returns once it serves, which waits for
+    /// the roles that it depends on.
+    pub async fn restart(&self) -> Result<(), ClusterError> {
+        self.on_worker(|roster, role| async move { roster.restart(role).await }).await
+    }
+
+    /// The change goes through even if the caller stops waiting.
+    async fn on_worker<F>(&self, change: impl FnOnce(Arc<Roster>, Role) -> F) -> Result<(), ClusterError>
+    where
+        F: Future<Output = Result<(), ClusterError>> + Send + 'static,
+    {
+        let task = self.roster.env.spawn(change(self.roster.clone(), self.role));
+        task.await.map_err(|_| ClusterError::new("the cluster has stopped"))?
+    }
+}
+
+impl fmt::Debug for RoleHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("RoleHandle").field(&self.role).finish()
+    }
+}

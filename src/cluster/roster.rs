@@ -1,0 +1,165 @@
+//! Starts and ends the roles of a plan.
+
+use std::collections::BTreeMap;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::{join_all, try_join_all};
+use howdah_datanode::ReportKind;
+use howdah_gateway::zookeeper;
+use howdah_runtime::Env;
+use parking_lot::Mutex;
+
+use super::plan::{Plan, RoleConfig};
+use super::{ClusterError, Role};
+
+/// A role that takes longer to stop is killed, which loses nothing that was promised.
+const STOP_LIMIT: Duration = Duration::from_secs(20);
+
+pub struct Roster {
+    pub env: Env,
+    pub plan: Plan,
+    running: Mutex<BTreeMap<Role, Running>>,
+}
+
+#[derive(Clone)]
+struct Running {
+    env: Env,
+    /// Absent while the role starts, and for those that need none.
+    handle: Option<Arc<Handle>>,
+}
+
+enum Handle {
+    DataNode(howdah_datanode::Handle),
+    Master(howdah_master::MasterHandle),
+    RegionServer(howdah_regionserver::RegionServerHandle),
+}
+
+impl Roster {
+    pub fn new(env: Env, plan: Plan) -> Self {
+        Self { env, plan, running: Mutex::default() }
+    }
+
+    /// Roles that do not need each other start side by side.
+    pub async fn start_all(&self) -> Result<(), ClusterError> {
+        self.start_each(|role| matches!(role, Role::NameNode | Role::DataNode(_))).await?;
+        self.start_each(|role| matches!(role, Role::Master | Role::RegionServer(_))).await?;
+        self.regions_open().await?;
+        self.start_each(|role| role == Role::Gateway).await
+    }
+
+    pub async fn stop_all(&self) -> Result<(), ClusterError> {
+        // The Master goes first, or it would move the regions of each server that stops.
+        let first = self.stop_each(|role| matches!(role, Role::Master | Role::Gateway)).await;
+        let tables = self.stop_each(|role| matches!(role, Role::RegionServer(_))).await;
+        let blocks = self.stop_each(|role| matches!(role, Role::DataNode(_))).await;
+        first.and(tables).and(blocks).and(self.stop(Role::NameNode).await)
+    }
+
+    pub async fn stop(&self, role: Role) -> Result<(), ClusterError> {
+        let mut outcome = Ok(());
+        if let Some(Handle::RegionServer(server)) = self.live_handle(role).as_deref() {
+            outcome = self.env.timeout(STOP_LIMIT, server.stop()).await.unwrap_or_else(|late| Err(late.into()));
+        }
+        self.kill(role).await?;
+        outcome.map_err(|error| ClusterError::new(format_args!("{role} did not stop cleanly: {error}")))
+    }
+
+    pub async fn kill(&self, role: Role) -> Result<(), ClusterError> {
+        self.config(role)?;
+        let ending = self.running.lock().get_mut(&role).map(|running| (running.env.kill(), running.handle.take()));
+        if let Some((drained, _handle)) = ending {
+            drained.await;
+        }
+        Ok(())
+    }
+
+    pub async fn restart(&self, role: Role) -> Result<(), ClusterError> {
+        self.kill(role).await?;
+        self.start(role).await?;
+        match role {
+            Role::NameNode => self.blocks_reported().await,
+            Role::RegionServer(_) => self.regions_open().await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    async fn start_each(&self, is_due: impl Fn(Role) -> bool) -> Result<(), ClusterError> {
+        try_join_all(self.plan.roles.keys().filter(|role| is_due(**role)).map(|role| self.start(*role))).await.map(drop)
+    }
+
+    async fn stop_each(&self, is_due: impl Fn(Role) -> bool) -> Result<(), ClusterError> {
+        join_all(self.plan.roles.keys().filter(|role| is_due(**role)).map(|role| self.stop(*role))).await.into_iter().collect()
+    }
+
+    async fn start(&self, role: Role) -> Result<(), ClusterError> {
+        let (config, env) = (self.config(role)?.clone(), self.env.role(&role.to_string()));
+        {
+            let mut running = self.running.lock();
+            if running.get(&role).is_some_and(|rival| rival.env.is_alive()) {
+                return Err(ClusterError::new(format_args!("{role} is being started already")));
+            }
+            running.insert(role, Running { env: env.clone(), handle: None });
+        }
+        let listener = |which| self.plan.ports.listener(&env, (role, which));
+        let (first, second) = (listener(0), matches!(role, Role::DataNode(_)).then(|| listener(1)));
+        let own = env.clone();
+        // In a task of the role, so that a kill ends it.
+        let starting = env.spawn_spread(async move {
+            let handle = match (config, second) {
+                (RoleConfig::DataNode(config), Some(ipc)) => {
+                    let node = howdah_datanode::start(own, config, first?, ipc?).await?;
+                    node.ready().await?;
+                    Some(Handle::DataNode(node))
+                }
+                (RoleConfig::DataNode(_), None) => unreachable!("a DataNode has two ports"),
+                (RoleConfig::NameNode(config), _) => howdah_namenode::start(own, config, first?).await.map(|_| None)?,
+                (RoleConfig::Master(config), _) => Some(Handle::Master(howdah_master::start(own, config, first?).await?)),
+                (RoleConfig::RegionServer(config), _) => Some(Handle::RegionServer(howdah_regionserver::start(own, config, first?).await?)),
+                (RoleConfig::Gateway(config), _) => {
+                    zookeeper::start(own, config, first?);
+                    None
+                }
+            };
+            Ok::<_, Box<dyn Error + Send + Sync>>(handle)
+        });
+        let cause = match starting.await {
+            Ok(Ok(handle)) => {
+                if let Some(running) = self.running.lock().get_mut(&role).filter(|_| env.is_alive()) {
+                    running.handle = handle.map(Arc::new);
+                }
+                return Ok(());
+            }
+            Ok(Err(error)) => error.to_string(),
+            Err(stopped) => env.failure().unwrap_or(stopped.to_string()),
+        };
+        env.kill().await;
+        Err(ClusterError::new(format_args!("{role} did not start: {cause}")))
+    }
+
+    async fn regions_open(&self) -> Result<(), ClusterError> {
+        let handle = self.live_handle(Role::Master);
+        let Some(Handle::Master(master)) = handle.as_deref() else { return Ok(()) };
+        master.ready().await;
+        Ok(())
+    }
+
+    /// Waits until the running DataNodes have told a new NameNode what they hold.
+    async fn blocks_reported(&self) {
+        for handle in self.plan.roles.keys().filter_map(|role| self.live_handle(*role)).collect::<Vec<_>>() {
+            if let Handle::DataNode(node) = &*handle {
+                node.trigger_block_report(ReportKind::Full).await;
+            }
+        }
+    }
+
+    fn live_handle(&self, role: Role) -> Option<Arc<Handle>> {
+        self.running.lock().get(&role).filter(|running| running.env.is_alive())?.handle.clone()
+    }
+
+    fn config(&self, role: Role) -> Result<&RoleConfig, ClusterError> {
+        self.plan.roles.get(&role).ok_or_else(|| ClusterError::new(format_args!("this cluster has no {role}")))
+    }
+}
