@@ -11,11 +11,11 @@
 //! assert_eq!(cluster.fs().read("/greeting").await?, "hello");
 //!
 //! let tables = cluster.tables()?;
-//! tables.admin().create_table(TableDescriptor::new("users").family("info")).await?;
+//! tables.admin().create_table(&TableDescriptor::new("users").with_family("info")).await?;
 //! let users = tables.table("users")?;
 //! users.put(Put::new("ada").column("info", "born", "1815")).await?;
 //! let row = users.get(Get::new("ada")).await?.expect("the row exists");
-//! assert_eq!(row.value("info", "born").unwrap(), "1815");
+//! assert_eq!(row.value("info", "born").unwrap(), b"1815");
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! # }).unwrap();
 //! ```

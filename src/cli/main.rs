@@ -30,7 +30,9 @@ enum Command {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    env_logger::Builder::from_env(env_logger::Env::new().filter_or("HOWDAH_LOG", "info")).format_timestamp_millis().init();
+    env_logger::Builder::from_env(env_logger::Env::new().filter_or("HOWDAH_LOG", "info"))
+        .format_timestamp_millis()
+        .init();
     match run(arguments) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

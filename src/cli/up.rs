@@ -40,7 +40,8 @@ pub struct Flags {
 
 impl Flags {
     fn builder(&self, settings: Settings) -> ClusterBuilder {
-        let mut builder = Cluster::builder().regionservers(self.regionservers).listen(self.listen).free_ports(self.free_ports);
+        let mut builder =
+            Cluster::builder().regionservers(self.regionservers).listen(self.listen).free_ports(self.free_ports);
         if !self.temp {
             builder = builder.data_dir(&self.data);
         }
@@ -96,7 +97,9 @@ impl<'a> ReadyFile<'a> {
     /// Removes what a killed process left, which would tell of a cluster that is not there.
     fn claim(path: &'a Path) -> Outcome<Self> {
         match std::fs::remove_file(path) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(format!("cannot replace {}: {error}", path.display()).into()),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(format!("cannot replace {}: {error}", path.display()).into())
+            }
             _ => Ok(Self(path)),
         }
     }

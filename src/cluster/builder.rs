@@ -62,11 +62,13 @@ impl ClusterBuilder {
         let mut temporary = None;
         if self.data.is_none() {
             let made = tempfile::Builder::new().prefix("howdah-").tempdir();
-            let directory = made.map_err(|error| ClusterError::new(format_args!("cannot make a temporary directory: {error}")))?;
+            let directory =
+                made.map_err(|error| ClusterError::new(format_args!("cannot make a temporary directory: {error}")))?;
             self.data = Some(temporary.insert(directory).path().into());
             self.settings.set_default(Settings::DURABILITY, "flush");
         }
-        let (env, threads) = Env::real(usize::MAX).map_err(|error| ClusterError::new(format_args!("cannot start threads: {error}")))?;
+        let (env, threads) =
+            Env::real(usize::MAX).map_err(|error| ClusterError::new(format_args!("cannot start threads: {error}")))?;
         // Declared last, so that a failed or cancelled start stops the threads before it removes their directory.
         let owned = (threads, temporary);
         let mut cluster = self.start_on(&env).await?;
@@ -82,6 +84,8 @@ impl ClusterBuilder {
     /// For Howdah's own simulations, and no part of the stable API.
     #[doc(hidden)]
     pub async fn start_on(self, env: &Env) -> Result<Cluster, ClusterError> {
-        env.spawn(Cluster::launch(env.clone(), self)).await.map_err(|_| ClusterError::new(env.failure().unwrap_or_default()))?
+        env.spawn(Cluster::launch(env.clone(), self))
+            .await
+            .map_err(|_| ClusterError::new(env.failure().unwrap_or_default()))?
     }
 }

@@ -64,11 +64,21 @@ impl Cluster {
         let (zookeeper, hbase) = (ports.address(Role::Gateway), ports.address(Role::Master));
         let clients = env.role("client");
         let tables = match hbase {
-            Some(master) => Some(howdah_table_client::connect_on(&clients, &master.to_string(), Options::new()).await.map_err(ClusterError::new)?),
+            Some(master) => Some(
+                howdah_table_client::connect_on(&clients, &master.to_string(), Options::new())
+                    .await
+                    .map_err(ClusterError::new)?,
+            ),
             None => None,
         };
         let fs = DfsClient::start(clients, namenode.to_string(), client.clone()).file_system();
-        Ok(Self { roster, endpoints: Endpoints { hdfs: format!("hdfs://{namenode}"), zookeeper, hbase }, fs, tables, owned: None })
+        Ok(Self {
+            roster,
+            endpoints: Endpoints { hdfs: format!("hdfs://{namenode}"), zookeeper, hbase },
+            fs,
+            tables,
+            owned: None,
+        })
     }
 
     /// A client of the file system, as the superuser. It works for as long as the cluster does.
@@ -78,7 +88,9 @@ impl Cluster {
 
     /// A client of the tables. It works for as long as the cluster does. Fails if there is no RegionServer.
     pub fn tables(&self) -> Result<Connection, ClusterError> {
-        self.tables.clone().ok_or_else(|| ClusterError::new("this cluster was started without RegionServers, so it has no tables"))
+        self.tables
+            .clone()
+            .ok_or_else(|| ClusterError::new("this cluster was started without RegionServers, so it has no tables"))
     }
 
     /// For other clients.

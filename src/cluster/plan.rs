@@ -40,11 +40,16 @@ impl Plan {
         let (lock, stored) = claim(env, &data).await.map_err(ClusterError::new)?;
         let datanodes = datanodes.unwrap_or(stored.max(1));
         if datanodes < stored {
-            let cause = format!("{} holds the blocks of {stored} DataNodes, so it cannot start with {datanodes}", data.display());
+            let cause = format!(
+                "{} holds the blocks of {stored} DataNodes, so it cannot start with {datanodes}",
+                data.display()
+            );
             return Err(ClusterError::new(cause));
         }
         if datanodes.max(regionservers) > MAX_SERVERS {
-            return Err(ClusterError::new(format_args!("one process runs at most {MAX_SERVERS} DataNodes and as many RegionServers")));
+            return Err(ClusterError::new(format_args!(
+                "one process runs at most {MAX_SERVERS} DataNodes and as many RegionServers"
+            )));
         }
         if datanodes == 0 && regionservers > 0 {
             return Err(ClusterError::new("tables need a DataNode: ask for one, or for no RegionServer"));
@@ -57,14 +62,17 @@ impl Plan {
 
         let ports = Ports::bind(env, &roles, listen, free_ports, &settings)?;
         let wiring = Wiring { data: &data, settings: &settings, ports: &ports, regionservers };
-        let roles = roles.into_iter().map(|role| Ok((role, wiring.configure(role)?))).collect::<Result<_, SettingError>>();
+        let roles =
+            roles.into_iter().map(|role| Ok((role, wiring.configure(role)?))).collect::<Result<_, SettingError>>();
         let roles = roles.map_err(ClusterError::new)?;
         let client = howdah_dfs_client::Config::from_settings(&settings, process_user()).map_err(ClusterError::new)?;
         if let ignored @ [_, ..] = &settings.ignored()[..] {
             log::warn!("these settings have no effect here: {ignored:?}");
         }
         if !listen.is_loopback() {
-            log::warn!("listening on {listen}: anyone who can reach it can act as any user, so keep to a trusted network");
+            log::warn!(
+                "listening on {listen}: anyone who can reach it can act as any user, so keep to a trusted network"
+            );
         }
         Ok(Self { data, ports, roles, client, lock: Mutex::new(Some(lock)) })
     }
@@ -94,9 +102,16 @@ impl Wiring<'_> {
         let (settings, name, namenode) = (self.settings, role.to_string(), self.address(Role::NameNode));
         let regionservers = (0..self.regionservers).map(Role::RegionServer);
         Ok(match role {
-            Role::NameNode => RoleConfig::NameNode(howdah_namenode::Config::from_settings(settings, self.data.join(name), &process_user())?),
+            Role::NameNode => RoleConfig::NameNode(howdah_namenode::Config::from_settings(
+                settings,
+                self.data.join(name),
+                &process_user(),
+            )?),
             Role::DataNode(_) => {
-                let disks = settings.list("dfs.datanode.data.dir").into_iter().map(|disk| disk.strip_prefix("file://").unwrap_or(disk));
+                let disks = settings
+                    .list("dfs.datanode.data.dir")
+                    .into_iter()
+                    .map(|disk| disk.strip_prefix("file://").unwrap_or(disk));
                 let mut directories: Vec<_> = disks.map(|disk| self.data.join(disk).join(&name)).collect();
                 if directories.is_empty() {
                     directories.push(self.data.join(name));
@@ -110,7 +125,9 @@ impl Wiring<'_> {
             }
             Role::RegionServer(_) => {
                 let master = self.address(Role::Master);
-                RoleConfig::RegionServer(howdah_regionserver::Config::from_settings(settings, &name, &namenode, TABLE_ROOT, &master)?)
+                RoleConfig::RegionServer(howdah_regionserver::Config::from_settings(
+                    settings, &name, &namenode, TABLE_ROOT, &master,
+                )?)
             }
             Role::Gateway => {
                 let registries = [Role::Master].into_iter().chain(regionservers).map(|role| self.address(role));

@@ -32,15 +32,18 @@ impl Ports {
     /// Binds every port before any role starts, so that roles can be told of each other and a clash changes nothing.
     pub fn bind(env: &Env, roles: &[Role], ip: IpAddr, free: bool, settings: &Settings) -> Result<Self, ClusterError> {
         let mut listeners = BTreeMap::new();
-        let ports_of = |role: &Role| (0..if matches!(role, Role::DataNode(_)) { 2 } else { 1 }).map({
-            let role = *role;
-            move |which| (role, which)
-        });
+        let ports_of = |role: &Role| {
+            (0..if matches!(role, Role::DataNode(_)) { 2 } else { 1 }).map({
+                let role = *role;
+                move |which| (role, which)
+            })
+        };
         for port in roles.iter().flat_map(ports_of) {
             let listener = match USUAL.iter().find(|(usual, ..)| *usual == port && !free) {
                 None => listen(env, port.0, SocketAddr::new(ip, 0), "")?,
                 Some(&(_, key, usual)) => {
-                    let number = settings.parse(key, usual, "a port, or HOST:PORT", |text| text.rsplit(':').next()?.parse().ok());
+                    let number = settings
+                        .parse(key, usual, "a port, or HOST:PORT", |text| text.rsplit(':').next()?.parse().ok());
                     let advice = format!(". Stop what uses it, pass --free-ports, or set {key}");
                     listen(env, port.0, SocketAddr::new(ip, number.map_err(ClusterError::new)?), &advice)?
                 }

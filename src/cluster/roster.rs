@@ -5,6 +5,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use futures::future::{join_all, try_join_all};
 use howdah_datanode::ReportKind;
 use howdah_gateway::zookeeper;
@@ -79,7 +80,7 @@ impl Roster {
         self.kill(role).await?;
         self.start(role).await?;
         match role {
-            Role::NameNode => self.blocks_reported().await,
+            Role::NameNode => self.blocks_reported().await?,
             Role::RegionServer(_) => self.regions_open().await?,
             _ => {}
         }
@@ -91,7 +92,10 @@ impl Roster {
     }
 
     async fn stop_each(&self, is_due: impl Fn(Role) -> bool) -> Result<(), ClusterError> {
-        join_all(self.plan.roles.keys().filter(|role| is_due(**role)).map(|role| self.stop(*role))).await.into_iter().collect()
+        join_all(self.plan.roles.keys().filter(|role| is_due(**role)).map(|role| self.stop(*role)))
+            .await
+            .into_iter()
+            .collect()
     }
 
     async fn start(&self, role: Role) -> Result<(), ClusterError> {
@@ -116,8 +120,12 @@ impl Roster {
                 }
                 (RoleConfig::DataNode(_), None) => unreachable!("a DataNode has two ports"),
                 (RoleConfig::NameNode(config), _) => howdah_namenode::start(own, config, first?).await.map(|_| None)?,
-                (RoleConfig::Master(config), _) => Some(Handle::Master(howdah_master::start(own, config, first?).await?)),
-                (RoleConfig::RegionServer(config), _) => Some(Handle::RegionServer(howdah_regionserver::start(own, config, first?).await?)),
+                (RoleConfig::Master(config), _) => {
+                    Some(Handle::Master(howdah_master::start(own, config, first?).await?))
+                }
+                (RoleConfig::RegionServer(config), _) => {
+                    Some(Handle::RegionServer(howdah_regionserver::start(own, config, first?).await?))
+                }
                 (RoleConfig::Gateway(config), _) => {
                     zookeeper::start(own, config, first?);
                     None
@@ -147,12 +155,15 @@ impl Roster {
     }
 
     /// Waits until the running DataNodes have told a new NameNode what they hold.
-    async fn blocks_reported(&self) {
+    async fn blocks_reported(&self) -> Result<(), ClusterError> {
         for handle in self.plan.roles.keys().filter_map(|role| self.live_handle(*role)).collect::<Vec<_>>() {
             if let Handle::DataNode(node) = &*handle {
-                node.trigger_block_report(ReportKind::Full).await;
+                // The first try may be how the node finds out that its NameNode is gone.
+                let report = || node.trigger_block_report(ReportKind::Full);
+                report().or_else(|_| report()).await.map_err(ClusterError::new)?;
             }
         }
+        Ok(())
     }
 
     fn live_handle(&self, role: Role) -> Option<Arc<Handle>> {

@@ -28,7 +28,10 @@ impl Namesystem {
         match target.found() {
             Some(inode) if self.namespace.tree[inode].is_directory() => {}
             Some(_) => {
-                return Err(RemoteError::new(FILE_ALREADY_EXISTS, format!("Path is not a directory: {}", request.path)));
+                return Err(RemoteError::new(
+                    FILE_ALREADY_EXISTS,
+                    format!("Path is not a directory: {}", request.path),
+                ));
             }
             None => {
                 self.check_make(caller, target, request.create_parent)?;
