@@ -1,6 +1,7 @@
 //! The `howdah` command.
 
 mod settings;
+mod table;
 mod up;
 
 use std::error::Error;
@@ -26,6 +27,8 @@ struct Arguments {
 enum Command {
     /// Run a whole cluster in this process
     Up(up::Flags),
+    /// Create tables, and write and read their rows
+    Table(table::Flags),
 }
 
 fn main() -> ExitCode {
@@ -47,6 +50,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         match command {
             Command::Up(flags) => up::run(flags, settings).await,
+            Command::Table(flags) => table::run(flags).await,
         }
     })
 }

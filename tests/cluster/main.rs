@@ -1,3 +1,5 @@
 //! Tests of whole clusters: in this process, in a simulation, and as the `howdah` binary.
 
 #![allow(clippy::disallowed_methods, reason = "a test is no role")]
+
+mod tables;

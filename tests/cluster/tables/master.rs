@@ -1,0 +1,143 @@
+//! The Master on a simulated cluster, with a real file system under it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use futures::future::join;
+use howdah::table::{Get, Options, Put, TableDescriptor};
+use howdah::{Cluster, Role};
+use howdah_master::{Config, StartError};
+use howdah_runtime::sim::Sim;
+use howdah_runtime::{Env, Settings};
+use howdah_table_client::connect_on;
+
+async fn cluster(sim: &Sim, regionservers: usize) -> Cluster {
+    Cluster::builder()
+        .data_dir("/data")
+        .regionservers(regionservers)
+        .start_on(&sim.env().role("cluster"))
+        .await
+        .unwrap()
+}
+
+/// A Master beside the cluster's own roles, and its address.
+async fn master(sim: &Sim, cluster: &Cluster, id: &str) -> Result<(Env, String), StartError> {
+    let (env, namenode) = (sim.env().role(id), cluster.endpoints().hdfs.trim_start_matches("hdfs://"));
+    let listener = env.listen(([127, 0, 0, 1], 0).into()).unwrap();
+    let (config, address) = (Config::from_settings(&Settings::default(), id, namenode, "/hbase"), listener.address());
+    howdah_master::start(env.clone(), config.unwrap(), listener).await?;
+    Ok((env, address.to_string()))
+}
+
+async fn names(cluster: &Cluster, directory: &str) -> Vec<String> {
+    cluster.fs().list(directory).await.unwrap().iter().map(|entry| entry.name().into()).collect()
+}
+
+fn descriptor(name: &str) -> TableDescriptor {
+    TableDescriptor::new(name).with_family("f")
+}
+
+#[test]
+fn another_master_is_kept_out_until_the_first_ones_lease_has_run_out() {
+    Sim::run(1, async |sim| {
+        let cluster = cluster(&sim, 0).await;
+        let (first, _) = master(&sim, &cluster, "first").await.unwrap();
+        sim.env().sleep(Duration::from_secs(300)).await;
+        assert!(matches!(master(&sim, &cluster, "second").await, Err(StartError::Held(_))));
+        first.kill().await;
+        assert!(matches!(master(&sim, &cluster, "second").await, Err(StartError::Held(_))));
+        sim.env().sleep(Duration::from_secs(61)).await;
+        master(&sim, &cluster, "second").await.unwrap();
+        assert_eq!(names(&cluster, "/hbase/master").await, ["2,second", "lock"]);
+    });
+}
+
+#[test]
+fn a_replaced_master_changes_nothing_and_stops() {
+    Sim::run(1, async |sim| {
+        let cluster = cluster(&sim, 1).await;
+        let admin = cluster.tables().unwrap().admin();
+        admin.create_table(&descriptor("before")).await.unwrap();
+        let (_, successor) = master(&sim, &cluster, "master").await.unwrap();
+
+        admin.create_table(&descriptor("late")).await.unwrap_err();
+        assert!(cluster.failure().await.to_string().contains("another Master has taken over"));
+        assert_eq!(names(&cluster, "/hbase/master").await, ["2,master", "lock"]);
+        let admin = connect_on(sim.env(), &successor, Options::new()).await.unwrap().admin();
+        assert_eq!(admin.list_tables().await.unwrap(), ["before"]);
+    });
+}
+
+#[test]
+fn a_record_of_a_newer_version_is_refused_untouched() {
+    Sim::run(1, async |sim| {
+        let cluster = cluster(&sim, 0).await;
+        cluster.fs().write("/hbase/master/4,m/record.1", &b"HWDHMSTR\0\0\0\x02 and more"[..]).await.unwrap();
+        let refusal = master(&sim, &cluster, "m").await.map(drop).unwrap_err().to_string();
+        assert_eq!(refusal, "cannot use /hbase/master/4,m/record.1: it has format version 2; this Howdah reads 1");
+        assert_eq!(names(&cluster, "/hbase/master").await, ["4,m"]);
+    });
+}
+
+#[test]
+fn a_new_client_reads_and_writes_while_the_master_is_down() {
+    Sim::run(1, async |sim| {
+        let cluster = cluster(&sim, 2).await;
+        let connection = cluster.tables().unwrap();
+        connection.admin().create_table(&descriptor("t")).await.unwrap();
+        cluster.role(Role::Master).kill().await.unwrap();
+        let table = connection.table("t").unwrap();
+        table.put(Put::new("r").column("f", "q", "v")).await.unwrap();
+        assert!(table.get(Get::new("r")).await.unwrap().is_some());
+    });
+}
+
+/// Takes tables through their lives while roles are killed and restarted at random moments.
+#[test]
+fn tables_live_their_lives_through_restarts_and_leave_no_files_behind() {
+    for seed in 0..8 {
+        Sim::run(seed, async |sim| {
+            let (cluster, env) = (cluster(&sim, 2).await, sim.env());
+            let (connection, finished) = (cluster.tables().unwrap(), std::cell::Cell::new(false));
+            let admin = connection.admin();
+            let work = async {
+                for round in 0..3 {
+                    admin.create_split_table(&descriptor("t"), ["m"]).await.unwrap();
+                    let table = connection.table("t").unwrap();
+                    assert_eq!(table.get(Get::new("a")).await.unwrap(), None);
+                    table.put_all(["a", "z"].map(|row| Put::new(row).column("f", "q", [round]))).await.unwrap();
+                    admin.disable_table("t").await.unwrap();
+                    admin.enable_table("t").await.unwrap();
+                    admin.flush("t").await.unwrap();
+                    for row in ["a", "z"] {
+                        assert_eq!(
+                            table.get(Get::new(row)).await.unwrap().unwrap().value("f", "q"),
+                            Some(&[round][..])
+                        );
+                    }
+                    admin.disable_table("t").await.unwrap();
+                    admin.delete_table("t").await.unwrap();
+                }
+                finished.set(true);
+            };
+            let trouble = async {
+                let roles = [Role::Master, Role::Master, Role::RegionServer(0), Role::RegionServer(1)];
+                let mut struck = BTreeSet::new();
+                while !finished.get() {
+                    env.sleep(Duration::from_millis(env.random() % 200)).await;
+                    let role = roles[env.random() as usize % roles.len()];
+                    cluster.role(role).restart().await.unwrap();
+                    struck.insert(role);
+                }
+                assert!(struck.len() > 1);
+            };
+            join(work, trouble).await;
+            admin.create_table(&descriptor("last")).await.unwrap();
+            env.sleep(Duration::from_secs(1)).await;
+            assert!(!names(&cluster, "/hbase/data/default").await.contains(&"t".into()));
+            assert_eq!(names(&cluster, "/hbase/WALs").await.len(), 2);
+            let term = names(&cluster, "/hbase/master").await.remove(0);
+            assert_eq!(names(&cluster, &format!("/hbase/master/{term}")).await.len(), 1);
+        });
+    }
+}

@@ -1,0 +1,5 @@
+//! Tables: the client, the command line and the Master.
+
+mod basics;
+mod command;
+mod master;
