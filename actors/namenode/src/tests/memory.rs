@@ -1,0 +1,67 @@
+//! What a namespace costs, counted at the allocator.
+
+#![expect(unsafe_code, reason = "an allocator cannot be written without it")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use crate::namespace::edit::{Edit, LastBlock, Make, NewFile, Touch};
+use crate::namespace::{Namespace, ROOT_ID, StorageKey};
+
+/// What malloc adds to each allocation.
+const OVERHEAD: isize = 16;
+
+thread_local! {
+    static ALLOCATED: Cell<isize> = const { Cell::new(0) };
+}
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to the system's allocator unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATED.set(ALLOCATED.get() + layout.size() as isize + OVERHEAD);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        ALLOCATED.set(ALLOCATED.get() - layout.size() as isize - OVERHEAD);
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+fn make(namespace: &mut Namespace, parent: u64, name: String, file: Option<NewFile>) -> u64 {
+    let (id, owner, group) = (namespace.next_inode_id, "ada".into(), "staff".into());
+    namespace.apply(&Edit::Make(Make { id, parent, name, owner, group, mode: 0o644, time: id, file })).unwrap();
+    id
+}
+
+#[test]
+fn a_file_with_a_20_byte_name_and_one_block_on_three_nodes_takes_under_150_bytes() {
+    // Just past the size at which both indexes double, and the one at which each list of children does.
+    const DIRECTORIES: isize = 112;
+    const FILES_EACH: isize = 257;
+    let before = ALLOCATED.get();
+    let mut namespace = Namespace::default();
+    make(&mut namespace, 0, String::new(), None);
+    for directory in 0..DIRECTORIES {
+        let directory = make(&mut namespace, ROOT_ID, directory.to_string(), None);
+        for number in 0..FILES_EACH {
+            let new = NewFile { replication: 3, block_size: 128 << 20, client: "writer".into() };
+            let file = make(&mut namespace, directory, format!("part-{number:07}.parquet"), Some(new));
+            let (id, nodes) = (namespace.next_block_id, ["a", "b", "c"].map(String::from).into());
+            namespace
+                .apply(&Edit::AddBlock(LastBlock { file, id, generation: id, length: 9, committed: true, nodes }))
+                .unwrap();
+            let block = namespace.blocks.find(id).unwrap();
+            (1..=3).filter_map(StorageKey::new).for_each(|storage| namespace.blocks.add_replica(block, storage));
+            namespace.apply(&Edit::Close(Touch { id: file, time: id })).unwrap();
+        }
+    }
+    let bytes_a_file = (ALLOCATED.get() - before) / (DIRECTORIES * FILES_EACH);
+    println!("{bytes_a_file} bytes a file");
+    assert!((104..150).contains(&bytes_a_file), "{bytes_a_file} bytes a file");
+}
