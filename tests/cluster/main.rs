@@ -2,4 +2,6 @@
 
 #![allow(clippy::disallowed_methods, reason = "a test is no role")]
 
+mod files;
+mod replicas;
 mod tables;
