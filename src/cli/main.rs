@@ -1,5 +1,6 @@
 //! The `howdah` command.
 
+mod fs;
 mod settings;
 mod table;
 mod up;
@@ -29,6 +30,8 @@ enum Command {
     Up(up::Flags),
     /// Create tables, and write and read their rows
     Table(table::Flags),
+    /// Put, get, show and list files
+    Fs(fs::Flags),
 }
 
 fn main() -> ExitCode {
@@ -51,6 +54,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome {
         match command {
             Command::Up(flags) => up::run(flags, settings).await,
             Command::Table(flags) => table::run(flags).await,
+            Command::Fs(flags) => fs::run(flags, settings).await,
         }
     })
 }

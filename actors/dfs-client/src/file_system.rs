@@ -43,6 +43,11 @@ impl FileSystem {
         FileSystemBuilder::new(url)
     }
 
+    /// Whom the client acts as.
+    pub fn user(&self) -> &str {
+        &self.client.config().user
+    }
+
     /// Creates a file that does not exist yet, and any missing directories above it.
     pub async fn create(&self, path: &str) -> Result<OutputStream> {
         self.create_with(path, CreateOptions::new()).await
@@ -218,7 +223,7 @@ impl FileSystem {
 
 impl fmt::Debug for FileSystem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FileSystem").field("user", &self.client.config().user).finish_non_exhaustive()
+        f.debug_struct("FileSystem").field("user", &self.user()).finish_non_exhaustive()
     }
 }
 
