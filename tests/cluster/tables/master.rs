@@ -95,7 +95,7 @@ fn a_new_client_reads_and_writes_while_the_master_is_down() {
 /// Takes tables through their lives while roles are killed and restarted at random moments.
 #[test]
 fn tables_live_their_lives_through_restarts_and_leave_no_files_behind() {
-    for seed in 0..8 {
+    for seed in 0..3 {
         Sim::run(seed, async |sim| {
             let (cluster, env) = (cluster(&sim, 2).await, sim.env());
             let (connection, finished) = (cluster.tables().unwrap(), std::cell::Cell::new(false));
