@@ -109,18 +109,19 @@ async fn locate(client: &DfsClient, path: &str) -> Result<(Vec<LocatedBlock>, u6
 
 /// How much of an unfinished block its writer has had acknowledged, or why each DataNode did not tell.
 async fn visible_length(client: &DfsClient, located: &LocatedBlock) -> Result<u64, String> {
-    let (mut causes, mut begun) = (Vec::new(), located.block.length() > 0);
+    // Java takes a block without locations for an empty one, though its DataNodes may only be down.
+    let (mut causes, mut may_have_bytes) = (Vec::new(), located.block.length() > 0 || located.locations.is_empty());
     for node in &located.locations {
         match ask_length(client, &node.id, located).await {
             Ok(length) => return Ok(length),
             Err(error) => {
-                begun |= error.exception() != Some(exception::REPLICA_NOT_FOUND);
+                may_have_bytes |= error.exception() != Some(exception::REPLICA_NOT_FOUND);
                 causes.push(format!("{}: {error}", node.id.link_name()));
             }
         }
     }
-    // A block that no DataNode has heard of is one whose pipeline is not set up yet.
-    if begun { Err(describe(&causes)) } else { Ok(0) }
+    // A block that none of its DataNodes has heard of is one whose pipeline is not set up yet.
+    if may_have_bytes { Err(describe(&causes)) } else { Ok(0) }
 }
 
 async fn ask_length(client: &DfsClient, node: &DatanodeId, located: &LocatedBlock) -> Result<u64> {

@@ -153,11 +153,13 @@ fn an_open_files_length_comes_from_the_first_datanode_that_knows_it() {
 
 #[test]
 fn an_open_file_of_unknown_length_is_an_error_and_never_a_shorter_file() {
-    Stage::run(async |stage| {
-        stage.script.update(|script| {
-            script.store(&contents(0..77), &[0, 1]);
-            (script.open, script.manners) = (true, [Manner::Refuses, Manner::Silent, Manner::Sound]);
+    for nodes in [&[0, 1][..], &[]] {
+        Stage::run(async |stage| {
+            stage.script.update(|script| {
+                script.store(&contents(0..77), nodes);
+                (script.open, script.manners) = (true, [Manner::Refuses, Manner::Silent, Manner::Sound]);
+            });
+            assert_eq!(stage.fs.open("/file").await.unwrap_err().kind(), ErrorKind::Unavailable);
         });
-        assert_eq!(stage.fs.open("/file").await.unwrap_err().kind(), ErrorKind::Unavailable);
-    });
+    }
 }
