@@ -4,4 +4,5 @@
 
 mod files;
 mod replicas;
+mod table_recovery;
 mod tables;

@@ -1,0 +1,201 @@
+//! RegionServers that are killed, replaced or lose power, on the real roles in a simulation.
+
+use std::collections::BTreeMap;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use futures::future::{join, join_all};
+use futures::{StreamExt, TryStreamExt};
+use howdah::table::{Delete, Put, Row, Scan, Table, TableDescriptor};
+use howdah::{Cluster, ClusterBuilder, Role};
+use howdah_runtime::sim::Sim;
+use howdah_runtime::{Env, Settings};
+
+const DATA: &str = "/data";
+const WRITERS: [&str; 4] = ["a", "b", "y", "z"];
+const ROWS_PER_WRITER: u64 = 8;
+
+/// So small that at any moment a log is rolling or a region is flushing.
+fn busy_cluster(datanodes: usize, regionservers: usize) -> ClusterBuilder {
+    (Cluster::builder().data_dir(DATA).datanodes(datanodes).regionservers(regionservers))
+        .setting("hbase.hregion.memstore.flush.size", "4k")
+        .setting("howdah.wal.roll.size", "3k")
+}
+
+/// Two regions with two families each.
+async fn create_table(cluster: &Cluster) -> Table {
+    let descriptor = TableDescriptor::new("t").with_family("f").with_family("g");
+    cluster.tables().unwrap().admin().create_split_table(&descriptor, ["m"]).await.unwrap();
+    table(cluster)
+}
+
+fn table(cluster: &Cluster) -> Table {
+    cluster.tables().unwrap().table("t").unwrap()
+}
+
+fn put(row: &str, value: u64) -> Put {
+    Put::new(row).column("f", "q", value.to_string()).column("g", "q", value.to_string())
+}
+
+/// A row's key and value. Its two families were written together, so they agree.
+fn entry(row: Row) -> (String, u64) {
+    assert_eq!(row.value("f", "q"), row.value("g", "q"), "{row:?}");
+    let text = |bytes| str::from_utf8(bytes).unwrap();
+    (text(row.key()).into(), text(row.value("f", "q").unwrap()).parse().unwrap())
+}
+
+async fn contents(table: &Table) -> BTreeMap<String, u64> {
+    table.scan(Scan::new()).await.unwrap().map_ok(entry).try_collect().await.unwrap()
+}
+
+/// Overwrites and deletes its own rows, one call at a time, and remembers what it was told.
+struct Writer {
+    name: &'static str,
+    acknowledged: BTreeMap<String, u64>,
+    /// The rows as they would be after the call that has no answer.
+    attempted: BTreeMap<String, u64>,
+    calls: u64,
+}
+
+impl Writer {
+    fn new(name: &'static str) -> Self {
+        Self { name, acknowledged: BTreeMap::new(), attempted: BTreeMap::new(), calls: 0 }
+    }
+
+    async fn write(&mut self, env: &Env, table: &Table, calls: u64) {
+        for _ in 0..calls {
+            self.calls += 1;
+            let row = format!("{}{}", self.name, env.random() % ROWS_PER_WRITER);
+            if env.random().is_multiple_of(5) {
+                self.attempted.remove(&row);
+                table.delete(Delete::new(&row)).await.unwrap();
+            } else {
+                self.attempted.insert(row.clone(), self.calls);
+                table.put(put(&row, self.calls)).await.unwrap();
+            }
+            self.acknowledged = self.attempted.clone();
+        }
+    }
+
+    /// What has been read once must stay, so it counts as acknowledged from here on.
+    fn check(&mut self, contents: &BTreeMap<String, u64>) {
+        let mut found = contents.clone();
+        found.retain(|row, _| row.starts_with(self.name));
+        if found != self.attempted {
+            assert_eq!(found, self.acknowledged);
+        }
+        (self.acknowledged, self.attempted) = (found.clone(), found);
+    }
+}
+
+fn moment(env: &Env, within_millis: u64) -> Duration {
+    Duration::from_millis(env.random() % within_millis)
+}
+
+#[test]
+fn power_loss_while_writing_flushing_or_recovering_loses_no_acknowledged_write() {
+    for seed in 0..6 {
+        Sim::run(seed, async |sim| {
+            let (env, mut writers) = (sim.env(), WRITERS.map(Writer::new));
+            let builder = busy_cluster(1 + seed as usize % 2 * 2, 1 + seed as usize % 3 / 2);
+            for life in 0..4 {
+                let machine = env.role("machine");
+                let cluster = builder.clone().start_on(&machine).await.unwrap();
+                let table = if life == 0 { create_table(&cluster).await } else { table(&cluster) };
+                let found = contents(&table).await;
+                writers.iter_mut().for_each(|writer| writer.check(&found));
+                let writing = join_all(writers.iter_mut().map(|writer| writer.write(env, &table, u64::MAX)));
+                env.timeout(Duration::from_millis(50) + moment(env, 200), writing).await.unwrap_err();
+                assert_eq!(machine.failure(), None);
+                machine.kill().await;
+                sim.power_loss(DATA);
+
+                let machine = env.role("machine");
+                drop(env.timeout(moment(env, 200), builder.clone().start_on(&machine)).await);
+                machine.kill().await;
+                sim.power_loss(DATA);
+            }
+            assert!(writers.iter().all(|writer| writer.calls > 20));
+        });
+    }
+}
+
+#[test]
+fn writers_go_on_while_regionservers_are_killed_and_restarted() {
+    for seed in 0..4 {
+        Sim::run(seed, async |sim| {
+            let (env, mut writers) = (sim.env(), WRITERS.map(Writer::new));
+            let cluster = busy_cluster(1, 2).start_on(env).await.unwrap();
+            let table = create_table(&cluster).await;
+            let restarts = async {
+                for _ in 0..4 {
+                    env.sleep(moment(env, 200)).await;
+                    cluster.role(Role::RegionServer(env.random() as usize % 2)).restart().await.unwrap();
+                }
+            };
+            join(join_all(writers.iter_mut().map(|writer| writer.write(env, &table, 60))), restarts).await;
+            let found = contents(&table).await;
+            writers.iter_mut().for_each(|writer| writer.check(&found));
+            assert_eq!(env.failure(), None);
+        });
+    }
+}
+
+#[test]
+fn a_scan_keeps_its_snapshot_when_its_server_dies_and_its_regions_move() {
+    Sim::run(1, async |sim| {
+        let cluster = Cluster::builder().data_dir(DATA).regionservers(2).start_on(sim.env()).await.unwrap();
+        let table = create_table(&cluster).await;
+        let rows = ["a", "b", "c", "d"];
+        table.put_all(rows.map(|row| put(row, 1))).await.unwrap();
+        let mut scanner = table.scan(Scan::new().caching(1)).await.unwrap().map(|row| entry(row.unwrap()));
+        assert_eq!(scanner.next().await, Some(("a".into(), 1)));
+        table.put_all(rows.map(|row| put(row, 2))).await.unwrap();
+
+        cluster.role(Role::RegionServer(0)).restart().await.unwrap();
+        cluster.role(Role::RegionServer(1)).kill().await.unwrap();
+        assert_eq!(scanner.collect::<Vec<_>>().await, ["b", "c", "d"].map(|row| (row.into(), 1)));
+        assert_eq!(contents(&table).await, rows.map(|row| (row.into(), 2)).into());
+    });
+}
+
+#[test]
+fn a_server_that_is_replaced_while_it_runs_acknowledges_no_write() {
+    Sim::run(1, async |sim| {
+        let env = sim.env();
+        let cluster = Cluster::builder().data_dir(DATA).start_on(env).await.unwrap();
+        let table = create_table(&cluster).await;
+        table.put(put("a", 1)).await.unwrap();
+
+        // The Master takes this for a restart, so the first server is replaced while it still has its lease.
+        let (id, endpoints) = (Role::RegionServer(0).to_string(), cluster.endpoints());
+        let (namenode, master) = (endpoints.hdfs.trim_start_matches("hdfs://"), endpoints.hbase.unwrap().to_string());
+        let config = howdah_regionserver::Config::from_settings(&Settings::default(), &id, namenode, "/hbase", &master);
+        let listener = env.listen(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).unwrap();
+        howdah_regionserver::start(env.role("successor"), config.unwrap(), listener).await.unwrap();
+        env.sleep(Duration::from_secs(1)).await;
+
+        // The client still has the first server's address.
+        table.put(put("b", 2)).await.unwrap();
+        assert!(env.failure().unwrap().starts_with("regionserver-0 stopped: cannot write the log"));
+        assert_eq!(contents(&table).await, [("a".into(), 1), ("b".into(), 2)].into());
+    });
+}
+
+#[test]
+fn a_stopped_cluster_comes_back_with_its_rows_and_without_its_old_logs() {
+    Sim::run(1, async |sim| {
+        let builder = Cluster::builder().data_dir(DATA);
+        let cluster = builder.clone().start_on(&sim.env().role("first")).await.unwrap();
+        let unlogged = put("z", 2).durability(howdah::table::Durability::SkipWal);
+        create_table(&cluster).await.put_all([put("a", 1)]).await.unwrap();
+        table(&cluster).put(unlogged).await.unwrap();
+        cluster.stop().await.unwrap();
+        sim.power_loss(DATA);
+
+        let cluster = builder.start_on(&sim.env().role("second")).await.unwrap();
+        assert_eq!(contents(&table(&cluster)).await, [("a".into(), 1), ("z".into(), 2)].into());
+        sim.env().sleep(Duration::from_secs(10)).await;
+        assert_eq!(cluster.fs().list("/hbase/WALs").await.unwrap().len(), 1);
+    });
+}
