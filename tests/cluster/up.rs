@@ -1,0 +1,115 @@
+//! `howdah up`, as a process.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+
+use futures::executor::block_on;
+use howdah::fs::FileSystem;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+struct Up {
+    process: Child,
+    greeting: String,
+}
+
+impl Up {
+    /// Returns when it has greeted, or ended.
+    fn start(home: &Path, flags: &[&str]) -> Self {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_howdah"));
+        command.args(["up", "--free-ports", "--ready-file", "ready.json"]).args(flags).current_dir(home).env("TMPDIR", home);
+        let mut process = command.env_remove("HOWDAH_LOG").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let (mut stdout, mut greeting) = (BufReader::new(process.stdout.take().unwrap()), String::new());
+        while !greeting.contains("Try: ") && stdout.read_line(&mut greeting).unwrap() > 0 {}
+        Self { process, greeting }
+    }
+
+    /// The exit code, and what was logged.
+    fn end(mut self, signal: Signal) -> (Option<i32>, String) {
+        kill_process(Pid::from_child(&self.process), signal).unwrap();
+        let mut log = String::new();
+        self.process.stderr.take().unwrap().read_to_string(&mut log).unwrap();
+        (self.process.wait().unwrap().code(), log)
+    }
+}
+
+impl Drop for Up {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
+
+fn ready(home: &Path) -> Value {
+    serde_json::from_slice(&std::fs::read(home.join("ready.json")).unwrap()).unwrap()
+}
+
+fn connect(home: &Path) -> FileSystem {
+    block_on(FileSystem::connect(ready(home)["hdfs"].as_str().unwrap())).unwrap()
+}
+
+#[test]
+fn it_needs_no_set_up_stops_quietly_on_a_signal_and_carries_on_from_its_data() {
+    let home = tempfile::tempdir().unwrap();
+    let home = home.path();
+    for (signal, path) in [(Signal::TERM, "/first"), (Signal::KILL, "/second"), (Signal::INT, "/third")] {
+        let up = Up::start(home, &[]);
+        for key in ["hdfs", "zookeeper", "hbase"] {
+            assert!(up.greeting.contains(ready(home)[key].as_str().unwrap()), "{}", up.greeting);
+        }
+        block_on(connect(home).write(path, path)).unwrap();
+        assert_eq!(block_on(connect(home).read("/first")).unwrap(), "/first");
+        let (code, log) = up.end(signal);
+        if signal != Signal::KILL {
+            assert_eq!((code, log.contains("WARN") || log.contains("ERROR")), (Some(0), false), "{log}");
+            assert!(!home.join("ready.json").exists());
+        }
+    }
+    assert!(home.join("howdah-data/namenode").is_dir());
+}
+
+#[test]
+fn a_temporary_cluster_without_tables_names_only_its_file_system_and_leaves_nothing() {
+    let home = tempfile::tempdir().unwrap();
+    let up = Up::start(home.path(), &["--temp", "--regionservers", "0"]);
+    assert_eq!(ready(home.path()).as_object().unwrap().keys().collect::<Vec<_>>(), ["hdfs"]);
+    assert_eq!(up.end(Signal::TERM), (Some(0), String::new()));
+    assert_eq!(home.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn settings_come_from_site_files_and_flags_and_the_ignored_ones_are_named_once() {
+    let home = tempfile::tempdir().unwrap();
+    let site = "\u{feff}<?xml version=\"1.0\"?>\r\n<?xml-stylesheet href=\"configuration.xsl\"?>\r\n<!-- ours -->\r\n\
+        <configuration>\r\n\r\n\
+        <property><name>size</name><value>2</value><description>In <b>MiB</b></description></property>\r\n\
+        <property>\r\n  <name> dfs.blocksize </name>\r\n  <value>${size}m</value><final>true</final>\r\n</property>\r\n\
+        <property><name>dfs.replication</name><value>5</value></property>\r\n\
+        <property><name>dfs.namenode.handler.count</name><value/></property>\r\n</configuration>\r\n";
+    std::fs::write(home.path().join("hdfs-site.xml"), site).unwrap();
+    std::fs::write(home.path().join("core-site.xml"), "<configuration/>").unwrap();
+    let up = Up::start(home.path(), &["--temp", "--conf", ".", "-D", "dfs.replication=2"]);
+    let fs = connect(home.path());
+    block_on(fs.write("/f", "x")).unwrap();
+    let status = block_on(fs.status("/f")).unwrap();
+    assert_eq!((status.block_size, status.replication), (2 << 20, 2));
+    let (_, log) = up.end(Signal::TERM);
+    assert_eq!(log.matches(r#"no effect here: ["dfs.namenode.handler.count"]"#).count(), 1, "{log}");
+}
+
+#[test]
+fn a_site_file_that_cannot_be_honoured_is_refused_by_name() {
+    let home = tempfile::tempdir().unwrap();
+    for (site, cause) in [
+        (&b"<configuration><property><name>a</name></configuration>"[..], "expected `</property>`"),
+        (b"<configuration><xi:include href='more.xml'/></configuration>", "include"),
+        (b"<configuration><property><value>1</value></property></configuration>", "missing field `name`"),
+        (b"<project/>", "expected `configuration`"),
+        (b"\xff\xfe<\0", "UTF-8"),
+    ] {
+        std::fs::write(home.path().join("hbase-site.xml"), site).unwrap();
+        let (code, log) = Up::start(home.path(), &["--temp", "--conf", "."]).end(Signal::CONT);
+        assert_eq!(code, Some(1));
+        assert!(log.starts_with("howdah: ./hbase-site.xml: ") && log.contains(cause), "{log}");
+    }
+}
