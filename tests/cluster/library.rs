@@ -24,7 +24,8 @@ async fn check(cluster: &Cluster, mark: &str) {
 
 /// Each holds its own data under the same names, all at the same time.
 async fn three_clusters_keep_apart() {
-    let clusters = join_all((1..=3).map(async |datanodes| Cluster::builder().datanodes(datanodes).start().await.unwrap())).await;
+    let clusters =
+        join_all((1..=3).map(async |datanodes| Cluster::builder().datanodes(datanodes).start().await.unwrap())).await;
     let marked = || clusters.iter().zip(["one", "two", "three"]);
     join_all(marked().map(|(cluster, mark)| fill(cluster, mark))).await;
     join_all(marked().map(|(cluster, mark)| check(cluster, mark))).await;
@@ -94,6 +95,10 @@ async fn each_role_can_be_ended_and_restarted_without_loss() {
             let handle = cluster.role(role);
             if is_graceful { handle.stop().await } else { handle.kill().await }.unwrap();
             handle.restart().await.unwrap();
+            if role == Role::DataNode(0) {
+                // The log's only replica went with it.
+                cluster.role(Role::RegionServer(0)).restart().await.unwrap();
+            }
             check(&cluster, "mark").await;
             cluster.fs().write("/after", "a restart").await.unwrap();
             table.put(Put::new("mark").column("f", "after", role.to_string())).await.unwrap();

@@ -3,6 +3,10 @@
 #![allow(clippy::disallowed_methods, reason = "a test is no role")]
 
 mod files;
+mod layout;
+mod library;
 mod replicas;
+mod simulation;
 mod table_recovery;
 mod tables;
+mod up;

@@ -18,8 +18,13 @@ impl Up {
     /// Returns when it has greeted, or ended.
     fn start(home: &Path, flags: &[&str]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_howdah"));
-        command.args(["up", "--free-ports", "--ready-file", "ready.json"]).args(flags).current_dir(home).env("TMPDIR", home);
-        let mut process = command.env_remove("HOWDAH_LOG").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        command
+            .args(["up", "--free-ports", "--ready-file", "ready.json"])
+            .args(flags)
+            .current_dir(home)
+            .env("TMPDIR", home);
+        let mut process =
+            command.env_remove("HOWDAH_LOG").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         let (mut stdout, mut greeting) = (BufReader::new(process.stdout.take().unwrap()), String::new());
         while !greeting.contains("Try: ") && stdout.read_line(&mut greeting).unwrap() > 0 {}
         Self { process, greeting }

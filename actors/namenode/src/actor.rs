@@ -57,7 +57,7 @@ impl NameNode {
             leases: LeaseManager::start(&own, config.lease_limits, context.address().recipient()),
             groups: GroupCache::new(&config),
             report_wait: config.report_wait,
-            namesystem: Namesystem::new(config, namespace, own.random()),
+            namesystem: Namesystem::new(config, namespace, own.now(), own.random()),
             env: own,
             parked: BTreeMap::new(),
             parked_by_deadline: BTreeSet::new(),

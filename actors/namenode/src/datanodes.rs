@@ -126,6 +126,11 @@ impl Datanodes {
         self.nodes.iter().filter(move |node| self.is_live(node, now))
     }
 
+    /// Whether this many live nodes have said what storage they have.
+    pub fn has_enough(&self, count: u16, now: Instant) -> bool {
+        self.all_live(now).filter(|node| !node.storages.is_empty()).count() >= count.into()
+    }
+
     pub fn node_mut(&mut self, uuid: &str) -> Option<&mut Node> {
         Some(&mut self.nodes[*self.by_uuid.get(uuid)?])
     }

@@ -27,6 +27,9 @@ use recovery::Attempt;
 
 type Result<T> = std::result::Result<T, RemoteError>;
 
+/// A DataNode learns of a restart at one heartbeat, registers, and is fit after the next.
+const RETURN_HEARTBEATS: u32 = 3;
+
 pub struct Namesystem {
     config: Config,
     namespace: Namespace,
@@ -35,6 +38,8 @@ pub struct Namesystem {
     lapsed: BTreeSet<Client>,
     /// By file id.
     recoveries: BTreeMap<u64, Attempt>,
+    /// Until then, DataNodes that ran before this NameNode did are expected back.
+    nodes_return_by: Instant,
     random: fastrand::Rng,
     pub effects: Effects,
 }
@@ -57,6 +62,8 @@ pub enum LeaseChange {
 pub enum Awaited {
     /// A report of the block with this id.
     Replica(u64),
+    /// A DataNode's heartbeat.
+    Node,
     /// A recovery for some DataNode to run.
     Command,
 }
@@ -95,10 +102,11 @@ impl<T> Outcome<T> {
 
 impl Namesystem {
     /// Every client with an open file starts with a fresh lease.
-    pub fn new(config: Config, namespace: Namespace, seed: u64) -> Self {
+    pub fn new(config: Config, namespace: Namespace, now: Instant, seed: u64) -> Self {
         let leases = namespace.writers.clients().cloned().map(LeaseChange::Renew).collect();
         Self {
             datanodes: Datanodes::new(&config),
+            nodes_return_by: now + RETURN_HEARTBEATS * config.heartbeat_interval,
             config,
             namespace,
             lapsed: BTreeSet::new(),

@@ -54,6 +54,7 @@ impl Namesystem {
         {
             self.drop_replicas_on(lost, |_| true);
         }
+        self.effects.news.push(Awaited::Node);
         reply.report_lease = request.request_report_lease().then(|| self.random.u64(1..));
         let recoveries = self.start_recoveries(caller, node);
         if !recoveries.is_empty() {

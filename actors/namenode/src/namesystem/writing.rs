@@ -78,7 +78,17 @@ impl Namesystem {
                 awaited: Some(Awaited::Replica(self.namespace.blocks[late].id)),
             });
         }
-        let holders = self.choose_pipeline(caller, file, request)?;
+        let holders = match self.choose_pipeline(caller, file, request) {
+            // Clients retry this class, and give up their stream on any other.
+            Err(refusal)
+                if caller.now < self.nodes_return_by
+                    && !self.datanodes.has_enough(self.config.min_replication, caller.now) =>
+            {
+                let refusal = RemoteError::new(NOT_REPLICATED_YET, refusal.message);
+                return Ok(Outcome { result: Err(refusal), awaited: Some(Awaited::Node) });
+            }
+            chosen => chosen?,
+        };
         if let Some((block, previous)) = last.zip(previous) {
             self.commit_block(block, previous)?;
         }

@@ -86,6 +86,21 @@ fn add_block_waits_for_the_block_before_the_previous_one() {
 }
 
 #[test]
+fn just_after_a_start_add_block_waits_for_the_datanodes_to_come_back() {
+    with_namenode(async |rig| {
+        rig.call(creation("/f")).await.unwrap();
+        assert_eq!(class_of(rig.add_block("/f", None).await), "NotReplicatedYet");
+        let (block, _) = join!(biased; rig.add_block("/f", None), rig.nodes(1));
+        assert_eq!((nodes_of(&block.unwrap()), rig.sim.elapsed().as_secs()), (vec!["dn0"], 2));
+
+        let rig = rig.after_power_loss().await;
+        rig.wait(9).await;
+        rig.call(creation("/g")).await.unwrap();
+        assert_eq!(class_of(rig.add_block("/g", None).await), "IO");
+    });
+}
+
+#[test]
 fn a_repeated_add_block_gets_the_same_block_and_an_abandoned_one_is_deleted() {
     with_namenode(async |rig| {
         let nodes = rig.nodes(2).await;
