@@ -149,7 +149,7 @@ impl Shared {
 
     /// Waits before the next try, or gives `error` back if there is to be none.
     pub async fn retry_after(&self, error: Error, attempts: &mut Attempts) -> Result<()> {
-        if !error.is_passing() || self.env.now() + attempts.pause >= attempts.deadline {
+        if !error.is_passing() || !self.env.is_alive() || self.env.now() + attempts.pause >= attempts.deadline {
             return Err(error);
         }
         log::debug!("trying again after: {error}");
