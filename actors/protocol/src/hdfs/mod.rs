@@ -22,13 +22,11 @@ pub const CAPABILITY_REPORT_BUFFERS: u64 = 1;
 /// As the length of a block to invalidate: its deletion need not be reported.
 pub const NO_DELETION_REPORT: u64 = i64::MAX as u64;
 
-/// The bits of [`Create::flags`].
+/// Bits of [`Create::flags`].
 pub mod create_flag {
     pub const CREATE: u32 = 0x01;
     pub const OVERWRITE: u32 = 0x02;
     pub const APPEND: u32 = 0x04;
-    pub const LAZY_PERSIST: u32 = 0x10;
-    pub const NEW_BLOCK: u32 = 0x20;
 }
 
 /// Bytes that break one of these protocols.
