@@ -4,7 +4,6 @@
 //! The actor goes on with other calls meanwhile.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, fut};
@@ -14,10 +13,10 @@ use howdah_runtime::{Alarm, Answer, Env, Responder};
 
 use crate::Config;
 use crate::groups::{GroupCache, Groups};
-use crate::journal::{self, Append, Journal, OnDurable};
-use crate::namespace::Client;
+use crate::journal::{Append, Journal, OnDurable};
+use crate::namespace::{Client, Namespace};
 use crate::namesystem::{Awaited, Caller, LeaseChange, Namesystem, Outcome};
-use crate::service::Operation;
+use crate::service::{Kind, Operation};
 
 /// Well inside a DataNode's call timeout.
 const COMMAND_WAIT: Duration = Duration::from_secs(30);
@@ -48,11 +47,9 @@ struct Pending<R: Operation> {
 }
 
 impl NameNode {
-    pub(crate) async fn open(env: &Env, config: Config) -> io::Result<Addr<Self>> {
-        let (opener, settings) = (env.clone(), config.clone());
-        let (namespace, segment, lock) = env.blocking(move || journal::directory::open(&opener, &settings)).await?;
-        let (journal, own) = (Journal::start(env, segment, lock), env.clone());
-        Ok(env.start_actor(move |context| Self {
+    pub(crate) fn start(env: &Env, config: Config, namespace: Namespace, journal: Addr<Journal>) -> Addr<Self> {
+        let own = env.clone();
+        env.start_actor(move |context| Self {
             journal,
             leases: LeaseManager::start(&own, config.lease_limits, context.address().recipient()),
             groups: GroupCache::new(&config),
@@ -63,7 +60,7 @@ impl NameNode {
             parked_by_deadline: BTreeSet::new(),
             calls_parked: 0,
             alarm: Alarm::default(),
-        }))
+        })
     }
 
     fn decide<R: Operation>(&mut self, call: &Call<R>, groups: &[String], now: Instant) -> Outcome<R::Reply> {
@@ -94,7 +91,7 @@ impl NameNode {
             );
         }
         let responder = pending.responder;
-        if R::WAITS_FOR_JOURNAL {
+        if R::KIND >= Kind::Barrier {
             self.carry_out(Some(Box::new(|| responder.send(result))), context);
         } else {
             responder.send(result);
@@ -172,7 +169,7 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
             return answer;
         };
         let outcome = self.decide(&call, &groups, arrived);
-        if !R::WAITS_FOR_JOURNAL && outcome.awaited.is_none() {
+        if R::KIND == Kind::Read && outcome.awaited.is_none() {
             self.carry_out(None, context);
             return Answer::now(outcome.result);
         }

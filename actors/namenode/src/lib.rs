@@ -22,9 +22,15 @@ pub use config::Config;
 
 /// Replays the journal, or begins one in an empty directory, and serves clients and DataNodes on `listener`.
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Addr<NameNode>> {
-    let namenode = NameNode::open(&env, config).await?;
+    let namenode = open(&env, config).await?;
     service::router(&namenode).serve(&env, listener, Placement::Home);
     Ok(namenode)
+}
+
+async fn open(env: &Env, config: Config) -> io::Result<Addr<NameNode>> {
+    let (opener, settings) = (env.clone(), config.clone());
+    let (namespace, segment, lock) = env.blocking(move || journal::directory::open(&opener, &settings)).await?;
+    Ok(NameNode::start(env, config, namespace, journal::Journal::start(env, segment, lock)))
 }
 
 #[cfg(test)]

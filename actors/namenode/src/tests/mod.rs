@@ -82,7 +82,7 @@ fn nodes_of(block: &LocatedBlock) -> Vec<&str> {
 impl Rig {
     async fn open(sim: Sim, settings: Settings) -> std::io::Result<Self> {
         let env = sim.env().role("namenode");
-        let namenode = NameNode::open(&env, Config::from_settings(&settings, DIRECTORY.into(), SUPERUSER)?).await?;
+        let namenode = crate::open(&env, Config::from_settings(&settings, DIRECTORY.into(), SUPERUSER)?).await?;
         Ok(Self { sim, settings, env, namenode, user: SUPERUSER })
     }
 
