@@ -100,3 +100,15 @@ async fn a_datanode_that_dies_in_mid_block_breaks_the_stream_and_what_was_flushe
     cluster.fs().recover("/log").await.unwrap();
     assert_eq!(cluster.fs().read("/log").await.unwrap(), "kept");
 }
+
+#[tokio::test]
+async fn a_writer_outlives_a_restart_of_the_namenode() {
+    let (cluster, bytes) = (cluster_with_file(1, b"closed").await, contents(2 * MIB));
+    let mut log = flushed(&cluster, "/log", 1, &bytes[..100]).await;
+    cluster.role(Role::NameNode).kill().await.unwrap();
+
+    log.write_all(&bytes[100..]).await.unwrap();
+    let (closed, restarted) = futures::future::join(log.close(), cluster.role(Role::NameNode).restart()).await;
+    assert!(closed.is_ok() && restarted.is_ok(), "{closed:?}, {restarted:?}");
+    assert!(cluster.fs().read("/log").await.unwrap() == bytes);
+}
