@@ -1,5 +1,6 @@
 use std::io::SeekFrom;
 
+use howdah_protocol::hdfs::LocatedBlocks;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
 use crate::testing::{BLOCK_BYTES, Manner, Stage, contents};
@@ -160,6 +161,18 @@ fn an_open_file_of_unknown_length_is_an_error_and_never_a_shorter_file() {
                 (script.open, script.manners) = (true, [Manner::Refuses, Manner::Silent, Manner::Sound]);
             });
             assert_eq!(stage.fs.open("/file").await.unwrap_err().kind(), ErrorKind::Unavailable);
+        });
+    }
+}
+
+#[test]
+fn encrypted_and_erasure_coded_files_are_refused_by_name() {
+    let encrypted = LocatedBlocks { encryption: Some("key".into()), ..LocatedBlocks::default() };
+    let striped = LocatedBlocks { erasure_coding: Some("policy".into()), ..LocatedBlocks::default() };
+    for (extras, form) in [(encrypted, "encrypted"), (striped, "erasure-coded")] {
+        Stage::run(async |stage| {
+            stage.script.update(|script| script.extras = extras);
+            assert!(stage.fs.open("/file").await.unwrap_err().to_string().contains(form));
         });
     }
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::Bytes;
-use howdah_protocol::hdfs::{DatanodeId, DatanodeInfo};
+use howdah_protocol::hdfs::{DatanodeId, DatanodeInfo, LocatedBlocks};
 use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, Listener, Watched};
 
@@ -36,6 +36,8 @@ pub struct Script {
     pub blocks: Vec<Block>,
     /// Whether the last block is still being written.
     pub open: bool,
+    /// Further fields of the answer to `getBlockLocations`.
+    pub extras: LocatedBlocks,
     blocks_made: u64,
 }
 

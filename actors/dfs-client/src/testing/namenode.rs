@@ -62,6 +62,7 @@ pub fn start(env: &Env, script: &Watched<Script>) {
                 last_block_complete: !script.open,
                 under_construction: script.open,
                 blocks,
+                ..script.extras.clone()
             };
             (GetBlockLocationsReply { locations: Some(locations) }, String::new())
         })

@@ -7,6 +7,9 @@ use crate::error::Result;
 use crate::file_system::permission;
 use crate::{DfsClient, Error, ErrorKind};
 
+/// A create flag: whole replicas, even in a directory where an Apache NameNode would hand out striped blocks.
+const SHOULD_REPLICATE: u32 = 0x80;
+
 /// For [`FileSystem::create_with`](crate::FileSystem::create_with).
 #[derive(Clone, Debug)]
 #[must_use]
@@ -80,7 +83,7 @@ impl CreateOptions {
             path,
             permission: permission(self.permission.unwrap_or(0o666 & !config.umask))?,
             client: client.name().to_owned(),
-            flags: create_flag::CREATE | if self.overwrite { create_flag::OVERWRITE } else { 0 },
+            flags: create_flag::CREATE | SHOULD_REPLICATE | if self.overwrite { create_flag::OVERWRITE } else { 0 },
             create_parent: self.create_parents,
             replication: self.replication.or(config.replication).map_or(defaults.replication, u32::from),
             block_size,

@@ -45,6 +45,7 @@ impl Namesystem {
             under_construction: self.namespace.writers.of(self.namespace.tree[file].id).is_some(),
             last_block,
             last_block_complete,
+            ..LocatedBlocks::default()
         }
     }
 
