@@ -29,7 +29,7 @@ struct Server {
 /// Why an op ended early.
 enum Failure {
     /// It has not begun, and the client is told why.
-    Refused(OpReply),
+    Refused(Box<OpReply>),
     Connection(io::Error),
 }
 
@@ -49,7 +49,7 @@ impl From<ReplicaError> for Failure {
 
 impl Failure {
     fn refused(status: Status, cause: impl ToString) -> Self {
-        Self::Refused(OpReply::failure(status, cause.to_string()))
+        Self::Refused(OpReply::failure(status, cause.to_string()).into())
     }
 }
 
@@ -84,7 +84,7 @@ impl Server {
             Ok(()) => Ok(()),
             Err(Failure::Connection(error)) => Err(error),
             Err(Failure::Refused(reply)) => {
-                client.output.send_message(&reply).await?;
+                client.output.send_message(&*reply).await?;
                 client.close_gently().await
             }
         }
@@ -101,6 +101,9 @@ impl Server {
             match op? {
                 Op::Read(request) => self.read_block(client, request).await?,
                 Op::Write(request) => return self.write_block(client, request).await,
+                Op::Checksum(_) | Op::Transfer(_) => {
+                    return Err(Failure::refused(Status::ErrorUnsupported, "op 85 is not served, nor is op 86"));
+                }
                 Op::Other(code) => {
                     return Err(Failure::refused(Status::ErrorUnsupported, format!("op {code} is not served")));
                 }

@@ -199,7 +199,7 @@ fn what_cannot_be_served_is_refused_with_the_cause() {
         let mut newer = Client::read_request(1, 0..4);
         newer.header.base.block.generation += 1;
         let refusals = [
-            (Op::Other(85), "op 85 is not served"),
+            (Op::Other(83), "op 83 is not served"),
             (write(|it| it.stage = Stage::Append.into()), "the write stage APPEND is not served"),
             (write(|it| it.header.client.clear()), "copying a block between DataNodes is not served"),
             (write(|it| it.checksum = ChecksumSpec { kind: 9, bytes_per_checksum: 512 }), "unknown checksum type 9"),

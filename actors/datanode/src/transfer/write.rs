@@ -60,7 +60,7 @@ impl Server {
         if refusal.first_bad_link().is_empty() {
             refusal.first_bad_link = Some(next.link_name());
         }
-        Err(Failure::Refused(refusal))
+        Err(Failure::Refused(refusal.into()))
     }
 
     async fn ask_next(&self, next: &DatanodeId, request: &WriteBlock) -> io::Result<(Connection, OpReply)> {

@@ -76,7 +76,7 @@ impl DataNode {
             match self.connection.incoming.next(Op::take, |_| Ok(None)).await? {
                 Op::Write(write) => return self.receive(write).await,
                 Op::Read(read) => self.send(read).await?,
-                Op::Other(code) => panic!("op {code} is not scripted"),
+                other => panic!("{other:?} is not scripted"),
             }
             if self.manner() == Manner::KeepsNoConnection {
                 return Ok(());

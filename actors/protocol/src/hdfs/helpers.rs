@@ -88,7 +88,25 @@ impl Command {
     }
 
     pub fn invalidate(pool: &str, blocks: Vec<Block>) -> Self {
-        let blocks = BlockCommand { action: block_command::Action::Invalidate.into(), pool: pool.to_owned(), blocks };
+        Self::on_blocks(block_command::Action::Invalidate, pool, BlockCommand { blocks, ..BlockCommand::default() })
+    }
+
+    /// Has each block copied to its targets, which are nodes with the id of a storage.
+    pub fn transfer(pool: &str, copies: Vec<(Block, Vec<(DatanodeInfo, String)>)>) -> Self {
+        let mut command = BlockCommand::default();
+        for (block, targets) in copies {
+            let types = vec![StorageType::Disk.into(); targets.len()];
+            let (nodes, ids) = targets.into_iter().unzip();
+            command.blocks.push(block);
+            command.targets.push(block_command::Targets { nodes });
+            command.target_storage_ids.push(block_command::StorageIds { ids });
+            command.target_storage_types.push(block_command::StorageTypes { types });
+        }
+        Self::on_blocks(block_command::Action::Transfer, pool, command)
+    }
+
+    fn on_blocks(action: block_command::Action, pool: &str, command: BlockCommand) -> Self {
+        let blocks = BlockCommand { action: action.into(), pool: pool.to_owned(), ..command };
         Self { kind: command::Kind::Blocks.into(), blocks: Some(blocks), ..Self::default() }
     }
 

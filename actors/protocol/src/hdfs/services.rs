@@ -40,6 +40,11 @@ rpcs!(CLIENT_PROTOCOL;
 
 rpcs!(CLIENT_DATANODE_PROTOCOL;
     "getReplicaVisibleLength": GetReplicaVisibleLength => VisibleLength,
+    "triggerBlockReport": TriggerBlockReport => Empty,
+    "getDatanodeInfo": GetDatanodeInfo => GetDatanodeInfoReply,
+    "getVolumeReport": GetVolumeReport => GetVolumeReportReply,
+    "shutdownDatanode": ShutdownDatanode => Empty,
+    "evictWriters": EvictWriters => Empty,
 );
 
 rpcs!(DATANODE_PROTOCOL;
@@ -50,6 +55,7 @@ rpcs!(DATANODE_PROTOCOL;
     "blockReceivedAndDeleted": BlockReceivedAndDeleted => Empty,
     "commitBlockSynchronization": CommitBlockSynchronization => Empty,
     "reportBadBlocks": ReportBadReplicas => Empty,
+    "errorReport": ErrorReport => Empty,
 );
 
 rpcs!(INTER_DATANODE_PROTOCOL;

@@ -12,11 +12,13 @@
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use prost::Message;
 
-use super::{Malformed, OpReply, PacketHeader, ReadBlock, Status, WriteBlock};
+use super::{BlockChecksum, Malformed, OpReply, PacketHeader, ReadBlock, Status, TransferBlock, WriteBlock};
 
 pub const VERSION: u16 = 28;
 pub const OP_WRITE_BLOCK: u8 = 80;
 pub const OP_READ_BLOCK: u8 = 81;
+pub const OP_BLOCK_CHECKSUM: u8 = 85;
+pub const OP_TRANSFER_BLOCK: u8 = 86;
 
 /// Hadoop's limit on a packet.
 pub const MAX_PACKET_BYTES: usize = 16 << 20;
@@ -37,6 +39,8 @@ pub const MAX_PACKET_HEADER_BYTES: usize = LENGTHS_BYTES + 27;
 pub enum Op {
     Write(WriteBlock),
     Read(ReadBlock),
+    Checksum(BlockChecksum),
+    Transfer(TransferBlock),
     /// The code of any other op.
     Other(u8),
 }
@@ -47,6 +51,8 @@ impl Op {
         match self {
             Self::Write(write) => put_op(OP_WRITE_BLOCK, write, out),
             Self::Read(read) => put_op(OP_READ_BLOCK, read, out),
+            Self::Checksum(checksum) => put_op(OP_BLOCK_CHECKSUM, checksum, out),
+            Self::Transfer(transfer) => put_op(OP_TRANSFER_BLOCK, transfer, out),
             Self::Other(code) => put_op(*code, &(), out),
         }
     }
@@ -61,6 +67,8 @@ impl Op {
         let op = match code {
             OP_WRITE_BLOCK => Self::Write(Message::decode(body)?),
             OP_READ_BLOCK => Self::Read(Message::decode(body)?),
+            OP_BLOCK_CHECKSUM => Self::Checksum(Message::decode(body)?),
+            OP_TRANSFER_BLOCK => Self::Transfer(Message::decode(body)?),
             other => Self::Other(other),
         };
         buffer.advance(3 + length);
