@@ -209,6 +209,7 @@ impl Datanodes {
             last_update: Some(node.heard_wall_millis),
             transfers: Some(node.transfers),
             rack: Some("/default-rack".into()),
+            ..DatanodeInfo::default()
         }
     }
 

@@ -1,5 +1,6 @@
 //! The file system's protocols: four over Hadoop IPC, and block transfer.
 
+mod admin;
 pub mod block_list;
 pub mod checksum;
 pub mod exception;
