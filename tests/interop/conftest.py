@@ -8,6 +8,7 @@ from harness import INTEROP, PROJECT
 from harness.apache import Apache
 from harness.cluster import Howdah
 from harness.jvm import Programs
+from harness.nodes import Nodes
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +29,15 @@ def start_howdah(tmp_path_factory):
             return cluster
 
         yield start
+
+
+@pytest.fixture
+def nodes(tmp_path_factory):
+    """An empty cluster for one test, to add single roles to: `nodes.add("datanode", "apache")`."""
+    with Nodes(tmp_path_factory.mktemp("nodes")) as cluster:
+        yield cluster
+    for node in cluster.members:
+        print(f"--- {node.name}\n{cluster.log(node.name)[-6000:]}")
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@ import argparse
 import json
 import signal
 import socket
+import subprocess
 import tempfile
 import xml.etree.ElementTree as xml
 from pathlib import Path
@@ -51,11 +52,11 @@ class Apache(Cluster):
     def wait_for_line(self, role: str, line: str) -> None:
         self.wait_for(role, lambda: line in self.log(role), timeout=600)
 
-    def launch(self, role: str, settings: Settings, *main: object) -> None:
+    def launch(self, role: str, settings: Settings, *main: object) -> subprocess.Popen[bytes]:
         folder = self.home / role
         folder.mkdir(exist_ok=True)
         common = {
-            "fs.defaultFS": self.hdfs,
+            "fs.defaultFS": self.endpoints.get("hdfs"),
             "hadoop.tmp.dir": folder,
             "hbase.tmp.dir": folder,
             "dfs.replication": min(3, self.datanodes),
@@ -66,12 +67,11 @@ class Apache(Cluster):
         # Each part's defaults override the site files read before them, so every file has every setting.
         for site in ("core", "hdfs", "hbase"):
             write_site(folder / f"{site}-site.xml", {**common, **settings, **self.settings})
-        self.spawn(role, jvm.command(folder, "-Xmx4g", *main, log_level="INFO"))
+        return self.spawn(role, jvm.command(folder, "-Xmx4g", *main, log_level="INFO"))
 
     def launch_hdfs(self) -> dict[str, str]:
         namenode = {"dfs.namenode.http-address": ANY_PORT}
-        self.launch("namenode", namenode, NAMENODE, "-format", "-nonInteractive")
-        self.processes["namenode"].wait()
+        self.launch("namenode", namenode, NAMENODE, "-format", "-nonInteractive").wait()
         self.launch("namenode", namenode, NAMENODE)
         ready_lines = {"namenode": "Leaving safe mode"}
         addresses = {f"dfs.datanode.{kind}address": ANY_PORT for kind in ("", "ipc.", "http.")}

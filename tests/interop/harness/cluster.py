@@ -5,7 +5,7 @@ import os
 import subprocess
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,6 +17,11 @@ AnyCluster = TypeVar("AnyCluster", bound="Cluster")
 
 def howdah_binary() -> Path:
     return Path(os.environ.get("HOWDAH_BIN", PROJECT / "target/release/howdah"))
+
+
+def howdah_command(verb: str, data: Path, ready_file: Path, flags: Sequence[str], settings: Settings) -> list[str]:
+    definitions = [word for key, value in settings.items() for word in ("-D", f"{key}={value}")]
+    return [str(howdah_binary()), verb, "--data", str(data), "--ready-file", str(ready_file), *flags, *definitions]
 
 
 class Cluster(ABC):
@@ -58,18 +63,21 @@ class Cluster(ABC):
     def hbase(self) -> str:
         return self.endpoints["hbase"]
 
-    def kill(self) -> None:
-        """`kill -9` of every process."""
-        while self.processes:
-            _, process = self.processes.popitem()
+    def kill(self, *names: str) -> None:
+        """`kill -9` of these processes, or of every one."""
+        for name in names or list(reversed(self.processes)):
+            process = self.processes.pop(name)
             process.kill()
             process.wait()
 
+    def log_path(self, name: str) -> Path:
+        return self.home / f"{name}.log"
+
     def log(self, name: str) -> str:
-        return (self.home / f"{name}.log").read_text(errors="replace")
+        return self.log_path(name).read_text(errors="replace")
 
     def spawn(self, name: str, command: list[str]) -> subprocess.Popen[bytes]:
-        with (self.home / f"{name}.log").open("ab") as log:
+        with self.log_path(name).open("ab") as log:
             self.processes[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         return self.processes[name]
 
@@ -93,10 +101,7 @@ class Howdah(Cluster):
     def start(self) -> None:
         ready_file = self.home / "ready.json"
         ready_file.unlink(missing_ok=True)
-        command = [howdah_binary(), "up", "--data", self.data, "--free-ports", "--ready-file", ready_file]
-        command += ["--datanodes", str(self.datanodes), "--regionservers", str(self.regionservers)]
-        for key, value in self.settings.items():
-            command += ["-D", f"{key}={value}"]
-        self.spawn("howdah", [str(word) for word in command])
+        flags = ["--free-ports", "--datanodes", str(self.datanodes), "--regionservers", str(self.regionservers)]
+        self.spawn("howdah", howdah_command("up", self.data, ready_file, flags, self.settings))
         self.wait_for("howdah", ready_file.exists, timeout=120)
         self.endpoints = json.loads(ready_file.read_text())
