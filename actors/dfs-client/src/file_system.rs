@@ -121,8 +121,9 @@ impl FileSystem {
     }
 
     async fn make_directory(&self, path: &str, create_parent: bool) -> Result<()> {
-        let permission = permission(0o777 & !self.client.config().umask)?;
-        let made = self.client.call(hdfs::Mkdirs { path: absolute(path)?, permission, create_parent }).await?;
+        let (permission, unmasked) = (permission(0o777 & !self.client.config().umask)?, Some(permission(0o777)?));
+        let made =
+            self.client.call(hdfs::Mkdirs { path: absolute(path)?, permission, create_parent, unmasked }).await?;
         made.result.then_some(()).ok_or_else(|| Error::new(ErrorKind::Other, format!("{path:?} was not made")))
     }
 

@@ -28,9 +28,12 @@ pub struct Config {
     pub(crate) max_replication: u16,
     pub(crate) max_name_bytes: usize,
     pub(crate) max_directory_items: usize,
+    pub(crate) max_xattrs: usize,
+    pub(crate) max_xattr_bytes: usize,
     pub(crate) listing_limit: usize,
     pub(crate) access_time_precision: Duration,
     pub(crate) trash_minutes: u64,
+    trash_checkpoint_minutes: u64,
     pub(crate) heartbeat_interval: Duration,
     pub(crate) stale_after: Duration,
     pub(crate) dead_after: Duration,
@@ -66,6 +69,8 @@ impl Config {
                 limit => limit,
             },
             max_directory_items: at_least_one("dfs.namenode.fs-limits.max-directory-items", 1 << 20)?,
+            max_xattrs: settings.number("dfs.namenode.fs-limits.max-xattrs-per-inode", 32)?,
+            max_xattr_bytes: at_least_one("dfs.namenode.fs-limits.max-xattr-size", 16_384)?,
             listing_limit: at_least_one("dfs.ls.limit", 1000)?,
             access_time_precision: settings.duration(
                 "dfs.namenode.accesstime.precision",
@@ -73,6 +78,7 @@ impl Config {
                 MILLISECOND,
             )?,
             trash_minutes: settings.number("fs.trash.interval", 0)?,
+            trash_checkpoint_minutes: settings.number("fs.trash.checkpoint.interval", 0)?,
             heartbeat_interval,
             stale_after: settings.duration("dfs.namenode.stale.datanode.interval", 30 * SECOND, MILLISECOND)?,
             dead_after: 2 * recheck + 10 * heartbeat_interval,
@@ -97,6 +103,15 @@ impl Config {
             &format!("a multiple of 512, and at least {}", config.min_block_size),
         )?;
         Ok(config)
+    }
+
+    /// The time between two rounds of emptying the trash, if there is a trash.
+    pub(crate) fn trash_period(&self) -> Option<Duration> {
+        let minutes = match self.trash_checkpoint_minutes {
+            0 => self.trash_minutes,
+            given => given.min(self.trash_minutes),
+        };
+        (minutes > 0).then(|| 60 * SECOND * u32::try_from(minutes).unwrap_or(u32::MAX))
     }
 }
 

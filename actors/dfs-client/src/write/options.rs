@@ -82,6 +82,7 @@ impl CreateOptions {
         Ok(Create {
             path,
             permission: permission(self.permission.unwrap_or(0o666 & !config.umask))?,
+            unmasked: Some(permission(self.permission.unwrap_or(0o666))?),
             client: client.name().to_owned(),
             flags: create_flag::CREATE | SHOULD_REPLICATE | if self.overwrite { create_flag::OVERWRITE } else { 0 },
             create_parent: self.create_parents,

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use howdah_protocol::hdfs::AclEntry;
+
 use super::slab::{Slab, Slot};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -13,6 +15,8 @@ pub struct Attributes {
     /// Both 0 for a directory.
     pub replication: u16,
     pub block_size: u64,
+    /// The entries that the mode cannot hold, sorted. With any of the access scope, the mode's group bits are the mask.
+    pub acl: Vec<AclEntry>,
 }
 
 #[derive(Default)]

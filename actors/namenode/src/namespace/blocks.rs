@@ -156,6 +156,10 @@ impl Blocks {
         self.pipelines.insert(block, holders);
     }
 
+    pub(super) fn move_to(&mut self, block: Slot, file: Slot) {
+        self.blocks[block].file = file;
+    }
+
     pub(super) fn end_pipeline(&mut self, block: Slot) {
         self.pipelines.remove(&block);
     }

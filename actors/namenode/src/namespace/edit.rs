@@ -2,6 +2,7 @@
 //!
 //! An edit carries every id and time that it needs, so applying it decides nothing.
 
+use howdah_protocol::hdfs::{AclEntry, Xattr};
 use prost::{Message, Oneof};
 
 /// The edits of one journal batch. Two encodings joined are the encoding of both lists.
@@ -13,7 +14,7 @@ pub struct Edits {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Record {
-    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11")]
+    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
     pub edit: Option<Edit>,
 }
 
@@ -45,6 +46,17 @@ pub enum Edit {
     /// Uses up a generation.
     #[prost(uint64, tag = 11)]
     IssueGeneration(u64),
+    #[prost(message, tag = 12)]
+    Reopen(Reopen),
+    #[prost(message, tag = 13)]
+    Shorten(Shorten),
+    #[prost(message, tag = 14)]
+    Join(Join),
+    #[prost(message, boxed, tag = 15)]
+    Restore(Box<Restore>),
+    /// Ends an image.
+    #[prost(message, tag = 16)]
+    Counters(Counters),
 }
 
 /// What tells this file system from every other.
@@ -79,6 +91,8 @@ pub struct Make {
     pub time: u64,
     #[prost(message, optional, tag = 8)]
     pub file: Option<NewFile>,
+    #[prost(message, repeated, tag = 9)]
+    pub acl: Vec<AclEntry>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -129,6 +143,30 @@ pub struct Amend {
     pub modified: Option<u64>,
     #[prost(uint64, optional, tag = 7)]
     pub accessed: Option<u64>,
+    #[prost(message, optional, tag = 8)]
+    pub acl: Option<AclEntries>,
+    /// Takes the place of any of its name.
+    #[prost(message, optional, tag = 9)]
+    pub set_xattr: Option<Xattr>,
+    #[prost(message, optional, tag = 10)]
+    pub remove_xattr: Option<Xattr>,
+    #[prost(message, optional, tag = 11)]
+    pub quota: Option<Quota>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct AclEntries {
+    #[prost(message, repeated, tag = 1)]
+    pub entries: Vec<AclEntry>,
+}
+
+/// The most that a directory, with all below it, may use.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct Quota {
+    #[prost(uint64, optional, tag = 1)]
+    pub names: Option<u64>,
+    #[prost(uint64, optional, tag = 2)]
+    pub space: Option<u64>,
 }
 
 /// The last block of an open file.
@@ -150,7 +188,99 @@ pub struct LastBlock {
     pub nodes: Vec<String>,
 }
 
+/// Opens a closed file for a client.
+#[derive(Clone, PartialEq, Message)]
+pub struct Reopen {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(string, tag = 2)]
+    pub client: String,
+    /// The pipeline that continues the last block; none leaves that block as it is.
+    #[prost(string, repeated, tag = 3)]
+    pub nodes: Vec<String>,
+}
+
+/// Drops the blocks of a closed file that lie beyond `length`. If that falls inside a block, the file goes into a
+/// recovery that cuts the block on `nodes`.
+#[derive(Clone, PartialEq, Message)]
+pub struct Shorten {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(uint64, tag = 2)]
+    pub length: u64,
+    #[prost(uint64, tag = 3)]
+    pub time: u64,
+    #[prost(string, repeated, tag = 4)]
+    pub nodes: Vec<String>,
+}
+
+/// Moves the blocks of closed files to the end of another, and removes those files.
+#[derive(Clone, PartialEq, Message)]
+pub struct Join {
+    #[prost(uint64, tag = 1)]
+    pub file: u64,
+    #[prost(uint64, repeated, tag = 2)]
+    pub sources: Vec<u64>,
+    #[prost(uint64, tag = 3)]
+    pub time: u64,
+}
+
+/// One inode of an image, whole.
+#[derive(Clone, PartialEq, Message)]
+pub struct Restore {
+    /// Its time is the last modification's. A file that no client has open names none.
+    #[prost(message, required, tag = 1)]
+    pub inode: Make,
+    #[prost(uint64, tag = 2)]
+    pub accessed: u64,
+    /// All of a file's, with the file's id left out.
+    #[prost(message, repeated, tag = 3)]
+    pub blocks: Vec<LastBlock>,
+    #[prost(bool, tag = 4)]
+    pub in_recovery: bool,
+    /// The length that the recovery has to give the last block.
+    #[prost(uint64, optional, tag = 5)]
+    pub cut: Option<u64>,
+    #[prost(message, repeated, tag = 6)]
+    pub xattrs: Vec<Xattr>,
+    #[prost(message, optional, tag = 7)]
+    pub quota: Option<Quota>,
+}
+
+/// The next of each kind of number to issue.
+#[derive(Clone, PartialEq, Message)]
+pub struct Counters {
+    #[prost(uint64, tag = 1)]
+    pub inode_id: u64,
+    #[prost(uint64, tag = 2)]
+    pub block_id: u64,
+    #[prost(uint64, tag = 3)]
+    pub generation: u64,
+}
+
 impl Edit {
+    /// The inode whose use of space this may change, if it stays where it is.
+    pub(super) fn resized(&self) -> Option<u64> {
+        match self {
+            Self::Amend(Amend { id, replication, .. }) => replication.and(Some(*id)),
+            Self::AddBlock(LastBlock { file, .. })
+            | Self::UpdateBlock(LastBlock { file, .. })
+            | Self::DropBlock(file)
+            | Self::BeginRecovery(file)
+            | Self::Reopen(Reopen { file, .. })
+            | Self::Shorten(Shorten { file, .. })
+            | Self::Join(Join { file, .. }) => Some(*file),
+            Self::Format(_)
+            | Self::Make(_)
+            | Self::Remove(_)
+            | Self::Move(_)
+            | Self::Close(_)
+            | Self::IssueGeneration(_)
+            | Self::Restore(_)
+            | Self::Counters(_) => None,
+        }
+    }
+
     /// Appends the encoding of an [`Edits`] that holds just this one.
     pub fn append_to(self, bytes: &mut Vec<u8>) {
         prost::encoding::message::encode(1, &Record { edit: Some(self) }, bytes);

@@ -4,13 +4,20 @@
 mod attributes;
 mod blocks;
 pub mod edit;
+mod image;
+mod quotas;
+mod reshape;
 mod slab;
 mod tree;
 mod writers;
 
+use howdah_protocol::hdfs::Xattr;
+
 pub use attributes::Attributes;
 pub use blocks::{Blocks, Holder, Orphan, StorageKey};
-use edit::{Amend, Edit, Identity, LastBlock, Make};
+use edit::{Amend, Edit, Identity, LastBlock, Make, Quota};
+use quotas::Quotas;
+pub use quotas::Use;
 pub use slab::Slot;
 pub use tree::{ROOT, Tree};
 pub use writers::{Client, Writer, Writers};
@@ -25,6 +32,7 @@ pub struct Namespace {
     pub tree: Tree,
     pub blocks: Blocks,
     pub writers: Writers,
+    quotas: Quotas,
     pub next_inode_id: u64,
     pub next_block_id: u64,
     pub next_generation: u64,
@@ -42,6 +50,10 @@ pub struct Released {
 #[error("this edit does not fit the namespace: {0}")]
 pub struct Misfit(String);
 
+pub fn same_xattr(one: &Xattr, other: &Xattr) -> bool {
+    (one.prefix, &one.name) == (other.prefix, &other.name)
+}
+
 impl Default for Namespace {
     fn default() -> Self {
         Self {
@@ -49,6 +61,7 @@ impl Default for Namespace {
             tree: Tree::default(),
             blocks: Blocks::default(),
             writers: Writers::default(),
+            quotas: Quotas::default(),
             next_inode_id: ROOT_ID,
             next_block_id: FIRST_BLOCK_ID,
             next_generation: FIRST_GENERATION,
@@ -60,7 +73,11 @@ impl Namespace {
     /// After an error the namespace is half changed, and of no more use.
     pub fn apply(&mut self, edit: &Edit) -> Result<Released, Misfit> {
         let mut released = Released::default();
+        let before = edit.resized().and_then(|file| self.counted_use(file));
         self.change(edit, &mut released).ok_or_else(|| Misfit(format!("{edit:?}")))?;
+        if let Some((file, before)) = before {
+            self.count_resize(file, before);
+        }
         Ok(released)
     }
 
@@ -76,19 +93,26 @@ impl Namespace {
     fn change(&mut self, edit: &Edit, released: &mut Released) -> Option<()> {
         match edit {
             Edit::Format(identity) => self.identity = identity.clone(),
-            Edit::Make(make) => self.make(make)?,
+            Edit::Make(make) => {
+                self.next_inode_id = (make.id >= self.next_inode_id).then_some(make.id)?.checked_add(1)?;
+                let inode = self.make(make, make.time)?;
+                self.count_in(inode);
+            }
             Edit::Remove(removal) => {
                 let top = self.tree.find(removal.id)?;
+                self.count_out(top);
                 self.tree.detach(top, removal.time)?;
                 for inode in self.tree.subtree(top).collect::<Vec<_>>() {
                     released.blocks.extend(self.tree.blocks(inode).iter().map(|block| self.blocks.remove(*block)));
                     released.clients.extend(self.writers.close(self.tree[inode].id));
+                    self.set_quota(inode, Quota::default());
                     self.tree.free(inode);
                 }
             }
             Edit::Move(to) => {
                 let (inode, parent) = (self.tree.find(to.id)?, self.tree.find(to.parent)?);
                 self.tree.lineage(parent).all(|ancestor| ancestor != inode).then_some(())?;
+                self.count_move(inode, parent);
                 self.tree.detach(inode, to.time)?;
                 self.tree.attach(inode, parent, &to.name, to.time)?;
             }
@@ -115,26 +139,38 @@ impl Namespace {
                 let block = self.last_block(self.open_file(*id)?)?;
                 self.blocks.update(block, self.blocks[block].generation, self.blocks[block].length, false);
                 released.clients.extend(self.writers.close(*id));
-                self.writers.open(*id, Writer::Recovery);
+                self.writers.open_for_recovery(*id, None);
             }
             Edit::IssueGeneration(generation) => self.use_generation(*generation)?,
+            Edit::Reopen(reopen) => self.reopen(reopen)?,
+            Edit::Shorten(shorten) => self.shorten(shorten, released)?,
+            Edit::Join(join) => self.join(join)?,
+            Edit::Restore(restore) => self.restore(restore)?,
+            Edit::Counters(next) => {
+                (self.next_inode_id, self.next_block_id, self.next_generation) =
+                    (next.inode_id, next.block_id, next.generation);
+            }
         }
         Some(())
     }
 
-    fn make(&mut self, make: &Make) -> Option<()> {
-        let is_root = self.next_inode_id == ROOT_ID;
-        self.next_inode_id = (make.id >= self.next_inode_id).then_some(make.id)?.checked_add(1)?;
+    /// `time` is when its directory changed.
+    fn make(&mut self, make: &Make, time: u64) -> Option<Slot> {
+        let is_root = make.id == ROOT_ID;
+        let parent = if is_root { None } else { Some(self.tree.find(make.parent)?) };
+        self.tree.find(make.id).is_none().then_some(())?;
         let (replication, block_size) =
             make.file.as_ref().map_or((0, 0), |file| (file.replication as u16, file.block_size));
-        let (owner, group) = (make.owner.as_str().into(), make.group.as_str().into());
-        let attributes = Attributes { owner, group, mode: make.mode as u16, replication, block_size };
-        let parent = self.tree.find(make.parent);
+        let (owner, group, acl) = (make.owner.as_str().into(), make.group.as_str().into(), make.acl.clone());
+        let attributes = Attributes { owner, group, mode: make.mode as u16, replication, block_size, acl };
         let inode = self.tree.make(make.id, make.file.is_none(), attributes, make.time);
-        if let Some(file) = &make.file {
+        if let Some(file) = make.file.as_ref().filter(|file| !file.client.is_empty()) {
             self.writers.open(make.id, Writer::Client(file.client.as_str().into()));
         }
-        if is_root { Some(()) } else { self.tree.attach(inode, parent?, &make.name, make.time) }
+        if let Some(parent) = parent {
+            self.tree.attach(inode, parent, &make.name, time)?;
+        }
+        Some(inode)
     }
 
     fn amend(&mut self, amend: &Amend) -> Option<()> {
@@ -146,9 +182,18 @@ impl Namespace {
             mode: amend.mode.map_or(old.mode, |mode| mode as u16),
             replication: amend.replication.map_or(old.replication, |replication| replication as u16),
             block_size: old.block_size,
+            acl: amend.acl.as_ref().map_or(old.acl, |acl| acl.entries.clone()),
         };
         self.tree.set_attributes(inode, attributes);
         self.tree.set_times(inode, amend.modified, amend.accessed);
+        if let Some(named) = amend.set_xattr.as_ref().or(amend.remove_xattr.as_ref()) {
+            let others = self.tree.xattrs(inode).iter().filter(|other| !same_xattr(other, named));
+            let xattrs = amend.set_xattr.iter().chain(others).cloned().collect();
+            self.tree.set_xattrs(inode, xattrs);
+        }
+        if let Some(quota) = amend.quota {
+            self.set_quota(inode, quota);
+        }
         Some(())
     }
 

@@ -1,6 +1,9 @@
 //! Files and directories. An inode takes 64 bytes, with a name of up to 22 bytes and one block inside.
 
+use std::collections::BTreeMap;
 use std::ops::Index;
+
+use howdah_protocol::hdfs::Xattr;
 
 use super::attributes::{Attributes, SharedAttributes};
 use super::slab::{IdSlab, Identified, Slab, Slot};
@@ -72,6 +75,7 @@ pub struct Tree {
     inodes: IdSlab<Inode>,
     lists: Slab<Vec<Slot>>,
     attributes: SharedAttributes,
+    xattrs: BTreeMap<Slot, Vec<Xattr>>,
 }
 
 impl Index<Slot> for Tree {
@@ -91,6 +95,11 @@ impl Tree {
         self.attributes.get(self[inode].attributes)
     }
 
+    /// The one set last comes first.
+    pub fn xattrs(&self, inode: Slot) -> &[Xattr] {
+        self.xattrs.get(&inode).map_or(&[], Vec::as_slice)
+    }
+
     /// Sorted by name; none for a file.
     pub fn children(&self, inode: Slot) -> &[Slot] {
         match self[inode].body {
@@ -99,9 +108,11 @@ impl Tree {
         }
     }
 
-    /// Where `name` is among the children, or else where it would go.
+    /// Where `name` is among the children, or else where it would go. Bytes compare as signed, as in Apache's listings.
     pub fn position(&self, directory: Slot, name: &[u8]) -> Result<usize, usize> {
-        self.children(directory).binary_search_by(|child| self[*child].name().cmp(name))
+        let signed = |byte: &u8| byte.cast_signed();
+        let compare = |child: &Slot| self[*child].name().iter().map(signed).cmp(name.iter().map(signed));
+        self.children(directory).binary_search_by(compare)
     }
 
     pub fn child(&self, directory: Slot, name: &str) -> Option<Slot> {
@@ -122,10 +133,10 @@ impl Tree {
         std::iter::successors(Some(inode), |inode| (*inode != ROOT).then(|| self[*inode].parent))
     }
 
-    /// `top` and all below it, each before its children.
+    /// `top` and all below it, each before its children, and those in their order.
     pub fn subtree(&self, top: Slot) -> impl Iterator<Item = Slot> {
         let mut ahead = vec![top];
-        std::iter::from_fn(move || ahead.pop().inspect(|inode| ahead.extend(self.children(*inode))))
+        std::iter::from_fn(move || ahead.pop().inspect(|inode| ahead.extend(self.children(*inode).iter().rev())))
     }
 
     pub fn path(&self, inode: Slot) -> String {
@@ -160,6 +171,7 @@ impl Tree {
 
     /// Frees one detached inode, but not its children or blocks.
     pub(super) fn free(&mut self, inode: Slot) {
+        self.xattrs.remove(&inode);
         let inode = self.inodes.remove(inode);
         self.attributes.release(inode.attributes);
         if let Body::Directory(list) | Body::Blocks(list) = inode.body {
@@ -172,6 +184,14 @@ impl Tree {
         self.attributes.release(std::mem::replace(&mut self.inodes[inode].attributes, shared));
     }
 
+    pub(super) fn set_xattrs(&mut self, inode: Slot, xattrs: Vec<Xattr>) {
+        if xattrs.is_empty() {
+            self.xattrs.remove(&inode);
+        } else {
+            self.xattrs.insert(inode, xattrs);
+        }
+    }
+
     pub(super) fn set_times(&mut self, inode: Slot, modified: Option<u64>, accessed: Option<u64>) {
         let inode = &mut self.inodes[inode];
         (inode.modified, inode.accessed) = (modified.unwrap_or(inode.modified), accessed.unwrap_or(inode.accessed));
@@ -182,7 +202,7 @@ impl Tree {
             Body::NoBlock => self.inodes[file].body = Body::OneBlock(block),
             Body::OneBlock(first) => self.inodes[file].body = Body::Blocks(self.lists.insert(vec![first, block])),
             Body::Blocks(list) => self.lists[list].push(block),
-            Body::Directory(_) => unreachable!("only open files get blocks"),
+            Body::Directory(_) => unreachable!("only files get blocks"),
         }
     }
 

@@ -17,11 +17,17 @@ pub enum Writer {
 pub struct Writers {
     by_file: BTreeMap<u64, Writer>,
     by_writer: BTreeSet<(Writer, u64)>,
+    cuts: BTreeMap<u64, u64>,
 }
 
 impl Writers {
     pub fn of(&self, file: u64) -> Option<&Writer> {
         self.by_file.get(&file)
+    }
+
+    /// If the file's recovery serves a truncate, the length that its last block is to have.
+    pub fn cut_of(&self, file: u64) -> Option<u64> {
+        self.cuts.get(&file).copied()
     }
 
     pub fn files_of(&self, writer: &Writer) -> impl Iterator<Item = u64> + use<'_> {
@@ -41,9 +47,15 @@ impl Writers {
         self.by_file.insert(file, writer);
     }
 
+    pub(super) fn open_for_recovery(&mut self, file: u64, cut: Option<u64>) {
+        self.open(file, Writer::Recovery);
+        self.cuts.extend(cut.map(|length| (file, length)));
+    }
+
     /// Gives the client, if this was its last open file.
     pub(super) fn close(&mut self, file: u64) -> Option<Client> {
         let writer = self.by_file.remove(&file)?;
+        self.cuts.remove(&file);
         self.by_writer.remove(&(writer.clone(), file));
         match &writer {
             Writer::Client(client) if self.files_of(&writer).next().is_none() => Some(client.clone()),

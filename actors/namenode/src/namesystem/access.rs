@@ -3,7 +3,7 @@
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::{ACCESS_CONTROL, FILE_NOT_FOUND, INVALID_PATH, PARENT_NOT_DIRECTORY};
 
-use super::{Caller, Namesystem, Result};
+use super::{Caller, Namesystem, Result, acl};
 use crate::namespace::{ROOT, Slot};
 
 pub const READ: u16 = 4;
@@ -12,6 +12,8 @@ pub const EXECUTE: u16 = 1;
 pub const STICKY: u16 = 0o1000;
 /// HDFS has no set-user-id or set-group-id bit.
 pub const MODE_BITS: u32 = 0o1777;
+/// A path that starts with this and an inode's id starts at that inode. Java's `PathHandle` is such a path.
+const BY_ID: &str = "/.reserved/.inodes/";
 
 /// How far a path leads.
 #[derive(Clone, Copy)]
@@ -54,7 +56,8 @@ impl Namesystem {
         }
         let tree = &self.namespace.tree;
         let is_checked = !self.is_exempt(caller);
-        let (mut deepest, mut missing) = (ROOT, path.trim_matches('/'));
+        let (mut deepest, rest) = self.start_of(caller, path)?;
+        let mut missing = rest.trim_matches('/');
         while !missing.is_empty() && tree[deepest].is_directory() {
             if is_checked {
                 self.check(caller, deepest, EXECUTE)?;
@@ -64,6 +67,17 @@ impl Namesystem {
             (deepest, missing) = (child, rest.trim_start_matches('/'));
         }
         Ok(Resolved { path, deepest, missing })
+    }
+
+    /// Where a path starts, and the rest of it.
+    fn start_of<'a>(&self, caller: &Caller<'_>, path: &'a str) -> Result<(Slot, &'a str)> {
+        let Some(rest) = path.strip_prefix(BY_ID) else { return Ok((ROOT, path)) };
+        let (tree, (id, rest)) = (&self.namespace.tree, rest.split_once('/').unwrap_or((rest, "")));
+        let inode = id.parse().ok().and_then(|id| tree.find(id)).ok_or_else(|| not_found(path))?;
+        // From the top, so that a refusal names nothing below the first closed directory.
+        let ancestors: Vec<_> = tree.lineage(inode).skip(1).collect();
+        ancestors.iter().rev().try_for_each(|ancestor| self.check(caller, *ancestor, EXECUTE))?;
+        Ok((inode, rest))
     }
 
     /// For calls that use what is there. A file in mid-path counts as a directory that may not be entered.
@@ -83,7 +97,20 @@ impl Namesystem {
     }
 
     pub(super) fn resolve_file(&self, caller: &Caller<'_>, path: &str) -> Result<Slot> {
+        self.as_file(self.resolve(caller, path)?.existing()?, path)
+    }
+
+    /// The inode at a path, if the caller has this access to it.
+    pub(super) fn permitted(&self, caller: &Caller<'_>, path: &str, wanted: u16) -> Result<Slot> {
         let inode = self.resolve(caller, path)?.existing()?;
+        self.check(caller, inode, wanted).map(|()| inode)
+    }
+
+    pub(super) fn permitted_file(&self, caller: &Caller<'_>, path: &str, wanted: u16) -> Result<Slot> {
+        self.as_file(self.permitted(caller, path, wanted)?, path)
+    }
+
+    fn as_file(&self, inode: Slot, path: &str) -> Result<Slot> {
         if self.namespace.tree[inode].is_directory() {
             return Err(RemoteError::new(FILE_NOT_FOUND, format!("Path is not a file: {path}")));
         }
@@ -102,6 +129,12 @@ impl Namesystem {
         *caller.context.user == self.config.superuser || caller.groups.contains(&self.config.supergroup)
     }
 
+    pub(super) fn check_superuser(&self, caller: &Caller<'_>) -> Result<()> {
+        let user = &caller.context.user;
+        let refusal = || denied(format!("Access denied for user {user}. Superuser privilege is required"));
+        self.is_exempt(caller).then_some(()).ok_or_else(refusal)
+    }
+
     fn is_exempt(&self, caller: &Caller<'_>) -> bool {
         !self.config.permissions_enabled || self.is_superuser(caller)
     }
@@ -112,15 +145,7 @@ impl Namesystem {
 
     pub(super) fn check(&self, caller: &Caller<'_>, inode: Slot, wanted: u16) -> Result<()> {
         let attributes = self.namespace.tree.attributes(inode);
-        let is_in_group = || caller.groups.iter().any(|group| **group == *attributes.group);
-        let shift = if self.owns(caller, inode) {
-            6
-        } else if is_in_group() {
-            3
-        } else {
-            0
-        };
-        if (attributes.mode >> shift) & wanted == wanted || self.is_exempt(caller) {
+        if acl::allows(attributes, &caller.context.user, caller.groups, wanted) || self.is_exempt(caller) {
             return Ok(());
         }
         let access = ["NONE", "EXECUTE", "WRITE", "WRITE_EXECUTE", "READ", "READ_EXECUTE", "READ_WRITE", "ALL"]
@@ -146,6 +171,25 @@ impl Namesystem {
         let parent = self.namespace.tree[inode].parent;
         self.check(caller, parent, WRITE)?;
         self.check_sticky(caller, parent, inode)
+    }
+
+    /// The same for what may be missing, or be the root.
+    pub(super) fn check_removal(&self, caller: &Caller<'_>, target: Resolved<'_>) -> Result<()> {
+        match target.found() {
+            Some(ROOT) => Ok(()),
+            Some(inode) => self.check_unlink(caller, inode),
+            None if target.parent_exists() => self.check(caller, target.deepest, WRITE),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether the caller may write in the last directory on the way to `target`.
+    pub(super) fn check_way(&self, caller: &Caller<'_>, target: Resolved<'_>) -> Result<()> {
+        match target.found() {
+            Some(ROOT) => Ok(()),
+            Some(occupant) => self.check(caller, self.namespace.tree[occupant].parent, WRITE),
+            None => self.check(caller, target.deepest, WRITE),
+        }
     }
 
     /// Whether the caller may empty every directory from `top` down.

@@ -49,8 +49,7 @@ impl Namesystem {
     }
 
     pub fn set_times(&mut self, caller: &Caller<'_>, request: &SetTimes) -> Result<Empty> {
-        let inode = self.resolve(caller, &request.path)?.existing()?;
-        self.check(caller, inode, WRITE)?;
+        let inode = self.permitted(caller, &request.path, WRITE)?;
         let given = |time: u64| (time.cast_signed() >= 0).then_some(time);
         self.amend(
             inode,
@@ -69,6 +68,8 @@ impl Namesystem {
         self.check(caller, inode, WRITE)?;
         let is_file = !self.namespace.tree[inode].is_directory();
         if is_file {
+            let more = i128::from(request.replication) - i128::from(self.namespace.tree.attributes(inode).replication);
+            self.check_space(inode, more * self.namespace.reserved_length(inode))?;
             self.amend(inode, Amend { replication: Some(request.replication), ..Amend::default() });
         }
         Ok(is_file.into())

@@ -5,12 +5,17 @@
 //! edit made so far is on disk.
 
 mod access;
+mod acl;
 mod attributes;
+mod extended;
 mod locations;
 mod names;
+mod quotas;
 mod reading;
 mod recovery;
 mod reports;
+mod reshaping;
+mod trash;
 mod writing;
 
 use std::collections::{BTreeMap, BTreeSet};

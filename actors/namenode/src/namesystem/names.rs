@@ -5,17 +5,37 @@ use howdah_protocol::hdfs::exception::{
     FILE_ALREADY_EXISTS, FILE_NOT_FOUND, ILLEGAL_ARGUMENT, MAX_DIRECTORY_ITEMS_EXCEEDED, PATH_COMPONENT_TOO_LONG,
     PATH_IS_NOT_EMPTY_DIRECTORY,
 };
-use howdah_protocol::hdfs::{Delete, Empty, Mkdirs, Rename, Rename2, Verdict};
+use howdah_protocol::hdfs::{Delete, Empty, Mkdirs, Permission, Rename, Rename2, Verdict};
 
-use super::access::{MODE_BITS, Resolved, WRITE};
+use super::access::{MODE_BITS, Resolved, STICKY, WRITE};
+use super::acl::Acl;
 use super::{Caller, Namesystem, Result};
 use crate::namespace::edit::{Edit, Make, Move, NewFile, Touch};
-use crate::namespace::{ROOT, Slot};
+use crate::namespace::{ROOT, Slot, Use};
 
 const MAX_PATH_CHARACTERS: usize = 8000;
 const MAX_PATH_DEPTH: usize = 1000;
 /// Directories made on the way to a path get these too, or their owner could not go on.
 const OWNER_WRITE_AND_EXECUTE: u32 = 0o300;
+
+/// The mode that a client asks for.
+#[derive(Clone, Copy)]
+pub struct Modes {
+    masked: u32,
+    /// Without the client's umask, which a default ACL replaces.
+    unmasked: u32,
+}
+
+impl Modes {
+    pub fn new(masked: Permission, unmasked: Option<Permission>) -> Self {
+        Self { masked: masked.bits & MODE_BITS, unmasked: unmasked.unwrap_or(masked).bits & MODE_BITS }
+    }
+
+    fn for_parents(self) -> Self {
+        let adjust = |mode| mode & 0o777 | OWNER_WRITE_AND_EXECUTE;
+        Self { masked: adjust(self.masked), unmasked: adjust(self.unmasked) }
+    }
+}
 
 fn parent_missing(path: &str) -> RemoteError {
     let parent = path.trim_end_matches('/').rsplit_once('/').map_or("/", |(parent, _)| parent);
@@ -35,9 +55,9 @@ impl Namesystem {
             }
             None => {
                 self.check_make(caller, target, request.create_parent)?;
-                let mode = request.permission.bits;
-                let (parent, name) = self.make_parents(caller, target, mode);
-                self.make(caller, parent, name, mode, None);
+                let modes = Modes::new(request.permission, request.unmasked);
+                let (parent, name) = self.make_parents(caller, target, modes);
+                self.make(caller, parent, name, modes, None);
             }
         }
         Ok(true.into())
@@ -45,15 +65,8 @@ impl Namesystem {
 
     pub fn delete(&mut self, caller: &Caller<'_>, request: &Delete) -> Result<Verdict> {
         let target = self.resolve(caller, &request.path)?;
-        let Some(inode) = target.found() else {
-            if target.parent_exists() {
-                self.check(caller, target.deepest, WRITE)?;
-            }
-            return Ok(false.into());
-        };
-        if inode != ROOT {
-            self.check_unlink(caller, inode)?;
-        }
+        self.check_removal(caller, target)?;
+        let Some(inode) = target.found() else { return Ok(false.into()) };
         self.check_clear(caller, inode)?;
         if !request.recursive && !self.namespace.tree.children(inode).is_empty() {
             let cause = format!("`{} is non empty': Directory is not empty", request.path);
@@ -71,7 +84,10 @@ impl Namesystem {
         let mut target = self.resolve_new(caller, &request.target)?;
         let inside;
         if target.found().is_some_and(|inode| self.namespace.tree[inode].is_directory()) {
-            let name = request.source.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+            let name = match source.found() {
+                Some(inode) => String::from_utf8_lossy(self.namespace.tree[inode].name()),
+                None => source.missing.rsplit('/').next().unwrap_or_default().into(),
+            };
             inside = format!("{}/{name}", request.target.trim_end_matches('/'));
             target = self.walk(caller, &inside)?;
         }
@@ -84,6 +100,7 @@ impl Namesystem {
             return Ok(false.into());
         }
         self.check_limits(target, self.namespace.tree[inode].parent != target.deepest)?;
+        self.check_quotas_for_move(inode, target.deepest, None)?;
         self.relocate(caller, inode, target.deepest, target.missing.into());
         Ok(true.into())
     }
@@ -118,6 +135,7 @@ impl Namesystem {
             }
             Some(occupant) => {
                 self.check_unlink(caller, occupant)?;
+                self.check_quotas_for_move(inode, tree[occupant].parent, Some(occupant))?;
                 let place = (tree[occupant].parent, String::from_utf8_lossy(tree[occupant].name()).into_owned());
                 self.remove(caller, occupant);
                 place
@@ -125,6 +143,7 @@ impl Namesystem {
             None if !target.parent_exists() => return Err(parent_missing(&request.target)),
             None => {
                 self.check_limits(target, tree[inode].parent != target.deepest)?;
+                self.check_quotas_for_move(inode, target.deepest, None)?;
                 (target.deepest, target.missing.into())
             }
         };
@@ -138,14 +157,21 @@ impl Namesystem {
         if !with_parents && !target.parent_exists() {
             return Err(parent_missing(target.path));
         }
-        self.check_limits(target, true)
+        self.check_limits(target, true)?;
+        let names = target.missing.split('/').count() as i128;
+        self.check_quotas(self.namespace.limited(target.deepest), Use { names, space: 0 })
     }
 
     /// Makes all that is missing of `target` but its last name, and gives that with its parent.
-    pub(super) fn make_parents<'a>(&mut self, caller: &Caller<'_>, target: Resolved<'a>, mode: u32) -> (Slot, &'a str) {
+    pub(super) fn make_parents<'a>(
+        &mut self,
+        caller: &Caller<'_>,
+        target: Resolved<'a>,
+        modes: Modes,
+    ) -> (Slot, &'a str) {
         let Some((parents, name)) = target.missing.rsplit_once('/') else { return (target.deepest, target.missing) };
-        let mode = mode & 0o777 | OWNER_WRITE_AND_EXECUTE;
-        (parents.split('/').fold(target.deepest, |parent, name| self.make(caller, parent, name, mode, None)), name)
+        let modes = modes.for_parents();
+        (parents.split('/').fold(target.deepest, |parent, name| self.make(caller, parent, name, modes, None)), name)
     }
 
     /// The new inode belongs to the caller, and to its directory's group.
@@ -154,13 +180,20 @@ impl Namesystem {
         caller: &Caller<'_>,
         parent: Slot,
         name: &str,
-        mode: u32,
+        modes: Modes,
         file: Option<NewFile>,
     ) -> Slot {
         let (id, tree) = (self.namespace.next_inode_id, &self.namespace.tree);
         let (owner, group) = (String::from(&*caller.context.user), String::from(&*tree.attributes(parent).group));
-        let (parent, name, mode, time) = (tree[parent].id, name.into(), mode & MODE_BITS, caller.wall_millis);
-        self.commit(Edit::Make(Make { id, parent, name, owner, group, mode, time, file }));
+        let (mode, acl) = match Acl::inherited(tree.attributes(parent), modes.unmasked, file.is_none()) {
+            Some(inherited) => {
+                let (bits, entries) = inherited.into_parts();
+                (bits | modes.unmasked & u32::from(STICKY), entries)
+            }
+            None => (modes.masked, Vec::new()),
+        };
+        let (parent, name, time) = (tree[parent].id, name.into(), caller.wall_millis);
+        self.commit(Edit::Make(Make { id, parent, name, owner, group, mode, time, file, acl }));
         self.namespace.tree.find(id).expect("it was just made")
     }
 
@@ -168,7 +201,7 @@ impl Namesystem {
         self.commit(Edit::Remove(Touch { id: self.namespace.tree[inode].id, time: caller.wall_millis }));
     }
 
-    fn relocate(&mut self, caller: &Caller<'_>, inode: Slot, parent: Slot, name: String) {
+    pub(super) fn relocate(&mut self, caller: &Caller<'_>, inode: Slot, parent: Slot, name: String) {
         let tree = &self.namespace.tree;
         self.commit(Edit::Move(Move { id: tree[inode].id, parent: tree[parent].id, name, time: caller.wall_millis }));
     }
@@ -178,17 +211,8 @@ impl Namesystem {
     }
 
     fn check_move(&self, caller: &Caller<'_>, source: Resolved<'_>, target: Resolved<'_>) -> Result<()> {
-        match source.found() {
-            Some(ROOT) => {}
-            Some(inode) => self.check_unlink(caller, inode)?,
-            None if source.parent_exists() => self.check(caller, source.deepest, WRITE)?,
-            None => {}
-        }
-        self.check(
-            caller,
-            target.found().map_or(target.deepest, |occupant| self.namespace.tree[occupant].parent),
-            WRITE,
-        )
+        self.check_removal(caller, source)?;
+        self.check_way(caller, target)
     }
 
     fn check_limits(&self, target: Resolved<'_>, adds_child: bool) -> Result<()> {

@@ -12,16 +12,24 @@ use crate::datanodes::Usage;
 use crate::namespace::Slot;
 use crate::namespace::edit::Amend;
 
-/// Java's -1.
-const NO_QUOTA: u64 = u64::MAX;
+/// In a status's flags.
+const HAS_ACL: u32 = 1;
 
 impl Namesystem {
     pub fn get_file_info(&mut self, caller: &Caller<'_>, request: &GetFileInfo) -> Result<StatusReply> {
         Ok(StatusReply { status: self.look_up(caller, &request.path)?.map(|inode| self.status(inode)) })
     }
 
+    /// There are no symbolic links.
+    pub fn get_file_link_info(&mut self, caller: &Caller<'_>, request: &GetFileLinkInfo) -> Result<StatusReply> {
+        self.get_file_info(caller, &GetFileInfo { path: request.path.clone() })
+    }
+
     pub fn get_located_file_info(&mut self, caller: &Caller<'_>, request: &GetLocatedFileInfo) -> Result<StatusReply> {
         let Some(inode) = self.look_up(caller, request.path())? else { return Ok(StatusReply { status: None }) };
+        if request.to_read() {
+            self.check(caller, inode, READ)?;
+        }
         Ok(StatusReply { status: Some(self.located_status(caller, inode)) })
     }
 
@@ -75,35 +83,32 @@ impl Namesystem {
         Ok(GetBlockLocationsReply { locations: Some(located) })
     }
 
-    pub fn get_content_summary(
+    pub fn get_preferred_block_size(
         &mut self,
         caller: &Caller<'_>,
-        request: &GetContentSummary,
-    ) -> Result<GetContentSummaryReply> {
-        let top = self.resolve(caller, &request.path)?.existing()?;
-        self.check_directories(caller, top, |directory, _| self.check(caller, directory, READ | EXECUTE))?;
-        let tree = &self.namespace.tree;
-        let mut summary = ContentSummary { quota: NO_QUOTA, space_quota: NO_QUOTA, ..ContentSummary::default() };
-        for inode in tree.subtree(top) {
-            if tree[inode].is_directory() {
-                summary.directories += 1;
-                continue;
-            }
-            let (attributes, length) = (tree.attributes(inode), self.namespace.length(inode));
-            // A block that is being written counts as full.
-            let open = self
-                .namespace
-                .last_block(inode)
-                .map(|block| &self.namespace.blocks[block])
-                .filter(|block| !block.committed);
-            let space =
-                length.saturating_add(open.map_or(0, |block| attributes.block_size.saturating_sub(block.length)));
-            summary.files += 1;
-            summary.length = summary.length.saturating_add(length);
-            summary.space_consumed =
-                summary.space_consumed.saturating_add(space.saturating_mul(attributes.replication.into()));
-        }
-        Ok(GetContentSummaryReply { summary })
+        request: &GetPreferredBlockSize,
+    ) -> Result<BlockSize> {
+        Ok(BlockSize { bytes: self.namespace.tree.attributes(self.resolve_file(caller, &request.path)?).block_size })
+    }
+
+    /// No path is in one.
+    pub fn get_encryption_zone(&mut self, caller: &Caller<'_>, request: &GetEncryptionZone) -> Result<Empty> {
+        let found = self.resolve(caller, &request.path)?.found();
+        found.map_or(Ok(()), |inode| self.check(caller, inode, READ)).map(|()| Empty {})
+    }
+
+    /// Every file is replicated.
+    pub fn get_erasure_coding_policy(
+        &mut self,
+        caller: &Caller<'_>,
+        request: &GetErasureCodingPolicy,
+    ) -> Result<Empty> {
+        self.permitted(caller, &request.path, READ).map(|_| Empty {})
+    }
+
+    /// Simple authentication needs none.
+    pub fn get_delegation_token(&mut self, _: &Caller<'_>, _: &GetDelegationToken) -> Result<Empty> {
+        Ok(Empty {})
     }
 
     pub fn get_fs_stats(&mut self, caller: &Caller<'_>, _: &GetFsStats) -> Result<FsStats> {
@@ -165,7 +170,16 @@ impl Namesystem {
             file_id: Some(inode.id),
             children: Some(tree.children(slot).len() as i32),
             storage_policy: Some(0),
-            flags: Some(0),
+            flags: Some(if attributes.acl.is_empty() { 0 } else { HAS_ACL }),
+        }
+    }
+
+    /// Java gives up a pipeline that is short of the replication here when no further DataNode can be had.
+    pub(super) fn status_for_writer(&self, caller: &Caller<'_>, file: Slot) -> FileStatus {
+        let status = self.status(file);
+        match self.datanodes.all_live(caller.now).take(status.replication() as usize).count() {
+            0 => status,
+            nodes => FileStatus { replication: Some(nodes as u32), ..status },
         }
     }
 

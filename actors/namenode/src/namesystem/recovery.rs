@@ -2,7 +2,8 @@
 //!
 //! A recovery takes the file from its writer, durably. The next node of the last block's pipeline to send a heartbeat
 //! is made primary: it settles the length with the others, and commits it here. If no commit comes in time, a later
-//! heartbeat starts another attempt, whose newer generation outranks the first.
+//! heartbeat starts another attempt, whose newer generation outranks the first. A truncate inside a block is
+//! such a recovery, with the length given.
 
 use std::time::Instant;
 
@@ -92,6 +93,12 @@ impl Namesystem {
                 request.new_generation, request.block
             )));
         }
+        // A truncate that finds no replica waits for one: the block had been acknowledged.
+        if let Some(cut) = self.namespace.writers.cut_of(stored.file)
+            && (request.delete_block || request.new_length != cut)
+        {
+            return Err(RemoteError::io(format!("{} has to be cut to {cut} bytes", request.block)));
+        }
         if request.delete_block {
             self.commit(Edit::DropBlock(stored.file));
         } else {
@@ -128,14 +135,14 @@ impl Namesystem {
         {
             return Err(RemoteError::new(
                 ALREADY_BEING_CREATED,
-                format!("cannot create {path}: {holder} holds its lease"),
+                format!("cannot write {path}: {holder} holds its lease"),
             ));
         }
         self.recover(caller, file);
         match self.writer_of(file) {
             None => Ok(()),
             Some(_) => {
-                Err(RemoteError::new(RECOVERY_IN_PROGRESS, format!("cannot create {path} yet: it is being recovered")))
+                Err(RemoteError::new(RECOVERY_IN_PROGRESS, format!("cannot write {path} yet: it is being recovered")))
             }
         }
     }
@@ -149,10 +156,11 @@ impl Namesystem {
                 self.recoveries.get(&file).map_or(FIRST_PATIENCE, |failed| LONGEST_PATIENCE.min(failed.patience * 2));
             let ends = caller.now + self.config.heartbeat_interval * patience;
             self.recoveries.insert(file, Attempt { generation, primary: node.into(), patience, ends });
+            let (id, cut) = (self.namespace.blocks[block].id, self.namespace.writers.cut_of(file));
             RecoveringBlock {
                 recovery_id: generation,
                 block: self.locate_pipeline(caller, block, 0),
-                truncate_to: None,
+                truncate_to: cut.map(|length| Block::new(id, generation, length)),
             }
         };
         due.into_iter().map(start).collect()

@@ -6,6 +6,7 @@ use howdah_protocol::hdfs::*;
 
 use super::access::{WRITE, not_found};
 use super::attributes::check_label;
+use super::names::Modes;
 use super::{Awaited, Caller, Namesystem, Outcome, Result};
 use crate::datanodes::Wanted;
 use crate::namespace::edit::{Edit, LastBlock, NewFile, Touch};
@@ -15,36 +16,39 @@ impl Namesystem {
     pub fn create(&mut self, caller: &Caller<'_>, request: &Create) -> Result<StatusReply> {
         self.check_create_options(request)?;
         let path = &request.path;
+        let plain_path;
         let mut target = self.resolve_new(caller, path)?;
         if let Some(occupant) = target.found() {
+            self.check_way(caller, target)?;
             let exists = |what: &str| RemoteError::new(FILE_ALREADY_EXISTS, format!("{path} already exists{what}"));
             if self.namespace.tree[occupant].is_directory() {
                 return Err(exists(" as a directory"));
             }
-            self.check(caller, self.namespace.tree[occupant].parent, WRITE)?;
             if request.flags & create_flag::OVERWRITE == 0 {
                 self.contest_lease(caller, occupant, &request.client)?;
                 return Err(exists(""));
             }
             self.check(caller, occupant, WRITE)?;
+            // The path may be one by id, which leads nowhere once its inode is gone.
+            plain_path = self.namespace.tree.path(occupant);
             self.remove(caller, occupant);
-            target = self.walk(caller, path)?;
+            target = self.walk(caller, &plain_path)?;
         } else {
             self.check_make(caller, target, request.create_parent)?;
             if request.flags & create_flag::CREATE == 0 {
                 return Err(not_found(path));
             }
         }
-        let (parent, name) =
-            self.make_parents(caller, target, self.namespace.tree.attributes(target.deepest).mode.into());
+        let as_above = Permission { bits: self.namespace.tree.attributes(target.deepest).mode.into() };
+        let (parent, name) = self.make_parents(caller, target, Modes::new(as_above, None));
         let new = NewFile {
             replication: request.replication,
             block_size: request.block_size,
             client: request.client.clone(),
         };
-        let file = self.make(caller, parent, name, request.permission.bits, Some(new));
+        let file = self.make(caller, parent, name, Modes::new(request.permission, request.unmasked), Some(new));
         self.renew(&request.client);
-        Ok(StatusReply { status: Some(self.status(file)) })
+        Ok(StatusReply { status: Some(self.status_for_writer(caller, file)) })
     }
 
     pub fn add_block(&mut self, caller: &Caller<'_>, request: &AddBlock) -> Result<Outcome<LocatedBlockReply>> {
@@ -78,6 +82,10 @@ impl Namesystem {
                 awaited: Some(Awaited::Replica(self.namespace.blocks[late].id)),
             });
         }
+        if let Some((block, previous)) = last.zip(previous) {
+            self.commit_block(block, previous)?;
+        }
+        self.check_growth(file, self.namespace.tree.attributes(file).block_size.into())?;
         let holders = match self.choose_pipeline(caller, file, request) {
             // Clients retry this class, and give up their stream on any other.
             Err(refusal)
@@ -89,9 +97,6 @@ impl Namesystem {
             }
             chosen => chosen?,
         };
-        if let Some((block, previous)) = last.zip(previous) {
-            self.commit_block(block, previous)?;
-        }
         let (id, generation) = (self.namespace.next_block_id, self.namespace.next_generation);
         let nodes = holders.iter().map(|holder| holder.node.clone()).collect();
         self.commit(Edit::AddBlock(LastBlock {
@@ -272,7 +277,13 @@ impl Namesystem {
         Ok(())
     }
 
+    /// Whether the writer has the right idea of a block. One that appends is not told of a last block that is full.
     fn names(&self, given: Option<&PoolBlock>, block: Option<Slot>) -> bool {
+        let blocks = &self.namespace.blocks;
+        let is_untold = |block| blocks[block].committed && blocks.holders(block).is_empty() && self.room_in(block) == 0;
+        if given.is_none() && block.is_some_and(is_untold) {
+            return true;
+        }
         let stored = block.map(|block| &self.namespace.blocks[block]);
         given.map(|given| (given.id, given.generation)) == stored.map(|stored| (stored.id, stored.generation))
     }

@@ -11,11 +11,11 @@ async fn recover(rig: &Rig, path: &str) -> bool {
 }
 
 /// The recovery that the node's next heartbeat is given.
-async fn order_for(rig: &Rig, node: &Node) -> Option<RecoveringBlock> {
+pub async fn order_for(rig: &Rig, node: &Node) -> Option<RecoveringBlock> {
     rig.heartbeat(node).await.into_iter().find_map(|command| command.recover?.blocks.pop())
 }
 
-fn settlement(order: &RecoveringBlock, node: &Node, new_length: u64) -> CommitBlockSynchronization {
+pub fn settlement(order: &RecoveringBlock, node: &Node, new_length: u64) -> CommitBlockSynchronization {
     CommitBlockSynchronization {
         block: order.block.block.clone(),
         new_generation: order.recovery_id,

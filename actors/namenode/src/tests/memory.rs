@@ -35,7 +35,9 @@ unsafe impl GlobalAlloc for Counting {
 
 fn make(namespace: &mut Namespace, parent: u64, name: String, file: Option<NewFile>) -> u64 {
     let (id, owner, group) = (namespace.next_inode_id, "ada".into(), "staff".into());
-    namespace.apply(&Edit::Make(Make { id, parent, name, owner, group, mode: 0o644, time: id, file })).unwrap();
+    namespace
+        .apply(&Edit::Make(Make { id, parent, name, owner, group, mode: 0o644, time: id, file, acl: Vec::new() }))
+        .unwrap();
     id
 }
 

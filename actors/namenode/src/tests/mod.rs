@@ -1,12 +1,17 @@
 //! The NameNode, driven by its messages on paused time.
 
+mod acls;
 mod journal;
 mod leases;
 mod memory;
 mod names;
 mod permissions;
+mod quotas;
+mod replay;
 mod reports;
+mod reshaping;
 mod writing;
+mod xattrs;
 
 use std::time::Duration;
 
@@ -105,7 +110,8 @@ impl Rig {
     }
 
     async fn mkdirs(&self, path: &str, bits: u32) -> Result<Verdict> {
-        self.call(Mkdirs { path: path.into(), permission: Permission { bits }, create_parent: true }).await
+        self.call(Mkdirs { path: path.into(), permission: Permission { bits }, create_parent: true, unmasked: None })
+            .await
     }
 
     /// An empty closed file.

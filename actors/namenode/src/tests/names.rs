@@ -24,7 +24,7 @@ fn mkdirs_makes_what_is_missing_and_refuses_what_is_in_the_way() {
         ] {
             assert_eq!(class_of(rig.mkdirs(path, 0o755).await), class, "{path}");
         }
-        let alone = Mkdirs { path: "/new/child".into(), permission: Permission { bits: 0o755 }, create_parent: false };
+        let alone = Mkdirs { path: "/new/child".into(), permission: Permission { bits: 0o755 }, ..Mkdirs::default() };
         assert_eq!(class_of(rig.call(alone).await), "FileNotFound");
         assert_eq!(rig.paths().await, ["/a", "/a/b", "/a/b/c", "/file"]);
     });
@@ -168,5 +168,35 @@ fn reading_moves_the_access_time_at_most_once_an_hour() {
             rig.locate("/f").await.unwrap();
             assert_eq!((rig.status("/f").await.unwrap().access_time - created) / 1000, seconds_later);
         }
+    });
+}
+
+#[test]
+fn a_path_by_id_follows_its_inode_and_opens_no_closed_directory() {
+    with_namenode(async |rig| {
+        rig.touch("/d/f").await.unwrap();
+        let by_id = async |path| format!("/.reserved/.inodes/{}", rig.status(path).await.unwrap().file_id());
+        let (directory, file) = (by_id("/d").await, by_id("/d/f").await);
+        rig.mkdirs("/private", 0o700).await.unwrap();
+        assert_eq!(rig.rename(&directory, "/private").await, Ok(true));
+        assert_eq!(rig.status(&format!("{directory}/f")).await, rig.status("/private/d/f").await);
+        assert_eq!(class_of(rig.by("eve").locate(&file).await), "AccessControl");
+        rig.call(Create { flags: create_flag::OVERWRITE, ..creation(&file) }).await.unwrap();
+        assert_eq!(class_of(rig.locate(&file).await), "FileNotFound");
+        assert_eq!(rig.paths().await, ["/private", "/private/d", "/private/d/f"]);
+    });
+}
+
+#[test]
+fn no_path_has_a_zone_a_coding_policy_or_a_link_and_no_user_a_token() {
+    with_namenode(async |rig| {
+        rig.touch("/f").await.unwrap();
+        let path = || String::from("/f");
+        assert_eq!(rig.call(GetFileLinkInfo { path: path() }).await.unwrap().status, rig.status("/f").await);
+        assert_eq!(rig.call(GetPreferredBlockSize { path: path() }).await.unwrap().bytes, 1 << 20);
+        assert_eq!(rig.call(GetEncryptionZone { path: "/none".into() }).await, Ok(Empty {}));
+        assert_eq!(rig.call(GetErasureCodingPolicy { path: path() }).await, Ok(Empty {}));
+        assert_eq!(class_of(rig.call(GetErasureCodingPolicy { path: "/none".into() }).await), "FileNotFound");
+        assert_eq!(rig.call(GetDelegationToken {}).await, Ok(Empty {}));
     });
 }

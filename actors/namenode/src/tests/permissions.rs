@@ -1,7 +1,7 @@
 use super::*;
 
 /// `/home` belongs to ada and the group staff, which has ada and bob; eve is in no group and sam is a superuser.
-fn with_home(mode: u32, story: impl AsyncFnOnce(Rig)) {
+pub fn with_home(mode: u32, story: impl AsyncFnOnce(Rig)) {
     let groups = "ada=staff;bob=staff,ops;sam=supergroup";
     with_settings(Settings::default().with("hadoop.user.group.static.mapping.overrides", groups), async |rig| {
         rig.mkdirs("/home", mode).await.unwrap();

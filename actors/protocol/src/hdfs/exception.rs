@@ -3,17 +3,23 @@
 pub const IO: &str = "java.io.IOException";
 pub const FILE_NOT_FOUND: &str = "java.io.FileNotFoundException";
 pub const ILLEGAL_ARGUMENT: &str = "org.apache.hadoop.HadoopIllegalArgumentException";
+pub const JAVA_ILLEGAL_ARGUMENT: &str = "java.lang.IllegalArgumentException";
 pub const UNSUPPORTED_OPERATION: &str = "java.lang.UnsupportedOperationException";
 
 pub const ACCESS_CONTROL: &str = "org.apache.hadoop.security.AccessControlException";
 pub const FILE_ALREADY_EXISTS: &str = "org.apache.hadoop.fs.FileAlreadyExistsException";
 pub const INVALID_PATH: &str = "org.apache.hadoop.fs.InvalidPathException";
 pub const PARENT_NOT_DIRECTORY: &str = "org.apache.hadoop.fs.ParentNotDirectoryException";
+pub const PATH_IS_NOT_DIRECTORY: &str = "org.apache.hadoop.fs.PathIsNotDirectoryException";
 pub const PATH_IS_NOT_EMPTY_DIRECTORY: &str = "org.apache.hadoop.fs.PathIsNotEmptyDirectoryException";
 pub const PATH_COMPONENT_TOO_LONG: &str =
     "org.apache.hadoop.hdfs.protocol.FSLimitException$PathComponentTooLongException";
 pub const MAX_DIRECTORY_ITEMS_EXCEEDED: &str =
     "org.apache.hadoop.hdfs.protocol.FSLimitException$MaxDirectoryItemsExceededException";
+pub const NAME_QUOTA_EXCEEDED: &str = "org.apache.hadoop.hdfs.protocol.NSQuotaExceededException";
+pub const SPACE_QUOTA_EXCEEDED: &str = "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException";
+pub const ACL: &str = "org.apache.hadoop.hdfs.protocol.AclException";
+pub const XATTR_NOT_FOUND: &str = "org.apache.hadoop.hdfs.protocol.XAttrNotFoundException";
 
 pub const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";
 pub const STANDBY: &str = "org.apache.hadoop.ipc.StandbyException";

@@ -4,6 +4,7 @@ mod admin;
 pub mod block_list;
 pub mod checksum;
 pub mod exception;
+mod file_calls;
 mod helpers;
 mod services;
 pub mod transfer;
@@ -28,6 +29,13 @@ pub mod create_flag {
     pub const CREATE: u32 = 0x01;
     pub const OVERWRITE: u32 = 0x02;
     pub const APPEND: u32 = 0x04;
+    pub const NEW_BLOCK: u32 = 0x20;
+}
+
+/// Bits of [`SetXattr::flags`].
+pub mod xattr_flag {
+    pub const CREATE: u32 = 0x01;
+    pub const REPLACE: u32 = 0x02;
 }
 
 /// Bytes that break one of these protocols.

@@ -1,0 +1,80 @@
+//! A namespace as the shortest list of edits that builds it.
+
+use std::iter::once;
+
+use super::edit::{Counters, Edit, LastBlock, Make, NewFile, Quota, Restore};
+use super::{Namespace, ROOT, ROOT_ID, Slot, Writer};
+
+impl Namespace {
+    /// Applied in order to an empty namespace, these give one equal to this, but for what DataNodes have reported.
+    pub fn image(&self) -> impl Iterator<Item = Edit> {
+        let inodes = self.tree.find(ROOT_ID).into_iter().flat_map(|root| self.tree.subtree(root));
+        let counters =
+            Counters { inode_id: self.next_inode_id, block_id: self.next_block_id, generation: self.next_generation };
+        once(Edit::Format(self.identity.clone()))
+            .chain(inodes.map(|inode| Edit::Restore(Box::new(self.record(inode)))))
+            .chain(once(Edit::Counters(counters)))
+    }
+
+    pub(super) fn restore(&mut self, restore: &Restore) -> Option<()> {
+        (restore.inode.file.is_some() || restore.blocks.is_empty()).then_some(())?;
+        let inode = self.make(&restore.inode, 0)?;
+        self.tree.set_times(inode, None, Some(restore.accessed));
+        self.tree.set_xattrs(inode, restore.xattrs.clone());
+        for stored in &restore.blocks {
+            self.blocks.find(stored.id).is_none().then_some(())?;
+            let block = self.blocks.insert(stored.id, stored.generation, inode);
+            self.tree.push_block(inode, block);
+            if !stored.nodes.is_empty() {
+                self.blocks.set_pipeline(block, &stored.nodes);
+            }
+            self.blocks.update(block, stored.generation, stored.length, stored.committed);
+        }
+        if restore.in_recovery {
+            self.writers.open_for_recovery(restore.inode.id, restore.cut);
+        }
+        self.count_in(inode);
+        self.set_quota(inode, restore.quota.unwrap_or_default());
+        Some(())
+    }
+
+    fn record(&self, slot: Slot) -> Restore {
+        let (inode, attributes) = (&self.tree[slot], self.tree.attributes(slot));
+        let writer = self.writers.of(inode.id);
+        let file = (!inode.is_directory()).then(|| NewFile {
+            replication: attributes.replication.into(),
+            block_size: attributes.block_size,
+            client: if let Some(Writer::Client(client)) = writer { String::from(&**client) } else { String::new() },
+        });
+        let block = |slot: &Slot| {
+            let block = &self.blocks[*slot];
+            LastBlock {
+                file: 0,
+                id: block.id,
+                generation: block.generation,
+                length: block.length,
+                committed: block.committed,
+                nodes: self.blocks.holders(*slot).iter().map(|holder| holder.node.clone()).collect(),
+            }
+        };
+        Restore {
+            inode: Make {
+                id: inode.id,
+                parent: if slot == ROOT { 0 } else { self.tree[inode.parent].id },
+                name: String::from_utf8_lossy(inode.name()).into_owned(),
+                owner: String::from(&*attributes.owner),
+                group: String::from(&*attributes.group),
+                mode: attributes.mode.into(),
+                time: inode.modified,
+                file,
+                acl: attributes.acl.clone(),
+            },
+            accessed: inode.accessed,
+            blocks: self.tree.blocks(slot).iter().map(block).collect(),
+            in_recovery: writer == Some(&Writer::Recovery),
+            cut: self.writers.cut_of(inode.id),
+            xattrs: self.tree.xattrs(slot).to_vec(),
+            quota: Some(self.quota(slot)).filter(|quota| *quota != Quota::default()),
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! The edits that change the blocks of a closed file.
+
+use super::edit::{Join, Reopen, Shorten};
+use super::{Namespace, Released, Slot, Writer};
+
+impl Namespace {
+    /// How many blocks hold the first `length` bytes of a file, and how much of the last of them if not all.
+    pub fn extent(&self, file: Slot, length: u64) -> (usize, Option<u64>) {
+        let (blocks, mut left) = (self.tree.blocks(file), length);
+        for (count, block) in blocks.iter().enumerate() {
+            match left.checked_sub(self.blocks[*block].length) {
+                _ if left == 0 => return (count, None),
+                None => return (count + 1, Some(left)),
+                Some(rest) => left = rest,
+            }
+        }
+        (blocks.len(), None)
+    }
+
+    pub(super) fn reopen(&mut self, reopen: &Reopen) -> Option<()> {
+        let file = self.closed_file(reopen.file)?;
+        self.writers.open(reopen.file, Writer::Client(reopen.client.as_str().into()));
+        if reopen.nodes.is_empty() { Some(()) } else { self.reopen_last_block(file, &reopen.nodes) }
+    }
+
+    pub(super) fn shorten(&mut self, shorten: &Shorten, released: &mut Released) -> Option<()> {
+        let file = self.closed_file(shorten.file)?;
+        let (kept, cut) = self.extent(file, shorten.length);
+        while self.tree.blocks(file).len() > kept {
+            let block = self.tree.pop_block(file)?;
+            released.blocks.push(self.blocks.remove(block));
+        }
+        self.tree.set_times(file, Some(shorten.time), None);
+        if cut.is_some() {
+            self.writers.open_for_recovery(shorten.file, cut);
+            self.reopen_last_block(file, &shorten.nodes)?;
+        }
+        Some(())
+    }
+
+    pub(super) fn join(&mut self, join: &Join) -> Option<()> {
+        let file = self.closed_file(join.file)?;
+        for id in &join.sources {
+            let source = self.closed_file(*id).filter(|source| *source != file)?;
+            self.count_out(source);
+            for block in self.tree.blocks(source).to_vec() {
+                self.blocks.move_to(block, file);
+                self.tree.push_block(file, block);
+            }
+            self.tree.detach(source, join.time)?;
+            self.tree.free(source);
+        }
+        self.tree.set_times(file, Some(join.time), None);
+        Some(())
+    }
+
+    fn reopen_last_block(&mut self, file: Slot, nodes: &[String]) -> Option<()> {
+        let block = self.last_block(file)?;
+        self.blocks.set_pipeline(block, nodes);
+        self.blocks.update(block, self.blocks[block].generation, self.blocks[block].length, false);
+        Some(())
+    }
+
+    fn closed_file(&self, id: u64) -> Option<Slot> {
+        self.tree.find(id).filter(|inode| !self.tree[*inode].is_directory() && self.writers.of(id).is_none())
+    }
+}

@@ -1,0 +1,159 @@
+//! Changing what a closed file holds: append, truncate and concat.
+
+use std::collections::BTreeSet;
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::{
+    ALREADY_BEING_CREATED, FILE_ALREADY_EXISTS, ILLEGAL_ARGUMENT, JAVA_ILLEGAL_ARGUMENT,
+};
+use howdah_protocol::hdfs::*;
+
+use super::access::{READ, WRITE};
+use super::attributes::check_label;
+use super::{Awaited, Caller, Namesystem, Result};
+use crate::namespace::edit::{Edit, Join, Reopen, Shorten};
+use crate::namespace::{Holder, Slot};
+
+fn nodes_of(holders: &[Holder]) -> Vec<String> {
+    holders.iter().map(|holder| holder.node.clone()).collect()
+}
+
+impl Namesystem {
+    /// The last block keeps its generation: Java asks for a new one, and other clients go on under the old.
+    pub fn append(&mut self, caller: &Caller<'_>, request: &Append) -> Result<AppendReply> {
+        check_label("a client", &request.client)?;
+        let file = self.resolve(caller, &request.path)?.existing()?;
+        if self.namespace.tree[file].is_directory() {
+            let cause = format!("cannot append to {}: it is a directory", request.path);
+            return Err(RemoteError::new(FILE_ALREADY_EXISTS, cause));
+        }
+        self.check(caller, file, WRITE)?;
+        self.contest_lease(caller, file, &request.client)?;
+        let last = self.namespace.last_block(file);
+        let holders = last.map(|block| self.holders_to_reopen(caller, block)).transpose()?.unwrap_or_default();
+        let room = last.map_or(0, |block| self.room_in(block));
+        self.check_growth(file, room.into())?;
+        let wants_new_block = request.flags() & create_flag::NEW_BLOCK != 0;
+        let holders = if room > 0 && !wants_new_block { holders } else { Vec::new() };
+        let (id, client) = (self.namespace.tree[file].id, request.client.clone());
+        self.commit(Edit::Reopen(Reopen { file: id, client, nodes: nodes_of(&holders) }));
+        self.note_holders(file, holders);
+        self.renew(&request.client);
+        let block = last.filter(|_| room > 0 || wants_new_block).map(|block| {
+            self.locate_pipeline(caller, block, self.namespace.length(file) - self.namespace.blocks[block].length)
+        });
+        Ok(AppendReply { block, status: Some(self.status_for_writer(caller, file)) })
+    }
+
+    /// Until DataNodes have cut the last block, the file's length includes all of it. Clients watch for the change.
+    pub fn truncate(&mut self, caller: &Caller<'_>, request: &Truncate) -> Result<Verdict> {
+        let Truncate { path, length, client } = request;
+        let cannot = |class, cause: &str| {
+            RemoteError::new(class, format!("cannot truncate {path} to {} bytes: {cause}", length.cast_signed()))
+        };
+        if length.cast_signed() < 0 {
+            return Err(cannot(ILLEGAL_ARGUMENT, "a length cannot be negative"));
+        }
+        let file = self.permitted_file(caller, path, WRITE)?;
+        let id = self.namespace.tree[file].id;
+        if let Some(cut) = self.namespace.writers.cut_of(id) {
+            let is_repeat = self.namespace.extent(file, *length) == (self.namespace.tree.blocks(file).len(), Some(cut));
+            return is_repeat
+                .then(|| false.into())
+                .ok_or_else(|| cannot(ALREADY_BEING_CREATED, "it is being truncated to another length"));
+        }
+        self.contest_lease(caller, file, client)?;
+        let old_length = self.namespace.length(file);
+        if *length > old_length {
+            return Err(cannot(ILLEGAL_ARGUMENT, &format!("it has only {old_length}")));
+        }
+        if *length == old_length {
+            return Ok(true.into());
+        }
+        let (kept, cut) = self.namespace.extent(file, *length);
+        let holders = match cut {
+            Some(_) => self.holders_to_reopen(caller, self.namespace.tree.blocks(file)[kept - 1])?,
+            None => Vec::new(),
+        };
+        let (time, nodes) = (caller.wall_millis, nodes_of(&holders));
+        self.commit(Edit::Shorten(Shorten { file: id, length: *length, time, nodes }));
+        self.note_holders(file, holders);
+        self.effects.news.extend(cut.map(|_| Awaited::Command));
+        Ok(cut.is_none().into())
+    }
+
+    pub fn concat(&mut self, caller: &Caller<'_>, request: &Concat) -> Result<Empty> {
+        let target = &request.target;
+        if request.sources.is_empty() {
+            return Err(RemoteError::new(JAVA_ILLEGAL_ARGUMENT, format!("no files were given to join to {target}")));
+        }
+        let file = self.permitted_file(caller, target, WRITE)?;
+        if self.writer_of(file).is_some() {
+            return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("cannot join files to {target}: it is open")));
+        }
+        let sources = request.sources.iter().map(|path| self.source_for(caller, file, path));
+        let sources = sources.collect::<Result<Vec<_>>>()?;
+        if sources.iter().collect::<BTreeSet<_>>().len() < sources.len() {
+            return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("cannot join a file to {target} twice")));
+        }
+        let tree = &self.namespace.tree;
+        let replication = |file: Slot| i128::from(tree.attributes(file).replication);
+        let growth = |&source| self.namespace.reserved_length(source) * (replication(file) - replication(source));
+        self.check_space(file, sources.iter().map(growth).sum())?;
+        let sources = sources.iter().map(|source| tree[*source].id).collect();
+        self.commit(Edit::Join(Join { file: tree[file].id, sources, time: caller.wall_millis }));
+        Ok(Empty {})
+    }
+
+    /// How many more bytes the block could hold.
+    pub(super) fn room_in(&self, block: Slot) -> u64 {
+        let block = &self.namespace.blocks[block];
+        self.namespace.tree.attributes(block.file).block_size.saturating_sub(block.length)
+    }
+
+    fn source_for(&self, caller: &Caller<'_>, target: Slot, path: &str) -> Result<Slot> {
+        let resolved = self.resolve(caller, path)?;
+        self.check_removal(caller, resolved)?;
+        let (source, tree) = (self.permitted_file(caller, path, READ)?, &self.namespace.tree);
+        let cause = if tree[source].parent != tree[target].parent {
+            "it is in another directory"
+        } else if source == target {
+            "they are the same"
+        } else if self.writer_of(source).is_some() {
+            "it is open"
+        } else if tree.blocks(source).is_empty() {
+            "it is empty"
+        } else if tree.attributes(source).block_size > tree.attributes(target).block_size {
+            "its block size is larger"
+        } else {
+            return Ok(source);
+        };
+        Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("cannot join {path} to {}: {cause}", tree.path(target))))
+    }
+
+    /// The pipeline on which a finished block can be changed. Its replicas count again if it ends as it was.
+    fn holders_to_reopen(&self, caller: &Caller<'_>, block: Slot) -> Result<Vec<Holder>> {
+        let stored = &self.namespace.blocks[block];
+        let mut holders: Vec<Holder> = Vec::new();
+        for storage in self.sound_replicas(caller, block) {
+            let node = &self.datanodes.node_of(storage).id.uuid;
+            if holders.iter().all(|holder| holder.node != *node) {
+                holders.push(Holder { node: node.clone(), storage: Some(storage), finished: Some(stored.to_wire()) });
+            }
+        }
+        let (found, needed) = (holders.len(), self.config.min_replication.into());
+        if found < needed {
+            let (block, path) = (stored.to_wire(), self.namespace.tree.path(stored.file));
+            return Err(RemoteError::io(format!(
+                "{block} of {path} has {found} sound replica(s) on live DataNodes, and changing it needs {needed}"
+            )));
+        }
+        Ok(holders)
+    }
+
+    fn note_holders(&mut self, file: Slot, holders: Vec<Holder>) {
+        if let Some(block) = self.namespace.last_block(file) {
+            holders.into_iter().for_each(|holder| self.namespace.blocks.note_holder(block, holder));
+        }
+    }
+}

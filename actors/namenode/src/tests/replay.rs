@@ -1,0 +1,94 @@
+//! Random calls of every kind, and then a restart: from the journal, from an image, or from both.
+
+use howdah_protocol::hdfs::xattr::Prefix;
+
+use super::acls::entries;
+use super::leases::{order_for, settlement};
+use super::quotas::{NONE, set_quota};
+use super::reshaping::{FULL, append, concat, fill, truncate};
+use super::xattrs::{set, xattr};
+use super::*;
+
+/// Many are refused, which must leave no trace either.
+async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
+    let mut path = || (0..random.usize(1..3)).map(|_| format!("/{}", random.char('a'..='c'))).collect::<String>();
+    let (path, other) = (path(), path());
+    let creation = Create { flags: create_flag::CREATE | create_flag::OVERWRITE, ..creation(&path) };
+    let lengths = &[random.u64(1..100), FULL, random.u64(1..100)][..random.usize(1..4)];
+    let label = xattr(Prefix::User, &other[..2], &path);
+    match random.u8(0..20) {
+        0 => drop(rig.mkdirs(&path, random.u32(0..0o1777)).await),
+        1 if rig.call(creation.clone()).await.is_ok() => drop(rig.add_block(&path, None).await),
+        2..6 if rig.call(creation).await.is_ok() => drop(fill(rig, &path, None, lengths, nodes).await),
+        6 => drop(rig.delete(&path, random.bool()).await),
+        7 => drop(rig.rename(&path, &other).await),
+        8 => drop(rig.rename2(&path, &other, random.bool()).await),
+        9 => drop(append(rig, &path, create_flag::NEW_BLOCK * random.u32(0..2)).await),
+        10 => drop(truncate(rig, &path, random.u64(0..50)).await),
+        11 | 12 => drop(concat(rig, &path, &[&format!("{}b", &path[..path.len() - 1])]).await),
+        13 => drop(rig.call(RecoverLease { path, client: "rival".into() }).await),
+        14 => {
+            if let Some(order) = order_for(rig, &nodes[0]).await {
+                let length = order.truncate_to.map_or(random.u64(0..2), |cut| cut.length());
+                rig.call(settlement(&order, &nodes[0], length)).await.unwrap();
+            }
+        }
+        15 => drop(rig.call(SetReplication { path, replication: random.u32(1..4) }).await),
+        16 => {
+            let entries = entries(["user:eve:6", "default:group:ops:5"][random.usize(0..2)]);
+            drop(rig.call(ModifyAclEntries { path, entries }).await);
+        }
+        17 => drop(set(rig, &path, label, xattr_flag::CREATE).await),
+        18 => drop(rig.call(RemoveXattr { path, xattr: Some(label) }).await),
+        _ => drop(set_quota(rig, &path[..random.usize(1..3)], random.u64(3..20), NONE).await),
+    }
+}
+
+/// All that clients can learn, and the finished replicas.
+async fn observe(rig: &Rig) -> (Vec<String>, Vec<PoolBlock>) {
+    let (mut facts, mut replicas) = (Vec::new(), Vec::new());
+    let (root, everything) = (("/".into(), rig.status("/").await.unwrap()), rig.everything().await);
+    for (path, status) in everything.iter().chain([&root]) {
+        let path = || String::clone(path);
+        let acl = rig.call(GetAclStatus { path: path() }).await.unwrap();
+        let xattrs = rig.call(GetXattrs { path: path(), xattrs: Vec::new() }).await.unwrap();
+        let usage = rig.call(GetQuotaUsage { path: path() }).await.unwrap().usage;
+        let inside = format!("{}/", path().trim_end_matches('/'));
+        assert_eq!(usage.names, 1 + everything.iter().filter(|(other, _)| other.starts_with(&inside)).count() as u64);
+        let located = rig.call(GetLocatedFileInfo { path: Some(path()), to_read: None }).await.unwrap();
+        let located = located.status.unwrap().locations.unwrap_or_default();
+        let blocks: Vec<_> = located.blocks.iter().chain(&located.last_block).map(|one| one.block.clone()).collect();
+        let state = (located.under_construction, located.last_block_complete);
+        // A refusal names the writer, and tells a recovery from a truncate.
+        let writer = rig.call(Fsync { path: path(), client: "rival".into(), ..Fsync::default() }).await;
+        let cut = truncate(rig, &path(), i64::MAX as u64).await;
+        facts.push(format!(
+            "{} {status:?} {acl:?} {xattrs:?} {usage:?} {blocks:?} {state:?} {writer:?} {cut:?}",
+            path()
+        ));
+        replicas.extend(blocks.into_iter().filter(|block| block.length() > 0));
+    }
+    (facts, replicas)
+}
+
+#[test]
+fn a_restart_gives_back_all_that_clients_could_see() {
+    for seed in 0..12 {
+        Sim::run(seed, async |sim| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut rig = Rig::open(sim, Settings::default()).await.unwrap();
+            let mut nodes = rig.nodes(1).await;
+            for _ in 0..6 {
+                for _ in 0..50 {
+                    random_call(&rig, &nodes, &mut random).await;
+                }
+                let (facts, replicas) = observe(&rig).await;
+                rig = rig.after_power_loss().await;
+                nodes = rig.nodes(1).await;
+                let replicas: Vec<_> = replicas.iter().map(|block| (block, ReplicaState::Finalized)).collect();
+                rig.report_all(&nodes[0], &replicas).await;
+                assert_eq!(observe(&rig).await.0, facts);
+            }
+        });
+    }
+}
