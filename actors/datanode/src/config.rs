@@ -7,6 +7,7 @@ use howdah_runtime::{Durability, SettingError, Settings};
 
 const MILLISECOND: Duration = Duration::from_millis(1);
 const SECOND: Duration = Duration::from_secs(1);
+const HOUR: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -29,6 +30,34 @@ pub struct Config {
     pub write_timeout: Duration,
     /// How long a connection that has finished a read is kept for another op.
     pub reuse_timeout: Duration,
+    /// How many directories may fail before the DataNode stops. It always needs one.
+    pub failed_volumes_tolerated: usize,
+    /// A directory that takes this long over a check has failed.
+    pub disk_check_timeout: Duration,
+    /// Without it, replicas are not scrubbed.
+    pub scrubbing: Option<Scrubbing>,
+    /// Its members, and `user`, may make an operator's calls. Without it, anyone may.
+    pub operator_group: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Scrubbing {
+    /// From the start of one pass over a directory to the start of the next.
+    pub period: Duration,
+    /// For each directory.
+    pub bytes_per_second: u64,
+}
+
+impl Scrubbing {
+    fn from_settings(settings: &Settings) -> Result<Option<Self>, SettingError> {
+        const PERIOD_KEY: &str = "dfs.datanode.scan.period.hours";
+        let bytes_per_second = settings.size("dfs.block.scanner.volume.bytes.per.second", 1 << 20)?;
+        if settings.text(PERIOD_KEY).is_some_and(|period| period.starts_with('-')) || bytes_per_second == 0 {
+            return Ok(None);
+        }
+        let period = settings.duration(PERIOD_KEY, Duration::ZERO, HOUR)?;
+        Ok(Some(Self { period: if period.is_zero() { 504 * HOUR } else { period }, bytes_per_second }))
+    }
 }
 
 impl Config {
@@ -46,7 +75,16 @@ impl Config {
             let value = settings.duration(key, Duration::from_secs(default_seconds), MILLISECOND)?;
             Ok(if value.is_zero() { SECOND * u32::MAX } else { value })
         };
+        const TOLERATED_KEY: &str = "dfs.datanode.failed.volumes.tolerated";
+        let tolerated: i64 = settings.number(TOLERATED_KEY, 0)?;
+        let in_range = (-1..directories.len().max(1) as i64).contains(&tolerated);
+        settings.require(TOLERATED_KEY, in_range, "-1, or less than the number of directories")?;
+        let operator_group = settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").to_owned();
         Ok(Self {
+            failed_volumes_tolerated: tolerated.try_into().unwrap_or(directories.len().saturating_sub(1)),
+            disk_check_timeout: positive("dfs.datanode.disk.check.timeout", 600, MILLISECOND)?,
+            scrubbing: Scrubbing::from_settings(settings)?,
+            operator_group: settings.flag("dfs.permissions.enabled", true)?.then_some(operator_group),
             directories,
             namenodes,
             host_name: settings.text("dfs.datanode.hostname").map(str::to_owned),

@@ -6,19 +6,20 @@ use actix::{Actor, AsyncContext, Context, Handler};
 use howdah_protocol::hdfs::block_command::Action;
 use howdah_protocol::hdfs::{
     BlockCommand, Command, GetReplicaVisibleLength, InitReplicaRecovery, InitReplicaRecoveryReply, PoolBlock,
-    UpdateReplicaUnderRecovery, UpdateReplicaUnderRecoveryReply, VisibleLength, command, exception,
+    UpdateReplicaUnderRecovery, UpdateReplicaUnderRecoveryReply, VisibleLength, command,
 };
 use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::{Answer, Env, ipc};
 
-use crate::Config;
-use crate::recovery::Primary;
+use crate::recovery::{Primary, no_truncating_into_a_copy};
 use crate::storage::{Replica, ReplicaError, Store};
+use crate::{Config, transfer};
 
 pub struct DataNode {
     pub env: Env,
     pub config: Arc<Config>,
     pub store: Arc<Store>,
+    pub transfers: Arc<transfer::Server>,
 }
 
 impl Actor for DataNode {
@@ -68,6 +69,9 @@ impl Handler<Obey> for DataNode {
         match (command::Kind::try_from(command.kind), command.blocks, command.recover) {
             (Ok(command::Kind::Blocks), Some(blocks), _) if blocks.action == i32::from(Action::Invalidate) => {
                 self.invalidate(blocks);
+            }
+            (Ok(command::Kind::Blocks), Some(blocks), _) if blocks.action == i32::from(Action::Transfer) => {
+                self.transfers.copy_blocks(blocks);
             }
             (Ok(command::Kind::Recover), _, Some(recover)) => {
                 let primary = Primary {
@@ -122,8 +126,7 @@ impl Handler<Call<UpdateReplicaUnderRecovery>> for DataNode {
     fn handle(&mut self, call: Call<UpdateReplicaUnderRecovery>, _: &mut Context<Self>) -> Self::Result {
         let UpdateReplicaUnderRecovery { block, recovery_id, new_length, new_block_id } = call.request;
         if new_block_id.is_some_and(|id| id != 0 && id != block.id) {
-            let refusal = RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncating into a copy is not served");
-            return Answer::now(Err(refusal));
+            return Answer::now(Err(no_truncating_into_a_copy()));
         }
         self.with_replica(&block, move |replica| {
             let replica = replica?;

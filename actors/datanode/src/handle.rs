@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use futures::future::try_join_all;
 use howdah_protocol::hdfs::{DatanodeId, GetReplicaVisibleLength, InitReplicaRecovery, UpdateReplicaUnderRecovery};
-use howdah_runtime::ipc::Router;
 use howdah_runtime::{Env, Listener, Placement, Supervised, Watched};
 
 use crate::bp_service::{BpServiceActor, Contact, Link, ReportKind, Trigger};
 use crate::datanode::DataNode;
 use crate::ibr::IbrManager;
+use crate::operator::Operations;
 use crate::storage::Store;
-use crate::{Config, transfer};
+use crate::{Config, transfer, upkeep};
 
 /// A running DataNode. It lives as long as its [`Env`], whatever becomes of this.
 pub struct Handle {
@@ -23,6 +23,8 @@ pub struct Handle {
 
 /// The DataNode's side of its dealings with one NameNode.
 pub(crate) struct Service {
+    /// The NameNode's.
+    pub address: String,
     pub actor: Supervised<BpServiceActor>,
     contact: Watched<Contact>,
 }
@@ -45,14 +47,11 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
         ipc_port: ipc.address().port().into(),
     };
 
-    let datanode = DataNode { env: env.clone(), config: config.clone(), store: store.clone() };
-    let datanode = env.start_actor(|_| datanode);
-    Router::default()
-        .actor::<GetReplicaVisibleLength, _>(&datanode)
-        .actor::<InitReplicaRecovery, _>(&datanode)
-        .actor::<UpdateReplicaUnderRecovery, _>(&datanode)
-        .serve(&env, ipc, Placement::Home);
     let transfers = transfer::serve(&env, config.clone(), store.clone(), transfer);
+    let datanode =
+        DataNode { env: env.clone(), config: config.clone(), store: store.clone(), transfers: transfers.clone() };
+    let datanode = env.start_actor(|_| datanode);
+    upkeep::start(&env, &config, &store);
 
     let services = config.namenodes.iter().map(|namenode| {
         let contact = Watched::new(Contact::default());
@@ -69,9 +68,19 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
         });
         let actor =
             env.supervise(&format!("BpServiceActor for {namenode}"), move |_| BpServiceActor::new(link.clone()));
-        Arc::new(Service { actor, contact })
+        Arc::new(Service { address: namenode.clone(), actor, contact })
     });
-    Ok(Handle { services: services.collect(), env, id })
+    let services: Vec<_> = services.collect();
+
+    let operations =
+        Operations { env: env.clone(), started: env.now(), config, store, transfers, services: services.clone() };
+    operations
+        .routes()
+        .actor::<GetReplicaVisibleLength, _>(&datanode)
+        .actor::<InitReplicaRecovery, _>(&datanode)
+        .actor::<UpdateReplicaUnderRecovery, _>(&datanode)
+        .serve(&env, ipc, Placement::Home);
+    Ok(Handle { services, env, id })
 }
 
 impl Handle {

@@ -5,19 +5,22 @@
 //!                          └─ IPC ─────▶ DataNode ◀────────────── commands ────────────┘
 //! ```
 //!
-//! Block data goes between socket and disk without crossing a mailbox.
+//! Block data goes between socket and disk without crossing a mailbox. In the background, `upkeep` watches each
+//! directory and scrubs its replicas.
 
 mod bp_service;
 mod config;
 mod datanode;
 mod handle;
 mod ibr;
+mod operator;
 mod recovery;
 mod storage;
 #[cfg(test)]
 mod testing;
 mod transfer;
+mod upkeep;
 
 pub use bp_service::ReportKind;
-pub use config::Config;
+pub use config::{Config, Scrubbing};
 pub use handle::{Handle, start};

@@ -16,12 +16,12 @@ use actix::{
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::{Command, DatanodeId, HaState, command};
 use howdah_runtime::wire::CallError;
-use howdah_runtime::{Answer, Env, Gauge, Responder, Watched};
+use howdah_runtime::{Answer, Env, Responder, Watched};
 
-use crate::Config;
 use crate::datanode::{DataNode, Obey};
 use crate::ibr::{Attach, IbrManager, Urgency, Wake};
 use crate::storage::Store;
+use crate::{Config, transfer};
 use schedule::{Schedule, Step};
 use session::{Outcome, Session};
 
@@ -35,7 +35,7 @@ pub struct Link {
     pub store: Arc<Store>,
     pub datanode: Addr<DataNode>,
     pub reports: Addr<IbrManager>,
-    pub transfers: Gauge,
+    pub transfers: Arc<transfer::Server>,
     pub contact: Watched<Contact>,
 }
 
@@ -193,7 +193,12 @@ impl BpServiceActor {
     fn give_up(&mut self, error: &CallError, context: &mut Context<Self>) {
         let cause = error.to_string();
         let earlier = self.link.contact.update(|contact| contact.complaint.replace(cause.clone()));
-        let level = if earlier.as_ref() == Some(&cause) { log::Level::Debug } else { log::Level::Warn };
+        let level = match error {
+            _ if earlier.as_ref() == Some(&cause) => log::Level::Debug,
+            // Roles start in any order.
+            CallError::Io(_) if !self.link.contact.read(|contact| contact.has_reported) => log::Level::Info,
+            _ => log::Level::Warn,
+        };
         log::log!(level, "{} will try the NameNode at {} again: {cause}", self.link.env.name(), self.link.address);
         context.stop();
     }

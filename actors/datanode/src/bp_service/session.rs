@@ -1,12 +1,13 @@
 //! The calls of DatanodeProtocol, made under one registration.
 
-use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::{
     self, AwaitCommands, BlockKeys, BlockReceivedAndDeleted, BlockReport, Command, Heartbeat, HeartbeatReply,
-    RegisterDatanode, Registration, StorageBlocks, StorageInfo, VersionRequest, block_report,
+    LocatedBlock, RegisterDatanode, Registration, ReportBadReplicas, StorageBlocks, StorageInfo, StorageType,
+    VersionRequest, block_report,
 };
 use howdah_runtime::ipc;
 use howdah_runtime::wire::CallError;
@@ -18,6 +19,7 @@ use crate::storage::Pool;
 
 /// From this many replicas, a full report takes a call for each storage, to stay within the limit on a frame.
 const SPLIT_REPORT_AT: usize = 1_000_000;
+const DAMAGED_REPLICAS_A_CALL: usize = 1000;
 
 pub struct Session {
     link: Arc<Link>,
@@ -25,6 +27,9 @@ pub struct Session {
     registration: Registration,
     pool: Arc<Pool>,
     reports_in_buffers: bool,
+    /// The number of the first damaged replica that the NameNode has yet to hear of. A full report lists them as if
+    /// they were sound, so all are named again after each, and none before the first.
+    next_damaged: AtomicU64,
 }
 
 pub enum Outcome {
@@ -44,10 +49,7 @@ impl Session {
             move || store.open_pool(&namespace)
         });
         let pool = pool.await.inspect_err(|error| {
-            // Once the pool is being served, only a mismatch is a reason to stop; a disk's error may pass.
-            if error.kind() == io::ErrorKind::InvalidData || link.store.pool(&namespace.pool).is_err() {
-                link.env.fail(format_args!("cannot serve the NameNode at {}: {error}", link.address));
-            }
+            link.env.fail(format_args!("cannot serve the NameNode at {}: {error}", link.address));
         })?;
         pool.subscribe(link.reports.clone().recipient());
 
@@ -64,7 +66,7 @@ impl Session {
             link.env.fail(&cause);
             return Err(RemoteError::io(cause).into());
         }
-        Ok(Self { link, namenode, registration, pool, reports_in_buffers })
+        Ok(Self { link, namenode, registration, pool, reports_in_buffers, next_damaged: u64::MAX.into() })
     }
 
     pub async fn perform(&self, step: Step) -> Result<Outcome, CallError> {
@@ -82,16 +84,38 @@ impl Session {
     }
 
     async fn heartbeat(&self, request_lease: bool) -> Result<HeartbeatReply, CallError> {
-        let pool = self.pool.clone();
-        let storages = self.link.env.blocking(move || pool.usage()).await?;
+        self.report_damage().await?;
+        let failures = self.link.store.failures();
         let heartbeat = Heartbeat {
             registration: self.registration.clone(),
-            storages,
-            transfers: self.link.transfers.get().try_into().ok(),
+            storages: self.pool.usage(),
+            copies_in_progress: self.link.transfers.copies.get().try_into().ok(),
+            transfers: self.link.transfers.connections.get().try_into().ok(),
+            failed_volumes: failures.directories.len().try_into().ok(),
+            volume_failures: (!failures.directories.is_empty()).then_some(failures),
             request_report_lease: Some(request_lease),
-            ..Heartbeat::default()
         };
         self.namenode.call(heartbeat).await
+    }
+
+    async fn report_damage(&self) -> Result<(), CallError> {
+        let damaged = self.pool.damaged(self.next_damaged.load(Relaxed), DAMAGED_REPLICAS_A_CALL);
+        let Some(&(last, _)) = damaged.last() else { return Ok(()) };
+        let blocks = damaged.into_iter().map(|(_, replica)| LocatedBlock {
+            block: replica.block().in_pool(self.pool.id()),
+            locations: vec![self.registration.id.clone().into()],
+            cached: vec![false],
+            storage_types: vec![StorageType::Disk.into()],
+            storage_ids: vec![replica.storage_id().to_owned()],
+            ..LocatedBlock::default()
+        });
+        match self.namenode.call(ReportBadReplicas { blocks: blocks.collect() }).await {
+            Ok(_) => self.next_damaged.store(last + 1, Relaxed),
+            // As a standby does. It is asked again at the next heartbeat.
+            Err(CallError::Remote(error)) => log::debug!("{} takes no word of damage: {error}", self.link.address),
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 
     async fn report_changes(&self, urgency: Urgency) -> Result<(), CallError> {
@@ -125,6 +149,7 @@ impl Session {
             };
             commands.extend(self.namenode.call(report).await?.command);
         }
+        self.next_damaged.store(0, Relaxed);
         Ok(commands)
     }
 }

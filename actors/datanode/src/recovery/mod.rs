@@ -2,7 +2,7 @@
 //!
 //! The primary stops every replica's writer, picks one length, has the replicas that reach it finalized there under
 //! the recovery's generation, and tells the NameNode. A byte is acknowledged only once every node of the pipeline has
-//! it, so even the shortest replica holds all that was promised.
+//! it, so even the shortest replica holds all that was promised. For a truncate, the NameNode gives the length.
 
 #[cfg(test)]
 mod tests;
@@ -55,8 +55,8 @@ impl Primary {
     }
 
     async fn recover(&self, recovering: &RecoveringBlock) -> Result<(), CallError> {
-        if recovering.truncate_to.is_some() {
-            return Err(RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncate is not served").into());
+        if recovering.truncate_to.is_some_and(|block| block.id != recovering.block.block.id) {
+            return Err(no_truncating_into_a_copy().into());
         }
         let candidates = self.stop_writers(recovering).await?;
         let mut commit = CommitBlockSynchronization {
@@ -66,31 +66,41 @@ impl Primary {
             delete_block: candidates.is_empty(),
             ..CommitBlockSynchronization::default()
         };
-        if let Some(length) = agreed_length(candidates.iter().map(|it| (it.state, it.block.length())))? {
+        let length = match recovering.truncate_to {
+            Some(block) if !candidates.is_empty() => Some(block.length()),
+            _ => agreed_length(candidates.iter().map(|it| (it.state, it.block.length())))?,
+        };
+        if let Some(length) = length {
             commit.new_length = length;
             self.finalize_replicas(candidates, &mut commit).await?;
         }
         self.namenode.call(commit).await.map(drop)
     }
 
-    /// Returns the replicas that hold any bytes. At least one node must answer.
+    /// Returns the replicas that hold any bytes. At least one node must answer, and all must before a block that is
+    /// known to have had bytes is given up.
     async fn stop_writers<'a>(&self, recovering: &'a RecoveringBlock) -> Result<Vec<Candidate<'a>>, CallError> {
         let nodes = || recovering.block.locations.iter().map(|location| &location.id);
         let replies = join_all(nodes().map(|node| self.ask(node, InitReplicaRecovery { block: recovering.clone() })));
         let mut candidates = Vec::new();
-        let mut any_answer = Err(RemoteError::io("the block has no locations").into());
+        let (mut any_answer, mut failure) = (false, None);
         for (node, reply) in nodes().zip(replies.await) {
             match reply {
                 Ok(reply) => {
-                    any_answer = Ok(());
+                    any_answer = true;
                     let block = reply.block.filter(|block| reply.found && block.length() > 0);
                     candidates.extend(block.map(|block| Candidate { node, block, state: reply.state() }));
                 }
                 Err(CallError::Remote(error)) if error.is(exception::RECOVERY_IN_PROGRESS) => return Err(error.into()),
-                Err(error) => any_answer = any_answer.or(Err(error)),
+                Err(error) => failure = Some(error),
             }
         }
-        any_answer.map(|()| candidates)
+        let bytes_are_missing = candidates.is_empty() && recovering.block.block.length() > 0;
+        match failure {
+            Some(error) if !any_answer || bytes_are_missing => Err(error),
+            None if !any_answer => Err(RemoteError::io("the block has no locations").into()),
+            _ => Ok(candidates),
+        }
     }
 
     /// Lists in `commit` the nodes that succeeded. At least one must.
@@ -109,17 +119,17 @@ impl Primary {
             };
             self.ask(candidate.node, update)
         });
-        let mut failure = None;
+        let mut failure = RemoteError::io(format!("no replica has {} bytes", commit.new_length)).into();
         for (candidate, reply) in candidates.iter().zip(join_all(updates).await) {
             match reply {
                 Ok(reply) => {
                     commit.nodes.push(candidate.node.clone());
                     commit.storage_ids.push(reply.storage_id.unwrap_or_default());
                 }
-                Err(error) => failure = Some(error),
+                Err(error) => failure = error,
             }
         }
-        failure.filter(|_| commit.nodes.is_empty()).map_or(Ok(()), Err)
+        if commit.nodes.is_empty() { Err(failure) } else { Ok(()) }
     }
 
     async fn ask<R>(&self, node: &DatanodeId, request: R) -> Result<R::Reply, CallError>
@@ -135,6 +145,11 @@ impl Primary {
         let peer = ipc::Client::new(&self.env, address, INTER_DATANODE_PROTOCOL, &self.config.user);
         peer.with_timeout(self.config.read_timeout).call(request).await
     }
+}
+
+/// An Apache NameNode asks for that where a snapshot keeps the block.
+pub fn no_truncating_into_a_copy() -> RemoteError {
+    RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncating into a copy is not served")
 }
 
 /// The length of the finalized replicas; or else the shortest of those being written; or else the shortest of those

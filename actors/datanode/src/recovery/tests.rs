@@ -18,7 +18,11 @@ fn recovering(recovery_id: u64, nodes: &[&Node]) -> RecoveringBlock {
 
 /// Has whichever node sends the next heartbeat lead a recovery, and returns what it commits.
 async fn recover(namenode: &NameNode, recovery_id: u64, nodes: &[&Node]) -> Option<CommitBlockSynchronization> {
-    namenode.script(|script| script.commands.push(Command::recover(vec![recovering(recovery_id, nodes)])));
+    order(namenode, recovering(recovery_id, nodes)).await
+}
+
+async fn order(namenode: &NameNode, recovering: RecoveringBlock) -> Option<CommitBlockSynchronization> {
+    namenode.script(|script| script.commands.push(Command::recover(vec![recovering])));
     let calls = namenode.calls_after(Duration::from_secs(4)).await;
     calls.into_iter().find_map(|call| if let Seen::Commit(commit) = call { Some(commit) } else { None })
 }
@@ -28,11 +32,7 @@ async fn call<R: Rpc<Reply: Message + Default> + Message>(
     node: &Node,
     request: R,
 ) -> Result<R::Reply, RemoteError> {
-    let client = ipc::Client::new(sim.env(), node.handle.id().ipc_address().unwrap(), R::SERVICE, "test");
-    client.call(request).await.map_err(|error| match error {
-        CallError::Remote(error) => error,
-        CallError::Io(error) => panic!("no answer: {error}"),
-    })
+    node.call_as(sim, "test", request).await
 }
 
 /// Leaves an open replica of block 1 on one node.
@@ -126,5 +126,36 @@ fn flushed_bytes_stay_visible_across_a_restart_and_are_recovered() {
         assert_eq!(visible(&restarted, block(1)).await, Ok(700));
         assert_eq!(Client::get(&sim, &restarted, 1).await.unwrap(), content(700));
         assert_eq!(recover(&namenode, 1005, &[&restarted]).await.unwrap().new_length, 700);
+    });
+}
+
+#[test]
+fn a_truncate_cuts_finalized_replicas_and_finishes_one_that_was_half_done() {
+    Sim::run(1, async |sim| {
+        let (namenode, [a, b, c]) = cluster(&sim).await;
+        Client::put(&sim, 1, &[&a, &b, &c], &content(2000)).await;
+        let truncate = async |id, length, nodes: &[&Node]| {
+            let truncate_to = Some(Block::new(1, id, length));
+            order(&namenode, RecoveringBlock { truncate_to, ..recovering(id, nodes) }).await
+        };
+        assert_eq!(truncate(1004, 2001, &[&a, &b, &c]).await, None);
+        truncate(1005, 700, &[&a]).await.unwrap();
+        let commit = truncate(1006, 700, &[&a, &b, &c]).await.unwrap();
+        assert_eq!((commit.new_generation, commit.new_length, commit.nodes), (1006, 700, ids(&[&a, &b, &c])));
+        for node in [&a, &b, &c] {
+            assert_eq!(Client::get(&sim, node, 1).await.unwrap(), content(700));
+        }
+    });
+}
+
+#[test]
+fn a_block_that_had_bytes_is_not_dropped_while_a_node_that_may_hold_them_is_down() {
+    Sim::run(1, async |sim| {
+        let (namenode, [a, b, _]) = cluster(&sim).await;
+        Client::put(&sim, 1, &[&b], b"data").await;
+        b.env.kill().await;
+        let mut appended = recovering(1005, &[&a, &b]);
+        appended.block.block.length = Some(4);
+        assert_eq!(order(&namenode, appended).await, None);
     });
 }

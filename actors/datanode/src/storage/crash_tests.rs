@@ -90,6 +90,10 @@ enum Ending {
     Close,
     RebuildPipeline,
     RecoverBlock,
+    /// Under this generation.
+    Append(u64),
+    Truncate,
+    ReplaceByCopy,
 }
 
 const FLUSHES: [(usize, Mark); 7] = [
@@ -113,18 +117,39 @@ fn live(store: &Store, ending: Ending, promised: &mut Promised) -> Result<(), Re
         }
         Ok::<_, ReplicaError>(())
     };
-    let mut writer = store.open_pool(&namespace("ours"))?.create(1, GENERATION, Checksum::CRC32C)?;
+    let (pool, checksum) = (store.open_pool(&namespace("ours"))?, Checksum::CRC32C);
+    let reopening =
+        |generation, appends| Reopening { generations: GENERATION..=generation, length: 0..=2100, checksum, appends };
+    let mut writer = pool.create(Block::new(1, GENERATION, 0), checksum)?;
     FLUSHES.into_iter().try_for_each(|step| flush(&mut writer, promised, step))?;
     match ending {
         Ending::Close => flush(&mut writer, promised, (2200, Mark::Last))?,
         Ending::RebuildPipeline => {
-            let mut writer = writer.replica().reopen(GENERATION..=1002, 0..=2100, Checksum::CRC32C)?;
+            let mut writer = writer.replica().reopen(reopening(1002, false))?;
             promised.generation = 1002;
             flush(&mut writer, promised, (2200, Mark::Last))?;
         }
-        Ending::RecoverBlock => {
-            // Another node has less, so the pipeline acknowledged no more than this.
-            promised.flushed = 1300;
+        Ending::Append(generation) => {
+            flush(&mut writer, promised, (2100, Mark::Last))?;
+            let mut writer = writer.replica().reopen(reopening(generation, true))?;
+            promised.generation = generation;
+            flush(&mut writer, promised, (2150, Mark::Plain))?;
+            flush(&mut writer, promised, (2200, Mark::Last))?;
+        }
+        Ending::ReplaceByCopy => {
+            // The pipeline went on without this node, so its replica counts for nothing.
+            *promised = Promised::default();
+            let mut copy = pool.begin_copy(Block::new(1, 1002, 2200), checksum)?;
+            copy.write(&[packet(0, 0, &data, Mark::Last)])?;
+            pool.install(copy.replica(), ReplicaState::Finalized)?;
+            *promised = Promised { flushed: 2200, synced: 2200, generation: 1002, finalized: true };
+        }
+        Ending::RecoverBlock | Ending::Truncate => {
+            if let Ending::Truncate = ending {
+                flush(&mut writer, promised, (2100, Mark::Last))?;
+            }
+            // No more than this is wanted, or another node has no more and the pipeline acknowledged no more.
+            (promised.flushed, promised.synced) = (1300, promised.synced.min(1300));
             writer.replica().begin_recovery(GENERATION, 1002)?;
             writer.replica().finish_recovery(1002, 1300)?;
             (promised.synced, promised.generation) = (1300, 1002);
@@ -166,7 +191,8 @@ fn crash_after(changes: isize, ending: Ending, power_loss: Option<u64>) -> bool 
 }
 
 fn crash_at_every_point(power_loss: Option<u64>) {
-    for ending in [Ending::Close, Ending::RebuildPipeline, Ending::RecoverBlock] {
+    use Ending::*;
+    for ending in [Close, RebuildPipeline, RecoverBlock, Append(GENERATION), Append(1002), Truncate, ReplaceByCopy] {
         assert!((0..200).any(|changes| crash_after(
             changes,
             ending,

@@ -83,7 +83,7 @@ impl ReplicaFiles {
             // A new checksum must not pass damaged bytes off as sound.
             match self.examine(start)? {
                 (chunk, Coverage::Prefix(covered)) if covered >= kept => tail = chunk,
-                _ => return Err(io::Error::other(format!("the chunk at byte {start} does not match its checksum"))),
+                _ => return Err(mismatch_at(start)),
             }
             tail.truncate(kept);
         }
@@ -114,6 +114,10 @@ impl ReplicaFiles {
         };
         Ok((chunk, coverage))
     }
+}
+
+pub fn mismatch_at(chunk_start: u64) -> io::Error {
+    io::Error::other(format!("the chunk at byte {chunk_start} does not match its checksum"))
 }
 
 fn coverage(prefixes: &[[u8; 4]], stored: &[u8]) -> Coverage {

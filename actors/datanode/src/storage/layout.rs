@@ -1,6 +1,7 @@
 //! Apache's names and layout for the files of one pool in one storage directory.
 //!
 //! ```text
+//! tmp/                                     copies that are not whole yet
 //! current/rbw/                             replicas that are not finalized
 //! current/finalized/subdirA/subdirB/       A is bits 16 to 20 of the block's id, B is bits 8 to 12
 //! blk_<id>                                 the data

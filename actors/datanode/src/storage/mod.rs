@@ -4,12 +4,15 @@
 
 #[cfg(test)]
 mod crash_tests;
+mod digest;
 mod files;
+mod health;
 mod layout;
 mod pool;
 mod reader;
 mod replica;
 mod scan;
+mod slice;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -17,18 +20,19 @@ mod writer;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use howdah_protocol::RemoteError;
-use howdah_protocol::hdfs::{Block, NamespaceInfo, PoolBlock, exception};
+use howdah_protocol::hdfs::{Block, NamespaceInfo, PoolBlock, StorageInfo, VolumeFailures, exception};
 use howdah_runtime::{Disk, Env};
 use parking_lot::{Mutex, RwLock};
 
 use crate::Config;
 pub use pool::Pool;
 pub use reader::ReplicaReader;
-pub use replica::Replica;
-use volume::Volume;
+pub use replica::{Reopening, Replica};
+pub use volume::Volume;
 pub use writer::ReplicaWriter;
 
 #[derive(Debug, thiserror::Error)]
@@ -61,11 +65,15 @@ impl From<ReplicaError> for RemoteError {
 }
 
 pub struct Store {
+    env: Env,
     uuid: String,
     volumes: Vec<Arc<Volume>>,
-    pools: RwLock<BTreeMap<String, Arc<Pool>>>,
+    /// Each with the file system that it was opened for.
+    pools: RwLock<BTreeMap<String, (Arc<Pool>, StorageInfo)>>,
     /// Two NameNodes may bring the same pool at once.
     opening: Mutex<()>,
+    failures: Mutex<VolumeFailures>,
+    failures_tolerated: usize,
 }
 
 impl Store {
@@ -74,35 +82,100 @@ impl Store {
         if config.directories.is_empty() {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "a DataNode needs a storage directory"));
         }
-        let volumes = config.directories.iter().map(|root| Volume::open(env, disk.clone(), config, root).map(Arc::new));
-        let volumes = volumes.collect::<io::Result<Vec<_>>>()?;
-        let uuid = volume::common_owner(&volumes)?.unwrap_or_else(|| env.random_uuid());
-        Ok(Self { uuid, volumes, pools: RwLock::default(), opening: Mutex::default() })
+        let mut store = Self {
+            env: env.clone(),
+            uuid: String::new(),
+            volumes: Vec::new(),
+            pools: RwLock::default(),
+            opening: Mutex::default(),
+            failures: Mutex::default(),
+            failures_tolerated: config.failed_volumes_tolerated,
+        };
+        for root in &config.directories {
+            match Volume::open(env, disk.clone(), config, root) {
+                Ok(volume) => store.volumes.push(Arc::new(volume)),
+                Err(error) if is_refusal(&error) => return Err(error),
+                Err(error) => store.tolerate(root, 0, error)?,
+            }
+        }
+        store.uuid = volume::common_owner(&store.volumes)?.unwrap_or_else(|| env.random_uuid());
+        Ok(store)
     }
 
     pub fn uuid(&self) -> &str {
         &self.uuid
     }
 
+    /// Those that have not failed.
+    pub fn volumes(&self) -> impl Iterator<Item = &Arc<Volume>> {
+        self.volumes.iter().filter(|volume| !volume.health.has_failed())
+    }
+
     /// Loads a pool, or creates it. If any directory belongs elsewhere, none is changed.
     pub fn open_pool(&self, namespace: &NamespaceInfo) -> io::Result<Arc<Pool>> {
+        // Registering again must not depend on any disk.
+        let loaded = || {
+            let known = self.pools.read().get(&namespace.pool).cloned();
+            known.filter(|(_, storage)| *storage == namespace.storage).map(|(pool, _)| pool)
+        };
+        if let Some(pool) = loaded() {
+            return Ok(pool);
+        }
         let _one_at_a_time = self.opening.lock();
-        self.volumes.iter().try_for_each(|volume| volume.check(namespace))?;
+        self.on_each_volume(|volume| volume.check(namespace))?;
         if let Ok(pool) = self.pool(&namespace.pool) {
             return Ok(pool);
         }
-        self.volumes.iter().try_for_each(|volume| volume.format(&self.uuid, namespace))?;
-        let pool = Arc::new(Pool::load(&namespace.pool, &self.volumes)?);
-        self.pools.write().insert(namespace.pool.clone(), pool.clone());
+        let mut pool = Pool::new(&namespace.pool);
+        self.on_each_volume(|volume| volume.format(&self.uuid, namespace).and_then(|()| pool.load(volume)))?;
+        let pool = Arc::new(pool);
+        self.pools.write().insert(namespace.pool.clone(), (pool.clone(), namespace.storage.clone()));
         Ok(pool)
     }
 
     pub fn pool(&self, id: &str) -> Result<Arc<Pool>, ReplicaError> {
-        self.pools.read().get(id).cloned().ok_or_else(|| ReplicaError::UnknownPool(id.to_owned()))
+        self.pools.read().get(id).map(|(pool, _)| pool.clone()).ok_or_else(|| ReplicaError::UnknownPool(id.to_owned()))
+    }
+
+    pub fn pools(&self) -> Vec<Arc<Pool>> {
+        self.pools.read().values().map(|(pool, _)| pool.clone()).collect()
+    }
+
+    /// Goes on without a volume and its replicas. Returns `cause` if that is one too many.
+    pub fn drop_volume(&self, volume: &Volume, cause: io::Error) -> io::Result<()> {
+        if volume.health.fail() { self.tolerate(&volume.root, volume.health.space().total, cause) } else { Ok(()) }
+    }
+
+    pub fn failures(&self) -> VolumeFailures {
+        self.failures.lock().clone()
+    }
+
+    fn tolerate(&self, root: &Path, capacity: u64, cause: io::Error) -> io::Result<()> {
+        let mut failures = self.failures.lock();
+        failures.directories.push(root.display().to_string());
+        failures.last_failure = self.env.wall_millis();
+        failures.capacity_lost = failures.capacity_lost.saturating_add(capacity);
+        if failures.directories.len() > self.failures_tolerated {
+            return Err(cause);
+        }
+        log::error!("{} goes on without {}, which has failed: {cause}", self.env.name(), root.display());
+        Ok(())
+    }
+
+    fn on_each_volume(&self, mut work: impl FnMut(&Arc<Volume>) -> io::Result<()>) -> io::Result<()> {
+        self.volumes().try_for_each(|volume| match work(volume) {
+            Err(error) if !is_refusal(&error) => self.drop_volume(volume, error),
+            outcome => outcome,
+        })
     }
 
     /// The replica with the block's id, of whichever generation.
     pub fn replica(&self, block: &PoolBlock) -> Result<Arc<Replica>, ReplicaError> {
         self.pool(&block.pool)?.replica(block.id).ok_or(ReplicaError::NotFound(block.block()))
     }
+}
+
+/// Whether a directory is sound, but is another's.
+fn is_refusal(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::WouldBlock)
 }

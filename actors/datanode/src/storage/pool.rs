@@ -1,63 +1,55 @@
 //! The replicas of one file system, over all volumes.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::io;
-use std::path::PathBuf;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use actix::Recipient;
 use howdah_protocol::hdfs::block_list::ReportedReplica;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::{Block, ReplicaState, Storage, StorageUsage, block_change};
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 
-use super::layout::{self, ReplicaPaths};
-use super::replica::{Replica, Status};
-use super::volume::Volume;
-use super::{ReplicaError, ReplicaWriter, scan};
+use super::replica::{Locked, Replica, Status};
+use super::slice::{News, Slice};
+use super::{ReplicaError, ReplicaWriter, Volume, scan};
 use crate::ibr::ReplicaEvent;
 
 /// How many replicas a full report reads between chances for others to take the lock.
 const REPORT_STRIDE: usize = 4096;
-
-type Subscribers = Arc<RwLock<Vec<Recipient<ReplicaEvent>>>>;
 
 pub struct Pool {
     id: String,
     slices: Vec<Arc<Slice>>,
     /// New replicas go to the slices in turn.
     turn: AtomicUsize,
+    /// Those on a failed volume count as absent.
     replicas: RwLock<BTreeMap<u64, Arc<Replica>>>,
-    subscribers: Subscribers,
-}
-
-/// The part of a pool that is on one volume.
-pub struct Slice {
-    pub volume: Arc<Volume>,
-    pub rbw: PathBuf,
-    pub finalized: PathBuf,
-    /// The directories under `finalized` that are known to exist, and whether they are known to be durable.
-    prepared: Mutex<BTreeMap<PathBuf, bool>>,
-    used_bytes: AtomicU64,
-    subscribers: Subscribers,
+    news: Arc<News>,
 }
 
 impl Pool {
-    pub(super) fn load(id: &str, volumes: &[Arc<Volume>]) -> io::Result<Self> {
-        let subscribers = Subscribers::default();
-        let slices: Vec<_> = volumes.iter().map(|volume| Arc::new(Slice::new(id, volume, &subscribers))).collect();
-        let mut replicas = BTreeMap::<u64, Arc<Replica>>::new();
+    pub(super) fn new(id: &str) -> Self {
+        let (turn, replicas, news) = Default::default();
+        Self { id: id.to_owned(), slices: Vec::new(), turn, replicas, news }
+    }
+
+    /// Adds a volume with its replicas.
+    pub(super) fn load(&mut self, volume: &Arc<Volume>) -> io::Result<()> {
+        let slice = Arc::new(Slice::new(&self.id, volume, &self.news));
+        let replicas = self.replicas.get_mut();
         let rank = |status: Status| (status.generation, status.state == ReplicaState::Finalized, status.length);
-        for slice in &slices {
-            for (id, status) in scan::replicas(slice)? {
-                if replicas.get(&id).is_none_or(|other| rank(other.status()) < rank(status)) {
-                    replicas.insert(id, Arc::new(Replica::new(id, slice.clone(), status)));
-                }
+        for (id, status) in scan::replicas(&slice)? {
+            if replicas.get(&id).is_none_or(|other| rank(other.status()) < rank(status)) {
+                replicas.insert(id, Arc::new(Replica::new(id, slice.clone(), status)));
             }
         }
-        Ok(Self { id: id.to_owned(), slices, turn: AtomicUsize::new(0), replicas: replicas.into(), subscribers })
+        volume.health.note_formatted();
+        self.slices.push(slice);
+        Ok(())
     }
 
     pub fn id(&self) -> &str {
@@ -66,26 +58,70 @@ impl Pool {
 
     /// Sends `subscriber` each later change, in the order that they happen to a replica.
     pub fn subscribe(&self, subscriber: Recipient<ReplicaEvent>) {
-        let mut subscribers = self.subscribers.write();
+        let mut subscribers = self.news.subscribers.write();
         if !subscribers.contains(&subscriber) {
             subscribers.push(subscriber);
         }
     }
 
     pub fn replica(&self, id: u64) -> Option<Arc<Replica>> {
-        self.replicas.read().get(&id).cloned()
+        self.replicas.read().get(&id).filter(|replica| !replica.volume().health.has_failed()).cloned()
     }
 
-    pub fn create(&self, id: u64, generation: u64, checksum: Checksum) -> Result<ReplicaWriter, ReplicaError> {
-        let slice = &self.slices[self.turn.fetch_add(1, Relaxed) % self.slices.len()];
-        let replica = Arc::new(Replica::new(id, slice.clone(), Status::new(ReplicaState::Rbw, generation, 0)));
-        // Whoever finds the replica waits here until it has its files.
-        let mut locked = replica.lock()?;
-        match self.replicas.write().entry(id) {
-            Entry::Vacant(place) => place.insert(replica.clone()),
-            Entry::Occupied(_) => return Err(ReplicaError::Exists(locked.block())),
+    /// From the lowest id of a replica to the highest.
+    pub fn ids(&self) -> Option<RangeInclusive<u64>> {
+        let replicas = self.replicas.read();
+        Some(*replicas.first_key_value()?.0..=*replicas.last_key_value()?.0)
+    }
+
+    /// The replica with the lowest of these ids.
+    pub fn first_within(&self, ids: RangeInclusive<u64>) -> Option<Arc<Replica>> {
+        self.replicas.read().range(ids.start()..).next().filter(|(id, _)| ids.contains(id)).map(|(_, it)| it.clone())
+    }
+
+    /// Starts a replica that is expected to reach the length of `block`.
+    pub fn create(&self, block: Block, checksum: Checksum) -> Result<ReplicaWriter, ReplicaError> {
+        self.place(block, ReplicaState::Rbw, |locked| {
+            // Whoever finds the replica waits for its lock until it has its files.
+            self.insert(locked)?;
+            let writer = ReplicaWriter::create(locked, checksum).inspect_err(|_| self.remove(locked))?;
+            locked.announce(block_change::Status::Receiving);
+            Ok(writer)
+        })
+    }
+
+    /// Starts a temporary replica, which nobody can find until it is given to [`Pool::install`].
+    pub fn begin_copy(&self, block: Block, checksum: Checksum) -> Result<ReplicaWriter, ReplicaError> {
+        if let Some(held) = self.replica(block.id).filter(|held| !held.status().yields_to(block)) {
+            return Err(ReplicaError::Exists(held.block()));
+        }
+        self.place(block, ReplicaState::Temporary, |locked| {
+            locked.replica.volume().ensure_directory(&locked.replica.slice.tmp)?;
+            ReplicaWriter::create(locked, checksum)
+        })
+    }
+
+    /// Durably makes a whole copy finalized or RBW, in place of any stale replica.
+    pub fn install(&self, copy: &Arc<Replica>, state: ReplicaState) -> Result<(), ReplicaError> {
+        let mut locked = copy.lock()?;
+        if let Some(held) = self.replica(copy.id())
+            && let Ok(mut held) = held.lock()
+        {
+            if !held.yields_to(locked.block()) {
+                return Err(ReplicaError::Exists(held.block()));
+            }
+            // Files that stay behind are outranked at the next start.
+            if let Err(error) = held.delete() {
+                log::warn!("cannot delete {}, which a copy replaces: {error}", held.block());
+            }
+            self.remove(&held);
+        }
+        self.insert(&locked)?;
+        let moved = match state {
+            ReplicaState::Finalized => locked.finalize(locked.generation, true),
+            _ => locked.move_to(Status { state, visible: locked.length, ..*locked }, true),
         };
-        ReplicaWriter::create(&mut locked, checksum).inspect_err(|_| drop(self.replicas.write().remove(&id)))
+        Ok(moved.inspect_err(|_| self.remove(&locked))?)
     }
 
     /// Deletes the replica, unless it is of a later generation than the NameNode meant.
@@ -99,18 +135,25 @@ impl Pool {
         if block.length() != howdah_protocol::hdfs::NO_DELETION_REPORT {
             locked.announce(block_change::Status::Deleted);
         }
-        self.replicas.write().remove(&block.id);
+        self.remove(&locked);
         Ok(removed?)
     }
 
-    pub fn usage(&self) -> io::Result<Vec<StorageUsage>> {
-        self.slices.iter().map(|slice| slice.usage()).collect()
+    pub fn usage(&self) -> Vec<StorageUsage> {
+        self.sound_slices().map(|slice| slice.usage()).collect()
+    }
+
+    /// The damaged replicas that are still here, each with its number, from the number `first` on.
+    pub fn damaged(&self, first: u64, most: usize) -> Vec<(u64, Arc<Replica>)> {
+        let replicas = &mut self.news.damage.lock().replicas;
+        replicas.retain(|_, replica| replica.upgrade().is_some_and(|it| it.status().damaged && !it.status().deleted));
+        replicas.range(first..).filter_map(|(&number, replica)| Some((number, replica.upgrade()?))).take(most).collect()
     }
 
     /// A replica that changes meanwhile is listed as it was or as it is; its event tells the rest.
     pub fn replicas_by_storage(&self) -> Vec<(Storage, Vec<ReportedReplica>)> {
         let mut lists: Vec<_> =
-            self.slices.iter().map(|it| (Storage::disk(&it.volume.storage_id), Vec::new())).collect();
+            self.sound_slices().map(|it| (Storage::disk(&it.volume.storage_id), Vec::new())).collect();
         let mut next = Some(0);
         while let Some(from) = next {
             let replicas = self.replicas.read();
@@ -118,7 +161,7 @@ impl Pool {
             for (&id, replica) in rest.by_ref().take(REPORT_STRIDE) {
                 let Status { generation, length, state, deleted, .. } = replica.status();
                 let list = lists.iter_mut().find(|(storage, _)| storage.id == replica.storage_id());
-                if let Some((_, list)) = list.filter(|_| !deleted) {
+                if let Some((_, list)) = list.filter(|_| !deleted && state != ReplicaState::Temporary) {
                     list.push(ReportedReplica { id, generation, length, state });
                 }
             }
@@ -126,70 +169,55 @@ impl Pool {
         }
         lists
     }
-}
 
-impl Slice {
-    fn new(pool: &str, volume: &Arc<Volume>, subscribers: &Subscribers) -> Self {
-        let directory = volume.pool_directory(pool);
-        Self {
-            volume: volume.clone(),
-            rbw: directory.join("rbw"),
-            finalized: directory.join("finalized"),
-            prepared: Mutex::default(),
-            used_bytes: AtomicU64::new(0),
-            subscribers: subscribers.clone(),
-        }
+    fn sound_slices(&self) -> impl Iterator<Item = &Arc<Slice>> {
+        self.slices.iter().filter(|slice| !slice.volume.health.has_failed())
     }
 
-    pub fn directory(&self, id: u64, state: ReplicaState) -> PathBuf {
-        if state == ReplicaState::Finalized { self.finalized.join(layout::subdirectory(id)) } else { self.rbw.clone() }
+    /// Tries `start` on an empty replica in one slice after another, until a disk takes it. Those with room for the
+    /// block take turns; the others follow, the emptiest first.
+    fn place(
+        &self,
+        block: Block,
+        state: ReplicaState,
+        start: impl Fn(&mut Locked<'_>) -> Result<ReplicaWriter, ReplicaError>,
+    ) -> Result<ReplicaWriter, ReplicaError> {
+        let mut slices: Vec<_> = self.sound_slices().collect();
+        let first = self.turn.fetch_add(1, Relaxed).checked_rem(slices.len());
+        slices.rotate_left(first.unwrap_or(0));
+        slices.sort_by_cached_key(|slice| Reverse(slice.volume.health.space().available.min(block.length().max(1))));
+        let attempt = |slice: &Arc<Slice>| {
+            if slice.volume.health.space().available == 0 && slice.volume.measure()?.available == 0 {
+                let cause = format!("{} is full", slice.volume.root.display());
+                return Err(io::Error::new(io::ErrorKind::StorageFull, cause).into());
+            }
+            let replica = Arc::new(Replica::new(block.id, slice.clone(), Status::new(state, block.generation, 0)));
+            start(&mut replica.lock()?)
+        };
+        let mut failure = io::Error::other("every storage directory has failed");
+        for slice in slices {
+            match attempt(slice) {
+                Err(ReplicaError::Disk(error)) => failure = error,
+                outcome => return outcome,
+            }
+            slice.volume.health.doubt();
+        }
+        Err(failure.into())
     }
 
-    pub fn paths(&self, id: u64, status: &Status) -> ReplicaPaths {
-        ReplicaPaths::new(&self.directory(id, status.state), id, status.generation)
-    }
-
-    /// Makes the directory of a finalized replica, which most often is there.
-    pub fn prepare_finalized(&self, id: u64, durably: bool) -> io::Result<()> {
-        let leaf = self.directory(id, ReplicaState::Finalized);
-        if self.prepared.lock().get(&leaf).is_some_and(|&durable| durable || !durably) {
-            return Ok(());
+    fn insert(&self, locked: &Locked<'_>) -> Result<(), ReplicaError> {
+        let mut replicas = self.replicas.write();
+        if replicas.get(&locked.replica.id()).is_some_and(|held| !held.volume().health.has_failed()) {
+            return Err(ReplicaError::Exists(locked.block()));
         }
-        let branch = leaf.parent().unwrap_or(&self.finalized);
-        [branch, &leaf].into_iter().try_for_each(|directory| self.volume.ensure_directory(directory))?;
-        if durably {
-            [&self.finalized, branch].into_iter().try_for_each(|parent| self.volume.disk.sync_dir(parent))?;
-        }
-        *self.prepared.lock().entry(leaf).or_default() |= durably;
+        replicas.insert(locked.replica.id(), locked.replica.clone());
         Ok(())
     }
 
-    /// Notes that a replica has gone from one length to another.
-    pub fn account(&self, from: u64, to: u64) {
-        for used in [&self.used_bytes, &self.volume.used_bytes] {
-            used.fetch_add(to.wrapping_sub(from), Relaxed);
+    fn remove(&self, locked: &Locked<'_>) {
+        let mut replicas = self.replicas.write();
+        if replicas.get(&locked.replica.id()).is_some_and(|held| Arc::ptr_eq(held, locked.replica)) {
+            replicas.remove(&locked.replica.id());
         }
-    }
-
-    pub fn announce(&self, block: Block, status: block_change::Status) {
-        for subscriber in self.subscribers.read().iter() {
-            subscriber.do_send(ReplicaEvent { storage: self.volume.storage_id.clone(), block, status });
-        }
-    }
-
-    fn usage(&self) -> io::Result<StorageUsage> {
-        let Volume { disk, root, storage_id, reserved_bytes, used_bytes, .. } = &*self.volume;
-        let (space, used) = (disk.space(root)?, used_bytes.load(Relaxed));
-        let [capacity, remaining] = [space.total, space.available].map(|bytes| bytes.saturating_sub(*reserved_bytes));
-        Ok(StorageUsage {
-            storage_id: storage_id.to_string(),
-            failed: Some(false),
-            capacity: Some(capacity),
-            used: Some(used),
-            remaining: Some(remaining),
-            pool_used: Some(self.used_bytes.load(Relaxed)),
-            storage: Some(Storage::disk(storage_id)),
-            other_used: Some(capacity.saturating_sub(remaining).saturating_sub(used)),
-        })
     }
 }

@@ -4,18 +4,17 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use howdah_protocol::hdfs::ReplicaState;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_runtime::{File, Open};
 
-use super::files::ReplicaFiles;
+use super::files::{ReplicaFiles, mismatch_at};
 use super::{Replica, ReplicaError};
 
 pub struct ReplicaReader {
     files: ReplicaFiles,
     /// What was asked for, widened to whole chunks as far as the replica has them.
     range: Range<u64>,
-    /// The checksum of the range's last chunk, if a writer may replace the one in the file.
+    /// The checksum of the range's last chunk, if that is partial: a writer may replace the one in the file.
     last_sum: Option<Vec<u8>>,
 }
 
@@ -29,7 +28,7 @@ impl ReplicaReader {
         let end = wanted.end.next_multiple_of(files.checksum.chunk_bytes() as u64).min(locked.length);
         let mut reader = Self { range: files.checksum.chunk_start(wanted.start)..end, files, last_sum: None };
         let last_chunk = reader.checksum().chunk_start(end)..end;
-        if locked.state != ReplicaState::Finalized && !last_chunk.is_empty() {
+        if !last_chunk.is_empty() {
             reader.last_sum = Some(reader.sums(last_chunk)?);
         }
         Ok(reader)
@@ -45,6 +44,20 @@ impl ReplicaReader {
 
     pub fn data(&self) -> &File {
         &self.files.data
+    }
+
+    /// The range in parts of whole chunks, each of about `bytes`.
+    pub fn parts(&self, bytes: u64) -> impl Iterator<Item = Range<u64>> + use<> {
+        let (step, end) = (bytes.next_multiple_of(self.checksum().chunk_bytes() as u64), self.range.end);
+        self.range().step_by(step as usize).map(move |start| start..end.min(start + step))
+    }
+
+    /// The checksums and the data of a part, which match.
+    pub fn verified(&self, part: Range<u64>) -> io::Result<(Vec<u8>, Vec<u8>)> {
+        let (sums, mut data) = (self.sums(part.clone())?, vec![0; (part.end - part.start) as usize]);
+        self.files.data.read_exact_at(&mut data, part.start)?;
+        self.checksum().verify(&data, &sums).map_err(|mismatch| mismatch_at(part.start + mismatch.offset as u64))?;
+        Ok((sums, data))
     }
 
     /// The checksums of a part of the range that starts at a chunk.

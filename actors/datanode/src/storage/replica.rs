@@ -13,9 +13,10 @@ use howdah_runtime::{Disk, Open, Watched};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::files::ReplicaFiles;
+use super::health::is_shortage;
 use super::layout::ReplicaPaths;
-use super::pool::Slice;
-use super::{ReplicaError, ReplicaWriter};
+use super::slice::Slice;
+use super::{ReplicaError, ReplicaWriter, Volume};
 
 pub struct Replica {
     id: u64,
@@ -26,7 +27,7 @@ pub struct Replica {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Status {
-    /// Finalized, RBW or RWR. A recovery leaves it as it was until it ends.
+    /// Finalized, RBW, RWR or temporary. A recovery leaves it as it was until it ends.
     pub state: ReplicaState,
     pub generation: u64,
     /// The bytes that are in the data file and under a checksum.
@@ -35,17 +36,39 @@ pub struct Status {
     pub visible: u64,
     /// The recovery that holds the replica.
     pub recovery: Option<u64>,
+    /// It cannot be read, or does not match its checksums.
+    pub damaged: bool,
     pub deleted: bool,
+}
+
+/// What a writer that takes a replica over expects of it.
+pub struct Reopening {
+    /// From the oldest that the replica may have, to the one that it gets.
+    pub generations: RangeInclusive<u64>,
+    pub length: RangeInclusive<u64>,
+    /// Of the packets to come. The replica keeps its own.
+    pub checksum: Checksum,
+    /// The writer starts on a finalized replica, and may leave its generation as it is. Any other writer takes the
+    /// place of one that may be alive, and fences it with a new generation.
+    pub appends: bool,
 }
 
 impl Status {
     pub fn new(state: ReplicaState, generation: u64, length: u64) -> Self {
-        Self { state, generation, length, visible: length, recovery: None, deleted: false }
+        Self { state, generation, length, visible: length, recovery: None, damaged: false, deleted: false }
     }
 
     /// Whether the writer that came with `generation` may go on.
     pub fn is_open_for(&self, generation: u64) -> bool {
-        self.state == ReplicaState::Rbw && self.generation == generation && self.recovery.is_none() && !self.deleted
+        let is_written = matches!(self.state, ReplicaState::Rbw | ReplicaState::Temporary);
+        is_written && self.generation == generation && self.recovery.is_none() && !self.deleted
+    }
+
+    /// Whether a copy has all of this replica that can still be of use.
+    pub(super) fn yields_to(&self, copy: Block) -> bool {
+        let is_unfinished = self.state != ReplicaState::Finalized && self.recovery.is_none();
+        let is_lesser = (is_unfinished || self.damaged) && self.length <= copy.length();
+        self.generation < copy.generation || (self.generation == copy.generation && is_lesser)
     }
 }
 
@@ -53,6 +76,18 @@ impl Replica {
     pub(super) fn new(id: u64, slice: Arc<Slice>, status: Status) -> Self {
         slice.account(0, status.length);
         Self { id, slice, status: Watched::new(status), files: Mutex::new(()) }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn block(&self) -> Block {
+        self.block_at(&self.status())
+    }
+
+    pub fn volume(&self) -> &Arc<Volume> {
+        &self.slice.volume
     }
 
     pub fn storage_id(&self) -> &str {
@@ -82,29 +117,61 @@ impl Replica {
         self.status.update(|status| status.visible = status.visible.max(length).min(status.length));
     }
 
-    /// Takes the replica over for a writer whose pipeline broke, and which knows its length to be within `length`.
-    pub fn reopen(
+    /// Has the scrubber look at the replica soon, and its directory checked.
+    pub fn suspect(self: &Arc<Self>) {
+        self.volume().health.suspect(Arc::downgrade(self));
+    }
+
+    /// Runs `read`. If the disk fails it while the replica stays finalized as `block`, the replica is damaged, and
+    /// the NameNodes will hear of it.
+    pub fn judge<T>(
         self: &Arc<Self>,
-        generations: RangeInclusive<u64>,
-        length: RangeInclusive<u64>,
-        checksum: Checksum,
-    ) -> Result<ReplicaWriter, ReplicaError> {
+        block: Block,
+        read: impl FnOnce() -> Result<T, ReplicaError>,
+    ) -> Result<T, ReplicaError> {
+        read().inspect_err(|error| {
+            let (ReplicaError::Disk(error), Ok(mut locked)) = (error, self.lock()) else { return };
+            let is_unchanged = locked.state == ReplicaState::Finalized && locked.block() == block;
+            if is_unchanged && !locked.damaged && !is_shortage(error) {
+                log::warn!("{block} in {} is damaged: {error}", self.volume().root.display());
+                locked.update(|status| status.damaged = true);
+                self.slice.note_damage(Arc::downgrade(self));
+                self.volume().health.doubt();
+            }
+        })
+    }
+
+    /// Takes the replica over for an append, or for a writer whose pipeline broke. All that it has is on disk first.
+    pub fn reopen(self: &Arc<Self>, reopening: Reopening) -> Result<ReplicaWriter, ReplicaError> {
+        let Reopening { generations, length, checksum, appends } = reopening;
         let mut locked = self.lock()?;
-        let (oldest, new) = generations.into_inner();
+        let (oldest, new) = (*generations.start(), *generations.end());
         if locked.recovery.is_some() {
             return Err(ReplicaError::RecoveryInProgress(locked.block()));
-        } else if !(oldest..new).contains(&locked.generation) {
+        } else if appends && locked.state != ReplicaState::Finalized {
+            return Err(self.conflict("is not finalized, and cannot be appended to".into()));
+        } else if !generations.contains(&locked.generation) || (locked.generation == new && !appends) {
             return Err(self.conflict(format!("cannot go from generation {oldest} to {new}")));
         } else if !length.contains(&locked.length) {
             return Err(self.conflict(format!("has {} bytes, and the writer expects {length:?}", locked.length)));
         }
         let files = locked.open(Open::Write)?;
-        if files.checksum != checksum {
-            return Err(self.conflict(format!("has {:?}, not {checksum:?}", files.checksum)));
+        let (stored, sent) = (files.checksum.chunk_bytes(), checksum.chunk_bytes());
+        if stored != sent {
+            return Err(self.conflict(format!("has a checksum for each {stored} bytes, not for each {sent}")));
         }
-        let tail = files.cut(locked.length)?;
+        let tail = files.cut(locked.length).inspect_err(|_| self.suspect())?;
+        let was_finalized = locked.state == ReplicaState::Finalized;
         locked.move_to(Status { state: ReplicaState::Rbw, generation: new, ..*locked }, true)?;
-        Ok(ReplicaWriter::resume(&locked, files, tail))
+        if was_finalized {
+            locked.announce(block_change::Status::Receiving);
+        }
+        Ok(ReplicaWriter::resume(&locked, files, tail, checksum))
+    }
+
+    /// Deletes a copy that was not installed.
+    pub fn discard(self: &Arc<Self>) -> Result<(), ReplicaError> {
+        Ok(self.lock()?.delete()?)
     }
 
     /// Stops the writer, and returns the replica as it leaves it.
@@ -124,8 +191,12 @@ impl Replica {
         let mut locked = self.lock()?;
         if locked.recovery != Some(id) {
             return Err(self.conflict(format!("is not held by recovery {id}")));
-        } else if length > locked.length || (locked.state == ReplicaState::Finalized && length != locked.length) {
+        } else if length > locked.length {
             return Err(self.conflict(format!("has {} bytes, and cannot be recovered to {length}", locked.length)));
+        }
+        if locked.state == ReplicaState::Finalized && length < locked.length {
+            // Only in `rbw` does a start mend a replica that a crash left half cut.
+            locked.move_to(Status { state: ReplicaState::Rwr, ..*locked }, true)?;
         }
         let files = locked.open(Open::Write)?;
         files.cut(length)?;
@@ -134,16 +205,19 @@ impl Replica {
     }
 
     pub(super) fn lock(self: &Arc<Self>) -> Result<Locked<'_>, ReplicaError> {
+        if self.volume().health.has_failed() {
+            return Err(ReplicaError::NotFound(self.block()));
+        }
         let guard = self.files.lock();
         let locked = Locked { replica: self, status: self.status(), _guard: guard };
         if locked.deleted { Err(ReplicaError::NotFound(locked.block())) } else { Ok(locked) }
     }
 
     pub(super) fn conflict(&self, what: String) -> ReplicaError {
-        ReplicaError::Conflict(self.block(&self.status()), what)
+        ReplicaError::Conflict(self.block(), what)
     }
 
-    fn block(&self, status: &Status) -> Block {
+    fn block_at(&self, status: &Status) -> Block {
         Block::new(self.id, status.generation, status.length)
     }
 }
@@ -165,7 +239,7 @@ impl Deref for Locked<'_> {
 
 impl Locked<'_> {
     pub fn block(&self) -> Block {
-        self.replica.block(self)
+        self.replica.block_at(self)
     }
 
     pub fn disk(&self) -> &dyn Disk {
@@ -196,7 +270,9 @@ impl Locked<'_> {
     /// If `durably`, the caller has synced the files.
     pub fn finalize(&mut self, generation: u64, durably: bool) -> io::Result<()> {
         self.replica.slice.prepare_finalized(self.replica.id, durably)?;
-        self.move_to(Status::new(ReplicaState::Finalized, generation, self.length), durably)?;
+        let finalized =
+            Status { damaged: self.damaged, ..Status::new(ReplicaState::Finalized, generation, self.length) };
+        self.move_to(finalized, durably)?;
         self.announce(block_change::Status::Received);
         Ok(())
     }
@@ -209,7 +285,7 @@ impl Locked<'_> {
     }
 
     /// Gives the files the names that go with `status`. The next start mends a move that a crash cut in two.
-    fn move_to(&mut self, status: Status, durably: bool) -> io::Result<()> {
+    pub fn move_to(&mut self, status: Status, durably: bool) -> io::Result<()> {
         let Replica { id, slice, .. } = &**self.replica;
         let (from, to, disk) = (self.paths(), slice.paths(*id, &status), &slice.volume.disk);
         disk.rename(&from.meta, &to.meta)?;

@@ -9,8 +9,8 @@ use howdah_runtime::{Disk, Open};
 
 use super::files::ReplicaFiles;
 use super::layout::{FileName, META_HEADER_BYTES, ReplicaPaths};
-use super::pool::Slice;
 use super::replica::Status;
+use super::slice::Slice;
 
 /// What one directory has of a replica.
 #[derive(Clone, Copy, Default)]
@@ -20,9 +20,13 @@ struct Found {
     generation: Option<u64>,
 }
 
-/// A replica that cannot be read is logged, left as it is and not listed.
+/// Deletes unfinished copies. A replica that cannot be read is logged, left as it is and not listed.
 pub fn replicas(slice: &Slice) -> io::Result<Vec<(u64, Status)>> {
     let disk = &*slice.volume.disk;
+    match disk.remove_dir_all(&slice.tmp) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+        _ => {}
+    }
     let mut open = list(disk, &slice.rbw)?;
     let mut replicas = Vec::new();
     let mut keep = |id: u64, loaded: io::Result<Option<Status>>| match loaded {

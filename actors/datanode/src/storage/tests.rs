@@ -31,7 +31,7 @@ pub fn reader(replica: &Arc<Replica>) -> ReplicaReader {
 }
 
 fn write(pool: &Pool, id: u64, length: usize, mark: Mark) -> ReplicaWriter {
-    let mut writer = pool.create(id, GENERATION, Checksum::CRC32C).unwrap();
+    let mut writer = pool.create(Block::new(id, GENERATION, 0), Checksum::CRC32C).unwrap();
     writer.write(&[packet(0, 0, &content(length), mark)]).unwrap();
     writer
 }
@@ -95,7 +95,7 @@ fn a_packet_that_does_not_continue_the_replica_is_refused() {
 fn replicas_go_to_the_directories_in_turn_and_are_found_again_with_their_sizes() {
     Sim::run(1, async |sim| {
         let summary = |pool: &Pool| {
-            let lists = pool.replicas_by_storage().into_iter().zip(pool.usage().unwrap());
+            let lists = pool.replicas_by_storage().into_iter().zip(pool.usage());
             lists.map(|((storage, list), usage)| (storage.id, list.len(), usage.used())).collect::<Vec<_>>()
         };
         let first = pool(&sim, &["/a", "/b"]);
@@ -114,7 +114,7 @@ fn replicas_go_to_the_directories_in_turn_and_are_found_again_with_their_sizes()
 fn a_full_report_lists_more_replicas_than_one_stride() {
     Sim::run(1, async |sim| {
         let pool = pool(&sim, &["/a"]);
-        (0..4100).for_each(|id| drop(pool.create(id, GENERATION, Checksum::CRC32C).unwrap()));
+        (0..4100).for_each(|id| drop(pool.create(Block::new(id, GENERATION, 0), Checksum::CRC32C).unwrap()));
         assert!(pool.replicas_by_storage()[0].1.iter().map(|replica| replica.id).eq(0..4100));
     });
 }

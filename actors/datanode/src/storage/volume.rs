@@ -15,6 +15,7 @@ use std::sync::atomic::AtomicU64;
 use howdah_protocol::hdfs::{DATANODE_LAYOUT_VERSION, NamespaceInfo};
 use howdah_runtime::{DirLock, Disk, Durability, Env};
 
+use super::health::Health;
 use crate::Config;
 
 pub struct Volume {
@@ -25,6 +26,7 @@ pub struct Volume {
     pub reserved_bytes: u64,
     /// By the replicas of all pools.
     pub used_bytes: AtomicU64,
+    pub health: Health,
     /// The DataNode that formatted it.
     owner: Option<String>,
     _lock: DirLock,
@@ -38,16 +40,18 @@ impl Volume {
             Some(version) => (version.get("storageID")?.into(), Some(version.get("datanodeUuid")?.to_owned())),
             None => (format!("DS-{}", env.random_uuid()).into(), None),
         };
-        Ok(Self {
+        let volume = Self {
             disk,
             root: root.to_owned(),
             storage_id,
             durability: config.durability,
             reserved_bytes: config.reserved_bytes,
             used_bytes: AtomicU64::new(0),
+            health: Health::new(),
             owner,
             _lock: lock,
-        })
+        };
+        volume.measure().map(|_| volume)
     }
 
     /// The directory that holds a pool's `rbw` and `finalized`.

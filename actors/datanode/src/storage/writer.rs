@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use howdah_protocol::hdfs::block_change;
+use howdah_protocol::hdfs::ReplicaState;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::Packet;
 use howdah_runtime::Durability;
@@ -22,6 +22,8 @@ pub struct ReplicaWriter {
     replica: Arc<Replica>,
     generation: u64,
     files: ReplicaFiles,
+    /// Of the packets. An append may bring another type than the files have.
+    sent_checksum: Checksum,
     length: u64,
     /// The bytes of the last chunk, if it is partial.
     tail: Vec<u8>,
@@ -33,14 +35,13 @@ impl ReplicaWriter {
     pub(super) fn create(locked: &mut Locked<'_>, checksum: Checksum) -> Result<Self, ReplicaError> {
         let files = ReplicaFiles::create(locked.disk(), &locked.paths(), checksum);
         let files = files.inspect_err(|_| locked.update(|status| status.deleted = true))?;
-        locked.announce(block_change::Status::Receiving);
-        Ok(Self { synced: None, ..Self::resume(locked, files, Vec::new()) })
+        Ok(Self { synced: None, ..Self::resume(locked, files, Vec::new(), checksum) })
     }
 
     /// For a replica that is wholly on disk.
-    pub(super) fn resume(locked: &Locked<'_>, files: ReplicaFiles, tail: Vec<u8>) -> Self {
+    pub(super) fn resume(locked: &Locked<'_>, files: ReplicaFiles, tail: Vec<u8>, sent_checksum: Checksum) -> Self {
         let (generation, length) = (locked.generation, locked.length);
-        Self { replica: locked.replica.clone(), generation, files, length, tail, synced: Some(length) }
+        Self { replica: locked.replica.clone(), generation, files, sent_checksum, length, tail, synced: Some(length) }
     }
 
     pub fn replica(&self) -> &Arc<Replica> {
@@ -48,7 +49,7 @@ impl ReplicaWriter {
     }
 
     /// Stores packets whose checksums have been verified, syncs if one asks for it, and finalizes the replica if the
-    /// final one is marked as last.
+    /// final one is marked as last. A copy is then only synced.
     pub fn write(&mut self, packets: &[Packet]) -> Result<(), ReplicaError> {
         let replica = self.replica.clone();
         let mut locked = self.lock(&replica)?;
@@ -75,7 +76,9 @@ impl ReplicaWriter {
             self.files.sync()?;
         }
         if last {
-            locked.finalize(self.generation, sync)?;
+            if locked.state != ReplicaState::Temporary {
+                locked.finalize(self.generation, sync)?;
+            }
         } else if sync {
             if self.synced.replace(self.length).is_none() {
                 locked.disk().sync_dir(&replica.slice.rbw)?;
@@ -103,9 +106,12 @@ impl ReplicaWriter {
         }
     }
 
-    /// A replica with synced bytes is synced whatever the setting: once finalized, it is not salvaged.
+    /// A replica with synced bytes is synced whatever the setting: once finalized, it is not salvaged. So is a copy,
+    /// which may take the place of such a replica.
     fn must_close_durably(&self) -> bool {
-        self.replica.slice.volume.durability == Durability::Fsync || self.synced.is_some()
+        self.replica.volume().durability == Durability::Fsync
+            || self.synced.is_some()
+            || self.replica.status().state == ReplicaState::Temporary
     }
 
     /// Writes the packet's new bytes, and brings `sums`, which ends with the last chunk's, up to date with them.
@@ -125,7 +131,11 @@ impl ReplicaWriter {
             if !from(tail_start).starts_with(&self.tail) {
                 return Err(self.replica.conflict(format!("has other bytes at {tail_start} than were sent again")));
             }
-            sums.extend(packet.sums.get(checksum.sums_length(tail_start - offset) as usize..).unwrap_or_default());
+            if checksum == self.sent_checksum {
+                sums.extend(packet.sums.get(checksum.sums_length(tail_start - offset) as usize..).unwrap_or_default());
+            } else {
+                checksum.compute(from(tail_start), sums);
+            }
             from(checksum.chunk_start(end)).clone_into(&mut self.tail);
         } else if checksum.chunk_start(offset) == checksum.chunk_start(end - 1) {
             self.tail.extend(new);

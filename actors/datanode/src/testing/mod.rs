@@ -9,8 +9,11 @@ use bytes::BytesMut;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::{self, Packet};
 use howdah_protocol::hdfs::{Block, NamespaceInfo, PacketHeader, PoolBlock, StorageInfo};
+use howdah_protocol::{RemoteError, Rpc};
 use howdah_runtime::sim::Sim;
-use howdah_runtime::{Env, Settings};
+use howdah_runtime::wire::CallError;
+use howdah_runtime::{Env, Open, Settings, ipc};
+use prost::Message;
 
 use crate::{Config, Handle};
 pub use client::{Client, write_request};
@@ -20,6 +23,8 @@ pub const POOL: &str = "BP-1-127.0.0.1-1";
 pub const GENERATION: u64 = 1001;
 /// Longer than any exchange on the simulated network, and shorter than any timer.
 pub const MOMENT: Duration = Duration::from_millis(40);
+/// Time for one heartbeat, and for what follows from it.
+pub const A_BEAT: Duration = Duration::from_secs(4);
 
 pub fn namespace(cluster: &str) -> NamespaceInfo {
     let storage = StorageInfo { namespace_id: 7, cluster_id: cluster.into(), ..StorageInfo::default() };
@@ -43,17 +48,32 @@ pub enum Mark {
 }
 
 pub fn packet(sequence: i64, offset: usize, data: &[u8], mark: Mark) -> Packet {
+    packet_under(Checksum::CRC32C, sequence, offset, data, mark)
+}
+
+pub fn packet_under(checksum: Checksum, sequence: i64, offset: usize, data: &[u8], mark: Mark) -> Packet {
     let (last, sync) = (mark == Mark::Last, Some(mark == Mark::Sync));
     let header = PacketHeader { offset: offset as i64, sequence, last, data_length: data.len() as i32, sync };
     let mut frame = BytesMut::new();
-    transfer::put_packet_header(&header, Checksum::CRC32C.sums_length(data.len() as u64) as usize, &mut frame);
-    Checksum::CRC32C.compute(data, &mut frame);
+    transfer::put_packet_header(&header, checksum.sums_length(data.len() as u64) as usize, &mut frame);
+    checksum.compute(data, &mut frame);
     frame.extend_from_slice(data);
     Packet::take(&mut frame).unwrap().unwrap()
 }
 
 pub fn config(settings: &Settings, directories: &[&str]) -> Config {
     Config::from_settings(settings, directories.iter().map(Into::into).collect(), Vec::new()).unwrap()
+}
+
+/// Where the DataNode on `directory` keeps the finalized replicas of the blocks up to 255.
+pub fn finalized(directory: &str) -> String {
+    format!("/{directory}/current/{POOL}/current/finalized/subdir0/subdir0")
+}
+
+/// Changes a byte of a finalized replica behind its DataNode's back.
+pub fn damage(sim: &Sim, directory: &str, id: u64, offset: u64) {
+    let file = sim.env().disk().open(format!("{}/blk_{id}", finalized(directory)).as_ref(), Open::Write);
+    file.unwrap().write_all_at(&[255], offset).unwrap();
 }
 
 pub struct Node {
@@ -64,9 +84,13 @@ pub struct Node {
 impl Node {
     /// Starts a DataNode on the directory `/name`.
     pub async fn launch(sim: &Sim, name: &str, namenodes: &[&NameNode], settings: &Settings) -> Self {
-        let env = sim.env().role(name);
+        Self::launch_on(sim, &[&format!("/{name}")], namenodes, settings).await
+    }
+
+    pub async fn launch_on(sim: &Sim, directories: &[&str], namenodes: &[&NameNode], settings: &Settings) -> Self {
+        let env = sim.env().role(&directories[0][1..]);
         let namenodes = namenodes.iter().map(|namenode| namenode.address.to_string()).collect();
-        let config = Config { namenodes, ..config(settings, &[&format!("/{name}")]) };
+        let config = Config { namenodes, ..config(settings, directories) };
         let [transfer, ipc] = [(); 2].map(|()| env.listen(([127, 0, 0, 1], 0).into()).unwrap());
         Self { handle: crate::start(env.clone(), config, transfer, ipc).await.unwrap(), env }
     }
@@ -76,6 +100,21 @@ impl Node {
         node.handle.ready().await.unwrap();
         node
     }
+
+    pub async fn call_as<R>(&self, sim: &Sim, user: &str, request: R) -> Result<R::Reply, RemoteError>
+    where
+        R: Rpc<Reply: Message + Default> + Message,
+    {
+        let client = ipc::Client::new(sim.env(), self.handle.id().ipc_address().unwrap(), R::SERVICE, user);
+        client.call(request).await.map_err(|error| match error {
+            CallError::Remote(error) => error,
+            CallError::Io(error) => panic!("no answer: {error}"),
+        })
+    }
+}
+
+pub fn on_three_nodes(story: impl AsyncFnOnce(&Sim, [&Node; 3])) {
+    Sim::run(1, async |sim| story(&sim, cluster(&sim).await.1.each_ref()).await);
 }
 
 /// A NameNode and three DataNodes, in the directories `/a`, `/b` and `/c`.

@@ -20,6 +20,7 @@ pub enum Seen {
     Incremental(Vec<(u64, Status)>),
     Full { lease: u64, replicas: Vec<ReportedReplica> },
     Commit(CommitBlockSynchronization),
+    Damaged(Vec<u64>),
 }
 
 #[derive(Default)]
@@ -39,6 +40,7 @@ pub struct Script {
     /// Calls of this method are recorded, and answered only once this is cleared.
     pub holding: Option<&'static str>,
     calls: Vec<(Duration, Seen)>,
+    heartbeat: Heartbeat,
 }
 
 #[derive(Clone)]
@@ -72,6 +74,7 @@ impl NameNode {
                 ha_status: HaStatus { state: script.state.into(), transaction_id: 1 },
                 report_lease: asks_lease.then_some(script.lease),
             };
+            script.heartbeat = heartbeat;
             (Seen::Heartbeat { asks_lease }, reply)
         });
         let router = this.route(router, |_, report: BlockReceivedAndDeleted| {
@@ -83,6 +86,9 @@ impl NameNode {
             (Seen::Full { lease: report.context.unwrap().lease(), replicas }, BlockReportReply::default())
         });
         let router = this.route(router, |_, commit| (Seen::Commit(commit), Empty {}));
+        let router = this.route(router, |_, ReportBadReplicas { blocks }| {
+            (Seen::Damaged(blocks.iter().map(|located| located.block.id).collect()), Empty {})
+        });
         let summoner = this.clone();
         let router = router.route(move |_: Call<AwaitCommands>| summoner.clone().await_commands());
         router.serve(&this.env, listener, Placement::Home);
@@ -91,6 +97,16 @@ impl NameNode {
 
     pub fn script(&self, change: impl FnOnce(&mut Script)) {
         self.script.update(change);
+    }
+
+    pub fn latest_heartbeat(&self) -> Heartbeat {
+        self.script.read(|script| script.heartbeat.clone())
+    }
+
+    /// Lets time pass, and returns the blocks that were called damaged since it was last asked.
+    pub async fn damage_after(&self, wait: Duration) -> Vec<u64> {
+        let calls = self.calls_after(wait).await.into_iter();
+        calls.flat_map(|call| if let Seen::Damaged(ids) = call { ids } else { Vec::new() }).collect()
     }
 
     /// The calls since it was last asked, with their times.

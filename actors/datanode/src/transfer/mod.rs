@@ -1,6 +1,11 @@
-//! The transfer port, where blocks are written and read.
+//! The transfer port, where blocks are written, read and copied.
 
+#[cfg(test)]
+mod append_tests;
 mod connection;
+mod copy;
+#[cfg(test)]
+mod copy_tests;
 mod pipeline;
 mod read;
 #[cfg(test)]
@@ -11,19 +16,26 @@ use std::io;
 use std::sync::Arc;
 
 use howdah_protocol::hdfs::transfer::Op;
-use howdah_protocol::hdfs::{OpReply, Status};
-use howdah_runtime::{Env, Gauge, Listener, Placement, Stream};
+use howdah_protocol::hdfs::{BlockChecksum, OpReply, Status, block_checksum_options};
+use howdah_runtime::{Env, Gauge, Listener, Placement, Stream, Watched};
+use tokio::sync::Semaphore;
 
 use crate::Config;
-use crate::storage::{ReplicaError, Store};
+use crate::storage::{Replica, ReplicaError, Store};
 pub use connection::Connection;
 
 /// What every connection shares.
-struct Server {
+pub struct Server {
     env: Env,
     config: Arc<Config>,
     store: Arc<Store>,
-    connections: Gauge,
+    /// Those that are open, which is how a NameNode judges a DataNode's load.
+    pub connections: Gauge,
+    /// Those that NameNodes have ordered, whether they run or wait for one of the `copy_places`.
+    pub copies: Gauge,
+    copy_places: Semaphore,
+    /// How often the writers were told to leave.
+    evictions: Watched<u64>,
 }
 
 /// Why an op ended early.
@@ -58,27 +70,45 @@ fn log_replica_error(error: &ReplicaError) {
     log::log!(if matches!(error, ReplicaError::Disk(_)) { log::Level::Warn } else { log::Level::Debug }, "{error}");
 }
 
-/// Counts a connection for as long as it lives.
-struct Counted<'a>(&'a Gauge);
+/// Counts something for as long as it lives.
+struct Counted(Gauge);
 
-impl Drop for Counted<'_> {
+impl Counted {
+    fn new(gauge: &Gauge) -> Self {
+        gauge.inc();
+        Self(gauge.clone())
+    }
+}
+
+impl Drop for Counted {
     fn drop(&mut self) {
         self.0.dec();
     }
 }
 
-/// Returns the number of open connections, which is how a NameNode judges a DataNode's load.
-pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listener) -> Gauge {
-    let connections = env.metrics().gauge("transfer_connections", "Open connections to the transfer port");
-    let server = Arc::new(Server { env: env.clone(), config, store, connections: connections.clone() });
-    env.serve(listener, Placement::Spread, move |stream| server.clone().converse(stream));
-    connections
+pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listener) -> Arc<Server> {
+    let server = Arc::new(Server {
+        env: env.clone(),
+        config,
+        store,
+        connections: env.metrics().gauge("transfer_connections", "Open connections to the transfer port"),
+        copies: env.metrics().gauge("transfer_copies", "Copies of blocks that a NameNode ordered and are not done"),
+        copy_places: Semaphore::new(copy::CONCURRENT_COPIES),
+        evictions: Watched::default(),
+    });
+    let serving = server.clone();
+    env.serve(listener, Placement::Spread, move |stream| serving.clone().converse(stream));
+    server
 }
 
 impl Server {
+    /// Hangs up on every client that is writing. Each rebuilds its pipeline without this node.
+    pub fn evict_writers(&self) {
+        self.evictions.update(|count| *count += 1);
+    }
+
     async fn converse(self: Arc<Self>, stream: Stream) -> io::Result<()> {
-        self.connections.inc();
-        let _counted = Counted(&self.connections);
+        let _counted = Counted::new(&self.connections);
         let mut client = Connection::new(&self.env, stream, self.config.read_timeout, self.config.write_timeout);
         match self.serve_ops(&mut client).await {
             Ok(()) => Ok(()),
@@ -90,7 +120,7 @@ impl Server {
         }
     }
 
-    /// Any number of reads, and at most one write.
+    /// Any number of reads, and at most one other op.
     async fn serve_ops(&self, client: &mut Connection) -> Result<(), Failure> {
         let mut patience = self.config.read_timeout;
         while client.input.has_more(patience).await? {
@@ -101,9 +131,8 @@ impl Server {
             match op? {
                 Op::Read(request) => self.read_block(client, request).await?,
                 Op::Write(request) => return self.write_block(client, request).await,
-                Op::Checksum(_) | Op::Transfer(_) => {
-                    return Err(Failure::refused(Status::ErrorUnsupported, "op 85 is not served, nor is op 86"));
-                }
+                Op::Checksum(request) => return self.checksum_block(client, request).await,
+                Op::Transfer(request) => return self.transfer_block(client, request).await,
                 Op::Other(code) => {
                     return Err(Failure::refused(Status::ErrorUnsupported, format!("op {code} is not served")));
                 }
@@ -111,6 +140,32 @@ impl Server {
             patience = self.config.reuse_timeout;
         }
         Ok(())
+    }
+
+    async fn checksum_block(&self, client: &mut Connection, request: BlockChecksum) -> Result<(), Failure> {
+        let (block, options) = (request.header.block, request.options.unwrap_or_default());
+        let kind = options.kind.map_or(Ok(block_checksum_options::Kind::Md5OfCrcs), TryFrom::try_from);
+        let Some(kind) = kind.ok().filter(|_| !(1..block.length()).contains(&options.stripe_length())) else {
+            return Err(Failure::refused(Status::ErrorUnsupported, format!("{options:?} is not served")));
+        };
+        let replica = self.store.replica(&block)?;
+        replica.status_since(block.generation)?;
+        let checksum = self.reading(&replica, move |replica| replica.digest(kind, block.length())).await?;
+        Ok(client.output.send_message(&OpReply { checksum: Some(checksum), ..OpReply::success() }).await?)
+    }
+
+    /// Like [`Server::on_disk`]. A replica that the disk does not give up is suspect.
+    async fn reading<T: Send + 'static>(
+        &self,
+        replica: &Arc<Replica>,
+        read: impl FnOnce(&Arc<Replica>) -> Result<T, ReplicaError> + Send + 'static,
+    ) -> Result<T, ReplicaError> {
+        let held = replica.clone();
+        let outcome = self.on_disk(move || read(&held)).await;
+        if let Err(ReplicaError::Disk(_)) = outcome {
+            replica.suspect();
+        }
+        outcome
     }
 
     /// Runs disk work on a replica.

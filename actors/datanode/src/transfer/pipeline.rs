@@ -7,6 +7,7 @@
 //!
 //! A packet is acknowledged once this node has stored it and the next has acknowledged it. A failure travels through
 //! the stages behind the packets before it, and ends as an ack whose replies point at the node that failed.
+//! A copy between DataNodes takes the first two stages alone.
 
 use std::io;
 
@@ -18,7 +19,7 @@ use tokio::sync::mpsc;
 
 use super::connection::{Input, Output};
 use super::{Connection, Server, log_replica_error};
-use crate::storage::{Replica, ReplicaWriter};
+use crate::storage::{Replica, ReplicaError, ReplicaWriter};
 
 /// Reads from the socket that may wait for the disk. Each is at most one buffer, so a stream holds a few MiB.
 const READS_IN_FLIGHT: usize = 8;
@@ -43,14 +44,9 @@ impl Server {
         checksum: Checksum,
     ) -> io::Result<()> {
         let (mirror_input, mut mirror_output) = mirror.map(|mirror| (mirror.input, mirror.output)).unzip();
-        let (received, to_store) = mpsc::channel(READS_IN_FLIGHT);
         let (stored, to_acknowledge) = mpsc::channel(WRITES_IN_FLIGHT);
         let replica = writer.replica().clone();
-        let feeding = async {
-            let receiving = receive(&mut client.input, mirror_output.as_mut(), checksum, received);
-            tokio::join!(biased; receiving, self.store(writer, to_store, stored));
-            std::future::pending().await
-        };
+        let feeding = self.feed(&mut client.input, mirror_output.as_mut(), writer, checksum, stored);
         let complete = tokio::select! {
             biased;
             never = feeding => never,
@@ -60,13 +56,47 @@ impl Server {
         if complete { Ok(()) } else { client.close_gently().await }
     }
 
+    /// Returns once the last packet is stored.
+    pub(super) async fn store_unacknowledged(
+        &self,
+        upstream: &mut Input,
+        mirror: Option<&mut Output>,
+        writer: ReplicaWriter,
+        checksum: Checksum,
+    ) -> Result<(), Status> {
+        let (stored, mut batches) = mpsc::channel::<Batch<Stored>>(WRITES_IN_FLIGHT);
+        let finishing = async {
+            while !batches.recv().await.unwrap_or(Err(Status::Error))?.iter().any(|packet| packet.last) {}
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            never = self.feed(upstream, mirror, writer, checksum, stored) => never,
+            outcome = finishing => outcome,
+        }
+    }
+
+    /// The first two stages. It never ends, since the stage that follows decides when all is over.
+    async fn feed<Never>(
+        &self,
+        upstream: &mut Input,
+        mirror: Option<&mut Output>,
+        writer: ReplicaWriter,
+        checksum: Checksum,
+        stored: mpsc::Sender<Batch<Stored>>,
+    ) -> Never {
+        let (received, to_store) = mpsc::channel(READS_IN_FLIGHT);
+        tokio::join!(biased; receive(upstream, mirror, checksum, received), self.store(writer, to_store, stored));
+        std::future::pending().await
+    }
+
     async fn store(
         &self,
         mut writer: ReplicaWriter,
         mut input: mpsc::Receiver<Batch<Packet>>,
         output: mpsc::Sender<Batch<Stored>>,
     ) {
-        let mut reads = Vec::new();
+        let (mut reads, volume) = (Vec::new(), writer.replica().volume().clone());
         let mut failure = None;
         while failure.is_none() && input.recv_many(&mut reads, READS_IN_FLIGHT).await > 0 {
             failure = reads.last().and_then(|read| read.as_ref().err().copied());
@@ -79,6 +109,9 @@ impl Server {
                 Ok((returned, _packets)) => writer = returned,
                 Err(error) => {
                     log_replica_error(&error);
+                    if let ReplicaError::Disk(_) = error {
+                        volume.health.doubt();
+                    }
                     failure = Some(Status::Error);
                     break;
                 }

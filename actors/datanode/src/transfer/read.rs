@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use howdah_protocol::hdfs::checksum::Checksum;
-use howdah_protocol::hdfs::{OpReply, PacketHeader, ReadBlock, ReadStatus, op_reply, transfer};
+use howdah_protocol::hdfs::{OpReply, PacketHeader, ReadBlock, ReadStatus, Status, op_reply, transfer};
 
 use super::connection::Output;
 use super::{Connection, Failure, Server};
@@ -35,8 +35,9 @@ struct Source {
 }
 
 /// What is yet to be sent ahead of any data from the file.
-struct Framing {
-    bytes: Vec<u8>,
+#[derive(Default)]
+pub(super) struct Framing {
+    pub bytes: Vec<u8>,
     sequence: i64,
 }
 
@@ -53,8 +54,8 @@ impl Server {
         let _ = self.env.timeout(GROWTH_PATIENCE, replica.grown_to(wanted.end)).await;
 
         let with_sums = request.send_checksums();
-        let opening = self.on_disk(move || {
-            let reader = ReplicaReader::open(&replica, wanted)?;
+        let opening = self.reading(&replica, move |replica| {
+            let reader = ReplicaReader::open(replica, wanted)?;
             let source = Source { checksum: if with_sums { reader.checksum() } else { Checksum::NONE }, reader };
             let mut framing = source.reply();
             let stretch = source.begin(&mut framing)?;
@@ -66,18 +67,32 @@ impl Server {
         while let Some(stretch) = next {
             let (ahead, from) = (source.clone(), stretch.range.end);
             let fetching = (from < source.reader.range().end).then(|| self.env.blocking(move || ahead.fetch(from)));
-            source.send(stretch, &mut framing, &mut client.output).await?;
-            next = futures::future::OptionFuture::from(fetching).await.transpose()?;
+            let sent = source.send(stretch, &mut framing, &mut client.output).await;
+            sent.inspect_err(|error| {
+                // Either end of `sendfile` can fail, and readers often hang up early.
+                if !is_hang_up(error) {
+                    replica.suspect();
+                }
+            })?;
+            next =
+                futures::future::OptionFuture::from(fetching).await.transpose().inspect_err(|_| replica.suspect())?;
         }
         framing.packet(source.reader.range().end, 0, &[]);
         client.output.send(&framing.bytes).await?;
 
         // A client that wants to use the connection again first says how the read went.
-        if client.input.has_more(self.config.read_timeout).await? {
-            client.input.message::<ReadStatus>().await?;
+        if client.input.has_more(self.config.read_timeout).await?
+            && client.input.message::<ReadStatus>().await?.status() == Status::ErrorChecksum
+        {
+            replica.suspect();
         }
         Ok(())
     }
+}
+
+fn is_hang_up(error: &io::Error) -> bool {
+    use io::ErrorKind::{BrokenPipe, ConnectionAborted, ConnectionReset, TimedOut};
+    matches!(error.kind(), BrokenPipe | ConnectionAborted | ConnectionReset | TimedOut)
 }
 
 impl Source {
@@ -138,7 +153,7 @@ impl Source {
 
 impl Framing {
     /// Adds all of a packet but its data. The one without data is the last.
-    fn packet(&mut self, offset: u64, data_length: u64, sums: &[u8]) {
+    pub fn packet(&mut self, offset: u64, data_length: u64, sums: &[u8]) {
         let header = PacketHeader {
             offset: offset.cast_signed(),
             sequence: self.sequence,

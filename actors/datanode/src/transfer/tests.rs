@@ -5,14 +5,11 @@ use howdah_protocol::hdfs::Status::{Error, ErrorChecksum, Success};
 use howdah_protocol::hdfs::transfer::{HEARTBEAT_SEQUENCE, UNKNOWN_SEQUENCE};
 use howdah_protocol::hdfs::write_block::Stage;
 use howdah_protocol::hdfs::{ChecksumSpec, ReadBlock, WriteBlock};
-use howdah_runtime::sim::Sim;
 
 use super::*;
-use crate::testing::{Client, GENERATION, MOMENT, Mark, Node, cluster, content, packet, write_request};
-
-fn on_three_nodes(story: impl AsyncFnOnce(&Sim, [&Node; 3])) {
-    Sim::run(1, async |sim| story(&sim, cluster(&sim).await.1.each_ref()).await);
-}
+use crate::testing::{
+    Client, GENERATION, MOMENT, Mark, Node, content, finalized, on_three_nodes, packet, write_request,
+};
 
 fn recovery(stage: Stage, downstream: &[&Node], acknowledged: u64, sent: u64) -> Op {
     Op::Write(WriteBlock {
@@ -146,7 +143,7 @@ fn close_recovery_finalizes_under_the_new_generation_whether_or_not_the_last_pac
         assert!(Client::connect(sim, a).await.ask(recovery(Stage::CloseRecovery, &[b], 4, 4)).await.is_success());
         assert_eq!(old.try_write(0, b"data and more", Mark::Last).await, [Error]);
         for node in ["a", "b"] {
-            let leaf = format!("/{node}/current/{}/current/finalized/subdir0/subdir0", crate::testing::POOL);
+            let leaf = finalized(node);
             let names: Vec<_> = sim.env().disk().list(leaf.as_ref()).unwrap().into_iter().map(|it| it.name).collect();
             assert_eq!(names, ["blk_1", "blk_1_1002.meta"]);
         }
@@ -200,8 +197,8 @@ fn what_cannot_be_served_is_refused_with_the_cause() {
         newer.header.base.block.generation += 1;
         let refusals = [
             (Op::Other(83), "op 83 is not served"),
-            (write(|it| it.stage = Stage::Append.into()), "the write stage APPEND is not served"),
-            (write(|it| it.header.client.clear()), "copying a block between DataNodes is not served"),
+            (write(|it| it.stage = Stage::Close.into()), "the write stage CLOSE is not served"),
+            (write(|it| (it.stage, it.header.client) = (0, String::new())), "APPEND without a client is not served"),
             (write(|it| it.checksum = ChecksumSpec { kind: 9, bytes_per_checksum: 512 }), "unknown checksum type 9"),
             (write(|it| it.header.base.block.pool = "../..".into()), r#"does not serve the block pool "../..""#),
             (Op::Read(Client::read_request(2, 0..4)), "has no replica of blk_2_1001"),

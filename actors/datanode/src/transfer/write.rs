@@ -6,10 +6,10 @@ use std::time::Duration;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::write_block::Stage;
-use howdah_protocol::hdfs::{DatanodeId, OpReply, Status, WriteBlock};
+use howdah_protocol::hdfs::{Block, OpReply, Status, WriteBlock};
 
 use super::{Connection, Failure, Server};
-use crate::storage::{ReplicaError, ReplicaWriter};
+use crate::storage::{Reopening, ReplicaError, ReplicaWriter};
 
 /// Hadoop's `dfs.replication.max`.
 const MAX_PIPELINE_NODES: usize = 512;
@@ -20,6 +20,10 @@ impl Server {
     pub(super) async fn write_block(&self, client: &mut Connection, request: WriteBlock) -> Result<(), Failure> {
         let stage = served_stage(&request)?;
         let checksum = Checksum::try_from(request.checksum).map_err(|it| Failure::refused(Status::ErrorInvalid, it))?;
+        if is_copy(&request, stage) {
+            return self.receive_copy(client, request, stage, checksum).await;
+        }
+        let evictions = self.evictions.get();
         let (writer, mirror) =
             tokio::join!(biased; self.open_replica(&request, stage, checksum), self.extend(&request));
         let (writer, mirror) = (writer?, mirror?);
@@ -28,7 +32,11 @@ impl Server {
             return Ok(client.output.send_message(&OpReply::success()).await?);
         }
         client.output.send_message(&OpReply::success()).await?;
-        Ok(self.run_pipeline(client, mirror, writer, checksum).await?)
+        tokio::select! {
+            biased;
+            outcome = self.run_pipeline(client, mirror, writer, checksum) => Ok(outcome?),
+            () = self.evictions.wait_for(|&count| (count > evictions).then_some(())) => Ok(()),
+        }
     }
 
     async fn open_replica(
@@ -38,21 +46,30 @@ impl Server {
         checksum: Checksum,
     ) -> Result<ReplicaWriter, ReplicaError> {
         let block = &request.header.base.block;
-        let (id, generation, new_generation) = (block.id, block.generation, request.new_generation);
         if stage == Stage::Create {
             let pool = self.store.pool(&block.pool)?;
-            return self.on_disk(move || pool.create(id, generation.max(new_generation), checksum)).await;
+            let block = Block { generation: block.generation.max(request.new_generation), ..block.block() };
+            return self.on_disk(move || pool.create(block, checksum)).await;
         }
         let replica = self.store.replica(block)?;
         let least = request.min_bytes_received;
-        let most = if stage == Stage::CloseRecovery { least } else { request.max_bytes_received };
-        self.on_disk(move || replica.reopen(generation..=new_generation, least..=most, checksum)).await
+        let reopening = Reopening {
+            generations: block.generation..=request.new_generation,
+            length: least..=if stage == Stage::StreamingRecovery { request.max_bytes_received } else { least },
+            checksum,
+            appends: stage == Stage::Append,
+        };
+        self.on_disk(move || replica.reopen(reopening)).await
     }
 
     /// Sets up the rest of the pipeline, if there is any.
     async fn extend(&self, request: &WriteBlock) -> Result<Option<Connection>, Failure> {
         let Some(next) = request.targets.first().map(|target| &target.id) else { return Ok(None) };
-        let mut refusal = match self.ask_next(next, request).await {
+        let asking = async {
+            let mut mirror = self.call_next(request).await?;
+            mirror.input.message::<OpReply>().await.map(|reply| (mirror, reply))
+        };
+        let mut refusal = match asking.await {
             Ok((mirror, reply)) if reply.is_success() => return Ok(Some(mirror)),
             Ok((_, reply)) => reply,
             Err(error) => OpReply::failure(Status::Error, error.to_string()),
@@ -63,25 +80,35 @@ impl Server {
         Err(Failure::Refused(refusal.into()))
     }
 
-    async fn ask_next(&self, next: &DatanodeId, request: &WriteBlock) -> io::Result<(Connection, OpReply)> {
-        let stream = self.env.connect(next.transfer_address()?).await?;
+    /// Sends the op on to the first of its targets.
+    pub(super) async fn call_next(&self, request: &WriteBlock) -> io::Result<Connection> {
+        let next = request.targets.first().ok_or_else(|| io::Error::other("it has no target"))?;
+        let stream = self.env.connect(next.id.transfer_address()?).await?;
         // A next node that takes no packets is as dead as one that sends no acks.
         let patience = self.config.read_timeout + PATIENCE_A_NODE * (request.targets.len() as u32 - 1);
         let mut mirror = Connection::new(&self.env, stream, patience, patience);
         let mut op = Vec::new();
         Op::Write(for_next_node(request.clone())).put(&mut op);
         mirror.output.send(&op).await?;
-        let reply = mirror.input.message().await?;
-        Ok((mirror, reply))
+        Ok(mirror)
     }
+}
+
+fn is_copy(request: &WriteBlock, stage: Stage) -> bool {
+    request.header.client.is_empty() || matches!(stage, Stage::TransferRbw | Stage::TransferFinalized)
 }
 
 fn served_stage(request: &WriteBlock) -> Result<Stage, Failure> {
     let unserved = match Stage::try_from(request.stage) {
-        _ if request.header.client.is_empty() => "copying a block between DataNodes".to_owned(),
         _ if request.targets.len() >= MAX_PIPELINE_NODES => format!("a pipeline of over {MAX_PIPELINE_NODES} nodes"),
-        Ok(stage @ (Stage::Create | Stage::StreamingRecovery | Stage::CloseRecovery)) => return Ok(stage),
-        Ok(stage) => format!("the write stage {}", stage.as_str_name()),
+        Ok(stage @ (Stage::Streaming | Stage::Close)) => format!("the write stage {}", stage.as_str_name()),
+        Ok(stage) if request.header.client.is_empty() && stage != Stage::Create => {
+            format!("the write stage {} without a client", stage.as_str_name())
+        }
+        Ok(Stage::TransferRbw | Stage::TransferFinalized) if !request.targets.is_empty() => {
+            "a client's copy to several nodes".to_owned()
+        }
+        Ok(stage) => return Ok(stage),
         Err(_) => format!("the write stage {}", request.stage),
     };
     Err(Failure::refused(Status::ErrorUnsupported, format!("{unserved} is not served")))

@@ -87,12 +87,42 @@ impl Checksum {
         chunk.iter().map(extend).collect()
     }
 
+    /// None for type NULL.
+    pub fn composer(self) -> Option<Composer> {
+        let algorithm = self.algorithm()?;
+        let shift = |bit: usize| crc_fast::checksum_combine(algorithm, 1_u64 << bit, 0, self.chunk_bytes.into()) as u32;
+        Some(Composer { algorithm, shifts: std::array::from_fn(shift), crc: 0 })
+    }
+
     fn algorithm(self) -> Option<CrcAlgorithm> {
         match self.kind {
             ChecksumType::Null => None,
             ChecksumType::Crc32 => Some(CrcAlgorithm::Crc32IsoHdlc),
             ChecksumType::Crc32c => Some(CrcAlgorithm::Crc32Iscsi),
         }
+    }
+}
+
+/// Works out the CRC of a run of chunks from their checksums.
+pub struct Composer {
+    algorithm: CrcAlgorithm,
+    /// What one more chunk makes of each bit of the CRC so far. The effect is linear.
+    shifts: [u32; 32],
+    crc: u32,
+}
+
+impl Composer {
+    pub fn add_whole_chunks(&mut self, sums: &[u8]) {
+        for &sum in sums.as_chunks().0 {
+            let shifted = self.shifts.iter().enumerate().filter(|(bit, _)| self.crc >> bit & 1 == 1);
+            self.crc = shifted.fold(u32::from_be_bytes(sum), |crc, (_, shift)| crc ^ shift);
+        }
+    }
+
+    /// `rest` is the data after the last whole chunk.
+    pub fn finish(self, rest: &[u8]) -> [u8; 4] {
+        let last = crc_fast::checksum(self.algorithm, rest);
+        (crc_fast::checksum_combine(self.algorithm, self.crc.into(), last, rest.len() as u64) as u32).to_be_bytes()
     }
 }
 
@@ -146,6 +176,19 @@ mod tests {
     fn each_prefix_has_the_checksum_of_a_chunk_that_ends_there() {
         let expected = [&b"1"[..], b"12", b"123"].map(|prefix| sums(Checksum::CRC32C, prefix));
         assert_eq!(Checksum::CRC32C.of_each_prefix(b"123").concat(), expected.concat());
+    }
+
+    #[test]
+    fn composed_checksums_are_the_crc_of_all_the_bytes() {
+        for (kind, check_value) in [(1, 0xCBF4_3926_u32), (2, 0xE306_9283)] {
+            for chunk_bytes in 1..=10 {
+                let checksum = Checksum::new(kind, chunk_bytes).unwrap();
+                let (whole, rest) = b"123456789".split_at(checksum.chunk_start(9) as usize);
+                let mut composer = checksum.composer().unwrap();
+                composer.add_whole_chunks(&sums(checksum, whole));
+                assert_eq!(composer.finish(rest), check_value.to_be_bytes());
+            }
+        }
     }
 
     #[test]

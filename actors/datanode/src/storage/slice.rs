@@ -1,0 +1,117 @@
+//! The part of a pool that is on one volume.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
+
+use actix::Recipient;
+use howdah_protocol::hdfs::{Block, ReplicaState, Storage, StorageUsage, block_change};
+use parking_lot::{Mutex, RwLock};
+
+use super::layout::{self, ReplicaPaths};
+use super::replica::Status;
+use super::{Replica, Volume};
+use crate::ibr::ReplicaEvent;
+
+pub struct Slice {
+    pub volume: Arc<Volume>,
+    pub rbw: PathBuf,
+    pub finalized: PathBuf,
+    pub tmp: PathBuf,
+    /// The directories under `finalized` that are known to exist, and whether they are known to be durable.
+    prepared: Mutex<BTreeMap<PathBuf, bool>>,
+    used_bytes: AtomicU64,
+    pub news: Arc<News>,
+}
+
+/// How the slices of a pool reach its NameNodes.
+#[derive(Default)]
+pub struct News {
+    pub subscribers: RwLock<Vec<Recipient<ReplicaEvent>>>,
+    pub damage: Mutex<Damage>,
+}
+
+/// The replicas that were found damaged, numbered in that order.
+#[derive(Default)]
+pub struct Damage {
+    pub found: u64,
+    pub replicas: BTreeMap<u64, Weak<Replica>>,
+}
+
+impl Slice {
+    pub fn new(pool: &str, volume: &Arc<Volume>, news: &Arc<News>) -> Self {
+        let directory = volume.pool_directory(pool);
+        Self {
+            volume: volume.clone(),
+            rbw: directory.join("rbw"),
+            finalized: directory.join("finalized"),
+            tmp: directory.with_file_name("tmp"),
+            prepared: Mutex::default(),
+            used_bytes: AtomicU64::new(0),
+            news: news.clone(),
+        }
+    }
+
+    pub fn directory(&self, id: u64, state: ReplicaState) -> PathBuf {
+        match state {
+            ReplicaState::Finalized => self.finalized.join(layout::subdirectory(id)),
+            ReplicaState::Temporary => self.tmp.clone(),
+            _ => self.rbw.clone(),
+        }
+    }
+
+    pub fn paths(&self, id: u64, status: &Status) -> ReplicaPaths {
+        ReplicaPaths::new(&self.directory(id, status.state), id, status.generation)
+    }
+
+    /// Makes the directory of a finalized replica, which most often is there.
+    pub fn prepare_finalized(&self, id: u64, durably: bool) -> io::Result<()> {
+        let leaf = self.directory(id, ReplicaState::Finalized);
+        if self.prepared.lock().get(&leaf).is_some_and(|&durable| durable || !durably) {
+            return Ok(());
+        }
+        let branch = leaf.parent().unwrap_or(&self.finalized);
+        [branch, &leaf].into_iter().try_for_each(|directory| self.volume.ensure_directory(directory))?;
+        if durably {
+            [&self.finalized, branch].into_iter().try_for_each(|parent| self.volume.disk.sync_dir(parent))?;
+        }
+        *self.prepared.lock().entry(leaf).or_default() |= durably;
+        Ok(())
+    }
+
+    /// Notes that a replica has gone from one length to another.
+    pub fn account(&self, from: u64, to: u64) {
+        for used in [&self.used_bytes, &self.volume.used_bytes] {
+            used.fetch_add(to.wrapping_sub(from), Relaxed);
+        }
+    }
+
+    pub fn announce(&self, block: Block, status: block_change::Status) {
+        for subscriber in self.news.subscribers.read().iter() {
+            subscriber.do_send(ReplicaEvent { storage: self.volume.storage_id.clone(), block, status });
+        }
+    }
+
+    pub fn note_damage(&self, replica: Weak<Replica>) {
+        let damage = &mut *self.news.damage.lock();
+        damage.replicas.insert(damage.found, replica);
+        damage.found += 1;
+    }
+
+    pub fn usage(&self) -> StorageUsage {
+        let Volume { storage_id, used_bytes, health, .. } = &*self.volume;
+        let (space, used) = (health.space(), used_bytes.load(Relaxed));
+        StorageUsage {
+            storage_id: storage_id.to_string(),
+            failed: Some(false),
+            capacity: Some(space.total),
+            used: Some(used),
+            remaining: Some(space.available),
+            pool_used: Some(self.used_bytes.load(Relaxed)),
+            storage: Some(Storage::disk(storage_id)),
+            other_used: Some(space.total.saturating_sub(space.available).saturating_sub(used)),
+        }
+    }
+}
