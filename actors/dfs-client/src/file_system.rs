@@ -86,7 +86,7 @@ impl FileSystem {
         Ok(self.client.call(hdfs::GetFileInfo { path: absolute(path)? }).await?.status.is_some())
     }
 
-    /// The entries of a directory in the order of their names' bytes, or the one entry of a file.
+    /// The entries of a directory in the order of their names' bytes taken as signed, or the one entry of a file.
     pub async fn list(&self, path: &str) -> Result<Vec<FileStatus>> {
         self.entries(path).try_collect().await
     }

@@ -43,7 +43,7 @@ fn a_full_directory_takes_no_more_but_its_entries_can_be_renamed() {
 }
 
 #[test]
-fn a_listing_comes_in_pages_in_byte_order() {
+fn a_listing_comes_in_pages_in_the_order_of_signed_bytes() {
     with_settings(Settings::default().with("dfs.ls.limit", 2), async |rig| {
         let long = "a name too long to fit in its inode";
         for name in ["é", "b", long, "Z", "c"] {
@@ -54,9 +54,9 @@ fn a_listing_comes_in_pages_in_byte_order() {
             let names: Vec<_> = listing.entries.iter().map(|entry| String::from_utf8_lossy(&entry.name)).collect();
             Some(format!("{} +{}", names.join(","), listing.remaining))
         };
-        assert_eq!(page("/d", "").await.unwrap(), format!("Z,{long} +3"));
-        assert_eq!(page("/d", long).await.unwrap(), "b,c +1");
-        assert_eq!(page("/d", "deleted meanwhile").await.unwrap(), "é +0");
+        assert_eq!(page("/d", "").await.unwrap(), "é,Z +3");
+        assert_eq!(page("/d", "Z").await.unwrap(), format!("{long},b +1"));
+        assert_eq!(page("/d", "but deleted meanwhile").await.unwrap(), "c +0");
         assert_eq!(page("/d/b", "").await.unwrap(), " +0");
         assert_eq!(page("/absent", "").await, None);
     });

@@ -155,6 +155,8 @@ fn a_truncate_inside_a_block_is_a_recovery_that_outlives_a_restart() {
         assert_eq!(class_of(append(&rig, "/f", 0).await), "RecoveryInProgress");
         assert_eq!(rig.status("/f").await.unwrap().length, 100);
 
+        // The node's first heartbeat was given an attempt, which has run out by then.
+        rig.wait(13).await;
         let order = order_for(&rig, &nodes[0]).await.unwrap();
         assert_eq!(order.block.block, blocks[0]);
         assert_eq!(order.truncate_to, Some(Block::new(blocks[0].id, order.recovery_id, 60)));
