@@ -1,27 +1,26 @@
 //! The NameNode actor: it gives each call to the namesystem, and carries out what that decides.
 //!
-//! A call that would do better after some event is parked, and tried again when the event comes or its time is up.
-//! The actor goes on with other calls meanwhile.
+//! A call that has to wait is parked, and long jobs run in slices. So no call holds up another.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, fut};
-use howdah_protocol::{Call, CallContext, RemoteError};
+use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, fut};
+use howdah_protocol::hdfs::{Empty, RefreshNodes};
+use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use howdah_runtime::lease::{LeaseEvent, LeaseManager, Release, Renew};
 use howdah_runtime::{Alarm, Answer, Env, Responder};
 
 use crate::Config;
+use crate::datanodes::Hosts;
 use crate::groups::{GroupCache, Groups};
 use crate::journal::{Append, Journal, OnDurable};
 use crate::namespace::{Client, Namespace};
-use crate::namesystem::{Awaited, Caller, LeaseChange, Namesystem, Outcome};
+use crate::namesystem::{Caller, LeaseChange, Namesystem, Outcome};
+use crate::parking::Parking;
+use crate::retry_cache::RetryCache;
 use crate::service::{Kind, Operation};
 
-/// Well inside a DataNode's call timeout.
-const COMMAND_WAIT: Duration = Duration::from_secs(30);
-
-type Reply<R> = Result<<R as howdah_protocol::Rpc>::Reply, RemoteError>;
+type Reply<R> = Result<<R as Rpc>::Reply, RemoteError>;
 type Retry = Box<dyn FnOnce(&mut NameNode, &mut Context<NameNode>)>;
 
 pub struct NameNode {
@@ -30,12 +29,12 @@ pub struct NameNode {
     journal: Addr<Journal>,
     leases: Addr<LeaseManager<Client>>,
     groups: GroupCache,
-    report_wait: Duration,
-    /// Bounded by the calls that connections may have in flight. The number tells apart those that await one event.
-    parked: BTreeMap<(Awaited, u64), (Instant, Retry)>,
-    parked_by_deadline: BTreeSet<(Instant, Awaited, u64)>,
-    calls_parked: u64,
+    replies: RetryCache,
+    parking: Parking<Retry>,
     alarm: Alarm,
+    config: Config,
+    /// A slice of the backlog is scheduled.
+    is_working: bool,
 }
 
 /// A call that has not been answered yet.
@@ -46,6 +45,13 @@ struct Pending<R: Operation> {
     responder: Responder<Reply<R>>,
 }
 
+/// Asks why changes are refused, and how to end that.
+struct ExplainSafeMode;
+
+impl Message for ExplainSafeMode {
+    type Result = Option<String>;
+}
+
 impl NameNode {
     pub(crate) fn start(env: &Env, config: Config, namespace: Namespace, journal: Addr<Journal>) -> Addr<Self> {
         let own = env.clone();
@@ -53,23 +59,43 @@ impl NameNode {
             journal,
             leases: LeaseManager::start(&own, config.lease_limits, context.address().recipient()),
             groups: GroupCache::new(&config),
-            report_wait: config.report_wait,
+            replies: RetryCache::default(),
+            parking: Parking::new(),
+            alarm: Alarm::default(),
+            config: config.clone(),
+            is_working: false,
             namesystem: Namesystem::new(config, namespace, own.now(), own.random()),
             env: own,
-            parked: BTreeMap::new(),
-            parked_by_deadline: BTreeSet::new(),
-            calls_parked: 0,
-            alarm: Alarm::default(),
         })
     }
 
-    fn decide<R: Operation>(&mut self, call: &Call<R>, groups: &[String], now: Instant) -> Outcome<R::Reply> {
-        let caller = Caller { context: &call.context, groups, now, wall_millis: self.env.wall_millis() };
-        call.request.decide(&mut self.namesystem, &caller)
+    /// If the NameNode is in safe mode: the cause, and the way forward.
+    pub async fn safe_mode(namenode: &Addr<Self>) -> Option<String> {
+        namenode.send(ExplainSafeMode).await.ok().flatten()
     }
 
-    fn attempt<R: Operation>(&mut self, pending: Pending<R>, context: &mut Context<Self>) {
-        let outcome = self.decide(&pending.call, &pending.groups, self.env.now());
+    fn decide<R: Operation>(&mut self, call: &Call<R>, groups: &[String], is_repeat: bool) -> Outcome<R::Reply> {
+        let (now, wall_millis) = (self.env.now(), self.env.wall_millis());
+        let caller = Caller { context: &call.context, groups, now, wall_millis, is_repeat };
+        if R::KIND == Kind::AtMostOnce
+            && let Some(reply) = self.replies.get(&call.context)
+        {
+            return Outcome { result: Ok(reply), awaited: None };
+        }
+        if R::KIND >= Kind::Change
+            && let Some(refusal) = self.namesystem.refuse_change(&caller)
+        {
+            return refusal;
+        }
+        let outcome = call.request.decide(&mut self.namesystem, &caller);
+        if let (Kind::AtMostOnce, Ok(reply), None) = (R::KIND, &outcome.result, outcome.awaited) {
+            self.replies.insert(&call.context, reply, now);
+        }
+        outcome
+    }
+
+    fn attempt<R: Operation>(&mut self, pending: Pending<R>, is_repeat: bool, context: &mut Context<Self>) {
+        let outcome = self.decide(&pending.call, &pending.groups, is_repeat);
         self.conclude(pending, outcome, context);
     }
 
@@ -79,16 +105,16 @@ impl NameNode {
         Outcome { result, awaited }: Outcome<R::Reply>,
         context: &mut Context<Self>,
     ) {
-        let patience = if awaited == Some(Awaited::Command) { COMMAND_WAIT } else { self.report_wait };
-        let deadline = pending.arrived + patience;
-        if let Some(awaited) = awaited.filter(|_| self.env.now() < deadline) {
+        let wait = awaited.map(|awaited| (awaited, self.namesystem.deadline(awaited, pending.arrived)));
+        if let Some((awaited, deadline)) = wait.filter(|(_, deadline)| self.env.now() < *deadline) {
             // Its edits so far stay here, to share a sync with its last ones.
-            return self.park(
+            self.parking.park(
                 awaited,
                 deadline,
-                Box::new(|namenode, context| namenode.attempt(pending, context)),
-                context,
+                Box::new(|namenode, context| namenode.attempt(pending, true, context)),
             );
+            self.set_alarm(context);
+            return self.schedule_work(context);
         }
         let responder = pending.responder;
         if R::KIND >= Kind::Barrier {
@@ -99,8 +125,15 @@ impl NameNode {
         }
     }
 
+    /// Lets the namesystem act with no caller.
+    fn on_its_own(&mut self, context: &mut Context<Self>, act: impl FnOnce(&mut Namesystem, &Caller<'_>)) {
+        let (nobody, now, wall_millis) = (CallContext::local(""), self.env.now(), self.env.wall_millis());
+        act(&mut self.namesystem, &Caller { context: &nobody, groups: &[], now, wall_millis, is_repeat: false });
+        self.carry_out(None, context);
+    }
+
     fn carry_out(&mut self, then: Option<OnDurable>, context: &mut Context<Self>) {
-        let effects = std::mem::take(&mut self.namesystem.effects);
+        let mut effects = std::mem::take(&mut self.namesystem.effects);
         if then.is_some() || !effects.edits.is_empty() {
             self.journal.do_send(Append { edits: effects.edits, then });
         }
@@ -110,37 +143,59 @@ impl NameNode {
                 LeaseChange::Release(client) => self.leases.do_send(Release(client)),
             }
         }
+        effects.news.dedup();
         for news in effects.news {
-            let woken: Vec<_> = self.parked.range((news, 0)..=(news, u64::MAX)).map(|(key, _)| *key).collect();
-            woken.into_iter().for_each(|key| self.unpark(key, context));
+            self.parking.take_awaiting(news).into_iter().for_each(|retry| retry(self, context));
         }
+        self.schedule_work(context);
     }
 
-    fn park(&mut self, awaited: Awaited, deadline: Instant, retry: Retry, context: &mut Context<Self>) {
-        self.calls_parked += 1;
-        self.parked.insert((awaited, self.calls_parked), (deadline, retry));
-        self.parked_by_deadline.insert((deadline, awaited, self.calls_parked));
-        self.set_alarm(context);
-    }
-
-    fn unpark(&mut self, key: (Awaited, u64), context: &mut Context<Self>) {
-        if let Some((deadline, retry)) = self.parked.remove(&key) {
-            self.parked_by_deadline.remove(&(deadline, key.0, key.1));
-            retry(self, context);
+    fn schedule_work(&mut self, context: &mut Context<Self>) {
+        if self.namesystem.has_backlog() && !std::mem::replace(&mut self.is_working, true) {
+            // Sockets and the mailbox get their turn first.
+            context.spawn(fut::wrap_future(tokio::task::yield_now()).map(|(), namenode: &mut Self, context| {
+                namenode.is_working = false;
+                namenode.on_its_own(context, Namesystem::work);
+            }));
         }
     }
 
     fn set_alarm(&mut self, context: &mut Context<Self>) {
-        let Some(&(deadline, ..)) = self.parked_by_deadline.first() else { return };
+        let Some(deadline) = self.parking.next_deadline() else { return };
         self.alarm.set(context, self.env.now(), deadline, |namenode, context| {
             namenode.alarm.rang();
-            let now = namenode.env.now();
-            while let Some(&(_, awaited, number)) = namenode.parked_by_deadline.first().filter(|(due, ..)| *due <= now)
-            {
-                namenode.unpark((awaited, number), context);
-            }
+            namenode.parking.take_overdue(namenode.env.now()).into_iter().for_each(|retry| retry(namenode, context));
             namenode.set_alarm(context);
         });
+    }
+
+    /// Goes on with the user's groups, once the machine has said what they are.
+    fn with_groups(
+        &mut self,
+        call: &CallContext,
+        context: &mut Context<Self>,
+        then: impl FnOnce(&mut Self, Groups, &mut Context<Self>) + 'static,
+    ) {
+        if let Some(groups) = self.groups.get(&call.user, self.env.now()) {
+            return then(self, groups, context);
+        }
+        let (env, user) = (self.env.clone(), call.user.clone());
+        let look_up = fut::wrap_future(async move { (env.groups_of(&user).await, user) });
+        context.spawn(look_up.map(|(groups, user), namenode: &mut Self, context| {
+            let groups = Groups::from(groups.unwrap_or_default());
+            namenode.groups.insert(user, groups.clone(), namenode.env.now());
+            then(namenode, groups, context);
+        }));
+    }
+
+    /// After an error the lists stay as they were.
+    fn read_hosts(&self) -> impl fut::ActorFuture<Self, Output = std::io::Result<()>> + use<> {
+        let (disk, tuning) = (self.env.disk(), self.config.replicas.clone());
+        fut::wrap_future(self.env.blocking(move || Hosts::read(&*disk, &tuning))).map(
+            |hosts, namenode: &mut Self, context| {
+                hosts.map(|hosts| namenode.on_its_own(context, |namesystem, _| namesystem.set_hosts(hosts)))
+            },
+        )
     }
 }
 
@@ -148,7 +203,18 @@ impl Actor for NameNode {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        self.carry_out(None, context);
+        context.wait(self.read_hosts().map(|read, namenode, _| read.unwrap_or_else(|error| namenode.env.fail(error))));
+        context.run_interval(self.config.replicas.repair_interval, |namenode, context| {
+            namenode.replies.expire(namenode.env.now());
+            namenode.on_its_own(context, Namesystem::repair);
+        });
+        if let Some(period) = self.config.trash_period() {
+            context.run_interval(period, |namenode, context| {
+                if !namenode.namesystem.is_in_safe_mode() {
+                    namenode.on_its_own(context, Namesystem::empty_trash);
+                }
+            });
+        }
     }
 }
 
@@ -159,16 +225,12 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
         let arrived = self.env.now();
         let Some(groups) = self.groups.get(&call.context.user, arrived) else {
             let (answer, responder) = Answer::later();
-            let (env, user) = (self.env.clone(), call.context.user.clone());
-            let look_up = fut::wrap_future(async move { env.groups_of(&user).await });
-            context.spawn(look_up.map(move |groups, namenode: &mut Self, context| {
-                let groups = Groups::from(groups.unwrap_or_default());
-                namenode.groups.insert(call.context.user.clone(), groups.clone(), arrived);
-                namenode.attempt(Pending { call, groups, arrived, responder }, context);
-            }));
+            self.with_groups(&call.context.clone(), context, move |namenode, groups, context| {
+                namenode.attempt(Pending { call, groups, arrived, responder }, false, context);
+            });
             return answer;
         };
-        let outcome = self.decide(&call, &groups, arrived);
+        let outcome = self.decide(&call, &groups, false);
         if R::KIND == Kind::Read && outcome.awaited.is_none() {
             self.carry_out(None, context);
             return Answer::now(outcome.result);
@@ -179,13 +241,41 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
     }
 }
 
+impl Handler<Call<RefreshNodes>> for NameNode {
+    type Result = Answer<Reply<RefreshNodes>>;
+
+    fn handle(&mut self, call: Call<RefreshNodes>, context: &mut Context<Self>) -> Self::Result {
+        let (answer, responder) = Answer::later();
+        self.with_groups(&call.context.clone(), context, move |namenode, groups, context| {
+            let (now, wall_millis) = (namenode.env.now(), namenode.env.wall_millis());
+            let caller = Caller { context: &call.context, groups: &groups, now, wall_millis, is_repeat: false };
+            if let Err(refusal) = namenode.namesystem.check_superuser(&caller) {
+                return responder.send(Err(refusal));
+            }
+            context.spawn(
+                namenode.read_hosts().map(|read, _, _| responder.send(read.map(|()| Empty {}).map_err(Into::into))),
+            );
+        });
+        answer
+    }
+}
+
 impl Handler<LeaseEvent<Client>> for NameNode {
     type Result = ();
 
     fn handle(&mut self, event: LeaseEvent<Client>, context: &mut Context<Self>) {
-        let nobody = CallContext::local("");
-        let caller = Caller { context: &nobody, groups: &[], now: self.env.now(), wall_millis: self.env.wall_millis() };
-        self.namesystem.on_lease_event(&caller, event);
-        self.carry_out(None, context);
+        match event {
+            // Nothing is closed in safe mode, so the lease runs once more.
+            LeaseEvent::Expired(client) if self.namesystem.is_in_safe_mode() => self.leases.do_send(Renew(client)),
+            event => self.on_its_own(context, |namesystem, caller| namesystem.on_lease_event(caller, event)),
+        }
+    }
+}
+
+impl Handler<ExplainSafeMode> for NameNode {
+    type Result = Option<String>;
+
+    fn handle(&mut self, _: ExplainSafeMode, _: &mut Context<Self>) -> Option<String> {
+        self.namesystem.explain_safe_mode()
     }
 }

@@ -38,6 +38,7 @@ pub struct Config {
     pub(crate) stale_after: Duration,
     pub(crate) dead_after: Duration,
     pub(crate) deletions_per_heartbeat: usize,
+    pub(crate) replicas: crate::datanodes::Tuning,
     pub(crate) lease_limits: Limits,
     /// How long `complete` and `addBlock` wait for a block's first report.
     pub(crate) report_wait: Duration,
@@ -83,6 +84,7 @@ impl Config {
             stale_after: settings.duration("dfs.namenode.stale.datanode.interval", 30 * SECOND, MILLISECOND)?,
             dead_after: 2 * recheck + 10 * heartbeat_interval,
             deletions_per_heartbeat: at_least_one("dfs.block.invalidate.limit", 1000)?,
+            replicas: crate::datanodes::Tuning::from_settings(settings)?,
             lease_limits: Limits {
                 soft: Some(SOFT_LEASE_LIMIT),
                 hard: settings.duration("dfs.namenode.lease-hard-limit-sec", 1200 * SECOND, SECOND)?,

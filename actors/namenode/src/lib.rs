@@ -10,6 +10,8 @@ mod groups;
 mod journal;
 mod namespace;
 mod namesystem;
+mod parking;
+mod retry_cache;
 mod service;
 
 use std::io;

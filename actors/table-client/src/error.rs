@@ -38,7 +38,7 @@ impl Error {
     }
 
     /// The Java class of the server's exception, if the error is one.
-    pub fn class(&self) -> Option<&str> {
+    pub fn exception(&self) -> Option<&str> {
         self.class.as_deref()
     }
 

@@ -101,7 +101,7 @@ impl Cursor {
             };
             self.partial = None;
             let scanner = self.scanner.take();
-            if scanner.is_none() || !error.class().is_some_and(|class| SCANNER_LOST.contains(&class)) {
+            if scanner.is_none() || !error.exception().is_some_and(|class| SCANNER_LOST.contains(&class)) {
                 shared.retry_after(error, &mut attempts).await?;
             }
             _abandoned = scanner.or(_abandoned);
@@ -131,7 +131,7 @@ impl Cursor {
         let request = ScanRequest { scanner_id: scanner.id, next_call_seq: Some(scanner.next_call_seq), ..request };
         let request = WithCells::from(request);
         let mut outcome = shared.call_at(&scanner.location, &request, attempts).await;
-        if outcome.as_ref().is_err_and(|error| error.is_passing() && error.class().is_none()) {
+        if outcome.as_ref().is_err_and(|error| error.is_passing() && error.exception().is_none()) {
             outcome = shared.call_at(&scanner.location, &request, attempts).await;
         }
         scanner.next_call_seq += 1;

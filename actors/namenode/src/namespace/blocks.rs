@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
-use std::ops::Index;
+use std::ops::{Index, Range};
 
 use howdah_protocol::hdfs;
 
@@ -57,11 +57,36 @@ pub struct Orphan {
     pub holders: Vec<Holder>,
 }
 
+/// Why a replica that is there does not count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    Corrupt,
+    /// Its node has been told to delete it, and has not said that it did.
+    Doomed,
+}
+
+/// What one storage holds.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    pub replicas: u64,
+    /// Of those without a flaw.
+    pub bytes: u64,
+}
+
+/// Which of a storage's replicas have been heard of since its full report came.
+struct Audit {
+    confirmed_slots: Vec<u64>,
+    /// Of those that it had then.
+    unconfirmed: u64,
+}
+
 #[derive(Default)]
 pub struct Blocks {
     blocks: IdSlab<Block>,
     further_replicas: BTreeSet<(Slot, StorageKey)>,
-    corrupt_replicas: BTreeSet<(Slot, StorageKey)>,
+    flaws: BTreeMap<(Slot, StorageKey), Flaw>,
+    loads: BTreeMap<StorageKey, Load>,
+    audits: BTreeMap<StorageKey, Audit>,
     /// For the blocks of open files.
     pipelines: BTreeMap<Slot, Vec<Holder>>,
 }
@@ -83,12 +108,17 @@ impl Blocks {
         self.blocks.rows().iter()
     }
 
+    /// The blocks in a range of slots.
+    pub fn within(&self, slots: Range<usize>) -> impl Iterator<Item = Slot> {
+        slots.map(|slot| slot as Slot).filter(|slot| self.blocks.rows().contains(*slot))
+    }
+
     /// Above every block's slot.
     pub fn slot_limit(&self) -> usize {
         self.blocks.rows().slot_limit()
     }
 
-    /// The storages with a replica of the committed generation and length, corrupt ones too.
+    /// The storages with a replica of the committed generation and length, flawed ones too.
     pub fn replicas(&self, block: Slot) -> impl Iterator<Item = StorageKey> {
         let inline = self[block].replicas;
         let further = inline[INLINE_REPLICAS - 1]
@@ -96,26 +126,88 @@ impl Blocks {
         inline.into_iter().flatten().chain(further.into_iter().flatten().map(|(_, storage)| *storage))
     }
 
-    pub fn is_corrupt(&self, block: Slot, storage: StorageKey) -> bool {
-        self.corrupt_replicas.contains(&(block, storage))
+    pub fn has_replica(&self, block: Slot, storage: StorageKey) -> bool {
+        self.replicas(block).any(|holder| holder == storage)
+    }
+
+    pub fn flaw(&self, block: Slot, storage: StorageKey) -> Option<Flaw> {
+        self.flaws.get(&(block, storage)).copied()
+    }
+
+    pub fn load(&self, storage: StorageKey) -> Load {
+        self.loads.get(&storage).copied().unwrap_or_default()
     }
 
     pub fn add_replica(&mut self, block: Slot, storage: StorageKey) {
-        let inline = &mut self.blocks[block].replicas;
-        match inline.iter_mut().find(|place| place.is_none_or(|taken| taken == storage)) {
+        self.confirm(block, storage);
+        if self.has_replica(block, storage) {
+            return;
+        }
+        match self.blocks[block].replicas.iter_mut().find(|place| place.is_none()) {
             Some(place) => *place = Some(storage),
             None => drop(self.further_replicas.insert((block, storage))),
         }
+        let load = self.loads.entry(storage).or_default();
+        *load = Load { replicas: load.replicas + 1, bytes: load.bytes.wrapping_add(self.blocks[block].length) };
     }
 
     pub fn remove_replica(&mut self, block: Slot, storage: StorageKey) {
-        self.corrupt_replicas.remove(&(block, storage));
-        let others = self.take_replicas(block).into_iter().filter(|other| *other != storage);
-        others.for_each(|other| self.add_replica(block, other));
+        if !self.has_replica(block, storage) {
+            return;
+        }
+        self.set_flaw(block, storage, Flaw::Doomed);
+        self.flaws.remove(&(block, storage));
+        self.loads.entry(storage).or_default().replicas -= 1;
+        let last = self.replicas(block).last().unwrap_or(storage);
+        let inline = &mut self.blocks[block].replicas;
+        if last == storage || inline.contains(&Some(storage)) {
+            // The last one fills the gap.
+            self.further_replicas.remove(&(block, last));
+            *inline = inline
+                .map(|place| place.filter(|held| *held != last).map(|held| if held == storage { last } else { held }));
+        } else {
+            self.further_replicas.remove(&(block, storage));
+        }
     }
 
-    pub fn mark_corrupt(&mut self, block: Slot, storage: StorageKey) {
-        self.corrupt_replicas.insert((block, storage));
+    /// For a replica that the block has.
+    pub fn set_flaw(&mut self, block: Slot, storage: StorageKey, flaw: Flaw) {
+        if self.flaws.insert((block, storage), flaw).is_none() {
+            let load = self.loads.entry(storage).or_default();
+            load.bytes = load.bytes.wrapping_sub(self.blocks[block].length);
+        }
+    }
+
+    /// From here on, notes which replicas of the storage are heard of.
+    pub fn begin_audit(&mut self, storage: StorageKey) {
+        self.audits.insert(storage, Audit { confirmed_slots: Vec::new(), unconfirmed: self.load(storage).replicas });
+    }
+
+    pub fn confirm(&mut self, block: Slot, storage: StorageKey) {
+        let had = self.has_replica(block, storage);
+        let Some(audit) = self.audits.get_mut(&storage) else { return };
+        let (word, bit) = (block as usize / 64, 1 << (block % 64));
+        if word >= audit.confirmed_slots.len() {
+            audit.confirmed_slots.resize(word + 1, 0);
+        }
+        audit.unconfirmed -= u64::from(had && audit.confirmed_slots[word] & bit == 0);
+        audit.confirmed_slots[word] |= bit;
+    }
+
+    /// False is sure, and spares a look at every block.
+    pub fn may_have_unconfirmed(&self, storage: StorageKey) -> bool {
+        self.audits.get(&storage).is_some_and(|audit| audit.unconfirmed > 0)
+    }
+
+    pub fn is_unconfirmed(&self, block: Slot, storage: StorageKey) -> bool {
+        let is_marked = |audit: &Audit| {
+            audit.confirmed_slots.get(block as usize / 64).is_some_and(|word| word & (1 << (block % 64)) != 0)
+        };
+        self.has_replica(block, storage) && self.audits.get(&storage).is_some_and(|audit| !is_marked(audit))
+    }
+
+    pub fn end_audit(&mut self, storage: StorageKey) {
+        self.audits.remove(&storage);
     }
 
     pub fn holders(&self, block: Slot) -> &[Holder] {
@@ -183,19 +275,8 @@ impl Blocks {
     }
 
     fn forget_replicas(&mut self, block: Slot) -> Vec<StorageKey> {
-        let replicas = self.take_replicas(block);
-        for storage in &replicas {
-            self.corrupt_replicas.remove(&(block, *storage));
-        }
-        replicas
-    }
-
-    fn take_replicas(&mut self, block: Slot) -> Vec<StorageKey> {
         let replicas: Vec<_> = self.replicas(block).collect();
-        self.blocks[block].replicas = [None; INLINE_REPLICAS];
-        for storage in replicas.iter().skip(INLINE_REPLICAS) {
-            self.further_replicas.remove(&(block, *storage));
-        }
+        replicas.iter().for_each(|storage| self.remove_replica(block, *storage));
         replicas
     }
 }

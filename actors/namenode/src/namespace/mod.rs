@@ -14,7 +14,7 @@ mod writers;
 use howdah_protocol::hdfs::Xattr;
 
 pub use attributes::Attributes;
-pub use blocks::{Blocks, Holder, Orphan, StorageKey};
+pub use blocks::{Blocks, Flaw, Holder, Orphan, StorageKey};
 use edit::{Amend, Edit, Identity, LastBlock, Make, Quota};
 use quotas::Quotas;
 pub use quotas::Use;

@@ -39,6 +39,11 @@ impl<T> Slab<T> {
         self.cell(slot).take().expect("a slot in use")
     }
 
+    pub fn contains(&self, slot: Slot) -> bool {
+        let page = self.pages.get(slot as usize / PAGE_ROWS);
+        page.and_then(|page| page.get(slot as usize % PAGE_ROWS)).is_some_and(Option::is_some)
+    }
+
     /// Above every slot in use.
     pub fn slot_limit(&self) -> usize {
         self.pages.last().map_or(0, |last| (self.pages.len() - 1) * PAGE_ROWS + last.len())

@@ -129,7 +129,7 @@ impl Namesystem {
         *caller.context.user == self.config.superuser || caller.groups.contains(&self.config.supergroup)
     }
 
-    pub(super) fn check_superuser(&self, caller: &Caller<'_>) -> Result<()> {
+    pub fn check_superuser(&self, caller: &Caller<'_>) -> Result<()> {
         let user = &caller.context.user;
         let refusal = || denied(format!("Access denied for user {user}. Superuser privilege is required"));
         self.is_exempt(caller).then_some(()).ok_or_else(refusal)

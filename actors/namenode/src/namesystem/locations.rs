@@ -3,13 +3,23 @@
 use howdah_protocol::hdfs::{LocatedBlock, LocatedBlocks, StorageType};
 
 use super::{Caller, Namesystem};
-use crate::datanodes::Node;
-use crate::namespace::{Slot, StorageKey};
+use crate::datanodes::{Node, Standing};
+use crate::namespace::{Flaw, Slot, StorageKey};
 
 impl Namesystem {
-    /// Replicas on live nodes that nobody has found corrupt.
+    /// Replicas on live nodes that have no flaw.
     pub(super) fn sound_replicas(&self, caller: &Caller<'_>, block: Slot) -> impl Iterator<Item = StorageKey> {
-        self.live_replicas(caller, block).filter(move |storage| !self.namespace.blocks.is_corrupt(block, *storage))
+        self.live_replicas(caller, block).filter(move |storage| self.namespace.blocks.flaw(block, *storage).is_none())
+    }
+
+    pub(super) fn flawed_replicas(
+        &self,
+        caller: &Caller<'_>,
+        block: Slot,
+        flaw: Flaw,
+    ) -> impl Iterator<Item = StorageKey> {
+        self.live_replicas(caller, block)
+            .filter(move |storage| self.namespace.blocks.flaw(block, *storage) == Some(flaw))
     }
 
     pub(super) fn live_replicas(&self, caller: &Caller<'_>, block: Slot) -> impl Iterator<Item = StorageKey> {
@@ -58,7 +68,7 @@ impl Namesystem {
         let mut corrupt = false;
         if replicas.is_empty() {
             // The damage may lie outside the part that the reader wants.
-            replicas.extend(self.live_replicas(caller, block));
+            replicas.extend(self.flawed_replicas(caller, block, Flaw::Corrupt));
             corrupt = !replicas.is_empty();
         }
         // Readers take the first, so each block starts at another node.
@@ -66,7 +76,11 @@ impl Namesystem {
         replicas.rotate_left(turn);
         replicas.sort_by_key(|storage| {
             let node = self.datanodes.node_of(*storage);
-            (self.datanodes.is_stale(node, caller.now), node.id.ip.parse() != Ok(caller.context.peer.ip()))
+            (
+                self.datanodes.is_stale(node, caller.now),
+                node.standing == Standing::Decommissioned,
+                node.id.ip.parse() != Ok(caller.context.peer.ip()),
+            )
         });
         let places = replicas.into_iter().map(|storage| (self.datanodes.node_of(storage), Some(storage)));
         LocatedBlock { corrupt, ..self.located(caller, block, offset, places) }

@@ -6,20 +6,26 @@
 
 mod access;
 mod acl;
+mod admin;
 mod attributes;
+mod balancing;
+mod copies;
 mod extended;
+mod full_reports;
 mod locations;
 mod names;
 mod quotas;
 mod reading;
 mod recovery;
+mod redundancy;
 mod reports;
 mod reshaping;
+mod safe_mode;
 mod trash;
 mod writing;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use howdah_protocol::hdfs::{Block, NO_DELETION_REPORT};
 use howdah_protocol::{CallContext, RemoteError};
@@ -28,12 +34,21 @@ use crate::Config;
 use crate::datanodes::Datanodes;
 use crate::namespace::edit::Edit;
 use crate::namespace::{Client, Namespace, Orphan};
+use copies::Copies;
+use full_reports::FullReports;
 use recovery::Attempt;
+use redundancy::Redundancy;
+use safe_mode::SafeMode;
 
 type Result<T> = std::result::Result<T, RemoteError>;
 
 /// A DataNode learns of a restart at one heartbeat, registers, and is fit after the next.
 const RETURN_HEARTBEATS: u32 = 3;
+
+/// Well inside a DataNode's call timeout.
+const DATANODE_WAIT: Duration = Duration::from_secs(30);
+/// Blocks looked at in one go by work that could otherwise hold up calls: about a millisecond's worth.
+const SLICE: usize = 4096;
 
 pub struct Namesystem {
     config: Config,
@@ -45,6 +60,10 @@ pub struct Namesystem {
     recoveries: BTreeMap<u64, Attempt>,
     /// Until then, DataNodes that ran before this NameNode did are expected back.
     nodes_return_by: Instant,
+    safe_mode: SafeMode,
+    full_reports: FullReports,
+    redundancy: Redundancy,
+    copies: Copies,
     random: fastrand::Rng,
     pub effects: Effects,
 }
@@ -69,8 +88,12 @@ pub enum Awaited {
     Replica(u64),
     /// A DataNode's heartbeat.
     Node,
-    /// A recovery for some DataNode to run.
+    /// Something that a DataNode should hear of before its next heartbeat is due.
     Command,
+    /// The end of the work on a full report.
+    Report,
+    /// The end of the safe mode of a start.
+    Blocks,
 }
 
 /// Who calls, and when.
@@ -79,6 +102,8 @@ pub struct Caller<'a> {
     pub groups: &'a [String],
     pub now: Instant,
     pub wall_millis: u64,
+    /// The call was parked, and this is not its first try.
+    pub is_repeat: bool,
 }
 
 pub struct Outcome<T> {
@@ -112,6 +137,10 @@ impl Namesystem {
         Self {
             datanodes: Datanodes::new(&config),
             nodes_return_by: now + RETURN_HEARTBEATS * config.heartbeat_interval,
+            safe_mode: SafeMode::at_start(&namespace, config.replicas.safe_share),
+            full_reports: FullReports::default(),
+            redundancy: Redundancy::default(),
+            copies: Copies::default(),
             config,
             namespace,
             lapsed: BTreeSet::new(),
@@ -119,6 +148,25 @@ impl Namesystem {
             random: fastrand::Rng::with_seed(seed),
             effects: Effects { leases, ..Effects::default() },
         }
+    }
+
+    /// Until when a call that came at `arrived` may wait.
+    pub fn deadline(&self, awaited: Awaited, arrived: Instant) -> Instant {
+        match awaited {
+            Awaited::Replica(_) | Awaited::Node => arrived + self.config.report_wait,
+            Awaited::Command | Awaited::Report => arrived + DATANODE_WAIT,
+            Awaited::Blocks => self.nodes_return_by,
+        }
+    }
+
+    /// Whether [`Namesystem::work`] has something to do.
+    pub fn has_backlog(&self) -> bool {
+        self.full_reports.has_backlog() || self.redundancy.is_surveying()
+    }
+
+    /// Does one slice of the long jobs.
+    pub fn work(&mut self, caller: &Caller<'_>) {
+        if self.full_reports.has_backlog() { self.work_on_reports(caller) } else { self.work_on_survey(caller) }
     }
 
     /// Makes a change that has been checked. One that does not fit is our own bug, and the panic stops the role before
@@ -139,6 +187,7 @@ impl Namesystem {
         for node in with_replica.chain(holders.into_iter().map(|holder| holder.node)).collect::<BTreeSet<_>>() {
             self.delete_replica(&node, block);
         }
+        self.delete_misfits(block.id);
     }
 
     fn delete_replica(&mut self, node: &str, replica: Block) {

@@ -8,7 +8,6 @@ use howdah_protocol::hdfs::*;
 
 use super::access::{EXECUTE, READ};
 use super::{Caller, Namesystem, Result};
-use crate::datanodes::Usage;
 use crate::namespace::Slot;
 use crate::namespace::edit::Amend;
 
@@ -109,22 +108,6 @@ impl Namesystem {
     /// Simple authentication needs none.
     pub fn get_delegation_token(&mut self, _: &Caller<'_>, _: &GetDelegationToken) -> Result<Empty> {
         Ok(Empty {})
-    }
-
-    pub fn get_fs_stats(&mut self, caller: &Caller<'_>, _: &GetFsStats) -> Result<FsStats> {
-        let nodes = || self.datanodes.all_live(caller.now);
-        let Usage { capacity, used, remaining } = nodes().map(|node| self.datanodes.usage(node)).sum();
-        let pending_deletion_blocks = Some(nodes().map(|node| node.deletions.len() as u64).sum());
-        let mut stats = FsStats { capacity, used, remaining, pending_deletion_blocks, ..FsStats::default() };
-        for (slot, block) in self.namespace.blocks.iter().filter(|(slot, _)| self.is_complete(caller, *slot)) {
-            let (sound, wanted) =
-                (self.sound_replicas(caller, slot).count(), self.namespace.tree.attributes(block.file).replication);
-            stats.under_replicated += u64::from(sound > 0 && sound < wanted.into());
-            stats.corrupt_blocks += u64::from(sound < self.live_replicas(caller, slot).count());
-            stats.missing_blocks += u64::from(sound == 0);
-            *stats.missing_single_replica_blocks.get_or_insert(0) += u64::from(sound == 0 && wanted == 1);
-        }
-        Ok(stats)
     }
 
     pub fn get_server_defaults(&mut self, _: &Caller<'_>, _: &GetServerDefaults) -> Result<GetServerDefaultsReply> {

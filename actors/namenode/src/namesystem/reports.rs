@@ -7,8 +7,9 @@ use howdah_protocol::hdfs::exception::UNREGISTERED_NODE;
 use howdah_protocol::hdfs::*;
 
 use super::attributes::check_label;
-use super::{Awaited, Caller, Namesystem, Result};
-use crate::namespace::{Holder, Slot, StorageKey};
+use super::{Awaited, Caller, Namesystem, Outcome, Result};
+use crate::datanodes::NodeIndex;
+use crate::namespace::{Flaw, Holder, Slot, StorageKey};
 
 impl Namesystem {
     pub fn version_request(&mut self, _: &Caller<'_>, _: &VersionRequest) -> Result<VersionReply> {
@@ -34,6 +35,10 @@ impl Namesystem {
         check_label("a DataNode", &registration.id.uuid)?;
         let id = self.datanodes.register(registration.id.clone(), caller.context, caller.now)?;
         self.abandon_attempts_of(&id.uuid);
+        if let Some(node) = self.datanodes.node_mut(&id.uuid).map(|node| node.index) {
+            self.abandon_copies(|copy| copy.source == node || copy.target == node);
+            self.full_reports.release_lease(node);
+        }
         Ok(RegisterDatanodeReply {
             registration: Registration { id, keys: BlockKeys::default(), ..registration.clone() },
         })
@@ -48,40 +53,50 @@ impl Namesystem {
             reply.commands.push(Command::register());
             return Ok(reply);
         }
-        let node = &request.registration.id.uuid;
+        let uuid = &request.registration.id.uuid;
         for lost in
-            self.datanodes.heartbeat(node, &request.storages, request.transfers(), caller.now, caller.wall_millis)?
+            self.datanodes.heartbeat(uuid, &request.storages, request.transfers(), caller.now, caller.wall_millis)?
         {
-            self.drop_replicas_on(lost, |_| true);
+            self.begin_report(lost, Vec::new());
         }
         self.effects.news.push(Awaited::Node);
-        reply.report_lease = request.request_report_lease().then(|| self.random.u64(1..));
-        let recoveries = self.start_recoveries(caller, node);
+        let node = self.reporting_node(caller, &request.registration, &self.namespace.identity.pool)?;
+        reply.report_lease = self.grant_report_lease(caller, node, request.request_report_lease());
+        if self.is_in_safe_mode() {
+            return Ok(reply);
+        }
+        let recoveries = self.start_recoveries(caller, uuid);
         if !recoveries.is_empty() {
             reply.commands.push(Command::recover(recoveries));
         }
-        if let Some(deletions) =
-            self.datanodes.node_mut(node).map(|node| &mut node.deletions).filter(|queue| !queue.is_empty())
-        {
+        reply.commands.extend(self.order_copies(caller, node, request.copies_in_progress()));
+        let deletions = &mut self.datanodes.at_mut(node).deletions;
+        if !deletions.is_empty() {
             let blocks = deletions.drain(..deletions.len().min(self.config.deletions_per_heartbeat)).collect();
             reply.commands.push(Command::invalidate(&self.namespace.identity.pool, blocks));
         }
         Ok(reply)
     }
 
-    pub fn block_report(&mut self, caller: &Caller<'_>, request: &BlockReport) -> Result<BlockReportReply> {
-        let node = self.reporting_node(caller, &request.registration, &request.pool)?;
-        for report in &request.storages {
-            let storage = self.datanodes.storage_key(node, &report.storage.id)?;
-            let mut is_reported = vec![false; self.namespace.blocks.slot_limit()];
-            for replica in report.replicas()? {
-                if let Some(block) = self.on_replica(caller, node, storage, replica) {
-                    is_reported[block as usize] = true;
-                }
-            }
-            self.drop_replicas_on(storage, |block| !is_reported[block as usize]);
+    /// Whether a heartbeat ahead of its time would get the node something.
+    pub fn summon(&mut self, caller: &Caller<'_>, request: &AwaitCommands) -> Result<Outcome<Verdict>> {
+        let Some(node) = self.datanodes.live(&request.datanode_uuid, caller.now).map(|node| node.index) else {
+            return Ok(Outcome::done(true.into()));
+        };
+        if self.is_report_lease_due(caller, node) {
+            Ok(Outcome::done(true.into()))
+        } else if self.is_in_safe_mode() {
+            Ok(Outcome { result: Ok(false.into()), awaited: Some(Awaited::Command) })
+        } else if self.copies.has_orders_for(node) {
+            Ok(Outcome::done(true.into()))
+        } else {
+            self.await_commands(caller, request)
         }
-        Ok(BlockReportReply { command: None })
+    }
+
+    pub fn error_report(&mut self, _: &Caller<'_>, request: &ErrorReport) -> Result<Empty> {
+        log::warn!("the DataNode {:?} says: {:?}", request.registration.id.link_name(), request.message);
+        Ok(Empty {})
     }
 
     pub fn block_received_and_deleted(
@@ -89,22 +104,30 @@ impl Namesystem {
         caller: &Caller<'_>,
         request: &BlockReceivedAndDeleted,
     ) -> Result<Empty> {
-        let node = self.reporting_node(caller, &request.registration, &request.pool)?;
+        self.reporting_node(caller, &request.registration, &request.pool)?;
+        let copies_before = self.copies.len();
         for report in &request.storages {
-            let storage = self.datanodes.storage_key(node, &report.storage_id)?;
+            let storage = self.datanodes.storage_key(&request.registration.id.uuid, &report.storage_id)?;
             for change in &report.changes {
                 let Block { id, generation, .. } = change.block;
                 let replica = |state| ReportedReplica { id, generation, length: change.block.length(), state };
                 match change.status() {
-                    Status::Receiving => drop(self.on_replica(caller, node, storage, replica(ReplicaState::Rbw))),
-                    Status::Received => drop(self.on_replica(caller, node, storage, replica(ReplicaState::Finalized))),
-                    Status::Deleted => {
-                        if let Some(block) = self.namespace.blocks.find(id) {
-                            self.namespace.blocks.remove_replica(block, storage);
-                        }
-                    }
+                    Status::Receiving => self.on_replica(caller, storage, replica(ReplicaState::Rbw)),
+                    Status::Received => self.on_replica(caller, storage, replica(ReplicaState::Finalized)),
+                    Status::Deleted => self
+                        .namespace
+                        .blocks
+                        .find(id)
+                        .into_iter()
+                        .for_each(|block| self.drop_replicas_of_node(block, storage, None)),
+                }
+                if self.namespace.blocks.find(id).is_some_and(|block| self.is_settled(block)) {
+                    self.review_soon(id);
                 }
             }
+        }
+        if self.copies.len() < copies_before {
+            self.plan_copies(caller);
         }
         Ok(Empty {})
     }
@@ -118,78 +141,91 @@ impl Namesystem {
     }
 
     fn mark_corrupt(&mut self, reports: &[LocatedBlock]) -> Result<Empty> {
-        let blocks = &mut self.namespace.blocks;
         for report in reports {
-            let Some(block) = blocks.find(report.block.id) else { continue };
+            let blocks = &mut self.namespace.blocks;
+            // A reader that holds an older generation may have been misled by a change.
+            let Some(block) =
+                blocks.find(report.block.id).filter(|block| blocks[*block].generation <= report.block.generation)
+            else {
+                continue;
+            };
             for storage in blocks.replicas(block).collect::<Vec<_>>() {
                 let node = &self.datanodes.node_of(storage).id;
                 if report.locations.iter().any(|accused| accused.id.uuid == node.uuid)
-                    && !blocks.is_corrupt(block, storage)
+                    && blocks.flaw(block, storage).is_none()
                 {
                     let path = self.namespace.tree.path(blocks[block].file);
                     log::warn!("the replica of {} of {path:?} on {} is corrupt", report.block, node.link_name());
-                    blocks.mark_corrupt(block, storage);
+                    blocks.set_flaw(block, storage, Flaw::Corrupt);
                 }
             }
+            self.review_soon(report.block.id);
         }
         Ok(Empty {})
     }
 
-    /// Takes note of one replica, and gives its block if a file has it.
-    fn on_replica(
-        &mut self,
-        caller: &Caller<'_>,
-        node: &str,
-        storage: StorageKey,
-        replica: ReportedReplica,
-    ) -> Option<Slot> {
+    pub(super) fn on_replica(&mut self, caller: &Caller<'_>, storage: StorageKey, replica: ReportedReplica) {
         let reported = Block::new(replica.id, replica.generation, replica.length);
         let Some(block) = self.namespace.blocks.find(replica.id) else {
-            // A block that this journal never issued means that the journal is an old copy, not that the data is waste.
-            if replica.id < self.namespace.next_block_id && replica.generation < self.namespace.next_generation {
-                self.delete_replica(node, reported);
-            } else {
-                log::warn!("keeping {reported} on {node:?}: it is newer than anything in the journal");
-            }
-            return None;
+            return self.on_stray_replica(storage, reported);
         };
-        let blocks = &mut self.namespace.blocks;
-        let (stored, committed) = (blocks[block].to_wire(), blocks[block].committed);
-        if replica.generation < stored.generation {
-            blocks.remove_replica(block, storage);
-            if self.sound_replicas(caller, block).next().is_some() {
-                self.delete_replica(node, reported);
-            }
-            return Some(block);
-        }
-        // A replica that a restart found unfinished is whole if it has every byte: only its move to `finalized` was lost.
+        let (blocks, node) = (&mut self.namespace.blocks, self.datanodes.node_of(storage));
+        let (stored, committed, is_open) =
+            (blocks[block].to_wire(), blocks[block].committed, !blocks.holders(block).is_empty());
+        // A replica that a restart found unfinished is whole if it has every byte: only its last move was lost.
         let is_at_rest = matches!(replica.state, ReplicaState::Finalized | ReplicaState::Rwr);
-        if !blocks.holders(block).is_empty() {
+        let is_stale = replica.generation < stored.generation;
+        blocks.confirm(block, storage);
+        self.redundancy.forget_misfit(replica.id, node.index);
+        if is_open && !is_stale {
             blocks.note_holder(
                 block,
-                Holder { node: node.into(), storage: Some(storage), finished: is_at_rest.then_some(reported) },
+                Holder { node: node.id.uuid.clone(), storage: Some(storage), finished: is_at_rest.then_some(reported) },
             );
         }
         if committed && is_at_rest && reported == stored {
-            blocks.add_replica(block, storage);
-            if !blocks.holders(block).is_empty() {
-                self.effects.news.push(Awaited::Replica(replica.id));
+            self.on_good_replica(caller, block, storage, is_open);
+        } else if is_stale || is_at_rest {
+            self.drop_replicas_of_node(block, storage, None);
+            // A newer one may be on its way into the journal, or show that the journal is an old copy.
+            if is_stale || (committed && replica.generation == stored.generation) {
+                self.note_misfit(storage, reported);
             }
-        } else if is_at_rest {
-            blocks.remove_replica(block, storage);
         }
-        Some(block)
     }
 
-    fn drop_replicas_on(&mut self, storage: StorageKey, is_gone: impl Fn(Slot) -> bool) {
-        let blocks = &mut self.namespace.blocks;
-        let gone = blocks
-            .iter()
-            .map(|(block, _)| block)
-            .filter(|block| is_gone(*block) && blocks.replicas(*block).any(|on| on == storage));
-        for block in gone.collect::<Vec<_>>() {
-            blocks.remove_replica(block, storage);
+    fn on_good_replica(&mut self, caller: &Caller<'_>, block: Slot, storage: StorageKey, is_open: bool) {
+        let (id, node) = (self.namespace.blocks[block].id, self.datanodes.node_of(storage).index);
+        let is_first = self.namespace.blocks.replicas(block).next().is_none();
+        self.drop_replicas_of_node(block, storage, Some(storage));
+        self.namespace.blocks.add_replica(block, storage);
+        if self.namespace.blocks.flaw(block, storage) == Some(Flaw::Doomed) {
+            // The order may have been lost.
+            self.doom(block, storage);
         }
+        if is_open {
+            self.effects.news.push(Awaited::Replica(id));
+        } else if is_first {
+            self.on_block_found();
+        }
+        self.on_copy_arrived(caller, block, node);
+    }
+
+    /// A block that this journal never issued means that the journal is an old copy, not that the data is waste.
+    fn on_stray_replica(&mut self, storage: StorageKey, replica: Block) {
+        if replica.id < self.namespace.next_block_id && replica.generation < self.namespace.next_generation {
+            self.delete_replica(&self.datanodes.node_of(storage).id.uuid.clone(), replica);
+        } else {
+            self.on_replica_from_the_future(replica);
+        }
+    }
+
+    /// A node has at most one replica of a block. Counted twice, it could be deleted as its own excess.
+    fn drop_replicas_of_node(&mut self, block: Slot, of: StorageKey, except: Option<StorageKey>) {
+        let node = self.datanodes.node_of(of).index;
+        let is_gone = |storage: &StorageKey| Some(*storage) != except && self.datanodes.node_of(*storage).index == node;
+        let gone = self.namespace.blocks.replicas(block).find(is_gone);
+        gone.into_iter().for_each(|storage| self.namespace.blocks.remove_replica(block, storage));
     }
 
     fn storage_info(&self) -> StorageInfo {
@@ -217,13 +253,18 @@ impl Namesystem {
         self.check_cluster(registration).map(|()| self.datanodes.is_registered(&registration.id, caller.now))
     }
 
-    fn reporting_node<'a>(&self, caller: &Caller<'_>, registration: &'a Registration, pool: &str) -> Result<&'a str> {
+    pub(super) fn reporting_node(
+        &self,
+        caller: &Caller<'_>,
+        registration: &Registration,
+        pool: &str,
+    ) -> Result<NodeIndex> {
         if pool != self.namespace.identity.pool {
             return Err(RemoteError::io(format!("this NameNode does not serve the block pool {pool}")));
         }
-        if !self.is_registered(caller, registration)? {
-            return Err(RemoteError::io(format!("{} must register before it reports", registration.id.link_name())));
-        }
-        Ok(&registration.id.uuid)
+        let node =
+            self.is_registered(caller, registration)?.then(|| self.datanodes.live(&registration.id.uuid, caller.now));
+        let unknown = || RemoteError::io(format!("{} must register before it reports", registration.id.link_name()));
+        Ok(node.flatten().ok_or_else(unknown)?.index)
     }
 }

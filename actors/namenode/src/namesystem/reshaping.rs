@@ -102,6 +102,7 @@ impl Namesystem {
         self.check_space(file, sources.iter().map(growth).sum())?;
         let sources = sources.iter().map(|source| tree[*source].id).collect();
         self.commit(Edit::Join(Join { file: tree[file].id, sources, time: caller.wall_millis }));
+        self.review_file(file);
         Ok(Empty {})
     }
 

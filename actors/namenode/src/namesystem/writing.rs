@@ -193,6 +193,7 @@ impl Namesystem {
 
     pub(super) fn close(&mut self, time: u64, file: Slot) {
         self.commit(Edit::Close(Touch { id: self.namespace.tree[file].id, time }));
+        self.review_file(file);
     }
 
     pub(super) fn writer_of(&self, file: Slot) -> Option<&Writer> {

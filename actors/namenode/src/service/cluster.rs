@@ -3,7 +3,11 @@
 use howdah_protocol::hdfs::*;
 
 super::operations! {
+    Change {
+        GetAdditionalDatanode => get_additional_datanode,
+    }
     Barrier {
+        SetSafeMode => set_safe_mode,
         Heartbeat => heartbeat,
     }
     Read {
@@ -14,6 +18,11 @@ super::operations! {
         BlockReport => block_report,
         BlockReceivedAndDeleted => block_received_and_deleted,
         ReportBadReplicas => report_bad_replicas,
-        AwaitCommands => await_commands,
+        AwaitCommands => summon,
+        ErrorReport => error_report,
+        GetDatanodeReport => get_datanode_report,
+        GetSlowDatanodeReport => get_slow_datanode_report,
+        GetReplicatedBlockStats => get_replicated_block_stats,
+        GetErasureCodedBlockStats => get_erasure_coded_block_stats,
     }
 }

@@ -5,6 +5,7 @@ mod files;
 
 use actix::Addr;
 use howdah_protocol::Rpc;
+use howdah_protocol::hdfs::RefreshNodes;
 use howdah_runtime::ipc::Router;
 
 use crate::NameNode;
@@ -48,5 +49,5 @@ macro_rules! operations {
 use operations;
 
 pub fn router(namenode: &Addr<NameNode>) -> Router {
-    files::route(cluster::route(Router::default(), namenode), namenode)
+    files::route(cluster::route(Router::default().actor::<RefreshNodes, _>(namenode), namenode), namenode)
 }

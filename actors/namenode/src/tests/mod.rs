@@ -7,22 +7,24 @@ mod memory;
 mod names;
 mod permissions;
 mod quotas;
+mod redundancy;
 mod replay;
 mod reports;
 mod reshaping;
+mod retries;
+mod safe_mode;
 mod writing;
 mod xattrs;
 
 use std::time::Duration;
 
-use actix::Addr;
+use actix::{Actor, Addr, Context, Handler};
 use howdah_protocol::hdfs::block_change::Status;
 use howdah_protocol::hdfs::*;
-use howdah_protocol::{Call, RemoteError};
+use howdah_protocol::{Call, RemoteError, Rpc};
 use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, Settings};
 
-use crate::service::Operation;
 use crate::{Config, NameNode};
 
 const DIRECTORY: &str = "/name";
@@ -85,7 +87,9 @@ fn nodes_of(block: &LocatedBlock) -> Vec<&str> {
 }
 
 impl Rig {
-    async fn open(sim: Sim, settings: Settings) -> std::io::Result<Self> {
+    async fn open(sim: Sim, mut settings: Settings) -> std::io::Result<Self> {
+        // Most stories restart with no DataNode to report their blocks.
+        settings.set_default("dfs.namenode.safemode.threshold-pct", 0);
         let env = sim.env().role("namenode");
         let namenode = crate::open(&env, Config::from_settings(&settings, DIRECTORY.into(), SUPERUSER)?).await?;
         Ok(Self { sim, settings, env, namenode, user: SUPERUSER })
@@ -101,7 +105,10 @@ impl Rig {
         Self { user, ..self.clone() }
     }
 
-    async fn call<R: Operation>(&self, request: R) -> Result<R::Reply> {
+    async fn call<R: Rpc>(&self, request: R) -> Result<R::Reply>
+    where
+        NameNode: Handler<Call<R>> + Actor<Context = Context<NameNode>>,
+    {
         self.namenode.send(Call::local(self.user, request)).await?
     }
 
@@ -239,6 +246,7 @@ impl Rig {
     /// The ids and generations that the next heartbeat is told to delete.
     async fn deletions(&self, node: &Node) -> Vec<(u64, u64)> {
         let commands = self.heartbeat(node).await.into_iter().filter_map(|command| command.blocks);
+        let commands = commands.filter(|command| command.action() == block_command::Action::Invalidate);
         commands.flat_map(|command| command.blocks).map(|block| (block.id, block.generation)).collect()
     }
 

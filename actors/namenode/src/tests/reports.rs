@@ -64,8 +64,10 @@ fn only_a_whole_replica_of_the_right_generation_is_listed() {
         // A report that was overtaken by the replica's own.
         rig.report_all(&nodes[3], &[(&sized(&block, 0), Rbw)]).await;
         assert_eq!(holders(&rig, "/f").await, "dn2 dn3");
+        rig.wait(10).await;
         assert_eq!(rig.deletions(&nodes[0]).await, [(stale.id, stale.generation)]);
-        assert_eq!(rig.deletions(&nodes[1]).await, []);
+        assert_eq!(rig.deletions(&nodes[1]).await, [(block.id, block.generation)]);
+        assert_eq!(rig.deletions(&nodes[3]).await, []);
     });
 }
 
@@ -75,12 +77,13 @@ fn a_stale_replica_is_kept_while_it_is_the_only_one() {
         let nodes = rig.nodes(1).await;
         let block = rig.write("/f", &nodes).await;
         rig.report_all(&nodes[0], &[(&PoolBlock { generation: block.generation - 1, ..block }, Finalized)]).await;
+        rig.wait(20).await;
         assert_eq!(rig.deletions(&nodes[0]).await, []);
     });
 }
 
 #[test]
-fn the_blocks_of_a_deleted_file_go_but_blocks_newer_than_the_journal_stay() {
+fn the_blocks_of_a_deleted_file_go_and_go_again_if_they_are_reported() {
     with_settings(Settings::default().with("dfs.block.invalidate.limit", 1), async |rig| {
         let nodes = rig.nodes(1).await;
         let blocks = [rig.write("/a", &nodes).await, rig.write("/b", &nodes).await];
@@ -89,8 +92,7 @@ fn the_blocks_of_a_deleted_file_go_but_blocks_newer_than_the_journal_stay() {
         for block in &blocks {
             assert_eq!(rig.deletions(&nodes[0]).await, [(block.id, block.generation)]);
         }
-        let future = PoolBlock { id: blocks[1].id + 1, ..blocks[1].clone() };
-        rig.report_all(&nodes[0], &[(&future, Finalized), (&blocks[0], Finalized)]).await;
+        rig.report_all(&nodes[0], &[(&blocks[0], Finalized)]).await;
         assert_eq!(rig.deletions(&nodes[0]).await, [(blocks[0].id, blocks[0].generation)]);
         assert_eq!(rig.deletions(&nodes[0]).await, []);
     });
@@ -128,5 +130,46 @@ fn a_silent_node_is_listed_last_and_then_not_at_all() {
                 assert_eq!(located.blocks[0].locations.iter().map(|node| &node.id.uuid).collect::<Vec<_>>(), expected);
             }
         }
+    });
+}
+
+#[test]
+fn only_so_many_nodes_may_send_a_full_report_and_the_next_is_called_when_one_is_done() {
+    with_settings(Settings::default().with("dfs.namenode.max.full.block.report.leases", 1), async |rig| {
+        let nodes = rig.nodes(2).await;
+        let is_granted = async |node: &Node| {
+            let heartbeat = Heartbeat {
+                registration: node.registration.clone(),
+                request_report_lease: Some(true),
+                ..Default::default()
+            };
+            rig.call(heartbeat).await.unwrap().report_lease.is_some()
+        };
+        assert!(is_granted(&nodes[0]).await && !is_granted(&nodes[1]).await);
+        let (called, ()) = tokio::join!(biased; rig.call(AwaitCommands { datanode_uuid: "dn1".into() }), rig.report_all(&nodes[0], &[]));
+        assert_eq!((called, rig.sim.elapsed().as_secs()), (Ok(true.into()), 0));
+        assert!(is_granted(&nodes[1]).await);
+    });
+}
+
+#[test]
+fn calls_are_served_in_the_middle_of_a_long_report_and_what_they_add_outlasts_it() {
+    with_namenode(async |rig| {
+        let nodes = rig.nodes(1).await;
+        let (kept, lost) = (rig.write("/kept", &nodes).await, rig.write("/lost", &nodes).await);
+        let late = rig.write("/late", &nodes).await;
+        rig.report(&nodes[0], Status::Deleted, &late).await;
+        let (long, is_done) = (vec![(&kept, Finalized); 100_000], std::cell::Cell::new(false));
+        tokio::join!(biased; async { rig.report_all(&nodes[0], &long).await; is_done.set(true) }, async {
+            for _ in 0..3 {
+                assert_eq!(rig.locate("/lost").await.unwrap().blocks[0].block, lost);
+            }
+            rig.report(&nodes[0], Status::Received, &late).await;
+            assert!(!is_done.get());
+        });
+        assert_eq!(
+            [holders(&rig, "/kept").await, holders(&rig, "/lost").await, holders(&rig, "/late").await],
+            ["dn0", "", "dn0"]
+        );
     });
 }

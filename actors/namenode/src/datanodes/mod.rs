@@ -1,32 +1,48 @@
-//! The DataNodes that have registered, their storages, and the choice among them.
+//! The DataNodes that have registered, and their storages.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::net::IpAddr;
+mod hosts;
+mod placement;
+mod tuning;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
+pub use howdah_protocol::hdfs::datanode_info::Standing;
+use howdah_protocol::hdfs::exception::DISALLOWED_DATANODE;
 use howdah_protocol::hdfs::{Block, DatanodeId, DatanodeInfo, StorageUsage};
 use howdah_protocol::{CallContext, RemoteError};
 
 use crate::Config;
 use crate::namespace::StorageKey;
+pub use hosts::Hosts;
+pub use placement::Wanted;
+pub use tuning::{DISCARD_NEWER_BLOCKS, Tuning};
+
+/// Names a node for as long as the NameNode runs.
+pub type NodeIndex = usize;
 
 pub struct Node {
+    pub index: NodeIndex,
     pub id: DatanodeId,
+    pub rack: String,
+    pub standing: Standing,
     /// It listens on every address of the NameNode's machine, so the one that a client came by reaches it too.
     shares_address: bool,
-    /// None once another node has taken its address.
+    /// None once another node has taken its address, or its host is no longer let in.
     heard: Option<Instant>,
     heard_wall_millis: u64,
     transfers: u32,
-    storages: Vec<StorageKey>,
+    pub storages: Vec<StorageKey>,
     /// Bounded by the replicas that it holds.
     pub deletions: VecDeque<Block>,
 }
 
 pub struct Storage {
     pub id: String,
-    node: usize,
+    node: NodeIndex,
     usage: Usage,
+    /// A full report has come since its node registered.
+    is_reported: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -46,19 +62,17 @@ impl std::iter::Sum for Usage {
     }
 }
 
-/// What a new block needs.
-pub struct Wanted<'a> {
-    pub replicas: usize,
-    pub bytes: u64,
-    pub excluded: &'a [DatanodeInfo],
-    /// As `host:port`.
-    pub favored: &'a [String],
-    pub writer: IpAddr,
+/// What the nodes that can take replicas add up to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reach {
+    pub nodes: usize,
+    pub racks: usize,
 }
 
 pub struct Datanodes {
     nodes: Vec<Node>,
-    by_uuid: BTreeMap<String, usize>,
+    by_uuid: BTreeMap<String, NodeIndex>,
+    hosts: Hosts,
     storages: Vec<Storage>,
     stale_after: Duration,
     dead_after: Duration,
@@ -71,6 +85,7 @@ impl Datanodes {
         Self {
             nodes: Vec::new(),
             by_uuid: BTreeMap::new(),
+            hosts: Hosts::default(),
             storages: Vec::new(),
             stale_after: config.stale_after,
             dead_after: config.dead_after,
@@ -88,6 +103,12 @@ impl Datanodes {
         if listens_everywhere {
             id.ip = context.peer.ip().to_string();
         }
+        if !self.hosts.includes(&id) {
+            return Err(RemoteError::new(
+                DISALLOWED_DATANODE,
+                format!("{} is not listed in dfs.hosts", id.link_name()),
+            ));
+        }
         let index = self.by_uuid.get(&id.uuid).copied().unwrap_or(self.nodes.len());
         if index >= Self::LIMIT {
             return Err(RemoteError::io(format!("a NameNode takes at most {} DataNodes", Self::LIMIT)));
@@ -96,7 +117,10 @@ impl Datanodes {
             evicted.heard = None;
         }
         let node = Node {
+            index,
             id: id.clone(),
+            rack: self.hosts.rack(&id).into(),
+            standing: if self.hosts.excludes(&id) { Standing::Decommissioning } else { Standing::InService },
             shares_address: listens_everywhere && context.peer.ip() == context.arrived_on.ip(),
             heard: Some(now),
             heard_wall_millis: 0,
@@ -105,12 +129,56 @@ impl Datanodes {
             // Its full report will show what is still to delete.
             deletions: VecDeque::new(),
         };
+        for key in &node.storages {
+            self.storages[position(*key)].is_reported = false;
+        }
         match self.nodes.get_mut(index) {
             Some(former) => *former = node,
             None => self.nodes.push(node),
         }
         self.by_uuid.insert(id.uuid.clone(), index);
         Ok(id)
+    }
+
+    pub fn set_hosts(&mut self, hosts: Hosts) {
+        for node in &mut self.nodes {
+            node.rack = hosts.rack(&node.id).into();
+            node.heard = node.heard.filter(|_| hosts.includes(&node.id));
+            node.standing = match node.standing {
+                _ if !hosts.excludes(&node.id) => Standing::InService,
+                Standing::InService => Standing::Decommissioning,
+                on_its_way => on_its_way,
+            };
+        }
+        self.hosts = hosts;
+    }
+
+    pub fn all(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    pub fn at_mut(&mut self, index: NodeIndex) -> &mut Node {
+        &mut self.nodes[index]
+    }
+
+    pub fn in_service(&self, now: Instant) -> impl Iterator<Item = &Node> {
+        self.all_live(now).filter(|node| node.standing == Standing::InService)
+    }
+
+    pub fn reach(&self, now: Instant) -> Reach {
+        let racks: BTreeSet<_> = self.in_service(now).map(|node| &node.rack).collect();
+        Reach { nodes: self.in_service(now).count(), racks: racks.len() }
+    }
+
+    /// Whether what the block map says of the node can be relied on.
+    pub fn is_known(&self, node: &Node, now: Instant) -> bool {
+        !self.is_stale(node, now)
+            && !node.storages.is_empty()
+            && node.storages.iter().all(|key| self.storage(*key).is_reported)
+    }
+
+    pub fn mark_reported(&mut self, key: StorageKey) {
+        self.storages[position(key)].is_reported = true;
     }
 
     /// False if the node has to register first.
@@ -144,7 +212,7 @@ impl Datanodes {
     }
 
     pub fn storage(&self, key: StorageKey) -> &Storage {
-        &self.storages[usize::from(key.get()) - 1]
+        &self.storages[position(key)]
     }
 
     pub fn node_of(&self, key: StorageKey) -> &Node {
@@ -160,7 +228,7 @@ impl Datanodes {
         }
         let key = u16::try_from(self.storages.len() + 1).ok().and_then(StorageKey::new);
         let key = key.ok_or_else(|| RemoteError::io(format!("a NameNode takes at most {} storages", Self::LIMIT)))?;
-        self.storages.push(Storage { id: storage_id.into(), node, usage: Usage::default() });
+        self.storages.push(Storage { id: storage_id.into(), node, usage: Usage::default(), is_reported: false });
         self.nodes[node].storages.push(key);
         Ok(key)
     }
@@ -178,7 +246,7 @@ impl Datanodes {
         for report in reports.iter().filter(|report| !report.failed()) {
             let key = self.storage_key(uuid, &report.storage_id)?;
             let usage = Usage { capacity: report.capacity(), used: report.used(), remaining: report.remaining() };
-            self.storages[usize::from(key.get()) - 1].usage = usage;
+            self.storages[position(key)].usage = usage;
             working.push(key);
         }
         let Some(node) = self.node_mut(uuid) else { return Ok(Vec::new()) };
@@ -208,51 +276,16 @@ impl Datanodes {
             pool_used: Some(usage.used),
             last_update: Some(node.heard_wall_millis),
             transfers: Some(node.transfers),
-            rack: Some("/default-rack".into()),
-            ..DatanodeInfo::default()
+            rack: Some(node.rack.clone()),
+            other_used: Some(usage.capacity.saturating_sub(usage.remaining).saturating_sub(usage.used)),
+            standing: Some(node.standing.into()),
+            replicas: None,
         }
     }
+}
 
-    /// A storage on each of up to `wanted.replicas` nodes, and why each unfit node was passed over. Favored nodes come
-    /// first, then one beside the writer, and stale ones last; the rest is chance.
-    pub fn place(
-        &self,
-        wanted: &Wanted<'_>,
-        now: Instant,
-        random: &mut fastrand::Rng,
-    ) -> (Vec<StorageKey>, Vec<String>) {
-        let (mut fit, mut passed_over) = (Vec::new(), Vec::new());
-        for node in &self.nodes {
-            let roomy: Vec<_> =
-                node.storages.iter().filter(|key| self.storage(**key).usage.remaining >= wanted.bytes).collect();
-            let cause = match random.choice(roomy) {
-                _ if !self.is_live(node, now) => "is dead",
-                _ if wanted.excluded.iter().any(|excluded| excluded.id.uuid == node.id.uuid) => {
-                    "is excluded by the client"
-                }
-                None => "has no disk with room for a whole block",
-                Some(storage) => {
-                    fit.push(*storage);
-                    continue;
-                }
-            };
-            passed_over.push(format!("{} {cause}", node.id.link_name()));
-        }
-        random.shuffle(&mut fit);
-        let writer = wanted.writer.to_string();
-        if let Some(beside_writer) = fit.iter().position(|key| self.node_of(*key).id.ip == writer) {
-            fit.swap(0, beside_writer);
-        }
-        fit.sort_by_key(|key| {
-            let node = self.node_of(*key);
-            let is_named = |name: &String| {
-                [&node.id.ip, &node.id.host].iter().any(|host| *name == format!("{host}:{}", node.id.transfer_port))
-            };
-            (self.is_stale(node, now), !wanted.favored.iter().any(is_named))
-        });
-        fit.truncate(wanted.replicas);
-        (fit, passed_over)
-    }
+fn position(key: StorageKey) -> usize {
+    usize::from(key.get()) - 1
 }
 
 fn same_address(one: &DatanodeId, other: &DatanodeId) -> bool {

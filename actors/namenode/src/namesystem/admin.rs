@@ -1,0 +1,128 @@
+//! Calls about the DataNodes: reports and counts for operators, and a further node for a writer.
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::LEASE_EXPIRED;
+use howdah_protocol::hdfs::get_datanode_report::Selection;
+use howdah_protocol::hdfs::*;
+
+use super::{Awaited, Caller, Namesystem, Result};
+use crate::datanodes::{Hosts, Node, Standing, Usage, Wanted};
+use crate::namespace::{Flaw, Writer};
+
+impl Namesystem {
+    pub fn set_hosts(&mut self, hosts: Hosts) {
+        self.datanodes.set_hosts(hosts);
+        self.effects.news.push(Awaited::Command);
+    }
+
+    pub fn get_datanode_report(&mut self, caller: &Caller<'_>, request: &GetDatanodeReport) -> Result<DatanodeReport> {
+        self.check_superuser(caller)?;
+        let is_selected = |node: &&Node| match request.selection() {
+            Selection::All => true,
+            Selection::Live => self.datanodes.is_live(node, caller.now),
+            Selection::Dead => !self.datanodes.is_live(node, caller.now),
+            Selection::Decommissioning => node.standing == Standing::Decommissioning,
+            Selection::EnteringMaintenance | Selection::InMaintenance => false,
+        };
+        let describe = |node: &Node| {
+            let replicas: u64 = node.storages.iter().map(|storage| self.namespace.blocks.load(*storage).replicas).sum();
+            DatanodeInfo { replicas: Some(replicas as u32), ..self.datanodes.describe(node, caller.context) }
+        };
+        Ok(DatanodeReport { nodes: self.datanodes.all().iter().filter(is_selected).map(describe).collect() })
+    }
+
+    /// As on an Apache NameNode with its default settings, no node is watched for slowness.
+    pub fn get_slow_datanode_report(
+        &mut self,
+        caller: &Caller<'_>,
+        _: &GetSlowDatanodeReport,
+    ) -> Result<DatanodeReport> {
+        self.check_superuser(caller).map(|()| DatanodeReport::default())
+    }
+
+    /// No block is erasure-coded.
+    pub fn get_erasure_coded_block_stats(
+        &mut self,
+        _: &Caller<'_>,
+        _: &GetErasureCodedBlockStats,
+    ) -> Result<ErasureCodedBlockStats> {
+        Ok(ErasureCodedBlockStats::default())
+    }
+
+    pub fn get_replicated_block_stats(
+        &mut self,
+        caller: &Caller<'_>,
+        _: &GetReplicatedBlockStats,
+    ) -> Result<ReplicatedBlockStats> {
+        let pending_deletion = self.datanodes.all_live(caller.now).map(|node| node.deletions.len() as u64).sum();
+        let (mut stats, mut endangered) = (ReplicatedBlockStats { pending_deletion, ..Default::default() }, 0);
+        for block in self.namespace.blocks.iter().map(|(block, _)| block).filter(|block| self.is_settled(*block)) {
+            let (sound, wanted) = (self.sound_replicas(caller, block).count(), self.replication(block));
+            let is_short = sound > 0 && self.serving(caller, block).count() < wanted;
+            stats.under_replicated += u64::from(is_short);
+            stats.corrupt += u64::from(self.flawed_replicas(caller, block, Flaw::Corrupt).next().is_some());
+            stats.missing += u64::from(sound == 0);
+            stats.missing_single_replica += u64::from(sound == 0 && wanted == 1);
+            endangered += u64::from(is_short && sound == 1);
+        }
+        Ok(ReplicatedBlockStats { endangered: Some(endangered), ..stats })
+    }
+
+    pub fn get_fs_stats(&mut self, caller: &Caller<'_>, _: &GetFsStats) -> Result<FsStats> {
+        let blocks = self.get_replicated_block_stats(caller, &GetReplicatedBlockStats {})?;
+        let Usage { capacity, used, remaining } =
+            self.datanodes.in_service(caller.now).map(|node| self.datanodes.usage(node)).sum();
+        Ok(FsStats {
+            capacity,
+            used,
+            remaining,
+            under_replicated: blocks.under_replicated,
+            corrupt_blocks: blocks.corrupt,
+            missing_blocks: blocks.missing,
+            missing_single_replica_blocks: Some(blocks.missing_single_replica),
+            blocks_in_future: None,
+            pending_deletion_blocks: Some(blocks.pending_deletion),
+        })
+    }
+
+    /// With no node to be had the reply lists just the existing ones, and the writer decides whether to go on.
+    pub fn get_additional_datanode(
+        &mut self,
+        caller: &Caller<'_>,
+        request: &GetAdditionalDatanode,
+    ) -> Result<LocatedBlockReply> {
+        let file = self.namespace.blocks.find(request.block.id).map(|block| self.namespace.blocks[block].file);
+        let Some(file) =
+            file.filter(|file| self.writer_of(*file) == Some(&Writer::Client(request.client.as_str().into())))
+        else {
+            return Err(RemoteError::new(
+                LEASE_EXPIRED,
+                format!("{} is not writing {} of {}", request.client, request.block, request.path),
+            ));
+        };
+        let wanted = Wanted {
+            replicas: request.count as usize,
+            bytes: self.namespace.tree.attributes(file).block_size,
+            excluded: &request.excluded,
+            favored: &[],
+            writer: caller.context.peer.ip(),
+        };
+        let existing =
+            request.existing.iter().filter_map(|node| self.datanodes.live(&node.id.uuid, caller.now)).collect();
+        let (added, _) = self.datanodes.place_beside(existing, &wanted, caller.now, &mut self.random);
+        let mut block = LocatedBlock {
+            block: request.block.clone(),
+            locations: request.existing.clone(),
+            ..LocatedBlock::default()
+        };
+        block.storage_ids.clone_from(&request.existing_storage_ids);
+        block.storage_ids.resize(block.locations.len(), String::new());
+        for storage in added {
+            block.locations.push(self.datanodes.describe(self.datanodes.node_of(storage), caller.context));
+            block.storage_ids.push(self.datanodes.storage(storage).id.clone());
+        }
+        block.cached = vec![false; block.locations.len()];
+        block.storage_types = vec![StorageType::Disk.into(); block.locations.len()];
+        Ok(LocatedBlockReply { block })
+    }
+}

@@ -1,0 +1,154 @@
+//! In safe mode nothing changes and nothing is deleted. A start is in it until the blocks of its files are reported, and
+//! a NameNode whose journal is older than its blocks until an operator gives those up.
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::SAFE_MODE;
+use howdah_protocol::hdfs::set_safe_mode::Action;
+use howdah_protocol::hdfs::{Block, SetSafeMode, Verdict};
+
+use super::{Awaited, Caller, Namesystem, Outcome, Result};
+use crate::datanodes::DISCARD_NEWER_BLOCKS;
+use crate::namespace::edit::{Counters, Edit};
+use crate::namespace::{Blocks, Namespace, Slot};
+
+const FILES_NAMED: usize = 10;
+
+pub enum SafeMode {
+    Off,
+    Manual,
+    /// The highest id and generation among the replicas that the journal never issued.
+    Behind {
+        block_id: u64,
+        generation: u64,
+    },
+    Starting {
+        unreported: usize,
+        tolerated: usize,
+        /// Finding the files takes a look at every block, so their names are kept until a block turns up.
+        files: Option<String>,
+    },
+}
+
+/// The blocks of open files are left to their writers and to recovery.
+fn unreported(blocks: &Blocks) -> impl Iterator<Item = Slot> {
+    blocks
+        .iter()
+        .map(|(block, _)| block)
+        .filter(|block| blocks.replicas(*block).next().is_none() && blocks.holders(*block).is_empty())
+}
+
+impl SafeMode {
+    pub fn at_start(namespace: &Namespace, safe_share: f64) -> Self {
+        let unreported = unreported(&namespace.blocks).count();
+        let tolerated = unreported - (unreported as f64 * safe_share).ceil() as usize;
+        if unreported > tolerated { Self::Starting { unreported, tolerated, files: None } } else { Self::Off }
+    }
+}
+
+impl Namesystem {
+    pub fn set_safe_mode(&mut self, caller: &Caller<'_>, request: &SetSafeMode) -> Result<Verdict> {
+        if request.action() != Action::Get {
+            self.check_superuser(caller)?;
+            log::info!("{:?} sets safe mode: {:?}", caller.context.user, request.action());
+            if matches!(self.safe_mode, SafeMode::Behind { .. }) && request.action() != Action::ForceExit {
+                return Err(RemoteError::new(SAFE_MODE, self.explain_safe_mode().unwrap_or_default()));
+            }
+            self.give_up_newer_blocks();
+            self.switch_safe_mode(if request.action() == Action::Enter { SafeMode::Manual } else { SafeMode::Off });
+        }
+        Ok(self.is_in_safe_mode().into())
+    }
+
+    pub fn is_in_safe_mode(&self) -> bool {
+        !matches!(self.safe_mode, SafeMode::Off)
+    }
+
+    /// Why safe mode is on, and how to end it.
+    pub fn explain_safe_mode(&mut self) -> Option<String> {
+        const LEAVE: &str = "`hdfs dfsadmin -safemode leave`";
+        let Namespace { blocks, tree, .. } = &self.namespace;
+        match &mut self.safe_mode {
+            SafeMode::Off => None,
+            SafeMode::Manual => Some(format!("Name node is in safe mode, as an operator asked. {LEAVE} ends it.")),
+            SafeMode::Behind { block_id, generation } => Some(format!(
+                "Name node is in safe mode: DataNodes hold blocks up to blk_{block_id}_{generation}, which are newer than \
+                 its journal. Start it on its latest directory. To delete those blocks for good instead, run \
+                 `hdfs dfsadmin -safemode forceExit` or start with -D {DISCARD_NEWER_BLOCKS}=true."
+            )),
+            SafeMode::Starting { unreported: count, files, .. } => {
+                let files = files.get_or_insert_with(|| {
+                    let mut paths: Vec<_> =
+                        unreported(blocks).take(FILES_NAMED).map(|block| tree.path(blocks[block].file)).collect();
+                    paths.dedup();
+                    format!("{}{paths:?}", if *count > FILES_NAMED { "files such as " } else { "" })
+                });
+                Some(format!(
+                    "Name node is in safe mode: no DataNode has reported {count} block(s) of {files}. Start the DataNodes \
+                     that hold them. To go on without them, run {LEAVE} or start with \
+                     -D dfs.namenode.safemode.threshold-pct=0, and delete or restore those files."
+                ))
+            }
+        }
+    }
+
+    /// What a change gets in safe mode. Just after a start it waits, since clients do not try again.
+    pub fn refuse_change<T>(&mut self, caller: &Caller<'_>) -> Option<Outcome<T>> {
+        if matches!(self.safe_mode, SafeMode::Starting { .. }) && caller.now < self.nodes_return_by {
+            let refusal = RemoteError::new(SAFE_MODE, "Name node is in safe mode, waiting for block reports.");
+            return Some(Outcome { result: Err(refusal), awaited: Some(Awaited::Blocks) });
+        }
+        Some(Outcome { result: Err(RemoteError::new(SAFE_MODE, self.explain_safe_mode()?)), awaited: None })
+    }
+
+    /// Logs the cause of a safe mode that has outlasted its start, whenever that has changed.
+    pub(super) fn complain_of_safe_mode(&mut self) {
+        if matches!(self.safe_mode, SafeMode::Starting { files: None, .. }) {
+            log::warn!("{}", self.explain_safe_mode().unwrap_or_default());
+        }
+    }
+
+    /// A block of a closed file has got its first replica.
+    pub(super) fn on_block_found(&mut self) {
+        let SafeMode::Starting { unreported: count, tolerated, files } = &mut self.safe_mode else { return };
+        (*count, *files) = (count.saturating_sub(1), None);
+        if count <= tolerated {
+            self.switch_safe_mode(SafeMode::Off);
+        }
+    }
+
+    /// Going on would issue its id again, and then take it for waste.
+    pub(super) fn on_replica_from_the_future(&mut self, replica: Block) {
+        // Apache gives negative ids to erasure-coded blocks, which no file here can have.
+        if replica.id.cast_signed() < 0 || replica.generation.cast_signed() < 0 {
+            return;
+        }
+        let before = match self.safe_mode {
+            SafeMode::Behind { block_id, generation } => Some((block_id, generation)),
+            _ => None,
+        };
+        let (block_id, generation) = before.unwrap_or_default();
+        let behind =
+            SafeMode::Behind { block_id: block_id.max(replica.id), generation: generation.max(replica.generation) };
+        let former = std::mem::replace(&mut self.safe_mode, behind);
+        if self.config.replicas.discards_newer_blocks {
+            self.give_up_newer_blocks();
+            self.safe_mode = former;
+        } else if before.is_none() {
+            log::error!("{}", self.explain_safe_mode().unwrap_or_default());
+        }
+    }
+
+    /// Moves the counters past them. So their ids are never issued, and their nodes' next full reports delete them.
+    fn give_up_newer_blocks(&mut self) {
+        let SafeMode::Behind { block_id, generation } = self.safe_mode else { return };
+        let Namespace { next_inode_id: inode_id, next_block_id, next_generation, .. } = self.namespace;
+        let (block_id, generation) = (next_block_id.max(block_id + 1), next_generation.max(generation + 1));
+        self.commit(Edit::Counters(Counters { inode_id, block_id, generation }));
+    }
+
+    fn switch_safe_mode(&mut self, mode: SafeMode) {
+        self.safe_mode = mode;
+        self.redundancy.ask_for_survey();
+        self.effects.news.extend([Awaited::Blocks, Awaited::Command]);
+    }
+}
