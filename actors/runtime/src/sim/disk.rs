@@ -28,6 +28,7 @@ struct State {
     journal: Vec<NameChange>,
     locked: BTreeSet<PathBuf>,
     full: Option<PathBuf>,
+    steps_left: Option<u64>,
 }
 
 type Names = BTreeMap<PathBuf, Node>;
@@ -117,6 +118,7 @@ impl State {
             return Err(naming(path)(ErrorKind::AlreadyExists.into()));
         }
         self.find(path.parent().unwrap_or(path))?;
+        self.step(path)?;
         self.change(NameChange::Add(path.into(), node));
         Ok(())
     }
@@ -124,6 +126,13 @@ impl State {
     fn change(&mut self, change: NameChange) {
         change.apply(&mut self.names);
         self.journal.push(change);
+    }
+
+    /// Counts one change or sync.
+    fn step(&mut self, path: &Path) -> io::Result<()> {
+        let stopped = || naming(path)(io::Error::other("the disk has stopped"));
+        self.steps_left = self.steps_left.map(|left| left.checked_sub(1).ok_or_else(stopped)).transpose()?;
+        Ok(())
     }
 
     fn is_full(&self, path: &Path) -> bool {
@@ -138,6 +147,10 @@ impl SimDisk {
 
     pub fn set_full(&self, dir: Option<&Path>) {
         self.state.lock().full = dir.map(Path::to_owned);
+    }
+
+    pub fn stop_after(&self, steps: Option<u64>) {
+        self.state.lock().steps_left = steps;
     }
 
     pub fn power_loss(&self, dir: &Path) {
@@ -207,6 +220,7 @@ impl Disk for SimDisk {
         let mut state = self.state.lock();
         state.find(from)?;
         state.find(to.parent().unwrap_or(to))?;
+        state.step(from)?;
         state.change(NameChange::Rename(from.into(), to.into()));
         Ok(())
     }
@@ -220,6 +234,7 @@ impl Disk for SimDisk {
         self.chance.record(format_args!("remove {}", dir.display()));
         let mut state = self.state.lock();
         state.find(dir)?;
+        state.step(dir)?;
         state.change(NameChange::Remove(dir.into()));
         Ok(())
     }
@@ -227,6 +242,7 @@ impl Disk for SimDisk {
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
         let state = &mut *self.state.lock();
         state.find(dir)?;
+        state.step(dir)?;
         let (mut committed, mut waiting) = (Vec::<NameChange>::new(), Vec::new());
         while let Some(change) = state.journal.pop() {
             let underlies_committed = |path: &Path| {
@@ -298,6 +314,7 @@ impl DiskFile for SimFile {
         if self.state.lock().is_full(&self.path) {
             return Err(naming(&self.path)(ErrorKind::StorageFull.into()));
         }
+        self.state.lock().step(&self.path)?;
         self.chance.record(format_args!("write {} {offset} {} {:x}", self.path.display(), bytes.len(), digest(bytes)));
         self.write(Write::At(offset as usize, bytes.into()));
         Ok(())
@@ -308,11 +325,13 @@ impl DiskFile for SimFile {
     }
 
     fn set_size(&self, size: u64) -> io::Result<()> {
+        self.state.lock().step(&self.path)?;
         self.write(Write::Resize(size as usize));
         Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {
+        self.state.lock().step(&self.path)?;
         self.chance.record(format_args!("sync {}", self.path.display()));
         let Contents { durable, unsynced, .. } = &mut *self.contents.lock();
         unsynced.drain(..).for_each(|write| write.apply(durable));

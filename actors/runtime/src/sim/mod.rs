@@ -98,6 +98,11 @@ impl Sim {
         self.world.disk.set_full(dir);
     }
 
+    /// After this many more changes and syncs, every one fails. So a power loss can fall inside a blocking job.
+    pub fn stop_disk_after(&self, steps: Option<u64>) {
+        self.world.disk.stop_after(steps);
+    }
+
     /// Every network and disk event so far, with its time and a digest of its bytes.
     pub fn trace(&self) -> Vec<String> {
         self.world.chance.trace.lock().clone()
