@@ -14,7 +14,7 @@ const SOFT_LEASE_LIMIT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    pub(crate) directory: PathBuf,
+    pub(crate) journal: crate::journal::Config,
     pub(crate) superuser: String,
     pub(crate) supergroup: String,
     pub(crate) permissions_enabled: bool,
@@ -54,7 +54,7 @@ impl Config {
         let heartbeat_interval = settings.duration("dfs.heartbeat.interval", 3 * SECOND, SECOND)?;
         let recheck = settings.duration("dfs.namenode.heartbeat.recheck-interval", 300 * SECOND, MILLISECOND)?;
         let config = Self {
-            directory,
+            journal: crate::journal::Config::from_settings(settings, directory)?,
             superuser: superuser.into(),
             supergroup: settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").into(),
             permissions_enabled: settings.flag("dfs.permissions.enabled", true)?,

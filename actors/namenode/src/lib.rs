@@ -1,4 +1,4 @@
-//! Howdah's NameNode.
+//! Howdah's NameNode, and its Secondary.
 //!
 //! `namespace` is what the journal can rebuild, changed only by applying edits. `namesystem` decides each call from
 //! that and from what DataNodes have reported. The [`NameNode`] actor does what it decides.
@@ -12,6 +12,7 @@ mod namespace;
 mod namesystem;
 mod parking;
 mod retry_cache;
+pub mod secondary;
 mod service;
 
 use std::io;
@@ -21,18 +22,19 @@ use howdah_runtime::{Env, Listener, Placement};
 
 pub use actor::NameNode;
 pub use config::Config;
+use journal::Journal;
 
 /// Replays the journal, or begins one in an empty directory, and serves clients and DataNodes on `listener`.
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Addr<NameNode>> {
-    let namenode = open(&env, config).await?;
-    service::router(&namenode).serve(&env, listener, Placement::Home);
+    let (namenode, journal) = open(&env, config.clone()).await?;
+    let router = journal::service::route(service::router(&namenode), &env, config, journal, namenode.clone());
+    router.serve(&env, listener, Placement::Home);
     Ok(namenode)
 }
 
-async fn open(env: &Env, config: Config) -> io::Result<Addr<NameNode>> {
-    let (opener, settings) = (env.clone(), config.clone());
-    let (namespace, segment, lock) = env.blocking(move || journal::directory::open(&opener, &settings)).await?;
-    Ok(NameNode::start(env, config, namespace, journal::Journal::start(env, segment, lock)))
+async fn open(env: &Env, config: Config) -> io::Result<(Addr<NameNode>, Addr<Journal>)> {
+    let (namespace, journal) = Journal::open(env, &config).await?;
+    Ok((NameNode::start(env, config, namespace, journal.clone()), journal))
 }
 
 #[cfg(test)]

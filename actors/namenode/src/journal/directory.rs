@@ -1,58 +1,85 @@
-//! The NameNode's directory: formatted when it is empty, replayed when it is not.
+//! The directory of a NameNode or a Secondary, locked for as long as this lives. Every call blocks on the disk.
+//!
+//! ```text
+//! current       the images and segments
+//! current.tmp   what is to replace them; it is whole and synced before `current` is moved
+//! replaced      what `current` held before it was last replaced
+//! ```
 
 use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use howdah_runtime::{DirLock, Env};
-use prost::Message;
+use howdah_runtime::{DirLock, Disk, Open};
 
-use super::segment::Segment;
-use crate::Config;
-use crate::namespace::edit::{Edit, Edits, Identity, Make};
-use crate::namespace::{Namespace, ROOT_ID};
+use super::folder::Folder;
 
-/// A segment is named for its first batch.
-const FIRST_SEGMENT: &str = "edits_0000000000000000001";
+const CURRENT: &str = "current";
+const NEXT: &str = "current.tmp";
+const REPLACED: &str = "replaced";
 
-/// Blocks on the disk.
-pub fn open(env: &Env, config: &Config) -> io::Result<(Namespace, Segment, DirLock)> {
-    let (disk, current) = (env.disk(), config.directory.join("current"));
-    disk.create_dir_all(&current)?;
-    let lock = disk.lock(&config.directory)?;
-    let (entries, path) = (disk.list(&current)?, current.join(FIRST_SEGMENT));
-    if entries.iter().any(|entry| entry.name == FIRST_SEGMENT) {
-        // The process that made it may have been killed before it synced the name.
-        disk.sync_dir(&current)?;
-    } else if let Some(stranger) = entries.iter().find(|entry| !entry.name.starts_with(FIRST_SEGMENT)) {
-        let cause = format!(
-            "{} holds {:?} but no {FIRST_SEGMENT}: it is damaged, or belongs to a newer Howdah or to Apache HDFS",
-            current.display(),
-            stranger.name
-        );
-        return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
-    } else {
-        Segment::create(&*disk, &path, env.random(), &first_edits(env, config))?;
-    }
-    let mut namespace = Namespace::default();
-    let segment = Segment::open(&*disk, &path, |batch| {
-        for record in Edits::decode(batch).map_err(|error| error.to_string())?.records {
-            namespace.apply(&record.edit.ok_or("an edit of an unknown kind")?).map_err(|misfit| misfit.to_string())?;
-        }
-        Ok(())
-    })?;
-    Ok((namespace, segment, lock))
+pub struct Directory {
+    pub root: PathBuf,
+    pub current: Folder,
+    _lock: DirLock,
 }
 
-fn first_edits(env: &Env, config: &Config) -> Vec<u8> {
-    let (created, positive) = (env.wall_millis(), || (env.random() as u32 >> 1).max(1));
-    let identity = Identity {
-        namespace_id: positive(),
-        cluster_id: format!("CID-{}", env.random_uuid()),
-        pool: format!("BP-{}-127.0.0.1-{created}", positive()),
-        created,
-    };
-    let (owner, group) = (config.superuser.clone(), config.supergroup.clone());
-    let mut bytes = Vec::new();
-    Edit::Format(identity).append_to(&mut bytes);
-    Edit::Make(Make { id: ROOT_ID, owner, group, mode: 0o755, ..Make::default() }).append_to(&mut bytes);
-    bytes
+impl Directory {
+    /// Makes it if need be, and finishes a replacement that was cut short.
+    pub fn open(disk: Arc<dyn Disk>, root: &Path) -> io::Result<Self> {
+        disk.create_dir_all(root)?;
+        let (lock, entries, path) = (disk.lock(root)?, disk.list(root)?, root.join(CURRENT));
+        let has = |name| entries.iter().any(|entry| entry.name == name);
+        if has(CURRENT) {
+            // The process that last changed it may have been killed before it synced a name.
+            disk.sync_dir(&path)?;
+        } else if has(NEXT) && has(REPLACED) {
+            disk.rename(&root.join(NEXT), &path)?;
+        } else {
+            disk.create_dir(&path)?;
+        }
+        disk.sync_dir(root)?;
+        Ok(Self { root: root.into(), current: Folder { disk, path }, _lock: lock })
+    }
+
+    /// An empty folder beside `current`.
+    pub fn scratch(&self, name: &str) -> io::Result<Folder> {
+        let folder = Folder { disk: self.current.disk.clone(), path: self.root.join(name) };
+        self.remove(name)?;
+        folder.disk.create_dir(&folder.path).map(|()| folder)
+    }
+
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        match self.current.disk.remove_dir_all(&self.root.join(name)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            other => other,
+        }
+    }
+
+    /// Puts the files that `fill` makes in the place of `current`. A crash leaves all the old ones or all the new.
+    pub fn replace(&self, fill: impl FnOnce(&Folder) -> io::Result<()>) -> io::Result<()> {
+        let (disk, next) = (&self.current.disk, self.scratch(NEXT)?);
+        fill(&next)?;
+        next.list()?.files().try_for_each(|file| disk.open(&next.path_of(file), Open::Write)?.sync())?;
+        disk.sync_dir(&next.path)?;
+        self.remove(REPLACED)?;
+        for (from, to) in [(&self.current.path, &self.root.join(REPLACED)), (&next.path, &self.current.path)] {
+            disk.sync_dir(&self.root)?;
+            disk.rename(from, to)?;
+        }
+        disk.sync_dir(&self.root)
+    }
+
+    pub fn replace_with_copy_of(&self, source: &Folder) -> io::Result<()> {
+        self.replace(|next| {
+            source.list()?.files().try_for_each(|file| {
+                let (copy, mut offset) = (next.disk.open(&next.path_of(file), Open::Create)?, 0);
+                while let piece @ [_, ..] = &source.read_piece(file, offset)?[..] {
+                    copy.write_all_at(piece, offset)?;
+                    offset += piece.len() as u64;
+                }
+                Ok(())
+            })
+        })
+    }
 }

@@ -1,14 +1,30 @@
 //! The Journal actor makes edits durable by group commit: all that arrives during one sync goes out in the next.
 //!
-//! A batch is replayed whole or not at all, so the edits of one call are atomic. If a write fails, the role stops.
+//! A batch is replayed whole or not at all, so the edits of one call are atomic. If no directory takes a write, the
+//! role stops. Images are made and moved beside the actor, by `service`, and never hold up a write.
 
+mod config;
 pub mod directory;
-mod segment;
+pub mod folder;
+mod framing;
+pub mod image;
+mod mirrors;
+mod opening;
+pub mod segment;
+pub mod service;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, fut};
-use howdah_runtime::{Counter, DirLock, Env};
+use howdah_runtime::{Answer, Counter, Env, Gauge, Responder};
 
-use segment::Segment;
+use crate::namespace::Namespace;
+pub use config::Config;
+use directory::Directory;
+use mirrors::Mirrors;
+use opening::Opened;
 
 pub type OnDurable = Box<dyn FnOnce() + Send>;
 
@@ -22,47 +38,109 @@ impl Message for Append {
     type Result = ();
 }
 
+enum Ask {
+    Look,
+    /// Closes the open segment after the edits that have come so far.
+    Roll,
+    /// An image of this transaction is on disk.
+    Checkpointed(u64),
+}
+
+impl Message for Ask {
+    type Result = Status;
+}
+
+/// What is on disk.
+#[derive(Clone)]
+struct Status {
+    directories: Vec<Arc<Directory>>,
+    last: u64,
+    /// The first transaction of the open segment.
+    segment: u64,
+    checkpoint: u64,
+    /// Unknown for an image that an earlier process made.
+    checkpointed_at: Option<Instant>,
+}
+
 /// Bounded by the calls that connections may have in flight.
 #[derive(Default)]
 struct Batch {
     edits: Vec<u8>,
     waiting: Vec<OnDurable>,
+    rolls: Vec<Responder<Status>>,
+}
+
+impl Batch {
+    fn has_work(&self) -> bool {
+        !self.edits.is_empty() || !self.rolls.is_empty()
+    }
 }
 
 pub struct Journal {
     env: Env,
-    /// Away while a batch is being written. The lock travels with it, so it outlasts any write.
-    storage: Option<(Segment, DirLock)>,
+    /// Away while a batch is being written. The locks travel with it, so they outlast any write.
+    mirrors: Option<Mirrors>,
+    status: Status,
     writing: Vec<OnDurable>,
     next: Batch,
     syncs: Counter,
+    directories: Gauge,
 }
 
 impl Journal {
-    pub fn start(env: &Env, segment: Segment, lock: DirLock) -> Addr<Self> {
-        let syncs = env.metrics().counter("journal_syncs", "Batches of edits written and synced");
-        let journal = Self {
+    /// Replays the journal, or begins one in empty directories.
+    pub async fn open(env: &Env, config: &crate::Config) -> io::Result<(Namespace, Addr<Self>)> {
+        let (opener, config) = (env.clone(), config.clone());
+        let Opened { namespace, mirrors, checkpoint } = env.blocking(move || opening::open(&opener, &config)).await?;
+        let mut journal = Self {
             env: env.clone(),
-            storage: Some((segment, lock)),
+            mirrors: None,
+            status: Status { directories: Vec::new(), last: 0, segment: 0, checkpoint, checkpointed_at: None },
             writing: Vec::new(),
             next: Batch::default(),
-            syncs,
+            syncs: env.metrics().counter("journal_syncs", "Batches of edits written and synced"),
+            directories: env.metrics().gauge("journal_directories", "Directories that take the journal's writes"),
         };
-        env.start_actor(|_| journal)
+        journal.take_back(mirrors);
+        Ok((namespace, env.start_actor(|_| journal)))
+    }
+
+    fn take_back(&mut self, mirrors: Mirrors) {
+        if mirrors.directories().len() != self.status.directories.len() {
+            self.status.directories = mirrors.directories().cloned().collect();
+            self.directories.set(self.status.directories.len() as i64);
+        }
+        (self.status.last, self.status.segment) = (mirrors.last, mirrors.segment);
+        self.mirrors = Some(mirrors);
+    }
+
+    /// To be called before work is added.
+    fn wake(&mut self, context: &mut Context<Self>) {
+        if self.mirrors.is_some() && !self.next.has_work() {
+            // Futures run once the mailbox is empty, so a burst of calls shares its first sync too.
+            context.spawn(fut::ready(()).map(|(), journal: &mut Self, context| journal.write_next(context)));
+        }
     }
 
     fn write_next(&mut self, context: &mut Context<Self>) {
-        let Some((mut segment, lock)) = self.storage.take_if(|_| !self.next.edits.is_empty()) else { return };
-        let Batch { edits, waiting } = std::mem::take(&mut self.next);
+        let Some(mut mirrors) = self.mirrors.take_if(|_| self.next.has_work()) else { return };
+        let Batch { edits, waiting, rolls } = std::mem::take(&mut self.next);
         self.writing = waiting;
-        let write = self.env.blocking(move || segment.append(&edits).map(|()| (segment, lock)));
-        context.spawn(fut::wrap_future(write).map(|written, journal: &mut Self, context| match written {
-            Ok(storage) => {
-                journal.storage = Some(storage);
-                journal.syncs.inc();
+        let (has_edits, new_salt) = (!edits.is_empty(), (!rolls.is_empty()).then(|| self.env.random()));
+        let write = self.env.blocking(move || {
+            if has_edits {
+                mirrors.append(&edits)?;
+            }
+            new_salt.map_or(Ok(()), |salt| mirrors.roll(salt)).map(|()| mirrors)
+        });
+        context.spawn(fut::wrap_future(write).map(move |written, journal: &mut Self, context| match written {
+            Ok(mirrors) => {
+                journal.take_back(mirrors);
+                journal.syncs.inc_by(has_edits.into());
                 let durable = std::mem::take(&mut journal.writing);
                 journal.write_next(context);
                 durable.into_iter().for_each(|then| then());
+                rolls.into_iter().for_each(|roll| roll.send(journal.status.clone()));
             }
             Err(error) => journal.env.fail(format_args!("cannot write the journal: {error}")),
         }));
@@ -77,17 +155,36 @@ impl Handler<Append> for Journal {
     type Result = ();
 
     fn handle(&mut self, Append { edits, then }: Append, context: &mut Context<Self>) {
-        let is_idle = self.storage.is_some();
-        if is_idle && self.next.edits.is_empty() && !edits.is_empty() {
-            // Futures run once the mailbox is empty, so a burst of calls shares its first sync too.
-            context.spawn(fut::ready(()).map(|(), journal: &mut Self, context| journal.write_next(context)));
+        if !edits.is_empty() {
+            self.wake(context);
         }
         self.next.edits.extend(edits);
         match then {
             Some(then) if !self.next.edits.is_empty() => self.next.waiting.push(then),
-            Some(then) if !is_idle => self.writing.push(then),
+            Some(then) if self.mirrors.is_none() => self.writing.push(then),
             Some(then) => then(),
             None => {}
         }
+    }
+}
+
+impl Handler<Ask> for Journal {
+    type Result = Answer<Status>;
+
+    fn handle(&mut self, ask: Ask, context: &mut Context<Self>) -> Self::Result {
+        match ask {
+            Ask::Look => {}
+            Ask::Checkpointed(number) => {
+                self.status.checkpoint = self.status.checkpoint.max(number);
+                self.status.checkpointed_at = Some(self.env.now());
+            }
+            Ask::Roll => {
+                let (answer, responder) = Answer::later();
+                self.wake(context);
+                self.next.rolls.push(responder);
+                return answer;
+            }
+        }
+        Answer::now(self.status.clone())
     }
 }

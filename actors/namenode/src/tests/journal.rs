@@ -23,7 +23,7 @@ async fn reopen_on(rig: &Rig, bytes: &[u8]) -> std::io::Result<Rig> {
     Rig::open(rig.sim.clone(), Settings::default()).await
 }
 
-async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
+pub async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
     let mut path = || (0..random.usize(1..4)).map(|_| format!("/{}", random.char('a'..='c'))).collect::<String>();
     let (path, other) = (path(), path());
     let overwriting = Create { flags: create_flag::CREATE | create_flag::OVERWRITE, ..creation(&path) };
@@ -164,6 +164,6 @@ fn a_newer_format_a_strange_directory_and_a_second_namenode_are_refused() {
         assert!(stored(&rig) == newer);
 
         rig.env.disk().rename(SEGMENT.as_ref(), "/name/current/fsimage_7".as_ref()).unwrap();
-        assert!(refusal().await.contains(r#"holds "fsimage_7" but no edits_"#));
+        assert!(refusal().await.contains(r#"holds "fsimage_7" but no journal"#));
     });
 }

@@ -1,6 +1,7 @@
 //! The NameNode, driven by its messages on paused time.
 
 mod acls;
+mod checkpoints;
 mod journal;
 mod leases;
 mod memory;
@@ -91,7 +92,7 @@ impl Rig {
         // Most stories restart with no DataNode to report their blocks.
         settings.set_default("dfs.namenode.safemode.threshold-pct", 0);
         let env = sim.env().role("namenode");
-        let namenode = crate::open(&env, Config::from_settings(&settings, DIRECTORY.into(), SUPERUSER)?).await?;
+        let (namenode, _) = crate::open(&env, Config::from_settings(&settings, DIRECTORY.into(), SUPERUSER)?).await?;
         Ok(Self { sim, settings, env, namenode, user: SUPERUSER })
     }
 

@@ -2,6 +2,7 @@
 
 mod admin;
 pub mod block_list;
+mod checkpoint_services;
 pub mod checksum;
 pub mod exception;
 mod file_calls;
@@ -9,6 +10,7 @@ mod helpers;
 mod services;
 pub mod transfer;
 
+pub use checkpoint_services::NAMENODE_PROTOCOL;
 pub use services::{CLIENT_DATANODE_PROTOCOL, CLIENT_PROTOCOL, DATANODE_PROTOCOL, INTER_DATANODE_PROTOCOL};
 
 include!(concat!(env!("OUT_DIR"), "/hdfs.rs"));

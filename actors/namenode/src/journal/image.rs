@@ -1,0 +1,73 @@
+//! An image: the edits that make a namespace from nothing, framed as a segment is.
+//!
+//! Its batches count from 1 and it always has its end mark. Its salt is the last transaction that it covers, so an
+//! image under the wrong name is refused.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use howdah_runtime::{Disk, Open};
+use prost::Message;
+
+use super::framing::{Batch, Magic, Reader, STRIDE, file_header, put_batch};
+use crate::namespace::Namespace;
+use crate::namespace::edit::{Edit, Edits, Identity};
+
+const MAGIC: Magic = b"HOWDAHIM";
+
+/// Leaves syncing to the caller.
+pub fn write(disk: &dyn Disk, path: &Path, number: u64, namespace: &Namespace) -> io::Result<()> {
+    let (file, mut edits) = (disk.open(path, Open::Create)?, namespace.image());
+    let (mut bytes, mut body, mut next, mut offset) = (file_header(MAGIC, number), Vec::new(), 1, 0);
+    loop {
+        body.clear();
+        while body.len() < STRIDE
+            && let Some(edit) = edits.next()
+        {
+            edit.append_to(&mut body);
+        }
+        next = put_batch(&mut bytes, number, next, &body)?;
+        file.write_all_at(&bytes, offset)?;
+        if body.is_empty() {
+            return Ok(());
+        }
+        // A long backlog of writes would hold up the journal's syncs on the same disk.
+        file.start_writeback(offset, bytes.len() as u64);
+        offset += bytes.len() as u64;
+        bytes.clear();
+    }
+}
+
+pub fn read(
+    disk: &dyn Disk,
+    path: PathBuf,
+    number: u64,
+    take: impl FnMut(Batch<'_>) -> Result<(), String>,
+) -> io::Result<()> {
+    let mut reader = Reader::open(disk, path, MAGIC, 1)?;
+    if reader.salt != number {
+        return Err(reader.damage(format!("it is the image of transaction {}", reader.salt)));
+    }
+    if reader.read(take)? { Ok(()) } else { Err(reader.damage("a batch is missing or fails its checksum")) }
+}
+
+pub fn apply(namespace: &mut Namespace, body: &[u8]) -> Result<(), String> {
+    const NEWER: &str = "an edit is of a kind that only a newer Howdah knows";
+    let edits = Edits::decode(body).map_err(|error| error.to_string())?;
+    // Decoding skips unknown fields, and the next image would lose them for good.
+    if edits.encoded_len() < body.len() {
+        return Err(NEWER.into());
+    }
+    for record in edits.records {
+        namespace.apply(&record.edit.ok_or(NEWER)?).map_err(|misfit| misfit.to_string())?;
+    }
+    Ok(())
+}
+
+/// From the first batch of an image or of the first segment.
+pub fn identity(body: &[u8]) -> Result<Identity, String> {
+    match Edits::decode(body).map_err(|error| error.to_string())?.records.into_iter().next().and_then(|it| it.edit) {
+        Some(Edit::Format(identity)) => Ok(identity),
+        _ => Err("the first edit does not name the file system".into()),
+    }
+}

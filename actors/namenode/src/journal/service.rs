@@ -1,0 +1,192 @@
+//! The calls about the journal and its images. They are the superuser's alone, and the NameNode actor has no part in
+//! their work.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use actix::Addr;
+use howdah_protocol::hdfs::get_edit_log_manifest_reply::{Manifest, Segment};
+use howdah_protocol::hdfs::roll_edit_log_reply::Signature;
+use howdah_protocol::hdfs::*;
+use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
+use howdah_runtime::ipc::Router;
+use howdah_runtime::{Env, Open};
+use prost::Message;
+use tokio::sync::Mutex;
+
+use super::directory::Directory;
+use super::folder::{Folder, Stored};
+use super::{Ask, Journal, Status, image};
+use crate::groups::GroupCache;
+use crate::{Config, NameNode};
+
+type Result<T> = std::result::Result<T, RemoteError>;
+
+struct Service {
+    env: Env,
+    config: Config,
+    journal: Addr<Journal>,
+    namenode: Addr<NameNode>,
+    /// Held while images are written, so that one's purge takes nothing from under another.
+    imaging: Mutex<()>,
+}
+
+struct Routes(Router, Arc<Service>);
+
+impl Routes {
+    fn on<R, F>(self, handle: fn(Arc<Service>, R) -> F) -> Self
+    where
+        R: Rpc<Reply: Message> + Message + Default,
+        F: Future<Output = Result<R::Reply>> + Send + 'static,
+    {
+        let service = self.1.clone();
+        let router = self.0.route(move |Call { context, request }: Call<R>| {
+            let (env, service) = (service.env.clone(), service.clone());
+            // A task of its own, so that a caller who hangs up does not release `imaging` in the middle of a write.
+            let work = env.spawn(async move {
+                service.check_superuser(&context).await?;
+                handle(service, request).await
+            });
+            async { work.await.map_err(io::Error::from)? }
+        });
+        Self(router, self.1)
+    }
+}
+
+pub fn route(router: Router, env: &Env, config: Config, journal: Addr<Journal>, namenode: Addr<NameNode>) -> Router {
+    let service = Arc::new(Service { env: env.clone(), config, journal, namenode, imaging: Mutex::default() });
+    let Routes(router, _) = Routes(router, service)
+        .on(|it, _: GetNamespaceInfo| async move { it.version().await })
+        .on(|it, _: GetTransactionId| async move { Ok(Transaction { id: it.ask(Ask::Look).await?.last }) })
+        .on(|it, _: GetCheckpointId| async move { Ok(Transaction { id: it.ask(Ask::Look).await?.checkpoint }) })
+        .on(|it, _: RollEdits| async move { Ok(Transaction { id: it.ask(Ask::Roll).await?.segment }) })
+        .on(Service::roll_edit_log)
+        .on(Service::manifest)
+        .on(Service::read_file)
+        .on(Service::put_image)
+        .on(Service::save_namespace);
+    router
+}
+
+impl Service {
+    async fn check_superuser(&self, CallContext { user, .. }: &CallContext) -> Result<()> {
+        let config = &self.config;
+        if !config.permissions_enabled || **user == config.superuser {
+            return Ok(());
+        }
+        let is_member = match GroupCache::new(config).get(user, self.env.now()) {
+            Some(fixed) => fixed.contains(&config.supergroup),
+            None => self.env.groups_of(user).await?.contains(&config.supergroup),
+        };
+        let cause = || format!("Access denied for user {user}. Superuser privilege is required");
+        is_member.then_some(()).ok_or_else(|| RemoteError::new(exception::ACCESS_CONTROL, cause()))
+    }
+
+    async fn ask(&self, ask: Ask) -> Result<Status> {
+        Ok(self.journal.send(ask).await?)
+    }
+
+    async fn version(&self) -> Result<VersionReply> {
+        self.namenode.send(Call::local(&self.config.superuser, VersionRequest {})).await?
+    }
+
+    async fn roll_edit_log(self: Arc<Self>, _: RollEditLog) -> Result<RollEditLogReply> {
+        let NamespaceInfo { pool, storage, .. } = self.version().await?.info;
+        let Status { checkpoint, segment, .. } = self.ask(Ask::Roll).await?;
+        Ok(RollEditLogReply { signature: Signature { pool, checkpoint, segment, storage } })
+    }
+
+    async fn manifest(self: Arc<Self>, request: GetEditLogManifest) -> Result<GetEditLogManifestReply> {
+        let Status { directories, segment, .. } = self.ask(Ask::Look).await?;
+        let listing = self.env.blocking(move || from_any(&directories, Folder::list)).await?;
+        let closed = listing.segments.windows(2).map(|pair| Segment { first: pair[0], last: pair[1] - 1 });
+        let segments = closed.filter(|closed| (request.since..segment).contains(&closed.last)).collect();
+        Ok(GetEditLogManifestReply { manifest: Manifest { segments } })
+    }
+
+    async fn read_file(self: Arc<Self>, request: ReadJournalFile) -> Result<ReadJournalFileReply> {
+        let (Status { directories, segment, .. }, number) = (self.ask(Ask::Look).await?, request.number);
+        if number >= segment {
+            return Err(RemoteError::io(format!("transaction {number} is not in a closed segment")));
+        }
+        let file = if request.is_image { Stored::Image(number) } else { Stored::Segment(number) };
+        let read = move || from_any(&directories, |folder| folder.read_piece(file, request.offset));
+        Ok(ReadJournalFileReply { piece: self.env.blocking(read).await?.into() })
+    }
+
+    async fn put_image(self: Arc<Self>, PutImage { number, offset, piece }: PutImage) -> Result<Empty> {
+        let _imaging = self.imaging.lock().await;
+        let Status { directories, checkpoint, segment, .. } = self.ask(Ask::Look).await?;
+        if number <= checkpoint || number >= segment {
+            return Err(RemoteError::io(format!(
+                "an image of transaction {number} is of no use: the newest is of {checkpoint}, and the open segment \
+                 begins at {segment}"
+            )));
+        }
+        if piece.is_empty() {
+            return self.install(number, directories).await.map(|()| Empty {});
+        }
+        let write = move |folder: &Folder| {
+            if offset == 0 {
+                folder.discard_image_drafts()?;
+            }
+            let draft =
+                folder.disk.open(&folder.draft_of(number), if offset == 0 { Open::Create } else { Open::Write })?;
+            if draft.size()? != offset {
+                return Err(io::Error::other(format!("the piece at {offset} does not follow the one before")));
+            }
+            draft.write_all_at(&piece, offset).map(|()| draft.start_writeback(offset, piece.len() as u64))
+        };
+        self.env.blocking(move || draft_in_each(&directories, write)).await?;
+        Ok(Empty {})
+    }
+
+    /// The image is made from the files, so calls go on meanwhile and the namespace is in memory twice.
+    async fn save_namespace(self: Arc<Self>, request: SaveNamespace) -> Result<SaveNamespaceReply> {
+        let _imaging = self.imaging.lock().await;
+        let Status { last, checkpoint, checkpointed_at, .. } = self.ask(Ask::Look).await?;
+        let window = Duration::from_secs(request.window_seconds());
+        let is_recent = checkpointed_at.is_some_and(|then| self.env.now() - then < window);
+        if is_recent && last - checkpoint < request.transactions() {
+            return Ok(SaveNamespaceReply { saved: Some(false) });
+        }
+        let Status { directories, last, .. } = self.ask(Ask::Roll).await?;
+        if last > checkpoint {
+            let targets = directories.clone();
+            let write = move || {
+                let namespace = from_any(&targets, |folder| folder.merge(last))?;
+                draft_in_each(&targets, |folder| {
+                    folder.discard_image_drafts()?;
+                    image::write(&*folder.disk, &folder.draft_of(last), last, &namespace)
+                })
+            };
+            self.env.blocking(write).await?;
+            self.install(last, directories).await?;
+        }
+        Ok(SaveNamespaceReply { saved: Some(true) })
+    }
+
+    async fn install(&self, number: u64, directories: Vec<Arc<Directory>>) -> Result<()> {
+        let (pool, kept) = (self.version().await?.info.pool, self.config.journal.images_kept);
+        self.env.blocking(move || draft_in_each(&directories, |folder| folder.install(number, &pool, kept))).await?;
+        self.ask(Ask::Checkpointed(number)).await.map(drop)
+    }
+}
+
+fn from_any<T>(directories: &[Arc<Directory>], read: impl Fn(&Folder) -> io::Result<T>) -> io::Result<T> {
+    let none = Err(io::Error::other("the journal has no directory"));
+    directories.iter().fold(none, |outcome, directory| outcome.or_else(|_| read(&directory.current)))
+}
+
+/// Succeeds if one directory does. One that fails loses its draft, and stays whole on its older image.
+fn draft_in_each(directories: &[Arc<Directory>], step: impl Fn(&Folder) -> io::Result<()>) -> io::Result<()> {
+    let attempt = |directory: &Arc<Directory>| {
+        step(&directory.current).inspect_err(|error| {
+            log::warn!("{} did not take an image: {error}", directory.root.display());
+            // The journal may need the space.
+            let _ = directory.current.discard_image_drafts();
+        })
+    };
+    directories.iter().map(attempt).reduce(io::Result::or).unwrap_or(Ok(()))
+}

@@ -1,0 +1,173 @@
+//! One checkpoint: roll the NameNode's journal, fetch its image and closed segments, merge them, keep the new image
+//! and hand it back.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use howdah_protocol::hdfs::{
+    GetCheckpointId, GetEditLogManifest, GetNamespaceInfo, GetTransactionId, NAMENODE_PROTOCOL, PutImage,
+    ReadJournalFile, RollEditLog,
+};
+use howdah_runtime::wire::CallError;
+use howdah_runtime::{Env, Open, ipc};
+
+use super::Config;
+use crate::journal::directory::Directory;
+use crate::journal::folder::{Folder, Stored};
+use crate::journal::image;
+use crate::journal::segment::Segment;
+
+/// The folder of what came from the NameNode.
+const FETCHED: &str = "fetched";
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// The NameNode checks and syncs a whole image before it answers the last piece.
+const CALL_TIMEOUT: Duration = Duration::from_secs(600);
+
+pub struct Checkpointer {
+    env: Env,
+    namenode: ipc::Client,
+    directory: Arc<Directory>,
+    pool: String,
+}
+
+/// The NameNode's last transaction, and that of its newest image.
+#[derive(Clone, Copy)]
+pub struct Progress {
+    pub last: u64,
+    pub checkpoint: u64,
+}
+
+impl Checkpointer {
+    /// Also gives the last transaction that the directory holds.
+    pub async fn open(env: &Env, config: &Config) -> io::Result<(Self, u64)> {
+        let (disk, root) = (env.disk(), config.directory.clone());
+        let open = move || {
+            let directory = Directory::open(disk, &root)?;
+            let survey = match directory.current.survey() {
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    log::warn!("the next checkpoint will replace this one: {error}");
+                    None
+                }
+                other => other?,
+            };
+            Ok((Arc::new(directory), survey))
+        };
+        let (directory, survey) = env.blocking(open).await?;
+        let namenode =
+            ipc::Client::new(env, &config.namenode, NAMENODE_PROTOCOL, &config.user).with_timeout(CALL_TIMEOUT);
+        let pool = pool_of(env, &namenode, &config.namenode).await?;
+        let (kept, own) = survey.map_or((0, pool.clone()), |found| (found.resumption.last(), found.identity.pool));
+        let checkpointer = Self { env: env.clone(), namenode, directory, pool: own };
+        checkpointer.check_pool(&pool)?;
+        if kept > 0 {
+            checkpointer.progress(kept).await.map_err(io::Error::other)?;
+        }
+        Ok((checkpointer, kept))
+    }
+
+    /// Fails if the NameNode is behind `kept`, because the copy here may then be the only one of those edits.
+    pub async fn progress(&self, kept: u64) -> Result<Progress, CallError> {
+        let pool = self.namenode.call(GetNamespaceInfo {}).await?.info.pool;
+        self.check_pool(&pool).inspect_err(|error| self.env.fail(error))?;
+        let checkpoint = self.namenode.call(GetCheckpointId {}).await?.id;
+        let last = self.namenode.call(GetTransactionId {}).await?.id;
+        if last < kept {
+            let root = self.directory.root.display();
+            let cause = format!("{root} holds transaction {kept}, and the NameNode has gone back to {last}");
+            self.env.fail(format_args!("{cause}. Rebuild the NameNode from that directory, or empty it"));
+            return Err(io::Error::other(cause).into());
+        }
+        Ok(Progress { last, checkpoint })
+    }
+
+    /// Gives the last transaction of the new image.
+    pub async fn checkpoint(&self) -> Result<u64, CallError> {
+        let signature = self.namenode.call(RollEditLog {}).await?.signature;
+        self.check_pool(&signature.pool)?;
+        let (base, last) = (signature.checkpoint, signature.segment.saturating_sub(1));
+        let segments =
+            self.namenode.call(GetEditLogManifest { since: base.saturating_add(1) }).await?.manifest.segments;
+        let segments = segments.iter().filter(|segment| segment.last <= last).map(|it| Stored::Segment(it.first));
+
+        let fetched = self.on_disk(|directory| directory.scratch(FETCHED)).await?;
+        for file in (base > 0).then_some(Stored::Image(base)).into_iter().chain(segments) {
+            self.fetch(file, &fetched).await?;
+        }
+        let salt = self.env.random();
+        self.on_disk(move |directory| {
+            let namespace = fetched.merge(last)?;
+            directory.remove(FETCHED)?;
+            directory.replace(|next| {
+                image::write(&*next.disk, &next.path_of(Stored::Image(last)), last, &namespace)?;
+                Segment::create(&*next.disk, &next.path_of(Stored::Segment(last + 1)), salt, last + 1, &[]).map(drop)
+            })
+        })
+        .await?;
+        if base < last {
+            self.hand_back(last).await?;
+        }
+        Ok(last)
+    }
+
+    async fn fetch(&self, file: Stored, into: &Folder) -> Result<(), CallError> {
+        let (Stored::Image(number) | Stored::Segment(number)) = file;
+        let (is_image, path, mut offset) = (matches!(file, Stored::Image(_)), into.path_of(file), 0);
+        let copy = self.on_disk(move |directory| directory.current.disk.open(&path, Open::Create)).await?;
+        loop {
+            let piece = self.namenode.call(ReadJournalFile { is_image, number, offset }).await?.piece;
+            if piece.is_empty() {
+                return Ok(());
+            }
+            let (copy, length) = (copy.clone(), piece.len() as u64);
+            self.on_disk(move |_| copy.write_all_at(&piece, offset)).await?;
+            offset += length;
+        }
+    }
+
+    async fn hand_back(&self, number: u64) -> Result<(), CallError> {
+        let mut offset = 0;
+        loop {
+            let piece = self.on_disk(move |it| it.current.read_piece(Stored::Image(number), offset)).await?;
+            let length = piece.len() as u64;
+            self.namenode.call(PutImage { number, offset, piece: piece.into() }).await?;
+            if length == 0 {
+                return Ok(());
+            }
+            offset += length;
+        }
+    }
+
+    /// The job holds the directory's lock for as long as it runs.
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&Directory) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let directory = self.directory.clone();
+        self.env.blocking(move || job(&directory)).await
+    }
+
+    fn check_pool(&self, pool: &str) -> io::Result<()> {
+        let (root, own) = (self.directory.root.display(), &self.pool);
+        let cause = || format!("{root} belongs to another cluster: its pool is {own:?}, and the NameNode's {pool:?}");
+        (pool == own).then_some(()).ok_or_else(|| io::Error::other(cause()))
+    }
+}
+
+/// Waits for the NameNode to be up.
+async fn pool_of(env: &Env, namenode: &ipc::Client, address: &str) -> io::Result<String> {
+    let mut pause = FIRST_PAUSE;
+    loop {
+        match namenode.call(GetNamespaceInfo {}).await {
+            Ok(reply) => return Ok(reply.info.pool),
+            Err(CallError::Remote(refusal)) => {
+                return Err(io::Error::other(format!("the NameNode at {address} refuses: {}", refusal.message)));
+            }
+            Err(CallError::Io(error)) if pause == FIRST_PAUSE => log::info!("waiting for the NameNode: {error}"),
+            Err(CallError::Io(_)) => {}
+        }
+        env.sleep(pause).await;
+        pause = LONGEST_PAUSE.min(2 * pause);
+    }
+}
