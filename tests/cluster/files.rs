@@ -254,8 +254,8 @@ fn attributes_are_kept_summed_and_enforced() {
 #[test]
 fn settings_give_new_files_their_defaults() {
     with_file_system("settings", async |_, site| {
-        let builder = FileSystem::builder(&site.url).set("dfs.blocksize", "2m").set("dfs.replication", 2);
-        let fs = builder.set("fs.permissions.umask-mode", "077").connect().await.unwrap();
+        let builder = FileSystem::builder(&site.url).setting("dfs.blocksize", "2m").setting("dfs.replication", 2);
+        let fs = builder.setting("fs.permissions.umask-mode", "077").connect().await.unwrap();
         fs.write(&site.path("file"), "").await.unwrap();
         let status = fs.status(&site.path("file")).await.unwrap();
         assert_eq!((status.block_size, status.replication, status.permission), (2 << 20, 2, 0o600));

@@ -90,18 +90,6 @@ async fn a_new_file_does_without_a_datanode_that_is_down() {
 }
 
 #[tokio::test]
-async fn a_datanode_that_dies_in_mid_block_breaks_the_stream_and_what_was_flushed_is_kept() {
-    let cluster = cluster_with_file(3, b"").await;
-    let mut log = flushed(&cluster, "/log", 3, b"kept").await;
-    cluster.role(Role::DataNode(1)).kill().await.unwrap();
-
-    assert_eq!(log.hsync().await.unwrap_err().kind(), ErrorKind::Broken);
-    cluster.role(Role::DataNode(1)).restart().await.unwrap();
-    cluster.fs().recover("/log").await.unwrap();
-    assert_eq!(cluster.fs().read("/log").await.unwrap(), "kept");
-}
-
-#[tokio::test]
 async fn a_writer_outlives_a_restart_of_the_namenode() {
     let (cluster, bytes) = (cluster_with_file(1, b"closed").await, contents(2 * MIB));
     let mut log = flushed(&cluster, "/log", 1, &bytes[..100]).await;

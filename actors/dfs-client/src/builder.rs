@@ -28,7 +28,7 @@ impl FileSystemBuilder {
 
     /// Sets one of Hadoop's client settings. Those that are read are `dfs.blocksize` and `dfs.replication`, which
     /// default to the NameNode's own, and `fs.permissions.umask-mode`.
-    pub fn set(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+    pub fn setting(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.settings.set(key, value);
         self
     }
@@ -79,7 +79,7 @@ mod tests {
     #[test]
     fn a_bad_setting_is_named_before_anything_is_dialled() {
         let error =
-            block_on(FileSystem::builder("hdfs://127.0.0.1:0").set("dfs.blocksize", "big").connect()).unwrap_err();
+            block_on(FileSystem::builder("hdfs://127.0.0.1:0").setting("dfs.blocksize", "big").connect()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidInput);
         assert!(error.to_string().contains("dfs.blocksize"), "{error}");
     }

@@ -85,7 +85,7 @@ impl Remote {
     async fn connect(url: Option<String>, settings: Settings) -> Outcome<Self> {
         let url = url.or_else(|| settings.get("fs.defaultFS").cloned()).unwrap_or_else(|| DEFAULT_URL.into());
         let builder =
-            settings.into_iter().fold(FileSystem::builder(&url), |builder, (key, value)| builder.set(key, value));
+            settings.into_iter().fold(FileSystem::builder(&url), |builder, (key, value)| builder.setting(key, value));
         let fs = builder.connect().await.map_err(|error| match error.kind() {
             ErrorKind::Unavailable => {
                 format!("{error}\nStart a cluster with `howdah up`, or name a running one with --fs hdfs://HOST:PORT.")

@@ -3,6 +3,7 @@ use std::io;
 
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::{HEARTBEAT_SEQUENCE, Op, put_packet_header};
+use howdah_protocol::hdfs::write_block::Stage;
 use howdah_protocol::hdfs::{
     GetReplicaVisibleLength, OpReply, PacketHeader, PipelineAck, ReadBlock, ReadStatus, Status, VisibleLength,
     WriteBlock, exception, op_reply,
@@ -24,6 +25,10 @@ pub enum Manner {
     Sound,
     /// Has no replica and takes none, also as a later node of a pipeline.
     Refuses,
+    /// Takes a pipeline, and fails each packet.
+    FailsPackets,
+    /// Takes a whole block and acknowledges none of it; then, as Apache's, it can only close it anew.
+    FinalizesUnheard,
     /// Stops answering.
     Silent,
     /// Has a wrong byte at this offset of each block.
@@ -90,7 +95,8 @@ impl DataNode {
         let nodes: Vec<usize> = [self.index].into_iter().chain(targets).collect();
         let script = self.script.clone();
         let refuses = |index: usize| script.read(|script| script.manners[index] == Manner::Refuses);
-        if let Some(&bad) = nodes.iter().find(|&&index| refuses(index)) {
+        let is_finalized = self.manner() == Manner::FinalizesUnheard && write.stage() == Stage::StreamingRecovery;
+        if let Some(&bad) = nodes.iter().find(|&&index| refuses(index) || is_finalized) {
             let first_bad_link = Some(node(bad).id.link_name());
             return self.connection.send(&OpReply { first_bad_link, ..OpReply::failure(Status::Error, "full") }).await;
         }
@@ -109,7 +115,13 @@ impl DataNode {
                     bytes.extend(&packet.data);
                 });
             }
-            let status = |&index| if refuses(index) { Status::Error } else { Status::Success }.into();
+            match (self.manner(), packet.header.last) {
+                (Manner::FinalizesUnheard, true) => return Ok(()),
+                (Manner::FinalizesUnheard, false) => continue,
+                _ => {}
+            }
+            let fails = |index| refuses(index) || self.manner() == Manner::FailsPackets;
+            let status = |&index| if fails(index) { Status::Error } else { Status::Success }.into();
             let replies = nodes.iter().map(status).collect();
             self.connection.send(&PipelineAck { sequence: packet.header.sequence, replies }).await?;
         }

@@ -39,6 +39,7 @@ pub struct Script {
     /// Further fields of the answer to `getBlockLocations`.
     pub extras: LocatedBlocks,
     blocks_made: u64,
+    generations_issued: u64,
 }
 
 pub struct Block {

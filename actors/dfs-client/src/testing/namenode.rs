@@ -49,6 +49,19 @@ pub fn start(env: &Env, script: &Watched<Script>) {
             script.blocks.pop();
             (Empty {}, request.block.id.to_string())
         })
+        .on(|script, request: UpdateBlockForPipeline| {
+            script.generations_issued += 1;
+            let block = PoolBlock { generation: 1 + script.generations_issued, ..request.block };
+            (LocatedBlockReply { block: LocatedBlock { block, ..LocatedBlock::default() } }, String::new())
+        })
+        .on(|_, UpdatePipeline { new_block, nodes, .. }| {
+            let nodes: Vec<_> = nodes.iter().map(|node| node.uuid.as_str()).collect();
+            (Empty {}, format!("{new_block}:{} on {}", new_block.length(), nodes.join(" and ")))
+        })
+        .on(|_, request: GetAdditionalDatanode| {
+            let block = LocatedBlock { block: request.block, locations: request.existing, ..LocatedBlock::default() };
+            (LocatedBlockReply { block }, String::new())
+        })
         .on(|script, request: Complete| {
             let done = script.incomplete == 0;
             script.incomplete = script.incomplete.saturating_sub(1);

@@ -6,6 +6,8 @@ mod handoff;
 mod options;
 mod outbox;
 mod pipeline;
+mod recovery;
+mod route;
 mod stream;
 mod streamer;
 #[cfg(test)]

@@ -4,6 +4,7 @@
 //!   faster than packets leave share one packet.
 //! - A packet starts on a chunk's edge, so one that follows a flush repeats the unfinished chunk.
 //! - A full block ends only when more data is due or the file closes. Until then it can still take a sync.
+//! - A packet is kept until its ack, and goes out again on a new pipeline.
 
 use std::collections::VecDeque;
 
@@ -23,6 +24,7 @@ const WINDOW_PACKETS: usize = 64;
 const _: () = assert!(WINDOW_BYTES >= 2 * PACKET_BYTES as u64, "a full window must hold a packet that is due");
 
 /// A packet before its checksums. Every segment but the last is a whole number of chunks.
+#[derive(Clone)]
 pub(super) struct Outgoing {
     pub header: PacketHeader,
     pub segments: Vec<Bytes>,
@@ -35,8 +37,17 @@ pub(super) struct Goal {
     on_disk: bool,
 }
 
+/// How much of the open block the DataNodes have at least and at most.
+#[derive(Clone, Copy)]
+pub(super) struct Extent {
+    pub acked: u64,
+    pub sent: u64,
+    /// Whether its last packet may have reached them.
+    pub is_ending: bool,
+}
+
 struct InFlight {
-    header: PacketHeader,
+    packet: Outgoing,
     end: u64,
 }
 
@@ -47,6 +58,8 @@ pub(super) struct Outbox {
     /// From the start of the chunk that holds `sent`, to `written`.
     unsent: ByteQueue,
     in_flight: VecDeque<InFlight>,
+    /// How many of the newest packets in flight the present pipeline has not been sent.
+    to_resend: usize,
     next_sequence: i64,
     block_start: u64,
     closing: bool,
@@ -72,6 +85,20 @@ impl Outbox {
 
     pub fn sent_in_block(&self) -> u64 {
         self.sent - self.block_start
+    }
+
+    pub fn extent(&self) -> Extent {
+        let is_ending = self.in_flight.back().is_some_and(|newest| newest.packet.header.last);
+        Extent { acked: self.acked - self.block_start, sent: self.sent_in_block(), is_ending }
+    }
+
+    pub fn awaits_acks(&self) -> bool {
+        !self.in_flight.is_empty()
+    }
+
+    /// Rises with each ack.
+    pub fn packets_acked(&self) -> i64 {
+        self.next_sequence - self.in_flight.len() as i64
     }
 
     pub fn has_room(&self) -> bool {
@@ -126,6 +153,10 @@ impl Outbox {
 
     /// The next packet for the open block, if one is due and the window has room for it.
     pub fn next_packet(&mut self) -> Option<Outgoing> {
+        if self.to_resend > 0 {
+            self.to_resend -= 1;
+            return self.in_flight.iter().nth_back(self.to_resend).map(|unacked| unacked.packet.clone());
+        }
         if !self.has_work() || self.in_flight.len() >= WINDOW_PACKETS {
             return None;
         }
@@ -134,15 +165,15 @@ impl Outbox {
             let start = CHECKSUM.chunk_start(self.sent);
             self.sent = self.written.min(start + PACKET_BYTES as u64).min(self.sent.saturating_add(room));
             let segments = self.unsent.take_chunks((self.sent - start) as usize, CHECKSUM.chunk_bytes());
-            Some(Outgoing { header: self.launch(start, false), segments })
+            Some(self.launch(start, false, segments))
         } else {
             let last = self.is_data_due() || self.closing;
-            Some(Outgoing { header: self.launch(self.sent, last), segments: Vec::new() })
+            Some(self.launch(self.sent, last, Vec::new()))
         }
     }
 
     /// Records the packet from `start` to `sent` as in flight.
-    fn launch(&mut self, start: u64, last: bool) -> PacketHeader {
+    fn launch(&mut self, start: u64, last: bool, segments: Vec<Bytes>) -> Outgoing {
         let sync = (last && self.sync_blocks) || self.sync_due_at.is_some_and(|due| due <= self.sent);
         if sync {
             self.sync_due_at = Some(self.sync_to).filter(|&latest| latest > self.sent);
@@ -155,20 +186,41 @@ impl Outbox {
             sync: sync.then_some(true),
         };
         self.next_sequence += 1;
-        self.in_flight.push_back(InFlight { header, end: self.sent });
-        header
+        let packet = Outgoing { header, segments };
+        self.in_flight.push_back(InFlight { packet: packet.clone(), end: self.sent });
+        packet
+    }
+
+    /// For a new pipeline: every packet in flight is due again.
+    pub fn rewind(&mut self) {
+        self.to_resend = self.in_flight.len();
     }
 
     /// Takes the pipeline's word for the oldest packet in flight. If that ends the block, gives the block's length.
     pub fn acknowledge(&mut self, sequence: i64) -> Result<Option<u64>, String> {
-        let Some(packet) = self.in_flight.pop_front().filter(|oldest| oldest.header.sequence == sequence) else {
+        if sequence != self.packets_acked() || self.in_flight.len() == self.to_resend {
             return Err(format!("packet {sequence} was acknowledged out of turn"));
-        };
-        self.acked = packet.end;
-        if packet.header.sync() {
-            self.synced = packet.end;
         }
-        Ok(packet.header.last.then(|| packet.end - std::mem::replace(&mut self.block_start, packet.end)))
+        Ok(self.settle_oldest())
+    }
+
+    /// For a block that was closed with all its bytes and no ack. Gives its length.
+    pub fn settle_block(&mut self) -> u64 {
+        let length = self.sent_in_block();
+        while !self.in_flight.is_empty() {
+            self.settle_oldest();
+        }
+        self.to_resend = 0;
+        length
+    }
+
+    fn settle_oldest(&mut self) -> Option<u64> {
+        let InFlight { packet: Outgoing { header, .. }, end } = self.in_flight.pop_front()?;
+        self.acked = end;
+        if header.sync() {
+            self.synced = end;
+        }
+        header.last.then(|| end - std::mem::replace(&mut self.block_start, end))
     }
 }
 

@@ -5,16 +5,13 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use howdah_protocol::hdfs::transfer::{self, HEARTBEAT_SEQUENCE, MAX_PACKET_HEADER_BYTES, Op};
-use howdah_protocol::hdfs::write_block::Stage;
-use howdah_protocol::hdfs::{
-    DatanodeInfo, LocatedBlock, OpHeader, PacketHeader, PipelineAck, PoolBlock, Status, WriteBlock,
-};
+use howdah_protocol::hdfs::{PacketHeader, PipelineAck, Status, WriteBlock};
 use howdah_runtime::{Env, Writer};
 use tokio::io::AsyncWriteExt;
 
 use super::handoff::Handoff;
 use super::outbox::{CHECKSUM, Outbox, Outgoing, PACKET_BYTES};
-use crate::DfsClient;
+use super::route::Route;
 use crate::connection::{Connection, Incoming, SOCKET_TIMEOUT, refusal};
 
 /// A DataNode gives up on a writer that is silent for twice this long.
@@ -24,71 +21,59 @@ const TIMEOUT_STEP: Duration = Duration::from_secs(5);
 
 pub(super) struct Pipeline {
     connection: Connection,
-    /// Their addresses, the nearest first.
-    nodes: Vec<String>,
+    nodes: usize,
 }
 
-pub(super) struct SetupFailure {
-    pub node: Box<DatanodeInfo>,
-    pub cause: io::Error,
+/// Which node of a pipeline failed, and how.
+pub(super) struct Fault {
+    pub index: usize,
+    pub cause: String,
+}
+
+impl Fault {
+    fn of(index: usize, cause: impl ToString) -> Self {
+        Self { index, cause: cause.to_string() }
+    }
 }
 
 impl Pipeline {
-    /// `located` has at least one location.
-    pub async fn open(client: &DfsClient, located: &LocatedBlock, block_size: u64) -> Result<Self, SetupFailure> {
-        let nodes: Vec<_> = located.locations.iter().map(|node| node.id.link_name()).collect();
-        let blame = |index: usize, cause| SetupFailure { node: Box::new(located.locations[index].clone()), cause };
+    /// `route` has at least one hop.
+    pub async fn open(env: &Env, route: &Route, op: WriteBlock) -> Result<Self, Fault> {
         let set_up = async {
-            let mut connection = Connection::open(client.env(), located.locations[0].id.transfer_address()?).await?;
-            let reply = connection.request(&write_op(client.name(), located, block_size)).await?;
-            Ok((connection, reply))
+            let mut connection = Connection::open(env, route.hops[0].node.id.transfer_address()?).await?;
+            let reply = connection.request(&Op::Write(op)).await?;
+            io::Result::Ok((connection, reply))
         };
-        let outcome = client.env().timeout(timeout_for(&nodes), set_up).await.unwrap_or_else(|late| Err(late.into()));
-        let (connection, reply) = outcome.map_err(|cause| blame(0, cause))?;
+        let nodes = route.hops.len();
+        let outcome = env.timeout(timeout_for(nodes), set_up).await.unwrap_or_else(|late| Err(late.into()));
+        let (connection, reply) = outcome.map_err(|cause| Fault::of(0, cause))?;
         if !reply.is_success() {
-            let named = nodes.iter().position(|node| node == reply.first_bad_link());
-            return Err(blame(named.unwrap_or(0), refusal(&reply)));
+            let named = route.hops.iter().position(|hop| hop.node.id.link_name() == reply.first_bad_link());
+            return Err(Fault::of(named.unwrap_or(0), refusal(&reply)));
         }
         Ok(Self { connection, nodes })
     }
 
     /// Sends packets as they fall due, until the one that ends the block is acknowledged. Gives the block's length.
-    pub async fn stream(self, env: &Env, handoff: &Handoff) -> io::Result<u64> {
+    pub async fn stream(self, env: &Env, handoff: &Handoff) -> Result<u64, Fault> {
         let Self { connection: Connection { incoming, mut writer }, nodes } = self;
         let sending = async {
             // The acks tell which node failed, and if they do not come, their time-out ends the block.
             if let Err(error) = send_packets(env, handoff, &mut writer).await {
-                log::debug!("cannot send to DataNode {}: {error}", nodes[0]);
+                log::debug!("cannot send to a DataNode: {error}");
             }
             std::future::pending().await
         };
         tokio::select! {
             biased;
-            length = receive_acks(env, handoff, incoming, &nodes) => length,
+            length = receive_acks(env, handoff, incoming, nodes) => length,
             never = sending => never,
         }
     }
 }
 
-fn timeout_for(nodes: &[String]) -> Duration {
-    SOCKET_TIMEOUT + TIMEOUT_STEP * nodes.len() as u32
-}
-
-fn write_op(client: &str, located: &LocatedBlock, block_size: u64) -> Op {
-    // An Apache DataNode reserves space for the length given here.
-    let block = PoolBlock { length: Some(block_size), ..located.block.clone() };
-    Op::Write(WriteBlock {
-        header: OpHeader::new(block, located.token.clone(), client),
-        targets: located.locations.iter().skip(1).cloned().collect(),
-        stage: Stage::Create.into(),
-        pipeline_size: located.locations.len() as u32,
-        checksum: CHECKSUM.into(),
-        storage_type: located.storage_types.first().copied(),
-        target_storage_types: located.storage_types.iter().skip(1).copied().collect(),
-        storage_id: located.storage_ids.first().cloned(),
-        target_storage_ids: located.storage_ids.iter().skip(1).cloned().collect(),
-        ..WriteBlock::default()
-    })
+fn timeout_for(nodes: usize) -> Duration {
+    SOCKET_TIMEOUT + TIMEOUT_STEP * nodes as u32
 }
 
 async fn send_packets(env: &Env, handoff: &Handoff, writer: &mut Writer) -> io::Result<()> {
@@ -141,23 +126,22 @@ async fn write_all(writer: &mut Writer, parts: &[Bytes]) -> io::Result<()> {
     Ok(())
 }
 
-async fn receive_acks(env: &Env, handoff: &Handoff, mut incoming: Incoming, nodes: &[String]) -> io::Result<u64> {
-    let failed = |node: &String, cause: String| io::Error::other(format!("DataNode {node} failed: {cause}"));
+async fn receive_acks(env: &Env, handoff: &Handoff, mut incoming: Incoming, nodes: usize) -> Result<u64, Fault> {
     // Heartbeats are acknowledged too, so even an idle pipeline is never silent for longer.
     let silence = HEARTBEAT_INTERVAL + timeout_for(nodes);
     loop {
         let ack = env.timeout(silence, incoming.message()).await.unwrap_or_else(|late| Err(late.into()));
-        let ack: PipelineAck = ack.map_err(|error| failed(&nodes[0], error.to_string()))?;
-        for (index, node) in nodes.iter().enumerate() {
+        let ack: PipelineAck = ack.map_err(|error| Fault::of(0, error))?;
+        for index in 0..nodes {
             match ack.replies.get(index).map(|&status| Status::try_from(status)) {
                 Some(Ok(Status::Success)) => {}
-                Some(Ok(status)) => return Err(failed(node, format!("its ack says {}", status.as_str_name()))),
-                _ => return Err(failed(node, "its ack is missing or unknown".into())),
+                Some(Ok(status)) => return Err(Fault::of(index, format!("its ack says {}", status.as_str_name()))),
+                _ => return Err(Fault::of(index, "its ack is missing or unknown")),
             }
         }
         if ack.sequence != HEARTBEAT_SEQUENCE {
             let ended = handoff.report(|state| state.outbox.acknowledge(ack.sequence));
-            if let Some(length) = ended.map_err(|cause| failed(&nodes[0], cause))? {
+            if let Some(length) = ended.map_err(|cause| Fault::of(0, cause))? {
                 return Ok(length);
             }
         }

@@ -22,8 +22,9 @@ use crate::{DfsClient, Error, ErrorKind};
 /// As an [`AsyncWrite`], `flush` is [`hflush`](Self::hflush) and `shutdown` is [`close`](Self::close). Dropping the
 /// stream closes the file in the background, where nobody hears of an error.
 ///
-/// If a DataNode fails in the middle of a block, the stream ends with [`ErrorKind::Broken`]. Closing or dropping it
-/// then has the cluster close the file, with at least what was flushed.
+/// If a DataNode fails, the stream goes on with the others, and with a new one if there is one. If the last is gone for
+/// 30 seconds, or the file is taken away, the stream ends with [`ErrorKind::Broken`]. Closing or dropping it then has
+/// the cluster close the file, with at least what was flushed.
 pub struct OutputStream {
     client: DfsClient,
     file: WrittenFile,

@@ -1,19 +1,26 @@
 //! The DataStreamer: the task that takes one file through its blocks to its close.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use howdah_protocol::hdfs::{AbandonBlock, AddBlock, Complete, DatanodeInfo, Fsync, LocatedBlock, PoolBlock, Verdict};
+use howdah_protocol::hdfs::write_block::Stage;
+use howdah_protocol::hdfs::{AbandonBlock, AddBlock, Complete, DatanodeInfo, Fsync, PoolBlock, Verdict};
+use howdah_runtime::Env;
 
 use super::handoff::Handoff;
-use super::pipeline::{Pipeline, SetupFailure};
+use super::outbox::Outbox;
+use super::pipeline::Pipeline;
+use super::route::Route;
 use crate::client::PATIENCE;
 use crate::error::Result;
 use crate::lease_renewer::Lease;
 use crate::{DfsClient, Error, ErrorKind};
 
-/// Pipelines to try for one block, as in Java.
-const SETUP_ATTEMPTS: usize = 4;
+/// Recoveries with no ack between them, as in Java.
+const FRUITLESS_RECOVERIES: usize = 5;
+/// Hadoop's `dfs.client.datanode-restart.timeout`.
+const RESTART_WAIT: Duration = Duration::from_secs(30);
 /// Hadoop's `dfs.client.write.exclude.nodes.cache.expiry.interval.millis`.
 const EXCLUSION: Duration = Duration::from_secs(600);
 
@@ -32,10 +39,10 @@ impl WrittenFile {
 }
 
 pub(super) struct DataStreamer {
-    client: DfsClient,
-    file: WrittenFile,
-    handoff: Arc<Handoff>,
-    /// Nodes that failed a set-up, and until when to do without them.
+    pub client: DfsClient,
+    pub file: WrittenFile,
+    pub handoff: Arc<Handoff>,
+    /// Nodes that failed, and until when to do without them.
     excluded: Vec<(DatanodeInfo, Instant)>,
     _lease: Lease,
 }
@@ -67,49 +74,86 @@ impl DataStreamer {
     async fn write_file(&mut self) -> Result<()> {
         let mut last = None;
         while self.handoff.work(|outbox| outbox.has_work().then(|| outbox.is_data_due())).await {
-            let (block, pipeline) = self.open_block(last).await?;
-            let length = pipeline.stream(self.client.env(), &self.handoff).await;
-            let length = length.map_err(|cause| Error::new(ErrorKind::Broken, format!("{block}: {cause}")))?;
-            last = Some(PoolBlock { length: Some(length), ..block });
+            let (route, pipeline) = self.open_block(last).await?;
+            last = Some(self.write_block(route, pipeline).await?);
         }
         self.complete(last).await
     }
 
-    async fn open_block(&mut self, previous: Option<PoolBlock>) -> Result<(PoolBlock, Pipeline)> {
-        let mut causes = Vec::new();
-        for _ in 0..SETUP_ATTEMPTS {
-            let located = match self.add_block(previous.clone()).await {
-                Ok(located) => located,
-                Err(error) if causes.is_empty() => return Err(error),
+    async fn write_block(&mut self, mut route: Route, mut pipeline: Pipeline) -> Result<PoolBlock> {
+        let (mut acked, mut fruitless) = (0, 0);
+        let length = loop {
+            let fault = match pipeline.stream(self.client.env(), &self.handoff).await {
+                Ok(length) => break length,
+                Err(fault) => fault,
+            };
+            let before = std::mem::replace(&mut acked, self.handoff.look(Outbox::packets_acked));
+            // A pipeline that waited for packets failed through none of them.
+            let is_stuck = acked == before && self.handoff.look(Outbox::awaits_acks);
+            fruitless = if is_stuck { fruitless + 1 } else { 0 };
+            if fruitless > FRUITLESS_RECOVERIES {
+                return Err(Error::new(ErrorKind::Broken, format!("{}: {}", route.block, route.describe(&fault))));
+            }
+            match self.recover(&mut route, fault).await? {
+                Some(rebuilt) => pipeline = rebuilt,
+                None => break self.handoff.report(|state| state.outbox.settle_block()),
+            }
+            self.handoff.request(Outbox::rewind);
+        };
+        Ok(PoolBlock { length: Some(length), ..route.block })
+    }
+
+    async fn open_block(&mut self, previous: Option<PoolBlock>) -> Result<(Route, Pipeline)> {
+        let (mut causes, mut vigil) = (BTreeSet::new(), Vigil::new(self.client.env()));
+        loop {
+            let goes_on = match self.add_block(previous.clone()).await {
+                Ok(mut route) => {
+                    let op = route.write_op(self.client.name(), self.file.block_size, Stage::Create);
+                    let fault = match Pipeline::open(self.client.env(), &route, op).await {
+                        Ok(pipeline) => return Ok((route, pipeline)),
+                        Err(fault) => fault,
+                    };
+                    causes.insert(route.describe(&fault));
+                    let is_news = self.exclude(route.hops.swap_remove(fault.index).node);
+                    let (path, client) = (self.file.path.clone(), self.client.name().to_owned());
+                    self.client.call(AbandonBlock { block: route.block, path, client, file_id: self.file.id }).await?;
+                    is_news || vigil.wait().await
+                }
+                Err(error) if self.excluded.is_empty() && causes.is_empty() => return Err(error),
+                // The nodes that failed may be all there are, and may be back by now.
                 Err(error) => {
-                    causes.push(error.to_string());
-                    break;
+                    let goes_on = !std::mem::take(&mut self.excluded).is_empty() && vigil.wait().await;
+                    causes.extend((!goes_on).then(|| error.to_string()));
+                    goes_on
                 }
             };
-            match Pipeline::open(&self.client, &located, self.file.block_size).await {
-                Ok(pipeline) => return Ok((located.block, pipeline)),
-                Err(SetupFailure { node, cause }) => {
-                    causes.push(format!("DataNode {}: {cause}", node.id.link_name()));
-                    self.excluded.push((*node, self.client.env().now() + EXCLUSION));
-                    let (path, client) = (self.file.path.clone(), self.client.name().to_owned());
-                    self.client
-                        .call(AbandonBlock { block: located.block, path, client, file_id: self.file.id })
-                        .await?;
-                }
+            if !goes_on {
+                let causes = Vec::from_iter(causes).join("; ");
+                return Err(Error::new(ErrorKind::Broken, format!("no pipeline could be set up: {causes}")));
             }
         }
-        Err(Error::new(ErrorKind::Broken, format!("no pipeline could be set up: {}", causes.join("; "))))
+    }
+
+    /// Says whether it was not excluded already.
+    pub fn exclude(&mut self, node: DatanodeInfo) -> bool {
+        let (now, is_news) = (self.client.env().now(), self.excluded().iter().all(|old| old.id != node.id));
+        self.excluded.retain(|(old, until)| *until > now && old.id != node.id);
+        self.excluded.push((node, now + EXCLUSION));
+        is_news
+    }
+
+    pub fn excluded(&self) -> Vec<DatanodeInfo> {
+        let now = self.client.env().now();
+        self.excluded.iter().filter(|(_, until)| *until > now).map(|(node, _)| node.clone()).collect()
     }
 
     /// The NameNode knows a repeat of this call and of `complete`, so both also wait out its restart.
-    async fn add_block(&mut self, previous: Option<PoolBlock>) -> Result<LocatedBlock> {
-        let now = self.client.env().now();
-        self.excluded.retain(|(_, until)| *until > now);
+    async fn add_block(&self, previous: Option<PoolBlock>) -> Result<Route> {
         let request = AddBlock {
             path: self.file.path.clone(),
             client: self.client.name().to_owned(),
             previous,
-            excluded: self.excluded.iter().map(|(node, _)| node.clone()).collect(),
+            excluded: self.excluded(),
             file_id: self.file.id,
             ..AddBlock::default()
         };
@@ -117,7 +161,7 @@ impl DataStreamer {
         if located.locations.is_empty() {
             return Err(Error::new(ErrorKind::Broken, format!("the NameNode gave no DataNode for {}", located.block)));
         }
-        Ok(located)
+        Ok(Route::of(located))
     }
 
     async fn complete(&self, last: Option<PoolBlock>) -> Result<()> {
@@ -148,6 +192,31 @@ impl Drop for DataStreamer {
     }
 }
 
-fn is_passing<T>(outcome: &Result<T>) -> bool {
+/// The wait for a server that may be restarting.
+pub(super) struct Vigil {
+    env: Env,
+    /// Counted from the first wait.
+    deadline: Option<Instant>,
+    pause: Duration,
+}
+
+impl Vigil {
+    pub fn new(env: &Env) -> Self {
+        Self { env: env.clone(), deadline: None, pause: Duration::from_millis(10) }
+    }
+
+    /// Pauses, each time for longer, or says that it is time to give up.
+    pub async fn wait(&mut self) -> bool {
+        let now = self.env.now();
+        let is_in_time = now < *self.deadline.get_or_insert(now + RESTART_WAIT);
+        if is_in_time {
+            self.env.sleep(self.pause).await;
+            self.pause = Duration::from_secs(1).min(2 * self.pause);
+        }
+        is_in_time
+    }
+}
+
+pub(super) fn is_passing<T>(outcome: &Result<T>) -> bool {
     outcome.as_ref().is_err_and(|error| error.kind() == ErrorKind::Unavailable)
 }

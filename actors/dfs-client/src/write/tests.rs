@@ -24,6 +24,12 @@ async fn failed_flush(file: &mut OutputStream) -> Error {
     error
 }
 
+/// Fails a node, when the NameNode will not let the pipeline be rebuilt.
+fn doom(stage: &Stage, node: usize, manner: Manner) {
+    stage.set_manner(node, manner);
+    stage.script.update(|script| script.refusals.push_back(("updateBlockForPipeline", exception::LEASE_EXPIRED)));
+}
+
 #[test]
 fn each_block_is_committed_at_its_length_and_a_full_last_one_gets_no_successor() {
     Stage::run(async |stage| {
@@ -163,25 +169,74 @@ fn a_writer_waits_once_a_window_is_unacknowledged() {
 }
 
 #[test]
-fn a_silent_pipeline_breaks_the_stream_but_not_an_earlier_flush() {
+fn a_node_that_fails_or_falls_silent_is_dropped_and_what_was_not_acknowledged_is_sent_again() {
+    for (node, manner, rest) in [(2, Manner::Refuses, "0 and 1"), (0, Manner::Silent, "1 and 2")] {
+        Stage::run(async |stage| {
+            let mut file = flushed_file(&stage).await;
+            stage.set_manner(node, manner);
+            file.write_bytes(contents(0..BLOCK_BYTES)).await.unwrap();
+            file.close().await.unwrap();
+            assert_eq!(stage.seen(&["updatePipeline"]), [format!("updatePipeline blk_1_2:5 on {rest}")]);
+            assert_eq!(
+                stage.seen(&["addBlock"])[1],
+                format!("addBlock after 1:16384 on [{}]", rest.replace(" and", ","))
+            );
+            assert!(stage.stored() == [&b"first"[..], &contents(0..BLOCK_BYTES)].concat());
+        });
+    }
+}
+
+#[test]
+fn a_pipeline_that_the_namenode_may_not_have_recorded_is_rebuilt_again_before_any_packet() {
+    Stage::run(async |stage| {
+        let mut file = flushed_file(&stage).await;
+        stage.set_manner(2, Manner::Refuses);
+        stage.script.update(|script| script.refusals.push_back(("updatePipeline", exception::SAFE_MODE)));
+        file.hsync().await.unwrap();
+        let expected = ["packet 5..5", "updatePipeline refused", "updatePipeline blk_1_3:5 on 0 and 1", "packet 5..5"];
+        assert_eq!(stage.seen(&["updatePipeline", "packet 5"]), expected);
+    });
+}
+
+#[test]
+fn a_block_that_the_nodes_finalized_unheard_is_closed_anew_at_its_full_length() {
+    Stage::run(async |stage| {
+        (0..3).for_each(|node| stage.set_manner(node, Manner::FinalizesUnheard));
+        stage.fs.write("/file", "abc").await.unwrap();
+        let expected = ["updatePipeline blk_1_4:3 on 1 and 2", "complete 1:3 true"];
+        assert_eq!(stage.seen(&["updatePipeline", "complete"]), expected);
+    });
+}
+
+#[test]
+fn the_last_node_is_waited_for_and_an_earlier_flush_outlives_its_loss() {
     Stage::run(async |stage| {
         let mut file = flushed_file(&stage).await;
         let earlier = file.hflush();
-        stage.set_manner(0, Manner::Silent);
-        assert!(failed_flush(&mut file).await.to_string().contains("no answer within 105s"));
+        (0..3).for_each(|node| stage.set_manner(node, Manner::Refuses));
+        let error = failed_flush(&mut file).await.to_string();
+        assert!(error.starts_with("writing \"/file\" failed: blk_1_1: DataNode 127.0.0.1:9002: refused"), "{error}");
+        assert_eq!(stage.sim.elapsed().as_secs(), 30);
         earlier.await.unwrap();
     });
 }
 
 #[test]
-fn a_broken_stream_names_the_node_and_has_its_file_recovered_once_it_is_let_go() {
+fn five_recoveries_without_an_ack_break_the_stream() {
+    Stage::run(async |stage| {
+        (0..3).for_each(|node| stage.set_manner(node, Manner::FailsPackets));
+        let error = stage.fs.write("/file", "abc").await.unwrap_err().to_string();
+        assert!(error.ends_with("its ack says ERROR"), "{error}");
+        assert_eq!(stage.seen(&["updatePipeline"]).len(), 5);
+    });
+}
+
+#[test]
+fn a_broken_stream_has_its_file_recovered_once_it_is_let_go() {
     Stage::run(async |stage| {
         let mut file = flushed_file(&stage).await;
-        stage.set_manner(2, Manner::Refuses);
-        assert_eq!(
-            failed_flush(&mut file).await.to_string(),
-            "writing \"/file\" failed: blk_1_1: DataNode 127.0.0.1:9002 failed: its ack says ERROR"
-        );
+        doom(&stage, 2, Manner::Refuses);
+        assert_eq!(failed_flush(&mut file).await.exception(), Some(exception::LEASE_EXPIRED));
         assert_eq!(file.write_bytes("more".into()).await.unwrap_err().kind(), ErrorKind::Broken);
         stage.pass(1).await;
         assert!(stage.seen(&["recoverLease"]).is_empty());
@@ -197,7 +252,7 @@ fn a_broken_stream_leaves_alone_a_file_that_is_another_writers() {
     for replaced in [true, false] {
         Stage::run(async |stage| {
             let mut file = flushed_file(&stage).await;
-            stage.set_manner(2, Manner::Refuses);
+            doom(&stage, 2, Manner::Refuses);
             failed_flush(&mut file).await;
             stage.script.update(|script| match replaced {
                 true => script.file_id += 1,
