@@ -1,6 +1,8 @@
 //! The `howdah` command.
 
 mod fs;
+mod role;
+mod serve;
 mod settings;
 mod table;
 mod up;
@@ -28,6 +30,8 @@ struct Arguments {
 enum Command {
     /// Run a whole cluster in this process
     Up(up::Flags),
+    #[command(flatten)]
+    Role(role::Command),
     /// Create tables, and write and read their rows
     Table(table::Flags),
     /// Put, get, show and list files
@@ -53,6 +57,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         match command {
             Command::Up(flags) => up::run(flags, settings).await,
+            Command::Role(command) => role::run(command, settings).await,
             Command::Table(flags) => table::run(flags).await,
             Command::Fs(flags) => fs::run(flags, settings).await,
         }

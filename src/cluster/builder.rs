@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use howdah_runtime::{Env, Settings};
 
-use super::{Cluster, ClusterError};
+use super::{Cluster, ClusterError, Role};
 
 /// Made by [`Cluster::builder`]. Left as it is, it gives a temporary cluster with one DataNode and one RegionServer, on
 /// free loopback ports.
@@ -18,12 +18,21 @@ pub struct ClusterBuilder {
     pub(super) listen: IpAddr,
     pub(super) free_ports: bool,
     pub(super) settings: Settings,
+    pub(super) alone: Option<Alone>,
+}
+
+/// One role in a process of its own.
+#[derive(Clone, Debug)]
+pub(super) struct Alone {
+    pub role: Role,
+    /// Each as `host:port`.
+    pub namenodes: Vec<String>,
 }
 
 impl ClusterBuilder {
     pub(super) fn new() -> Self {
-        let listen = Ipv4Addr::LOCALHOST.into();
-        Self { data: None, datanodes: None, regionservers: 1, listen, free_ports: true, settings: Settings::default() }
+        let (listen, settings) = (Ipv4Addr::LOCALHOST.into(), Settings::default());
+        Self { data: None, datanodes: None, regionservers: 1, listen, free_ports: true, settings, alone: None }
     }
 
     /// Keeps the data in this directory, which is made if need be, and carries on from what it holds.
@@ -55,6 +64,13 @@ impl ClusterBuilder {
     pub fn setting(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.settings.set(key, value);
         self
+    }
+
+    /// For Howdah's own command line, and no part of the stable API: runs just this role of the file system, in the
+    /// data directory itself. Without `namenodes`, the settings say where the NameNode is.
+    #[doc(hidden)]
+    pub fn alone(self, role: Role, namenodes: Vec<String>) -> Self {
+        Self { alone: Some(Alone { role, namenodes }), ..self }
     }
 
     /// Returns once the first write from any client would succeed.

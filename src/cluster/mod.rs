@@ -6,6 +6,7 @@ mod plan;
 mod ports;
 mod role;
 mod roster;
+mod wiring;
 
 use std::fmt;
 use std::net::SocketAddr;
@@ -59,8 +60,7 @@ impl Cluster {
             started = roster.start_all() => started?,
             failure = env.failed() => return Err(ClusterError::new(failure)),
         }
-        let Plan { ports, client, .. } = &roster.plan;
-        let namenode = ports.address(Role::NameNode).expect("every cluster has a NameNode");
+        let Plan { ports, namenode, client, .. } = &roster.plan;
         let (zookeeper, hbase) = (ports.address(Role::Gateway), ports.address(Role::Master));
         let clients = env.role("client");
         let tables = match hbase {
@@ -71,14 +71,9 @@ impl Cluster {
             ),
             None => None,
         };
-        let fs = DfsClient::start(clients, namenode.to_string(), client.clone()).file_system();
-        Ok(Self {
-            roster,
-            endpoints: Endpoints { hdfs: format!("hdfs://{namenode}"), zookeeper, hbase },
-            fs,
-            tables,
-            owned: None,
-        })
+        let fs = DfsClient::start(clients, namenode, client.clone()).file_system();
+        let endpoints = Endpoints { hdfs: format!("hdfs://{namenode}"), zookeeper, hbase };
+        Ok(Self { roster, endpoints, fs, tables, owned: None })
     }
 
     /// A client of the file system, as the superuser. It works for as long as the cluster does.
@@ -96,6 +91,12 @@ impl Cluster {
     /// For other clients.
     pub fn endpoints(&self) -> &Endpoints {
         &self.endpoints
+    }
+
+    /// For Howdah's own command line, and no part of the stable API: a role's ports, the main one first.
+    #[doc(hidden)]
+    pub fn addresses(&self, role: Role) -> Vec<SocketAddr> {
+        self.roster.plan.ports.addresses(role).collect()
     }
 
     /// Each role that stores something has a directory of its name in here.

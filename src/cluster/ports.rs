@@ -12,9 +12,12 @@ use super::{ClusterError, Role};
 /// A role, and which of its ports: only a DataNode has a second.
 pub type Port = (Role, usize);
 
+pub const NAMENODE_ADDRESS: &str = "dfs.namenode.rpc-address";
+pub const NAMENODE_PORT: u16 = 8020;
+
 /// Apache's ports, and the settings that move them. Further DataNodes and RegionServers take free ones.
 const USUAL: [(Port, &str, u16); 6] = [
-    ((Role::NameNode, 0), "dfs.namenode.rpc-address", 8020),
+    ((Role::NameNode, 0), NAMENODE_ADDRESS, NAMENODE_PORT),
     ((Role::DataNode(0), 0), "dfs.datanode.address", 9866),
     ((Role::DataNode(0), 1), "dfs.datanode.ipc.address", 9867),
     ((Role::Master, 0), "hbase.master.port", 16000),
@@ -32,13 +35,9 @@ impl Ports {
     /// Binds every port before any role starts, so that roles can be told of each other and a clash changes nothing.
     pub fn bind(env: &Env, roles: &[Role], ip: IpAddr, free: bool, settings: &Settings) -> Result<Self, ClusterError> {
         let mut listeners = BTreeMap::new();
-        let ports_of = |role: &Role| {
-            (0..if matches!(role, Role::DataNode(_)) { 2 } else { 1 }).map({
-                let role = *role;
-                move |which| (role, which)
-            })
-        };
-        for port in roles.iter().flat_map(ports_of) {
+        // Other processes know a lone NameNode by its address, so one that is given wins over a free one.
+        let free = free && !(roles == [Role::NameNode] && settings.text(NAMENODE_ADDRESS).is_some());
+        for port in roles.iter().copied().flat_map(ports_of) {
             let listener = match USUAL.iter().find(|(usual, ..)| *usual == port && !free) {
                 None => listen(env, port.0, SocketAddr::new(ip, 0), "")?,
                 Some(&(_, key, usual)) => {
@@ -62,12 +61,26 @@ impl Ports {
 
     /// Where this machine reaches a role, if the cluster has it.
     pub fn address(&self, role: Role) -> Option<SocketAddr> {
-        let mut address = *self.addresses.get(&(role, 0))?;
-        if address.ip().is_unspecified() {
-            address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-        }
-        Some(address)
+        self.addresses(role).next()
     }
+
+    pub fn addresses(&self, role: Role) -> impl Iterator<Item = SocketAddr> {
+        ports_of(role).filter_map(|port| self.addresses.get(&port).copied()).map(|mut address| {
+            if address.ip().is_unspecified() {
+                address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+            }
+            address
+        })
+    }
+}
+
+fn ports_of(role: Role) -> impl Iterator<Item = Port> {
+    let count = match role {
+        Role::Secondary => 0,
+        Role::DataNode(_) => 2,
+        _ => 1,
+    };
+    (0..count).map(move |which| (role, which))
 }
 
 fn listen(env: &Env, role: Role, address: SocketAddr, if_taken: &str) -> Result<Listener, ClusterError> {

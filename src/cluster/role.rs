@@ -20,6 +20,8 @@ pub enum Role {
     RegionServer(usize),
     /// The ZooKeeper endpoint.
     Gateway,
+    /// The SecondaryNameNode, which merges the NameNode's journal into an image.
+    Secondary,
 }
 
 /// Also the name of the role's directory, and its label in the metrics.
@@ -31,6 +33,7 @@ impl fmt::Display for Role {
             Self::Master => write!(f, "master"),
             Self::RegionServer(number) => write!(f, "regionserver-{number}"),
             Self::Gateway => write!(f, "gateway"),
+            Self::Secondary => write!(f, "secondary"),
         }
     }
 }

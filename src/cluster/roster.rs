@@ -12,7 +12,8 @@ use howdah_gateway::zookeeper;
 use howdah_runtime::Env;
 use parking_lot::Mutex;
 
-use super::plan::{Plan, RoleConfig};
+use super::plan::Plan;
+use super::wiring::RoleConfig;
 use super::{ClusterError, Role};
 
 /// A role that takes longer to stop is killed, which loses nothing that was promised.
@@ -44,7 +45,7 @@ impl Roster {
 
     /// Roles that do not need each other start side by side.
     pub async fn start_all(&self) -> Result<(), ClusterError> {
-        self.start_each(|role| matches!(role, Role::NameNode | Role::DataNode(_))).await?;
+        self.start_each(|role| matches!(role, Role::NameNode | Role::Secondary | Role::DataNode(_))).await?;
         self.start_each(|role| matches!(role, Role::Master | Role::RegionServer(_))).await?;
         self.regions_open().await?;
         self.start_each(|role| role == Role::Gateway).await
@@ -52,10 +53,10 @@ impl Roster {
 
     pub async fn stop_all(&self) -> Result<(), ClusterError> {
         // The Master goes first, or it would move the regions of each server that stops.
-        let first = self.stop_each(|role| matches!(role, Role::Master | Role::Gateway)).await;
+        let first = self.stop_each(|role| matches!(role, Role::Master | Role::Gateway | Role::Secondary)).await;
         let tables = self.stop_each(|role| matches!(role, Role::RegionServer(_))).await;
         let blocks = self.stop_each(|role| matches!(role, Role::DataNode(_))).await;
-        first.and(tables).and(blocks).and(self.stop(Role::NameNode).await)
+        first.and(tables).and(blocks).and(self.stop_each(|role| role == Role::NameNode).await)
     }
 
     pub async fn stop(&self, role: Role) -> Result<(), ClusterError> {
@@ -107,27 +108,29 @@ impl Roster {
             }
             running.insert(role, Running { env: env.clone(), handle: None });
         }
-        let listener = |which| self.plan.ports.listener(&env, (role, which));
-        let (first, second) = (listener(0), matches!(role, Role::DataNode(_)).then(|| listener(1)));
-        let own = env.clone();
+        let (own, ports) = (env.clone(), self.plan.ports.clone());
         // In a task of the role, so that a kill ends it.
         let starting = env.spawn_spread(async move {
-            let handle = match (config, second) {
-                (RoleConfig::DataNode(config), Some(ipc)) => {
-                    let node = howdah_datanode::start(own, config, first?, ipc?).await?;
+            let listener = |which| ports.listener(&own, (role, which));
+            let env = own.clone();
+            let handle = match config {
+                RoleConfig::DataNode(config) => {
+                    let node = howdah_datanode::start(env, config, listener(0)?, listener(1)?).await?;
                     node.ready().await?;
                     Some(Handle::DataNode(node))
                 }
-                (RoleConfig::DataNode(_), None) => unreachable!("a DataNode has two ports"),
-                (RoleConfig::NameNode(config), _) => howdah_namenode::start(own, config, first?).await.map(|_| None)?,
-                (RoleConfig::Master(config), _) => {
-                    Some(Handle::Master(howdah_master::start(own, config, first?).await?))
+                RoleConfig::NameNode(config) => {
+                    howdah_namenode::start(env, *config, listener(0)?).await.map(|_| None)?
                 }
-                (RoleConfig::RegionServer(config), _) => {
-                    Some(Handle::RegionServer(howdah_regionserver::start(own, config, first?).await?))
+                RoleConfig::Secondary(config) => howdah_namenode::secondary::start(env, config).await.map(|()| None)?,
+                RoleConfig::Master(config) => {
+                    Some(Handle::Master(howdah_master::start(env, config, listener(0)?).await?))
                 }
-                (RoleConfig::Gateway(config), _) => {
-                    zookeeper::start(own, config, first?);
+                RoleConfig::RegionServer(config) => {
+                    Some(Handle::RegionServer(howdah_regionserver::start(env, config, listener(0)?).await?))
+                }
+                RoleConfig::Gateway(config) => {
+                    zookeeper::start(env, config, listener(0)?);
                     None
                 }
             };

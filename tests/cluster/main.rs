@@ -5,7 +5,9 @@
 mod files;
 mod layout;
 mod library;
+mod pipelines;
 mod replicas;
+mod roles;
 mod simulation;
 mod table_recovery;
 mod tables;

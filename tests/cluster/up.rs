@@ -9,29 +9,34 @@ use howdah::fs::FileSystem;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-struct Up {
+pub struct Up {
     process: Child,
     greeting: String,
 }
 
 impl Up {
-    /// Returns when it has greeted, or ended.
     fn start(home: &Path, flags: &[&str]) -> Self {
+        Self::spawn(home, &[&["up"], flags].concat()).greeted()
+    }
+
+    /// Any server, with its ready file in `home`.
+    pub fn spawn(home: &Path, arguments: &[&str]) -> Self {
         let mut command = Command::new(env!("CARGO_BIN_EXE_howdah"));
-        command
-            .args(["up", "--free-ports", "--ready-file", "ready.json"])
-            .args(flags)
-            .current_dir(home)
-            .env("TMPDIR", home);
-        let mut process =
-            command.env_remove("HOWDAH_LOG").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut stdout, mut greeting) = (BufReader::new(process.stdout.take().unwrap()), String::new());
-        while !greeting.contains("Try: ") && stdout.read_line(&mut greeting).unwrap() > 0 {}
-        Self { process, greeting }
+        command.args(arguments).args(["--free-ports", "--ready-file", "ready.json"]);
+        command.current_dir(home).env("TMPDIR", home).env_remove("HOWDAH_LOG");
+        let process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        Self { process, greeting: String::new() }
+    }
+
+    /// Returns when it has greeted, or ended.
+    pub fn greeted(mut self) -> Self {
+        let mut stdout = BufReader::new(self.process.stdout.take().unwrap());
+        while !self.greeting.contains("Try: ") && stdout.read_line(&mut self.greeting).unwrap() > 0 {}
+        self
     }
 
     /// The exit code, and what was logged.
-    fn end(mut self, signal: Signal) -> (Option<i32>, String) {
+    pub fn end(mut self, signal: Signal) -> (Option<i32>, String) {
         kill_process(Pid::from_child(&self.process), signal).unwrap();
         let mut log = String::new();
         self.process.stderr.take().unwrap().read_to_string(&mut log).unwrap();
@@ -45,11 +50,11 @@ impl Drop for Up {
     }
 }
 
-fn ready(home: &Path) -> Value {
+pub fn ready(home: &Path) -> Value {
     serde_json::from_slice(&std::fs::read(home.join("ready.json")).unwrap()).unwrap()
 }
 
-fn connect(home: &Path) -> FileSystem {
+pub fn connect(home: &Path) -> FileSystem {
     block_on(FileSystem::connect(ready(home)["hdfs"].as_str().unwrap())).unwrap()
 }
 
