@@ -9,6 +9,7 @@ use futures::TryFutureExt;
 use futures::future::{join_all, try_join_all};
 use howdah_datanode::ReportKind;
 use howdah_gateway::zookeeper;
+use howdah_namenode::NameNode;
 use howdah_runtime::Env;
 use parking_lot::Mutex;
 
@@ -33,6 +34,7 @@ struct Running {
 }
 
 enum Handle {
+    NameNode(actix::Addr<NameNode>),
     DataNode(howdah_datanode::Handle),
     Master(howdah_master::MasterHandle),
     RegionServer(howdah_regionserver::RegionServerHandle),
@@ -46,6 +48,7 @@ impl Roster {
     /// Roles that do not need each other start side by side.
     pub async fn start_all(&self) -> Result<(), ClusterError> {
         self.start_each(|role| matches!(role, Role::NameNode | Role::Secondary | Role::DataNode(_))).await?;
+        self.takes_writes().await?;
         self.start_each(|role| matches!(role, Role::Master | Role::RegionServer(_))).await?;
         self.regions_open().await?;
         self.start_each(|role| role == Role::Gateway).await
@@ -120,7 +123,7 @@ impl Roster {
                     Some(Handle::DataNode(node))
                 }
                 RoleConfig::NameNode(config) => {
-                    howdah_namenode::start(env, *config, listener(0)?).await.map(|_| None)?
+                    Some(Handle::NameNode(howdah_namenode::start(env, *config, listener(0)?).await?))
                 }
                 RoleConfig::Secondary(config) => howdah_namenode::secondary::start(env, config).await.map(|()| None)?,
                 RoleConfig::Master(config) => {
@@ -148,6 +151,13 @@ impl Roster {
         };
         env.kill().await;
         Err(ClusterError::new(format_args!("{role} did not start: {cause}")))
+    }
+
+    /// Once the DataNodes beside a NameNode have reported, no block that it still waits for is going to come.
+    async fn takes_writes(&self) -> Result<(), ClusterError> {
+        let handle = self.live_handle(Role::NameNode).filter(|_| self.plan.roles.contains_key(&Role::DataNode(0)));
+        let Some(Handle::NameNode(namenode)) = handle.as_deref() else { return Ok(()) };
+        NameNode::safe_mode(namenode).await.map_or(Ok(()), |cause| Err(ClusterError::new(cause)))
     }
 
     async fn regions_open(&self) -> Result<(), ClusterError> {

@@ -2,6 +2,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "a test is no role")]
 
+mod checkpoints;
 mod files;
 mod layout;
 mod library;

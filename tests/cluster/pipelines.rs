@@ -82,6 +82,23 @@ fn a_writer_waits_for_its_only_datanode_and_the_namenode_to_restart() {
 }
 
 #[test]
+fn a_spare_datanode_takes_the_place_of_a_dead_one_with_all_that_was_written() {
+    for survivor in 0..4 {
+        Sim::run(1, async |sim| {
+            let cluster = start(&sim, 4, 0).await;
+            let mut log = synced_log(&cluster).await;
+            for victim in (0..4).filter(|node| *node != survivor) {
+                cluster.role(Role::DataNode(victim)).kill().await.unwrap();
+                log.write_all(b"!").await.unwrap();
+                log.hsync().await.unwrap();
+            }
+            log.close().await.unwrap();
+            assert_eq!(cluster.fs().read("/log").await.unwrap(), "kept!!!");
+        });
+    }
+}
+
+#[test]
 fn a_stream_breaks_when_its_last_datanode_stays_away_and_what_was_synced_is_kept() {
     Sim::run(1, async |sim| {
         let cluster = start(&sim, 1, 0).await;
