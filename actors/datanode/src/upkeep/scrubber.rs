@@ -61,6 +61,8 @@ impl Scrubber {
             if Arc::ptr_eq(replica.volume(), &self.volume) {
                 self.scrub(replica).await;
             }
+            // Passing over a long run of other volumes' replicas must not keep the actors from their thread.
+            tokio::task::coop::consume_budget().await;
         }
     }
 
