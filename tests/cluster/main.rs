@@ -4,6 +4,7 @@
 
 mod checkpoints;
 mod files;
+mod healing;
 mod layout;
 mod library;
 mod pipelines;
