@@ -55,6 +55,31 @@ fn kind<T: std::fmt::Debug>(outcome: Result<T, howdah::fs::Error>) -> ErrorKind 
 }
 
 #[test]
+fn appends_and_truncates_that_end_at_and_around_each_kind_of_edge_read_back_whole() {
+    with_file_system("reshaping", async |fs, site| {
+        let (path, bytes) = (site.path("file"), contents(2 * MIB + 9));
+        assert_eq!(kind(fs.append(&path).await), ErrorKind::NotFound);
+        fs.create_with(&path, small_blocks()).await.unwrap().close().await.unwrap();
+        for end in [5, 5, 300, 512, 2000, MIB, MIB, MIB + 1, 2 * MIB + 9] {
+            let mut file = fs.append(&path).await.unwrap();
+            let new = &bytes[file.position() as usize..end];
+            let (first, rest) = new.split_at(new.len().min(3));
+            file.write_all(first).await.unwrap();
+            file.hflush().await.unwrap();
+            file.write_all(rest).await.unwrap();
+            assert_eq!(kind(fs.append(&path).await), ErrorKind::Busy);
+            file.close().await.unwrap();
+            assert!(fs.read(&path).await.unwrap() == bytes[..end], "appended up to {end}");
+        }
+        assert_eq!(kind(fs.truncate(&path, 3 * MIB as u64).await), ErrorKind::InvalidInput);
+        for end in [2 * MIB, MIB + 700, 0] {
+            fs.truncate(&path, end as u64).await.unwrap();
+            assert!(fs.read(&path).await.unwrap() == bytes[..end], "truncated to {end}");
+        }
+    });
+}
+
+#[test]
 fn files_that_end_at_and_around_each_kind_of_edge_read_back_whole() {
     with_file_system("edges", async |fs, site| {
         for length in [0, 1, 511, 512, 513, 256 << 10, MIB - 1, MIB, MIB + 1, 5 * MIB + 12_345] {

@@ -99,6 +99,22 @@ fn a_spare_datanode_takes_the_place_of_a_dead_one_with_all_that_was_written() {
 }
 
 #[test]
+fn an_append_does_without_a_datanode_of_the_last_block() {
+    for victim in 0..3 {
+        Sim::run(1, async |sim| {
+            let cluster = start(&sim, 3, 0).await;
+            synced_log(&cluster).await.close().await.unwrap();
+            cluster.role(Role::DataNode(victim)).kill().await.unwrap();
+            let mut log = cluster.fs().append("/log").await.unwrap();
+            log.write_all(b" and more").await.unwrap();
+            log.close().await.unwrap();
+            cluster.role(Role::DataNode(victim)).restart().await.unwrap();
+            assert_eq!(cluster.fs().read("/log").await.unwrap(), "kept and more");
+        });
+    }
+}
+
+#[test]
 fn a_stream_breaks_when_its_last_datanode_stays_away_and_what_was_synced_is_kept() {
     Sim::run(1, async |sim| {
         let cluster = start(&sim, 1, 0).await;

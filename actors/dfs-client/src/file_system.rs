@@ -59,6 +59,28 @@ impl FileSystem {
         self.client.env().spawn(creating).await.map_err(|_| Error::stopped())?
     }
 
+    /// Opens a file that exists, to write at its end. The user must also be allowed to read it.
+    pub async fn append(&self, path: &str) -> Result<OutputStream> {
+        let path = absolute(path)?;
+        // This refuses an encrypted or an erasure-coded file, which plain bytes would spoil.
+        crate::read::locate(&self.client, &path).await?;
+        let opening = OutputStream::append(self.client.clone(), path);
+        self.client.env().spawn(opening).await.map_err(|_| Error::stopped())?
+    }
+
+    /// Cuts a closed file down to `length` bytes, and waits until the DataNodes have done their part.
+    pub async fn truncate(&self, path: &str, length: u64) -> Result<()> {
+        let request = hdfs::Truncate { path: absolute(path)?, length, client: self.client.name().to_owned() };
+        if self.client.call(request).await?.result {
+            return Ok(());
+        }
+        let (closed, patience) = (hdfs::IsFileClosed { path: absolute(path)? }, RECOVERY_ATTEMPTS * RECOVERY_ATTEMPT);
+        let settled = |outcome: &_| !matches!(outcome, Ok(Verdict { result: false }));
+        let is_done = self.client.call_until(closed, patience, settled).await?.result;
+        let late = || Error::new(ErrorKind::Unavailable, format!("{path:?} is still being cut after {patience:?}"));
+        is_done.then_some(()).ok_or_else(late)
+    }
+
     /// Opens a file as it is at this moment. Of one that is being written, that includes all that has been flushed.
     pub async fn open(&self, path: &str) -> Result<InputStream> {
         InputStream::open(self.client.clone(), absolute(path)?).await

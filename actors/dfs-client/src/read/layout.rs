@@ -98,13 +98,16 @@ impl Layout {
 }
 
 /// The finished blocks of a file, their length together, and the block that is still being written.
-async fn locate(client: &DfsClient, path: &str) -> Result<(Vec<LocatedBlock>, u64, Option<LocatedBlock>)> {
+pub(crate) async fn locate(client: &DfsClient, path: &str) -> Result<(Vec<LocatedBlock>, u64, Option<LocatedBlock>)> {
     let everything = GetBlockLocations { path: path.to_owned(), offset: 0, length: i64::MAX as u64 };
     let LocatedBlocks { mut blocks, file_length, last_block, last_block_complete, encryption, erasure_coding, .. } =
         client.call(everything).await?.locations.ok_or_else(|| Error::not_found(path))?;
     // The blocks of such a file pass their checksums, but their bytes are not the file's.
     if let Some(form) = encryption.map(|_| "encrypted").or(erasure_coding.map(|_| "erasure-coded")) {
-        return Err(Error::new(ErrorKind::Other, format!("{path:?} is {form}, and this client cannot read that")));
+        return Err(Error::new(
+            ErrorKind::Other,
+            format!("{path:?} is {form}, and this client can neither read nor append to that"),
+        ));
     }
     let unfinished = last_block.filter(|_| !last_block_complete);
     blocks.pop_if(|last| unfinished.as_ref().is_some_and(|unfinished| unfinished.block.id == last.block.id));

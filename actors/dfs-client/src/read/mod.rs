@@ -8,4 +8,5 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use layout::locate;
 pub use stream::InputStream;

@@ -1,8 +1,10 @@
-//! Decides which packet of a file goes next, and what each ack settles. All positions count from the file's start.
+//! Decides which packet of a file goes next, and what each ack settles. Positions count from the start of the first
+//! block that is written to.
 //!
 //! - Data goes out once there is a packet's worth, or when a flush or the close asks for it. Flushes that come
 //!   faster than packets leave share one packet.
 //! - A packet starts on a chunk's edge, so one that follows a flush repeats the unfinished chunk.
+//!   An append that begins inside a chunk fills that one with packets of its own.
 //! - A full block ends only when more data is due or the file closes. Until then it can still take a sync.
 //! - A packet is kept until its ack, and goes out again on a new pipeline.
 
@@ -55,7 +57,9 @@ struct InFlight {
 pub(super) struct Outbox {
     block_size: u64,
     sync_blocks: bool,
-    /// From the start of the chunk that holds `sent`, to `written`.
+    /// How much the first block held already.
+    origin: u64,
+    /// From the start of the chunk that holds `sent`, or from `origin`, to `written`.
     unsent: ByteQueue,
     in_flight: VecDeque<InFlight>,
     /// How many of the newest packets in flight the present pipeline has not been sent.
@@ -77,6 +81,12 @@ impl Outbox {
     /// `block_size` is a positive number of chunks.
     pub fn new(block_size: u64, sync_blocks: bool) -> Self {
         Self { block_size, sync_blocks, ..Self::default() }
+    }
+
+    /// For a block that has `origin` bytes, fewer than `block_size`.
+    pub fn appending(block_size: u64, origin: u64) -> Self {
+        let (written, sent, acked, synced, sync_to) = (origin, origin, origin, origin, origin);
+        Self { block_size, origin, written, sent, acked, synced, sync_to, ..Self::default() }
     }
 
     pub fn written(&self) -> u64 {
@@ -162,9 +172,11 @@ impl Outbox {
         }
         let room = self.block_size - self.sent_in_block();
         if self.is_data_due() && room > 0 {
-            let start = CHECKSUM.chunk_start(self.sent);
-            self.sent = self.written.min(start + PACKET_BYTES as u64).min(self.sent.saturating_add(room));
-            let segments = self.unsent.take_chunks((self.sent - start) as usize, CHECKSUM.chunk_bytes());
+            let (start, chunk) = (CHECKSUM.chunk_start(self.sent).max(self.origin), CHECKSUM.chunk_bytes());
+            let to_edge = chunk - (start - CHECKSUM.chunk_start(start)) as usize;
+            let most = if to_edge < chunk { to_edge } else { PACKET_BYTES };
+            self.sent = self.written.min(start + most as u64).min(self.sent.saturating_add(room));
+            let segments = self.unsent.take_chunks((self.sent - start) as usize, to_edge);
             Some(self.launch(start, false, segments))
         } else {
             let last = self.is_data_due() || self.closing;

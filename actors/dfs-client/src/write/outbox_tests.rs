@@ -31,6 +31,17 @@ fn a_write_and_its_sync_are_one_packet_and_the_next_repeats_the_unfinished_chunk
 }
 
 #[test]
+fn an_append_inside_a_chunk_fills_that_chunk_first() {
+    let mut outbox = Outbox::appending(MIB, 1000);
+    outbox.write_copy(&[0; 10]);
+    outbox.flush();
+    assert_eq!(due(&mut outbox), ["1000..1010"]);
+    outbox.write_copy(&[0; 600]);
+    outbox.flush();
+    assert_eq!(due(&mut outbox), ["1000..1024", "1024..1610"]);
+}
+
+#[test]
 fn a_sync_of_flushed_data_is_an_empty_packet_and_a_second_one_is_free() {
     let mut outbox = Outbox::new(1024, false);
     outbox.write_copy(&[0; 1024]);

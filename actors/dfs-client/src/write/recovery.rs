@@ -36,30 +36,39 @@ enum Setback {
 impl DataStreamer {
     /// Gives the new pipeline, or none if the block could only be closed, with all its bytes.
     pub(super) async fn recover(&mut self, route: &mut Route, fault: Fault) -> Result<Option<Pipeline>> {
+        log::warn!("rebuilding the pipeline of {} in {:?}: {}", route.block, self.file.path, route.describe(&fault));
+        self.drop_node(route, &fault);
+        self.reopen(route, Stage::StreamingRecovery).await
+    }
+
+    /// Also opens a file's last block for an append.
+    pub(super) async fn reopen(&mut self, route: &mut Route, mut stage: Stage) -> Result<Option<Pipeline>> {
         let extent = self.handoff.look(|outbox| outbox.extent());
         route.block.length = Some(extent.acked);
-        let mut cause = route.describe(&fault);
-        log::warn!("rebuilding the pipeline of {} in {:?}: {cause}", route.block, self.file.path);
-        self.drop_node(route, &fault);
         let (survivors, mut vigil, mut copy_attempts) = (route.clone(), Vigil::new(self.client.env()), COPY_ATTEMPTS);
         loop {
             // The NameNode itself makes up the replicas of a block that has ended.
             if !extent.is_ending {
                 self.replace_nodes(route, &mut copy_attempts).await;
             }
-            match self.rebuild(route, Stage::StreamingRecovery, extent).await? {
+            let outcome = self.rebuild(route, stage, extent).await?;
+            if stage == Stage::Append {
+                stage = Stage::AppendRecovery;
+            }
+            let cause = match outcome {
                 Ok(pipeline) => return Ok(Some(pipeline)),
-                Err(Setback::NameNode(error)) => cause = error.to_string(),
+                Err(Setback::NameNode(error)) => error.to_string(),
                 Err(Setback::Node(fault)) => {
-                    cause = route.describe(&fault);
+                    let cause = route.describe(&fault);
                     if self.drop_node(route, &fault) {
                         continue;
                     }
                     if extent.is_ending && self.close_on_any(route, survivors.clone(), extent).await? {
                         return Ok(None);
                     }
+                    cause
                 }
-            }
+            };
             if !vigil.wait().await {
                 return Err(Error::new(ErrorKind::Broken, format!("{}: {cause}", route.block)));
             }

@@ -7,17 +7,18 @@ use std::task::{Context, Poll};
 use std::{fmt, io};
 
 use bytes::Bytes;
-use howdah_protocol::hdfs::Fsync;
+use howdah_protocol::hdfs::{Append, AppendReply, Fsync, create_flag};
 use tokio::io::AsyncWrite;
 
 use super::CreateOptions;
 use super::handoff::Handoff;
-use super::outbox::{Goal, Outbox, PACKET_BYTES};
+use super::outbox::{CHECKSUM, Goal, Outbox, PACKET_BYTES};
+use super::route::Route;
 use super::streamer::{DataStreamer, WrittenFile};
 use crate::error::Result;
 use crate::{DfsClient, Error, ErrorKind};
 
-/// A new file, open for writing. Writes are buffered: only a flush or the close says that they have arrived.
+/// A file, open for writing. Writes are buffered: only a flush or the close says that they have arrived.
 ///
 /// As an [`AsyncWrite`], `flush` is [`hflush`](Self::hflush) and `shutdown` is [`close`](Self::close). Dropping the
 /// stream closes the file in the background, where nobody hears of an error.
@@ -29,6 +30,8 @@ pub struct OutputStream {
     client: DfsClient,
     file: WrittenFile,
     handoff: Arc<Handoff>,
+    /// Where in the file the outbox's positions count from.
+    base: u64,
 }
 
 impl OutputStream {
@@ -38,13 +41,30 @@ impl OutputStream {
         let id = client.call(request).await?.status.and_then(|status| status.file_id);
         let file = WrittenFile { path, id, block_size };
         let handoff = Arc::new(Handoff::new(Outbox::new(block_size, options.sync_blocks)));
-        DataStreamer::start(client.clone(), file.clone(), handoff.clone());
-        Ok(Self { client, file, handoff })
+        DataStreamer::start(client.clone(), file.clone(), handoff.clone(), None);
+        Ok(Self { client, file, handoff, base: 0 })
     }
 
-    /// How many bytes have been written.
+    pub(crate) async fn append(client: DfsClient, path: String) -> Result<Self> {
+        let request = Append { path: path.clone(), client: client.name().to_owned(), flags: Some(create_flag::APPEND) };
+        let AppendReply { block, status } = client.call(request).await?;
+        let (status, unfinished) = (status.unwrap_or_default(), block.map(Route::of));
+        let (block_size, origin) = (status.block_size(), unfinished.as_ref().map_or(0, |route| route.block.length()));
+        let fits = origin < block_size && block_size.is_multiple_of(CHECKSUM.chunk_bytes() as u64);
+        let Some(base) = status.length.checked_sub(origin).filter(|_| fits) else {
+            let cause =
+                format!("cannot append to {path:?}, with its blocks of {block_size} bytes and a last of {origin}");
+            return Err(Error::new(ErrorKind::Other, cause));
+        };
+        let file = WrittenFile { path, id: status.file_id, block_size };
+        let handoff = Arc::new(Handoff::new(Outbox::appending(block_size, origin)));
+        DataStreamer::start(client.clone(), file.clone(), handoff.clone(), unfinished);
+        Ok(Self { client, file, handoff, base })
+    }
+
+    /// The file's length with all that has been written.
     pub fn position(&self) -> u64 {
-        self.handoff.look(Outbox::written)
+        self.base + self.handoff.look(Outbox::written)
     }
 
     /// Writes without copying. It waits only while the DataNodes are several MiB behind, and if it is cancelled then,

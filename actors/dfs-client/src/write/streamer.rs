@@ -48,13 +48,14 @@ pub(super) struct DataStreamer {
 }
 
 impl DataStreamer {
-    pub fn start(client: DfsClient, file: WrittenFile, handoff: Arc<Handoff>) {
+    /// `unfinished` is the last block of a file that is appended to, if it has room.
+    pub fn start(client: DfsClient, file: WrittenFile, handoff: Arc<Handoff>, unfinished: Option<Route>) {
         let env = client.env().clone();
-        env.spawn(Self { _lease: client.hold_lease(), client, file, handoff, excluded: Vec::new() }.run());
+        env.spawn(Self { _lease: client.hold_lease(), client, file, handoff, excluded: Vec::new() }.run(unfinished));
     }
 
-    async fn run(mut self) {
-        let outcome = self.write_file().await;
+    async fn run(mut self, unfinished: Option<Route>) {
+        let outcome = self.write_file(unfinished).await;
         self.end_with(outcome.clone());
         if let Err(failure) = outcome {
             log::debug!("{failure}");
@@ -71,8 +72,16 @@ impl DataStreamer {
         });
     }
 
-    async fn write_file(&mut self) -> Result<()> {
+    async fn write_file(&mut self, unfinished: Option<Route>) -> Result<()> {
         let mut last = None;
+        if let Some(mut route) = unfinished {
+            if route.hops.is_empty() {
+                return Err(Error::new(ErrorKind::Broken, format!("no DataNode is known to have {}", route.block)));
+            }
+            if let Some(pipeline) = self.reopen(&mut route, Stage::Append).await? {
+                last = Some(self.write_block(route, pipeline).await?);
+            }
+        }
         while self.handoff.work(|outbox| outbox.has_work().then(|| outbox.is_data_due())).await {
             let (route, pipeline) = self.open_block(last).await?;
             last = Some(self.write_block(route, pipeline).await?);
