@@ -74,7 +74,10 @@ fn read_directory(directory: &Path) -> Outcome<Settings> {
 }
 
 fn parse(xml: &str) -> Outcome<Settings> {
-    let Document::Configuration { entries } = quick_xml::de::from_str(xml)?;
+    let Document::Configuration { entries } = quick_xml::de::from_str(xml).map_err(|error| match error {
+        quick_xml::DeError::UnexpectedEof if !xml.contains("<configuration") => "it has no <configuration>".into(),
+        other => other.to_string(),
+    })?;
     Ok(entries.into_iter().map(|Entry::Property { name, value }| (name.trim().into(), value.trim().into())).collect())
 }
 

@@ -114,6 +114,8 @@ fn a_site_file_that_cannot_be_honoured_is_refused_by_name() {
         (&b"<configuration><property><name>a</name></configuration>"[..], "expected `</property>`"),
         (b"<configuration><xi:include href='more.xml'/></configuration>", "include"),
         (b"<configuration><property><value>1</value></property></configuration>", "missing field `name`"),
+        (b"", "it has no <configuration>"),
+        (b"<?xml version='1.0'?>\n<!-- to come -->\n", "it has no <configuration>"),
         (b"<project/>", "expected `configuration`"),
         (b"\xff\xfe<\0", "UTF-8"),
     ] {
