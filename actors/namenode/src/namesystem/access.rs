@@ -37,6 +37,14 @@ impl Resolved<'_> {
     pub fn parent_exists(&self) -> bool {
         !self.missing.contains('/')
     }
+
+    pub fn check_parent(&self, may_be_made: bool) -> Result<()> {
+        if may_be_made || self.parent_exists() {
+            return Ok(());
+        }
+        let parent = self.path.trim_end_matches('/').rsplit_once('/').map_or("/", |(parent, _)| parent);
+        Err(RemoteError::new(FILE_NOT_FOUND, format!("Parent directory doesn't exist: {parent}")))
+    }
 }
 
 /// Scripts and client libraries look for these words.

@@ -2,12 +2,12 @@
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::{
-    FILE_ALREADY_EXISTS, FILE_NOT_FOUND, ILLEGAL_ARGUMENT, MAX_DIRECTORY_ITEMS_EXCEEDED, PATH_COMPONENT_TOO_LONG,
+    FILE_ALREADY_EXISTS, ILLEGAL_ARGUMENT, MAX_DIRECTORY_ITEMS_EXCEEDED, PATH_COMPONENT_TOO_LONG,
     PATH_IS_NOT_EMPTY_DIRECTORY,
 };
 use howdah_protocol::hdfs::{Delete, Empty, Mkdirs, Permission, Rename, Rename2, Verdict};
 
-use super::access::{MODE_BITS, Resolved, STICKY, WRITE};
+use super::access::{MODE_BITS, Resolved, STICKY};
 use super::acl::Acl;
 use super::{Caller, Namesystem, Result};
 use crate::namespace::edit::{Edit, Make, Move, NewFile, Touch};
@@ -23,23 +23,17 @@ const OWNER_WRITE_AND_EXECUTE: u32 = 0o300;
 pub struct Modes {
     masked: u32,
     /// Without the client's umask, which a default ACL replaces.
-    unmasked: u32,
+    unmasked: Option<u32>,
 }
 
 impl Modes {
     pub fn new(masked: Permission, unmasked: Option<Permission>) -> Self {
-        Self { masked: masked.bits & MODE_BITS, unmasked: unmasked.unwrap_or(masked).bits & MODE_BITS }
+        Self { masked: masked.bits & MODE_BITS, unmasked: unmasked.map(|mode| mode.bits & MODE_BITS) }
     }
 
     fn for_parents(self) -> Self {
-        let adjust = |mode| mode & 0o777 | OWNER_WRITE_AND_EXECUTE;
-        Self { masked: adjust(self.masked), unmasked: adjust(self.unmasked) }
+        Self { masked: self.masked & 0o777 | OWNER_WRITE_AND_EXECUTE, ..self }
     }
-}
-
-fn parent_missing(path: &str) -> RemoteError {
-    let parent = path.trim_end_matches('/').rsplit_once('/').map_or("/", |(parent, _)| parent);
-    RemoteError::new(FILE_NOT_FOUND, format!("Parent directory doesn't exist: {parent}"))
 }
 
 impl Namesystem {
@@ -54,7 +48,9 @@ impl Namesystem {
                 ));
             }
             None => {
-                self.check_make(caller, target, request.create_parent)?;
+                self.check_way(caller, target)?;
+                target.check_parent(request.create_parent)?;
+                self.check_room(target)?;
                 let modes = Modes::new(request.permission, request.unmasked);
                 let (parent, name) = self.make_parents(caller, target, modes);
                 self.make(caller, parent, name, modes, None);
@@ -140,8 +136,8 @@ impl Namesystem {
                 self.remove(caller, occupant);
                 place
             }
-            None if !target.parent_exists() => return Err(parent_missing(&request.target)),
             None => {
+                target.check_parent(false)?;
                 self.check_limits(target, tree[inode].parent != target.deepest)?;
                 self.check_quotas_for_move(inode, target.deepest, None)?;
                 (target.deepest, target.missing.into())
@@ -151,12 +147,8 @@ impl Namesystem {
         Ok(Empty {})
     }
 
-    /// Whether what is missing of `target` may be made.
-    pub(super) fn check_make(&self, caller: &Caller<'_>, target: Resolved<'_>, with_parents: bool) -> Result<()> {
-        self.check(caller, target.deepest, WRITE)?;
-        if !with_parents && !target.parent_exists() {
-            return Err(parent_missing(target.path));
-        }
+    /// Whether limits and quotas allow all that is missing of `target`.
+    pub(super) fn check_room(&self, target: Resolved<'_>) -> Result<()> {
         self.check_limits(target, true)?;
         let names = target.missing.split('/').count() as i128;
         self.check_quotas(self.namespace.limited(target.deepest), Use { names, space: 0 })
@@ -185,10 +177,11 @@ impl Namesystem {
     ) -> Slot {
         let (id, tree) = (self.namespace.next_inode_id, &self.namespace.tree);
         let (owner, group) = (String::from(&*caller.context.user), String::from(&*tree.attributes(parent).group));
-        let (mode, acl) = match Acl::inherited(tree.attributes(parent), modes.unmasked, file.is_none()) {
+        let unmasked = modes.unmasked.unwrap_or(modes.masked);
+        let (mode, acl) = match Acl::inherited(tree.attributes(parent), unmasked, file.is_none()) {
             Some(inherited) => {
                 let (bits, entries) = inherited.into_parts();
-                (bits | modes.unmasked & u32::from(STICKY), entries)
+                (bits | unmasked & u32::from(STICKY), entries)
             }
             None => (modes.masked, Vec::new()),
         };

@@ -15,7 +15,7 @@ use howdah_runtime::lease::LeaseEvent;
 use super::access::WRITE;
 use super::{Awaited, Caller, LeaseChange, Namesystem, Outcome, Result};
 use crate::namespace::edit::{Edit, LastBlock};
-use crate::namespace::{Client, Slot, Writer};
+use crate::namespace::{Client, Holder, Slot, Writer};
 
 /// In heartbeat intervals. Each attempt gets twice its predecessor's time, so a slow one is not cut short for ever.
 const FIRST_PATIENCE: u32 = 3;
@@ -98,6 +98,15 @@ impl Namesystem {
             && (request.delete_block || request.new_length != cut)
         {
             return Err(RemoteError::io(format!("{} has to be cut to {cut} bytes", request.block)));
+        }
+        // A primary finds no replica too when the nodes that have one do not answer.
+        let is_away = |holder: &Holder| {
+            self.datanodes.live(&holder.node, caller.now).is_none_or(|node| self.datanodes.is_stale(node, caller.now))
+        };
+        if request.delete_block && stored.length > 0 && self.namespace.blocks.holders(block).iter().any(is_away) {
+            let cause =
+                format!("{} had {} bytes, and a DataNode that may have them is away", request.block, stored.length);
+            return Err(RemoteError::io(cause));
         }
         if request.delete_block {
             self.commit(Edit::DropBlock(stored.file));

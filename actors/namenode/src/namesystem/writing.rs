@@ -16,28 +16,32 @@ impl Namesystem {
     pub fn create(&mut self, caller: &Caller<'_>, request: &Create) -> Result<StatusReply> {
         self.check_create_options(request)?;
         let path = &request.path;
-        let plain_path;
         let mut target = self.resolve_new(caller, path)?;
-        if let Some(occupant) = target.found() {
-            self.check_way(caller, target)?;
-            let exists = |what: &str| RemoteError::new(FILE_ALREADY_EXISTS, format!("{path} already exists{what}"));
-            if self.namespace.tree[occupant].is_directory() {
-                return Err(exists(" as a directory"));
+        // The checks come in Apache's order, which decides the class of a call that is wrong in two ways.
+        self.check_way(caller, target)?;
+        let exists = |what: &str| RemoteError::new(FILE_ALREADY_EXISTS, format!("{path} already exists{what}"));
+        let overwrites = request.flags & create_flag::OVERWRITE != 0;
+        match target.found() {
+            Some(occupant) if self.namespace.tree[occupant].is_directory() => return Err(exists(" as a directory")),
+            Some(occupant) if overwrites => self.check(caller, occupant, WRITE)?,
+            Some(_) => {}
+            None if request.flags & create_flag::CREATE == 0 => return Err(not_found(path)),
+            None => target.check_parent(request.create_parent)?,
+        }
+        self.check_replication(path, request.replication)?;
+        let plain_path;
+        match target.found() {
+            Some(occupant) if overwrites => {
+                // The path may be one by id, which leads nowhere once its inode is gone.
+                plain_path = self.namespace.tree.path(occupant);
+                self.remove(caller, occupant);
+                target = self.walk(caller, &plain_path)?;
             }
-            if request.flags & create_flag::OVERWRITE == 0 {
+            Some(occupant) => {
                 self.contest_lease(caller, occupant, &request.client)?;
                 return Err(exists(""));
             }
-            self.check(caller, occupant, WRITE)?;
-            // The path may be one by id, which leads nowhere once its inode is gone.
-            plain_path = self.namespace.tree.path(occupant);
-            self.remove(caller, occupant);
-            target = self.walk(caller, &plain_path)?;
-        } else {
-            self.check_make(caller, target, request.create_parent)?;
-            if request.flags & create_flag::CREATE == 0 {
-                return Err(not_found(path));
-            }
+            None => self.check_room(target)?,
         }
         let as_above = Permission { bits: self.namespace.tree.attributes(target.deepest).mode.into() };
         let (parent, name) = self.make_parents(caller, target, Modes::new(as_above, None));
@@ -216,7 +220,6 @@ impl Namesystem {
 
     fn check_create_options(&self, request: &Create) -> Result<()> {
         check_label("a client", &request.client)?;
-        self.check_replication(&request.path, request.replication)?;
         let (size, least) = (request.block_size.cast_signed(), self.config.min_block_size.max(1));
         if size < least.cast_signed() {
             return Err(RemoteError::io(format!(

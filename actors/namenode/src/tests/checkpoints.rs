@@ -6,7 +6,6 @@ use std::path::Path;
 use howdah_runtime::wire::CallError;
 use howdah_runtime::{Open, Watched, ipc};
 
-use super::journal::random_call;
 use super::*;
 use crate::secondary;
 
@@ -22,7 +21,7 @@ async fn serve_on(sim: &Sim, directories: &[&str]) -> io::Result<Rig> {
     Ok(Rig { sim: sim.clone(), settings, env, namenode, user: SUPERUSER })
 }
 
-async fn serve(sim: &Sim) -> Rig {
+pub async fn serve(sim: &Sim) -> Rig {
     serve_on(sim, &[DIRECTORY, MIRROR]).await.unwrap()
 }
 
@@ -41,7 +40,7 @@ fn client(rig: &Rig) -> ipc::Client {
     ipc::Client::new(rig.sim.env(), ADDRESS, NAMENODE_PROTOCOL, rig.user)
 }
 
-async fn save(rig: &Rig) {
+pub async fn save(rig: &Rig) {
     assert!(client(rig).call(SaveNamespace::default()).await.unwrap().saved());
 }
 
@@ -257,28 +256,6 @@ fn a_damaged_directory_is_healed_unless_it_had_more_and_directories_that_disagre
         use_alone("/empty", &[]).await;
         assert!(refusal(&sim, &[DIRECTORY, "/empty"]).await.contains("hold different file systems"));
     });
-}
-
-#[test]
-fn every_kind_of_edit_survives_images() {
-    for seed in 0..4 {
-        Sim::run(seed, async |sim| {
-            let (mut rig, mut random) = (serve(&sim).await, fastrand::Rng::with_seed(seed));
-            for _ in 0..3 {
-                let nodes = rig.nodes(1).await;
-                for call in 0..60 {
-                    random_call(&rig, &nodes, &mut random).await;
-                    if call == 40 {
-                        save(&rig).await;
-                    }
-                }
-                let acknowledged = rig.everything().await;
-                rig.env.kill().await;
-                rig = serve(&sim).await;
-                assert_eq!(rig.everything().await, acknowledged);
-            }
-        });
-    }
 }
 
 /// Each step on the disk is a point to fail at, also inside one blocking job: the disk stops after a random number.

@@ -23,7 +23,7 @@ async fn reopen_on(rig: &Rig, bytes: &[u8]) -> std::io::Result<Rig> {
     Rig::open(rig.sim.clone(), Settings::default()).await
 }
 
-pub async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
+async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
     let mut path = || (0..random.usize(1..4)).map(|_| format!("/{}", random.char('a'..='c'))).collect::<String>();
     let (path, other) = (path(), path());
     let overwriting = Create { flags: create_flag::CREATE | create_flag::OVERWRITE, ..creation(&path) };

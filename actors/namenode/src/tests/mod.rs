@@ -14,6 +14,7 @@ mod reports;
 mod reshaping;
 mod retries;
 mod safe_mode;
+mod trash;
 mod writing;
 mod xattrs;
 

@@ -3,6 +3,7 @@
 use howdah_protocol::hdfs::xattr::Prefix;
 
 use super::acls::entries;
+use super::checkpoints::{save, serve};
 use super::leases::{order_for, settlement};
 use super::quotas::{NONE, set_quota};
 use super::reshaping::{FULL, append, concat, fill, truncate};
@@ -73,17 +74,22 @@ async fn observe(rig: &Rig) -> (Vec<String>, Vec<PoolBlock>) {
 
 #[test]
 fn a_restart_gives_back_all_that_clients_could_see() {
-    for seed in 0..12 {
+    for seed in 0..8 {
         Sim::run(seed, async |sim| {
             let mut random = fastrand::Rng::with_seed(seed);
-            let mut rig = Rig::open(sim, Settings::default()).await.unwrap();
+            let mut rig = serve(&sim).await;
             let mut nodes = rig.nodes(1).await;
-            for _ in 0..6 {
-                for _ in 0..50 {
+            for image_after in [None, Some(50), Some(25), Some(50), None, Some(50)] {
+                for call in 1..=50 {
                     random_call(&rig, &nodes, &mut random).await;
+                    if image_after == Some(call) {
+                        save(&rig).await;
+                    }
                 }
                 let (facts, replicas) = observe(&rig).await;
-                rig = rig.after_power_loss().await;
+                rig.env.kill().await;
+                sim.power_loss(DIRECTORY);
+                rig = serve(&sim).await;
                 nodes = rig.nodes(1).await;
                 let replicas: Vec<_> = replicas.iter().map(|block| (block, ReplicaState::Finalized)).collect();
                 rig.report_all(&nodes[0], &replicas).await;

@@ -126,6 +126,20 @@ fn a_block_without_a_replica_is_not_reopened() {
 }
 
 #[test]
+fn the_recovery_of_an_append_keeps_the_old_bytes_while_a_node_that_had_them_is_away() {
+    with_namenode(async |rig| {
+        rig.write("/f", &rig.nodes(2).await).await;
+        append(&rig, "/f", 0).await.unwrap();
+        let rig = rig.after_power_loss().await;
+        let nodes = rig.nodes(1).await;
+        rig.call(RecoverLease { path: "/f".into(), client: "rival".into() }).await.unwrap();
+        let none_found = settlement(&order_for(&rig, &nodes[0]).await.unwrap(), &nodes[0], 0);
+        assert_eq!(class_of(rig.call(none_found).await), "IO");
+        assert_eq!((rig.is_closed("/f").await, rig.status("/f").await.unwrap().length), (false, 100));
+    });
+}
+
+#[test]
 fn a_truncate_between_blocks_is_done_at_once() {
     with_namenode(async |rig| {
         let nodes = rig.nodes(1).await;
