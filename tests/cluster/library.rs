@@ -90,15 +90,12 @@ async fn each_role_can_be_ended_and_restarted_without_loss() {
     let cluster = Cluster::builder().listen([127, 0, 0, 78].into()).start().await.unwrap();
     fill(&cluster, "mark").await;
     let table = cluster.tables().unwrap().table("marks").unwrap();
-    for role in [Role::Gateway, Role::Master, Role::RegionServer(0), Role::NameNode, Role::DataNode(0)] {
+    for role in [Role::Gateway, Role::Master, Role::RegionServer(0), Role::Secondary, Role::NameNode, Role::DataNode(0)]
+    {
         for is_graceful in [true, false] {
             let handle = cluster.role(role);
             if is_graceful { handle.stop().await } else { handle.kill().await }.unwrap();
             handle.restart().await.unwrap();
-            if role == Role::DataNode(0) {
-                // The log's only replica went with it.
-                cluster.role(Role::RegionServer(0)).restart().await.unwrap();
-            }
             check(&cluster, "mark").await;
             cluster.fs().write("/after", "a restart").await.unwrap();
             table.put(Put::new("mark").column("f", "after", role.to_string())).await.unwrap();
