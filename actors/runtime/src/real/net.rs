@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::AsFd;
 
 use futures::future::BoxFuture;
 use tokio::net::tcp::OwnedWriteHalf;
@@ -16,6 +17,14 @@ const BACKLOG: i32 = 4096;
 struct TcpAcceptor {
     bound: Option<std::net::TcpListener>,
     registered: Option<TcpListener>,
+}
+
+impl Drop for TcpAcceptor {
+    /// Closing is not enough to free the port: a child process that is being started holds a copy of the descriptor.
+    fn drop(&mut self) {
+        let socket = self.bound.as_ref().map(AsFd::as_fd).or(self.registered.as_ref().map(AsFd::as_fd));
+        let _ = socket.map(|socket| rustix::net::shutdown(socket, rustix::net::Shutdown::Both));
+    }
 }
 
 pub fn listen(address: SocketAddr) -> io::Result<Listener> {
@@ -89,5 +98,18 @@ impl SocketWriter for OwnedWriteHalf {
             }
             Ok(())
         })
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dropped_listener_frees_its_port_while_a_copy_of_its_descriptor_lives() {
+        let socket = std::net::TcpListener::bind("127.0.0.79:0").unwrap();
+        let (address, _copy) = (socket.local_addr().unwrap(), socket.try_clone().unwrap());
+        drop(TcpAcceptor { bound: Some(socket), registered: None });
+        assert_eq!(listen(address).unwrap().address(), address);
     }
 }
