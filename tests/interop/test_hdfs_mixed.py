@@ -52,7 +52,8 @@ def copy_to_a_new_node(client, url, replication, datanodes):
 
 @pytest.mark.parametrize(("maker", "other"), [("apache", "howdah"), ("howdah", "apache")])
 def test_datanodes_of_the_other_make_serve_a_namenode_alone_and_beside_its_own(nodes, client, maker, other):
-    nodes.settings |= BRISK
+    # Among so few nodes, Apache's NameNode takes one with a connection or two for too busy to be written to.
+    nodes.settings |= BRISK | {"dfs.namenode.redundancy.considerLoad": "false"}
     namenode, guest = nodes.add("namenode", maker), nodes.add("datanode", other)
     alone, shared, repaired = (f"{nodes.hdfs}/{name}" for name in ("alone", "shared", "repaired"))
     write_append_and_truncate(client, alone, 1, [guest])
@@ -68,8 +69,9 @@ def test_datanodes_of_the_other_make_serve_a_namenode_alone_and_beside_its_own(n
     # The client has a survivor copy the open replica to the node that takes the place of a dead one.
     client.ask("create", repaired, 3)
     client.ask("write", repaired, 100_000)
-    datanodes.pop().kill()
+    victim = datanodes.pop()
     datanodes.append(nodes.add("datanode", other))
+    victim.kill()
     client.ask("write", repaired, 100_000)
     client.ask("close", repaired)
     assert client.read(repaired) == 200_000
