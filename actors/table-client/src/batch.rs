@@ -173,7 +173,7 @@ async fn send(
         actions: share.indexes.iter().map(|index| actions[*index].wire(*index)).collect(),
         ..Default::default()
     };
-    let message = MultiRequest { regions: shares.iter().map(region).collect(), condition: None };
+    let message = MultiRequest { regions: shares.iter().map(region).collect(), ..MultiRequest::default() };
     let cells: Vec<_> = shares.iter().flat_map(|share| &share.indexes).map(|index| actions[*index].cells()).collect();
     table.shared.call(&shares[0].location.address, &WithCells::new(message, cells.concat().into()), attempts).await
 }

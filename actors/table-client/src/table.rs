@@ -57,7 +57,7 @@ impl Table {
         mutation.check()?;
         let cells = Bytes::from(std::mem::take(&mut mutation.block));
         let request = |region: &RegionInfo| {
-            let message = MutateRequest { region: region.specifier(), mutation: mutation.wire(), condition: None };
+            let message = MutateRequest { region: region.specifier(), mutation: mutation.wire(), ..Default::default() };
             WithCells::new(message, cells.clone())
         };
         self.call_for_row(&mutation.row, request).await.map(drop)

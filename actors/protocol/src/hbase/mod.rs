@@ -26,6 +26,10 @@ rpcs!(CLIENT_SERVICE;
     "Mutate": WithCells<MutateRequest> => WithCells<MutateResponse>,
     "Multi": WithCells<MultiRequest> => WithCells<MultiResponse>,
     "Scan": WithCells<ScanRequest> => WithCells<ScanResponse>,
+    "PrepareBulkLoad": PrepareBulkLoadRequest => PrepareBulkLoadResponse,
+    "BulkLoadHFile": BulkLoadRequest => BulkLoadResponse,
+    "CleanupBulkLoad": CleanupBulkLoadRequest => CleanupBulkLoadResponse,
+    "ExecService": CoprocessorRequest => CoprocessorResponse,
 );
 
 rpcs!(MASTER_SERVICE;

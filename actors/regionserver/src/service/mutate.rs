@@ -33,7 +33,7 @@ impl Target {
 
 impl Server {
     pub async fn mutate(self, call: Call<WithCells<MutateRequest>>) -> Result<WithCells<MutateResponse>, RemoteError> {
-        let MutateRequest { region, mutation, condition } = &call.request.message;
+        let MutateRequest { region, mutation, condition, .. } = &call.request.message;
         if condition.is_some() {
             return Err(not_served("checkAndMutate"));
         }

@@ -168,7 +168,7 @@ impl Server {
     }
 
     pub async fn mutate(&self, mutation: Mutation) -> Result<(), RemoteError> {
-        let request = MutateRequest { region: self.region.specifier(), mutation, condition: None };
+        let request = MutateRequest { region: self.region.specifier(), mutation, ..Default::default() };
         self.call(WithCells::from(request)).await.map(drop)
     }
 

@@ -192,7 +192,7 @@ fn gets_that_do_not_fit_a_reply_are_to_be_asked_again() {
         server.put(&["a", "b"], "1").await;
         let actions = ["a", "b"].map(|key| Action { get: Some(row(key)), ..Default::default() }).into();
         let regions = vec![RegionAction { region: rig.region.specifier(), actions, ..Default::default() }];
-        let reply = server.call(WithCells::from(MultiRequest { regions, condition: None })).await.unwrap();
+        let reply = server.call(WithCells::from(MultiRequest { regions, ..Default::default() })).await.unwrap();
         assert_eq!(shown(&reply.cells), ["a=1"]);
         let exception = reply.message.regions[0].results[1].exception.as_ref().unwrap();
         assert_eq!(exception.name, exception::MULTI_RESULT_TOO_LARGE);
