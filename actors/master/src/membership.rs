@@ -37,6 +37,8 @@ impl State {
         Ok(RegisterResponse {
             start_code,
             serial,
+            lease_millis: 0,
+            report_millis: 0,
             log_directory: log_directory(&self.config.root, &id, start_code),
             heartbeat_millis: self.config.heartbeat_interval.as_millis() as u64,
             max_skew_millis: self.config.max_clock_skew.as_millis() as u64,

@@ -138,6 +138,7 @@ impl State {
             info: region.info.to_wire(),
             epoch: region.epoch,
             server: region.server.filter(|_| region.open),
+            ..Default::default()
         };
         let table = |table: &Table| catalog::Table {
             name: table.schema.name.to_wire(),
@@ -213,11 +214,20 @@ impl State {
                 let plain = |(info, epoch, _)| RegionEpoch { info, epoch };
                 let work = match step {
                     Step::Open => {
-                        let regions =
-                            named.map(|(info, epoch, replay)| open_regions_request::Region { info, epoch, replay });
+                        let regions = named.map(|(info, epoch, replay)| open_regions_request::Region {
+                            info,
+                            epoch,
+                            replay,
+                            ..Default::default()
+                        });
                         Work::Open(
                             address,
-                            OpenRegionsRequest { to, schema: table.schema.wire().clone(), regions: regions.collect() },
+                            OpenRegionsRequest {
+                                to,
+                                schema: table.schema.wire().clone(),
+                                regions: regions.collect(),
+                                hold_millis: None,
+                            },
                         )
                     }
                     Step::Close => {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use actix::Recipient;
 use futures::future::try_join_all;
@@ -23,6 +23,7 @@ use crate::files::Files;
 use crate::flusher::Flusher;
 use crate::memory::Memory;
 use crate::region::{Assignment, RegionHandle, Regions, Shared, recover, region_key};
+use crate::server::Lease;
 use crate::service::Scanners;
 use crate::wal::{CloseLog, RegionKey, Wal};
 
@@ -36,7 +37,7 @@ pub struct Incarnation {
     pub shared: Arc<Shared>,
     pub regions: Regions,
     pub scanners: Scanners,
-    lease_end: Mutex<Instant>,
+    pub lease: Arc<Lease>,
     turns: Mutex<BTreeMap<RegionKey, Arc<tokio::sync::Mutex<ClosedAt>>>>,
 }
 
@@ -58,22 +59,15 @@ impl Incarnation {
             max_skew: Duration::from_millis(registration.max_skew_millis),
             regions,
             scanners: Scanners::start(&env, registration.serial, tuning.scanner_lease, lease_events),
-            lease_end: Mutex::new(env.now()),
+            lease: Lease::new(&env, files.clone(), &registration.log_directory),
             turns: Mutex::default(),
             shared: Arc::new(Shared { env, files, root, tuning, clock, memory, wal, flusher }),
         }
     }
 
-    pub fn extend_lease(&self, end: Instant) {
-        *self.lease_end.lock() = end;
-    }
-
     /// A read checks this after it takes its read point: until the lease ends, no other server has the regions.
     pub fn check_lease(&self) -> Result<(), RemoteError> {
-        match self.shared.env.now() < *self.lease_end.lock() && self.shared.env.is_alive() {
-            true => Ok(()),
-            false => Err(RemoteError::new(NOT_SERVING_REGION, "this server has no lease from the Master")),
-        }
+        self.lease.check()
     }
 
     pub async fn open_regions(&self, order: OpenRegionsRequest) -> Result<(), RemoteError> {

@@ -8,6 +8,7 @@
 //! Rows are not in byte order: see [`meta_order`]. Cells are made for each reply, as addresses depend on who asks.
 
 use std::cmp::Ordering;
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::ops::Bound;
 
@@ -50,6 +51,8 @@ pub struct Catalog {
     pub version: (u64, u64),
     pub directory: Directory,
     rows: Vec<MetaRow>,
+    /// Why regions cannot be opened, by their encoded names.
+    failures: BTreeMap<String, String>,
 }
 
 #[derive(Debug)]
@@ -62,36 +65,48 @@ pub struct MetaRow {
 #[derive(Debug)]
 enum Content {
     Table(State),
-    Region { info: RegionInfo, epoch: u64, server: Option<ServerName>, open: bool },
+    Region { info: RegionInfo, epoch: u64, server: Option<ServerName>, state: &'static str },
 }
 
 impl Catalog {
     pub fn from_wire(wire: cluster::Catalog) -> Result<Self, Invalid> {
         let servers = &wire.directory.servers;
-        let mut rows = Vec::new();
+        let (mut rows, mut failures) = (Vec::new(), BTreeMap::new());
         for table in &wire.tables {
             let key = TableName::from_wire(&table.name)?.to_string().into();
             let timestamp = table.regions.first().map_or(0, |region| region.info.id);
             rows.push(MetaRow { key, timestamp, content: Content::Table(table.state()) });
-            // Java learns that a table is disabled only after some server has said that it lacks the region.
-            let refuser = servers.first().filter(|_| table.state() != State::Enabled);
             for region in &table.regions {
                 let info = RegionInfo::from_wire(&region.info)?;
                 if info.name().len() > MAX_ROW_BYTES {
                     return Err(Invalid(format!("a region's name is over the limit of {MAX_ROW_BYTES} bytes")));
                 }
                 let holder = servers.iter().find(|server| Some(server.start_code) == region.server);
-                let (server, open) = (holder.or(refuser).cloned(), holder.is_some());
+                let state = match holder {
+                    _ if region.failure.is_some() => "FAILED_OPEN",
+                    Some(_) if region.opening() => "OPENING",
+                    Some(_) => "OPEN",
+                    None => "CLOSED",
+                };
+                // Java learns that a table is disabled, or why a region is shut, only from a server's refusal.
+                let refuser = servers.first().filter(|_| table.state() != State::Enabled || region.failure.is_some());
+                let server = holder.or(refuser).cloned();
+                failures.extend(region.failure.clone().map(|cause| (info.encoded_name().to_owned(), cause)));
                 let (key, timestamp) = (info.name().clone(), info.id());
                 rows.push(MetaRow {
                     key,
                     timestamp,
-                    content: Content::Region { info, epoch: region.epoch, server, open },
+                    content: Content::Region { info, epoch: region.epoch, server, state },
                 });
             }
         }
         rows.sort_by(|left, right| meta_order(&left.key, &right.key));
-        Ok(Self { version: (wire.term, wire.version), directory: wire.directory, rows })
+        Ok(Self { version: (wire.term, wire.version), directory: wire.directory, rows, failures })
+    }
+
+    /// Why the region of this encoded name cannot be opened, if it cannot.
+    pub fn failure(&self, region: &str) -> Option<&str> {
+        self.failures.get(region).map(String::as_str)
     }
 
     pub fn meta_row(&self, key: &[u8]) -> Option<&MetaRow> {
@@ -133,7 +148,7 @@ impl MetaRow {
             Content::Table(state) => {
                 put(TABLE_FAMILY, STATE_COLUMN, &TableState { state: (*state).into() }.encode_to_vec());
             }
-            Content::Region { info, epoch, server, open } => {
+            Content::Region { info, epoch, server, state } => {
                 put(INFO_FAMILY, REGION_INFO_COLUMN, &[&PROTOBUF_MAGIC[..], &info.to_wire().encode_to_vec()].concat());
                 if let Some(server) = server {
                     let ServerName { host, port, start_code } = reachable(server, arrived_on);
@@ -141,7 +156,7 @@ impl MetaRow {
                     put(INFO_FAMILY, SERVER_COLUMN, format!("{host}:{port}").as_bytes());
                     put(INFO_FAMILY, "serverstartcode", &start_code.to_be_bytes());
                 }
-                put(INFO_FAMILY, STATE_COLUMN, if *open { b"OPEN" } else { b"CLOSED" });
+                put(INFO_FAMILY, STATE_COLUMN, state.as_bytes());
             }
         }
         cells
@@ -160,7 +175,7 @@ mod tests {
             let name: TableName = name.parse().unwrap();
             let region = |keys: &[&'static str]| {
                 let info = RegionInfo::new(name.clone(), keys[0].into(), keys[1].into(), 1_700_000_000_000).to_wire();
-                cluster::catalog::Region { info, epoch: 3, server }
+                cluster::catalog::Region { info, epoch: 3, server, ..Default::default() }
             };
             let regions = keys.windows(2).map(region).collect();
             cluster::catalog::Table { name: name.to_wire(), state: state.into(), regions }

@@ -16,5 +16,5 @@ pub use cell::{Cell, CellError, CellRef, CellType, Key, LATEST_TIMESTAMP, MAX_FA
 pub use cell_block::{CellRefs, Cells, encode_cell};
 pub use region_info::{META_ENCODED_NAME, RegionInfo, meta_key, specified_region};
 pub use registry::{RegistryCall, meta_server, reachable};
-pub use schema::{Family, Schema};
+pub use schema::{BloomKind, Compression, Family, KeepDeleted, Schema, SplitPolicy, SplitTiming};
 pub use table_name::{DEFAULT_NAMESPACE, Invalid, SYSTEM_NAMESPACE, TableName};

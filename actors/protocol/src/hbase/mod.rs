@@ -49,11 +49,39 @@ rpcs!(MASTER_SERVICE;
     "ListTableNamesByNamespace": ListTableNamesByNamespaceRequest => TableNames,
     "ListTableNamesByState": ListTableNamesByStateRequest => TableNames,
     "GetTableState": GetTableStateRequest => GetTableStateResponse,
+    "truncateTable": TruncateTableRequest => ProcedureStarted,
+    "ModifyTable": ModifyTableRequest => ProcedureStarted,
+    "AddColumn": AddColumnRequest => ProcedureStarted,
+    "ModifyColumn": ModifyColumnRequest => ProcedureStarted,
+    "DeleteColumn": DeleteColumnRequest => ProcedureStarted,
+    "GetSchemaAlterStatus": GetSchemaAlterStatusRequest => GetSchemaAlterStatusResponse,
+    "CreateNamespace": CreateNamespaceRequest => ProcedureStarted,
+    "ModifyNamespace": ModifyNamespaceRequest => ProcedureStarted,
+    "DeleteNamespace": DeleteNamespaceRequest => ProcedureStarted,
+    "GetNamespaceDescriptor": GetNamespaceDescriptorRequest => GetNamespaceDescriptorResponse,
+    "ListNamespaces": ListNamespacesRequest => ListNamespacesResponse,
+    "ListNamespaceDescriptors": ListNamespaceDescriptorsRequest => ListNamespaceDescriptorsResponse,
+    "SplitRegion": SplitRegionRequest => ProcedureStarted,
+    "MergeTableRegions": MergeRegionsRequest => ProcedureStarted,
+    "MoveRegion": MoveRegionRequest => Acknowledged,
+    "AssignRegion": AssignRegionRequest => Acknowledged,
+    "UnassignRegion": UnassignRegionRequest => Acknowledged,
+    "Balance": BalanceRequest => BalanceResponse,
+    "SetBalancerRunning": SetBalancerRunningRequest => SwitchPosition,
+    "IsBalancerEnabled": IsBalancerEnabledRequest => SwitchPosition,
+    "SetSplitOrMergeEnabled": SetSplitOrMergeEnabledRequest => SetSplitOrMergeEnabledResponse,
+    "IsSplitOrMergeEnabled": IsSplitOrMergeEnabledRequest => SwitchPosition,
+    "GetClusterStatus": GetClusterStatusRequest => GetClusterStatusResponse,
+    "getLastMajorCompactionTimestamp": TableCompactionTimeRequest => CompactionTime,
+    "getLastMajorCompactionTimestampForRegion": RegionCompactionTimeRequest => CompactionTime,
 );
 
 rpcs!(ADMIN_SERVICE;
     "FlushRegion": FlushRegionRequest => FlushRegionResponse,
     "GetOnlineRegion": GetOnlineRegionRequest => GetOnlineRegionResponse,
+    "GetRegionInfo": GetRegionInfoRequest => GetRegionInfoResponse,
+    "GetRegionLoad": GetRegionLoadRequest => GetRegionLoadResponse,
+    "CompactRegion": CompactRegionRequest => Acknowledged,
 );
 
 rpcs!(REGISTRY_SERVICE;
@@ -77,10 +105,13 @@ pub mod cluster {
     rpcs!("HowdahMembershipService";
         "Register": RegisterRequest => RegisterResponse,
         "Heartbeat": HeartbeatRequest => HeartbeatResponse,
+        "Drain": DrainRequest => DrainResponse,
+        "Leave": LeaveRequest => Done,
     );
 
     // Served by each RegionServer.
     rpcs!("HowdahRegionService";
+        "Probe": ProbeRequest => Done,
         "UpdateCatalog": UpdateCatalogRequest => Done,
         "OpenRegions": OpenRegionsRequest => Done,
         "CloseRegions": CloseRegionsRequest => Done,

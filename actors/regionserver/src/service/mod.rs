@@ -83,7 +83,11 @@ impl Service {
         let service = self.clone();
         router.route(move |call| {
             let server = service.server();
-            async move { serve(server?, call).await }
+            async move {
+                let server = server?;
+                server.incarnation.lease.await_renewal().await;
+                serve(server, call).await
+            }
         })
     }
 
@@ -109,7 +113,13 @@ impl Server {
             Some(META_ENCODED_NAME) => Ok(Target::Meta),
             name => (name.and_then(|name| self.incarnation.regions.get(name.as_bytes())))
                 .map(Target::Region)
-                .ok_or_else(|| not_here(&specifier.value)),
+                .ok_or_else(|| {
+                    let mut error = not_here(&specifier.value);
+                    if let Some(cause) = name.and_then(|name| self.catalog.failure(name)) {
+                        error.message += &format!(", and cannot be opened: {cause}");
+                    }
+                    error
+                }),
         }
     }
 }

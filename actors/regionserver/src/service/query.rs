@@ -98,7 +98,7 @@ pub fn family_query(
         max_versions: versions.min(family.max_versions),
         min_versions: family.min_versions,
         ttl_millis: family.ttl_seconds.map(|seconds| i64::from(seconds) * 1000),
-        keeps_deleted_cells: family.keeps_deleted_cells,
+        keeps_deleted_cells: family.keep_deleted != howdah_table_model::KeepDeleted::No,
     }
 }
 

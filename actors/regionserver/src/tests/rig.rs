@@ -109,7 +109,7 @@ fn log_directory(start_code: u64) -> String {
 
 fn scripted_master(master: &Watched<Master>, region: &RegionInfo) -> Router {
     let (registrar, leaser) = (master.clone(), master.clone());
-    let regions = vec![catalog::Region { info: region.to_wire(), epoch: 1, server: Some(1) }];
+    let regions = vec![catalog::Region { info: region.to_wire(), epoch: 1, server: Some(1), ..Default::default() }];
     let server = ServerName { host: "server".into(), port: 1, start_code: 1 };
     let catalog = Catalog {
         term: 1,
@@ -124,7 +124,15 @@ fn scripted_master(master: &Watched<Master>, region: &RegionInfo) -> Router {
             master.registrations
         });
         let (start_code, log_directory) = (serial.into(), log_directory(serial.into()));
-        ready(Ok(RegisterResponse { start_code, log_directory, heartbeat_millis: 3000, max_skew_millis: 1000, serial }))
+        ready(Ok(RegisterResponse {
+            start_code,
+            log_directory,
+            heartbeat_millis: 3000,
+            max_skew_millis: 1000,
+            serial,
+            lease_millis: SERVER_LEASE.as_millis() as u64,
+            report_millis: 3000,
+        }))
     };
     let heartbeat = move |call: Call<HeartbeatRequest>| {
         ready(leaser.update(|master| match master.refusal {
@@ -153,8 +161,10 @@ impl Server {
 
     pub async fn open(&self, epoch: u64, dead: &[u64]) -> Result<Done, RemoteError> {
         let replay = dead.iter().map(|start_code| log_directory(*start_code)).collect();
-        let regions = vec![open_regions_request::Region { info: self.region.to_wire(), epoch, replay }];
-        self.call(OpenRegionsRequest { to: self.addressee(), schema: self.schema.clone(), regions }).await
+        let regions =
+            vec![open_regions_request::Region { info: self.region.to_wire(), epoch, replay, ..Default::default() }];
+        self.call(OpenRegionsRequest { to: self.addressee(), schema: self.schema.clone(), regions, hold_millis: None })
+            .await
     }
 
     pub async fn close(&self, epoch: u64) {

@@ -3,6 +3,8 @@
 //! It registers, makes its log directory, and then sends heartbeats, each of which renews its lease. While the Master is
 //! down it keeps asking. Told that it is dead, it drops all that it has and registers again.
 
+mod lease;
+
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -18,6 +20,8 @@ use howdah_runtime::wire::CallError;
 use howdah_runtime::{Answer, Env};
 use howdah_table_model::Catalog;
 use tokio::sync::oneshot;
+
+pub use lease::Lease;
 
 use crate::Config;
 use crate::files::Files;
@@ -132,6 +136,7 @@ impl RegionServer {
             advertised_port: self.config.advertised_port.unwrap_or(self.address.port()).into(),
             catalog_term,
             catalog_version,
+            report: None,
         };
         let sent = self.env.now();
         context.spawn(self.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
@@ -149,7 +154,7 @@ impl RegionServer {
 
     fn renewed(&mut self, incarnation: &Incarnation, sent: Instant, reply: HeartbeatResponse) {
         self.pause = FIRST_PAUSE;
-        incarnation.extend_lease(sent.checked_add(Duration::from_millis(reply.lease_millis)).unwrap_or(sent));
+        incarnation.lease.extend(sent, Duration::from_millis(reply.lease_millis));
         if let Some(Err(error)) = reply.catalog.map(|catalog| self.adopt(catalog)) {
             log::warn!("{} cannot use the Master's catalog: {error}", self.env.name());
         }
