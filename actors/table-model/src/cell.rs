@@ -3,14 +3,15 @@
 //! A cell is kept in HBase's KeyValue layout, which the wire, the log and store files all share:
 //!
 //! ```text
-//! cell = u32 key length, u32 value length, key, value
+//! cell = u32 key length, u32 value length, key, value, and if it has tags: u16 their length, tags
 //! key  = u16 row length, row, u8 family length, family, qualifier, i64 timestamp, u8 type
+//! tag  = u16 length of the rest, u8 type, value
 //! ```
 
 use std::cmp::Ordering;
 use std::fmt;
 
-use bytes::{BufMut, Bytes};
+use bytes::{Buf, BufMut, Bytes};
 
 /// The timestamp with which a client asks the server to use its own clock.
 pub const LATEST_TIMESTAMP: i64 = i64::MAX;
@@ -18,6 +19,7 @@ pub const MAX_ROW_BYTES: usize = i16::MAX as usize;
 pub const MAX_FAMILY_BYTES: usize = i8::MAX as usize;
 
 const LENGTHS_BYTES: usize = 4 + 4;
+pub(crate) const TAGS_LENGTH_BYTES: usize = 2;
 const KEY_OVERHEAD_BYTES: usize = 2 + 1 + 8 + 1;
 /// Java reads every length as an `int`.
 const MAX_CELL_BYTES: usize = i32::MAX as usize;
@@ -28,6 +30,8 @@ pub enum CellError {
     Truncated,
     #[error("a cell is followed by {0} bytes of tags, which are not served")]
     Tagged(usize),
+    #[error("a cell's tags are not as long as it says")]
+    MalformedTags,
     #[error("{0} is not a cell type")]
     UnknownType(u8),
     #[error("a {part} of {length} bytes is over the limit of {limit}")]
@@ -145,7 +149,7 @@ impl fmt::Debug for Key<'_> {
     }
 }
 
-/// A cell whose bytes belong to someone else.
+/// A cell whose bytes belong to someone else, without its tags.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct CellRef<'a> {
     pub key: Key<'a>,
@@ -218,7 +222,8 @@ impl Cell {
     pub fn decode(bytes: Bytes) -> Result<Self, CellError> {
         match CellRef::decode(&bytes)? {
             (_, []) => Ok(Self(bytes)),
-            (_, tags) => Err(CellError::Tagged(tags.len())),
+            (_, [high, low, tags @ ..]) if tags.len() == u16::from_be_bytes([*high, *low]).into() => Ok(Self(bytes)),
+            _ => Err(CellError::MalformedTags),
         }
     }
 
@@ -237,7 +242,19 @@ impl Cell {
         self.view().value
     }
 
-    /// The cell in its layout. `slice_ref` on it shares a part, such as the value.
+    #[inline]
+    pub fn tags(&self) -> &[u8] {
+        self.0.get(self.key_value().len() + TAGS_LENGTH_BYTES..).unwrap_or_default()
+    }
+
+    /// The cell in its layout, up to the end of its value.
+    #[inline]
+    pub fn key_value(&self) -> &[u8] {
+        let mut lengths = &self.0[..];
+        &self.0[..LENGTHS_BYTES + lengths.get_u32() as usize + lengths.get_u32() as usize]
+    }
+
+    /// The cell in its layout, tags included. `slice_ref` on it shares a part, such as the value.
     pub fn encoded(&self) -> &Bytes {
         &self.0
     }

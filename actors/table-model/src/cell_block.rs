@@ -1,7 +1,9 @@
-//! Cell blocks as `KeyValueCodec` lays them out: each cell behind a u32 of its length.
+//! Cell blocks as `KeyValueCodec` lays them out: each cell behind a u32 of its length. `KeyValueCodecWithTags`
+//! is the same, but its cells may have tags.
 
 use bytes::{Buf, BufMut, Bytes};
 
+use crate::cell::TAGS_LENGTH_BYTES;
 use crate::{Cell, CellError, CellRef};
 
 const LENGTH_BYTES: usize = 4;
@@ -13,7 +15,19 @@ pub fn encode_cell(cell: CellRef<'_>, block: &mut impl BufMut) {
     cell.encode(block);
 }
 
-/// The cells of a block, borrowed from it. Nothing follows an error.
+/// Appends one cell and its tags, which must be shorter than 64 KiB.
+#[inline]
+pub fn encode_tagged_cell(cell: CellRef<'_>, tags: &[u8], block: &mut impl BufMut) {
+    if tags.is_empty() {
+        return encode_cell(cell, block);
+    }
+    block.put_u32((cell.encoded_len() + TAGS_LENGTH_BYTES + tags.len()) as u32);
+    cell.encode(block);
+    block.put_u16(tags.len() as u16);
+    block.put_slice(tags);
+}
+
+/// The cells of a block without tags, borrowed from it. Nothing follows an error.
 #[derive(Clone, Debug)]
 pub struct CellRefs<'a>(pub &'a [u8]);
 
@@ -36,7 +50,7 @@ impl<'a> Iterator for CellRefs<'a> {
     }
 }
 
-/// The cells of a block, each sharing its buffer. Nothing follows an error.
+/// The cells of a block, with their tags, each sharing its buffer. Nothing follows an error.
 #[derive(Clone, Debug)]
 pub struct Cells(pub Bytes);
 
@@ -80,6 +94,18 @@ mod tests {
         let (cells, block) = cells_and_block();
         assert!(CellRefs(&block).map(Result::unwrap).eq(cells.iter().map(Cell::view)));
         assert_eq!(Cells(block.into()).collect::<Result<Vec<_>, _>>(), Ok(cells));
+    }
+
+    #[test]
+    fn tags_come_back_from_a_block_that_may_have_them() {
+        let (cells, mut block) = (cells_and_block().0, Vec::new());
+        encode_tagged_cell(cells[0].view(), b"tags", &mut block);
+        assert_eq!(CellRefs(&block).collect::<Vec<_>>(), [Err(CellError::Tagged(6))]);
+        let tagged = Cells(block.into()).next().unwrap().unwrap();
+        assert_eq!((tagged.key_value(), tagged.tags()), (&cells[0].encoded()[..], &b"tags"[..]));
+        assert_eq!(cells[0].tags(), b"");
+        let cut = tagged.encoded().slice(..tagged.encoded().len() - 1);
+        assert_eq!(Cell::decode(cut), Err(CellError::MalformedTags));
     }
 
     #[test]

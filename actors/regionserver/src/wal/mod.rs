@@ -146,7 +146,7 @@ fn encode(records: Vec<Record>, starts_file: bool) -> Vec<Bytes> {
         record::put_file_header(&mut small);
     }
     for record in records {
-        small.put_slice(&record.header());
+        record.put_head(&mut small);
         match record.edit.cells() {
             cells if cells.len() < COPY_BELOW_BYTES => small.put_slice(cells),
             cells => pieces.extend([mem::take(&mut small).into(), cells.clone()]),

@@ -2,8 +2,9 @@
 //!
 //! ```text
 //! file   = "HOWDAHWL", u32 version, records
-//! record = 32 bytes of encoded region name, u64 sequence id, u32 length of the cells, u32 CRC32C of the cells,
-//!          u32 CRC32C of the 48 bytes before it, the cells as a cell block
+//! record = 32 bytes of encoded region name, u64 sequence id, u32 length of the receipt, u32 length of the cells,
+//!          u32 CRC32C of the receipt, u32 CRC32C of the cells, u32 CRC32C of the 56 bytes before it,
+//!          the receipt of the write's nonce, the cells as a cell block with tags
 //! ```
 //!
 //! A length is believed only once its checksum holds, so damage is never taken for a record that was cut short.
@@ -16,7 +17,7 @@ use crate::crc32c;
 const MAGIC: &[u8; 8] = b"HOWDAHWL";
 const VERSION: u32 = 1;
 const FILE_HEADER_BYTES: usize = MAGIC.len() + 4;
-const HEADER_BYTES: usize = size_of::<RegionKey>() + 8 + 4 + 4 + 4;
+const HEADER_BYTES: usize = size_of::<RegionKey>() + 8 + 2 * 4 + 3 * 4;
 
 /// A region's encoded name.
 pub type RegionKey = [u8; 32];
@@ -26,21 +27,31 @@ pub fn put_file_header(out: &mut impl BufMut) {
     out.put_u32(VERSION);
 }
 
-/// The cells of one atomic write.
+/// One atomic write.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Edit {
+    /// Empty unless the write has a nonce.
+    receipt: Bytes,
     cells: Bytes,
     checksum: u32,
 }
 
 impl Edit {
-    /// The checksum is taken here so that the one actor that writes the log need not read the cells.
     pub fn new(cells: Bytes) -> Self {
-        Self { checksum: crc32c(&cells), cells }
+        Self::with_receipt(cells, Bytes::new())
+    }
+
+    /// The checksum is taken here so that the one actor that writes the log need not read the cells.
+    pub fn with_receipt(cells: Bytes, receipt: Bytes) -> Self {
+        Self { checksum: crc32c(&cells), receipt, cells }
     }
 
     pub fn cells(&self) -> &Bytes {
         &self.cells
+    }
+
+    pub fn receipt(&self) -> &[u8] {
+        &self.receipt
     }
 }
 
@@ -52,17 +63,17 @@ pub struct Record {
 }
 
 impl Record {
-    /// What precedes the cells.
-    pub fn header(&self) -> [u8; HEADER_BYTES] {
-        let mut header = [0; HEADER_BYTES];
-        let (fields, mut checksum) = header.split_at_mut(HEADER_BYTES - 4);
-        let mut out = &mut *fields;
+    /// Appends all that precedes the cells.
+    pub fn put_head(&self, out: &mut Vec<u8>) {
+        let (start, Edit { receipt, cells, checksum }) = (out.len(), &self.edit);
         out.put_slice(&self.region);
         out.put_u64(self.sequence.0);
-        out.put_u32(self.edit.cells.len() as u32);
-        out.put_u32(self.edit.checksum);
-        checksum.put_u32(crc32c(fields));
-        header
+        out.put_u32(receipt.len() as u32);
+        out.put_u32(cells.len() as u32);
+        out.put_u32(crc32c(receipt));
+        out.put_u32(*checksum);
+        out.put_u32(crc32c(&out[start..]));
+        out.put_slice(receipt);
     }
 }
 
@@ -105,14 +116,15 @@ impl RecordReader {
         }
         let mut region = RegionKey::default();
         fields.copy_to_slice(&mut region);
-        let (sequence, length) = (Sequence(fields.get_u64()), fields.get_u32() as usize);
-        let Some(cells) = rest.get(..length) else { return Ok(None) };
+        let (sequence, lengths) = (Sequence(fields.get_u64()), [fields.get_u32(), fields.get_u32()]);
+        let Some((receipt, rest)) = rest.split_at_checked(lengths[0] as usize) else { return Ok(None) };
+        let Some(cells) = rest.get(..lengths[1] as usize) else { return Ok(None) };
         // A copy, or one small record in a memstore would keep alive a whole piece of the file.
-        let edit = Edit::new(Bytes::copy_from_slice(cells));
-        if edit.checksum != fields.get_u32() {
+        let edit = Edit::with_receipt(Bytes::copy_from_slice(cells), Bytes::copy_from_slice(receipt));
+        if [crc32c(receipt), edit.checksum] != [fields.get_u32(), fields.get_u32()] {
             return Err(LogError::Damaged(self.offset));
         }
-        self.take(HEADER_BYTES + length);
+        self.take(HEADER_BYTES + receipt.len() + cells.len());
         Ok(Some(Record { region, sequence, edit }))
     }
 
@@ -132,15 +144,18 @@ mod tests {
     use super::*;
 
     fn records_and_file() -> (Vec<Record>, Vec<u8>) {
-        let record = |id, cells: &'static str| Record {
+        let record = |id, cells: &'static str, receipt: &'static str| Record {
             region: [id as u8; 32],
             sequence: Sequence(id),
-            edit: Edit::new(cells.into()),
+            edit: Edit::with_receipt(cells.into(), receipt.into()),
         };
-        let records = vec![record(1, "first"), record(2, "second")];
+        let records = vec![record(1, "first", ""), record(2, "second", "receipt")];
         let mut file = Vec::new();
         put_file_header(&mut file);
-        records.iter().for_each(|record| file.extend([&record.header()[..], record.edit.cells()].concat()));
+        for record in &records {
+            record.put_head(&mut file);
+            file.extend(record.edit.cells());
+        }
         (records, file)
     }
 
