@@ -5,6 +5,8 @@ mod alarm;
 mod answer;
 mod env;
 pub mod hbase_rpc;
+#[cfg(feature = "http")]
+pub mod http;
 pub mod ipc;
 pub mod lease;
 mod metrics;

@@ -1,0 +1,153 @@
+//! HTTP/1 over an [`Env`]'s connections, so that a server is killed, paused and simulated with its role.
+//!
+//! Every port keeps the same rules, whatever is mounted on it: requests from other web origins and for unknown host
+//! names are refused, only [`Response::asset`] can be a page, a stalled request is cut off, and an idle connection is
+//! kept for as long as the client likes.
+
+mod exposure;
+mod request;
+mod response;
+mod socket;
+#[cfg(any(test, feature = "sim"))]
+pub mod testing;
+#[cfg(test)]
+mod tests;
+
+use std::convert::Infallible;
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+pub use hyper::{Method, StatusCode, header};
+use hyper_util::rt::TokioIo;
+
+use crate::{Env, Listener, Placement, SettingError, Settings, Stream};
+pub use request::{Body, BodyError, Request};
+pub use response::Response;
+use socket::{Socket, Turns};
+
+/// The request line and the headers together.
+const MAX_HEAD_BYTES: usize = 64 << 10;
+/// A program may pause for long between two writes to a file that it has open.
+const DEFAULT_STALL_LIMIT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Host names that are known besides addresses and one-label names. A leading `*` stands for any text.
+    pub hosts: Vec<String>,
+    /// How long the body of a request or of a response may stand still.
+    pub stall_limit: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { hosts: Vec::new(), stall_limit: DEFAULT_STALL_LIMIT }
+    }
+}
+
+impl Config {
+    pub const HOSTS: &str = "howdah.http.hosts";
+    pub const STALL_LIMIT: &str = "howdah.http.stall-timeout";
+
+    /// `advertised` is the host that clients are told to use, if there is one.
+    pub fn from_settings(settings: &Settings, advertised: Option<&str>) -> Result<Self, SettingError> {
+        let stall_limit = settings.duration(Self::STALL_LIMIT, DEFAULT_STALL_LIMIT, Duration::from_secs(1))?;
+        settings.require(Self::STALL_LIMIT, !stall_limit.is_zero(), "above zero")?;
+        let hosts = settings.list(Self::HOSTS).into_iter().chain(advertised).map(String::from).collect();
+        Ok(Self { hosts, stall_limit })
+    }
+}
+
+type Handler = Box<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync>;
+
+/// The handlers of one port.
+#[derive(Default)]
+#[must_use]
+pub struct Router {
+    /// Longest prefix first, each without a slash at its end.
+    mounts: Vec<(&'static str, Handler)>,
+}
+
+impl Router {
+    /// Gives `handler` the path `prefix` and those below it, unless a longer prefix claims them. `/` takes the rest.
+    ///
+    /// A handler runs to its end even if the client leaves; reading the body then fails.
+    pub fn mount<F: Future<Output = Response> + Send + 'static>(
+        mut self,
+        prefix: &'static str,
+        handler: impl Fn(Request) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let prefix = prefix.trim_end_matches('/');
+        let place = self.mounts.partition_point(|(other, _)| other.len() >= prefix.len());
+        self.mounts.insert(place, (prefix, Box::new(move |request| handler(request).boxed())));
+        self
+    }
+
+    /// Serves on `listener` until `env` is killed.
+    pub fn serve(self, env: &Env, config: Config, listener: Listener) {
+        let server = Arc::new(Server { env: env.clone(), config, router: self });
+        env.serve(listener, Placement::Spread, move |stream| server.clone().converse(stream));
+    }
+
+    fn find(&self, path: &str) -> Option<&(&'static str, Handler)> {
+        let is_below = |prefix| path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+        self.mounts.iter().find(|(prefix, _)| is_below(*prefix))
+    }
+}
+
+struct Server {
+    env: Env,
+    config: Config,
+    router: Router,
+}
+
+impl Server {
+    async fn converse(self: Arc<Self>, Stream { reader, writer, local, peer }: Stream) -> io::Result<()> {
+        let turns = Arc::new(Turns::default());
+        let mut socket = Socket::new(self.env.clone(), reader, writer, turns.clone(), self.config.stall_limit);
+        let service = service_fn(move |request| {
+            let (server, turn) = (self.clone(), turns.begin());
+            async move {
+                let response = server.answer(request, turn.turns(), local, peer).await;
+                Ok::<_, Infallible>(response.into_wire(turn))
+            }
+        });
+        let connection = http1::Builder::new()
+            // It would read the machine's clock.
+            .auto_date_header(false)
+            // It would also end idle connections; `Socket` times a head from its first byte.
+            .header_read_timeout(None)
+            .half_close(true)
+            .title_case_headers(true)
+            .max_header_size(MAX_HEAD_BYTES)
+            .serve_connection(TokioIo::new(&mut socket), service);
+        let outcome = connection.await;
+        socket.close().await;
+        outcome.map_err(io::Error::other)
+    }
+
+    async fn answer(
+        &self,
+        request: hyper::Request<Incoming>,
+        turns: Arc<Turns>,
+        local: SocketAddr,
+        peer: SocketAddr,
+    ) -> Response {
+        let (head, incoming) = request.into_parts();
+        let body = Body::new(self.env.clone(), incoming, turns, self.config.stall_limit);
+        let authority = match exposure::admit(&head, &self.config.hosts) {
+            Ok(authority) => authority.map_or_else(|| local.to_string(), |authority| authority.to_string()),
+            Err(refusal) => return Response::text(refusal.status(), refusal),
+        };
+        match self.router.find(head.uri.path()) {
+            Some((prefix, handler)) => handler(Request::new(head, prefix.len(), authority, local, peer, body)).await,
+            None => Response::text(StatusCode::NOT_FOUND, "nothing is served at this path"),
+        }
+    }
+}

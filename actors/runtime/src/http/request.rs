@@ -1,0 +1,120 @@
+//! What a handler is given.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use http_body_util::BodyExt;
+use hyper::body::{Body as _, Incoming};
+use hyper::header::AsHeaderName;
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Method, StatusCode, Uri};
+
+use super::socket::Turns;
+use crate::Env;
+
+pub struct Request {
+    pub method: Method,
+    pub headers: HeaderMap,
+    /// The `host` or `host:port` by which the client came, before any port forwarding. For links and redirects.
+    pub authority: String,
+    /// The address that the connection arrived on.
+    pub local: SocketAddr,
+    pub peer: SocketAddr,
+    pub body: Body,
+    uri: Uri,
+    prefix_length: usize,
+}
+
+impl Request {
+    pub(super) fn new(
+        Parts { method, uri, headers, .. }: Parts,
+        prefix_length: usize,
+        authority: String,
+        local: SocketAddr,
+        peer: SocketAddr,
+        body: Body,
+    ) -> Self {
+        Self { method, headers, authority, local, peer, body, uri, prefix_length }
+    }
+
+    /// The path below the handler's prefix, still percent-encoded. It is empty or starts with a slash.
+    pub fn path(&self) -> &str {
+        &self.uri.path()[self.prefix_length..]
+    }
+
+    /// What follows the `?`, still encoded.
+    pub fn query(&self) -> &str {
+        self.uri.query().unwrap_or_default()
+    }
+
+    /// The first header of this name, if it is ASCII.
+    pub fn header(&self, name: impl AsHeaderName) -> Option<&str> {
+        self.headers.get(name)?.to_str().ok()
+    }
+}
+
+/// Comes from the socket only as it is read. A client that waits for `100 Continue` gets that at the first read.
+pub struct Body {
+    env: Env,
+    incoming: Incoming,
+    turns: Arc<Turns>,
+    stall_limit: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum BodyError {
+    #[error("the request's body is longer than the limit of {0} bytes")]
+    TooLong(usize),
+    #[error("the request's body stood still for {0:?}")]
+    Stalled(Duration),
+    #[error("the request's body is cut short or malformed: {0}")]
+    Broken(hyper::Error),
+}
+
+impl BodyError {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::TooLong(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Stalled(_) => StatusCode::REQUEST_TIMEOUT,
+            Self::Broken(_) => StatusCode::BAD_REQUEST,
+        }
+    }
+}
+
+impl Body {
+    pub(super) fn new(env: Env, incoming: Incoming, turns: Arc<Turns>, stall_limit: Duration) -> Self {
+        turns.set_body_unread(!incoming.is_end_stream());
+        Self { env, incoming, turns, stall_limit }
+    }
+
+    /// The next piece, or `None` once the whole body has come.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>, BodyError> {
+        loop {
+            let frame = self.env.timeout(self.stall_limit, self.incoming.frame()).await;
+            let Some(frame) = frame.map_err(|late| BodyError::Stalled(late.0))? else {
+                self.turns.set_body_unread(false);
+                return Ok(None);
+            };
+            if let Ok(data) = frame.map_err(BodyError::Broken)?.into_data() {
+                return Ok(Some(data));
+            }
+        }
+    }
+
+    /// The whole body. One that announces more than `limit` bytes is refused unread.
+    pub async fn collect(&mut self, limit: usize) -> Result<Bytes, BodyError> {
+        if self.incoming.size_hint().lower() > limit as u64 {
+            return Err(BodyError::TooLong(limit));
+        }
+        let mut whole = BytesMut::new();
+        while let Some(chunk) = self.chunk().await? {
+            if whole.len() + chunk.len() > limit {
+                return Err(BodyError::TooLong(limit));
+            }
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.freeze())
+    }
+}

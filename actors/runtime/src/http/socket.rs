@@ -1,0 +1,143 @@
+//! A connection that gives up on a stalled client, but never on an idle one.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+
+use crate::{Env, Reader, TimedOut, Writer};
+
+/// From the first byte of a request to the end of its headers.
+const HEAD_LIMIT: Duration = Duration::from_secs(30);
+/// How long a client may go on sending after the last response.
+const LINGER_LIMIT: Duration = Duration::from_secs(30);
+
+/// Where a connection is in its series of requests.
+#[derive(Default)]
+pub(super) struct Turns {
+    /// Counts the beginning and the end of each, so it is even between two.
+    steps: AtomicU64,
+    is_body_unread: AtomicBool,
+}
+
+impl Turns {
+    pub fn begin(self: &Arc<Self>) -> Turn {
+        self.steps.fetch_add(1, Relaxed);
+        Turn(self.clone())
+    }
+
+    pub fn set_body_unread(&self, is_unread: bool) {
+        self.is_body_unread.store(is_unread, Relaxed);
+    }
+}
+
+/// From the end of a request's headers to the end of its response.
+pub(super) struct Turn(Arc<Turns>);
+
+impl Turn {
+    pub fn turns(&self) -> Arc<Turns> {
+        self.0.clone()
+    }
+
+    pub fn is_body_unread(&self) -> bool {
+        self.0.is_body_unread.load(Relaxed)
+    }
+}
+
+impl Drop for Turn {
+    fn drop(&mut self) {
+        self.0.steps.fetch_add(1, Relaxed);
+    }
+}
+
+pub(super) struct Socket {
+    env: Env,
+    reader: Reader,
+    writer: Writer,
+    turns: Arc<Turns>,
+    stall_limit: Duration,
+    /// With the step at which the head began.
+    head_timer: Option<(u64, BoxFuture<'static, ()>)>,
+    write_timer: Option<BoxFuture<'static, ()>>,
+}
+
+impl Socket {
+    pub fn new(env: Env, reader: Reader, writer: Writer, turns: Arc<Turns>, stall_limit: Duration) -> Self {
+        Self { env, reader, writer, turns, stall_limit, head_timer: None, write_timer: None }
+    }
+
+    /// Most clients send a whole body before they read. Closing on what they still send would reset the connection,
+    /// and they would never see why they were refused.
+    pub async fn close(mut self) {
+        if self.writer.shutdown().await.is_ok() {
+            let _ = self.env.timeout(LINGER_LIMIT, tokio::io::copy(&mut self.reader, &mut tokio::io::sink())).await;
+        }
+    }
+
+    fn time_write(&mut self, context: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if written.is_ready() {
+            self.write_timer = None;
+            return written;
+        }
+        ready!(self.write_timer.get_or_insert_with(|| self.env.sleep(self.stall_limit).boxed()).poll_unpin(context));
+        self.write_timer = None;
+        Poll::Ready(Err(TimedOut(self.stall_limit).into()))
+    }
+}
+
+impl AsyncRead for Socket {
+    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let this = self.get_mut();
+        let step = this.turns.steps.load(Relaxed);
+        this.head_timer.take_if(|(began, _)| *began != step);
+        let read = Pin::new(&mut this.reader).poll_read(context, buffer);
+        match (&read, &mut this.head_timer) {
+            (Poll::Ready(_), None) if step.is_multiple_of(2) => {
+                this.head_timer = Some((step, this.env.sleep(HEAD_LIMIT).boxed()));
+            }
+            (Poll::Pending, Some((_, timer))) => {
+                ready!(timer.poll_unpin(context));
+                this.head_timer = None;
+                return Poll::Ready(Err(TimedOut(HEAD_LIMIT).into()));
+            }
+            _ => {}
+        }
+        read
+    }
+}
+
+impl AsyncWrite for Socket {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.writer).poll_write(context, bytes);
+        self.time_write(context, written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.writer).poll_write_vectored(context, slices);
+        self.time_write(context, written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.writer.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.writer).poll_flush(context)
+    }
+
+    /// Left to [`Socket::close`].
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
