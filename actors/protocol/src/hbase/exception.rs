@@ -49,6 +49,8 @@ classes! { FINAL:
     UNKNOWN_SCANNER = "UnknownScannerException",
     OUT_OF_ORDER_SCANNER_NEXT = "exceptions.OutOfOrderScannerNextException",
     SCANNER_RESET = "exceptions.ScannerResetException",
+    // Howdah's own. Java takes a class that it does not have for final.
+    SNAPSHOT_EXPIRED = "howdah.SnapshotExpiredException",
     LEASE = "regionserver.LeaseException",
     FATAL_CONNECTION = "ipc.FatalConnectionException",
     WRONG_VERSION = "ipc.WrongVersionException",

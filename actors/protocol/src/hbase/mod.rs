@@ -26,6 +26,7 @@ rpcs!(CLIENT_SERVICE;
     "Mutate": WithCells<MutateRequest> => WithCells<MutateResponse>,
     "Multi": WithCells<MultiRequest> => WithCells<MultiResponse>,
     "Scan": WithCells<ScanRequest> => WithCells<ScanResponse>,
+    "PinSnapshot": PinSnapshotRequest => PinSnapshotResponse,
     "PrepareBulkLoad": PrepareBulkLoadRequest => PrepareBulkLoadResponse,
     "BulkLoadHFile": BulkLoadRequest => BulkLoadResponse,
     "CleanupBulkLoad": CleanupBulkLoadRequest => CleanupBulkLoadResponse,
