@@ -3,6 +3,7 @@
 mod catalog;
 mod cell;
 mod cell_block;
+pub mod filter;
 mod region_info;
 mod registry;
 mod schema;
