@@ -8,14 +8,16 @@ mod region_info;
 mod registry;
 mod schema;
 mod table_name;
+mod tags;
 
 pub use catalog::{
     Catalog, INFO_FAMILY, MetaRow, REGION_INFO_COLUMN, SERVER_COLUMN, STATE_COLUMN, TABLE_FAMILY, meta_order,
     meta_schema,
 };
 pub use cell::{Cell, CellError, CellRef, CellType, Key, LATEST_TIMESTAMP, MAX_FAMILY_BYTES, MAX_ROW_BYTES};
-pub use cell_block::{CellRefs, Cells, encode_cell};
+pub use cell_block::{CellRefs, Cells, encode_cell, encode_tagged_cell};
 pub use region_info::{META_ENCODED_NAME, RegionInfo, meta_key, specified_region};
 pub use registry::{RegistryCall, meta_server, reachable};
 pub use schema::{BloomKind, Compression, Family, KeepDeleted, Schema, SplitPolicy, SplitTiming};
 pub use table_name::{DEFAULT_NAMESPACE, Invalid, SYSTEM_NAMESPACE, TableName};
+pub use tags::{cell_ttl, ttl_tag};
