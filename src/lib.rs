@@ -43,7 +43,8 @@ pub mod fs {
 /// The client of the tables, whether Howdah or Apache HBase serves them.
 pub mod table {
     pub use howdah_table_client::{
-        Action, Admin, Cell, Connection, Delete, Durability, Error, ErrorKind, FamilyDescriptor, Get, Options, Put,
-        Result, ResultScanner, Row, Scan, Table, TableDescriptor,
+        Action, Admin, Append, Cell, CellKind, Checked, ClusterStatus, Compare, Condition, Connection, Delete,
+        Durability, Error, ErrorKind, FamilyDescriptor, Filter, Get, Increment, Mutation, NamespaceDescriptor, Options,
+        Put, Region, Result, ResultScanner, Row, RowMutations, Scan, ServerStatus, Table, TableDescriptor,
     };
 }

@@ -9,16 +9,15 @@ use howdah_protocol::hbase::{self, MultiRequest, MultiResponse, NamedBytes, Regi
 
 use crate::connection::Attempts;
 use crate::locate::Location;
-use crate::mutation::Mutation;
 use crate::query::check_row;
 use crate::row::CellReader;
-use crate::{Delete, Error, Get, Put, Result, Row, Table};
+use crate::{Error, Get, Mutation, Result, Row, Table};
 
 /// A round ends once it holds so much, which keeps each call far below a server's limit on requests.
 const ROUND_BYTES: usize = 16 << 20;
 const ROUND_ACTIONS: usize = 20_000;
 
-/// A [`Get`], a [`Put`] or a [`Delete`].
+/// A [`Get`], or any kind of [`Mutation`].
 #[derive(Clone, Debug)]
 pub struct Action(Kind);
 
@@ -34,15 +33,9 @@ impl From<Get> for Action {
     }
 }
 
-impl From<Put> for Action {
-    fn from(put: Put) -> Self {
-        Self(Kind::Mutate(put.0))
-    }
-}
-
-impl From<Delete> for Action {
-    fn from(delete: Delete) -> Self {
-        Self(Kind::Mutate(delete.0))
+impl<M: Into<Mutation>> From<M> for Action {
+    fn from(mutation: M) -> Self {
+        Self(Kind::Mutate(mutation.into()))
     }
 }
 
@@ -78,7 +71,12 @@ struct Share {
     indexes: Vec<usize>,
 }
 
-pub(crate) async fn run(table: &Table, actions: Vec<Action>) -> Vec<Outcome> {
+pub(crate) async fn run(table: &Table, mut actions: Vec<Action>) -> Vec<Outcome> {
+    for Action(kind) in &mut actions {
+        if let Kind::Mutate(mutation) = kind {
+            mutation.draw_nonce(&table.shared.env);
+        }
+    }
     let mut outcomes = vec![Ok(None); actions.len()];
     let mut start = 0;
     while start < actions.len() {
@@ -173,7 +171,8 @@ async fn send(
         actions: share.indexes.iter().map(|index| actions[*index].wire(*index)).collect(),
         ..Default::default()
     };
-    let message = MultiRequest { regions: shares.iter().map(region).collect(), ..MultiRequest::default() };
+    let nonce_group = Some(table.shared.nonce_group);
+    let message = MultiRequest { regions: shares.iter().map(region).collect(), nonce_group, condition: None };
     let cells: Vec<_> = shares.iter().flat_map(|share| &share.indexes).map(|index| actions[*index].cells()).collect();
     table.shared.call(&shares[0].location.address, &WithCells::new(message, cells.concat().into()), attempts).await
 }

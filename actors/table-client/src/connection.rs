@@ -1,7 +1,7 @@
 //! A connection to a cluster, and the calls and retries that all else is made of.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use howdah_protocol::Rpc;
@@ -63,6 +63,10 @@ pub(crate) struct Shared {
     /// Servers that can say who is up. The last one that did comes first.
     registries: Mutex<Vec<String>>,
     pub locations: Locations,
+    pub cluster_id: String,
+    pub nonce_group: u64,
+    /// Whether the servers are Howdah's, once a scan has asked.
+    pub has_snapshots: OnceLock<bool>,
     _threads: Option<Threads>,
 }
 
@@ -78,9 +82,18 @@ async fn connect(env: Env, threads: Option<Threads>, addresses: &str, options: O
         return Err(Error::invalid(format!("{address:?} is not HOST:PORT")));
     }
     let client = hbase_rpc::Client::new(&env, &options.user.clone().unwrap_or_else(howdah_runtime::process_user));
-    let (registries, locations) = (Mutex::new(registries), Locations::default());
-    let shared = Shared { env, client, options, registries, locations, _threads: threads };
-    shared.ask_registry(&GetClusterIdRequest {}, &shared.attempts()).await?;
+    let mut shared = Shared {
+        nonce_group: env.random() | 1,
+        env,
+        client,
+        options,
+        registries: Mutex::new(registries),
+        locations: Locations::default(),
+        cluster_id: String::new(),
+        has_snapshots: OnceLock::new(),
+        _threads: threads,
+    };
+    shared.cluster_id = shared.ask_registry(&GetClusterIdRequest {}, &shared.attempts()).await?.cluster_id;
     // Apache's Master may not know of any, and the given addresses are enough to go on with.
     let others = shared.ask_registry(&GetBootstrapNodesRequest {}, &shared.attempts()).await.unwrap_or_default();
     for address in others.servers.iter().map(address_of) {
@@ -109,6 +122,10 @@ impl Connection {
         Ok(Table { shared: self.0.clone(), name: name.parse().map_err(Error::invalid)? })
     }
 
+    pub fn cluster_id(&self) -> &str {
+        &self.0.cluster_id
+    }
+
     pub fn admin(&self) -> Admin {
         Admin { shared: self.0.clone() }
     }
@@ -127,6 +144,7 @@ impl fmt::Debug for Shared {
 }
 
 /// The tries of one operation.
+#[derive(Clone, Copy)]
 pub(crate) struct Attempts {
     deadline: Instant,
     pause: Duration,
@@ -140,11 +158,24 @@ impl Attempts {
 
 impl Shared {
     pub fn attempts(&self) -> Attempts {
-        Attempts { deadline: self.env.now() + self.options.operation_timeout, pause: FIRST_PAUSE }
+        self.attempts_within(self.options.operation_timeout)
     }
 
-    pub fn rpc_timeout(&self) -> Duration {
-        self.options.rpc_timeout
+    pub fn attempts_within(&self, time: Duration) -> Attempts {
+        Attempts { deadline: self.env.now() + time, pause: FIRST_PAUSE }
+    }
+
+    /// Runs `attempt` until it succeeds, or there is to be no other try.
+    pub async fn persist<T, F>(&self, mut attempts: Attempts, attempt: impl Fn(Attempts) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        loop {
+            match attempt(attempts).await {
+                Ok(done) => return Ok(done),
+                Err(error) => self.retry_after(error, &mut attempts).await?,
+            }
+        }
     }
 
     /// Waits before the next try, or gives `error` back if there is to be none.

@@ -6,6 +6,17 @@ use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception;
 use howdah_runtime::wire::CallError;
 
+/// A server says these before it does anything.
+const TURNED_AWAY: [&str; 7] = [
+    exception::NOT_SERVING_REGION,
+    exception::REGION_MOVED,
+    exception::REGION_OPENING,
+    exception::REGION_TOO_BUSY,
+    exception::WRONG_REGION,
+    exception::SERVER_NOT_RUNNING_YET,
+    exception::CALL_QUEUE_TOO_BIG,
+];
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +28,10 @@ pub enum ErrorKind {
     TableNotEnabled,
     /// The table has to be disabled first.
     TableNotDisabled,
+    NamespaceNotFound,
+    NamespaceExists,
+    /// The history that a scan or its token needs is gone: start the scan again.
+    SnapshotExpired,
     /// The request is wrong, or asks for what the server does not serve: correct it.
     InvalidInput,
     /// The cluster is out of reach or not ready: try again later. A change that ends so may have been made.
@@ -30,6 +45,7 @@ pub struct Error {
     kind: ErrorKind,
     message: String,
     class: Option<String>,
+    never_sent: bool,
 }
 
 impl Error {
@@ -43,7 +59,7 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, message: impl ToString) -> Self {
-        Self { kind, message: message.to_string(), class: None }
+        Self { kind, message: message.to_string(), class: None, never_sent: false }
     }
 
     pub(crate) fn invalid(cause: impl ToString) -> Self {
@@ -68,6 +84,9 @@ impl Error {
             exception::TABLE_EXISTS => ErrorKind::TableExists,
             exception::TABLE_NOT_ENABLED => ErrorKind::TableNotEnabled,
             exception::TABLE_NOT_DISABLED => ErrorKind::TableNotDisabled,
+            exception::NAMESPACE_NOT_FOUND => ErrorKind::NamespaceNotFound,
+            exception::NAMESPACE_EXISTS => ErrorKind::NamespaceExists,
+            exception::SNAPSHOT_EXPIRED => ErrorKind::SnapshotExpired,
             class if exception::is_final(class) => ErrorKind::InvalidInput,
             class if exception::is_passing(class) => ErrorKind::Unavailable,
             _ => ErrorKind::Other,
@@ -76,7 +95,7 @@ impl Error {
         let line = message.lines().next().unwrap_or_default();
         let cause = line.strip_prefix(&*class).map_or(line, |rest| rest.trim_start_matches([':', ' ']));
         let message = format!("{}: {cause}", class.rsplit('.').next().unwrap_or_default());
-        Self { kind, message, class: Some(class.into_owned()) }
+        Self { kind, message, class: Some(class.into_owned()), never_sent: false }
     }
 
     pub(crate) fn call(error: CallError) -> Self {
@@ -84,11 +103,22 @@ impl Error {
             CallError::Remote(error) => Self::remote(error),
             CallError::Io(error) if error.kind() == io::ErrorKind::InvalidInput => Self::invalid(error),
             CallError::Io(error) if error.kind() == io::ErrorKind::InvalidData => Self::bad_reply(error),
-            CallError::Io(error) => Self::unavailable(error),
+            CallError::Io(error) => {
+                Self { never_sent: error.kind() == io::ErrorKind::ConnectionRefused, ..Self::unavailable(error) }
+            }
         }
     }
 
     pub(crate) fn is_passing(&self) -> bool {
         self.kind == ErrorKind::Unavailable
+    }
+
+    pub(crate) fn into_passing(self) -> Self {
+        Self { kind: ErrorKind::Unavailable, ..self }
+    }
+
+    /// Whether a write that failed so may have been made all the same.
+    pub(crate) fn may_have_run(&self) -> bool {
+        self.is_passing() && !self.never_sent && !self.exception().is_some_and(|class| TURNED_AWAY.contains(&class))
     }
 }

@@ -1,29 +1,33 @@
 //! A client for HBase's protocol, whether Howdah or Apache HBase serves it.
 //!
 //! It finds the cluster through the RPC registry, follows regions as they move, and repeats a call that may yet
-//! succeed until [`Options::operation_timeout`] has passed. A repeated put can leave a second version of its cells.
+//! succeed until [`Options::operation_timeout`] has passed.
 
 mod admin;
+mod atomic;
 mod batch;
 mod connection;
 mod descriptor;
 mod error;
+mod filter;
 mod locate;
 mod mutation;
 mod query;
 mod row;
-mod scanner;
+mod scan;
 mod table;
 #[cfg(test)]
 mod tests;
 
-pub use admin::Admin;
+pub use admin::{Admin, ClusterStatus, Region, ServerStatus};
+pub use atomic::{Checked, Compare, Condition, RowMutations};
 pub use batch::Action;
 pub use connection::{Connection, Options, connect_on};
-pub use descriptor::{FamilyDescriptor, TableDescriptor};
+pub use descriptor::{FamilyDescriptor, NamespaceDescriptor, TableDescriptor};
 pub use error::{Error, ErrorKind, Result};
-pub use mutation::{Delete, Durability, Put};
+pub use filter::{Filter, filter_from_wire};
+pub use mutation::{Append, Delete, Durability, Increment, Mutation, Put};
 pub use query::{Get, Scan};
-pub use row::{Cell, Row};
-pub use scanner::ResultScanner;
+pub use row::{Cell, CellKind, Row};
+pub use scan::ResultScanner;
 pub use table::Table;

@@ -1,12 +1,17 @@
 //! Changes to one row. Each is applied whole or not at all.
 
+use std::time::Duration;
+
 use bytes::Bytes;
-use howdah_protocol::hbase;
 use howdah_protocol::hbase::mutation::{self, Kind};
-use howdah_table_model::{CellRef, CellType, Key, LATEST_TIMESTAMP, encode_cell};
+use howdah_protocol::hbase::{self, NamedBytes};
+use howdah_runtime::Env;
+use howdah_table_model::{CellRef, CellRefs, CellType, Key, LATEST_TIMESTAMP, encode_cell};
 
 use crate::query::check_row;
 use crate::{Error, Result};
+
+const TTL_ATTRIBUTE: &str = "_ttl";
 
 /// Where a write has to be before it is acknowledged, in place of the table's and the cluster's setting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,77 +27,154 @@ pub enum Durability {
     FsyncWal,
 }
 
-/// A mutation whose cells are kept as they will be sent.
+/// A [`Put`], a [`Delete`], an [`Increment`] or an [`Append`].
 #[derive(Clone, Debug)]
-pub(crate) struct Mutation {
-    pub row: Bytes,
+pub struct Mutation {
+    pub(crate) row: Bytes,
     kind: Kind,
     durability: mutation::Durability,
-    pub block: Vec<u8>,
+    /// The newest timestamp that a delete covers.
+    up_to: Option<i64>,
+    ttl_millis: Option<i64>,
+    nonce: Option<u64>,
+    /// The cells, as they will be sent.
+    pub(crate) block: Vec<u8>,
     cell_count: i32,
-    /// The first cell that could not be added. It is reported when the mutation is sent.
+    /// The first thing that was wrong. It is reported when the mutation is sent.
     flaw: Option<Error>,
 }
 
 impl Mutation {
     fn new(row: &[u8], kind: Kind) -> Self {
-        let (row, durability) = (Bytes::copy_from_slice(row), mutation::Durability::UseDefault);
-        Self { row, kind, durability, block: Vec::new(), cell_count: 0, flaw: None }
+        Self {
+            row: Bytes::copy_from_slice(row),
+            kind,
+            durability: mutation::Durability::UseDefault,
+            up_to: None,
+            ttl_millis: None,
+            nonce: None,
+            block: Vec::new(),
+            cell_count: 0,
+            flaw: None,
+        }
     }
 
     fn add(mut self, kind: CellType, family: &[u8], qualifier: &[u8], timestamp: i64, value: &[u8]) -> Self {
+        self.check_timestamp(timestamp);
         let cell = CellRef { key: Key { row: &self.row, family, qualifier, timestamp, kind }, value };
         match cell.check() {
-            Ok(()) if timestamp >= 0 => {
+            Ok(()) => {
                 self.block.reserve(size_of::<u32>() + cell.encoded_len());
                 encode_cell(cell, &mut self.block);
                 self.cell_count += 1;
             }
-            Ok(()) => _ = self.flaw.get_or_insert(Error::invalid(format!("the timestamp {timestamp} is negative"))),
             Err(error) => _ = self.flaw.get_or_insert(Error::invalid(error)),
         }
         self
     }
 
-    fn durability(self, durability: Durability) -> Self {
-        let durability = match durability {
-            Durability::SkipWal => mutation::Durability::SkipWal,
-            Durability::AsyncWal => mutation::Durability::AsyncWal,
-            Durability::SyncWal => mutation::Durability::SyncWal,
-            Durability::FsyncWal => mutation::Durability::FsyncWal,
-        };
-        Self { durability, ..self }
+    fn check_timestamp(&mut self, timestamp: i64) {
+        if timestamp < 0 {
+            self.flaw.get_or_insert(Error::invalid(format!("the timestamp {timestamp} is negative")));
+        }
     }
 
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         check_row(&self.row)?;
         match &self.flaw {
             Some(flaw) => Err(flaw.clone()),
-            None if self.kind == Kind::Put && self.cell_count == 0 => Err(Error::invalid("a put needs a column")),
+            None if self.kind != Kind::Delete && self.cell_count == 0 => {
+                Err(Error::invalid(format!("the {} has no column", self.kind.as_str_name().to_lowercase())))
+            }
             None => Ok(()),
         }
     }
 
-    pub fn wire(&self) -> hbase::Mutation {
+    /// Begins one operation, all of whose tries the server is to count as one.
+    pub(crate) fn draw_nonce(&mut self, env: &Env) {
+        self.nonce = matches!(self.kind, Kind::Increment | Kind::Append).then(|| env.random() | 1);
+    }
+
+    pub(crate) fn wire(&self) -> hbase::Mutation {
+        let ttl =
+            |millis: i64| NamedBytes { name: TTL_ATTRIBUTE.into(), value: Some(millis.to_be_bytes().to_vec().into()) };
         hbase::Mutation {
             row: Some(self.row.clone()),
             kind: Some(self.kind.into()),
+            timestamp: self.up_to.map(|timestamp| timestamp as u64),
+            attributes: self.ttl_millis.map(ttl).into_iter().collect(),
             durability: Some(self.durability.into()),
             cell_count: Some(self.cell_count),
+            nonce: self.nonce,
             ..Default::default()
         }
     }
 }
 
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Put(pub(crate) Mutation);
+/// Declares a kind of mutation, with what all kinds have.
+macro_rules! mutation {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        #[must_use]
+        pub struct $name(Mutation);
+
+        impl $name {
+            pub fn new(row: impl AsRef<[u8]>) -> Self {
+                Self(Mutation::new(row.as_ref(), Kind::$name))
+            }
+
+            pub fn durability(mut self, durability: Durability) -> Self {
+                self.0.durability = match durability {
+                    Durability::SkipWal => mutation::Durability::SkipWal,
+                    Durability::AsyncWal => mutation::Durability::AsyncWal,
+                    Durability::SyncWal => mutation::Durability::SyncWal,
+                    Durability::FsyncWal => mutation::Durability::FsyncWal,
+                };
+                self
+            }
+        }
+    };
+}
+
+/// What the kinds that write values have.
+macro_rules! writing_values {
+    ($($name:ident),+) => {$(
+        impl $name {
+            /// The cells expire so long after their timestamps, or sooner if their family's `TTL` says so.
+            pub fn ttl(mut self, ttl: Duration) -> Self {
+                self.0.ttl_millis = Some(i64::try_from(ttl.as_millis()).unwrap_or(i64::MAX));
+                self
+            }
+        }
+
+        impl From<$name> for Mutation {
+            fn from($name(mutation): $name) -> Self {
+                mutation
+            }
+        }
+    )+};
+}
+
+mutation!(
+    /// Writes values. If it has to be sent again, it can leave a second version of a cell that has no timestamp.
+    Put
+);
+mutation!(
+    /// Deletes the whole row, unless parts of it are named.
+    Delete
+);
+mutation!(
+    /// Adds to counters, which are values of eight bytes. However often it has to be sent, it counts once.
+    Increment
+);
+mutation!(
+    /// Adds bytes to the ends of values. However often it has to be sent, it counts once.
+    Append
+);
+writing_values!(Put, Increment, Append);
 
 impl Put {
-    pub fn new(row: impl AsRef<[u8]>) -> Self {
-        Self(Mutation::new(row.as_ref(), Kind::Put))
-    }
-
     /// Adds a version with the server's time.
     pub fn column(self, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Self {
         self.version(family, qualifier, LATEST_TIMESTAMP, value)
@@ -107,27 +189,27 @@ impl Put {
     ) -> Self {
         Self(self.0.add(CellType::Put, family.as_ref(), qualifier.as_ref(), timestamp, value.as_ref()))
     }
+}
 
-    pub fn durability(self, durability: Durability) -> Self {
-        Self(self.0.durability(durability))
+impl Increment {
+    /// A column that has no value counts as zero.
+    pub fn column(self, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>, amount: i64) -> Self {
+        Self(self.0.add(CellType::Put, family.as_ref(), qualifier.as_ref(), LATEST_TIMESTAMP, &amount.to_be_bytes()))
     }
 }
 
-/// Deletes the whole row, unless parts of it are named.
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct Delete(pub(crate) Mutation);
+impl Append {
+    pub fn column(self, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>, suffix: impl AsRef<[u8]>) -> Self {
+        Self(self.0.add(CellType::Put, family.as_ref(), qualifier.as_ref(), LATEST_TIMESTAMP, suffix.as_ref()))
+    }
+}
 
 impl Delete {
-    pub fn new(row: impl AsRef<[u8]>) -> Self {
-        Self(Mutation::new(row.as_ref(), Kind::Delete))
-    }
-
     pub fn family(self, family: impl AsRef<[u8]>) -> Self {
         Self(self.0.add(CellType::DeleteFamily, family.as_ref(), b"", LATEST_TIMESTAMP, b""))
     }
 
-    /// Every version of a column, up to the server's time.
+    /// Every version of a column.
     pub fn column(self, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>) -> Self {
         Self(self.0.add(CellType::DeleteColumn, family.as_ref(), qualifier.as_ref(), LATEST_TIMESTAMP, b""))
     }
@@ -136,7 +218,34 @@ impl Delete {
         Self(self.0.add(CellType::Delete, family.as_ref(), qualifier.as_ref(), timestamp, b""))
     }
 
-    pub fn durability(self, durability: Durability) -> Self {
-        Self(self.0.durability(durability))
+    /// Only the newest version of a column. If it has to be sent again, it can take the next one too.
+    pub fn newest_version(self, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>) -> Self {
+        self.version(family, qualifier, LATEST_TIMESTAMP)
+    }
+
+    /// The version with this timestamp, of each column of a family.
+    pub fn family_version(self, family: impl AsRef<[u8]>, timestamp: i64) -> Self {
+        Self(self.0.add(CellType::DeleteFamilyVersion, family.as_ref(), b"", timestamp, b""))
+    }
+
+    /// Of the row, or of the families and columns named, deletes only the versions up to and including this
+    /// timestamp. The default is the server's time.
+    pub fn up_to(mut self, timestamp: i64) -> Self {
+        self.0.check_timestamp(timestamp);
+        self.0.up_to = Some(timestamp);
+        self
+    }
+}
+
+impl From<Delete> for Mutation {
+    fn from(Delete(mut mutation): Delete) -> Self {
+        let Some(up_to) = mutation.up_to else { return mutation };
+        for mut marker in CellRefs(&std::mem::take(&mut mutation.block)).flatten() {
+            if matches!(marker.key.kind, CellType::DeleteFamily | CellType::DeleteColumn) {
+                marker.key.timestamp = up_to;
+            }
+            encode_cell(marker, &mut mutation.block);
+        }
+        mutation
     }
 }

@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use bytes::Bytes;
-use howdah_protocol::hbase::{self, Column, GetRequest, TimeRange, WithCells};
+use howdah_protocol::hbase::{self, Column, GetRequest, NamedBytes, TimeRange, WithCells};
 use howdah_table_model::{MAX_ROW_BYTES, RegionInfo};
 
-use crate::{Error, Result};
+use crate::{Error, Filter, Result};
 
 /// Java's `Integer.MAX_VALUE`, which stands for "no limit".
 const UNLIMITED: u32 = i32::MAX as u32;
 /// HBase's `hbase.client.scanner.max.result.size`.
 const REPLY_BYTES: u64 = 2 << 20;
+const RAW_ATTRIBUTE: &str = "_raw_";
 
 pub(crate) fn check_row(row: &[u8]) -> Result<()> {
     match row.len() {
@@ -44,6 +45,21 @@ macro_rules! selecting_cells {
         pub fn time_range(mut self, range: Range<i64>) -> Self {
             let from = range.start.max(0);
             self.wire.time_range = Some(TimeRange { from: Some(from as u64), to: Some(range.end.max(from) as u64) });
+            self
+        }
+
+        /// Reads only what passes the filter, and any that was given before.
+        pub fn filter(mut self, filter: Filter) -> Self {
+            self.wire.filter = Some(match self.wire.filter.take() {
+                Some(earlier) => Filter(earlier).and(filter).0,
+                None => filter.0,
+            });
+            self
+        }
+
+        /// Whether the server keeps what it reads from files in its cache, as it does by default.
+        pub fn cache_blocks(mut self, cache: bool) -> Self {
+            self.wire.cache_blocks = Some(cache);
             self
         }
     };
@@ -86,18 +102,16 @@ impl Get {
 #[must_use]
 pub struct Scan {
     pub(crate) wire: hbase::Scan,
+    pub(crate) prefix: Bytes,
     pub(crate) limit: Option<u64>,
+    pub(crate) batch: Option<u32>,
+    pub(crate) is_resumable: bool,
 }
 
 impl Default for Scan {
     fn default() -> Self {
-        let wire = hbase::Scan {
-            caching: Some(UNLIMITED),
-            max_result_size: Some(REPLY_BYTES),
-            include_stop_row: Some(false),
-            ..Default::default()
-        };
-        Self { wire, limit: None }
+        let wire = hbase::Scan { caching: Some(UNLIMITED), max_result_size: Some(REPLY_BYTES), ..Default::default() };
+        Self { wire, prefix: Bytes::new(), limit: None, batch: None, is_resumable: false }
     }
 }
 
@@ -106,6 +120,7 @@ impl Scan {
         Self::default()
     }
 
+    /// An empty key, here and in the other three bounds, is the edge of the table.
     pub fn start_at(self, row: impl AsRef<[u8]>) -> Self {
         self.starting(row.as_ref(), true)
     }
@@ -114,7 +129,6 @@ impl Scan {
         self.starting(row.as_ref(), false)
     }
 
-    /// An empty key is the end of the table.
     pub fn stop_before(self, row: impl AsRef<[u8]>) -> Self {
         self.stopping(row.as_ref(), false)
     }
@@ -124,21 +138,41 @@ impl Scan {
         self.stopping(row.as_ref(), true)
     }
 
-    /// Sets both ends, so that the range is the keys that begin with `prefix`.
+    /// Of the rows between the start and the stop, reads only those whose keys begin with `prefix`.
     pub fn prefix(self, prefix: impl AsRef<[u8]>) -> Self {
-        let mut stop = prefix.as_ref().to_vec();
-        while stop.pop_if(|byte| *byte == u8::MAX).is_some() {}
-        if let Some(last) = stop.last_mut() {
-            *last += 1;
-        }
-        self.start_at(prefix).stop_before(stop)
+        Self { prefix: Bytes::copy_from_slice(prefix.as_ref()), ..self }
+    }
+
+    /// Goes from greater keys to lesser, so the start is the greater bound. The cells of a row keep their order.
+    pub fn reversed(mut self) -> Self {
+        self.wire.reversed = Some(true);
+        self
     }
 
     selecting_cells!();
 
+    /// Also reads the markers of deletes, and the cells that they hide until a compaction drops both. A raw scan may
+    /// name families, but no columns.
+    pub fn raw(mut self) -> Self {
+        self.wire.attributes =
+            vec![NamedBytes { name: RAW_ATTRIBUTE.into(), value: Some(Bytes::from_static(b"\xFF")) }];
+        self
+    }
+
     /// Ends the scan after so many rows.
     pub fn limit(self, rows: u64) -> Self {
         Self { limit: Some(rows), ..self }
+    }
+
+    /// Gives a row in parts of up to so many cells, so that no row has to fit in memory.
+    pub fn batch(self, cells: u32) -> Self {
+        Self { batch: Some(cells.max(1)), ..self }
+    }
+
+    /// Lets the scanner give [tokens](crate::ResultScanner::token). Its snapshot then outlives it by the servers'
+    /// grace period, unless it is [closed](crate::ResultScanner::close).
+    pub fn resumable(self) -> Self {
+        Self { is_resumable: true, ..self }
     }
 
     /// Fetches up to so many rows a call. By default only [`Self::reply_bytes`] bounds a call.

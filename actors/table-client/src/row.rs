@@ -4,13 +4,28 @@ use std::fmt;
 
 use bytes::Bytes;
 use howdah_protocol::hbase::{GetResponse, RowResult, WithCells};
-use howdah_table_model as model;
+use howdah_table_model::{self as model, CellType};
 
 use crate::{Error, Result};
 
+/// What a cell is. Only a [raw](crate::Scan::raw) scan shows the markers that deletes leave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CellKind {
+    Value,
+    /// Hides the version of its column that has its timestamp.
+    DeleteVersion,
+    /// Hides the versions of its column up to its timestamp.
+    DeleteColumn,
+    /// Hides the versions of its family that have its timestamp.
+    DeleteFamilyVersion,
+    /// Hides the versions of its family up to its timestamp.
+    DeleteFamily,
+}
+
 /// One version of one column. It shares the buffer of the reply that it came in, so copy what is kept for long.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Cell(model::Cell);
+pub struct Cell(pub(crate) model::Cell);
 
 impl Cell {
     pub fn row(&self) -> &[u8] {
@@ -33,6 +48,16 @@ impl Cell {
     pub fn value(&self) -> &[u8] {
         self.0.value()
     }
+
+    pub fn kind(&self) -> CellKind {
+        match self.0.key().kind {
+            CellType::Put | CellType::Minimum | CellType::Maximum => CellKind::Value,
+            CellType::Delete => CellKind::DeleteVersion,
+            CellType::DeleteColumn => CellKind::DeleteColumn,
+            CellType::DeleteFamilyVersion => CellKind::DeleteFamilyVersion,
+            CellType::DeleteFamily => CellKind::DeleteFamily,
+        }
+    }
 }
 
 impl fmt::Debug for Cell {
@@ -45,6 +70,7 @@ impl fmt::Debug for Cell {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Row {
     pub(crate) cells: Vec<Cell>,
+    pub(crate) goes_on: bool,
 }
 
 impl Row {
@@ -61,6 +87,16 @@ impl Row {
         let column = (family.as_ref(), qualifier.as_ref());
         let first = self.cells.partition_point(|cell| (cell.family(), cell.qualifier()) < column);
         self.cells.get(first).filter(|cell| (cell.family(), cell.qualifier()) == column).map(Cell::value)
+    }
+
+    /// The newest value of a column as a counter, if it has one of eight bytes.
+    pub fn counter(&self, family: impl AsRef<[u8]>, qualifier: impl AsRef<[u8]>) -> Option<i64> {
+        self.value(family, qualifier)?.try_into().ok().map(i64::from_be_bytes)
+    }
+
+    /// Whether the scan's next item holds more of this row. That happens only with [`Scan::batch`](crate::Scan::batch).
+    pub fn goes_on(&self) -> bool {
+        self.goes_on
     }
 
     pub(crate) fn from_reply(reply: WithCells<GetResponse>) -> Result<Option<Self>> {
@@ -82,7 +118,7 @@ impl CellReader {
             let cell = self.0.next().unwrap_or(Err(model::CellError::Truncated));
             cells.push(Cell(cell.map_err(Error::bad_reply)?));
         }
-        Ok((count > 0).then_some(Row { cells }))
+        Ok((count > 0).then_some(Row { cells, goes_on: false }))
     }
 
     pub fn result(&mut self, result: &RowResult) -> Result<Option<Row>> {

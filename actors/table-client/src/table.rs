@@ -1,5 +1,6 @@
 //! Reading and writing the rows of one table.
 
+use std::convert::identity;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,10 +9,14 @@ use howdah_protocol::hbase::{Body, MutateRequest, WithCells};
 use howdah_table_model::{RegionInfo, TableName};
 
 use crate::connection::Shared;
-use crate::mutation::Mutation;
 use crate::query::check_row;
-use crate::{Action, Delete, Get, Put, Result, ResultScanner, Row, Scan, batch};
+use crate::row::CellReader;
+use crate::{
+    Action, Append, Checked, Condition, Delete, Error, Get, Increment, Mutation, Put, Result, ResultScanner, Row,
+    RowMutations, Scan, atomic, batch,
+};
 
+/// A handle on a table, which is cheap to make and to clone.
 #[derive(Clone, Debug)]
 pub struct Table {
     pub(crate) shared: Arc<Shared>,
@@ -26,21 +31,57 @@ impl Table {
     /// `None` if the row has no cell that was asked for.
     pub async fn get(&self, get: Get) -> Result<Option<Row>> {
         check_row(&get.wire.row)?;
-        Row::from_reply(self.call_for_row(&get.wire.row, |region| get.request(region)).await?)
+        Row::from_reply(self.call_for_row(&get.wire.row, |region| get.request(region), identity).await?)
+    }
+
+    /// Whether [`Self::get`] would find a row. No cell is sent.
+    pub async fn exists(&self, mut get: Get) -> Result<bool> {
+        check_row(&get.wire.row)?;
+        get.wire.existence_only = Some(true);
+        let reply = self.call_for_row(&get.wire.row, |region| get.request(region), identity).await?;
+        Ok(reply.message.result.is_some_and(|result| result.exists()))
     }
 
     pub async fn put(&self, put: Put) -> Result<()> {
-        self.mutate(put.0).await
+        self.mutate(put.into()).await.map(drop)
     }
 
     pub async fn delete(&self, delete: Delete) -> Result<()> {
-        self.mutate(delete.0).await
+        self.mutate(delete.into()).await.map(drop)
+    }
+
+    /// Gives the new values, which [`Row::counter`] reads.
+    pub async fn increment(&self, increment: Increment) -> Result<Row> {
+        self.mutate(increment.into()).await?.ok_or_else(new_values_are_missing)
+    }
+
+    /// Gives the new values.
+    pub async fn append(&self, append: Append) -> Result<Row> {
+        self.mutate(append.into()).await?.ok_or_else(new_values_are_missing)
+    }
+
+    /// Gives the new values of what was incremented or appended to.
+    pub async fn mutate_row(&self, mutations: RowMutations) -> Result<Option<Row>> {
+        Ok(atomic::run(self, None, mutations).await?.row)
+    }
+
+    /// Makes a mutation, or [`RowMutations`], if the condition holds for their row. No other write comes between.
+    ///
+    /// "Not passed" means that nothing was changed. If a lost reply leaves that in doubt, the outcome is an error of
+    /// the kind [`Unavailable`](crate::ErrorKind::Unavailable).
+    pub async fn check_and_mutate(&self, condition: Condition, mutations: impl Into<RowMutations>) -> Result<Checked> {
+        atomic::run(self, Some(condition), mutations.into()).await
     }
 
     /// Sends many actions in a few calls, and gives the outcome of each, in their order: a row for a get that found
-    /// one. They succeed or fail one by one, and may run in any order.
+    /// one, an increment or an append. They succeed or fail one by one, and may run in any order.
     pub async fn batch(&self, actions: impl IntoIterator<Item: Into<Action>>) -> Vec<Result<Option<Row>>> {
         batch::run(self, actions.into_iter().map(Into::into).collect()).await
+    }
+
+    /// A batch of gets that gives the first error.
+    pub async fn get_all(&self, gets: impl IntoIterator<Item = Get>) -> Result<Vec<Option<Row>>> {
+        self.batch(gets).await.into_iter().collect()
     }
 
     /// A batch of puts that gives the first error. The other puts may have been made.
@@ -48,22 +89,36 @@ impl Table {
         self.batch(puts).await.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
-    /// Opens a scan. It sees each region as it was when the scan reached it: the first, before this returns.
+    /// Opens a scan, whose snapshot is taken before this returns. [`ResultScanner`] says what it promises.
     pub async fn scan(&self, scan: Scan) -> Result<ResultScanner> {
         ResultScanner::open(self.clone(), scan).await
     }
 
-    async fn mutate(&self, mut mutation: Mutation) -> Result<()> {
-        mutation.check()?;
-        let cells = Bytes::from(std::mem::take(&mut mutation.block));
-        let request = |region: &RegionInfo| {
-            let message = MutateRequest { region: region.specifier(), mutation: mutation.wire(), ..Default::default() };
-            WithCells::new(message, cells.clone())
-        };
-        self.call_for_row(&mutation.row, request).await.map(drop)
+    /// Carries on the scan that gave this [token](ResultScanner::token), in this process or another.
+    pub async fn resume(&self, token: &str) -> Result<ResultScanner> {
+        ResultScanner::resume(self.clone(), token).await
     }
 
-    async fn call_for_row<R>(&self, row: &[u8], request: impl Fn(&RegionInfo) -> R) -> Result<R::Reply>
+    async fn mutate(&self, mut mutation: Mutation) -> Result<Option<Row>> {
+        mutation.check()?;
+        mutation.draw_nonce(&self.shared.env);
+        let cells = Bytes::from(std::mem::take(&mut mutation.block));
+        let request = |region: &RegionInfo| {
+            let (region, nonce_group) = (region.specifier(), Some(self.shared.nonce_group));
+            let message = MutateRequest { region, mutation: mutation.wire(), condition: None, nonce_group };
+            WithCells::new(message, cells.clone())
+        };
+        let reply = self.call_for_row(&mutation.row, request, identity).await?;
+        CellReader::new(reply.cells).result(&reply.message.result.unwrap_or_default())
+    }
+
+    /// Calls the server of `row` until `read` makes of the outcome a success, or an error that will not pass.
+    pub(crate) async fn call_for_row<R, T>(
+        &self,
+        row: &[u8],
+        request: impl Fn(&RegionInfo) -> R,
+        mut read: impl FnMut(Result<R::Reply>) -> Result<T>,
+    ) -> Result<T>
     where
         R: Rpc<Reply: Body> + Body + Sync,
     {
@@ -71,7 +126,8 @@ impl Table {
         loop {
             let attempt = async {
                 let location = shared.locate(&self.name, row, &attempts).await?;
-                shared.call_at(&location, &request(&location.region), &attempts).await
+                let outcome = read(shared.call(&location.address, &request(&location.region), &attempts).await);
+                outcome.inspect_err(|error| shared.locations.doubt(&location, error))
             };
             match attempt.await {
                 Ok(reply) => return Ok(reply),
@@ -79,4 +135,8 @@ impl Table {
             }
         }
     }
+}
+
+fn new_values_are_missing() -> Error {
+    Error::new(crate::ErrorKind::Other, "the change was made, but its new values have since been replaced or expired")
 }

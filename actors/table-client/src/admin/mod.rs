@@ -1,4 +1,8 @@
-//! Creating, listing and removing tables. Each change returns when it is complete.
+//! Creating, changing, listing and removing tables.
+
+mod namespaces;
+mod regions;
+mod status;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,16 +15,20 @@ use howdah_protocol::hbase::table_state::State;
 use howdah_protocol::hbase::{
     self, Body, CreateTableRequest, DeleteTableRequest, DisableTableRequest, EnableTableRequest, FlushTableRequest,
     GetActiveMasterRequest, GetProcedureResultRequest, GetTableDescriptorsRequest, GetTableNamesRequest,
-    ProcedureStarted,
+    ModifyTableRequest, ProcedureStarted, TruncateTableRequest,
 };
 use howdah_table_model::TableName;
 
 use crate::connection::{Attempts, Shared, address_of};
 use crate::{Error, ErrorKind, Result, TableDescriptor};
 
+pub use regions::Region;
+pub use status::{ClusterStatus, ServerStatus};
+
 /// Howdah's Master holds a poll until the procedure ends; Apache's answers at once.
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 
+/// Manages tables, namespaces and regions. A change is complete when its call returns, except for a compaction.
 #[derive(Clone, Debug)]
 pub struct Admin {
     pub(crate) shared: Arc<Shared>,
@@ -43,6 +51,13 @@ impl Admin {
         self.carry_out(CreateTableRequest { schema, split_keys, nonce_group, nonce }).await
     }
 
+    /// Gives a table these families and options. A family that is left out is deleted with its cells, so begin with
+    /// what [`Self::describe`] gives.
+    pub async fn modify_table(&self, table: &TableDescriptor) -> Result<()> {
+        let (schema, (nonce_group, nonce)) = (table.to_wire()?, self.nonce());
+        self.carry_out(ModifyTableRequest { table: schema.name.clone(), schema, nonce_group, nonce }).await
+    }
+
     pub async fn disable_table(&self, table: &str) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
         self.carry_out(DisableTableRequest { table: wire_name(table)?, nonce_group, nonce }).await
@@ -59,6 +74,12 @@ impl Admin {
         self.carry_out(DeleteTableRequest { table: wire_name(table)?, nonce_group, nonce }).await
     }
 
+    /// Deletes all rows of a disabled table, and enables it. Its regions keep their bounds.
+    pub async fn truncate_table(&self, table: &str) -> Result<()> {
+        let (table, (nonce_group, nonce)) = (wire_name(table)?, self.nonce());
+        self.carry_out(TruncateTableRequest { table, preserve_splits: Some(true), nonce_group, nonce }).await
+    }
+
     /// Moves what a table holds in memory to store files. Apache HBase serves this from version 2.6.
     pub async fn flush(&self, table: &str) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
@@ -67,13 +88,13 @@ impl Admin {
 
     /// The names of the tables other than the system's own.
     pub async fn list_tables(&self) -> Result<Vec<String>> {
-        let reply = self.ask_master(&GetTableNamesRequest::default(), &mut self.shared.attempts()).await?;
+        let reply = self.ask_master(&GetTableNamesRequest::default()).await?;
         reply.names.iter().map(|name| Ok(TableName::from_wire(name).map_err(Error::bad_reply)?.to_string())).collect()
     }
 
     pub async fn describe(&self, table: &str) -> Result<TableDescriptor> {
         let request = GetTableDescriptorsRequest { tables: vec![wire_name(table)?], ..Default::default() };
-        let reply = self.ask_master(&request, &mut self.shared.attempts()).await?;
+        let reply = self.ask_master(&request).await?;
         TableDescriptor::from_wire(reply.schemas.first().ok_or_else(|| Error::no_table(table))?)
     }
 
@@ -86,25 +107,20 @@ impl Admin {
     }
 
     async fn state(&self, table: &str) -> Result<Option<State>> {
-        let (name, mut attempts) = (table.parse().map_err(Error::invalid)?, self.shared.attempts());
-        loop {
-            match self.shared.table_state(&name, &attempts).await {
-                Ok(state) => return Ok(state),
-                Err(error) => self.shared.retry_after(error, &mut attempts).await?,
-            }
-        }
+        let (shared, name) = (&self.shared, &parse_name(table)?);
+        shared.persist(shared.attempts(), |attempts| async move { shared.table_state(name, &attempts).await }).await
     }
 
     /// A group and a nonce, by which the Master knows a request that it has already had.
     fn nonce(&self) -> (Option<u64>, Option<u64>) {
-        (Some(self.shared.env.random() | 1), Some(self.shared.env.random() | 1))
+        (Some(self.shared.nonce_group), Some(self.shared.env.random() | 1))
     }
 
     async fn carry_out(&self, request: impl Rpc<Reply = ProcedureStarted> + Body + Sync) -> Result<()> {
-        let mut attempts = self.shared.attempts();
-        let ProcedureStarted { id } = self.ask_master(&request, &mut attempts).await?;
+        let attempts = self.shared.attempts();
+        let ProcedureStarted { id } = self.ask_master_within(&request, attempts).await?;
         while self.shared.env.now() + POLL_PAUSE < attempts.deadline() {
-            let reply = self.ask_master(&GetProcedureResultRequest { id }, &mut attempts).await?;
+            let reply = self.ask_master_within(&GetProcedureResultRequest { id }, attempts).await?;
             match (reply.state(), reply.failure) {
                 (Progress::Running, _) => self.shared.env.sleep(POLL_PAUSE).await,
                 (Progress::Finished, None) => return Ok(()),
@@ -120,24 +136,30 @@ impl Admin {
         Err(Error::unavailable(format!("the Master is still working on procedure {id}")))
     }
 
-    async fn ask_master<R>(&self, request: &R, attempts: &mut Attempts) -> Result<R::Reply>
+    async fn ask_master<R>(&self, request: &R) -> Result<R::Reply>
     where
         R: Rpc<Reply: Body> + Body + Sync,
     {
-        loop {
-            let attempt = async {
-                let active = self.shared.ask_registry(&GetActiveMasterRequest {}, attempts).await?;
-                let master = active.server.ok_or_else(|| Error::unavailable("no Master is active"))?;
-                self.shared.call(&address_of(&master), request, attempts).await
-            };
-            match attempt.await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => self.shared.retry_after(error, attempts).await?,
-            }
-        }
+        self.ask_master_within(request, self.shared.attempts()).await
+    }
+
+    async fn ask_master_within<R>(&self, request: &R, attempts: Attempts) -> Result<R::Reply>
+    where
+        R: Rpc<Reply: Body> + Body + Sync,
+    {
+        let attempt = |attempts| async move {
+            let active = self.shared.ask_registry(&GetActiveMasterRequest {}, &attempts).await?;
+            let master = active.server.ok_or_else(|| Error::unavailable("no Master is active"))?;
+            self.shared.call(&address_of(&master), request, &attempts).await
+        };
+        self.shared.persist(attempts, attempt).await
     }
 }
 
+fn parse_name(table: &str) -> Result<TableName> {
+    table.parse().map_err(Error::invalid)
+}
+
 fn wire_name(table: &str) -> Result<hbase::TableName> {
-    Ok(table.parse::<TableName>().map_err(Error::invalid)?.to_wire())
+    Ok(parse_name(table)?.to_wire())
 }
