@@ -35,8 +35,8 @@ pub use cluster::{Cluster, ClusterBuilder, ClusterError, Endpoints, Role, RoleHa
 /// The client of the file system, whether Howdah or Apache HDFS serves it.
 pub mod fs {
     pub use howdah_dfs_client::{
-        ContentSummary, CreateOptions, Error, ErrorKind, FileStatus, FileSystem, FileSystemBuilder, InputStream,
-        OutputStream, Stats,
+        AclEntry, AclKind, BlockLocation, ContentSummary, CreateOptions, Error, ErrorKind, FileChecksum, FileStatus,
+        FileSystem, FileSystemBuilder, InputStream, OutputStream, Stats,
     };
 }
 

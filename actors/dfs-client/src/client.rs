@@ -12,7 +12,7 @@ use prost::Message;
 use crate::connection::Pool;
 use crate::error::Result;
 use crate::lease_renewer::{Lease, LeaseRenewer};
-use crate::{Config, Error, FileSystem};
+use crate::{Config, CreateOptions, Error, FileSystem, OutputStream};
 
 /// How long a server may go on saying "not yet". Java gives up after 12 s.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
@@ -61,6 +61,12 @@ impl DfsClient {
         FileSystem::new(self.clone())
     }
 
+    /// Like [`FileSystem::create_with`]. Under a default ACL, `unmasked` takes the place of the options' mode.
+    pub async fn create_unmasked(&self, path: &str, mut options: CreateOptions, unmasked: u16) -> Result<OutputStream> {
+        options.unmasked = Some(unmasked);
+        self.file_system().create_with(path, options).await
+    }
+
     pub(crate) fn env(&self) -> &Env {
         &self.0.env
     }
@@ -69,7 +75,8 @@ impl DfsClient {
         &self.0.config
     }
 
-    pub(crate) fn name(&self) -> &str {
+    /// The holder of this client's leases.
+    pub fn name(&self) -> &str {
         &self.0.name
     }
 
@@ -81,7 +88,7 @@ impl DfsClient {
         Lease::hold(&self.0.renewer)
     }
 
-    pub(crate) async fn server_defaults(&self) -> Result<&ServerDefaults> {
+    pub async fn server_defaults(&self) -> Result<&ServerDefaults> {
         if let Some(defaults) = self.0.server_defaults.get() {
             return Ok(defaults);
         }
@@ -90,7 +97,7 @@ impl DfsClient {
     }
 
     /// Calls the NameNode. The call is repeated only on the NameNode's word that it did not run and soon can.
-    pub(crate) async fn call<R>(&self, request: R) -> Result<R::Reply>
+    pub async fn call<R>(&self, request: R) -> Result<R::Reply>
     where
         R: Rpc<Reply: Message + Default> + Message + Clone,
     {

@@ -85,6 +85,8 @@ fn kind_of(class: &str) -> ErrorKind {
         exception::FILE_ALREADY_EXISTS => ErrorKind::AlreadyExists,
         exception::ACCESS_CONTROL => ErrorKind::PermissionDenied,
         exception::ILLEGAL_ARGUMENT
+        | exception::JAVA_ILLEGAL_ARGUMENT
+        | exception::ACL
         | exception::INVALID_PATH
         | exception::PARENT_NOT_DIRECTORY
         | exception::PATH_COMPONENT_TOO_LONG

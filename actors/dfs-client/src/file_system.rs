@@ -8,6 +8,7 @@ use futures::{Stream, TryStreamExt, stream};
 use howdah_protocol::hdfs::{self, Permission, Verdict};
 
 use crate::error::Result;
+use crate::status::NO_QUOTA;
 use crate::{
     ContentSummary, CreateOptions, DfsClient, Error, ErrorKind, FileStatus, FileSystemBuilder, InputStream,
     OutputStream, Stats,
@@ -19,13 +20,14 @@ const RECOVERY_ATTEMPT: Duration = Duration::from_secs(10);
 const RECOVERY_ATTEMPTS: u32 = 12;
 /// In `setTimes`.
 const UNCHANGED: u64 = u64::MAX;
+const QUOTA_UNCHANGED: u64 = i64::MAX as u64;
 
 /// A client of an HDFS cluster, Howdah's or Apache's. Clones share its connections, and any executor can drive it.
 ///
 /// Paths are absolute, such as `/logs/today`.
 #[derive(Clone)]
 pub struct FileSystem {
-    client: DfsClient,
+    pub(crate) client: DfsClient,
 }
 
 impl FileSystem {
@@ -81,6 +83,13 @@ impl FileSystem {
         is_done.then_some(()).ok_or_else(late)
     }
 
+    /// Moves the blocks of `sources`, in order, to the end of `target` and deletes them, atomically. No byte is copied.
+    /// All must be closed files of one directory.
+    pub async fn concat(&self, target: &str, sources: &[impl AsRef<str>]) -> Result<()> {
+        let sources = sources.iter().map(|source| absolute(source.as_ref())).collect::<Result<_>>()?;
+        self.client.call(hdfs::Concat { target: absolute(target)?, sources }).await.map(drop)
+    }
+
     /// Opens a file as it is at this moment. Of one that is being written, that includes all that has been flushed.
     pub async fn open(&self, path: &str) -> Result<InputStream> {
         InputStream::open(self.client.clone(), absolute(path)?).await
@@ -134,16 +143,17 @@ impl FileSystem {
 
     /// Makes a directory and any missing ones above it. One that exists already is no error.
     pub async fn mkdirs(&self, path: &str) -> Result<()> {
-        self.make_directory(path, true).await
+        self.make_directory(path, true, None).await
     }
 
     /// Like [`FileSystem::mkdirs`], but the parent must exist.
     pub async fn mkdir(&self, path: &str) -> Result<()> {
-        self.make_directory(path, false).await
+        self.make_directory(path, false, None).await
     }
 
-    async fn make_directory(&self, path: &str, create_parent: bool) -> Result<()> {
-        let (permission, unmasked) = (permission(0o777 & !self.client.config().umask)?, Some(permission(0o777)?));
+    pub(crate) async fn make_directory(&self, path: &str, create_parent: bool, mode: Option<u16>) -> Result<()> {
+        let mode = mode.unwrap_or(0o777);
+        let (permission, unmasked) = (permission(mode & !self.client.config().umask)?, Some(permission(mode)?));
         let made =
             self.client.call(hdfs::Mkdirs { path: absolute(path)?, permission, create_parent, unmasked }).await?;
         made.result.then_some(()).ok_or_else(|| Error::new(ErrorKind::Other, format!("{path:?} was not made")))
@@ -207,6 +217,20 @@ impl FileSystem {
         Ok(ContentSummary::new(self.client.call(hdfs::GetContentSummary { path: absolute(path)? }).await?.summary))
     }
 
+    /// Limits the files and directories in a tree, its top included. `None` lifts the limit.
+    pub async fn set_name_quota(&self, path: &str, names: Option<u64>) -> Result<()> {
+        self.set_quota(path, quota(names)?, QUOTA_UNCHANGED).await
+    }
+
+    /// Limits the bytes of all replicas in a tree. `None` lifts the limit.
+    pub async fn set_space_quota(&self, path: &str, bytes: Option<u64>) -> Result<()> {
+        self.set_quota(path, QUOTA_UNCHANGED, quota(bytes)?).await
+    }
+
+    async fn set_quota(&self, path: &str, names: u64, space: u64) -> Result<()> {
+        self.client.call(hdfs::SetQuota { path: absolute(path)?, names, space, storage_type: None }).await.map(drop)
+    }
+
     pub async fn stats(&self) -> Result<Stats> {
         self.client.call(hdfs::GetFsStats {}).await.map(Stats::new)
     }
@@ -250,7 +274,7 @@ impl fmt::Debug for FileSystem {
     }
 }
 
-fn absolute(path: &str) -> Result<String> {
+pub(crate) fn absolute(path: &str) -> Result<String> {
     if path.starts_with('/') {
         Ok(path.to_owned())
     } else {
@@ -263,6 +287,13 @@ pub(crate) fn permission(mode: u16) -> Result<Permission> {
         Ok(Permission { bits: mode.into() })
     } else {
         Err(Error::new(ErrorKind::InvalidInput, format!("the mode {mode:o} has bits beyond 1777")))
+    }
+}
+
+fn quota(limit: Option<u64>) -> Result<u64> {
+    match limit {
+        Some(QUOTA_UNCHANGED..) => Err(Error::new(ErrorKind::InvalidInput, "a quota must be below 2^63 - 1")),
+        _ => Ok(limit.unwrap_or(NO_QUOTA)),
     }
 }
 

@@ -3,6 +3,8 @@
 //! [`FileSystem`] is what programs use. Roles get one from a [`DfsClient`] on their own Env. Every socket and timer
 //! lives in that Env's tasks, so the caller's executor does not matter.
 
+pub mod acl;
+mod blocks;
 mod builder;
 mod client;
 mod config;
@@ -14,8 +16,12 @@ mod read;
 mod status;
 #[cfg(test)]
 mod testing;
+mod trash;
 mod write;
+pub mod xattr;
 
+pub use acl::{AclEntry, AclKind};
+pub use blocks::{BlockLocation, FileChecksum};
 pub use builder::FileSystemBuilder;
 pub use client::DfsClient;
 pub use config::Config;

@@ -4,6 +4,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use howdah_protocol::hdfs;
 
+/// Java's -1.
+pub(crate) const NO_QUOTA: u64 = u64::MAX;
+const HAS_ACL: u32 = 1;
+
 /// One file or directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -14,6 +18,8 @@ pub struct FileStatus {
     pub length: u64,
     /// Nine mode bits and the sticky bit.
     pub permission: u16,
+    /// Whether an ACL says more than the mode.
+    pub has_acl: bool,
     pub owner: String,
     pub group: String,
     pub modified: SystemTime,
@@ -43,6 +49,7 @@ impl FileStatus {
             is_dir: status.kind() == hdfs::file_status::Kind::Directory,
             length: status.length,
             permission: (status.permission.bits & 0o1777) as u16,
+            has_acl: status.flags() & HAS_ACL != 0,
             modified: time(status.modification_time),
             accessed: time(status.access_time),
             replication: status.replication().try_into().unwrap_or(u16::MAX),
@@ -73,12 +80,17 @@ pub struct ContentSummary {
     pub length: u64,
     /// The bytes of all their replicas.
     pub space_consumed: u64,
+    /// The limit on files and directories together, if the top directory has one.
+    pub name_quota: Option<u64>,
+    /// The limit on `space_consumed`.
+    pub space_quota: Option<u64>,
 }
 
 impl ContentSummary {
     pub(crate) fn new(summary: hdfs::ContentSummary) -> Self {
-        let hdfs::ContentSummary { files, directories, length, space_consumed, .. } = summary;
-        Self { files, directories, length, space_consumed }
+        let hdfs::ContentSummary { files, directories, length, space_consumed, quota, space_quota } = summary;
+        let limit = |quota| Some(quota).filter(|quota| *quota != NO_QUOTA);
+        Self { files, directories, length, space_consumed, name_quota: limit(quota), space_quota: limit(space_quota) }
     }
 }
 

@@ -1,3 +1,4 @@
 //! Other ways into the cluster. The gateway holds no state of its own, and reaches the roles as any client does.
 
+pub mod webhdfs;
 pub mod zookeeper;

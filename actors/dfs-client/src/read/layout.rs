@@ -141,6 +141,6 @@ async fn ask_length(client: &DfsClient, node: &DatanodeId, located: &LocatedBloc
 }
 
 /// What went wrong with each replica of a block, in one line.
-pub(super) fn describe(causes: &[String]) -> String {
+pub(crate) fn describe(causes: &[String]) -> String {
     if causes.is_empty() { "the NameNode knows of no replica".into() } else { causes.join("; ") }
 }

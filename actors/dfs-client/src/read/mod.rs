@@ -8,5 +8,5 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use layout::locate;
+pub(crate) use layout::{describe, locate};
 pub use stream::InputStream;

@@ -1,11 +1,13 @@
 //! The caller's end of a file that is being read.
 
 use std::io::{self, SeekFrom};
+use std::ops::Range;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, Bytes};
+use futures::{Stream, stream};
 use howdah_runtime::AbortOnDrop;
 use tokio::io::{AsyncBufRead, AsyncRead, AsyncSeek, ReadBuf};
 use tokio::sync::mpsc;
@@ -56,9 +58,24 @@ impl InputStream {
         self.layout.client.env().spawn(reader.collect()).abort_on_drop().await.map_err(|_| Error::stopped())?
     }
 
+    /// Like [`InputStream::read_at`], in pieces as they arrive and without a copy. It ends at its first error.
+    pub fn chunks(&self, offset: u64, length: u64) -> impl Stream<Item = Result<Bytes>> + Send + Unpin + use<> {
+        let end = self.length().min(offset.saturating_add(length));
+        let start = offset.min(end);
+        let (mut ahead, mut left) = (ReadAhead::start(&self.layout, start..end), end - start);
+        stream::poll_fn(move |context| {
+            if left == 0 {
+                return Poll::Ready(None);
+            }
+            let piece = ready!(ahead.poll_packet(context));
+            left = piece.as_ref().map_or(0, |piece| left - piece.len() as u64);
+            Poll::Ready(Some(piece))
+        })
+    }
+
     /// Makes the read-ahead's current bytes start at the position, which is before the end.
     fn poll_advance(&mut self, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let ahead = self.ahead.get_or_insert_with(|| ReadAhead::start(&self.layout, self.position));
+        let ahead = self.ahead.get_or_insert_with(|| ReadAhead::start(&self.layout, self.position..self.layout.length));
         loop {
             let skipped = (self.position - ahead.offset).min(ahead.current.len() as u64);
             ahead.current.advance(skipped as usize);
@@ -66,14 +83,14 @@ impl InputStream {
             if !ahead.current.is_empty() {
                 return Poll::Ready(Ok(()));
             }
-            ahead.current = ready!(ahead.packets.poll_recv(context)).unwrap_or_else(|| Err(Error::stopped()))?;
+            ahead.current = ready!(ahead.poll_packet(context))?;
         }
     }
 }
 
 impl ReadAhead {
-    fn start(layout: &Arc<Layout>, offset: u64) -> Self {
-        let mut reader = RangeReader::new(layout.clone(), offset..layout.length);
+    fn start(layout: &Arc<Layout>, range: Range<u64>) -> Self {
+        let (offset, mut reader) = (range.start, RangeReader::new(layout.clone(), range));
         let (sender, packets) = mpsc::channel(READ_AHEAD_PACKETS);
         let task = layout.client.env().spawn(async move {
             while let Some(packet) = reader.next().await.transpose() {
@@ -84,6 +101,11 @@ impl ReadAhead {
             }
         });
         Self { offset, current: Bytes::new(), packets, _task: task.abort_on_drop() }
+    }
+
+    /// Only while bytes of the range are still to come.
+    fn poll_packet(&mut self, context: &mut Context<'_>) -> Poll<Result<Bytes>> {
+        self.packets.poll_recv(context).map(|packet| packet.unwrap_or_else(|| Err(Error::stopped())))
     }
 }
 

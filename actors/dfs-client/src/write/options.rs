@@ -19,6 +19,7 @@ pub struct CreateOptions {
     replication: Option<u16>,
     block_size: Option<u64>,
     permission: Option<u16>,
+    pub(crate) unmasked: Option<u16>,
     pub(super) sync_blocks: bool,
 }
 
@@ -36,6 +37,7 @@ impl CreateOptions {
             replication: None,
             block_size: None,
             permission: None,
+            unmasked: None,
             sync_blocks: false,
         }
     }
@@ -82,7 +84,7 @@ impl CreateOptions {
         Ok(Create {
             path,
             permission: permission(self.permission.unwrap_or(0o666 & !config.umask))?,
-            unmasked: Some(permission(self.permission.unwrap_or(0o666))?),
+            unmasked: Some(permission(self.unmasked.or(self.permission).unwrap_or(0o666))?),
             client: client.name().to_owned(),
             flags: create_flag::CREATE | SHOULD_REPLICATE | if self.overwrite { create_flag::OVERWRITE } else { 0 },
             create_parent: self.create_parents,
