@@ -1,28 +1,60 @@
-//! The payload of a data block: cells, each followed by its sequence id as a Hadoop vlong.
+//! The payload of a data block.
+//!
+//! ```text
+//! cell = KeyValue, [u16 length of tags, tags], [sequence id as a Hadoop vlong]
+//! ```
 
 use std::io;
+use std::sync::Arc;
 
-use bytes::BufMut;
+use bytes::{Buf, BufMut, Bytes};
 use howdah_table_model::{CellRef, CellType, Key};
 
+use super::block::Block;
 use super::damaged;
 use crate::clock::Sequence;
+
+/// A cell's key follows its two lengths.
+const KEY_OFFSET: usize = 4 + 4;
+const ROW_OFFSET: usize = KEY_OFFSET + 2;
 
 /// A cell as a store holds it.
 #[derive(Clone, Copy, Debug)]
 pub struct StoredCell<'a> {
     pub key: Key<'a>,
-    /// The whole cell in its layout.
+    /// The cell in the KeyValue layout, without its tags.
     pub encoded: &'a [u8],
+    pub tags: &'a [u8],
     pub sequence: Sequence,
 }
 
-pub fn put_stored_cell(encoded: &[u8], sequence: Sequence, block: &mut Vec<u8>) {
-    block.put_slice(encoded);
-    put_vlong(sequence.0, block);
+impl<'a> StoredCell<'a> {
+    #[inline]
+    pub fn value(&self) -> &'a [u8] {
+        &self.encoded[KEY_OFFSET + self.key.encoded_len()..]
+    }
+
+    pub(super) fn encoded_key(&self) -> &'a [u8] {
+        &self.encoded[KEY_OFFSET..][..self.key.encoded_len()]
+    }
+
+    /// Appends the cell with all the parts that a layout can have.
+    pub(super) fn put(&self, block: &mut Vec<u8>) {
+        block.put_slice(self.encoded);
+        block.put_u16(self.tags.len() as u16);
+        block.put_slice(self.tags);
+        put_vlong(self.sequence.0, block);
+    }
 }
 
-/// Where the parts of one checked cell lie in its block, so that a merge compares it many times and parses it once.
+/// Which of the optional parts the cells of a file have.
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub tags: bool,
+    pub sequences: bool,
+}
+
+/// Where the parts of one checked cell lie in its buffer, so that a merge compares it many times and parses it once.
 #[derive(Clone, Copy, Debug)]
 pub struct CellBounds {
     start: usize,
@@ -30,56 +62,115 @@ pub struct CellBounds {
     family_end: usize,
     qualifier_end: usize,
     value_end: usize,
+    tags_start: usize,
+    tags_end: usize,
     timestamp: i64,
     kind: CellType,
-    sequence: Sequence,
-    /// Where the next cell starts.
-    pub end: usize,
+    pub sequence: Sequence,
 }
 
 impl CellBounds {
-    const ROW_OFFSET: usize = 4 + 4 + 2;
-
-    /// The cell at `start`, unless the block ends there.
+    /// For a cell that starts at `start` of its buffer.
     #[inline]
-    pub fn parse(block: &[u8], start: usize) -> io::Result<Option<Self>> {
-        let Some(bytes @ [_, ..]) = block.get(start..) else { return Ok(None) };
-        let (CellRef { key, .. }, after_value) = CellRef::decode(bytes).map_err(damaged)?;
-        let mut rest = after_value;
-        let sequence = Sequence(take_vlong(&mut rest).ok_or_else(|| damaged("a cell has no sequence id"))?);
-        let row_end = start + Self::ROW_OFFSET + key.row.len();
+    pub fn of(cell: CellRef<'_>, tags: &[u8], sequence: Sequence, start: usize) -> Self {
+        let CellRef { key, .. } = cell;
+        let row_end = start + ROW_OFFSET + key.row.len();
         let family_end = row_end + 1 + key.family.len();
-        Ok(Some(Self {
+        let value_end = start + KEY_OFFSET + key.encoded_len() + cell.value.len();
+        let tags_start = if tags.is_empty() { value_end } else { value_end + 2 };
+        Self {
             start,
             row_end,
             family_end,
             qualifier_end: family_end + key.qualifier.len(),
-            value_end: block.len() - after_value.len(),
+            value_end,
+            tags_start,
+            tags_end: tags_start + tags.len(),
             timestamp: key.timestamp,
             kind: key.kind,
             sequence,
-            end: block.len() - rest.len(),
-        }))
+        }
     }
 
-    /// `block` is the one that these bounds were parsed from.
+    /// Also gives where the next cell starts.
     #[inline]
-    pub fn cell<'a>(&self, block: &'a [u8]) -> StoredCell<'a> {
+    fn parse(block: &[u8], start: usize, layout: Layout) -> io::Result<(Self, usize)> {
+        let (cell, mut rest) = CellRef::decode(&block[start..]).map_err(damaged)?;
+        let mut take_ends = || {
+            let tag_bytes = if layout.tags { rest.try_get_u16().ok()? } else { 0 };
+            let tags = rest.split_off(..usize::from(tag_bytes))?;
+            Some((tags, if layout.sequences { take_vlong(&mut rest)? } else { 0 }))
+        };
+        let (tags, sequence) = take_ends().ok_or_else(|| damaged("a cell lacks its tags or its sequence id"))?;
+        Ok((Self::of(cell, tags, Sequence(sequence), start), block.len() - rest.len()))
+    }
+
+    /// `buffer` is the one that these bounds are for.
+    #[inline]
+    pub fn cell<'a>(&self, buffer: &'a [u8]) -> StoredCell<'a> {
         let key = Key {
-            row: &block[self.start + Self::ROW_OFFSET..self.row_end],
-            family: &block[self.row_end + 1..self.family_end],
-            qualifier: &block[self.family_end..self.qualifier_end],
+            row: self.row(buffer),
+            family: &buffer[self.row_end + 1..self.family_end],
+            qualifier: &buffer[self.family_end..self.qualifier_end],
             timestamp: self.timestamp,
             kind: self.kind,
         };
-        StoredCell { key, encoded: &block[self.start..self.value_end], sequence: self.sequence }
+        let (encoded, tags) = (&buffer[self.start..self.value_end], &buffer[self.tags_start..self.tags_end]);
+        StoredCell { key, encoded, tags, sequence: self.sequence }
+    }
+
+    #[inline]
+    pub fn row<'a>(&self, buffer: &'a [u8]) -> &'a [u8] {
+        &buffer[self.start + ROW_OFFSET..self.row_end]
+    }
+}
+
+/// One cell or more, in order.
+pub struct DataBlock {
+    pub block: Arc<Block>,
+    pub layout: Layout,
+}
+
+impl DataBlock {
+    pub fn check(bytes: Bytes, layout: Layout) -> io::Result<Block> {
+        let (mut starts, mut start) = (Vec::new(), 0);
+        while starts.is_empty() || start < bytes.len() {
+            starts.push(start as u32);
+            start = CellBounds::parse(&bytes, start, layout)?.1;
+        }
+        Ok(Block { bytes, starts: starts.into() })
+    }
+
+    #[inline]
+    pub fn bounds(&self, position: usize) -> Option<CellBounds> {
+        let start = *self.block.starts.get(position)? as usize;
+        Some(CellBounds::parse(&self.block.bytes, start, self.layout).expect("a block is checked when it is read").0)
+    }
+
+    /// The number of cells before `key`.
+    pub fn rank(&self, key: Key<'_>) -> usize {
+        self.block.starts.partition_point(|start| self.key_at(*start) < key)
+    }
+
+    /// Whether both the last cell before `key` and the first from it on are in this block.
+    pub fn surrounds(&self, key: Key<'_>) -> bool {
+        matches!(*self.block.starts, [first, .., last] if key <= self.key_at(last) && self.key_at(first) < key)
+    }
+
+    pub fn row(&self, position: usize) -> Bytes {
+        self.block.bytes.slice_ref(self.key_at(self.block.starts[position]).row)
+    }
+
+    #[inline]
+    fn key_at(&self, start: u32) -> Key<'_> {
+        CellRef::decode(&self.block.bytes[start as usize..]).expect("a block is checked when it is read").0.key
     }
 }
 
 /// A first byte of this less `n` says that `n` bytes of a positive number follow.
 const VLONG_LENGTH_BASE: u8 = 0x90;
 
-pub(super) fn put_vlong(value: u64, out: &mut Vec<u8>) {
+pub fn put_vlong(value: u64, out: &mut Vec<u8>) {
     if value < 0x80 {
         return out.put_u8(value as u8);
     }
@@ -90,7 +181,7 @@ pub(super) fn put_vlong(value: u64, out: &mut Vec<u8>) {
 
 /// Nothing in a store file is negative, so a negative number is refused like a cut one.
 #[inline]
-pub(super) fn take_vlong(bytes: &mut &[u8]) -> Option<u64> {
+pub fn take_vlong(bytes: &mut &[u8]) -> Option<u64> {
     match *bytes.split_off_first()? {
         small @ ..0x80 => Some(small.into()),
         first @ 0x88..VLONG_LENGTH_BASE => {

@@ -1,4 +1,4 @@
-//! Index blocks. An entry names a block and a key at or before its first cell.
+//! Index blocks. An entry names a block and a key that is at or before its first cell, and after the block before it.
 //!
 //! ```text
 //! root     = entries of (i64 offset, u32 size, vlong key length, key)
@@ -6,96 +6,139 @@
 //! ```
 
 use std::io;
+use std::sync::Arc;
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{Buf, BufMut};
 use howdah_table_model::Key;
 
+use super::block::{Block, Location};
 use super::cells::{put_vlong, take_vlong};
 use super::damaged;
 
-const LOCATION_BYTES: usize = 8 + 4;
-
-#[derive(Clone, Debug)]
-pub struct IndexEntry {
-    pub offset: u64,
-    pub size: u32,
-    key: Bytes,
+/// Entries as a non-root block holds them, while they are collected.
+#[derive(Default)]
+pub struct Entries {
+    bytes: Vec<u8>,
+    starts: Vec<u32>,
 }
 
-impl IndexEntry {
-    pub fn new(offset: u64, size: u32, key: Bytes) -> io::Result<Self> {
-        Key::decode(&key).map_err(damaged)?;
-        Ok(Self { offset, size, key })
+impl Entries {
+    pub fn push(&mut self, location: Location, key: &[u8]) {
+        self.starts.push(self.bytes.len() as u32);
+        location.put(&mut self.bytes);
+        self.bytes.put_slice(key);
     }
 
-    /// The entry of an index block whose first entry this is.
-    pub fn parent(&self, offset: u64, size: u32) -> Self {
-        Self { offset, size, key: self.key.clone() }
+    pub fn len(&self) -> usize {
+        self.starts.len()
     }
 
-    pub fn key(&self) -> Key<'_> {
-        Key::decode(&self.key).expect("an entry's key is checked when it is made")
+    pub fn size(&self) -> usize {
+        self.bytes.len() + 4 * self.starts.len()
     }
 
-    pub fn end(&self) -> u64 {
-        self.offset.saturating_add(self.size.into())
+    pub fn get(&self, position: usize) -> Option<(Location, &[u8])> {
+        entry(&self.bytes, &self.starts, position)
     }
 
-    pub fn encoded_len(&self) -> usize {
-        LOCATION_BYTES + self.key.len()
+    pub fn iter(&self) -> impl Iterator<Item = (Location, &[u8])> {
+        (0..).map_while(|position| self.get(position))
     }
 
-    pub fn put_location(&self, out: &mut Vec<u8>) {
-        out.put_u64(self.offset);
-        out.put_u32(self.size);
+    pub fn put_root(&self, out: &mut Vec<u8>) {
+        for (location, key) in self.iter() {
+            location.put(out);
+            put_vlong(key.len() as u64, out);
+            out.put_slice(key);
+        }
+    }
+
+    pub fn non_root(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.size() + 8);
+        out.put_u32(self.starts.len() as u32);
+        self.starts.iter().for_each(|start| out.put_u32(*start));
+        out.put_u32(self.bytes.len() as u32);
+        out.put_slice(&self.bytes);
+        out
+    }
+
+    pub fn take_root(payload: &mut &[u8], count: u32) -> io::Result<Self> {
+        let mut entries = Self::default();
+        let take_entry = |_| {
+            let location = Location::take(payload)?;
+            let key_length = usize::try_from(take_vlong(payload)?).ok()?;
+            payload.split_off(..key_length).map(|key| entries.push(location, key))
+        };
+        (0..count).try_for_each(take_entry).ok_or_else(cut_short)?;
+        Ok(entries)
+    }
+
+    pub fn parse_non_root(mut payload: &[u8]) -> io::Result<Self> {
+        let count = payload.try_get_u32().map_err(|_| cut_short())? as usize;
+        let (offsets, bytes) = payload.split_at_checked((count + 1) * 4).ok_or_else(cut_short)?;
+        let starts = offsets.as_chunks().0[..count].iter().map(|offset| u32::from_be_bytes(*offset)).collect();
+        let entries = Self { bytes: bytes.into(), starts };
+        if entries.iter().count() == count { Ok(entries) } else { Err(cut_short()) }
+    }
+
+    /// For entries whose keys are those of cells.
+    pub fn check_keys(self) -> io::Result<Self> {
+        self.iter().try_for_each(|(_, key)| Key::decode(key).map(drop)).map_err(damaged)?;
+        Ok(self)
+    }
+
+    pub fn into_block(self) -> io::Result<Block> {
+        if self.starts.is_empty() {
+            return Err(damaged("an index block is empty"));
+        }
+        if !self.iter().is_sorted_by(|(before, _), (after, _)| before.end() <= after.offset) {
+            return Err(damaged("its index names blocks that overlap"));
+        }
+        Ok(Block { bytes: self.bytes.into_boxed_slice().into(), starts: self.starts.into() })
     }
 }
 
-pub fn encode_root(entries: &[IndexEntry]) -> Vec<u8> {
-    let mut out = Vec::new();
-    for entry in entries {
-        entry.put_location(&mut out);
-        put_vlong(entry.key.len() as u64, &mut out);
-        out.put_slice(&entry.key);
-    }
-    out
+fn entry<'a>(bytes: &'a [u8], starts: &[u32], position: usize) -> Option<(Location, &'a [u8])> {
+    let end = starts.get(position + 1).map_or(bytes.len(), |end| *end as usize);
+    let mut entry = bytes.get(*starts.get(position)? as usize..end)?;
+    Some((Location::take(&mut entry)?, entry))
 }
 
-pub fn encode_non_root(entries: &[IndexEntry]) -> Vec<u8> {
-    let mut out = Vec::new();
-    out.put_u32(entries.len() as u32);
-    let mut offset = 0;
-    for entry in entries {
-        out.put_u32(offset);
-        offset += entry.encoded_len() as u32;
+/// One entry or more, in order.
+#[derive(Clone)]
+pub struct Index(pub Arc<Block>);
+
+impl Index {
+    pub fn len(&self) -> usize {
+        self.0.starts.len()
     }
-    out.put_u32(offset);
-    for entry in entries {
-        entry.put_location(&mut out);
-        out.put_slice(&entry.key);
+
+    pub fn location(&self, position: usize) -> Location {
+        self.entry(position).0
     }
-    out
+
+    /// Only in an index whose keys were checked.
+    pub fn key(&self, position: usize) -> Key<'_> {
+        decode_key(self.entry(position).1)
+    }
+
+    /// The last entry of those at the front whose keys pass the test.
+    pub fn last_where(&self, passes: impl Fn(&[u8]) -> bool) -> Option<usize> {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            if passes(self.entry(middle).1) { low = middle + 1 } else { high = middle }
+        }
+        low.checked_sub(1)
+    }
+
+    fn entry(&self, position: usize) -> (Location, &[u8]) {
+        entry(&self.0.bytes, &self.0.starts, position).expect("an index is checked when it is read")
+    }
 }
 
-pub fn decode_root(payload: &Bytes, count: u32) -> io::Result<Vec<IndexEntry>> {
-    let mut rest = &payload[..];
-    let mut take_entry = || {
-        let (offset, size) = (rest.try_get_u64().ok()?, rest.try_get_u32().ok()?);
-        let key_length = usize::try_from(take_vlong(&mut rest)?).ok()?;
-        Some(IndexEntry::new(offset, size, payload.slice_ref(rest.split_off(..key_length)?)))
-    };
-    (0..count).map(|_| take_entry().ok_or_else(cut_short)?).collect()
-}
-
-pub fn decode_non_root(payload: &Bytes) -> io::Result<Vec<IndexEntry>> {
-    let mut rest = &payload[..];
-    let count = rest.try_get_u32().map_err(|_| cut_short())? as usize;
-    let (offsets, entries) = rest.split_at_checked((count + 1) * 4).ok_or_else(cut_short)?;
-    let entry_between = |pair: &[[u8; 4]]| {
-        let mut entry = entries.get(u32::from_be_bytes(pair[0]) as usize..u32::from_be_bytes(pair[1]) as usize)?;
-        Some(IndexEntry::new(entry.try_get_u64().ok()?, entry.try_get_u32().ok()?, payload.slice_ref(entry)))
-    };
-    offsets.as_chunks().0.windows(2).map(|pair| entry_between(pair).ok_or_else(cut_short)?).collect()
+pub fn decode_key(checked: &[u8]) -> Key<'_> {
+    Key::decode(checked).expect("the keys of a file are checked when they are read")
 }
 
 fn cut_short() -> io::Error {

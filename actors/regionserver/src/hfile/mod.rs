@@ -1,23 +1,38 @@
-//! Store files, in HFile v3 as Apache's reader opens it.
+//! Store files, in HFile v3 as Apache's reader opens it and its writer makes it. See `docs/formats/hfile.md`.
 //!
 //! ```text
-//! data blocks, leaf index blocks, intermediate index blocks, root index, empty meta index, file info, trailer
+//! data, leaf index and bloom blocks; intermediate index blocks; root index; meta index; file info; bloom index; trailer
 //! ```
 //!
-//! Blocks are stored plain. Compression, encodings and tags are refused on reading, and bloom filters are passed over.
+//! An open file keeps its root index and its bloom index in memory. All other blocks go through the [`BlockCache`].
+//! A block is checked whole when it is read, so nothing that uses it later can fail.
 
 mod block;
+mod blocks;
+mod bloom;
+mod cache;
 mod cells;
+mod codec;
+mod cursor;
+mod encoding;
 mod index;
+mod index_writer;
 mod reader;
+mod store_file;
 mod summary;
 mod writer;
 
 use std::io;
 
-pub use cells::{CellBounds, StoredCell, put_stored_cell};
-pub use reader::{FileBlocks, HFile};
-pub use writer::HFileWriter;
+pub use cache::BlockCache;
+pub use cells::{CellBounds, StoredCell};
+pub use cursor::FileCursor;
+pub use reader::HFile;
+pub use store_file::StoreFile;
+pub use writer::{FileOptions, HFileWriter};
+
+/// No block is larger, stored or unpacked: the largest cell, after the most that a block can hold before it.
+const MAX_BLOCK_BYTES: usize = 320 << 20;
 
 fn damaged(what: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what.to_string())
@@ -25,6 +40,11 @@ fn damaged(what: impl ToString) -> io::Error {
 
 fn unsupported(what: &str) -> io::Error {
     io::Error::new(io::ErrorKind::Unsupported, format!("it uses {what}, which this version cannot read"))
+}
+
+/// A buffer for as many bytes as a file says will come. Beyond a usual block it grows only as they really do.
+fn buffer_for(claimed: usize) -> Vec<u8> {
+    Vec::with_capacity(claimed.min(1 << 20))
 }
 
 #[cfg(test)]

@@ -1,192 +1,217 @@
 //! Turns cells, given in order, into the bytes of a file. It does no I/O: the caller takes the bytes as they come.
 
-use std::mem;
+use bytes::Bytes;
+use howdah_table_model::{BloomKind, CellType, Compression, Family, Key};
 
-use bytes::{BufMut, Bytes};
-use howdah_table_model::CellType;
-
-use super::block::{BlockKind, put_block};
-use super::cells::{StoredCell, put_stored_cell};
-use super::index::{IndexEntry, encode_non_root, encode_root};
-use super::summary::{CELL_ORDER, CELLS_WITH_SEQUENCE_IDS, FileInfo, NO_COMPRESSION, TRAILER_BYTES, Trailer, name};
+use super::block::{BlockKind, BlockWriter};
+use super::bloom::BloomWriter;
+use super::cells::StoredCell;
+use super::codec;
+use super::index::decode_key;
+use super::index_writer::IndexWriter;
+use super::summary::{CELL_ORDER, CELLS_WITH_SEQUENCE_IDS, FileInfo, TRAILER_BYTES, Trailer, name};
 use crate::clock::Sequence;
 
-const INDEX_BLOCK_BYTES: usize = 128 << 10;
-/// Each level of the index is smaller than the one below, however long the keys are.
-const MIN_INDEX_BLOCK_ENTRIES: usize = 16;
-/// A cell's key follows its two lengths.
-const KEY_OFFSET: usize = 4 + 4;
+/// Apache's reader seeks to the last block that starts with a key, so equal keys share a block, up to this size.
+const MAX_BLOCK_OF_EQUAL_KEYS_BYTES: usize = 16 << 20;
+
+#[derive(Clone, Copy, Debug)]
+pub struct FileOptions {
+    pub block_bytes: usize,
+    pub compression: Compression,
+    pub bloom: BloomKind,
+    /// Of an index block, and of a chunk of the bloom filter.
+    pub index_block_bytes: usize,
+}
+
+impl FileOptions {
+    pub fn of(family: &Family) -> Self {
+        let Family { block_bytes, compression, bloom, .. } = *family;
+        Self { block_bytes: block_bytes as usize, compression, bloom, ..Self::default() }
+    }
+}
+
+impl Default for FileOptions {
+    /// Index blocks are an eighth of Apache's, since each open file keeps one in memory and a miss reads one whole.
+    fn default() -> Self {
+        Self {
+            block_bytes: 64 << 10,
+            compression: Compression::None,
+            bloom: BloomKind::Row,
+            index_block_bytes: 16 << 10,
+        }
+    }
+}
 
 pub struct HFileWriter {
     block_bytes: usize,
-    pub(super) index_block_bytes: usize,
-    output: Output,
+    out: BlockWriter,
+    index: IndexWriter,
+    bloom: Option<BloomWriter>,
     block: Vec<u8>,
-    first_key: Bytes,
+    /// For the open block.
+    index_key: Vec<u8>,
     last_key: Vec<u8>,
-    index: Vec<IndexEntry>,
     totals: Totals,
-}
-
-#[derive(Default)]
-struct Output {
-    pending: Vec<u8>,
-    taken: u64,
-    last_offsets: [Option<u64>; BlockKind::COUNT],
 }
 
 struct Totals {
     cells: u64,
     key_bytes: u64,
     value_bytes: u64,
+    longest_tags: u32,
     earliest: i64,
     latest: i64,
     earliest_put: i64,
 }
 
 impl HFileWriter {
-    pub fn new(block_bytes: usize) -> Self {
+    pub fn new(options: FileOptions) -> Self {
+        let (earliest, earliest_put) = (i64::MAX, i64::MAX);
         Self {
-            block_bytes,
-            index_block_bytes: INDEX_BLOCK_BYTES,
-            output: Output::default(),
+            block_bytes: options.block_bytes,
+            out: BlockWriter::new(options.compression),
+            index: IndexWriter::new(options.index_block_bytes),
+            bloom: BloomWriter::new(options.bloom, options.index_block_bytes),
             block: Vec::new(),
-            first_key: Bytes::new(),
+            index_key: Vec::new(),
             last_key: Vec::new(),
-            index: Vec::new(),
             totals: Totals {
                 cells: 0,
                 key_bytes: 0,
                 value_bytes: 0,
-                earliest: i64::MAX,
+                longest_tags: 0,
+                earliest,
                 latest: 0,
-                earliest_put: i64::MAX,
+                earliest_put,
             },
         }
     }
 
     pub fn append(&mut self, cell: StoredCell<'_>) {
-        let (key, value) = cell.encoded[KEY_OFFSET..].split_at(cell.key.encoded_len());
-        // Apache's reader seeks to the last block that starts with a key, so equal keys share a block.
-        if self.block.len() >= self.block_bytes && key != self.last_key {
+        let key = cell.encoded_key();
+        if self.block.len() >= self.block_bytes
+            && (key != self.last_key || self.block.len() >= MAX_BLOCK_OF_EQUAL_KEYS_BYTES)
+        {
             self.end_block();
         }
+        let previous = (self.totals.cells > 0).then(|| decode_key(&self.last_key));
+        debug_assert!(previous.is_none_or(|previous| previous <= cell.key), "{previous:?} before {:?}", cell.key);
         if self.block.is_empty() {
-            self.first_key = Bytes::copy_from_slice(key);
+            self.index_key.clear();
+            previous.map_or(cell.key, |previous| separator(previous, cell.key)).encode(&mut self.index_key);
         }
-        put_stored_cell(cell.encoded, cell.sequence, &mut self.block);
+        if let Some(bloom) = &mut self.bloom {
+            bloom.add(cell.key, previous);
+        }
+        cell.put(&mut self.block);
         key.clone_into(&mut self.last_key);
+        self.totals.add(cell);
+    }
 
-        let totals = &mut self.totals;
-        totals.cells += 1;
-        totals.key_bytes += key.len() as u64;
-        totals.value_bytes += value.len() as u64;
-        totals.earliest = totals.earliest.min(cell.key.timestamp);
-        totals.latest = totals.latest.max(cell.key.timestamp);
-        if cell.key.kind == CellType::Put {
-            totals.earliest_put = totals.earliest_put.min(cell.key.timestamp);
-        }
+    pub fn cells(&self) -> u64 {
+        self.totals.cells
     }
 
     /// The next bytes of the file, once there are at least so many.
     pub fn take(&mut self, at_least: usize) -> Option<Bytes> {
-        let Output { pending, taken, .. } = &mut self.output;
-        (pending.len() >= at_least).then(|| {
-            *taken += pending.len() as u64;
-            mem::replace(pending, Vec::with_capacity(2 * at_least)).into()
-        })
+        (self.out.pending.len() >= at_least).then(|| self.out.take())
     }
 
     /// The rest of the file. No cell may be newer than `flushed_through`.
     pub fn finish(mut self, flushed_through: Sequence) -> Bytes {
         assert!(self.totals.cells > 0, "a store file has at least one cell");
         self.end_block();
-        let last_data_offset = self.index.last().map_or(0, |entry| entry.offset);
-        let index_offset = self.output.offset();
-        let (root, root_entries, index_levels) = self.put_lower_index();
-        let (root_index_offset, _) = self.output.put(BlockKind::RootIndex, &root);
-        let (meta_index_offset, _) = self.output.put(BlockKind::RootIndex, &[]);
-        let info = self.file_info(flushed_through);
-        let (file_info_offset, _) = self.output.put(BlockKind::FileInfo, &info.payload());
+        let mut info = self.file_info(flushed_through);
+        let out = &mut self.out;
+        let bloom_index = self.bloom.map(|bloom| bloom.finish(&mut info, out));
+        let root = self.index.finish(out);
+        let _meta_index = out.put(BlockKind::RootIndex, &[]);
+        let file_info_offset = out.put(BlockKind::FileInfo, &info.payload()).offset;
+        if let Some(bloom_index) = bloom_index {
+            out.put(BlockKind::BloomIndex, &bloom_index);
+        }
         let trailer = Trailer {
             file_info_offset,
-            root_index_offset,
-            index_bytes: meta_index_offset - index_offset,
-            uncompressed_bytes: self.output.offset() + TRAILER_BYTES as u64,
-            root_entries,
+            root_index_offset: root.offset,
+            index_bytes: root.uncompressed_bytes,
+            uncompressed_bytes: out.uncompressed_bytes + TRAILER_BYTES as u64,
+            root_entries: root.entries,
             meta_entries: 0,
             cells: self.totals.cells,
-            index_levels,
+            index_levels: root.levels,
             first_data_offset: 0,
-            last_data_offset,
+            last_data_offset: out.last_offset(BlockKind::Data).unwrap_or_default(),
             cell_order: CELL_ORDER.into(),
-            compression: NO_COMPRESSION,
+            compression: codec::number(out.compression),
             encryption_key: None,
         };
-        trailer.put(&mut self.output.pending);
-        self.output.pending.into()
+        trailer.put(&mut out.pending);
+        self.out.pending.into()
     }
 
     fn end_block(&mut self) {
-        let (offset, size) = self.output.put(BlockKind::Data, &self.block);
-        let entry = IndexEntry::new(offset, size, mem::take(&mut self.first_key));
-        self.index.push(entry.expect("the key is that of a decoded cell"));
+        let location = self.out.put(BlockKind::Data, &self.block);
         self.block.clear();
-    }
-
-    /// Writes levels until one fits a block. Gives the root's payload, its entries, and the number of levels.
-    fn put_lower_index(&mut self) -> (Vec<u8>, u32, u32) {
-        let mut entries = mem::take(&mut self.index);
-        let mut levels = 1;
-        let mut middle = Vec::new();
-        loop {
-            let bytes: usize = entries.iter().map(IndexEntry::encoded_len).sum();
-            let per_block = (entries.len() * self.index_block_bytes / bytes).max(MIN_INDEX_BLOCK_ENTRIES);
-            if entries.len() <= per_block {
-                return ([encode_root(&entries), middle].concat(), entries.len() as u32, levels);
-            }
-            let kind = if levels == 1 { BlockKind::LeafIndex } else { BlockKind::IntermediateIndex };
-            let put_chunk = |chunk: &[IndexEntry]| {
-                let (offset, size) = self.output.put(kind, &encode_non_root(chunk));
-                chunk[0].parent(offset, size)
-            };
-            let parents: Vec<_> = entries.chunks(per_block).map(put_chunk).collect();
-            if levels == 1 {
-                // A root above leaves ends with the place of the middle key: its leaf, and its rank there.
-                let rank = (entries.len() - 1) / 2;
-                parents[rank / per_block].put_location(&mut middle);
-                middle.put_u32((rank % per_block) as u32);
-            }
-            entries = parents;
-            levels += 1;
+        self.index.add(location, &self.index_key, &mut self.out);
+        if let Some(bloom) = &mut self.bloom {
+            bloom.end_chunk_if_full(&mut self.out);
         }
     }
 
     fn file_info(&self, flushed_through: Sequence) -> FileInfo {
-        let Totals { cells, key_bytes, value_bytes, earliest, latest, earliest_put } = self.totals;
-        FileInfo::default()
-            .with(name::EARLIEST_PUT, earliest_put.to_be_bytes())
-            .with(name::CELL_FORMAT, CELLS_WITH_SEQUENCE_IDS)
-            .with(name::MAJOR_COMPACTION, [0])
-            .with(name::NEWEST_CELL, flushed_through.0.to_be_bytes())
-            .with(name::FLUSHED_THROUGH, flushed_through.0.to_be_bytes())
-            .with(name::TIME_RANGE, [earliest.to_be_bytes(), latest.to_be_bytes()].concat())
-            .with(name::AVERAGE_KEY_BYTES, ((key_bytes / cells) as u32).to_be_bytes())
-            .with(name::AVERAGE_VALUE_BYTES, ((value_bytes / cells) as u32).to_be_bytes())
-            .with(name::CREATED, flushed_through.timestamp().to_be_bytes())
-            .with(name::LAST_KEY, &self.last_key[..])
+        let Totals { cells, key_bytes, value_bytes, longest_tags, earliest, latest, earliest_put } = self.totals;
+        let mut info = FileInfo::default();
+        info.set(name::EARLIEST_PUT, earliest_put.to_be_bytes());
+        info.set(name::CELL_FORMAT, CELLS_WITH_SEQUENCE_IDS);
+        info.set(name::MAJOR_COMPACTION, [0]);
+        info.set(name::NEWEST_CELL, flushed_through.0.to_be_bytes());
+        info.set(name::FLUSHED_THROUGH, flushed_through.0.to_be_bytes());
+        info.set(name::TIME_RANGE, [earliest.to_be_bytes(), latest.to_be_bytes()].concat());
+        info.set(name::AVERAGE_KEY_BYTES, ((key_bytes / cells) as u32).to_be_bytes());
+        info.set(name::AVERAGE_VALUE_BYTES, ((value_bytes / cells) as u32).to_be_bytes());
+        info.set(name::CREATED, flushed_through.timestamp().to_be_bytes());
+        info.set(name::LAST_KEY, &self.last_key[..]);
+        info.set(name::LONGEST_TAGS, longest_tags.to_be_bytes());
+        info.set(name::COMPRESSED_TAGS, [0]);
+        info
     }
 }
 
-impl Output {
-    fn offset(&self) -> u64 {
-        self.taken + self.pending.len() as u64
+impl Totals {
+    fn add(&mut self, cell: StoredCell<'_>) {
+        let Key { timestamp, kind, .. } = cell.key;
+        self.cells += 1;
+        self.key_bytes += cell.key.encoded_len() as u64;
+        self.value_bytes += cell.value().len() as u64;
+        self.longest_tags = self.longest_tags.max(cell.tags.len() as u32);
+        self.latest = self.latest.max(timestamp);
+        self.earliest = self.earliest.min(timestamp);
+        match kind {
+            CellType::Put => self.earliest_put = self.earliest_put.min(timestamp),
+            // These bear on all earlier times, so a read of those must not pass over the file.
+            CellType::DeleteColumn | CellType::DeleteFamily => self.earliest = self.earliest.min(0),
+            _ => {}
+        }
     }
+}
 
-    /// Gives the block's offset and size.
-    fn put(&mut self, kind: BlockKind, payload: &[u8]) -> (u64, u32) {
-        let offset = self.offset();
-        put_block(kind, self.last_offsets[kind as usize].replace(offset), payload, &mut self.pending);
-        (offset, (self.offset() - offset) as u32)
+/// A short key after `last` and at or before `next`. A seek to the start of a row or a column then finds the block that
+/// begins with it, and not the one before.
+fn separator<'a>(last: Key<'_>, next: Key<'a>) -> Key<'a> {
+    let shortest_above = |below: &[u8], above: &'a [u8]| {
+        let shared = below.iter().zip(above).take_while(|(left, right)| left == right).count();
+        above.get(..=shared).unwrap_or(above)
+    };
+    if last.row != next.row {
+        Key::first_on_row(shortest_above(last.row, next.row))
+    } else if last.family == next.family && last.qualifier != next.qualifier {
+        Key {
+            family: next.family,
+            qualifier: shortest_above(last.qualifier, next.qualifier),
+            ..Key::first_on_row(next.row)
+        }
+    } else {
+        next
     }
 }

@@ -1,21 +1,25 @@
 //! The cells of one family that are in no file yet.
 //!
 //! A cell stays in the buffer of the write that brought it; the memstore only orders references to it. The lock is held
-//! for one insert, or for copying out one small piece, so neither side waits long for the other.
+//! for one insert, or for taking a few references, so neither side waits long for the other.
 
 use std::cmp::Ordering;
 use std::collections::BTreeSet;
 use std::ops::Bound;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
-use howdah_table_model::{Cell, CellRef, Key};
+use howdah_table_model::{Cell, CellRef, Key, MAX_FAMILY_BYTES, MAX_ROW_BYTES};
 use parking_lot::RwLock;
 
 use crate::clock::Sequence;
-use crate::hfile::{HFileWriter, StoredCell, put_stored_cell};
+use crate::hfile::{CellBounds, FileOptions, HFileWriter, StoredCell};
 
-const PIECE_BYTES: usize = 32 << 10;
-const FILE_PIECE_BYTES: usize = 1 << 20;
+/// A cursor takes few cells after a seek, which may be all that a get needs, and more each time that it runs out.
+const BATCH_CELLS: (usize, usize) = (4, 256);
+const BATCH_BYTES: usize = 64 << 10;
+/// The count of references to a buffer, and the allocator's heads of both.
+const BUFFER_OVERHEAD_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct Memstore(RwLock<BTreeSet<Entry>>);
@@ -28,13 +32,10 @@ struct Entry {
     sequence: Sequence,
 }
 
-/// Where a walk over a memstore goes on.
-pub struct Place(Bound<Entry>);
-
 impl Memstore {
     /// The memory that a write takes: its buffer, and an entry a cell in tree nodes that may be half empty.
     pub fn cost(cells: usize, buffer_bytes: usize) -> usize {
-        buffer_bytes + cells * 2 * size_of::<Entry>()
+        BUFFER_OVERHEAD_BYTES + buffer_bytes + cells * 2 * size_of::<Entry>()
     }
 
     /// Of two cells with one key and sequence id, the later stays.
@@ -47,57 +48,124 @@ impl Memstore {
         self.0.read().is_empty()
     }
 
-    /// The next few cells from `place` and before the row `stop`, laid out as the payload of a data block.
-    pub fn piece(&self, place: &mut Place, stop: Option<&[u8]>) -> Option<Bytes> {
-        let entries = self.0.read();
-        let mut piece = Vec::new();
-        let mut last = None;
-        for entry in entries.range((place.0.as_ref(), Bound::Unbounded)) {
-            if piece.len() >= PIECE_BYTES || stop.is_some_and(|stop| entry.cell.key().row >= stop) {
-                break;
-            }
-            put_stored_cell(entry.cell.encoded(), entry.sequence, &mut piece);
-            last = Some(entry);
-        }
-        *place = Place(Bound::Excluded(last?.clone()));
-        Some(piece.into())
-    }
-
-    /// The bytes of a store file with all these cells, made as they are asked for. There must be a cell.
+    /// The bytes of a store file with all these cells. There must be a cell.
     pub fn to_hfile(&self, block_bytes: usize, flushed_through: Sequence) -> impl Iterator<Item = Bytes> {
-        let mut writer = Some(HFileWriter::new(block_bytes));
-        let mut place = Place::START;
-        std::iter::from_fn(move || {
-            let open = writer.as_mut()?;
-            for entry in self.0.read().range((place.0.as_ref(), Bound::Unbounded)) {
-                open.append(StoredCell {
-                    key: entry.cell.key(),
-                    encoded: entry.cell.encoded(),
-                    sequence: entry.sequence,
-                });
-                if let Some(bytes) = open.take(FILE_PIECE_BYTES) {
-                    place = Place(Bound::Excluded(entry.clone()));
-                    return Some(bytes);
-                }
-            }
-            writer.take().map(|writer| writer.finish(flushed_through))
-        })
+        let mut writer = HFileWriter::new(FileOptions { block_bytes, ..FileOptions::default() });
+        for Entry { cell, sequence, .. } in self.0.read().iter() {
+            writer.append(StoredCell {
+                key: cell.key(),
+                encoded: cell.key_value(),
+                tags: cell.tags(),
+                sequence: *sequence,
+            });
+        }
+        std::iter::once(writer.finish(flushed_through))
     }
 }
 
-impl Place {
-    pub const START: Self = Self(Bound::Unbounded);
+/// A place among the cells of a memstore. It may miss those that come after it was made.
+pub struct MemstoreCursor {
+    /// Weak, so that an idle scanner does not keep a flushed memstore alive.
+    memstore: Weak<Memstore>,
+    batch: Vec<Entry>,
+    /// Whether no cell before the stop row follows the batch.
+    is_last_batch: bool,
+    position: usize,
+    /// Of the cell at `position`, if the batch has one there.
+    bounds: Option<CellBounds>,
+}
 
-    pub fn at(key: Key<'_>) -> Self {
-        // A key to seek to can be a byte longer than any that `Cell::new` lets a client store.
-        let mut bytes = Vec::new();
-        CellRef { key, value: &[] }.encode(&mut bytes);
-        let cell = Cell::decode(bytes.into()).expect("the lengths of a key to seek to fit their fields");
-        Self(Bound::Included(Entry::new(cell, Sequence(u64::MAX))))
+impl MemstoreCursor {
+    /// The caller keeps `memstore` alive while it moves the cursor.
+    pub fn new(memstore: &Arc<Memstore>) -> Self {
+        Self { memstore: Arc::downgrade(memstore), batch: Vec::new(), is_last_batch: false, position: 0, bounds: None }
+    }
+
+    /// The cell that the last move found.
+    #[inline]
+    pub fn cell(&self) -> Option<StoredCell<'_>> {
+        Some(self.bounds.as_ref()?.cell(self.batch[self.position].cell.encoded()))
+    }
+
+    /// Moves to the next cell, if that is at hand.
+    #[inline]
+    pub fn step(&mut self) -> bool {
+        self.position + 1 < self.batch.len() && self.stand_at(self.position + 1)
+    }
+
+    /// Moves to the next cell after [`Self::step`] found none.
+    pub fn refill(&mut self, stop: Option<&[u8]>) {
+        let cells = (2 * self.batch.len()).min(BATCH_CELLS.1);
+        match self.batch.pop().filter(|_| !self.is_last_batch) {
+            Some(last) => self.fill(Bound::Excluded(&last), cells, stop),
+            None => self.bounds = None,
+        }
+    }
+
+    /// Moves to the first cell at or after `key`, which must be after the cell that the cursor stands on, if any.
+    pub fn seek(&mut self, key: Key<'_>, stop: Option<&[u8]>) {
+        if self.bounds.is_some() {
+            let rank = self.batch.partition_point(|entry| entry.cell.key() < key);
+            if self.stand_at(rank) || self.is_last_batch {
+                return;
+            }
+        }
+        self.fill(Bound::Included(&Entry::before(key)), BATCH_CELLS.0, stop);
+    }
+
+    /// The last row before `limit`. The cursor then stands nowhere.
+    pub fn row_before(&mut self, limit: Option<&[u8]>) -> Option<Bytes> {
+        self.bounds = None;
+        let limit = limit.map(|row| Entry::before(Key::first_on_row(row)));
+        let memstore = self.memstore();
+        let entries = memstore.0.read();
+        let last =
+            entries.range((Bound::Unbounded, limit.as_ref().map_or(Bound::Unbounded, Bound::Excluded))).next_back();
+        last.map(|entry| Bytes::copy_from_slice(entry.cell.key().row))
+    }
+
+    fn fill(&mut self, from: Bound<&Entry>, cells: usize, stop: Option<&[u8]>) {
+        self.batch.clear();
+        self.is_last_batch = true;
+        let (memstore, mut bytes) = (self.memstore(), 0);
+        for entry in memstore.0.read().range((from, Bound::Unbounded)) {
+            if stop.is_some_and(|stop| entry.cell.key().row >= stop) {
+                break;
+            }
+            if self.batch.len() == cells || bytes >= BATCH_BYTES {
+                self.is_last_batch = false;
+                break;
+            }
+            bytes += entry.cell.encoded().len();
+            self.batch.push(entry.clone());
+        }
+        self.stand_at(0);
+    }
+
+    #[inline]
+    fn stand_at(&mut self, position: usize) -> bool {
+        self.position = position;
+        self.bounds = self.batch.get(position).map(|it| CellBounds::of(it.cell.view(), it.cell.tags(), it.sequence, 0));
+        self.bounds.is_some()
+    }
+
+    fn memstore(&self) -> Arc<Memstore> {
+        self.memstore.upgrade().expect("a reader holds the stores that it reads")
     }
 }
 
 impl Entry {
+    /// Sorts before every entry with `key`, and after all with earlier keys.
+    fn before(key: Key<'_>) -> Self {
+        // No stored part is longer, so the rest of a longer one cannot matter, and it would not fit a key.
+        let row = key.row.get(..=MAX_ROW_BYTES).unwrap_or(key.row);
+        let family = key.family.get(..=MAX_FAMILY_BYTES).unwrap_or(key.family);
+        let cell = CellRef { key: Key { row, family, ..key }, value: &[] };
+        let mut bytes = Vec::with_capacity(cell.encoded_len());
+        cell.encode(&mut bytes);
+        Self::new(Cell::decode(bytes.into()).expect("the lengths fit their fields"), Sequence(u64::MAX))
+    }
+
     fn new(cell: Cell, sequence: Sequence) -> Self {
         let mut padded = [0; 16];
         padded.iter_mut().zip(cell.key().row).for_each(|(slot, byte)| *slot = *byte);

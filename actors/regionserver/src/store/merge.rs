@@ -1,134 +1,248 @@
 //! One ordered walk over several memstores and files: by key, and the newest write first among equal keys.
 //!
+//! A walk begins with [`Merge::seek`] and goes forward, or takes its rows one by one from [`Merge::previous_row`].
 //! A merge whose step failed, or was dropped half-way, must not be used again.
 
 use std::cmp::Ordering;
-use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
-use std::io;
-use std::sync::{Arc, Weak};
+use std::collections::{BTreeSet, BinaryHeap};
+use std::ops::Range;
+use std::sync::Arc;
+use std::{io, mem};
 
 use bytes::Bytes;
 use howdah_table_model::Key;
 
-use super::memstore::{Memstore, Place};
-use crate::hfile::{CellBounds, FileBlocks, StoredCell};
+use super::RowRange;
+use super::memstore::{Memstore, MemstoreCursor};
+use crate::hfile::{FileCursor, StoreFile, StoredCell};
 
-/// Gives cells in order, a block at a time.
-pub enum Source {
-    /// The reference is weak so that an idle scanner does not keep a flushed memstore alive.
-    Memstore {
-        memstore: Weak<Memstore>,
-        place: Place,
-        stop: Option<Bytes>,
-    },
-    File(FileBlocks),
+/// One merge shares this among its files, within the limits for each.
+const READ_AHEAD_BYTES: u64 = 4 << 20;
+const FILE_READ_AHEAD_BYTES: (u64, u64) = (128 << 10, 1 << 20);
+
+/// What a read looks for in a family. A file may be left out that has nothing of it, and no marker that bears on it.
+#[derive(Clone)]
+pub struct Wanted<'a> {
+    /// None means all.
+    pub qualifiers: &'a BTreeSet<Bytes>,
+    pub times: Range<i64>,
 }
 
-impl Source {
-    /// The caller keeps `memstore` alive while it steps the merge.
-    pub fn memstore(memstore: &Arc<Memstore>, stop: Option<Bytes>) -> Self {
-        Self::Memstore { memstore: Arc::downgrade(memstore), place: Place::START, stop }
-    }
-
-    async fn next_block(&mut self) -> io::Result<Option<Bytes>> {
-        // Blocks that are at hand never suspend the task, and a long walk must not hog its thread.
-        tokio::task::coop::consume_budget().await;
-        match self {
-            Self::Memstore { memstore, place, stop } => {
-                Ok(memstore.upgrade().expect("a reader holds the stores it reads").piece(place, stop.as_deref()))
-            }
-            Self::File(blocks) => blocks.next().await,
-        }
-    }
-
-    /// The first cell at or after `key`, which is after every cell that this source has given.
-    async fn first_from(&mut self, key: Key<'_>) -> io::Result<Option<(Bytes, CellBounds)>> {
-        match self {
-            Self::Memstore { place, .. } => *place = Place::at(key),
-            Self::File(blocks) => blocks.skip_to(key),
-        }
-        while let Some(block) = self.next_block().await? {
-            if let Some(bounds) = find(&block, 0, key)? {
-                return Ok(Some((block, bounds)));
-            }
-        }
-        Ok(None)
-    }
+impl Wanted<'static> {
+    pub const ALL: Self = Self { qualifiers: &BTreeSet::new(), times: i64::MIN..i64::MAX };
 }
 
-fn find(block: &[u8], mut start: usize, key: Key<'_>) -> io::Result<Option<CellBounds>> {
-    while let Some(bounds) = CellBounds::parse(block, start)? {
-        if bounds.cell(block).key >= key {
-            return Ok(Some(bounds));
-        }
-        start = bounds.end;
-    }
-    Ok(None)
+pub struct Merge {
+    rows: RowRange,
+    caches_blocks: bool,
+    /// Those that stand on a cell.
+    standing: BinaryHeap<Box<Cursor>>,
+    /// All, before the walk begins. In a reversed walk, those that wait for an earlier row.
+    #[expect(clippy::vec_box, reason = "they move to and from the heap")]
+    waiting: Vec<Box<Cursor>>,
+    direction: Option<Direction>,
 }
 
-/// A source and the cell that it stands on.
-struct Cursor {
-    source: Source,
-    block: Bytes,
-    bounds: CellBounds,
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Forward,
+    Reversed,
 }
-
-pub struct Merge(BinaryHeap<Box<Cursor>>);
 
 impl Merge {
-    /// Stands on the first cell at or after `start`.
-    pub async fn open(sources: Vec<Source>, start: Key<'_>) -> io::Result<Self> {
-        let mut cursors = BinaryHeap::with_capacity(sources.len());
-        for mut source in sources {
-            if let Some((block, bounds)) = source.first_from(start).await? {
-                cursors.push(Box::new(Cursor { source, block, bounds }));
-            }
+    /// It gives only cells of `rows`. If those are a single row, it asks the files' bloom filters first.
+    pub fn new(rows: RowRange, caches_blocks: bool) -> Self {
+        Self { rows, caches_blocks, standing: BinaryHeap::new(), waiting: Vec::new(), direction: None }
+    }
+
+    /// The caller keeps `memstore` alive while it moves the merge.
+    pub fn add_memstore(&mut self, memstore: &Arc<Memstore>) {
+        self.add(Cells::Memstore(MemstoreCursor::new(memstore)), self.rows.clone());
+    }
+
+    pub fn add_file(&mut self, file: &StoreFile, wanted: Wanted<'_>) {
+        let (rows, times) = (self.rows.clone().within(&file.rows), file.file.time_range());
+        // A range with no end of its own also takes in the last timestamp.
+        let is_too_new = *times.start() >= wanted.times.end && wanted.times.end != i64::MAX;
+        if is_too_new || *times.end() < wanted.times.start || file.lacks(&rows) {
+            return;
         }
-        Ok(Self(cursors))
+        let asks_for_columns = single_row(&rows).is_some() && file.file.has_bloom_of_columns();
+        let qualifiers = if asks_for_columns { wanted.qualifiers.iter().cloned().collect() } else { Vec::new() };
+        self.add(Cells::File(FileCursor::new(file, self.caches_blocks), qualifiers), rows);
     }
 
     #[inline]
     pub fn cell(&self) -> Option<StoredCell<'_>> {
-        self.0.peek().map(|cursor| cursor.cell())
+        self.standing.peek()?.cell()
+    }
+
+    /// Does what [`Self::advance`] does if the next cell is at hand, and otherwise nothing.
+    #[inline]
+    pub fn step(&mut self) -> bool {
+        let Some(mut cursor) = self.standing.peek_mut() else { return true };
+        let stepped = match &mut cursor.cells {
+            Cells::Memstore(cells) => cells.step(),
+            Cells::File(cells, _) => cells.step(),
+        };
+        if stepped {
+            Self::settle(cursor, self.direction, &mut self.waiting);
+        }
+        stepped
     }
 
     #[inline]
     pub async fn advance(&mut self) -> io::Result<()> {
-        let Some(mut cursor) = self.0.peek_mut() else { return Ok(()) };
-        if let Some(bounds) = CellBounds::parse(&cursor.block, cursor.bounds.end)? {
-            cursor.bounds = bounds;
-            return Ok(());
-        }
-        while let Some(block) = cursor.source.next_block().await? {
-            if let Some(bounds) = CellBounds::parse(&block, 0)? {
-                (cursor.block, cursor.bounds) = (block, bounds);
-                return Ok(());
-            }
-        }
-        PeekMut::pop(cursor);
-        Ok(())
+        if self.step() { Ok(()) } else { Box::pin(self.refill()).await }
     }
 
     /// Moves forward to the first cell at or after `key`.
     pub async fn seek(&mut self, key: Key<'_>) -> io::Result<()> {
-        while let Some(mut cursor) = self.0.peek_mut().filter(|cursor| cursor.cell().key < key) {
-            if let Some(bounds) = find(&cursor.block, cursor.bounds.end, key)? {
-                cursor.bounds = bounds;
-            } else if let Some(found) = cursor.source.first_from(key).await? {
-                (cursor.block, cursor.bounds) = found;
-            } else {
-                PeekMut::pop(cursor);
+        if self.direction.is_none() {
+            self.begin(Direction::Forward).await?;
+            for mut cursor in mem::take(&mut self.waiting) {
+                let start = cursor.rows.start.clone();
+                cursor.seek(key.max(Key::first_on_row(&start))).await?;
+                self.standing.extend(cursor.is_standing().then_some(cursor));
+            }
+        }
+        while self.cell().is_some_and(|cell| cell.key < key)
+            && let Some(mut cursor) = self.standing.peek_mut()
+        {
+            cursor.seek(key).await?;
+            Self::settle(cursor, self.direction, &mut self.waiting);
+        }
+        Ok(())
+    }
+
+    /// Moves to the first cell of the last row before `limit`, if there is one. Until the next call, whose limit must
+    /// be no later, the walk ends with that row.
+    pub async fn previous_row(&mut self, limit: Option<&[u8]>) -> io::Result<bool> {
+        if self.direction.is_none() {
+            self.begin(Direction::Reversed).await?;
+        }
+        self.waiting.extend(self.standing.drain());
+        for cursor in &mut self.waiting {
+            cursor.find_row_before(limit).await?;
+        }
+        self.waiting.retain(|cursor| cursor.previous_row.is_some());
+        let Some(row) = self.waiting.iter().flat_map(|cursor| cursor.previous_row.clone()).max() else {
+            return Ok(false);
+        };
+        let stop = RowRange::after(&row);
+        while let Some(position) = self.waiting.iter().position(|it| it.previous_row.as_ref() == Some(&row)) {
+            let mut cursor = self.waiting.swap_remove(position);
+            (cursor.rows.stop, cursor.previous_row) = (Some(stop.clone()), None);
+            cursor.seek(Key::first_on_row(&row)).await?;
+            if cursor.is_standing() { self.standing.push(cursor) } else { self.waiting.push(cursor) }
+        }
+        Ok(true)
+    }
+
+    fn add(&mut self, cells: Cells, rows: RowRange) {
+        self.waiting.push(Box::new(Cursor { cells, rows, rank: self.waiting.len(), previous_row: None }));
+    }
+
+    async fn begin(&mut self, direction: Direction) -> io::Result<()> {
+        self.direction = Some(direction);
+        let (least, most) = FILE_READ_AHEAD_BYTES;
+        let read_ahead = (READ_AHEAD_BYTES / self.waiting.len().max(1) as u64).clamp(least, most);
+        for position in (0..self.waiting.len()).rev() {
+            let Cursor { cells: Cells::File(cells, qualifiers), rows, .. } = &mut *self.waiting[position] else {
+                continue;
+            };
+            cells.set_read_ahead(if direction == Direction::Forward { read_ahead } else { 0 });
+            if let Some(row) = single_row(rows)
+                && !cells.file().may_hold(row, qualifiers).await?
+            {
+                self.waiting.swap_remove(position);
             }
         }
         Ok(())
     }
+
+    async fn refill(&mut self) -> io::Result<()> {
+        let Some(mut cursor) = self.standing.peek_mut() else { return Ok(()) };
+        let Cursor { cells, rows, .. } = &mut **cursor;
+        match cells {
+            Cells::Memstore(cells) => {
+                // A long walk must not hog its thread.
+                tokio::task::coop::consume_budget().await;
+                cells.refill(rows.stop.as_deref());
+            }
+            Cells::File(cells, _) => cells.refill(rows.stop.as_deref()).await?,
+        }
+        Self::settle(cursor, self.direction, &mut self.waiting);
+        Ok(())
+    }
+
+    /// Puts the first cursor where it belongs after a move.
+    #[inline]
+    fn settle(cursor: PeekMut<'_, Box<Cursor>>, direction: Option<Direction>, waiting: &mut impl Extend<Box<Cursor>>) {
+        if !cursor.is_standing() {
+            let cursor = PeekMut::pop(cursor);
+            waiting.extend((direction == Some(Direction::Reversed)).then_some(cursor));
+        }
+    }
+}
+
+fn single_row(rows: &RowRange) -> Option<&[u8]> {
+    rows.stop.as_deref()?.strip_suffix(&[0]).filter(|row| *row == rows.start)
+}
+
+enum Cells {
+    Memstore(MemstoreCursor),
+    /// With the qualifiers to ask its bloom filter for.
+    File(FileCursor, Vec<Bytes>),
+}
+
+struct Cursor {
+    cells: Cells,
+    rows: RowRange,
+    /// Of two cells with one key and sequence id, as two files of one bulk load can have, that of the later comes first.
+    rank: usize,
+    /// Where a reversed walk will need this cursor next, once that is known.
+    previous_row: Option<Bytes>,
 }
 
 impl Cursor {
     #[inline]
-    fn cell(&self) -> StoredCell<'_> {
-        self.bounds.cell(&self.block)
+    fn cell(&self) -> Option<StoredCell<'_>> {
+        match &self.cells {
+            Cells::Memstore(cells) => cells.cell(),
+            Cells::File(cells, _) => cells.cell(),
+        }
+    }
+
+    #[inline]
+    fn is_standing(&self) -> bool {
+        self.cell().is_some_and(|cell| self.rows.stop.as_deref().is_none_or(|stop| cell.key.row < stop))
+    }
+
+    async fn seek(&mut self, key: Key<'_>) -> io::Result<()> {
+        let stop = self.rows.stop.as_deref();
+        match &mut self.cells {
+            Cells::Memstore(cells) => {
+                tokio::task::coop::consume_budget().await;
+                cells.seek(key, stop);
+                Ok(())
+            }
+            Cells::File(cells, _) => cells.seek(key, stop).await,
+        }
+    }
+
+    async fn find_row_before(&mut self, limit: Option<&[u8]>) -> io::Result<()> {
+        if self.previous_row.as_deref().is_some_and(|row| limit.is_none_or(|limit| row < limit)) {
+            return Ok(());
+        }
+        let limit = limit.into_iter().chain(self.rows.stop.as_deref()).min();
+        let row = match &mut self.cells {
+            Cells::Memstore(cells) => cells.row_before(limit),
+            Cells::File(cells, _) => cells.row_before(limit).await?,
+        };
+        self.previous_row = row.filter(|row| *row >= self.rows.start);
+        Ok(())
     }
 }
 
@@ -136,8 +250,8 @@ impl Cursor {
 impl Ord for Cursor {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let (ours, theirs) = (self.cell(), other.cell());
-        theirs.key.cmp(&ours.key).then(ours.sequence.cmp(&theirs.sequence))
+        let (Some(ours), Some(theirs)) = (self.cell(), other.cell()) else { return Ordering::Equal };
+        theirs.key.cmp(&ours.key).then((ours.sequence, self.rank).cmp(&(theirs.sequence, other.rank)))
     }
 }
 
@@ -154,3 +268,27 @@ impl PartialEq for Cursor {
 }
 
 impl Eq for Cursor {}
+
+pub enum Source {
+    Memstore(Arc<Memstore>),
+    File(Arc<crate::hfile::HFile>),
+}
+
+impl Source {
+    pub fn memstore(memstore: &Arc<Memstore>, _: Option<Bytes>) -> Self {
+        Self::Memstore(memstore.clone())
+    }
+}
+
+impl Merge {
+    pub async fn open(sources: Vec<Source>, start: Key<'_>) -> io::Result<Self> {
+        let mut merge = Self::new(RowRange::default(), true);
+        for source in sources {
+            match source {
+                Source::Memstore(memstore) => merge.add_memstore(&memstore),
+                Source::File(file) => merge.add_file(&file.into(), Wanted::ALL),
+            }
+        }
+        merge.seek(start).await.map(|()| merge)
+    }
+}

@@ -1,0 +1,116 @@
+//! A walk over a file's data blocks, by its index. The longer it runs forward without a jump, the more each read brings.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use howdah_table_model::Key;
+
+use super::block::Location;
+use super::cells::DataBlock;
+use super::damaged;
+use super::index::{Index, decode_key};
+use super::reader::HFile;
+
+pub struct Blocks {
+    pub file: Arc<HFile>,
+    /// Whether the blocks that are read go into the cache.
+    keeps: bool,
+    pub read_ahead: u64,
+    /// The entry that the walk stands on at each level, from the root down. Empty before the first seek.
+    path: Vec<(Index, usize)>,
+    ahead: Bytes,
+    ahead_offset: u64,
+}
+
+impl Blocks {
+    pub fn new(file: Arc<HFile>, keeps: bool) -> Self {
+        Self { file, keeps, read_ahead: 0, path: Vec::new(), ahead: Bytes::new(), ahead_offset: 0 }
+    }
+
+    /// Goes to the last block of those at the front whose index keys pass the test, or else to the first.
+    pub async fn seek(&mut self, passes: impl Fn(Key<'_>) -> bool) -> io::Result<()> {
+        let choose = |index: &Index| index.last_where(|key| passes(decode_key(key))).unwrap_or(0);
+        self.path.clear();
+        self.path.push((self.file.root().clone(), choose(self.file.root())));
+        self.descend(choose).await
+    }
+
+    /// Goes to the next block, unless there is none with rows before `stop`.
+    pub async fn forward(&mut self, stop: Option<&[u8]>) -> io::Result<bool> {
+        let Some(depth) = self.path.iter().rposition(|(index, position)| position + 1 < index.len()) else {
+            return Ok(false);
+        };
+        let (left, (index, position)) = (self.location(), &mut self.path[depth]);
+        if stop.is_some_and(|stop| index.key(*position + 1).row >= stop) {
+            return Ok(false);
+        }
+        *position += 1;
+        self.path.truncate(depth + 1);
+        self.descend(|_| 0).await?;
+        self.check_order(left, self.location())
+    }
+
+    pub async fn back(&mut self) -> io::Result<bool> {
+        let Some(depth) = self.path.iter().rposition(|(_, position)| *position > 0) else { return Ok(false) };
+        let left = self.location();
+        self.path[depth].1 -= 1;
+        self.path.truncate(depth + 1);
+        self.descend(|index| index.len() - 1).await?;
+        self.check_order(self.location(), left)
+    }
+
+    pub fn location(&self) -> Location {
+        let (index, position) = self.path.last().expect("a walk begins with a seek");
+        index.location(*position)
+    }
+
+    /// The block that the walk stands on. No block is read ahead that has no rows before `stop`.
+    pub async fn load(&mut self, stop: Option<&[u8]>) -> io::Result<DataBlock> {
+        // Blocks that are at hand never suspend the task, and a long walk must not hog its thread.
+        tokio::task::coop::consume_budget().await;
+        let location = self.location();
+        if let Some(block) = self.file.cached_data(location, self.keeps) {
+            return Ok(block);
+        }
+        let ahead_end = self.ahead_offset + self.ahead.len() as u64;
+        if location.offset < self.ahead_offset || location.end() > ahead_end {
+            // The gap may be an index block, a bloom chunk, or some blocks that were in the cache.
+            let gap = location.offset.checked_sub(ahead_end).filter(|gap| *gap <= self.ahead.len() as u64);
+            let window = gap.map_or(0, |_| self.read_ahead.min(4 * self.ahead.len() as u64));
+            self.ahead = Bytes::new();
+            self.ahead = self.file.read(location.offset..self.end_within(window, stop)).await?;
+            self.ahead_offset = location.offset;
+        }
+        let stored = self.ahead.slice((location.offset - self.ahead_offset) as usize..);
+        self.file.unpack_data(location.offset, stored, self.keeps)
+    }
+
+    /// The end of the last block of this leaf that is wanted and ends within `window` bytes of the present one's start.
+    fn end_within(&self, window: u64, stop: Option<&[u8]>) -> u64 {
+        let (first, (leaf, position)) = (self.location(), &self.path[self.path.len() - 1]);
+        (position + 1..leaf.len())
+            .take_while(|later| stop.is_none_or(|stop| leaf.key(*later).row < stop))
+            .map(|later| leaf.location(later).end())
+            .take_while(|end| end - first.offset <= window)
+            .last()
+            .unwrap_or(first.end())
+    }
+
+    async fn descend(&mut self, choose: impl Fn(&Index) -> usize) -> io::Result<()> {
+        while self.path.len() < self.file.index_levels() {
+            let index = self.file.index(self.path.len(), self.location()).await?;
+            let position = choose(&index);
+            self.path.push((index, position));
+        }
+        Ok(())
+    }
+
+    /// Without this, an index that names one leaf many times would make a walk that never ends.
+    fn check_order(&self, before: Location, after: Location) -> io::Result<bool> {
+        match before.offset < after.offset {
+            true => Ok(true),
+            false => Err(self.file.blame(after.offset, damaged("its index names blocks out of order"))),
+        }
+    }
+}

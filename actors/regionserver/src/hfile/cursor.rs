@@ -1,0 +1,120 @@
+//! A place among the cells of one file.
+
+use std::io;
+
+use bytes::Bytes;
+use howdah_table_model::{CellType, Key};
+
+use super::blocks::Blocks;
+use super::cells::{CellBounds, DataBlock, StoredCell};
+use super::reader::HFile;
+use super::store_file::StoreFile;
+use crate::clock::Sequence;
+
+pub struct FileCursor {
+    blocks: Blocks,
+    /// Stands in for those of the cells.
+    sequence: Option<Sequence>,
+    /// The block that `blocks` stands on, and its offset.
+    block: Option<(DataBlock, u64)>,
+    position: usize,
+    /// Of the cell at `position`, if the block has one there.
+    bounds: Option<CellBounds>,
+}
+
+impl FileCursor {
+    pub fn new(file: &StoreFile, keeps_blocks: bool) -> Self {
+        let blocks = Blocks::new(file.file.clone(), keeps_blocks);
+        Self { blocks, sequence: file.sequence, block: None, position: 0, bounds: None }
+    }
+
+    pub fn file(&self) -> &HFile {
+        &self.blocks.file
+    }
+
+    pub fn set_read_ahead(&mut self, bytes: u64) {
+        self.blocks.read_ahead = bytes;
+    }
+
+    /// The cell that the last move found.
+    #[inline]
+    pub fn cell(&self) -> Option<StoredCell<'_>> {
+        Some(self.bounds.as_ref()?.cell(&self.block.as_ref()?.0.block.bytes))
+    }
+
+    /// Moves to the next cell, if that is at hand.
+    #[inline]
+    pub fn step(&mut self) -> bool {
+        let next = self.position + 1;
+        self.block.as_ref().is_some_and(|(it, _)| next < it.block.starts.len()) && self.stand_at(next)
+    }
+
+    /// Moves to the next cell after [`Self::step`] found none. It may miss those of rows from `stop` on.
+    pub async fn refill(&mut self, stop: Option<&[u8]>) -> io::Result<()> {
+        self.bounds = None;
+        if self.blocks.forward(stop).await? {
+            self.load(stop).await?;
+            self.stand_at(0);
+        }
+        Ok(())
+    }
+
+    /// Moves, either way, to the first cell at or after `key`. It may miss those of rows from `stop` on.
+    pub async fn seek(&mut self, key: Key<'_>, stop: Option<&[u8]>) -> io::Result<()> {
+        if !self.surrounds(key) {
+            if key > self.file().last_key() || stop.is_some_and(|stop| key.row >= stop) {
+                self.bounds = None;
+                return Ok(());
+            }
+            // Cells with one key can straddle two blocks, but no cell has the type of a separator.
+            self.blocks.seek(|first| first < key || (first == key && key.kind == CellType::Maximum)).await?;
+        }
+        let rank = self.load(stop).await?.rank(key);
+        if self.stand_at(rank) { Ok(()) } else { self.refill(stop).await }
+    }
+
+    /// The last row before `limit`. The next move must be a seek.
+    pub async fn row_before(&mut self, limit: Option<&[u8]>) -> io::Result<Option<Bytes>> {
+        self.bounds = None;
+        let last_row = self.file().last_key().row;
+        let Some(limit) = limit.filter(|limit| *limit <= last_row) else {
+            return Ok(Some(Bytes::copy_from_slice(last_row)));
+        };
+        let key = Key::first_on_row(limit);
+        if !self.surrounds(key) {
+            self.blocks.seek(|first| first < key).await?;
+        }
+        loop {
+            let block = self.load(Some(limit)).await?;
+            if let Some(position) = block.rank(key).checked_sub(1) {
+                return Ok(Some(block.row(position)));
+            }
+            if !self.blocks.back().await? {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn surrounds(&self, key: Key<'_>) -> bool {
+        self.block.as_ref().is_some_and(|(block, _)| block.surrounds(key))
+    }
+
+    async fn load(&mut self, stop: Option<&[u8]>) -> io::Result<&DataBlock> {
+        let offset = self.blocks.location().offset;
+        let block = match self.block.take() {
+            Some((block, held)) if held == offset => block,
+            _ => self.blocks.load(stop).await?,
+        };
+        Ok(&self.block.insert((block, offset)).0)
+    }
+
+    #[inline]
+    fn stand_at(&mut self, position: usize) -> bool {
+        self.position = position;
+        self.bounds = self.block.as_ref().and_then(|(block, _)| block.bounds(position));
+        if let (Some(bounds), Some(sequence)) = (&mut self.bounds, self.sequence) {
+            bounds.sequence = sequence;
+        }
+        self.bounds.is_some()
+    }
+}
