@@ -13,6 +13,7 @@ from pathlib import Path
 from harness import INTEROP, PROJECT
 
 CONF = INTEROP / "conf"
+POM = INTEROP / "pom.xml"
 OPENED_PACKAGES = (
     "java.io",
     "java.lang",
@@ -42,9 +43,8 @@ def built(kind: str, sources: Sequence[Path], build: Callable[[Path], None]) -> 
     return folder
 
 
-def jars() -> str:
-    """The class path of pom.xml's jars, which are downloaded on first use."""
-    pom = INTEROP / "pom.xml"
+def jars(pom: Path = POM) -> str:
+    """The class path of the jars that `pom` names, which are downloaded on first use."""
 
     def download(folder: Path) -> None:
         maven = ["mvn", "-q", "-B", "-f", str(pom), "dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
@@ -53,19 +53,19 @@ def jars() -> str:
     return f"{built('jars', [pom], download)}/*"
 
 
-def compiled(folder: Path) -> Path:
-    """The classes of the programs in `folder`. A warning is an error."""
-    sources = sorted(folder.glob("*.java"))
+def compiled(folder: Path, pom: Path = POM, shared: Sequence[Path] = ()) -> Path:
+    """The classes of the programs in `folder`, and of the `shared` sources. A warning is an error."""
+    sources = [*sorted(folder.glob("*.java")), *shared]
 
     def compile_into(classes: Path) -> None:
         # Left out are the two lints that judge Apache's jars instead of our source.
         lint = ["-Xlint:all,-path,-classfile", "-Werror", "-proc:none", "-encoding", "UTF-8"]
-        subprocess.run(["javac", *lint, "-cp", jars(), "-d", classes, *sources], check=True)
+        subprocess.run(["javac", *lint, "-cp", jars(pom), "-d", classes, *sources], check=True)
 
-    return built("classes", [INTEROP / "pom.xml", *sources], compile_into)
+    return built("classes", [pom, *sources], compile_into)
 
 
-def command(first: Path, *arguments: object, log_level: str = "ERROR") -> list[str]:
+def command(first: Path, *arguments: object, log_level: str = "ERROR", pom: Path = POM) -> list[str]:
     """A `java` command line with `first` at the head of its class path."""
     return [
         "java",
@@ -74,16 +74,19 @@ def command(first: Path, *arguments: object, log_level: str = "ERROR") -> list[s
         "-Dfile.encoding=UTF-8",
         f"-Dlog4j.configuration={(CONF / 'log4j.properties').as_uri()}",
         f"-Dlog.level={log_level}",
-        *("-cp", f"{first}:{CONF}:{jars()}"),
+        *("-cp", f"{first}:{CONF}:{jars(pom)}"),
         *map(str, arguments),
     ]
 
 
 class Programs:
-    """Runs the Java programs of one folder, and any class in Apache's jars."""
+    """Runs the Java programs of one folder, and any class in the jars that `pom` names."""
 
-    def __init__(self, folder: Path, options: Sequence[str] = QUICK_START) -> None:
-        self.classes = compiled(folder)
+    def __init__(
+        self, folder: Path, options: Sequence[str] = QUICK_START, pom: Path = POM, shared: Sequence[Path] = ()
+    ) -> None:
+        self.classes = compiled(folder, pom, shared)
+        self.pom = pom
         self.options = options
 
     def attempt(
@@ -91,7 +94,7 @@ class Programs:
     ) -> subprocess.CompletedProcess[bytes]:
         """Runs a program to its end, whatever its exit status."""
         environment = os.environ | {"LC_ALL": "C.UTF-8"} | ({"HADOOP_USER_NAME": user} if user else {})
-        line = command(self.classes, *self.options, main, *arguments)
+        line = command(self.classes, *self.options, main, *arguments, pom=self.pom)
         return subprocess.run(line, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
 
     def run(self, main: str, *arguments: object, user: str | None = None, timeout: float = 300) -> str:
@@ -104,7 +107,7 @@ class Programs:
     @contextmanager
     def start(self, main: str, *arguments: object, timeout: float = 300) -> Iterator[subprocess.Popen[str]]:
         """A running program with piped standard input and output. Leaving the block, or the timeout, kills it."""
-        line = command(self.classes, *self.options, main, *arguments)
+        line = command(self.classes, *self.options, main, *arguments, pom=self.pom)
         with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
             watchdog = threading.Timer(timeout, process.kill)
             watchdog.start()
