@@ -32,6 +32,10 @@ pub struct Tuning {
     pub log_roll_bytes: u64,
     pub max_log_files: usize,
     pub scanner_lease: Duration,
+    /// Whether a repeated call gets its batch again, and the memory for the batches that are kept for that.
+    pub scanner_replay: bool,
+    pub scanner_replay_bytes: usize,
+    pub max_scanners: usize,
     pub max_result_bytes: usize,
     pub max_row_bytes: usize,
     pub max_cell_bytes: usize,
@@ -82,6 +86,9 @@ impl Tuning {
             log_roll_bytes: size("howdah.wal.roll.size", 64 << 20)?,
             max_log_files: settings.number("hbase.regionserver.maxlogs", 32)?,
             scanner_lease,
+            scanner_replay: settings.flag("howdah.scanner.replay", true)?,
+            scanner_replay_bytes: size("howdah.scanner.replay.budget", 32 << 20)? as usize,
+            max_scanners: size("howdah.scanner.max", 50_000)? as usize,
             max_result_bytes,
             max_row_bytes,
             max_cell_bytes: match settings.size("hbase.server.keyvalue.maxsize", 10 << 20)? {

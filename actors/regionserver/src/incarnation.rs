@@ -58,7 +58,7 @@ impl Incarnation {
             start_code: registration.start_code,
             max_skew: Duration::from_millis(registration.max_skew_millis),
             regions,
-            scanners: Scanners::start(&env, registration.serial, tuning.scanner_lease, lease_events),
+            scanners: Scanners::start(&env, registration.serial, &tuning, lease_events),
             lease: Lease::new(&env, files.clone(), &registration.log_directory),
             turns: Mutex::default(),
             shared: Arc::new(Shared { env, files, root, tuning, clock, memory, wal, flusher }),

@@ -29,6 +29,7 @@ use howdah_dfs_client::DfsClient;
 use howdah_runtime::{Env, Listener, Placement};
 
 pub use config::{Config, Tuning};
+pub use service::ScannerStatus;
 
 use server::{Connect, RegionServer};
 use service::Service;
@@ -73,6 +74,21 @@ async fn start_on(env: Env, config: Config, listener: Listener, connect: Connect
 }
 
 impl RegionServerHandle {
+    /// The open scanners, oldest first.
+    pub fn scanners(&self) -> Vec<ScannerStatus> {
+        self.service.incarnation().map(|incarnation| incarnation.scanners.list()).unwrap_or_default()
+    }
+
+    /// Ends a scanner as the end of its lease would. Says whether there was one.
+    pub fn expire_scanner(&self, id: u64) -> bool {
+        self.service.incarnation().is_ok_and(|incarnation| incarnation.scanners.expire_now(id))
+    }
+
+    /// Does that to every open scanner, and gives their number.
+    pub fn expire_scanners(&self) -> usize {
+        self.scanners().iter().filter(|scanner| self.expire_scanner(scanner.id)).count()
+    }
+
     /// Ends the role. It flushes only what skipped the log, and closes the log, from which the next start recovers.
     pub async fn stop(&self) -> io::Result<()> {
         let outcome = match self.service.incarnation() {

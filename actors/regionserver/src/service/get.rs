@@ -1,17 +1,18 @@
 //! Get: one row, as of now.
 
 use std::ops::Bound;
+use std::sync::Arc;
 
 use howdah_protocol::hbase::{Get, GetRequest, GetResponse, RowResult, WithCells};
 use howdah_protocol::{Call, CallContext, RemoteError};
 
-use super::meta::MetaRows;
 use super::query::Selection;
 use super::refusals::check_row;
 use super::results::{counted, reply};
 use super::{Server, Target};
+use crate::clock::Sequence;
 use crate::region::RegionHandle;
-use crate::store::{FamilyQuery, Query, RowRange, Rows};
+use crate::store::{Pace, Query, RowRange, Rows, Stores};
 
 impl Server {
     pub async fn get(self, call: Call<WithCells<GetRequest>>) -> Result<WithCells<GetResponse>, RemoteError> {
@@ -28,18 +29,14 @@ impl Server {
         get: &Get,
         block: &mut Vec<u8>,
     ) -> Result<RowResult, RemoteError> {
-        let (selection, start) = (Selection::of_get(get), block.len());
+        let start = block.len();
         let cells = match target {
             Target::Meta => {
                 let row = || Bound::Included(get.row.clone());
-                let mut rows = MetaRows::new(&self.catalog, &selection, (row(), row()), false, context.arrived_on)?;
-                rows.next(block).unwrap_or(0)
+                let low = if get.closest_row_before() { Bound::Unbounded } else { row() };
+                self.meta_rows(&Selection::of_get(get), (low, row()), context.arrived_on)?.next(block)?.cells()
             }
-            Target::Region(region) => {
-                check_row(region.info(), &get.row)?;
-                let families = selection.families(&region.schema)?;
-                self.read_row(region, &get.row, families, block).await.inspect_err(|_| block.truncate(start))?
-            }
+            Target::Region(region) => self.read_first(self.query_of(region, get)?, region.snapshot()?, block).await?,
         };
         if get.existence_only() {
             block.truncate(start);
@@ -48,16 +45,45 @@ impl Server {
         Ok(counted(cells))
     }
 
+    /// For a row that the caller has locked: it shows the writes in flight too, and the cells keep their tags.
+    #[allow(dead_code)]
+    pub(super) async fn read_latest(
+        &self,
+        region: &RegionHandle,
+        get: &Get,
+        block: &mut Vec<u8>,
+    ) -> Result<u32, RemoteError> {
+        self.read_first(Query { with_tags: true, ..self.query_of(region, get)? }, region.latest()?, block).await
+    }
+
     pub(super) async fn read_row(
         &self,
         region: &RegionHandle,
         row: &[u8],
-        families: Vec<FamilyQuery>,
+        families: Vec<crate::store::FamilyQuery>,
         block: &mut Vec<u8>,
     ) -> Result<u32, RemoteError> {
-        let max_row_bytes = self.incarnation.shared.tuning.max_row_bytes;
-        let mut rows = Rows::new(Query { range: RowRange::only(row), families, max_row_bytes }, region.read_point());
+        self.read_first(Query::new(RowRange::only(row), families), region.snapshot()?, block).await
+    }
+
+    fn query_of(&self, region: &RegionHandle, get: &Get) -> Result<Query, RemoteError> {
+        check_row(region.info(), &get.row)?;
+        let (shared, mut range) = (&self.incarnation.shared, RowRange::only(&get.row));
+        if get.closest_row_before() {
+            range.start = region.info().start_key().clone();
+        }
+        let query = Selection::of_get(get).query(&shared.env, &region.schema, range)?;
+        Ok(Query { max_row_bytes: shared.tuning.max_row_bytes, ..query })
+    }
+
+    async fn read_first(
+        &self,
+        query: Query,
+        (read_point, stores): (Sequence, Arc<Stores>),
+        block: &mut Vec<u8>,
+    ) -> Result<u32, RemoteError> {
         self.incarnation.check_lease()?;
-        Ok(rows.next(&region.stores()?, block).await?.unwrap_or(0))
+        let (mut rows, start) = (Rows::new(query, read_point), block.len());
+        Ok(rows.next(&stores, block, Pace::default()).await.inspect_err(|_| block.truncate(start))?.cells())
     }
 }

@@ -6,55 +6,90 @@ use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
-use howdah_table_model::{Catalog, Cell, Schema, encode_cell, meta_schema};
+use howdah_table_model::{Catalog, Cell, Schema, meta_schema};
 
+use super::Server;
 use super::query::Selection;
-use crate::store::{FamilyQuery, Visibility};
+use crate::clock::Sequence;
+use crate::hfile::StoredCell;
+use crate::store::{FamilyQuery, Move, Query, RowCounts, RowRange, Sieve, Step, framed_cells};
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(meta_schema);
 
 pub struct MetaRows {
     catalog: Arc<Catalog>,
     families: Vec<FamilyQuery>,
-    /// In the direction of the read.
-    start: Bound<Bytes>,
-    stop: Bound<Bytes>,
+    sieve: Sieve,
+    /// The rows that are still to be read.
+    low: Bound<Bytes>,
+    high: Bound<Bytes>,
     reversed: bool,
+    batch: u32,
     arrived_on: SocketAddr,
+    /// The cells of the current row that have not been given yet.
+    held: Vec<u8>,
+    pub counts: RowCounts,
+}
+
+impl Server {
+    pub(super) fn meta_rows(
+        &self,
+        selection: &Selection<'_>,
+        (low, high): (Bound<Bytes>, Bound<Bytes>),
+        arrived_on: SocketAddr,
+    ) -> Result<MetaRows, RemoteError> {
+        let Query { route, families, filter, batch, .. } =
+            selection.query(&self.incarnation.shared.env, &SCHEMA, RowRange::default())?;
+        let (catalog, reversed, held, counts) =
+            (self.catalog.clone(), route.reversed, Vec::new(), RowCounts::default());
+        let sieve = Sieve::new(filter, 0, reversed, false);
+        Ok(MetaRows { catalog, families, sieve, low, high, reversed, batch, arrived_on, held, counts })
+    }
 }
 
 impl MetaRows {
-    pub fn new(
-        catalog: &Arc<Catalog>,
-        selection: &Selection<'_>,
-        (start, stop): (Bound<Bytes>, Bound<Bytes>),
-        reversed: bool,
-        arrived_on: SocketAddr,
-    ) -> Result<Self, RemoteError> {
-        Ok(Self { catalog: catalog.clone(), families: selection.families(&SCHEMA)?, start, stop, reversed, arrived_on })
+    pub fn is_filter_done(&self) -> bool {
+        self.held.is_empty() && self.sieve.is_done()
     }
 
-    /// Appends the next row that has wanted cells to `block`, and gives their number.
-    pub fn next(&mut self, block: &mut Vec<u8>) -> Option<u32> {
-        loop {
-            let [start, stop] = [&self.start, &self.stop].map(|bound| bound.as_ref().map(|key| &key[..]));
-            let row = match self.reversed {
-                true => self.catalog.meta_rows(stop, start).last()?,
-                false => self.catalog.meta_rows(start, stop).first()?,
-            };
-            self.start = Bound::Excluded(row.key().clone());
-            let mut cells = row.cells(self.arrived_on);
-            cells.retain(|cell| self.wants(cell));
-            cells.iter().for_each(|cell| encode_cell(cell.view(), block));
-            if !cells.is_empty() {
-                return Some(cells.len() as u32);
+    /// Appends the next row that has cells to return, or its next batch of them, to `block`.
+    pub fn next(&mut self, block: &mut Vec<u8>) -> Result<Step, RemoteError> {
+        while self.held.is_empty() {
+            let Some(cells) = self.next_row().filter(|_| !self.sieve.is_done()) else { return Ok(Step::End) };
+            self.sift(&cells)?;
+        }
+        let batch = framed_cells(&self.held).take(self.batch as usize);
+        let (cells, bytes) = batch.fold((0, 0), |(cells, bytes), (_, cell)| (cells + 1, bytes + cell.len()));
+        block.extend(self.held.drain(..bytes));
+        Ok(if self.held.is_empty() { Step::Row(cells) } else { Step::Part(cells) })
+    }
+
+    fn next_row(&mut self) -> Option<Vec<Cell>> {
+        let [low, high] = [&self.low, &self.high].map(|bound| bound.as_ref().map(|key| &key[..]));
+        let rows = self.catalog.meta_rows(low, high);
+        let (row, passed) = if self.reversed { (rows.last()?, &mut self.high) } else { (rows.first()?, &mut self.low) };
+        *passed = Bound::Excluded(row.key().clone());
+        Some(row.cells(self.arrived_on))
+    }
+
+    /// Hints are not followed: they are in byte order, and the rows of meta are not.
+    fn sift(&mut self, cells: &[Cell]) -> Result<(), RemoteError> {
+        for family in &self.families {
+            self.sieve.start_family();
+            for cell in cells.iter().filter(|cell| cell.key().family == family.name) {
+                let stored = StoredCell { key: cell.key(), encoded: cell.encoded(), tags: &[], sequence: Sequence(0) };
+                if let Move::LeaveRow = self.sieve.offer(stored, family, &mut self.held)? {
+                    break;
+                }
             }
         }
-    }
-
-    fn wants(&self, cell: &Cell) -> bool {
-        let key = cell.key();
-        let family = self.families.iter().find(|family| family.name == key.family);
-        family.is_some_and(|family| Visibility::default().admits(key, family, key.timestamp))
+        let gathered = framed_cells(&self.held).count() as u32;
+        if self.sieve.judge_row(&mut self.held, 0, gathered).is_none() {
+            self.held.clear();
+        }
+        self.sieve.end_row();
+        self.counts.scanned += 1;
+        self.counts.filtered += u64::from(self.held.is_empty());
+        Ok(())
     }
 }

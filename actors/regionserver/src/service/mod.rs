@@ -10,7 +10,7 @@ mod query;
 mod refusals;
 mod results;
 mod scan;
-mod scanners;
+mod shim;
 
 use std::future::ready;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ use parking_lot::RwLock;
 
 #[cfg(test)]
 pub use results::reply;
-pub use scanners::Scanners;
+pub use scan::{ScannerStatus, Scanners};
 
 use crate::incarnation::{Incarnation, not_here};
 use crate::region::RegionHandle;
@@ -71,6 +71,7 @@ impl Service {
     pub fn router(&self) -> Router {
         let router = route_registry!(route_to_catalog(Router::default(), self));
         let router = self.route(self.route(router, Server::get), Server::scan);
+        let router = self.route(router, Server::pin_snapshot);
         let router = self.route(self.route(router, Server::mutate), Server::multi);
         self.route(self.route(router, Server::flush_region), Server::online_regions)
     }

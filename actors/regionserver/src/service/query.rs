@@ -1,4 +1,4 @@
-//! Turns a Get or a Scan into a query, and refuses each option that is not served.
+//! Turns a Get or a Scan into a query.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, Range};
@@ -6,26 +6,32 @@ use std::ops::{Bound, Range};
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::refusal;
-use howdah_protocol::hbase::{Column, FamilyTimeRange, Filter, Get, NamedBytes, Scan, TimeRange};
-use howdah_table_model::{Family, Schema};
+use howdah_protocol::hbase::{self, Column, FamilyTimeRange, Get, NamedBytes, Scan, TimeRange};
+use howdah_runtime::Env;
+use howdah_table_model::filter::Filter;
+use howdah_table_model::{Family, RegionInfo, Schema};
 
-use super::refusals::{family_index, not_served, refuse_attributes};
-use crate::store::{FamilyQuery, RowRange};
+use super::refusals::{family_index, refuse_attributes};
+use crate::store::{FamilyQuery, Query, Route, RowRange};
 
 /// What a Get and a Scan have in common.
 pub struct Selection<'a> {
     columns: &'a [Column],
     attributes: &'a [NamedBytes],
-    filter: Option<&'a Filter>,
+    filter: Option<&'a hbase::Filter>,
     time_range: Option<TimeRange>,
     family_time_ranges: &'a [FamilyTimeRange],
     max_versions: u32,
-    /// Each of the other options that are not served, and whether it is asked for.
-    unserved: [(&'static str, bool); 3],
+    family_limit: Option<u32>,
+    family_offset: u32,
+    families_on_demand: bool,
+    cache_blocks: bool,
+    reversed: bool,
+    batch: u32,
 }
 
 macro_rules! selection {
-    ($read:expr, $unserved:expr) => {
+    ($read:expr, $reversed:expr, $batch:expr) => {
         Selection {
             columns: &$read.columns,
             attributes: &$read.attributes,
@@ -33,35 +39,47 @@ macro_rules! selection {
             time_range: $read.time_range,
             family_time_ranges: &$read.family_time_ranges,
             max_versions: $read.max_versions(),
-            unserved: [
-                ("setMaxResultsPerColumnFamily", $read.family_limit.is_some()),
-                ("setRowOffsetPerColumnFamily", $read.family_offset() > 0),
-                $unserved,
-            ],
+            family_limit: $read.family_limit,
+            family_offset: $read.family_offset(),
+            families_on_demand: $read.load_families_on_demand.unwrap_or(true),
+            cache_blocks: $read.cache_blocks(),
+            reversed: $reversed,
+            batch: $batch,
         }
     };
 }
 
 impl<'a> Selection<'a> {
     pub fn of_get(get: &'a Get) -> Self {
-        selection!(get, ("closestRowBefore", get.closest_row_before()))
+        selection!(get, get.closest_row_before(), u32::MAX)
     }
 
     pub fn of_scan(scan: &'a Scan) -> Self {
-        selection!(scan, ("Scan.setBatch", scan.batch_size() > 0))
+        selection!(scan, scan.reversed(), scan.batch_size.filter(|cells| *cells as i32 > 0).unwrap_or(u32::MAX))
     }
 
-    pub fn families(&self, schema: &Schema) -> Result<Vec<FamilyQuery>, RemoteError> {
-        if let Some(filter) = self.filter {
-            return Err(not_served(format_args!("the filter {:?}", filter.class)));
+    pub fn query(&self, env: &Env, schema: &Schema, range: RowRange) -> Result<Query, RemoteError> {
+        let filter = self.filter.map(|filter| Filter::decode(filter, self.reversed, env.random())).transpose()?;
+        if self.batch != u32::MAX && filter.as_ref().is_some_and(Filter::judges_rows) {
+            return Err(refusal("a scan cannot have both a batch and a filter that judges whole rows"));
         }
-        if let Some((option, _)) = self.unserved.iter().find(|(_, asked)| *asked) {
-            return Err(not_served(option));
-        }
+        Ok(Query {
+            route: Route { range, reversed: self.reversed, cache_blocks: self.cache_blocks },
+            filter,
+            families_on_demand: self.families_on_demand,
+            batch: self.batch,
+            ..Query::new(RowRange::default(), self.families(schema)?)
+        })
+    }
+
+    fn families(&self, schema: &Schema) -> Result<Vec<FamilyQuery>, RemoteError> {
         refuse_attributes(self.attributes)?;
         if self.max_versions == 0 {
             return Err(refusal("a read must ask for at least one version"));
         }
+        let raw = self.attributes.iter().rfind(|it| it.name == "_raw_").is_some_and(|it| it.value() != [0]);
+        let offset = u64::from(self.family_offset);
+        let window = offset..self.family_limit.map_or(u64::MAX, |limit| offset + u64::from(limit));
 
         let mut wanted: BTreeMap<usize, BTreeSet<Bytes>> = BTreeMap::new();
         if self.columns.is_empty() {
@@ -75,31 +93,25 @@ impl<'a> Selection<'a> {
             }
             qualifiers.extend(column.qualifiers.iter().cloned());
         }
-        let query = |(index, qualifiers): (usize, _)| {
+        let query = |(index, qualifiers): (usize, BTreeSet<_>)| {
+            if raw && !qualifiers.is_empty() {
+                return Err(refusal("a raw scan can name families, but no columns"));
+            }
             let family = &schema.families[index];
             let own_range = self.family_time_ranges.iter().rfind(|own| own.family == family.name);
             let range = time_range(own_range.map(|own| own.range).or(self.time_range).unwrap_or_default())?;
-            Ok(family_query(family, qualifiers, range, self.max_versions))
+            let query = FamilyQuery {
+                window: window.clone(),
+                ..FamilyQuery::new(family, qualifiers, range, self.max_versions)
+            };
+            Ok(if raw { query.into_raw(self.max_versions) } else { query })
         };
         wanted.into_iter().map(query).collect()
     }
 }
 
-pub fn family_query(
-    family: &Family,
-    qualifiers: BTreeSet<Bytes>,
-    time_range: Range<i64>,
-    versions: u32,
-) -> FamilyQuery {
-    FamilyQuery {
-        name: family.name.clone().into(),
-        qualifiers,
-        time_range,
-        max_versions: versions.min(family.max_versions),
-        min_versions: family.min_versions,
-        ttl_millis: family.ttl_seconds.map(|seconds| i64::from(seconds) * 1000),
-        keeps_deleted_cells: family.keep_deleted != howdah_table_model::KeepDeleted::No,
-    }
+pub fn family_query(family: &Family, qualifiers: BTreeSet<Bytes>, times: Range<i64>, versions: u32) -> FamilyQuery {
+    FamilyQuery::new(family, qualifiers, times, versions)
 }
 
 fn time_range(range: TimeRange) -> Result<Range<i64>, RemoteError> {
@@ -110,7 +122,7 @@ fn time_range(range: TimeRange) -> Result<Range<i64>, RemoteError> {
     }
 }
 
-/// Where a scan starts and where it stops, in the direction that it goes.
+/// The low and the high end of a scan's rows, whichever way it goes.
 pub fn scan_bounds(scan: &Scan) -> (Bound<Bytes>, Bound<Bytes>) {
     let bound = |row: &Option<Bytes>, included| match row.clone().filter(|row| !row.is_empty()) {
         Some(row) if included => Bound::Included(row),
@@ -119,23 +131,25 @@ pub fn scan_bounds(scan: &Scan) -> (Bound<Bytes>, Bound<Bytes>) {
     };
     // Clients that predate the flag ask for one row by starting and stopping at it.
     let include_stop = scan.include_stop_row.unwrap_or(scan.start_row == scan.stop_row);
-    (bound(&scan.start_row, scan.include_start_row()), bound(&scan.stop_row, include_stop))
+    let (start, stop) = (bound(&scan.start_row, scan.include_start_row()), bound(&scan.stop_row, include_stop));
+    if scan.reversed() { (stop, start) } else { (start, stop) }
 }
 
-pub fn scan_range(scan: &Scan) -> Result<RowRange, RemoteError> {
-    if scan.reversed() {
-        return Err(not_served("a reversed scan"));
-    }
-    let (start, stop) = scan_bounds(scan);
-    let start = match start {
+pub fn scan_range(scan: &Scan) -> RowRange {
+    let (low, high) = scan_bounds(scan);
+    let start = match low {
         Bound::Included(row) => row,
         Bound::Excluded(row) => RowRange::after(&row),
         Bound::Unbounded => Bytes::new(),
     };
-    let stop = match stop {
+    let stop = match high {
         Bound::Included(row) => Some(RowRange::after(&row)),
         Bound::Excluded(row) => Some(row),
         Bound::Unbounded => None,
     };
-    Ok(RowRange { start, stop })
+    RowRange { start, stop }
+}
+
+pub fn region_range(region: &RegionInfo) -> RowRange {
+    RowRange { start: region.start_key().clone(), stop: Some(region.end_key().clone()).filter(|end| !end.is_empty()) }
 }

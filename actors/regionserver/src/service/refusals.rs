@@ -15,7 +15,6 @@ pub fn not_served(what: impl Display) -> RemoteError {
 pub fn refuse_attributes(attributes: &[NamedBytes]) -> Result<(), RemoteError> {
     attributes.iter().try_for_each(|attribute| match attribute.name.as_str() {
         "_ttl" => Err(not_served("a cell's own TTL")),
-        "_raw_" if attribute.value() != [0] => Err(not_served("a raw scan")),
         "VISIBILITY" => Err(not_served("cell visibility")),
         "acl" => Err(not_served("a cell's ACL")),
         _ => Ok(()),

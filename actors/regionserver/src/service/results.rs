@@ -16,7 +16,7 @@ pub fn counted(cells: u32) -> RowResult {
 /// `results` finds the message's results, in the order of their cells in `block`.
 pub fn reply<M>(
     mut message: M,
-    block: Vec<u8>,
+    block: impl Into<Bytes>,
     codec: bool,
     results: impl FnOnce(&mut M) -> Vec<&mut RowResult>,
 ) -> WithCells<M> {
@@ -31,7 +31,7 @@ pub fn reply<M>(
     WithCells { message, cells: Bytes::new(), codec }
 }
 
-fn inline(cell: Cell) -> hbase::Cell {
+pub fn inline(cell: Cell) -> hbase::Cell {
     let (key, share) = (cell.key(), |part| Some(cell.encoded().slice_ref(part)));
     hbase::Cell {
         row: share(key.row),
@@ -51,6 +51,7 @@ impl From<ReadError> for RemoteError {
                 log::warn!("{error}");
                 error.into()
             }
+            ReadError::Filter(error) => error.into(),
             ReadError::RowTooBig { .. } => Self::new(ROW_TOO_BIG, format!("{error} (hbase.table.max.rowsize)")),
         }
     }

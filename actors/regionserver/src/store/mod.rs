@@ -6,7 +6,9 @@
 mod memstore;
 mod merge;
 mod rows;
+mod sieve;
 mod visibility;
+mod walk;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,8 +17,10 @@ use bytes::Bytes;
 use howdah_table_model::{CellError, Cells};
 
 pub use memstore::Memstore;
-pub use rows::{Query, ReadError, RowRange, Rows};
-pub use visibility::{FamilyQuery, Visibility};
+pub use rows::{Pace, Query, ReadError, RowCounts, RowRange, Rows, Step};
+pub use sieve::{Move, Sieve, framed_cells};
+pub use visibility::FamilyQuery;
+pub use walk::Route;
 
 use crate::clock::Sequence;
 use crate::hfile::HFile;
@@ -33,6 +37,11 @@ pub struct Store {
 }
 
 impl Store {
+    pub fn sources(&self, merge: &mut merge::Merge, _: Sequence, wanted: merge::Wanted<'_>) {
+        self.files.iter().for_each(|file| merge.add_file(&file.clone().into(), wanted.clone()));
+        self.frozen.iter().chain([&self.active]).for_each(|memstore| merge.add_memstore(memstore));
+    }
+
     pub fn add(&mut self, file: Arc<HFile>) {
         self.flushed_through = self.flushed_through.max(file.flushed_through());
         self.files.push(file);

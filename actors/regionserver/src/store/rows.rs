@@ -1,32 +1,41 @@
-//! Reads whole rows, as of one read point, straight into a cell block.
+//! Reads rows, as of one read point, straight into a cell block.
+//!
+//! A row comes in parts when it has more cells than a batch, or when the reply is full. It is cut only before a cell
+//! that is known to be returned, so a part is never the last of its row.
 
 use std::io;
+use std::ops::Range;
 use std::sync::{Arc, Weak};
+use std::time::Instant;
 
-use bytes::{BufMut, Bytes};
-use howdah_table_model::{Key, MAX_ROW_BYTES};
+use bytes::Bytes;
+use howdah_runtime::Env;
+use howdah_table_model::filter::{Filter, FilterError};
 
 use super::Stores;
-use super::merge::{Merge, Source};
-use super::visibility::{FamilyQuery, Visibility};
+use super::sieve::{Move, Sieve, framed_cells};
+use super::visibility::FamilyQuery;
+use super::walk::{Route, Walk};
 use crate::clock::Sequence;
 
-/// One read shares this among its files, within the limits for each.
-const READ_AHEAD_BYTES: u64 = 8 << 20;
-const FILE_READ_AHEAD_BYTES: (u64, u64) = (128 << 10, 2 << 20);
-/// A seek costs about as much as this many steps.
-const STEPS_BEFORE_SEEK: u32 = 16;
+/// Work is counted in bytes read. After so much a read looks at the clock, and lets other tasks run.
+const WORK_BETWEEN_CHECKS: usize = 32 << 10;
+const CELL_WORK: usize = 32;
+const FILTER_WORK: usize = 512;
+const SEEK_WORK: usize = 4 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
     #[error(transparent)]
     Io(#[from] io::Error),
+    #[error(transparent)]
+    Filter(#[from] FilterError),
     #[error("the row \"{}\" is over the limit of {limit} bytes", row.escape_ascii())]
     RowTooBig { row: Vec<u8>, limit: usize },
 }
 
 /// The rows from `start` and before `stop`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct RowRange {
     pub start: Bytes,
     pub stop: Option<Bytes>,
@@ -43,95 +52,269 @@ impl RowRange {
         [row, &[0]].concat().into()
     }
 
+    pub fn contains(&self, row: &[u8]) -> bool {
+        self.start <= row && self.stop.as_deref().is_none_or(|stop| row < stop)
+    }
+
     pub fn within(self, outer: &Self) -> Self {
         Self { start: self.start.max(outer.start.clone()), stop: self.stop.into_iter().chain(outer.stop.clone()).min() }
     }
 }
 
-#[derive(Clone, Debug)]
 pub struct Query {
-    pub range: RowRange,
+    pub route: Route,
+    /// In the order of their names.
     pub families: Vec<FamilyQuery>,
+    pub filter: Option<Filter>,
+    /// Families that the filter does not need are read only for the rows that it passes.
+    pub families_on_demand: bool,
+    /// Rows outside it are read only for the filter to count them.
+    pub returned: Option<RowRange>,
+    /// The most cells in one result.
+    pub batch: u32,
     pub max_row_bytes: usize,
+    pub with_tags: bool,
+}
+
+impl Query {
+    pub fn new(range: RowRange, families: Vec<FamilyQuery>) -> Self {
+        Self {
+            route: Route { range, reversed: false, cache_blocks: true },
+            families,
+            filter: None,
+            families_on_demand: false,
+            returned: None,
+            batch: u32::MAX,
+            max_row_bytes: usize::MAX,
+            with_tags: false,
+        }
+    }
+}
+
+/// When one step of a read stops short of a row's end.
+#[derive(Clone, Copy, Default)]
+pub struct Pace<'a> {
+    /// A row is cut where the block has this many bytes.
+    pub cut_at: Option<usize>,
+    pub deadline: Option<(&'a Env, Instant)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// The block has got so many cells: a row, or what was left of one.
+    Row(u32),
+    /// The block has got so many cells, and their row has more.
+    Part(u32),
+    /// The deadline has passed, and the block is as it was.
+    Late,
+    End,
+}
+
+impl Step {
+    pub fn cells(self) -> u32 {
+        match self {
+            Self::Row(cells) | Self::Part(cells) => cells,
+            Self::Late | Self::End => 0,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct RowCounts {
+    pub scanned: u64,
+    /// Those of them that gave no cell.
+    pub filtered: u64,
 }
 
 /// A read in progress. One whose step failed, or was dropped half-way, must not be used again.
 pub struct Rows {
+    /// Its filter has moved to the sieve, and its families beside their walks.
     query: Query,
     read_point: Sequence,
-    /// The merge, and the stores that it walks.
-    walk: Option<(Merge, Weak<Stores>)>,
-    /// The row that was read last. No stored row is empty.
+    sieve: Sieve,
+    /// The first `essential` of them decide which rows there are.
+    families: Vec<(FamilyQuery, Walk)>,
+    essential: usize,
+    /// The stores that the walks are in.
+    walked: Weak<Stores>,
+    /// The row that is being read, or was read last. No stored row is empty.
     row: Vec<u8>,
-    visibility: Visibility,
+    /// The families that have yet to be read in it. `None` between rows.
+    unread: Option<Range<usize>>,
+    /// How many cells the row has gathered since its last part. Between steps they wait in `held`.
+    cells: u32,
+    held: Vec<u8>,
+    was_cut: bool,
+    work: usize,
+    pub counts: RowCounts,
 }
 
 impl Rows {
-    pub fn new(query: Query, read_point: Sequence) -> Self {
-        Self { query, read_point, walk: None, row: Vec::new(), visibility: Visibility::default() }
+    pub fn new(mut query: Query, read_point: Sequence) -> Self {
+        let families = std::mem::take(&mut query.families).into_iter();
+        let sieve = Sieve::new(query.filter.take(), read_point.timestamp(), query.route.reversed, query.with_tags);
+        let is_essential = |family: &FamilyQuery| !query.families_on_demand || sieve.needs_family(&family.name);
+        let mut families: Vec<_> = families.map(|family| (family, Walk::new(&query.route))).collect();
+        families.sort_by_key(|(family, _)| !is_essential(family));
+        let essential = families.partition_point(|(family, _)| is_essential(family));
+        Self {
+            query,
+            read_point,
+            sieve,
+            families,
+            essential,
+            walked: Weak::new(),
+            row: Vec::new(),
+            unread: None,
+            cells: 0,
+            held: Vec::new(),
+            was_cut: false,
+            work: 0,
+            counts: RowCounts::default(),
+        }
     }
 
-    /// Appends the next row that has visible cells to `block`, and gives their number.
+    /// The row that is being read, or else the one that was read last.
+    pub fn position(&self) -> &[u8] {
+        &self.row
+    }
+
+    pub fn is_filter_done(&self) -> bool {
+        self.unread.is_none() && self.sieve.is_done()
+    }
+
+    /// After a step: whether the next is known to be the end.
+    pub fn is_exhausted(&self) -> bool {
+        let has_ended = |(_, walk): &(_, Walk)| walk.cell().is_none();
+        self.is_filter_done() || (self.unread.is_none() && self.families[..self.essential].iter().all(has_ended))
+    }
+
+    /// Lets go of all blocks and files until the next step.
+    pub fn park(&mut self) {
+        self.families.iter_mut().for_each(|(_, walk)| walk.park());
+        self.walked = Weak::new();
+    }
+
+    /// Appends the next row that has cells to return, or its next part, to `block`.
     ///
-    /// `stores` may be newer at each call: the read goes on in them after its last row.
-    pub async fn next(&mut self, stores: &Arc<Stores>, block: &mut Vec<u8>) -> Result<Option<u32>, ReadError> {
-        let merge = match &mut self.walk {
-            Some((merge, walked)) if walked.as_ptr() == Arc::as_ptr(stores) => merge,
-            walk => {
-                if !self.row.is_empty() {
-                    self.query.range.start = RowRange::after(&self.row);
-                }
-                &mut walk.insert((open_merge(&self.query, stores).await?, Arc::downgrade(stores))).0
+    /// `stores` may be newer at each call: the read goes on in them from the cell that it had come to.
+    pub async fn next(&mut self, stores: &Arc<Stores>, block: &mut Vec<u8>, pace: Pace<'_>) -> Result<Step, ReadError> {
+        if self.walked.as_ptr() != Arc::as_ptr(stores) {
+            self.resume(stores).await?;
+        }
+        let start = block.len();
+        if !self.held.is_empty() {
+            block.append(&mut std::mem::take(&mut self.held));
+        }
+        while self.unread.is_some() || self.begin_row() {
+            if let Some(stop) = self.read_families(block, start, pace).await? {
+                return Ok(stop);
             }
-        };
-        let stop = self.query.range.stop.as_deref();
-        let (row_start, now) = (block.len(), self.read_point.timestamp());
-        while let Some(first) = merge.cell().filter(|cell| stop.is_none_or(|stop| cell.key.row < stop)) {
-            first.key.row.clone_into(&mut self.row);
-            let mut family: Option<&FamilyQuery> = None;
-            let (mut cells, mut passed_over) = (0, 0);
-            while let Some(cell) = merge.cell().filter(|cell| cell.key.row == self.row) {
-                if family.is_none_or(|family| family.name != cell.key.family) {
-                    family = self.query.families.iter().find(|family| family.name == cell.key.family);
-                    self.visibility.start_family();
-                }
-                let wanted = family.filter(|_| cell.sequence <= self.read_point);
-                if wanted.is_some_and(|family| self.visibility.admits(cell.key, family, now)) {
-                    block.put_u32(cell.encoded.len() as u32);
-                    block.put_slice(cell.encoded);
-                    (cells, passed_over) = (cells + 1, 0);
-                    if block.len() - row_start > self.query.max_row_bytes {
-                        return Err(ReadError::RowTooBig { row: self.row.clone(), limit: self.query.max_row_bytes });
+            if self.unread.take().is_some_and(|read| read.end > self.essential) {
+                sort_families(block, start);
+            } else {
+                // A row that has begun to arrive cannot be taken back.
+                let kept = self.sieve.judge_row(block, start, self.cells).or(self.was_cut.then_some(self.cells));
+                self.cells = kept.unwrap_or(0);
+                if kept.is_some() && self.essential < self.families.len() {
+                    for (_, walk) in &mut self.families[self.essential..] {
+                        walk.catch_up(&self.row).await?;
                     }
-                } else if passed_over < STEPS_BEFORE_SEEK {
-                    passed_over += 1;
-                } else if let Some((family, qualifier)) = wanted.and_then(|it| self.visibility.next_useful_column(it)) {
-                    merge.seek(Key { family: &family, qualifier: &qualifier, ..Key::first_on_row(&self.row) }).await?;
-                    passed_over = 0;
+                    self.unread = Some(self.essential..self.families.len());
                     continue;
                 }
-                merge.advance().await?;
             }
-            if cells > 0 {
-                return Ok(Some(cells));
+            self.sieve.end_row();
+            let is_returned = self.cells > 0 && self.query.returned.as_ref().is_none_or(|it| it.contains(&self.row));
+            self.counts.scanned += 1;
+            if is_returned {
+                return Ok(Step::Row(self.cells));
             }
+            self.counts.filtered += 1;
+            block.truncate(start);
+        }
+        Ok(Step::End)
+    }
+
+    async fn resume(&mut self, stores: &Arc<Stores>) -> io::Result<()> {
+        for (family, walk) in &mut self.families {
+            match stores.0.get(&family.name) {
+                Some(store) => walk.resume(store, &self.query.route, family, self.read_point).await?,
+                None => walk.end(),
+            }
+        }
+        self.walked = Arc::downgrade(stores);
+        Ok(())
+    }
+
+    #[inline]
+    fn begin_row(&mut self) -> bool {
+        let rows = self.families[..self.essential].iter().filter_map(|(_, walk)| Some(walk.cell()?.key.row));
+        let next = if self.query.route.reversed { rows.max() } else { rows.min() };
+        let Some(row) = next.filter(|_| !self.sieve.is_done()) else { return false };
+        row.clone_into(&mut self.row);
+        (self.unread, self.cells, self.was_cut) = (Some(0..self.essential), 0, false);
+        true
+    }
+
+    /// Gathers the cells of the unread families in `block`, where the row's begin at `start`. Says why if it stops short.
+    #[inline]
+    async fn read_families(
+        &mut self,
+        block: &mut Vec<u8>,
+        start: usize,
+        pace: Pace<'_>,
+    ) -> Result<Option<Step>, ReadError> {
+        let Self { query, sieve, row, unread: Some(unread), .. } = self else { return Ok(None) };
+        let cut_at = pace.cut_at.filter(|_| !sieve.needs_whole_rows()).unwrap_or(usize::MAX);
+        let cell_work = if sieve.is_filtered() { FILTER_WORK } else { CELL_WORK };
+        while unread.start < unread.end {
+            let (family, walk) = &mut self.families[unread.start];
+            while let Some(cell) = walk.cell().filter(|cell| cell.key.row == *row) {
+                if self.work >= WORK_BETWEEN_CHECKS {
+                    self.work = 0;
+                    tokio::task::coop::consume_budget().await;
+                    if pace.deadline.is_some_and(|(env, deadline)| env.now() >= deadline) {
+                        self.held = block.split_off(start);
+                        return Ok(Some(Step::Late));
+                    }
+                }
+                self.work += cell_work + cell.encoded.len();
+                let before = block.len();
+                let onward =
+                    if cell.sequence <= self.read_point { sieve.offer(cell, family, block)? } else { Move::Step };
+                match onward {
+                    _ if sieve.is_done() => walk.end(),
+                    Move::Step => walk.step(row).await?,
+                    Move::LeaveRow => walk.leave_row(row).await?,
+                    Move::Seek(to) => {
+                        self.work += SEEK_WORK;
+                        walk.seek(row, to.key()).await?;
+                    }
+                }
+                if block.len() == before {
+                    continue;
+                }
+                if self.cells >= query.batch || (self.cells > 0 && before >= cut_at) {
+                    (self.held, self.was_cut) = (block.split_off(before), true);
+                    return Ok(Some(Step::Part(std::mem::replace(&mut self.cells, 1))));
+                }
+                self.cells += 1;
+                if block.len() - start > query.max_row_bytes {
+                    return Err(ReadError::RowTooBig { row: row.clone(), limit: query.max_row_bytes });
+                }
+            }
+            unread.start += 1;
+            sieve.start_family();
         }
         Ok(None)
     }
 }
 
-async fn open_merge(query: &Query, stores: &Stores) -> io::Result<Merge> {
-    let RowRange { start, stop } = &query.range;
-    // No stored row is longer, so the rest of a start row cannot matter, and it would not fit a key.
-    let start = start.get(..=MAX_ROW_BYTES).unwrap_or(start);
-    let stores = || query.families.iter().filter_map(|family| stores.0.get(&family.name));
-    let files = stores().map(|store| store.files.len() as u64).sum::<u64>().max(1);
-    let read_ahead = (READ_AHEAD_BYTES / files).clamp(FILE_READ_AHEAD_BYTES.0, FILE_READ_AHEAD_BYTES.1);
-    let mut sources = Vec::new();
-    for store in stores() {
-        let memstores = store.frozen.iter().chain([&store.active]);
-        sources.extend(memstores.map(|memstore| Source::memstore(memstore, stop.clone())));
-        sources.extend(store.files.iter().map(|file| Source::File(file.blocks(start, stop.as_deref(), read_ahead))));
-    }
-    Merge::open(sources, Key::first_on_row(start)).await
+/// Puts the families that were read on demand in their places in the row from `start` on.
+fn sort_families(block: &mut Vec<u8>, start: usize) {
+    let row = block.split_off(start);
+    let mut cells: Vec<_> = framed_cells(&row).collect();
+    cells.sort_by_key(|(key, _)| key.family);
+    cells.into_iter().for_each(|(_, cell)| block.extend_from_slice(cell));
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::executor::block_on;
-use howdah_table_model::{Cell, CellType, Cells, Key, MAX_ROW_BYTES, encode_cell};
+use howdah_table_model::{Cell, CellType, Cells, Key, MAX_ROW_BYTES, Schema, encode_cell};
 use proptest::collection::{btree_set, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -52,22 +52,34 @@ impl Region {
         self.frozen_at = self.read_point();
     }
 
-    fn next_row(&self, rows: &mut Rows) -> Option<Vec<Cell>> {
-        let mut block = Vec::new();
-        let count = block_on(rows.next(&self.stores, &mut block)).unwrap()?;
-        let cells: Vec<_> = Cells(block.into()).map(Result::unwrap).collect();
-        assert_eq!(cells.len(), count as usize);
-        Some(cells)
+    /// Joins the parts of the row. `cut_at` and `parks` must make no difference.
+    fn next_row(&self, rows: &mut Rows, cut_at: Option<usize>, parks: bool) -> Option<Vec<Cell>> {
+        let mut cells = Vec::new();
+        loop {
+            let mut block = Vec::new();
+            let step = block_on(rows.next(&self.stores, &mut block, Pace { cut_at, deadline: None })).unwrap();
+            let part: Vec<_> = Cells(block.into()).map(Result::unwrap).collect();
+            assert_eq!(part.len(), step.cells() as usize);
+            assert_eq!(part.is_empty(), step == Step::End);
+            cells.extend(part);
+            if parks {
+                rows.park();
+            }
+            if !matches!(step, Step::Part(_)) {
+                assert_eq!(cells.is_empty(), step == Step::End);
+                return (step != Step::End).then_some(cells);
+            }
+        }
     }
 
-    fn expected(&self, query: &Query) -> Vec<Vec<Cell>> {
+    fn expected(&self, read: &Read) -> Vec<Vec<Cell>> {
         let mut newest_first: Vec<_> = self.writes.iter().rev().collect();
         newest_first.sort_by_key(|cell| cell.key());
         newest_first.dedup_by_key(|cell| cell.key());
-        let mut visible: Vec<Cell> = Vec::new();
+        let (mut visible, mut returned) = (Vec::<Key>::new(), Vec::new());
         for cell in &newest_first {
             let key = cell.key();
-            let Some(family) = query.families.iter().find(|family| family.name == key.family) else { continue };
+            let Some(family) = read.families.iter().find(|family| family.name == key.family) else { continue };
             let same_family = |other: &Key| (other.row, other.family) == (key.row, key.family);
             let hides = |marker: Key| match marker.kind {
                 _ if family.keeps_deleted_cells && marker.timestamp >= family.time_range.end => false,
@@ -77,30 +89,44 @@ impl Region {
                 CellType::DeleteFamily => marker.timestamp >= key.timestamp,
                 _ => false,
             };
-            let newer = visible.iter().map(Cell::key).filter(same_family).filter(|it| it.qualifier == key.qualifier);
-            let newer = newer.count() as u32;
+            let is_live = |key: &Key| family.ttl_millis.is_none_or(|ttl| key.timestamp + ttl >= TIMES);
+            let earlier: Vec<_> = visible.iter().copied().filter(same_family).collect();
+            let newer: Vec<_> = earlier.iter().filter(|it| it.qualifier == key.qualifier).collect();
+            let outlives_ttl = newer.len() < family.min_versions as usize
+                || (family.min_versions > 0 && !family.qualifiers.is_empty() && newer.iter().copied().all(is_live));
             if key.kind == CellType::Put
-                && query.range.start <= key.row
-                && query.range.stop.as_deref().is_none_or(|stop| key.row < stop)
+                && read.range.contains(key.row)
                 && (family.qualifiers.is_empty() || family.qualifiers.contains(key.qualifier))
                 && family.time_range.contains(&key.timestamp)
                 && !newest_first.iter().map(|cell| cell.key()).filter(same_family).any(hides)
-                && newer < family.max_versions
-                && (newer < family.min_versions || family.ttl_millis.is_none_or(|ttl| key.timestamp + ttl >= TIMES))
+                && newer.len() < family.max_versions as usize
+                && (is_live(&key) || outlives_ttl)
             {
-                visible.push(Cell::clone(cell));
+                returned.extend(family.window.contains(&(earlier.len() as u64)).then(|| Cell::clone(cell)));
+                visible.push(key);
             }
         }
-        visible.chunk_by(|left, right| left.key().row == right.key().row).map(<[Cell]>::to_vec).collect()
+        let rows = returned.chunk_by(|left, right| left.key().row == right.key().row).map(<[Cell]>::to_vec);
+        if read.reversed { rows.rev().collect() } else { rows.collect() }
     }
 }
 
 #[derive(Clone, Debug)]
-enum Step {
+struct Read {
+    range: RowRange,
+    families: Vec<FamilyQuery>,
+    reversed: bool,
+    batch: u32,
+    cut_at: Option<usize>,
+    parks: bool,
+}
+
+#[derive(Clone, Debug)]
+enum Event {
     /// Many copies make the runs that a read seeks over.
     Write(Key<'static>, usize),
     Flush,
-    Open(Query),
+    Open(Read),
     ReadRow,
 }
 
@@ -118,32 +144,45 @@ fn key() -> impl Strategy<Value = Key<'static>> {
 fn family_query(name: &'static str) -> impl Strategy<Value = Option<FamilyQuery>> {
     let qualifiers = btree_set(select(&QUALIFIERS[..]).prop_map(Bytes::from), 0..3);
     let time_range = prop_oneof![Just(0..i64::MAX), (0..TIMES / 2, 0..TIMES).prop_map(|(from, to)| from..to)];
-    let parts = (qualifiers, time_range, 1..4_u32, 0..2_u32, prop::option::of(0..TIMES), any::<bool>());
-    let query =
-        parts.prop_map(|(qualifiers, time_range, max_versions, min_versions, ttl_millis, keeps_deleted_cells)| {
-            let name = name.into();
-            FamilyQuery { name, qualifiers, time_range, max_versions, min_versions, ttl_millis, keeps_deleted_cells }
-        });
+    let window = prop_oneof![3 => Just(0..u64::MAX), 1 => (0..3_u64, 3..5_u64).prop_map(|(from, to)| from..to)];
+    let parts = (qualifiers, time_range, 1..4_u32, 0..2_u32, prop::option::of(0..TIMES), any::<bool>(), window);
+    let query = parts.prop_map(
+        |(qualifiers, time_range, max_versions, min_versions, ttl_millis, keeps_deleted_cells, window)| FamilyQuery {
+            qualifiers,
+            time_range,
+            max_versions,
+            min_versions,
+            ttl_millis,
+            keeps_deleted_cells,
+            window,
+            ..whole_family(name)
+        },
+    );
     prop::option::weighted(0.8, query)
 }
 
-fn step() -> impl Strategy<Value = Step> {
+fn event() -> impl Strategy<Value = Event> {
     let row = || select(&ROWS[..]).prop_map(Bytes::from);
     let range = prop_oneof![
         Just(RowRange::default()),
         row().prop_map(|row| RowRange::only(&row)),
         (row(), prop::option::of(row())).prop_map(|(start, stop)| RowRange { start, stop }),
     ];
-    let query = (range, FAMILIES.map(family_query)).prop_map(|(range, families)| Query {
+    let batch = prop_oneof![Just(u32::MAX), 1..4_u32];
+    let read = (range, FAMILIES.map(family_query), any::<[bool; 2]>(), batch, prop::option::of(1..200_usize));
+    let read = read.prop_map(|(range, families, [reversed, parks], batch, cut_at)| Read {
         range,
         families: families.into_iter().flatten().collect(),
-        max_row_bytes: usize::MAX,
+        reversed,
+        batch,
+        cut_at,
+        parks,
     });
     prop_oneof![
-        20 => (key(), prop_oneof![4 => Just(1), 1 => Just(20)]).prop_map(|(key, copies)| Step::Write(key, copies)),
-        1 => Just(Step::Flush),
-        2 => query.prop_map(Step::Open),
-        1 => Just(Step::ReadRow),
+        20 => (key(), prop_oneof![4 => Just(1), 1 => Just(20)]).prop_map(|(key, copies)| Event::Write(key, copies)),
+        1 => Just(Event::Flush),
+        2 => read.prop_map(Event::Open),
+        1 => Just(Event::ReadRow),
     ]
 }
 
@@ -151,41 +190,39 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
 
     #[test]
-    fn a_read_gives_the_models_rows_at_its_read_point_whatever_is_written_or_flushed_later(steps in vec(step(), 1..200)) {
+    fn a_read_gives_the_models_rows_at_its_read_point_whatever_is_written_or_flushed_later(events in vec(event(), 1..200)) {
         let mut region = Region::new();
         let mut reads = Vec::new();
-        for step in steps {
-            match step {
-                Step::Write(key, copies) => (0..copies).for_each(|_| region.write(key)),
-                Step::Flush => region.flush_step(),
-                Step::Open(query) => {
-                    reads.push((region.expected(&query).into_iter(), Rows::new(query, region.read_point())));
+        for event in events {
+            match event {
+                Event::Write(key, copies) => (0..copies).for_each(|_| region.write(key)),
+                Event::Flush => region.flush_step(),
+                Event::Open(read) => {
+                    let mut query = Query { batch: read.batch, ..Query::new(read.range.clone(), read.families.clone()) };
+                    query.route.reversed = read.reversed;
+                    reads.push((region.expected(&read).into_iter(), Rows::new(query, region.read_point()), read));
                 }
-                Step::ReadRow => {
-                    for (expected, rows) in &mut reads {
-                        prop_assert_eq!(region.next_row(rows), expected.next());
+                Event::ReadRow => {
+                    for (expected, rows, read) in &mut reads {
+                        prop_assert_eq!(region.next_row(rows, read.cut_at, read.parks), expected.next());
                     }
                 }
             }
         }
-        for (expected, mut rows) in reads {
-            let read: Vec<_> = std::iter::from_fn(|| region.next_row(&mut rows)).collect();
-            prop_assert_eq!(read, expected.collect::<Vec<_>>());
+        for (expected, mut rows, read) in reads {
+            let found: Vec<_> = std::iter::from_fn(|| region.next_row(&mut rows, read.cut_at, read.parks)).collect();
+            prop_assert_eq!(found, expected.collect::<Vec<_>>());
         }
     }
 }
 
+fn whole_family(name: &str) -> FamilyQuery {
+    let schema = Schema::plain(&"t".parse().unwrap(), &[name]).unwrap();
+    FamilyQuery::new(&schema.families[0], BTreeSet::new(), 0..i64::MAX, 1)
+}
+
 fn everything(range: RowRange, max_row_bytes: usize) -> Query {
-    let family = FamilyQuery {
-        name: "f".into(),
-        qualifiers: BTreeSet::new(),
-        time_range: 0..i64::MAX,
-        max_versions: 1,
-        min_versions: 0,
-        ttl_millis: None,
-        keeps_deleted_cells: false,
-    };
-    Query { range, families: vec![family], max_row_bytes }
+    Query { max_row_bytes, ..Query::new(range, vec![whole_family("f")]) }
 }
 
 fn put(row: &[u8]) -> Key<'_> {
@@ -198,11 +235,11 @@ fn an_idle_read_does_not_keep_a_flushed_memstore_alive() {
     ROWS.iter().for_each(|row| region.write(put(row.as_bytes())));
     let memstore = Arc::downgrade(&region.stores.0[&b"f"[..]].active);
     let mut rows = Rows::new(everything(RowRange::default(), usize::MAX), region.read_point());
-    region.next_row(&mut rows).unwrap();
+    region.next_row(&mut rows, None, false).unwrap();
     region.flush_step();
     region.flush_step();
     assert_eq!(memstore.strong_count(), 0);
-    assert_eq!(region.next_row(&mut rows).unwrap()[0].key().row, ROWS[1].as_bytes());
+    assert_eq!(region.next_row(&mut rows, None, false).unwrap()[0].key().row, ROWS[1].as_bytes());
 }
 
 #[test]
@@ -212,7 +249,7 @@ fn a_start_row_longer_than_any_key_starts_after_its_prefix() {
     region.write(put(b"b"));
     let range = RowRange { start: vec![b'a'; 100_000].into(), stop: None };
     let mut rows = Rows::new(everything(range, usize::MAX), region.read_point());
-    assert_eq!(region.next_row(&mut rows).unwrap()[0].key().row, b"b");
+    assert_eq!(region.next_row(&mut rows, None, false).unwrap()[0].key().row, b"b");
 }
 
 #[test]
@@ -220,6 +257,6 @@ fn a_row_over_the_limit_is_an_error() {
     let mut region = Region::new();
     region.write(put(b"wide"));
     let mut rows = Rows::new(everything(RowRange::default(), 10), region.read_point());
-    let error = block_on(rows.next(&region.stores, &mut Vec::new())).unwrap_err();
+    let error = block_on(rows.next(&region.stores, &mut Vec::new(), Pace::default())).unwrap_err();
     assert_eq!(error.to_string(), "the row \"wide\" is over the limit of 10 bytes");
 }

@@ -1,14 +1,14 @@
-//! Which cells of a row a read returns.
+//! Which cells of one family in one row a read may return, before any filter sees them.
 //!
-//! Cells come in their order, so a marker comes before all that it hides. A put is returned if no marker hides it, it
-//! lies in the time range and in a wanted column, no later write has the same key, it has not expired (or is among the
-//! family's minimum versions), and its column has not yet given enough versions.
+//! Cells come in their order, so a marker comes before all that it hides. A put is admitted if it has not expired (or is
+//! among the family's minimum versions), no marker hides it, it lies in the time range and in a wanted column, no later
+//! write has the same key, and its column has not yet given enough versions.
 
 use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
 
 use bytes::Bytes;
-use howdah_table_model::{CellType, Key};
+use howdah_table_model::{CellType, Family, KeepDeleted, Key, cell_ttl};
 
 /// What a read wants of one family, together with the family's own rules.
 #[derive(Clone, Debug)]
@@ -17,85 +17,174 @@ pub struct FamilyQuery {
     /// Empty for all of them.
     pub qualifiers: BTreeSet<Bytes>,
     pub time_range: Range<i64>,
+    /// Of a column, returned.
     pub max_versions: u32,
+    /// Of a column, shown to a filter, which may pass over some.
+    pub filtered_versions: u32,
     pub min_versions: u32,
     pub ttl_millis: Option<i64>,
     /// A marker after the time range hides nothing, so the past can be read as it was.
     pub keeps_deleted_cells: bool,
+    /// Markers hide nothing, and are returned themselves.
+    pub raw: bool,
+    /// Which of the cells that a row would give are returned, counted from zero.
+    pub window: Range<u64>,
+}
+
+impl FamilyQuery {
+    pub fn new(family: &Family, qualifiers: BTreeSet<Bytes>, time_range: Range<i64>, versions: u32) -> Self {
+        Self {
+            name: family.name.clone().into(),
+            qualifiers,
+            time_range,
+            max_versions: versions.min(family.max_versions),
+            filtered_versions: family.max_versions,
+            min_versions: family.min_versions,
+            ttl_millis: family.ttl_seconds.map(|seconds| i64::from(seconds) * 1000),
+            keeps_deleted_cells: family.keep_deleted != KeepDeleted::No,
+            raw: false,
+            window: 0..u64::MAX,
+        }
+    }
+
+    /// Shows what is stored, whatever the family says of versions and their age.
+    pub fn into_raw(self, versions: u32) -> Self {
+        Self { raw: true, max_versions: versions, filtered_versions: u32::MAX, ttl_millis: None, ..self }
+    }
 }
 
 /// Follows the cells of one family in one row.
-#[derive(Default)]
 pub struct Visibility {
+    /// The time at which expiry is judged.
+    now: i64,
+    filtered: bool,
     family_deleted_through: Option<i64>,
     family_deleted_versions: Vec<i64>,
+    /// Whether `qualifier` and `column` are of this family and row.
+    started: bool,
     qualifier: Vec<u8>,
-    column: Option<Column>,
+    column: Column,
 }
 
+#[derive(Default)]
 struct Column {
     /// No later cell of the column can be returned.
     finished: bool,
-    /// A put with this timestamp is deleted, or was overwritten.
-    hidden_version: Option<i64>,
+    /// No later column is wanted.
+    last: bool,
+    deleted_version: Option<i64>,
+    /// Another cell like this one was overwritten by it.
+    previous: Option<(i64, CellType)>,
     versions: u32,
+    passed_filter: u32,
 }
 
 impl Visibility {
-    pub fn start_family(&mut self) {
-        self.family_deleted_through = None;
-        self.family_deleted_versions.clear();
-        self.column = None;
+    pub fn new(now: i64, filtered: bool) -> Self {
+        Self {
+            now,
+            filtered,
+            family_deleted_through: None,
+            family_deleted_versions: Vec::new(),
+            started: false,
+            qualifier: Vec::new(),
+            column: Column::default(),
+        }
     }
 
-    /// Whether the next cell of the family is returned by a read at the time `now`.
     #[inline]
-    pub fn admits(&mut self, key: Key<'_>, query: &FamilyQuery, now: i64) -> bool {
-        let column = match &mut self.column {
-            Some(column) if self.qualifier == key.qualifier => column,
-            column => {
-                key.qualifier.clone_into(&mut self.qualifier);
-                let wanted = query.qualifiers.is_empty() || query.qualifiers.contains(key.qualifier);
-                column.insert(Column { finished: !wanted, hidden_version: None, versions: 0 })
-            }
-        };
+    pub fn start_family(&mut self) {
+        (self.family_deleted_through, self.started) = (None, false);
+        self.family_deleted_versions.clear();
+    }
+
+    #[inline]
+    pub fn admits(&mut self, key: Key<'_>, tags: &[u8], query: &FamilyQuery) -> bool {
+        if !self.started || self.qualifier != key.qualifier {
+            self.start_column(key.qualifier, query);
+        }
         let timestamp = key.timestamp;
+        if !tags.is_empty() && cell_ttl(tags).is_some_and(|ttl| timestamp.saturating_add(ttl) < self.now) {
+            return false;
+        }
         let after_range = timestamp >= query.time_range.end;
-        match key.kind {
-            _ if after_range && (key.kind == CellType::Put || query.keeps_deleted_cells) => {}
+        if key.kind != CellType::Put && !query.raw {
+            if !(after_range && query.keeps_deleted_cells) {
+                self.note_marker(key);
+            }
+            return false;
+        }
+        let column = &mut self.column;
+        let expired = query.ttl_millis.is_some_and(|ttl| timestamp < self.now.saturating_sub(ttl));
+        column.finished |= timestamp < query.time_range.start
+            || Some(timestamp) <= self.family_deleted_through
+            || (expired && query.min_versions == 0);
+        if column.finished
+            || after_range
+            || column.deleted_version == Some(timestamp)
+            || self.family_deleted_versions.contains(&timestamp)
+            || column.previous.replace((timestamp, key.kind)) == Some((timestamp, key.kind))
+        {
+            return false;
+        }
+        column.versions += u32::from(key.kind == CellType::Put);
+        let most = if self.filtered { query.filtered_versions } else { query.max_versions };
+        if query.qualifiers.is_empty() {
+            let surplus = column.versions > most || (expired && column.versions > query.min_versions);
+            // In a raw read, markers may still follow the last version.
+            column.finished = surplus || (column.versions == most && !query.raw);
+            !surplus
+        } else {
+            // As in Apache, a column that is asked for by name also gives the expired version that ends it.
+            column.finished = column.versions >= most || (expired && column.versions >= query.min_versions);
+            true
+        }
+    }
+
+    #[inline]
+    fn start_column(&mut self, qualifier: &[u8], query: &FamilyQuery) {
+        qualifier.clone_into(&mut self.qualifier);
+        (self.started, self.column) = (true, Column::default());
+        if let Some(last) = query.qualifiers.last() {
+            self.column.finished = !query.qualifiers.contains(qualifier);
+            self.column.last = &last[..] <= qualifier;
+        }
+    }
+
+    fn note_marker(&mut self, Key { timestamp, kind, .. }: Key<'_>) {
+        match kind {
             CellType::DeleteFamily => self.family_deleted_through = self.family_deleted_through.max(Some(timestamp)),
             CellType::DeleteFamilyVersion => self.family_deleted_versions.push(timestamp),
-            CellType::DeleteColumn => column.finished = true,
-            CellType::Delete => column.hidden_version = Some(timestamp),
-            CellType::Minimum | CellType::Maximum => {}
-            CellType::Put => {
-                let expired = query.ttl_millis.is_some_and(|ttl| timestamp < now.saturating_sub(ttl));
-                column.finished |= column.versions >= query.max_versions
-                    || timestamp < query.time_range.start
-                    || Some(timestamp) <= self.family_deleted_through
-                    || (expired && column.versions >= query.min_versions);
-                let hidden = column.finished
-                    || column.hidden_version.replace(timestamp) == Some(timestamp)
-                    || self.family_deleted_versions.contains(&timestamp);
-                column.versions += u32::from(!hidden);
-                return !hidden;
-            }
+            CellType::DeleteColumn => self.column.finished = true,
+            CellType::Delete => self.column.deleted_version = Some(timestamp),
+            CellType::Put | CellType::Minimum | CellType::Maximum => {}
         }
-        false
     }
 
-    /// If the rest of the current column is of no use: the next family and qualifier that can be.
-    pub fn next_useful_column(&self, query: &FamilyQuery) -> Option<(Vec<u8>, Vec<u8>)> {
+    /// Counts the admitted cell as one that the filter has passed, and says whether its column has room for it.
+    pub fn has_room_after_filter(&mut self, query: &FamilyQuery) -> bool {
+        self.column.passed_filter += 1;
+        let has_room = self.column.passed_filter <= query.max_versions;
+        self.column.finished |= !has_room;
+        has_room
+    }
+
+    pub fn finish_column(&mut self) {
+        self.column.finished = true;
+    }
+
+    #[inline]
+    pub fn is_family_finished(&self) -> bool {
+        self.column.finished && self.column.last
+    }
+
+    /// If the rest of the current column is of no use: the next qualifier that can be.
+    pub fn next_useful_column(&self, query: &FamilyQuery) -> Option<Vec<u8>> {
         // The family's markers lie among the cells of the empty qualifier, and none may be missed.
-        if self.qualifier.is_empty() || !self.column.as_ref()?.finished {
+        if self.qualifier.is_empty() || !self.column.finished {
             return None;
         }
-        let successor = |name: &[u8]| [name, &[0]].concat();
         let mut later = query.qualifiers.range::<[u8], _>((Bound::Excluded(&self.qualifier[..]), Bound::Unbounded));
-        Some(match later.next() {
-            Some(wanted) => (query.name.to_vec(), wanted.to_vec()),
-            None if query.qualifiers.is_empty() => (query.name.to_vec(), successor(&self.qualifier)),
-            None => (successor(&query.name), Vec::new()),
-        })
+        Some(later.next().map_or_else(|| [&self.qualifier[..], &[0]].concat(), |wanted| wanted.to_vec()))
     }
 }

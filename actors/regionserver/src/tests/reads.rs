@@ -1,12 +1,21 @@
 use bytes::Bytes;
 use howdah_protocol::hbase::*;
-use howdah_table_model::{CellRefs, RegionInfo};
+use howdah_table_model::{CellRefs, RegionInfo, filter};
 
 use super::rig::{class, put, row, run, shown};
 use crate::service::reply;
 
 fn between(start: &'static str, stop: &'static str) -> Scan {
     Scan { start_row: Some(start.into()), stop_row: Some(stop.into()), ..Scan::default() }
+}
+
+pub fn filtered(text: &str) -> Scan {
+    Scan { filter: Some(filter::parse(text.as_bytes()).unwrap()), ..Scan::default() }
+}
+
+fn raw() -> Scan {
+    let attributes = vec![NamedBytes { name: "_raw_".into(), value: Some(vec![0xFF].into()) }];
+    Scan { attributes, ..Scan::default() }
 }
 
 #[test]
@@ -84,17 +93,14 @@ fn a_client_without_a_codec_gets_its_cells_in_the_message() {
 }
 
 #[test]
-fn each_option_that_is_not_served_is_refused_by_name() {
+fn a_read_that_makes_no_sense_is_refused_with_the_cause() {
     run(&[], async |_, server| {
-        let filter = Some(Filter { class: "PageFilter".into(), arguments: None });
-        let raw = vec![NamedBytes { name: "_raw_".into(), value: Some(vec![0xFF].into()) }];
+        let unknown = Some(Filter { class: "com.example.OwnFilter".into(), arguments: None });
+        let columns = vec![Column { family: "f".into(), qualifiers: vec!["q".into()] }];
         let cases = [
-            (Scan { filter, ..Scan::default() }, "PageFilter"),
-            (Scan { reversed: Some(true), ..Scan::default() }, "reversed"),
-            (Scan { batch_size: Some(5), ..Scan::default() }, "setBatch"),
-            (Scan { family_limit: Some(5), ..Scan::default() }, "setMaxResultsPerColumnFamily"),
-            (Scan { family_offset: Some(5), ..Scan::default() }, "setRowOffsetPerColumnFamily"),
-            (Scan { attributes: raw, ..Scan::default() }, "raw scan"),
+            (Scan { filter: unknown, ..Scan::default() }, "OwnFilter"),
+            (Scan { batch_size: Some(5), ..filtered("PageFilter(1)") }, "both a batch and a filter"),
+            (Scan { columns, ..raw() }, "raw scan"),
         ];
         for (scan, name) in cases {
             let error = server.open_scanner(scan, 1).await.unwrap_err();

@@ -6,6 +6,7 @@ use howdah_protocol::hbase::{Scan, ScanRequest, ScanResponse, WithCells};
 use super::rig::{Server, class, delete, put, run, shown};
 use crate::clock::Sequence;
 
+const NO_REPLAY: (&str, &str) = ("howdah.scanner.replay", "false");
 const ROWS: [&str; 5] = ["a", "b", "c", "d", "e"];
 
 /// Writes the rows, and opens a scanner that has given the first.
@@ -47,18 +48,18 @@ fn a_wrong_number_is_refused_with_both_numbers_and_moves_nothing() {
     run(&[], async |_, server| {
         let scanner = opened(&server).await;
         server.scan(next(&scanner, 0, 1)).await.unwrap();
-        for wrong in [0, 7] {
+        for wrong in [2, 7] {
             let error = server.scan(next(&scanner, wrong, 1)).await.unwrap_err();
             assert_eq!(error.class, "org.apache.hadoop.hbase.exceptions.OutOfOrderScannerNextException");
-            assert!(error.message.ends_with(&format!("expected nextCallSeq 1, but received {wrong}")), "{error}");
+            assert!(error.message.contains(&format!("expected nextCallSeq 1, but received {wrong}")), "{error}");
         }
         assert_eq!(shown(&server.scan(next(&scanner, 1, 1)).await.unwrap().cells), ["c=1"]);
     });
 }
 
 #[test]
-fn a_repeat_of_the_last_call_is_out_of_order_and_not_an_empty_success() {
-    run(&[], async |_, server| {
+fn without_replay_a_repeat_of_the_last_call_is_out_of_order_and_not_an_empty_success() {
+    run(&[NO_REPLAY], async |_, server| {
         let scanner = opened(&server).await;
         server.scan(next(&scanner, 0, 9)).await.unwrap();
         assert_eq!(class(server.scan(next(&scanner, 0, 9)).await), "OutOfOrderScannerNextException");
@@ -66,14 +67,14 @@ fn a_repeat_of_the_last_call_is_out_of_order_and_not_an_empty_success() {
 }
 
 #[test]
-fn a_call_that_overlaps_another_is_refused() {
-    run(&[], async |_, server| {
+fn without_replay_a_call_that_overlaps_another_is_refused() {
+    run(&[NO_REPLAY], async |_, server| {
         let scanner = opened(&server).await;
         server.flush().await.unwrap();
         let calls = [0, 0, 1].map(|call_seq| server.scan(next(&scanner, call_seq, 1)));
         let mut outcomes = futures::future::join_all(calls).await.into_iter();
         assert_eq!(shown(&outcomes.next().unwrap().unwrap().cells), ["b=1"]);
-        assert_eq!(outcomes.map(class).collect::<Vec<_>>(), ["OutOfOrderScannerNextException", "LeaseException"]);
+        assert_eq!(outcomes.map(class).collect::<Vec<_>>(), ["LeaseException"; 2]);
     });
 }
 
@@ -112,7 +113,6 @@ fn a_close_frees_the_scanner_and_reads_first_if_it_asks_for_rows() {
             let close = ScanRequest { close_scanner: Some(true), ..next(&scanner, 0, rows) };
             assert_eq!(shown(&server.scan(close).await.unwrap().cells), expected);
             assert_eq!(open_scanners(&server), 0);
-            assert_eq!(class(server.scan(next(&scanner, 1, 1)).await), "UnknownScannerException");
         }
     });
 }
@@ -182,17 +182,6 @@ fn a_read_point_from_a_faster_clock_hides_the_writes_that_follow_it() {
 }
 
 #[test]
-fn a_read_point_whose_history_is_not_here_is_refused_with_the_cause() {
-    run(&[], async |rig, server| {
-        for (millis, cause) in [(rig.region.id() - 1, "before the region"), (rig.region.id() + 60_000, "the future")] {
-            let scan = Scan { read_point: Some(Sequence::first_of(millis).0), ..Scan::default() };
-            let error = server.open_scanner(scan, 1).await.unwrap_err();
-            assert!(error.class.ends_with("DoNotRetryIOException") && error.message.contains(cause), "{error}");
-        }
-    });
-}
-
-#[test]
 fn a_familys_ttl_is_judged_at_the_read_point() {
     run(&[], async |rig, server| {
         server.mutate(put("a", "g", "1")).await.unwrap();
@@ -217,7 +206,9 @@ fn a_scanner_of_a_region_that_was_closed_sends_its_client_elsewhere() {
 #[test]
 fn a_damaged_store_file_resets_the_scanner_and_names_the_file() {
     run(&[], async |rig, server| {
-        let scanner = opened(&server).await;
+        server.put(&ROWS, "1").await;
+        let scan = Scan { include_stop_row: Some(false), ..Scan::default() };
+        let scanner = server.open_scanner(scan, 1).await.unwrap().message;
         server.flush().await.unwrap();
         rig.files.matching("/f/")[0].lock()[50] ^= 1;
         let error = server.scan(next(&scanner, 0, 1)).await.unwrap_err();

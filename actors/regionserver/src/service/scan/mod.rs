@@ -1,0 +1,112 @@
+//! Scan: one call opens a scanner, continues it, renews its lease or closes it.
+//!
+//! A scanner pins its read point. Only a client's own close shows that it has all it wants, so only that releases the
+//! pin at once. However else the scanner ends, its last reply may have been lost, and the pin lingers for a reopen.
+
+mod origins;
+mod replies;
+mod scanner;
+mod snapshots;
+mod table;
+
+use std::time::Duration;
+
+use howdah_protocol::hbase::exception::{SERVER_STOPPED, refusal};
+use howdah_protocol::hbase::{ScanRequest, ScanResponse, WithCells};
+use howdah_protocol::{Call, CallContext, RemoteError};
+
+pub use table::{ScannerStatus, Scanners};
+
+use super::query::{Selection, region_range, scan_bounds, scan_range};
+use super::{Server, Target};
+use crate::clock::Sequence;
+use crate::store::{Query, Rows};
+use scanner::{Batch, Order, Scanner};
+
+/// Some clients do not say how long they wait, so no call reads for longer than the second of these.
+const READING_TIME: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(5));
+
+impl Server {
+    pub async fn scan(self, call: Call<WithCells<ScanRequest>>) -> Result<WithCells<ScanResponse>, RemoteError> {
+        let (request, scanners) = (&call.request.message, &self.incarnation.scanners);
+        let (id, order) =
+            (request.scanner_id.unwrap_or_else(|| scanners.allot_id()), self.order(&call.context, request));
+        let lease_millis = Some(scanners.lease_millis());
+        let mut response = ScanResponse { scanner_id: Some(id), lease_millis, ..ScanResponse::default() };
+        let batch = if request.scanner_id.is_none() {
+            let (batch, read_point) = self.open(id, &call.context, request, order).await?;
+            response.read_point = read_point.map(|read_point| read_point.0);
+            batch
+        } else if order.closes && order.results == 0 {
+            scanners.close(id).await;
+            return Ok(ScanResponse { more_results: Some(false), ..response }.into());
+        } else if request.renew() {
+            scanners.renew(id, request.next_call_seq).await?;
+            return Ok(response.into());
+        } else {
+            // In a task of its own the call ends even if its connection does not last, and a repeat finds its batch.
+            let (incarnation, call_seq) = (self.incarnation.clone(), request.next_call_seq);
+            let next = async move { incarnation.scanners.next(&incarnation, id, call_seq, order).await };
+            self.incarnation
+                .shared
+                .env
+                .spawn(next)
+                .await
+                .map_err(|stopped| RemoteError::new(SERVER_STOPPED, stopped.to_string()))??
+        };
+        Ok(batch.into_reply(response, call.request.codec))
+    }
+
+    fn order(&self, context: &CallContext, request: &ScanRequest) -> Order {
+        let (now, lease) = (self.incarnation.shared.env.now(), self.incarnation.scanners.lease);
+        let patience = context.deadline.map_or(lease, |deadline| lease.min(deadline.saturating_duration_since(now)));
+        let deadline = now + (patience / 2).clamp(READING_TIME.0, READING_TIME.1);
+        Order {
+            results: request.number_of_rows.unwrap_or(u32::from(!request.close_scanner())),
+            rows: request.limit_of_rows.filter(|limit| *limit as i32 > 0),
+            takes_parts: request.handles_partials(),
+            deadline: request.handles_heartbeats().then_some(deadline),
+            wants_counts: request.track_metrics(),
+            closes: request.close_scanner(),
+        }
+    }
+
+    async fn open(
+        &self,
+        id: u64,
+        context: &CallContext,
+        request: &ScanRequest,
+        order: Order,
+    ) -> Result<(Batch, Option<Sequence>), RemoteError> {
+        let (Some(region), Some(scan)) = (&request.region, &request.scan) else {
+            return Err(refusal("a Scan call names a scanner, or else a region and a scan"));
+        };
+        let (shared, scanners) = (&self.incarnation.shared, &self.incarnation.scanners);
+        let (selection, asked) = (Selection::of_scan(scan), scan.read_point.filter(|it| *it as i64 > 0).map(Sequence));
+        let mut scanner = match self.target(region)? {
+            Target::Meta => Scanner::of_meta(
+                self.meta_rows(&selection, scan_bounds(scan), context.arrived_on)?,
+                scan,
+                &shared.tuning,
+            ),
+            Target::Region(region) => {
+                let range = scan_range(scan).within(&region_range(region.info()));
+                let query = selection.query(&shared.env, &region.schema, range)?;
+                let mut query = Query { max_row_bytes: shared.tuning.max_row_bytes, ..query };
+                let pin = region.pin(asked).await?;
+                scanners.origins.apply(region.info(), scan, pin.read_point(), &mut query);
+                let rows = Rows::new(query, pin.read_point());
+                Scanner::of_region(region.info(), rows, pin, scan, &shared.tuning)
+            }
+        };
+        let (batch, read_point) = (scanner.fetch(&self.incarnation, order).await, scanner.read_point());
+        // A client learns a new read point from this reply, so it needs none after an error, or after the last rows.
+        let is_needed = asked.is_some() || (batch.is_ok() && !scanner.has_ended());
+        match batch {
+            Ok(_) if is_needed => scanners.keep(id, scanner, context)?,
+            Err(_) if is_needed => drop(scanner),
+            _ => scanner.release(),
+        }
+        Ok((batch?, read_point))
+    }
+}

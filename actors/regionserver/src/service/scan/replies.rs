@@ -1,0 +1,59 @@
+//! The last batch of each scanner, kept in case its reply was lost.
+
+use std::collections::BTreeMap;
+
+use howdah_runtime::{Env, Gauge};
+
+use super::scanner::Batch;
+
+/// Over its budget the oldest batches go first: their clients have had the longest time to ask again.
+pub struct Replies {
+    budget: usize,
+    bytes: usize,
+    shown_bytes: Gauge,
+    /// How many batches have been kept so far.
+    serial: u64,
+    by_scanner: BTreeMap<u64, (u64, Batch)>,
+    scanners_by_serial: BTreeMap<u64, u64>,
+}
+
+impl Replies {
+    pub fn new(env: &Env, budget: usize) -> Self {
+        let shown_bytes = env.metrics().gauge("scanner_replay_bytes", "Memory of the batches that are kept for replay");
+        shown_bytes.set(0);
+        Self {
+            budget,
+            bytes: 0,
+            shown_bytes,
+            serial: 0,
+            by_scanner: BTreeMap::new(),
+            scanners_by_serial: BTreeMap::new(),
+        }
+    }
+
+    pub fn get(&self, scanner: u64) -> Option<Batch> {
+        self.by_scanner.get(&scanner).map(|(_, batch)| batch.clone())
+    }
+
+    /// A batch that is larger than the whole budget is kept alone.
+    pub fn keep(&mut self, scanner: u64, batch: Batch) {
+        self.forget(scanner);
+        while let Some((_, &oldest)) = self.scanners_by_serial.first_key_value()
+            && self.bytes + batch.memory() > self.budget
+        {
+            self.forget(oldest);
+        }
+        (self.serial, self.bytes) = (self.serial + 1, self.bytes + batch.memory());
+        self.shown_bytes.set(self.bytes as i64);
+        self.by_scanner.insert(scanner, (self.serial, batch));
+        self.scanners_by_serial.insert(self.serial, scanner);
+    }
+
+    pub fn forget(&mut self, scanner: u64) {
+        if let Some((serial, batch)) = self.by_scanner.remove(&scanner) {
+            self.scanners_by_serial.remove(&serial);
+            self.bytes -= batch.memory();
+            self.shown_bytes.set(self.bytes as i64);
+        }
+    }
+}

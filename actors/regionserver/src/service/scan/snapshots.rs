@@ -1,0 +1,105 @@
+//! PinSnapshot: holds one read point in several regions for Howdah's client, before its scan has come to them.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use actix::Addr;
+use howdah_protocol::hbase::exception::refusal;
+use howdah_protocol::hbase::{PinSnapshotRequest, PinSnapshotResponse, RegionSpecifier};
+use howdah_protocol::{Call, RemoteError};
+use howdah_runtime::Env;
+use howdah_runtime::lease::{LeaseManager, Release, Renew};
+use parking_lot::Mutex;
+
+use crate::clock::Sequence;
+use crate::region::region_key;
+use crate::service::shim::Pin;
+use crate::service::{Server, Target};
+use crate::wal::RegionKey;
+
+/// Sets the leases of snapshots apart from those of scanners.
+const SNAPSHOT_BIT: u64 = 1 << 63;
+
+type Pins = BTreeMap<RegionKey, Pin>;
+
+pub struct Snapshots {
+    env: Env,
+    leases: Addr<LeaseManager<u64>>,
+    limit: usize,
+    /// With the time of the last renewal.
+    held: Mutex<BTreeMap<u64, (Pins, Instant)>>,
+}
+
+impl Server {
+    pub async fn pin_snapshot(self, call: Call<PinSnapshotRequest>) -> Result<PinSnapshotResponse, RemoteError> {
+        let (request, scanners) = (&call.request, &self.incarnation.scanners);
+        let (id, asked) = (request.id | SNAPSHOT_BIT, request.read_point.map(Sequence));
+        if request.release() {
+            scanners.snapshots.release(id);
+        } else if !request.regions.is_empty() {
+            scanners.snapshots.check_room(id)?;
+            let (mut pins, mut outcome) = (Pins::new(), Ok(()));
+            for region in &request.regions {
+                outcome = outcome.and(self.pin_region(region, asked, &mut pins).await);
+            }
+            scanners.snapshots.replace(id, pins);
+            outcome?;
+        }
+        let now = self.incarnation.shared.tick();
+        self.incarnation.check_lease()?;
+        Ok(PinSnapshotResponse { read_point: asked.unwrap_or(now).0, keep_millis: scanners.lease_millis() })
+    }
+
+    async fn pin_region(
+        &self,
+        region: &RegionSpecifier,
+        at: Option<Sequence>,
+        pins: &mut Pins,
+    ) -> Result<(), RemoteError> {
+        if let Target::Region(region) = self.target(region)? {
+            let pin = if at.is_some() { region.pin(at).await? } else { region.pin_onward()? };
+            pins.insert(region_key(region.info()), pin).into_iter().for_each(Pin::release);
+        }
+        Ok(())
+    }
+}
+
+impl Snapshots {
+    pub fn new(env: &Env, leases: Addr<LeaseManager<u64>>, limit: usize) -> Self {
+        Self { env: env.clone(), leases, limit, held: Mutex::default() }
+    }
+
+    fn check_room(&self, id: u64) -> Result<(), RemoteError> {
+        let held = self.held.lock();
+        match held.len() < self.limit || held.contains_key(&id) {
+            true => Ok(()),
+            false => {
+                Err(refusal(format!("this server has its limit of {} snapshots (howdah.scanner.max)", self.limit)))
+            }
+        }
+    }
+
+    /// An old pin that has no successor lingers: the client may only have lost track of its region.
+    fn replace(&self, id: u64, pins: Pins) {
+        let mut held = self.held.lock();
+        let (old, _) = held.remove(&id).unzip();
+        old.into_iter().flatten().filter(|(region, _)| pins.contains_key(region)).for_each(|(_, pin)| pin.release());
+        held.insert(id, (pins, self.env.now()));
+        self.leases.do_send(Renew(id));
+    }
+
+    fn release(&self, id: u64) {
+        let mut held = self.held.lock();
+        if let Some((pins, _)) = held.remove(&id) {
+            pins.into_values().for_each(Pin::release);
+            self.leases.do_send(Release(id));
+        }
+    }
+
+    pub fn expire(&self, id: u64, lease: Duration) {
+        let mut held = self.held.lock();
+        if held.get(&id).is_some_and(|(_, renewed)| self.env.now() - *renewed >= lease) {
+            held.remove(&id);
+        }
+    }
+}
