@@ -30,7 +30,10 @@ mod cluster;
 
 pub use bytes::Bytes;
 #[cfg(feature = "servers")]
-pub use cluster::{Cluster, ClusterBuilder, ClusterError, Endpoints, Role, RoleHandle};
+pub use cluster::{CallFault, Cluster, ClusterBuilder, ClusterError, Endpoints, Fault, Role, RoleHandle};
+#[cfg(feature = "servers")]
+#[doc(hidden)]
+pub use cluster::{Order, Peers, Root};
 
 /// The client of the file system, whether Howdah or Apache HDFS serves it.
 pub mod fs {

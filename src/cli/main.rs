@@ -1,6 +1,10 @@
 //! The `howdah` command.
 
+mod client_conf;
+mod exec;
+mod fault;
 mod fs;
+mod http;
 mod role;
 mod serve;
 mod settings;
@@ -30,12 +34,16 @@ struct Arguments {
 enum Command {
     /// Run a whole cluster in this process
     Up(up::Flags),
+    /// Run a command against a temporary cluster of its own
+    Exec(exec::Flags),
     #[command(flatten)]
     Role(role::Command),
     /// Create tables, and write and read their rows
     Table(table::Flags),
     /// Put, get, show and list files
     Fs(fs::Flags),
+    /// Break a cluster on purpose
+    Fault(fault::Flags),
 }
 
 fn main() -> ExitCode {
@@ -44,7 +52,7 @@ fn main() -> ExitCode {
         .format_timestamp_millis()
         .init();
     match run(arguments) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             eprintln!("howdah: {error}");
             ExitCode::FAILURE
@@ -52,14 +60,17 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(Arguments { command, settings }: Arguments) -> Outcome {
+fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
     let settings = settings.read()?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        match command {
+        let outcome = match command {
+            Command::Exec(flags) => return Ok(exec::run(flags, settings).await),
             Command::Up(flags) => up::run(flags, settings).await,
             Command::Role(command) => role::run(command, settings).await,
             Command::Table(flags) => table::run(flags).await,
             Command::Fs(flags) => fs::run(flags, settings).await,
-        }
+            Command::Fault(flags) => fault::run(flags).await,
+        };
+        outcome.map(|()| ExitCode::SUCCESS)
     })
 }

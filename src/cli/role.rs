@@ -1,8 +1,8 @@
-//! `howdah namenode`, `secondary` and `datanode`: one role of a cluster, until a signal stops it.
+//! `howdah namenode`, `datanode` and the others: one role of a cluster, until a signal stops it.
 
 use std::path::{Path, PathBuf};
 
-use howdah::{Cluster, Role};
+use howdah::{Cluster, Peers, Role, Root};
 
 use crate::Outcome;
 use crate::serve::{self, Greeting};
@@ -15,9 +15,8 @@ pub enum Command {
     Namenode(Flags),
     /// Run a SecondaryNameNode, which merges a NameNode's journal into an image
     Secondary {
-        /// Its NameNode [default: that of the settings, or 127.0.0.1:8020]
-        #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
-        namenode: Option<String>,
+        #[command(flatten)]
+        namenode: NameNodeFlag,
         #[command(flatten)]
         flags: Flags,
     },
@@ -26,6 +25,31 @@ pub enum Command {
         /// A NameNode to serve; repeat it for several [default: that of the settings, or 127.0.0.1:8020]
         #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
         namenode: Vec<String>,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Run a Master, which keeps the tables' schemas and gives their regions to RegionServers
+    Master {
+        #[command(flatten)]
+        storage: StorageFlags,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Run a RegionServer, which serves rows
+    Regionserver {
+        #[command(flatten)]
+        master: MasterFlag,
+        #[command(flatten)]
+        storage: StorageFlags,
+        #[command(flatten)]
+        flags: Flags,
+    },
+    /// Serve WebHDFS, ZooKeeper, Thrift and REST; given --namenode and no --master, WebHDFS alone
+    Gateway {
+        #[command(flatten)]
+        master: MasterFlag,
+        #[command(flatten)]
+        storage: StorageFlags,
         #[command(flatten)]
         flags: Flags,
     },
@@ -41,6 +65,35 @@ pub struct Flags {
     serving: serve::Flags,
 }
 
+#[derive(clap::Args)]
+pub struct NameNodeFlag {
+    /// The NameNode [default: that of the settings, or 127.0.0.1:8020]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
+    namenode: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct MasterFlag {
+    /// The Master [default: that of hbase.masters, or 127.0.0.1:16000]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
+    master: Option<String>,
+}
+
+#[derive(clap::Args)]
+pub struct StorageFlags {
+    /// Where the tables are, on any HDFS [default: hbase.rootdir, or /hbase on the NameNode]
+    #[arg(long, value_name = "hdfs://HOST:PORT/PATH")]
+    root: Option<Root>,
+    #[command(flatten)]
+    namenode: NameNodeFlag,
+}
+
+impl StorageFlags {
+    fn peers(self, master: Option<String>) -> Peers {
+        Peers { namenodes: Vec::from_iter(self.namenode.namenode), master, root: self.root }
+    }
+}
+
 fn parse_address(text: &str) -> Result<String, &'static str> {
     let address = text.strip_prefix("hdfs://").unwrap_or(text).trim_end_matches('/');
     let is_sound = |(host, port): (&str, &str)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok();
@@ -48,24 +101,41 @@ fn parse_address(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn run(command: Command, settings: Settings) -> Outcome {
-    let (role, subject, mut namenodes, flags) = match command {
-        Command::Namenode(flags) => (Role::NameNode, "The NameNode", Vec::new(), flags),
-        Command::Secondary { namenode, flags } => (Role::Secondary, "The Secondary", Vec::from_iter(namenode), flags),
-        Command::Datanode { namenode, flags } => (Role::DataNode(0), "The DataNode", namenode, flags),
+    let serving = |namenodes| Peers { namenodes, ..Peers::default() };
+    let (role, subject, mut peers, flags) = match command {
+        Command::Namenode(flags) => (Role::NameNode, "The NameNode", Peers::default(), flags),
+        Command::Secondary { namenode, flags } => {
+            (Role::Secondary, "The Secondary", serving(Vec::from_iter(namenode.namenode)), flags)
+        }
+        Command::Datanode { namenode, flags } => (Role::DataNode(0), "The DataNode", serving(namenode), flags),
+        Command::Master { storage, flags } => (Role::Master, "The Master", storage.peers(None), flags),
+        Command::Regionserver { master, storage, flags } => {
+            (Role::RegionServer(0), "The RegionServer", storage.peers(master.master), flags)
+        }
+        Command::Gateway { master, storage, flags } => {
+            (Role::Gateway, "The gateway", storage.peers(master.master), flags)
+        }
     };
-    namenodes.sort();
-    namenodes.dedup();
+    peers.namenodes.sort();
+    peers.namenodes.dedup();
+    let master = peers.master.as_ref().map(|master| format!(" --hbase {master}")).unwrap_or_default();
+    let root = peers.root.as_ref().map(|root| format!("--root {root}"));
     let data = flags.data.unwrap_or_else(|| Path::new(DEFAULT_DATA).join(role.to_string()));
-    let builder = Cluster::builder().data_dir(data).alone(role, namenodes);
+    let builder = Cluster::builder().data_dir(data).alone(role).peers(peers);
     serve::run(flags.serving, builder, settings, |cluster| {
-        let (hdfs, addresses) = (&cluster.endpoints().hdfs, cluster.addresses(role));
-        let (endpoints, last_line) = if role == Role::NameNode {
-            (vec![("hdfs", hdfs.clone())], format!("Try: howdah datanode --namenode {}", addresses[0]))
-        } else {
-            let ports = ["datanode", "datanode_ipc"].into_iter().zip(addresses.iter().map(ToString::to_string));
-            (ports.collect(), format!("Try: howdah fs --fs {hdfs} ls /"))
+        let (hdfs, own) = (&cluster.endpoints().hdfs, cluster.advertised());
+        let address = |key| own.iter().find(|(other, _)| *other == key).map_or("", |(_, address)| address);
+        let next = match role {
+            Role::NameNode => format!("howdah datanode --namenode {}", address("hdfs").trim_start_matches("hdfs://")),
+            Role::Master => {
+                let storage = root.unwrap_or_else(|| format!("--namenode {}", hdfs.trim_start_matches("hdfs://")));
+                format!("howdah regionserver --master {} {storage}", address("hbase"))
+            }
+            Role::RegionServer(_) => format!("howdah table{master} list"),
+            Role::Gateway => format!("curl '{}/webhdfs/v1/?op=LISTSTATUS'", address("http")),
+            _ => format!("howdah fs --fs {hdfs} ls /"),
         };
-        Greeting { subject, endpoints, last_line }
+        Greeting { subject, last_line: format!("Try: {next}") }
     })
     .await
 }

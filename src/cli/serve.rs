@@ -18,21 +18,55 @@ use crate::settings::Settings;
 pub struct Flags {
     /// Take free ports instead of Apache's
     #[arg(long)]
-    free_ports: bool,
+    pub free_ports: bool,
     /// Write the endpoints to this file, as JSON, once they are ready
     #[arg(long, value_name = "FILE")]
     ready_file: Option<PathBuf>,
     /// The IP address to listen on
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1")]
     listen: IpAddr,
+    /// The name or IP address that clients are told [default: the one that each came by]
+    #[arg(long, value_name = "HOST")]
+    advertise: Option<String>,
+    /// Tell clients OUTER for the port INNER, to which it is forwarded; repeat it for each
+    #[arg(long, value_name = "INNER=OUTER", value_parser = parse_port_pair)]
+    advertise_port: Vec<(u16, u16)>,
+    /// Let anyone who can reach the HTTP port break the cluster on purpose: see `howdah fault`
+    #[arg(long)]
+    faults: bool,
 }
 
-/// What a process says once it is ready.
+fn parse_port_pair(text: &str) -> Result<(u16, u16), &'static str> {
+    let port = |text: &str| text.parse().ok().filter(|port| *port > 0);
+    let pair = text.split_once('=').and_then(|(inner, outer)| port(inner).zip(port(outer)));
+    pair.ok_or("expected two ports, such as 9866=19866")
+}
+
+impl Flags {
+    pub async fn start(
+        &self,
+        builder: ClusterBuilder,
+        settings: Settings,
+    ) -> Outcome<(Cluster, Option<ReadyFile<'_>>)> {
+        // Many systems start a process with room for only 1024 sockets and files. Where this fails, that is what it has.
+        let most = getrlimit(Resource::Nofile).maximum;
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+
+        let builder = builder.listen(self.listen).free_ports(self.free_ports).faults(self.faults);
+        let builder = self.advertise.iter().fold(builder, ClusterBuilder::advertise);
+        let builder = self.advertise_port.iter().fold(builder, |builder, pair| builder.advertise_port(pair.0, pair.1));
+        let builder = settings.into_iter().fold(builder, |builder, (key, value)| builder.setting(key, value));
+        let ready_file = self.ready_file.as_deref().map(ReadyFile::claim).transpose()?;
+        let cluster = builder.start().await?;
+        ready_file.iter().try_for_each(|file| file.publish(&cluster))?;
+        Ok((cluster, ready_file))
+    }
+}
+
+/// What a process says once it is ready, around its endpoints.
 pub struct Greeting {
     /// Who is ready.
     pub subject: &'static str,
-    /// By their keys in the ready file.
-    pub endpoints: Vec<(&'static str, String)>,
     pub last_line: String,
 }
 
@@ -44,25 +78,17 @@ pub async fn run(
 ) -> Outcome {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut asked_to_stop = async || tokio::select! { biased; _ = interrupt.recv() => (), _ = terminate.recv() => () };
-    // Many systems start a process with room for only 1024 sockets and files. Where this fails, that is what it has.
-    let most = getrlimit(Resource::Nofile).maximum;
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
-
-    let builder = builder.listen(flags.listen).free_ports(flags.free_ports);
-    let builder = settings.into_iter().fold(builder, |builder, (key, value)| builder.setting(key, value));
-    let ready_file = flags.ready_file.as_deref().map(ReadyFile::claim).transpose()?;
-    let cluster = tokio::select! {
+    let (cluster, ready_file) = tokio::select! {
         biased;
         () = asked_to_stop() => return Ok(()),
-        cluster = builder.start() => cluster?,
+        started = flags.start(builder, settings) => started?,
     };
-    let greeting = greeting(&cluster);
-    ready_file.iter().try_for_each(|file| file.publish(&greeting))?;
     // Nobody may be reading, and that is no reason to stop serving.
-    let _ = greeting.print(cluster.data_dir(), &mut io::stdout());
+    let _ = greeting(&cluster).print(&cluster, &mut io::stdout());
     tokio::select! {
         biased;
-        failure = cluster.failure() => return Err(failure.into()),
+        // A role that a fault has stopped is for `howdah fault restart`.
+        failure = cluster.failure(), if !flags.faults => return Err(failure.into()),
         () = asked_to_stop() => drop(ready_file),
     }
     tokio::select! {
@@ -73,16 +99,18 @@ pub async fn run(
 }
 
 impl Greeting {
-    fn print(&self, data: &Path, out: &mut impl Write) -> io::Result<()> {
-        writeln!(out, "{} is ready, with its data in {}", self.subject, data.display())?;
-        let width = self.endpoints.iter().map(|(key, _)| key.len()).max().unwrap_or(0);
-        self.endpoints.iter().try_for_each(|(key, address)| writeln!(out, "  {key:width$}  {address}"))?;
+    fn print(&self, cluster: &Cluster, out: &mut impl Write) -> io::Result<()> {
+        let (data, endpoints) = (Some(cluster.data_dir()).filter(|data| data.exists()), cluster.advertised());
+        let place = data.map(|data| format!(", with its data in {}", data.display())).unwrap_or_default();
+        writeln!(out, "{} is ready{place}", self.subject)?;
+        let width = endpoints.iter().map(|(key, _)| key.len()).max().unwrap_or(0);
+        endpoints.iter().try_for_each(|(key, address)| writeln!(out, "  {key:width$}  {address}"))?;
         writeln!(out, "{}", self.last_line)
     }
 }
 
 /// Exists only while the process is ready.
-struct ReadyFile<'a>(&'a Path);
+pub struct ReadyFile<'a>(&'a Path);
 
 impl<'a> ReadyFile<'a> {
     /// Removes what a killed process left, which would tell of a server that is not there.
@@ -95,8 +123,8 @@ impl<'a> ReadyFile<'a> {
         }
     }
 
-    fn publish(&self, greeting: &Greeting) -> Outcome {
-        let served = serde_json::to_string(&greeting.endpoints.iter().cloned().collect::<BTreeMap<_, _>>())?;
+    fn publish(&self, cluster: &Cluster) -> Outcome {
+        let served = serde_json::to_string(&BTreeMap::from_iter(cluster.advertised()))?;
         let mut draft = self.0.as_os_str().to_owned();
         draft.push(".tmp");
         let written = std::fs::write(&draft, format!("{served}\n")).and_then(|()| std::fs::rename(&draft, self.0));

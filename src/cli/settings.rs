@@ -10,7 +10,7 @@ use serde::Deserialize;
 use crate::Outcome;
 
 /// Later ones win.
-const SITE_FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "hbase-site.xml"];
+pub const SITE_FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "hbase-site.xml"];
 /// Hadoop's limit on `${…}` in one value, which ends a circle of references.
 const MAX_REFERENCES: usize = 20;
 const MAX_VALUE_BYTES: usize = 1 << 20;

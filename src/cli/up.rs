@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use howdah::{Cluster, Endpoints};
+use howdah::{Cluster, ClusterBuilder, Peers, Root};
 
 use crate::Outcome;
 use crate::serve::{self, Greeting};
@@ -13,36 +13,51 @@ pub const DEFAULT_DATA: &str = "howdah-data";
 #[derive(clap::Args)]
 #[group(id = "up")]
 pub struct Flags {
-    /// Keep the data here
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_DATA)]
-    data: PathBuf,
+    /// Keep the data here [default for up: howdah-data]
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
     /// Keep the data in a temporary directory, and remove it at the end
     #[arg(long, conflicts_with = "data")]
-    temp: bool,
+    pub temp: bool,
+    /// Start a temporary cluster from a copy of this data directory
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["data", "root"])]
+    from: Option<PathBuf>,
     /// How many DataNodes [default: as many as the data has, or 1]
     #[arg(long, value_name = "N")]
     datanodes: Option<usize>,
     /// How many RegionServers; 0 leaves the tables out
     #[arg(long, value_name = "N", default_value_t = 1)]
     regionservers: usize,
+    /// Keep the tables on another HDFS
+    #[arg(long, value_name = "hdfs://HOST:PORT/PATH")]
+    root: Option<Root>,
     #[command(flatten)]
-    serving: serve::Flags,
+    pub serving: serve::Flags,
+}
+
+impl Flags {
+    pub fn keeps_data(&self) -> bool {
+        self.data.is_some() || self.root.is_some()
+    }
+
+    pub fn builder(&self) -> ClusterBuilder {
+        let peers = Peers { root: self.root.clone(), ..Peers::default() };
+        let builder = Cluster::builder().regionservers(self.regionservers).peers(peers);
+        let builder = self.datanodes.into_iter().fold(builder, ClusterBuilder::datanodes);
+        match (&self.data, &self.from) {
+            (Some(data), _) => builder.data_dir(data),
+            (None, Some(original)) => builder.copy_of(original),
+            (None, None) if self.temp => builder,
+            (None, None) => builder.data_dir(DEFAULT_DATA),
+        }
+    }
 }
 
 pub async fn run(flags: Flags, settings: Settings) -> Outcome {
-    let mut builder = Cluster::builder().regionservers(flags.regionservers);
-    if !flags.temp {
-        builder = builder.data_dir(flags.data);
-    }
-    if let Some(count) = flags.datanodes {
-        builder = builder.datanodes(count);
-    }
-    serve::run(flags.serving, builder, settings, |cluster| {
-        let Endpoints { hdfs, zookeeper, hbase, .. } = cluster.endpoints();
-        let mut endpoints = vec![("hdfs", hdfs.clone())];
-        endpoints.extend(zookeeper.map(|address| ("zookeeper", address.to_string())));
-        endpoints.extend(hbase.map(|address| ("hbase", address.to_string())));
-        Greeting { subject: "Howdah", endpoints, last_line: format!("Try: howdah fs --fs {hdfs} ls /") }
+    let builder = flags.builder();
+    serve::run(flags.serving, builder, settings, |cluster| Greeting {
+        subject: "Howdah",
+        last_line: format!("Try: howdah fs --fs {} ls /", cluster.endpoints().hdfs),
     })
     .await
 }

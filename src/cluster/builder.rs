@@ -1,11 +1,14 @@
 //! What a cluster is to be like.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use howdah_runtime::{Env, Settings};
 
-use super::{Cluster, ClusterError, Role};
+use super::peers::Peers;
+use super::ports::Addressing;
+use super::{Cluster, ClusterError, Role, copy};
 
 /// Made by [`Cluster::builder`]. Left as it is, it gives a temporary cluster with one DataNode and one RegionServer, on
 /// free loopback ports.
@@ -13,31 +16,44 @@ use super::{Cluster, ClusterError, Role};
 #[must_use]
 pub struct ClusterBuilder {
     pub(super) data: Option<PathBuf>,
+    original: Option<PathBuf>,
     pub(super) datanodes: Option<usize>,
     pub(super) regionservers: usize,
-    pub(super) listen: IpAddr,
-    pub(super) free_ports: bool,
+    pub(super) addressing: Addressing,
     pub(super) settings: Settings,
-    pub(super) alone: Option<Alone>,
-}
-
-/// One role in a process of its own.
-#[derive(Clone, Debug)]
-pub(super) struct Alone {
-    pub role: Role,
-    /// Each as `host:port`.
-    pub namenodes: Vec<String>,
+    pub(super) faults: bool,
+    pub(super) alone: Option<Role>,
+    pub(super) peers: Peers,
 }
 
 impl ClusterBuilder {
     pub(super) fn new() -> Self {
-        let (listen, settings) = (Ipv4Addr::LOCALHOST.into(), Settings::default());
-        Self { data: None, datanodes: None, regionservers: 1, listen, free_ports: true, settings, alone: None }
+        Self {
+            data: None,
+            original: None,
+            datanodes: None,
+            regionservers: 1,
+            addressing: Addressing {
+                listen: Ipv4Addr::LOCALHOST.into(),
+                free_ports: true,
+                advertised_host: None,
+                advertised_ports: BTreeMap::new(),
+            },
+            settings: Settings::default(),
+            faults: false,
+            alone: None,
+            peers: Peers::default(),
+        }
     }
 
     /// Keeps the data in this directory, which is made if need be, and carries on from what it holds.
     pub fn data_dir(self, directory: impl Into<PathBuf>) -> Self {
-        Self { data: Some(directory.into()), ..self }
+        Self { data: Some(directory.into()), original: None, ..self }
+    }
+
+    /// Makes the cluster a temporary one that begins with the data of this directory, on which none may be running.
+    pub fn copy_of(self, directory: impl Into<PathBuf>) -> Self {
+        Self { data: None, original: Some(directory.into()), ..self }
     }
 
     /// The default is as many as the data directory has, or one.
@@ -51,13 +67,32 @@ impl ClusterBuilder {
     }
 
     /// The address to listen on. Anyone who can reach it can act as any user.
-    pub fn listen(self, address: IpAddr) -> Self {
-        Self { listen: address, ..self }
+    pub fn listen(mut self, address: IpAddr) -> Self {
+        self.addressing.listen = address;
+        self
+    }
+
+    /// The name or IP address that clients are told. Without it, each is told the address that it came by.
+    pub fn advertise(mut self, host: impl Into<String>) -> Self {
+        self.addressing.advertised_host = Some(host.into());
+        self
+    }
+
+    /// Tells clients `outer` for the port `inner`, which something forwards it to.
+    pub fn advertise_port(mut self, inner: u16, outer: u16) -> Self {
+        self.addressing.advertised_ports.insert(inner, outer);
+        self
     }
 
     /// `false` takes Apache's ports, or those that the settings name.
-    pub fn free_ports(self, free: bool) -> Self {
-        Self { free_ports: free, ..self }
+    pub fn free_ports(mut self, free: bool) -> Self {
+        self.addressing.free_ports = free;
+        self
+    }
+
+    /// Lets [`Cluster::inject`], and anyone who can reach the HTTP port, break the cluster on purpose.
+    pub fn faults(self, allowed: bool) -> Self {
+        Self { faults: allowed, ..self }
     }
 
     /// A setting under Hadoop's or HBase's name and units, such as `dfs.blocksize` and `16m`.
@@ -66,11 +101,16 @@ impl ClusterBuilder {
         self
     }
 
-    /// For Howdah's own command line, and no part of the stable API: runs just this role of the file system, in the
-    /// data directory itself. Without `namenodes`, the settings say where the NameNode is.
+    /// For Howdah's own command line, and no part of the stable API: runs just this role, in the data directory itself.
     #[doc(hidden)]
-    pub fn alone(self, role: Role, namenodes: Vec<String>) -> Self {
-        Self { alone: Some(Alone { role, namenodes }), ..self }
+    pub fn alone(self, role: Role) -> Self {
+        Self { alone: Some(role), ..self }
+    }
+
+    /// For Howdah's own command line, and no part of the stable API.
+    #[doc(hidden)]
+    pub fn peers(self, peers: Peers) -> Self {
+        Self { peers, ..self }
     }
 
     /// Returns once the first write from any client would succeed.
@@ -87,6 +127,11 @@ impl ClusterBuilder {
             Env::real(usize::MAX).map_err(|error| ClusterError::new(format_args!("cannot start threads: {error}")))?;
         // Declared last, so that a failed or cancelled start stops the threads before it removes their directory.
         let owned = (threads, temporary);
+        if let (Some(original), Some(data)) = (self.original.clone(), self.data.clone()) {
+            let failure = format!("cannot start from {}", original.display());
+            let copied = env.blocking(move || copy::data_directory(&original, &data)).await;
+            copied.map_err(|error| ClusterError::new(format_args!("{failure}: {error}")))?;
+        }
         let mut cluster = self.start_on(&env).await?;
         cluster.owned = Some(owned);
         Ok(cluster)

@@ -1,11 +1,16 @@
 //! A whole cluster in one process.
 
 mod builder;
+mod copy;
 mod error;
+mod faults;
+mod home;
+mod peers;
 mod plan;
 mod ports;
 mod role;
 mod roster;
+mod web;
 mod wiring;
 
 use std::fmt;
@@ -20,7 +25,10 @@ use tempfile::TempDir;
 
 pub use builder::ClusterBuilder;
 pub use error::ClusterError;
+pub use faults::{CallFault, Fault, Order};
+pub use peers::{Peers, Root};
 use plan::Plan;
+use ports::Port;
 pub use role::{Role, RoleHandle};
 use roster::Roster;
 
@@ -35,16 +43,22 @@ pub struct Cluster {
     owned: Option<(Threads, Option<TempDir>)>,
 }
 
-/// Where clients find a cluster.
+/// Where clients on this machine find a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Endpoints {
     /// `hdfs://HOST:PORT`, for `fs.defaultFS`.
     pub hdfs: String,
+    /// `http://HOST:PORT`: WebHDFS, and faults.
+    pub http: String,
     /// For `hbase.zookeeper.quorum`. Absent without tables.
     pub zookeeper: Option<SocketAddr>,
     /// The RPC registry, for `hbase.client.bootstrap.servers`. Absent without tables.
     pub hbase: Option<SocketAddr>,
+    /// The Thrift 1 server. Absent without tables.
+    pub thrift: Option<SocketAddr>,
+    /// `http://HOST:PORT` of HBase's REST API. Absent without tables.
+    pub rest: Option<String>,
 }
 
 impl Cluster {
@@ -54,16 +68,29 @@ impl Cluster {
     }
 
     async fn launch(env: Env, wishes: ClusterBuilder) -> Result<Self, ClusterError> {
-        let roster = Arc::new(Roster::new(env.clone(), Plan::make(&env, wishes).await?));
+        let env = if wishes.faults { env.with_faults(&Arc::default()) } else { env };
+        let is_alone = wishes.alone.is_some();
+        let plan = Plan::make(&env, wishes).await?;
+        let env = env.with_aliases(plan.ports.aliases());
+        let roster = Arc::new(Roster::new(env.clone(), plan));
+        web::start(&roster)?;
         tokio::select! {
             biased;
             started = roster.start_all() => started?,
             failure = env.failed() => return Err(ClusterError::new(failure)),
         }
-        let Plan { ports, namenode, client, .. } = &roster.plan;
-        let (zookeeper, hbase) = (ports.address(Role::Gateway), ports.address(Role::Master));
+        let Plan { ports, namenode, client, web, .. } = &roster.plan;
+        let url = |port| ports.address(port).map(|address| format!("http://{address}"));
+        let endpoints = Endpoints {
+            hdfs: format!("hdfs://{namenode}"),
+            http: url(web.port).unwrap_or_default(),
+            zookeeper: ports.address(Port::ZooKeeper),
+            hbase: ports.address(Port::Master),
+            thrift: ports.address(Port::Thrift),
+            rest: url(Port::Rest),
+        };
         let clients = env.role("client");
-        let tables = match hbase {
+        let tables = match endpoints.hbase.filter(|_| !is_alone) {
             Some(master) => Some(
                 howdah_table_client::connect_on(&clients, &master.to_string(), Options::new())
                     .await
@@ -72,7 +99,6 @@ impl Cluster {
             None => None,
         };
         let fs = DfsClient::start(clients, namenode, client.clone()).file_system();
-        let endpoints = Endpoints { hdfs: format!("hdfs://{namenode}"), zookeeper, hbase };
         Ok(Self { roster, endpoints, fs, tables, owned: None })
     }
 
@@ -93,10 +119,23 @@ impl Cluster {
         &self.endpoints
     }
 
-    /// For Howdah's own command line, and no part of the stable API: a role's ports, the main one first.
+    /// For Howdah's own command line, and no part of the stable API: the ready file's keys and addresses.
     #[doc(hidden)]
-    pub fn addresses(&self, role: Role) -> Vec<SocketAddr> {
-        self.roster.plan.ports.addresses(role).collect()
+    pub fn advertised(&self) -> Vec<(&'static str, String)> {
+        let Plan { ports, roles, .. } = &self.roster.plan;
+        // Clients learn these from the NameNode or the Master.
+        let is_told = |port: &Port| matches!(port, Port::Transfer(_) | Port::DataNodeIpc(_) | Port::RegionServer(_));
+        let entry = |port: Port| {
+            let (key, scheme) = port.key_and_scheme();
+            (key, format!("{scheme}{}", ports.advertised(port)))
+        };
+        ports.all().filter(|port| roles.len() == 1 || !is_told(port)).map(entry).collect()
+    }
+
+    /// For Howdah's own command line, and no part of the stable API: how many replicas a new file gets.
+    #[doc(hidden)]
+    pub fn replication(&self) -> u16 {
+        self.roster.plan.client.replication.unwrap_or(3)
     }
 
     /// Each role that stores something has a directory of its name in here.
@@ -107,6 +146,12 @@ impl Cluster {
     /// A handle to stop, kill and restart one role.
     pub fn role(&self, role: Role) -> RoleHandle {
         RoleHandle { roster: self.roster.clone(), role }
+    }
+
+    /// Breaks something on purpose, and says what it did. Fails unless [`ClusterBuilder::faults`] allowed it.
+    pub async fn inject(&self, fault: impl Into<Fault>) -> Result<String, ClusterError> {
+        let (roster, Fault(order)) = (self.roster.clone(), fault.into());
+        self.roster.env.spawn(async move { order.carry_out(&roster).await }).await.map_err(ClusterError::new)?
     }
 
     /// Every role's metrics, in Prometheus's text format.
@@ -129,9 +174,10 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         drop(self.roster.env.kill());
+        self.roster.clear_faults();
         self.owned = None;
         // A handle to a role may outlive the cluster, and must not keep its directory.
-        self.roster.plan.lock.lock().take();
+        self.roster.plan.locks.lock().clear();
     }
 }
 

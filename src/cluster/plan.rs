@@ -1,40 +1,42 @@
 //! Turns a builder's wishes into the roles to run, with their ports and their configuration.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use howdah_runtime::{DirLock, Env, SettingError, Settings, process_user};
 use parking_lot::Mutex;
 
-use super::ports::Ports;
-use super::wiring::{RoleConfig, Wiring, configured_namenode};
-use super::{ClusterBuilder, ClusterError, Role};
-
-/// Of each kind. A cluster in one process is for a laptop; this stops a slip of the finger from filling its disk.
-const MAX_SERVERS: usize = 64;
+use super::home::{self, MAX_SERVERS};
+use super::peers::Peers;
+use super::ports::{Port, Ports};
+use super::wiring::{RoleConfig, Wiring, own_directory};
+use super::{ClusterBuilder, ClusterError, Role, web};
 
 pub struct Plan {
     pub data: PathBuf,
     pub ports: Arc<Ports>,
     pub roles: BTreeMap<Role, RoleConfig>,
+    pub web: web::Config,
     /// As `host:port`.
     pub namenode: String,
     pub client: howdah_dfs_client::Config,
-    /// While it is held, the former selves of the Master and the RegionServers are known to be gone.
-    pub lock: Mutex<Option<DirLock>>,
+    pub locks: Mutex<Vec<DirLock>>,
 }
 
 impl Plan {
     pub async fn make(env: &Env, wishes: ClusterBuilder) -> Result<Self, ClusterError> {
-        let ClusterBuilder { data, datanodes, regionservers, listen, free_ports, mut settings, alone } = wishes;
+        let ClusterBuilder { data, datanodes, regionservers, addressing, mut settings, alone, peers, .. } = wishes;
         let data = data.ok_or_else(|| ClusterError::new("a simulated cluster needs a data directory"))?;
-        let is_alone = alone.is_some();
-        let (roles, mut namenodes, lock) = match alone {
-            Some(alone) => (vec![alone.role], alone.namenodes, None),
+        let (is_alone, listen, mut locks) = (alone.is_some(), addressing.listen, Vec::new());
+        let roles = match alone {
+            // Told of a file system and of no Master, a gateway is WebHDFS alone.
+            Some(Role::Gateway) if peers.master.is_none() && !peers.namenodes.is_empty() => Vec::new(),
+            Some(role) => vec![role],
             None => {
-                let (lock, stored) = claim(env, &data).await.map_err(ClusterError::new)?;
+                let (lock, stored) = home::claim(env, &data).await.map_err(ClusterError::new)?;
+                locks.push(lock);
                 let datanodes = datanodes.unwrap_or(stored.max(1));
                 if datanodes < stored {
                     return Err(ClusterError::new(format_args!(
@@ -42,34 +44,44 @@ impl Plan {
                         data.display()
                     )));
                 }
-                settings.set_default("dfs.replication", datanodes.clamp(1, 3));
-                (every_role(datanodes, regionservers)?, Vec::new(), Some(lock))
+                if peers.root.is_none() {
+                    settings.set_default("dfs.replication", datanodes.clamp(1, 3));
+                }
+                every_role(datanodes, regionservers, &peers)?
             }
         };
-        let ports = Ports::bind(env, &roles, listen, free_ports, &settings)?;
-        namenodes.extend(ports.address(Role::NameNode).map(|address| address.to_string()));
-        if namenodes.is_empty() {
-            namenodes.push(configured_namenode(&settings));
-        }
-        let wiring =
-            Wiring { data: &data, is_alone, settings: &settings, ports: &ports, namenodes: &namenodes, regionservers };
-        let roles =
-            roles.into_iter().map(|role| Ok((role, wiring.configure(role)?))).collect::<Result<_, SettingError>>();
-        let roles = roles.map_err(ClusterError::new)?;
-        let client = howdah_dfs_client::Config::from_settings(&settings, process_user()).map_err(ClusterError::new)?;
+        let http = Port::Http(alone.unwrap_or(Role::NameNode));
+        let ports: Vec<_> = roles.iter().copied().flat_map(Port::all_of).chain([http]).collect();
+        let ports = Ports::bind(env, &ports, addressing, &settings)?;
+
+        let named = roles.iter().copied().filter(|role| matches!(role, Role::Master | Role::RegionServer(_)));
+        let identities = named.clone().map(|role| home::identity(env, role, own_directory(&data, role, is_alone)));
+        let (own_locks, ids): (Vec<_>, Vec<_>) =
+            try_join_all(identities).await.map_err(ClusterError::new)?.into_iter().unzip();
+        locks.extend(own_locks);
+
+        let peers = peers.locate(&ports, alone, &settings).map_err(ClusterError::new)?;
+        let ids = named.zip(ids).collect();
+        let wiring = Wiring { data: &data, is_alone, settings: &settings, ports: &ports, peers: &peers, ids };
+        let configure = || {
+            let roles = roles.into_iter().map(|role| Ok((role, wiring.configure(role)?)));
+            let client = howdah_dfs_client::Config::from_settings(&settings, process_user())?;
+            Ok::<_, SettingError>((roles.collect::<Result<_, _>>()?, web::Config::new(&wiring, http)?, client))
+        };
+        let (roles, web, client) = configure().map_err(ClusterError::new)?;
         warn_of(&settings, listen);
-        let namenode = namenodes.swap_remove(0);
-        Ok(Self { data, ports: Arc::new(ports), roles, namenode, client, lock: Mutex::new(lock) })
+        let namenode = peers.namenodes[0].clone();
+        Ok(Self { data, ports: Arc::new(ports), roles, web, namenode, client, locks: Mutex::new(locks) })
     }
 }
 
-fn every_role(datanodes: usize, regionservers: usize) -> Result<Vec<Role>, ClusterError> {
+fn every_role(datanodes: usize, regionservers: usize, peers: &Peers) -> Result<Vec<Role>, ClusterError> {
     if datanodes.max(regionservers) > MAX_SERVERS {
         return Err(ClusterError::new(format_args!(
             "one process runs at most {MAX_SERVERS} DataNodes and as many RegionServers"
         )));
     }
-    if datanodes == 0 && regionservers > 0 {
+    if datanodes == 0 && regionservers > 0 && peers.root.is_none() {
         return Err(ClusterError::new("tables need a DataNode: ask for one, or for no RegionServer"));
     }
     let mut roles = vec![Role::NameNode, Role::Secondary];
@@ -87,16 +99,4 @@ fn warn_of(settings: &Settings, listen: std::net::IpAddr) {
     if !listen.is_loopback() {
         log::warn!("listening on {listen}: anyone who can reach it can act as any user, so keep to a trusted network");
     }
-}
-
-/// Locks the data directory, and counts the DataNodes that it has had.
-async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, usize)> {
-    let (disk, data) = (env.disk(), data.to_owned());
-    env.blocking(move || {
-        disk.create_dir_all(&data)?;
-        let (lock, entries) = (disk.lock(&data)?, disk.list(&data)?);
-        let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == Role::DataNode(*number).to_string());
-        Ok((lock, (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1)))
-    })
-    .await
 }

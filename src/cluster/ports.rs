@@ -1,31 +1,109 @@
-//! Which role listens where.
+//! Which role listens where, and which address clients are told.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use howdah_protocol::hdfs::is_host_name;
 use howdah_runtime::{Env, Listener, Settings};
 use parking_lot::Mutex;
 
 use super::{ClusterError, Role};
 
-/// A role, and which of its ports: only a DataNode has a second.
-pub type Port = (Role, usize);
-
 pub const NAMENODE_ADDRESS: &str = "dfs.namenode.rpc-address";
 pub const NAMENODE_PORT: u16 = 8020;
+pub const MASTER_PORT: (&str, u16) = ("hbase.master.port", 16000);
 
-/// Apache's ports, and the settings that move them. Further DataNodes and RegionServers take free ones.
-const USUAL: [(Port, &str, u16); 6] = [
-    ((Role::NameNode, 0), NAMENODE_ADDRESS, NAMENODE_PORT),
-    ((Role::DataNode(0), 0), "dfs.datanode.address", 9866),
-    ((Role::DataNode(0), 1), "dfs.datanode.ipc.address", 9867),
-    ((Role::Master, 0), "hbase.master.port", 16000),
-    ((Role::RegionServer(0), 0), "hbase.regionserver.port", 16020),
-    ((Role::Gateway, 0), "hbase.zookeeper.property.clientPort", 2181),
-];
+/// In the order in which a process names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Port {
+    NameNode,
+    Transfer(usize),
+    DataNodeIpc(usize),
+    RegionServer(usize),
+    /// A process has one, whose usual number is that of its first role.
+    Http(Role),
+    ZooKeeper,
+    Master,
+    Thrift,
+    Rest,
+}
+
+impl Port {
+    pub fn all_of(role: Role) -> Vec<Self> {
+        match role {
+            Role::NameNode => vec![Self::NameNode],
+            Role::Secondary => Vec::new(),
+            Role::DataNode(number) => vec![Self::Transfer(number), Self::DataNodeIpc(number)],
+            Role::Master => vec![Self::Master],
+            Role::RegionServer(number) => vec![Self::RegionServer(number)],
+            Role::Gateway => vec![Self::ZooKeeper, Self::Thrift, Self::Rest],
+        }
+    }
+
+    /// Its key in the ready file, and what comes before its address there.
+    pub fn key_and_scheme(self) -> (&'static str, &'static str) {
+        match self {
+            Self::NameNode => ("hdfs", "hdfs://"),
+            Self::Transfer(_) => ("datanode", ""),
+            Self::DataNodeIpc(_) => ("datanode_ipc", ""),
+            Self::RegionServer(_) => ("regionserver", ""),
+            Self::Http(_) => ("http", "http://"),
+            Self::ZooKeeper => ("zookeeper", ""),
+            Self::Master => ("hbase", ""),
+            Self::Thrift => ("thrift", ""),
+            Self::Rest => ("rest", "http://"),
+        }
+    }
+
+    /// The setting that moves it, and Apache's number.
+    fn usual(self) -> (&'static str, u16) {
+        match self {
+            Self::NameNode => (NAMENODE_ADDRESS, NAMENODE_PORT),
+            Self::Transfer(_) => ("dfs.datanode.address", 9866),
+            Self::DataNodeIpc(_) => ("dfs.datanode.ipc.address", 9867),
+            Self::RegionServer(_) => ("hbase.regionserver.port", 16020),
+            Self::Http(Role::NameNode) => ("dfs.namenode.http-address", 9870),
+            Self::Http(Role::Secondary) => ("dfs.namenode.secondary.http-address", 9868),
+            Self::Http(Role::DataNode(_)) => ("dfs.datanode.http.address", 9864),
+            Self::Http(Role::Master) => ("hbase.master.info.port", 16010),
+            Self::Http(Role::RegionServer(_)) => ("hbase.regionserver.info.port", 16030),
+            Self::Http(Role::Gateway) => ("httpfs.http.port", 14000),
+            Self::ZooKeeper => ("hbase.zookeeper.property.clientPort", 2181),
+            Self::Master => MASTER_PORT,
+            Self::Thrift => ("hbase.regionserver.thrift.port", 9090),
+            Self::Rest => ("hbase.rest.port", 8080),
+        }
+    }
+
+    /// Further servers of a kind take ports that can be foreseen, so that a container can publish them.
+    fn configured(self, settings: &Settings) -> Result<u16, ClusterError> {
+        let (key, usual) = self.usual();
+        let offset = match self {
+            Self::Transfer(number) | Self::DataNodeIpc(number) => 10 * number as u16,
+            Self::RegionServer(number) => number as u16,
+            _ => 0,
+        };
+        let port = |text: &str| match text.rsplit(':').next()?.parse::<u16>().ok()? {
+            0 => Some(0),
+            first => first.checked_add(offset),
+        };
+        settings.parse(key, usual + offset, "a port, or HOST:PORT", port).map_err(ClusterError::new)
+    }
+}
+
+/// How a process is to listen, and what it tells clients.
+#[derive(Clone, Debug)]
+pub struct Addressing {
+    pub listen: IpAddr,
+    pub free_ports: bool,
+    pub advertised_host: Option<String>,
+    /// By the port that is listened on.
+    pub advertised_ports: BTreeMap<u16, u16>,
+}
 
 pub struct Ports {
+    addressing: Addressing,
     addresses: BTreeMap<Port, SocketAddr>,
     /// Bound, and not yet given to their roles.
     listeners: Mutex<BTreeMap<Port, Listener>>,
@@ -33,59 +111,95 @@ pub struct Ports {
 
 impl Ports {
     /// Binds every port before any role starts, so that roles can be told of each other and a clash changes nothing.
-    pub fn bind(env: &Env, roles: &[Role], ip: IpAddr, free: bool, settings: &Settings) -> Result<Self, ClusterError> {
+    pub fn bind(env: &Env, ports: &[Port], addressing: Addressing, settings: &Settings) -> Result<Self, ClusterError> {
         let mut listeners = BTreeMap::new();
-        // Other processes know a lone NameNode by its address, so one that is given wins over a free one.
-        let free = free && !(roles == [Role::NameNode] && settings.text(NAMENODE_ADDRESS).is_some());
-        for port in roles.iter().copied().flat_map(ports_of) {
-            let listener = match USUAL.iter().find(|(usual, ..)| *usual == port && !free) {
-                None => listen(env, port.0, SocketAddr::new(ip, 0), "")?,
-                Some(&(_, key, usual)) => {
-                    let number = settings
-                        .parse(key, usual, "a port, or HOST:PORT", |text| text.rsplit(':').next()?.parse().ok());
-                    let advice = format!(". Stop what uses it, pass --free-ports, or set {key}");
-                    listen(env, port.0, SocketAddr::new(ip, number.map_err(ClusterError::new)?), &advice)?
-                }
-            };
-            listeners.insert(port, listener);
+        for &port in ports {
+            let (key, _) = port.usual();
+            // Other processes know a lone NameNode or Master by its address, so one that is given wins over a free one.
+            let is_known = matches!(ports, [Port::NameNode | Port::Master, Port::Http(_)] if ports[0] == port);
+            let is_free = addressing.free_ports && !(is_known && settings.text(key).is_some());
+            let address = SocketAddr::new(addressing.listen, if is_free { 0 } else { port.configured(settings)? });
+            let advice = format!(". Stop what uses it, pass --free-ports, or set {key}");
+            listeners.insert(port, listen(env, port, address, &advice)?);
         }
         let addresses = listeners.iter().map(|(port, listener)| (*port, listener.address())).collect();
-        Ok(Self { addresses, listeners: Mutex::new(listeners) })
+        let ports = Self { addressing, addresses, listeners: Mutex::new(listeners) };
+        ports.check_advertising().map_err(ClusterError::new)?;
+        Ok(ports)
+    }
+
+    fn check_advertising(&self) -> Result<(), String> {
+        let is_reachable = |host: &str| host.parse().map_or(is_host_name(host), |ip: IpAddr| !ip.is_unspecified());
+        if let Some(host) = self.advertised_host().filter(|host| !is_reachable(host)) {
+            return Err(format!("--advertise takes the name or IP address by which clients come, not {host:?}"));
+        }
+        let own: Vec<_> = self.addresses.values().map(SocketAddr::port).collect();
+        for (inner, outer) in &self.addressing.advertised_ports {
+            if !own.contains(inner) {
+                return Err(format!("--advertise-port {inner}={outer}: the ports here are {own:?}, and not {inner}"));
+            }
+        }
+        for port in self.all() {
+            let told = self.advertised(port);
+            let is_taken = |other| self.advertised(other) == told || self.local(other).to_string() == told;
+            if let Some(other) = self.all().find(|other| *other != port && is_taken(*other)) {
+                let [one, other] = [port, other].map(|port| port.key_and_scheme().0);
+                return Err(format!("--advertise-port makes {told} the address of both {one} and {other}"));
+            }
+        }
+        Ok(())
     }
 
     /// The listener bound at the start, or after that a new one on the same address.
     pub fn listener(&self, env: &Env, port: Port) -> Result<Listener, ClusterError> {
         let bound = self.listeners.lock().remove(&port);
-        bound.map_or_else(|| listen(env, port.0, self.addresses[&port], ""), Ok)
+        bound.map_or_else(|| listen(env, port, self.addresses[&port], ""), Ok)
     }
 
-    /// Where this machine reaches a role, if the cluster has it.
-    pub fn address(&self, role: Role) -> Option<SocketAddr> {
-        self.addresses(role).next()
+    pub fn all(&self) -> impl Iterator<Item = Port> {
+        self.addresses.keys().copied()
     }
 
-    pub fn addresses(&self, role: Role) -> impl Iterator<Item = SocketAddr> {
-        ports_of(role).filter_map(|port| self.addresses.get(&port).copied()).map(|mut address| {
-            if address.ip().is_unspecified() {
-                address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
-            }
-            address
-        })
+    /// Where this machine reaches a port, if the process has it.
+    pub fn address(&self, port: Port) -> Option<SocketAddr> {
+        self.addresses.contains_key(&port).then(|| self.local(port))
+    }
+
+    pub fn advertised_host(&self) -> Option<&str> {
+        self.addressing.advertised_host.as_deref()
+    }
+
+    pub fn advertised_port(&self, port: Port) -> Option<u16> {
+        self.addressing.advertised_ports.get(&self.addresses.get(&port)?.port()).copied()
+    }
+
+    /// What a client is told of a port that the process has, as `host:port`.
+    pub fn advertised(&self, port: Port) -> String {
+        let local = self.local(port);
+        let number = self.advertised_port(port).unwrap_or(local.port());
+        match self.advertised_host().map_or(Ok(local.ip()), |host| host.parse().map_err(|_| host)) {
+            Ok(ip) => SocketAddr::new(ip, number).to_string(),
+            Err(name) => format!("{name}:{number}"),
+        }
+    }
+
+    /// The way back from each advertised address, for the clients inside this process.
+    pub fn aliases(&self) -> BTreeMap<String, SocketAddr> {
+        self.all().map(|port| (self.advertised(port), self.local(port))).collect()
+    }
+
+    fn local(&self, port: Port) -> SocketAddr {
+        let mut address = self.addresses[&port];
+        if address.ip().is_unspecified() {
+            address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        }
+        address
     }
 }
 
-fn ports_of(role: Role) -> impl Iterator<Item = Port> {
-    let count = match role {
-        Role::Secondary => 0,
-        Role::DataNode(_) => 2,
-        _ => 1,
-    };
-    (0..count).map(move |which| (role, which))
-}
-
-fn listen(env: &Env, role: Role, address: SocketAddr, if_taken: &str) -> Result<Listener, ClusterError> {
+fn listen(env: &Env, port: Port, address: SocketAddr, if_taken: &str) -> Result<Listener, ClusterError> {
     env.listen(address).map_err(|error| {
         let advice = if error.kind() == io::ErrorKind::AddrInUse { if_taken } else { "" };
-        ClusterError::new(format_args!("{role} cannot listen on {address}: {error}{advice}"))
+        ClusterError::new(format_args!("cannot listen for {} on {address}: {error}{advice}", port.key_and_scheme().0))
     })
 }

@@ -18,7 +18,7 @@ pub enum Role {
     Master,
     /// The tables' rows.
     RegionServer(usize),
-    /// The ZooKeeper endpoint.
+    /// The ZooKeeper, Thrift and REST endpoints.
     Gateway,
     /// The SecondaryNameNode, which merges the NameNode's journal into an image.
     Secondary,
@@ -35,6 +35,28 @@ impl fmt::Display for Role {
             Self::Gateway => write!(f, "gateway"),
             Self::Secondary => write!(f, "secondary"),
         }
+    }
+}
+
+/// The reverse of `Display`. Without a number, `datanode` and `regionserver` are the first.
+impl std::str::FromStr for Role {
+    type Err = ClusterError;
+
+    fn from_str(name: &str) -> Result<Self, ClusterError> {
+        Ok(match name.split_once('-').map_or((name, None), |(kind, number)| (kind, Some(number.parse()))) {
+            ("namenode", None) => Self::NameNode,
+            ("secondary", None) => Self::Secondary,
+            ("master", None) => Self::Master,
+            ("gateway", None) => Self::Gateway,
+            ("datanode", None) => Self::DataNode(0),
+            ("datanode", Some(Ok(number))) => Self::DataNode(number),
+            ("regionserver", None) => Self::RegionServer(0),
+            ("regionserver", Some(Ok(number))) => Self::RegionServer(number),
+            _ => {
+                let roles = "namenode, secondary, datanode-N, master, regionserver-N or gateway";
+                return Err(ClusterError::new(format_args!("{name:?} is no role: expected {roles}")));
+            }
+        })
     }
 }
 

@@ -14,6 +14,7 @@ use howdah_runtime::Env;
 use parking_lot::Mutex;
 
 use super::plan::Plan;
+use super::ports::Port;
 use super::wiring::RoleConfig;
 use super::{ClusterError, Role};
 
@@ -33,7 +34,7 @@ struct Running {
     handle: Option<Arc<Handle>>,
 }
 
-enum Handle {
+pub enum Handle {
     NameNode(actix::Addr<NameNode>),
     DataNode(howdah_datanode::Handle),
     Master(howdah_master::MasterHandle),
@@ -55,6 +56,7 @@ impl Roster {
     }
 
     pub async fn stop_all(&self) -> Result<(), ClusterError> {
+        self.clear_faults();
         // The Master goes first, or it would move the regions of each server that stops.
         let first = self.stop_each(|role| matches!(role, Role::Master | Role::Gateway | Role::Secondary)).await;
         let tables = self.stop_each(|role| matches!(role, Role::RegionServer(_))).await;
@@ -64,6 +66,7 @@ impl Roster {
 
     pub async fn stop(&self, role: Role) -> Result<(), ClusterError> {
         let mut outcome = Ok(());
+        self.resume(role);
         if let Some(Handle::RegionServer(server)) = self.live_handle(role).as_deref() {
             outcome = self.env.timeout(STOP_LIMIT, server.stop()).await.unwrap_or_else(|late| Err(late.into()));
         }
@@ -74,6 +77,7 @@ impl Roster {
     pub async fn kill(&self, role: Role) -> Result<(), ClusterError> {
         self.config(role)?;
         let ending = self.running.lock().get_mut(&role).map(|running| (running.env.kill(), running.handle.take()));
+        self.resume(role);
         if let Some((drained, _handle)) = ending {
             drained.await;
         }
@@ -89,6 +93,15 @@ impl Roster {
             _ => {}
         }
         Ok(())
+    }
+
+    pub fn clear_faults(&self) {
+        self.env.faults().inspect(|faults| faults.clear());
+    }
+
+    /// The tasks of a paused role have to run in order to end.
+    fn resume(&self, role: Role) {
+        self.env.faults().inspect(|faults| faults.role(&role.to_string()).resume());
     }
 
     async fn start_each(&self, is_due: impl Fn(Role) -> bool) -> Result<(), ClusterError> {
@@ -114,7 +127,7 @@ impl Roster {
         let (own, ports) = (env.clone(), self.plan.ports.clone());
         // In a task of the role, so that a kill ends it.
         let starting = env.spawn_spread(async move {
-            let listener = |which| ports.listener(&own, (role, which));
+            let listener = |which: usize| ports.listener(&own, Port::all_of(role)[which]);
             let env = own.clone();
             let handle = match config {
                 RoleConfig::DataNode(config) => {
@@ -130,7 +143,7 @@ impl Roster {
                     Some(Handle::Master(howdah_master::start(env, config, listener(0)?).await?))
                 }
                 RoleConfig::RegionServer(config) => {
-                    Some(Handle::RegionServer(howdah_regionserver::start(env, config, listener(0)?).await?))
+                    Some(Handle::RegionServer(howdah_regionserver::start(env, *config, listener(0)?).await?))
                 }
                 RoleConfig::Gateway(config) => {
                     zookeeper::start(env, config, listener(0)?);
@@ -160,8 +173,9 @@ impl Roster {
         NameNode::safe_mode(namenode).await.map_or(Ok(()), |cause| Err(ClusterError::new(cause)))
     }
 
+    /// A lone Master is ready without RegionServers, which can join only once it is.
     async fn regions_open(&self) -> Result<(), ClusterError> {
-        let handle = self.live_handle(Role::Master);
+        let handle = self.live_handle(Role::Master).filter(|_| self.plan.roles.contains_key(&Role::RegionServer(0)));
         let Some(Handle::Master(master)) = handle.as_deref() else { return Ok(()) };
         master.ready().await;
         Ok(())
@@ -179,11 +193,15 @@ impl Roster {
         Ok(())
     }
 
-    fn live_handle(&self, role: Role) -> Option<Arc<Handle>> {
+    pub fn is_running(&self, role: Role) -> bool {
+        self.running.lock().get(&role).is_some_and(|running| running.env.is_alive())
+    }
+
+    pub fn live_handle(&self, role: Role) -> Option<Arc<Handle>> {
         self.running.lock().get(&role).filter(|running| running.env.is_alive())?.handle.clone()
     }
 
-    fn config(&self, role: Role) -> Result<&RoleConfig, ClusterError> {
+    pub fn config(&self, role: Role) -> Result<&RoleConfig, ClusterError> {
         self.plan.roles.get(&role).ok_or_else(|| ClusterError::new(format_args!("this cluster has no {role}")))
     }
 }

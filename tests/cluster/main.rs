@@ -2,7 +2,10 @@
 
 #![allow(clippy::disallowed_methods, reason = "a test is no role")]
 
+mod addresses;
 mod checkpoints;
+mod exec;
+mod faults;
 mod files;
 mod healing;
 mod layout;

@@ -49,7 +49,10 @@ fn roles_start_in_any_order_and_up_carries_on_from_their_data() {
     let again = start(&name, &["namenode", "-D", &format!("dfs.namenode.rpc-address={namenode}")]);
     let (datanode, secondary) = (datanode.greeted(), secondary.greeted());
     assert_eq!(address(&name), namenode);
-    assert_eq!(ready(data.path()).as_object().unwrap().keys().collect::<Vec<_>>(), ["datanode", "datanode_ipc"]);
+    assert_eq!(
+        ready(data.path()).as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["datanode", "datanode_ipc", "http"]
+    );
     block_on(connect(name.path()).write("/file", "kept")).unwrap();
     for role in [secondary, datanode, again] {
         assert_eq!(role.end(Signal::TERM).0, Some(0));

@@ -168,7 +168,9 @@ fn a_server_that_is_replaced_while_it_runs_acknowledges_no_write() {
         table.put(put("a", 1)).await.unwrap();
 
         // The Master takes this for a restart, so the first server is replaced while it still has its lease.
-        let (id, endpoints) = (Role::RegionServer(0).to_string(), cluster.endpoints());
+        let entries = env.disk().list(&cluster.data_dir().join("regionserver-0")).unwrap();
+        let id = entries.iter().find_map(|entry| entry.name.strip_prefix("id.")).unwrap().to_owned();
+        let endpoints = cluster.endpoints();
         let (namenode, master) = (endpoints.hdfs.trim_start_matches("hdfs://"), endpoints.hbase.unwrap().to_string());
         let config = howdah_regionserver::Config::from_settings(&Settings::default(), &id, namenode, "/hbase", &master);
         let listener = env.listen(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).unwrap();

@@ -17,6 +17,10 @@ pub struct Config {
     pub namenodes: Vec<String>,
     /// The name to register under, in place of the listener's address.
     pub host_name: Option<String>,
+    /// What clients are told in place of the listeners' IP, and of their ports.
+    pub advertised_host: Option<String>,
+    pub advertised_transfer_port: Option<u16>,
+    pub advertised_ipc_port: Option<u16>,
     /// The user that calls NameNodes and other DataNodes.
     pub user: String,
     pub durability: Durability,
@@ -88,6 +92,9 @@ impl Config {
             directories,
             namenodes,
             host_name: settings.text("dfs.datanode.hostname").map(str::to_owned),
+            advertised_host: None,
+            advertised_transfer_port: None,
+            advertised_ipc_port: None,
             user: howdah_runtime::process_user(),
             durability: settings.durability()?,
             reserved_bytes: settings.size("dfs.datanode.du.reserved", 0)?,

@@ -4,7 +4,9 @@ use std::io;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use howdah_protocol::hdfs::{DatanodeId, GetReplicaVisibleLength, InitReplicaRecovery, UpdateReplicaUnderRecovery};
+use howdah_protocol::hdfs::{
+    DatanodeId, GetReplicaVisibleLength, InitReplicaRecovery, PoolBlock, UpdateReplicaUnderRecovery,
+};
 use howdah_runtime::{Env, Listener, Placement, Supervised, Watched};
 
 use crate::bp_service::{BpServiceActor, Contact, Link, ReportKind, Trigger};
@@ -18,6 +20,7 @@ use crate::{Config, transfer, upkeep};
 pub struct Handle {
     env: Env,
     id: DatanodeId,
+    store: Arc<Store>,
     pub(crate) services: Vec<Arc<Service>>,
 }
 
@@ -37,14 +40,14 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
         move || Store::open(&env, &env.disk(), &config)
     });
     let store = Arc::new(store.await?);
-    let ip = transfer.address().ip().to_string();
+    let ip = config.advertised_host.clone().unwrap_or_else(|| transfer.address().ip().to_string());
     let id = DatanodeId {
         host: config.host_name.clone().unwrap_or_else(|| ip.clone()),
         ip,
         uuid: store.uuid().to_owned(),
-        transfer_port: transfer.address().port().into(),
+        transfer_port: config.advertised_transfer_port.unwrap_or(transfer.address().port()).into(),
         http_port: 0,
-        ipc_port: ipc.address().port().into(),
+        ipc_port: config.advertised_ipc_port.unwrap_or(ipc.address().port()).into(),
     };
 
     let transfers = transfer::serve(&env, config.clone(), store.clone(), transfer);
@@ -72,15 +75,21 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
     });
     let services: Vec<_> = services.collect();
 
-    let operations =
-        Operations { env: env.clone(), started: env.now(), config, store, transfers, services: services.clone() };
+    let operations = Operations {
+        env: env.clone(),
+        started: env.now(),
+        config,
+        store: store.clone(),
+        transfers,
+        services: services.clone(),
+    };
     operations
         .routes()
         .actor::<GetReplicaVisibleLength, _>(&datanode)
         .actor::<InitReplicaRecovery, _>(&datanode)
         .actor::<UpdateReplicaUnderRecovery, _>(&datanode)
         .serve(&env, ipc, Placement::Home);
-    Ok(Handle { services, env, id })
+    Ok(Handle { services, env, id, store })
 }
 
 impl Handle {
@@ -98,6 +107,12 @@ impl Handle {
             }
         });
         waiting.abort_on_drop().await.map_err(|stopped| self.env.failure().map_or(stopped.into(), io::Error::other))
+    }
+
+    /// A fault made on purpose: inverts one byte of a replica, behind the back of its checksum.
+    pub async fn damage_replica(&self, block: PoolBlock, offset: u64) -> io::Result<()> {
+        let store = self.store.clone();
+        self.env.blocking(move || store.replica(&block).map_err(io::Error::other)?.invert_byte(offset)).await
     }
 
     /// Sends each NameNode a report whatever the intervals, and waits until they have taken it.

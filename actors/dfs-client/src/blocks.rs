@@ -102,7 +102,7 @@ async fn checksum_of_block(env: Env, located: LocatedBlock) -> Result<ChecksumIn
 
 async fn ask(env: &Env, node: &DatanodeId, located: &LocatedBlock) -> io::Result<ChecksumInfo> {
     let header = op_header::Base { block: located.block.clone(), token: Some(located.token.clone()) };
-    let mut connection = Connection::open(env, node.transfer_address()?).await?;
+    let mut connection = Connection::open(env, &node.transfer_address()?).await?;
     let mut reply = connection.request(&Op::Checksum(BlockChecksum { header, options: None })).await?;
     reply.checksum.take().ok_or_else(|| refusal(&reply))
 }

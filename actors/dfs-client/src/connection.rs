@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
@@ -28,7 +27,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub async fn open(env: &Env, address: SocketAddr) -> io::Result<Self> {
+    pub async fn open(env: &Env, address: &str) -> io::Result<Self> {
         let stream = env.connect(address).await?;
         Ok(Self { incoming: Incoming::new(stream.reader), writer: stream.writer })
     }
@@ -101,7 +100,7 @@ impl Incoming {
 /// Idle connections, the longest idle first. The other end may have closed any of them.
 pub(crate) struct Pool {
     env: Env,
-    idle: Mutex<VecDeque<(Instant, SocketAddr, Connection)>>,
+    idle: Mutex<VecDeque<(Instant, String, Connection)>>,
 }
 
 impl Pool {
@@ -109,15 +108,15 @@ impl Pool {
         Self { env, idle: Mutex::default() }
     }
 
-    pub fn take(&self, address: SocketAddr) -> Option<Connection> {
+    pub fn take(&self, address: &str) -> Option<Connection> {
         let (now, mut idle) = (self.env.now(), self.idle.lock());
         let expired = idle.partition_point(|(since, ..)| *since + IDLE_LIMIT <= now);
         idle.drain(..expired);
-        let newest = idle.iter().rposition(|(_, to, _)| *to == address)?;
+        let newest = idle.iter().rposition(|(_, to, _)| to == address)?;
         idle.remove(newest).map(|(.., connection)| connection)
     }
 
-    pub fn put(&self, address: SocketAddr, mut connection: Connection) {
+    pub fn put(&self, address: String, mut connection: Connection) {
         // Bytes that nobody asked for would be taken for the next reply.
         if std::mem::take(&mut connection.incoming.buffer).is_empty() {
             let mut idle = self.idle.lock();

@@ -4,6 +4,7 @@
 mod alarm;
 mod answer;
 mod env;
+pub mod faults;
 pub mod hbase_rpc;
 #[cfg(feature = "http")]
 pub mod http;
@@ -20,7 +21,7 @@ pub mod wire;
 
 pub use alarm::Alarm;
 pub use answer::{Answer, Responder};
-pub use env::disk::{DirEntry, DirLock, Disk, DiskFile, File, Open, Space};
+pub use env::disk::{DirEntry, DirLock, Disk, DiskFile, File, LOCK_FILE, Open, Space};
 pub use env::net::{Listener, Placement, Reader, SocketWriter, Stream, Writer};
 pub use env::scope::{AbortOnDrop, Stopped, Task};
 pub use env::{Env, TimedOut};

@@ -52,7 +52,13 @@ impl Env {
                     let mut context = Context::new();
                     published.set(Some(context.address()));
                     let actor = build(&mut context);
-                    context.into_future(actor).await;
+                    let life = context.into_future(actor);
+                    match env.own_faults() {
+                        Some(faults) => {
+                            tokio::select! { biased; () = faults.panic_on_demand(&name) => {}, () = life => {} }
+                        }
+                        None => life.await,
+                    }
                 };
                 if let Err(panic) = AssertUnwindSafe(incarnation).catch_unwind().await {
                     log::error!("{name} will restart after a {}", describe_panic(&*panic));

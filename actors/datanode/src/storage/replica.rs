@@ -174,6 +174,13 @@ impl Replica {
         Ok(self.lock()?.delete()?)
     }
 
+    pub fn invert_byte(self: &Arc<Self>, offset: u64) -> io::Result<()> {
+        let locked = self.lock().map_err(io::Error::other)?;
+        let (file, mut byte) = (locked.open(Open::Write)?.data, [0]);
+        file.read_exact_at(&mut byte, offset)?;
+        file.write_all_at(&[!byte[0]], offset)
+    }
+
     /// Stops the writer, and returns the replica as it leaves it.
     pub fn begin_recovery(self: &Arc<Self>, generation: u64, id: u64) -> Result<(Block, ReplicaState), ReplicaError> {
         let mut locked = self.lock()?;

@@ -1,7 +1,6 @@
 //! One read of a range of one replica.
 
 use std::io;
-use std::net::SocketAddr;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -32,7 +31,7 @@ impl From<Malformed> for Fault {
 }
 
 pub(super) struct ReplicaReader {
-    address: SocketAddr,
+    address: String,
     connection: Connection,
     checksum: Checksum,
     /// Where the next packet starts. The DataNode sends whole chunks, so at first that may be before `wanted`.
@@ -52,7 +51,8 @@ impl ReplicaReader {
         let (address, length) = (node.transfer_address()?, wanted.end - wanted.start);
         let header = OpHeader::new(located.block.clone(), located.token.clone(), client.name());
         let op = Op::Read(ReadBlock { header, offset: wanted.start, length, send_checksums: None });
-        let (connection, reply) = client.env().timeout(SOCKET_TIMEOUT, request(client, address, &op, length)).await??;
+        let (connection, reply) =
+            client.env().timeout(SOCKET_TIMEOUT, request(client, &address, &op, length)).await??;
         let Some(info) = reply.read.filter(|_| reply.is_success()) else { return Err(refusal(&reply).into()) };
         let checksum = Checksum::try_from(info.checksum)?;
         if info.chunk_offset != checksum.chunk_start(wanted.start) {
@@ -93,7 +93,7 @@ impl ReplicaReader {
 }
 
 /// A pooled connection that turns out to be closed says nothing about its DataNode, so a new one is tried next.
-async fn request(client: &DfsClient, address: SocketAddr, op: &Op, length: u64) -> io::Result<(Connection, OpReply)> {
+async fn request(client: &DfsClient, address: &str, op: &Op, length: u64) -> io::Result<(Connection, OpReply)> {
     let ask = async |mut connection: Connection| {
         connection.incoming.expect(length);
         connection.request(op).await.map(|reply| (connection, reply))

@@ -40,7 +40,7 @@ impl Pipeline {
     /// `route` has at least one hop.
     pub async fn open(env: &Env, route: &Route, op: WriteBlock) -> Result<Self, Fault> {
         let set_up = async {
-            let mut connection = Connection::open(env, route.hops[0].node.id.transfer_address()?).await?;
+            let mut connection = Connection::open(env, &route.hops[0].node.id.transfer_address()?).await?;
             let reply = connection.request(&Op::Write(op)).await?;
             io::Result::Ok((connection, reply))
         };

@@ -165,7 +165,7 @@ impl DataStreamer {
             target_storage_ids: vec![to.storage_id.clone()],
         });
         let (env, limit) = (self.client.env(), COPY_TIMEOUT + Duration::from_secs(route.block.length() >> 20));
-        let copying = async { Connection::open(env, from.node.id.transfer_address()?).await?.request(&op).await };
+        let copying = async { Connection::open(env, &from.node.id.transfer_address()?).await?.request(&op).await };
         let reply = env.timeout(limit, copying).await??;
         reply.is_success().then_some(()).ok_or_else(|| refusal(&reply))
     }

@@ -5,6 +5,7 @@ mod placement;
 mod tuning;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 pub use howdah_protocol::hdfs::datanode_info::Standing;
@@ -99,7 +100,8 @@ impl Datanodes {
         context: &CallContext,
         now: Instant,
     ) -> Result<DatanodeId, RemoteError> {
-        let listens_everywhere = id.transfer_address()?.ip().is_unspecified();
+        id.transfer_address()?;
+        let listens_everywhere = id.ip.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified());
         if listens_everywhere {
             id.ip = context.peer.ip().to_string();
         }

@@ -44,11 +44,12 @@ impl fmt::Display for PoolBlock {
 }
 
 impl DatanodeId {
-    pub fn transfer_address(&self) -> Result<SocketAddr, Malformed> {
+    /// As `host:port`. A node that advertises a name has it in place of its IP, where every client takes one.
+    pub fn transfer_address(&self) -> Result<String, Malformed> {
         self.address(self.transfer_port)
     }
 
-    pub fn ipc_address(&self) -> Result<SocketAddr, Malformed> {
+    pub fn ipc_address(&self) -> Result<String, Malformed> {
         self.address(self.ipc_port)
     }
 
@@ -57,12 +58,17 @@ impl DatanodeId {
         format!("{}:{}", self.ip, self.transfer_port)
     }
 
-    fn address(&self, port: u32) -> Result<SocketAddr, Malformed> {
+    fn address(&self, port: u32) -> Result<String, Malformed> {
         match (self.ip.parse::<IpAddr>(), u16::try_from(port)) {
-            (Ok(ip), Ok(port)) => Ok(SocketAddr::new(ip, port)),
+            (Ok(ip), Ok(port)) => Ok(SocketAddr::new(ip, port).to_string()),
+            (Err(_), Ok(port)) if is_host_name(&self.ip) => Ok(format!("{}:{port}", self.ip)),
             _ => Err(Malformed(format!("{:?} with port {port} is not a DataNode's address", self.ip))),
         }
     }
+}
+
+pub fn is_host_name(text: &str) -> bool {
+    (1..=253).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
 }
 
 impl From<DatanodeId> for DatanodeInfo {

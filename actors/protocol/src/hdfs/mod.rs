@@ -11,6 +11,7 @@ mod services;
 pub mod transfer;
 
 pub use checkpoint_services::NAMENODE_PROTOCOL;
+pub use helpers::is_host_name;
 pub use services::{CLIENT_DATANODE_PROTOCOL, CLIENT_PROTOCOL, DATANODE_PROTOCOL, INTER_DATANODE_PROTOCOL};
 
 include!(concat!(env!("OUT_DIR"), "/hdfs.rs"));

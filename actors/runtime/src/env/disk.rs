@@ -7,6 +7,9 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
+/// The file of a directory on which its lock is taken.
+pub const LOCK_FILE: &str = "in_use.lock";
+
 pub type File = Arc<dyn DiskFile>;
 
 /// Keeps other holders out until it is dropped or its process dies.

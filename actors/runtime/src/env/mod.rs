@@ -7,6 +7,7 @@ pub mod disk;
 pub mod net;
 pub mod scope;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
@@ -20,6 +21,7 @@ use futures::future::{BoxFuture, Either, LocalBoxFuture};
 use tokio::sync::oneshot;
 
 use crate::Metrics;
+use crate::faults::{Faults, RoleFaults};
 use disk::Disk;
 use net::{Listener, Stream};
 use scope::{Scope, Stopped, Task};
@@ -57,6 +59,23 @@ struct Role {
     /// Deals out workers to roles and to spread tasks.
     turn: AtomicUsize,
     metrics: Metrics,
+    /// Where this process listens, by the `host:port` that it advertises.
+    aliases: Arc<BTreeMap<String, SocketAddr>>,
+    faults: Option<(Arc<Faults>, Arc<RoleFaults>)>,
+}
+
+impl Role {
+    fn twin(&self) -> Self {
+        Self {
+            world: self.world.clone(),
+            scope: self.scope.clone(),
+            home: self.home,
+            turn: AtomicUsize::new(self.turn.load(Ordering::Relaxed)),
+            metrics: self.metrics.clone(),
+            aliases: self.aliases.clone(),
+            faults: self.faults.clone(),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -77,6 +96,8 @@ impl Env {
             home: 0,
             turn: AtomicUsize::new(0),
             metrics: Metrics::default(),
+            aliases: Arc::default(),
+            faults: None,
         }))
     }
 
@@ -84,12 +105,32 @@ impl Env {
     pub fn role(&self, name: &str) -> Self {
         let home = self.next_worker();
         Self(Arc::new(Role {
-            world: self.0.world.clone(),
             scope: self.0.scope.child(name),
             home,
             turn: AtomicUsize::new(home),
             metrics: self.0.metrics.with_label("role", name),
+            faults: self.faults().map(|faults| (faults.clone(), faults.role(name))),
+            ..self.0.twin()
         }))
+    }
+
+    /// The same Env, in which a connection to one of these addresses goes to the other instead. Behind a port mapping,
+    /// the addresses that a process advertises may not lead back to it.
+    pub fn with_aliases(&self, aliases: BTreeMap<String, SocketAddr>) -> Self {
+        Self(Arc::new(Role { aliases: Arc::new(aliases), ..self.0.twin() }))
+    }
+
+    /// The same Env, with roles that can be broken on purpose.
+    pub fn with_faults(&self, faults: &Arc<Faults>) -> Self {
+        Self(Arc::new(Role { faults: Some((faults.clone(), faults.role(self.name()))), ..self.0.twin() }))
+    }
+
+    pub fn faults(&self) -> Option<&Arc<Faults>> {
+        self.0.faults.as_ref().map(|(all, _)| all)
+    }
+
+    pub(crate) fn own_faults(&self) -> Option<Arc<RoleFaults>> {
+        self.0.faults.as_ref().map(|(_, own)| own.clone())
     }
 
     pub fn name(&self) -> &str {
@@ -194,7 +235,11 @@ impl Env {
 
     /// The disk. Its calls block, so make them inside [`Env::blocking`].
     pub fn disk(&self) -> Arc<dyn Disk> {
-        self.0.world.disk()
+        let disk = self.0.world.disk();
+        match self.own_faults() {
+            Some(faults) => faults.fillable(disk),
+            None => disk,
+        }
     }
 
     /// The groups that this machine puts a user in; none for a stranger.
@@ -239,7 +284,14 @@ impl Env {
         worker: usize,
         make: impl FnOnce() -> F + Send + 'static,
     ) -> Task<F::Output> {
-        self.0.scope.enclose(make, |task| self.0.world.run_on(worker, task))
+        self.0.scope.enclose(make, |task| self.run_on(worker, task))
+    }
+
+    fn run_on(&self, worker: usize, task: MakeTask) {
+        match self.own_faults() {
+            Some(faults) => self.0.world.run_on(worker, faults.pausable(task)),
+            None => self.0.world.run_on(worker, task),
+        }
     }
 
     fn next_worker(&self) -> usize {

@@ -90,6 +90,7 @@ impl Env {
     /// Connects to `host:port`.
     pub async fn connect(&self, address: impl ToString) -> io::Result<Stream> {
         let (env, address) = (self.clone(), address.to_string());
+        let address = self.0.aliases.get(&address).map_or(address, SocketAddr::to_string);
         let connecting = async move {
             let outcome = env.timeout(CONNECT_TIMEOUT, env.0.world.connect(address.clone())).await;
             outcome

@@ -12,7 +12,7 @@ use futures::FutureExt;
 use howdah_protocol::hbase::rpc::{
     self, CONNECTION_CALL_ID, ConnectionHeader, Exception, RequestHeader, ResponseHeader,
 };
-use howdah_protocol::hbase::{Body, GetConnectionRegistryRequest, exception};
+use howdah_protocol::hbase::{Body, GetConnectionRegistryRequest, ScanRequest, exception};
 use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use prost::Message;
 use tokio::io::AsyncWriteExt;
@@ -24,6 +24,8 @@ use crate::{Env, Listener, Placement, Stream};
 /// It holds a few names, which are kept for as long as the connection and quoted in refusals.
 const MAX_CONNECTION_HEADER_BYTES: usize = 64 << 10;
 const NO_AUTHENTICATION: &str = "Howdah serves simple authentication only";
+/// A fault can pick one of the jobs of a Scan call. A lookup in `hbase:meta` is an open and a close.
+const SCAN_PARTS: [&[u8]; 4] = [b"Scan.open", b"Scan.renew", b"Scan.close", b"Scan.next"];
 
 type Route = Box<dyn Fn(CallContext, Arguments) -> Step + Send + Sync>;
 
@@ -75,6 +77,12 @@ impl Router {
     }
 
     pub fn serve(self, env: &Env, listener: Listener, placement: Placement) {
+        if let Some(faults) = env.faults() {
+            #[expect(clippy::disallowed_methods, reason = "they go into a sorted set")]
+            let methods: Vec<_> = self.services.values().flat_map(HashMap::keys).copied().collect();
+            faults.serves(SCAN_PARTS.into_iter().filter(|_| methods.contains(&&b"Scan"[..])));
+            faults.serves(methods);
+        }
         let (router, clock) = (Arc::new(self), env.clone());
         env.serve(listener, placement, move |stream| converse(router.clone(), clock.clone(), stream));
     }
@@ -116,10 +124,10 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
 async fn answer_registry(router: &Router, context: CallContext) -> Vec<u8> {
     let bytes = GetConnectionRegistryRequest {}.encode_length_delimited_to_vec().into();
     let (service, method) = (GetConnectionRegistryRequest::SERVICE, GetConnectionRegistryRequest::METHOD.as_bytes());
-    match router.dispatch(service, method, context, Arguments { bytes, cell_block: None, codec: false }) {
-        Step::Call(reply) => reply.await.into_vec(),
-        Step::Reply(reply) | Step::Close(reply) => reply.into_vec(),
-        Step::Silent => Vec::new(),
+    match router.dispatch(service, method, context, Arguments { bytes, cell_block: None, codec: false }).settled().await
+    {
+        Step::Reply(reply) => reply.into_vec(),
+        _ => Vec::new(),
     }
 }
 
@@ -179,7 +187,23 @@ impl Session {
         let deadline = timeout.map(|millis| self.env.now() + Duration::from_millis(millis.into()));
         let context = CallContext { call_id: header.call_id as i32, deadline, ..self.context.clone() };
         let arguments = Arguments { bytes, cell_block: header.cell_block, codec: self.codec };
-        Ok(self.router.dispatch(service, header.method(), context, arguments))
+        let Some(faults) = self.env.faults() else {
+            return Ok(self.router.dispatch(service, header.method(), context, arguments));
+        };
+        let (router, service, method) = (self.router.clone(), service.to_owned(), header.method().to_owned());
+        let part = if method == b"Scan" { scan_part(arguments.bytes.clone()) } else { b"" };
+        let (dispatch, call_id) = (move || router.dispatch(&service, &method, context, arguments), header.call_id);
+        Ok(faults.intercept(&self.env, &[header.method(), part], dispatch, move |error| failure(call_id, error)))
+    }
+}
+
+fn scan_part(arguments: Bytes) -> &'static [u8] {
+    let [open, renew, close, next] = SCAN_PARTS;
+    match ScanRequest::decode_length_delimited(arguments).unwrap_or_default() {
+        request if request.scanner_id.is_none() => open,
+        request if request.renew() => renew,
+        request if request.close_scanner() => close,
+        _ => next,
     }
 }
 

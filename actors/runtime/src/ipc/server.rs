@@ -67,12 +67,16 @@ impl Router {
     }
 
     pub fn serve(self, env: &Env, listener: Listener, placement: Placement) {
-        let router = Arc::new(self);
-        env.serve(listener, placement, move |stream| converse(router.clone(), stream));
+        if let Some(faults) = env.faults() {
+            #[expect(clippy::disallowed_methods, reason = "they go into a sorted set")]
+            faults.serves(self.protocols.values().flat_map(HashMap::keys).copied());
+        }
+        let (router, role) = (Arc::new(self), env.clone());
+        env.serve(listener, placement, move |stream| converse(router.clone(), role.clone(), stream));
     }
 }
 
-async fn converse(router: Arc<Router>, Stream { reader, mut writer, local, peer }: Stream) -> io::Result<()> {
+async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, local, peer }: Stream) -> io::Result<()> {
     let mut frames = FrameReader::new(reader, ipc::MAX_FRAME_BYTES);
     let [magic @ .., version, _service_class, auth] = frames.preamble::<7>().await?;
     if magic == *b"GET " {
@@ -88,12 +92,13 @@ async fn converse(router: Arc<Router>, Stream { reader, mut writer, local, peer 
         return writer.write_all(&refusal.into_vec()).await;
     }
     let context = CallContext { arrived_on: local, peer, ..CallContext::local("") };
-    let mut session = Session { router, context, introduced: false, sasl_allowed: auth == ipc::AUTH_SASL };
+    let mut session = Session { router, env, context, introduced: false, sasl_allowed: auth == ipc::AUTH_SASL };
     answer_frames(frames, writer, |frame| session.on_frame(frame)).await
 }
 
 struct Session {
     router: Arc<Router>,
+    env: Env,
     context: CallContext,
     introduced: bool,
     sasl_allowed: bool,
@@ -157,7 +162,11 @@ impl Session {
             let cause = format!("Howdah does not serve the method {} of {}", name(&method), name(&protocol));
             return to.refuse(Detail::NoSuchMethod, ipc::NO_SUCH_METHOD, cause);
         };
-        route(CallContext { call_id: header.call_id, client_id: header.client_id, ..self.context.clone() }, body)
+        let context = CallContext { call_id: header.call_id, client_id: header.client_id, ..self.context.clone() };
+        let Some(faults) = self.env.faults() else { return route(context, body) };
+        let (router, chosen) = (self.router.clone(), method.clone());
+        let dispatch = move || router.protocols[&protocol[..]][&chosen[..]](context, body);
+        faults.intercept(&self.env, &[&method], dispatch, |error| to.failure(Status::Error, Detail::Application, error))
     }
 }
 

@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::env::disk::{locked_by_another, naming};
+use crate::env::disk::{LOCK_FILE, locked_by_another, naming};
 use crate::{DirEntry, DirLock, Disk, DiskFile, File, Open, Space};
 
 pub struct RealDisk;
@@ -66,7 +66,7 @@ impl Disk for RealDisk {
     }
 
     fn lock(&self, dir: &Path) -> io::Result<DirLock> {
-        let path = dir.join("in_use.lock");
+        let path = dir.join(LOCK_FILE);
         let file = fs::OpenOptions::new().append(true).create(true).open(&path).map_err(naming(&path))?;
         match file.try_lock() {
             Ok(()) => Ok(Box::new(HeldLock(file))),

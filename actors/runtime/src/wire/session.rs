@@ -24,6 +24,21 @@ pub enum Step {
     Silent,
     /// Send this and close the connection.
     Close(Frame),
+    /// Close the connection without a word.
+    Cut,
+    /// Whatever this says when it is ready, which is none of the steps that wait.
+    Later(BoxFuture<'static, Step>),
+}
+
+impl Step {
+    /// The step that is left once the call has run.
+    pub async fn settled(self) -> Self {
+        match self {
+            Self::Call(reply) => Self::Reply(reply.await),
+            Self::Later(step) => step.await,
+            step => step,
+        }
+    }
 }
 
 /// Serves a connection until the client leaves. `on_frame` also gets the error for a frame past the limit, and may
@@ -39,34 +54,38 @@ pub async fn answer_frames(
     loop {
         let has_room = calls.len() < MAX_CALLS && request_bytes + outbox.remaining() < MAX_BYTES;
         // In this order a burst of calls is dispatched whole, and its replies leave together.
-        tokio::select! {
+        let (step, size) = tokio::select! {
             biased;
-            frame = frames.next(), if has_room => {
-                let frame = match frame.transpose() {
-                    None => return Ok(()),
-                    Some(Err(error)) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
-                    Some(frame) => frame,
-                };
-                let size = frame.as_ref().ok().map(Bytes::len);
-                match (on_frame(frame), size) {
-                    (Step::Close(farewell), _) => {
-                        outbox.push(farewell);
-                        return writer.write_all_buf(&mut outbox).await;
-                    }
-                    (_, None) => return Ok(()),
-                    (Step::Reply(reply), _) => outbox.push(reply),
-                    (Step::Call(call), Some(size)) => {
-                        request_bytes += size;
-                        calls.push(call.map(move |reply| (reply, size)));
-                    }
-                    (Step::Silent, _) => {}
+            frame = frames.next(), if has_room => match frame.transpose() {
+                None => return Ok(()),
+                Some(Ok(frame)) => {
+                    let size = frame.len();
+                    (on_frame(Ok(frame)), size)
                 }
-            }
-            Some((reply, size)) = calls.next() => {
+                Some(Err(error)) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
+                Some(Err(too_long)) => match on_frame(Err(too_long)) {
+                    farewell @ Step::Close(_) => (farewell, 0),
+                    _ => return Ok(()),
+                },
+            },
+            Some((step, size)) = calls.next() => {
                 request_bytes -= size;
-                outbox.push(reply);
+                (step, 0)
             }
-            written = writer.write_buf(&mut outbox), if outbox.has_remaining() => drop(written?),
+            written = writer.write_buf(&mut outbox), if outbox.has_remaining() => (written.map(|_| Step::Silent)?, 0),
+        };
+        match step {
+            Step::Reply(reply) => outbox.push(reply),
+            Step::Call(_) | Step::Later(_) => {
+                request_bytes += size;
+                calls.push(step.settled().map(move |step| (step, size)));
+            }
+            Step::Silent => {}
+            Step::Close(farewell) => {
+                outbox.push(farewell);
+                return writer.write_all_buf(&mut outbox).await;
+            }
+            Step::Cut => return Ok(()),
         }
     }
 }

@@ -1,0 +1,49 @@
+//! The `*-site.xml` files by which stock clients find a cluster.
+
+#![expect(clippy::disallowed_methods, reason = "the command line is no role")]
+
+use std::path::Path;
+
+use howdah::Cluster;
+use quick_xml::escape::escape;
+
+use crate::Outcome;
+use crate::settings::{SITE_FILES, Settings};
+
+/// The user's settings go to the clients too, but for those that say where the cluster is.
+pub fn write(directory: &Path, cluster: &Cluster, mut settings: Settings) -> Outcome {
+    settings.retain(|key, _| !key.starts_with("howdah."));
+    settings.entry("dfs.replication".into()).or_insert(cluster.replication().to_string());
+    for (key, url) in cluster.advertised() {
+        let address = url.rsplit('/').next().unwrap_or_default();
+        let (host, port) = address.rsplit_once(':').unwrap_or_default();
+        let places: &[_] = match key {
+            "hdfs" => &[("fs.defaultFS", &*url), ("dfs.namenode.rpc-address", address)],
+            "http" => &[("dfs.namenode.http-address", address)],
+            "zookeeper" => &[("hbase.zookeeper.quorum", host), ("hbase.zookeeper.property.clientPort", port)],
+            "hbase" => &[("hbase.masters", address), ("hbase.client.bootstrap.servers", address)],
+            _ => &[],
+        };
+        settings.extend(places.iter().map(|(key, value)| (key.to_string(), value.to_string())));
+    }
+    for name in SITE_FILES {
+        let properties = settings.iter().filter(|(key, _)| site_file_of(key) == name).map(|(key, value)| {
+            format!("  <property><name>{}</name><value>{}</value></property>\n", escape(key), escape(value))
+        });
+        let xml =
+            format!("<?xml version=\"1.0\"?>\n<configuration>\n{}</configuration>\n", String::from_iter(properties));
+        let path = directory.join(name);
+        std::fs::write(&path, xml).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    }
+    Ok(())
+}
+
+/// Each part's defaults override the site files that are read before them, so a key has to be in its own.
+fn site_file_of(key: &str) -> &'static str {
+    let [core, hdfs, hbase] = SITE_FILES;
+    match key.split('.').next() {
+        Some("dfs") => hdfs,
+        Some("hbase" | "hfile" | "zookeeper") => hbase,
+        _ => core,
+    }
+}

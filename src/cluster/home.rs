@@ -1,0 +1,45 @@
+//! What the cluster itself keeps in a data directory: its lock, and the ids of the Master and the RegionServers.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use howdah_runtime::{DirLock, Env, Open};
+
+use super::Role;
+
+/// Of each kind. A cluster in one process is for a laptop; this stops a slip of the finger from filling its disk.
+pub const MAX_SERVERS: usize = 64;
+/// The id is the rest of an empty file's name, so no crash can leave half of one.
+const ID_PREFIX: &str = "id.";
+
+/// Locks the data directory, and counts the DataNodes that it has had.
+pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, usize)> {
+    let (disk, data) = (env.disk(), data.to_owned());
+    env.blocking(move || {
+        disk.create_dir_all(&data)?;
+        let (lock, entries) = (disk.lock(&data)?, disk.list(&data)?);
+        let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == Role::DataNode(*number).to_string());
+        Ok((lock, (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1)))
+    })
+    .await
+}
+
+/// Locks a role's directory, and gives the id in it. The lock proves that whoever ran under that id before is gone, so
+/// the role takes over without waiting for a lease.
+pub async fn identity(env: &Env, role: Role, directory: PathBuf) -> io::Result<(DirLock, String)> {
+    let (disk, fresh) = (env.disk(), format!("{role}-{:016x}", env.random()));
+    let kind = fresh.split('-').next().unwrap_or_default().to_owned();
+    env.blocking(move || {
+        disk.create_dir_all(&directory)?;
+        let (lock, entries) = (disk.lock(&directory)?, disk.list(&directory)?);
+        match entries.iter().find_map(|entry| entry.name.strip_prefix(ID_PREFIX)) {
+            Some(id) if id.starts_with(&kind) => Ok((lock, id.to_owned())),
+            Some(id) => Err(io::Error::other(format!("{} belongs to {id}, not to a {kind}", directory.display()))),
+            None => {
+                disk.open(&directory.join(format!("{ID_PREFIX}{fresh}")), Open::CreateNew)?;
+                disk.sync_dir(&directory).map(|()| (lock, fresh))
+            }
+        }
+    })
+    .await
+}
