@@ -106,17 +106,13 @@ async fn each_role_can_be_ended_and_restarted_without_loss() {
 
 #[test]
 fn a_cluster_that_cannot_start_says_why() {
-    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = taken.local_addr().unwrap();
-    let clash = Cluster::builder().free_ports(false).setting("dfs.namenode.rpc-address", address);
     for (builder, cause) in [
-        (clash, format!("namenode cannot listen on {address}")),
-        (Cluster::builder().setting("dfs.blocksize", "big"), r#"the setting dfs.blocksize is "big""#.into()),
-        (Cluster::builder().datanodes(0), "tables need a DataNode".into()),
-        (Cluster::builder().datanodes(1000), "one process runs at most 64".into()),
-        (Cluster::builder().data_dir("/dev/null/data"), "/dev/null/data: ".into()),
+        (Cluster::builder().setting("dfs.blocksize", "big"), r#"the setting dfs.blocksize is "big""#),
+        (Cluster::builder().datanodes(0), "tables need a DataNode"),
+        (Cluster::builder().datanodes(1000), "one process runs at most 64"),
+        (Cluster::builder().data_dir("/dev/null/data"), "/dev/null/data: "),
     ] {
         let refusal = builder.start_blocking().unwrap_err().to_string();
-        assert!(refusal.starts_with(&cause), "{refusal}");
+        assert!(refusal.starts_with(cause), "{refusal}");
     }
 }

@@ -58,7 +58,9 @@ fn a_replaced_master_changes_nothing_and_stops() {
         let cluster = cluster(&sim, 1).await;
         let admin = cluster.tables().unwrap().admin();
         admin.create_table(&descriptor("before")).await.unwrap();
-        let (_, successor) = master(&sim, &cluster, "master").await.unwrap();
+        let entries = sim.env().disk().list(&cluster.data_dir().join("master")).unwrap();
+        let id = entries.iter().find_map(|entry| entry.name.strip_prefix("id.")).unwrap();
+        let (_, successor) = master(&sim, &cluster, id).await.unwrap();
 
         admin.create_table(&descriptor("late")).await.unwrap_err();
         assert!(cluster.failure().await.to_string().contains("another Master has taken over"));

@@ -63,6 +63,10 @@ class Cluster(ABC):
     def hbase(self) -> str:
         return self.endpoints["hbase"]
 
+    @property
+    def http(self) -> str:
+        return self.endpoints["http"]
+
     def kill(self, *names: str) -> None:
         """`kill -9` of these processes, or of every one."""
         for name in names or list(reversed(self.processes)):
@@ -92,7 +96,23 @@ class Cluster(ABC):
 
 
 class Howdah(Cluster):
-    """`howdah up`. After `kill`, `start` brings it back on the same data and new ports."""
+    """`howdah up`. After `kill`, `start` brings it back on the same data and new ports.
+
+    With `storage`, the URL of another HDFS, the tables are in its /hbase, and `hdfs` is that URL.
+    """
+
+    def __init__(
+        self,
+        home: Path,
+        datanodes: int = 1,
+        regionservers: int = 1,
+        settings: Settings | None = None,
+        flags: Sequence[str] = (),
+        storage: str | None = None,
+    ):
+        super().__init__(home, datanodes, regionservers, settings)
+        self.flags = [*flags, "--root", f"{storage}/hbase"] if storage else list(flags)
+        self.storage = storage
 
     @property
     def data(self) -> Path:
@@ -102,6 +122,6 @@ class Howdah(Cluster):
         ready_file = self.home / "ready.json"
         ready_file.unlink(missing_ok=True)
         flags = ["--free-ports", "--datanodes", str(self.datanodes), "--regionservers", str(self.regionservers)]
-        self.spawn("howdah", howdah_command("up", self.data, ready_file, flags, self.settings))
+        self.spawn("howdah", howdah_command("up", self.data, ready_file, flags + self.flags, self.settings))
         self.wait_for("howdah", ready_file.exists, timeout=120)
-        self.endpoints = json.loads(ready_file.read_text())
+        self.endpoints = json.loads(ready_file.read_text()) | ({"hdfs": self.storage} if self.storage else {})
