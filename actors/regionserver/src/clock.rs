@@ -18,6 +18,9 @@ const LAST_MILLIS: u64 = i64::MAX as u64 >> COUNTER_BITS;
 pub struct Sequence(pub u64);
 
 impl Sequence {
+    /// After every instant.
+    pub const NEVER: Self = Self(u64::MAX);
+
     pub fn first_of(wall_millis: u64) -> Self {
         Self(wall_millis.min(LAST_MILLIS) << COUNTER_BITS)
     }
@@ -29,6 +32,10 @@ impl Sequence {
 
     pub fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
+    }
+
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
     }
 }
 

@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use howdah_runtime::{Durability, SettingError, Settings, process_user};
 
+use crate::compactor::Policy;
+
 const MEMORY_BUDGETS: std::ops::RangeInclusive<u64> = 1 << 20..=1 << 40;
 
 #[derive(Clone, Debug)]
@@ -27,8 +29,16 @@ pub struct Tuning {
     pub durability: Durability,
     /// A region flushes when its memstores take this much.
     pub flush_bytes: u64,
-    /// Writers wait while all memstores together take this much.
+    /// Or when its oldest unflushed write is this old.
+    pub flush_interval: Option<Duration>,
+    /// A region's writers wait while its memstores take so many times `flush_bytes`.
+    pub block_multiplier: usize,
+    /// For the memstores, the block cache and the nonces together.
     pub memory_budget: u64,
+    pub(crate) compaction: Policy,
+    pub compactions_enabled: bool,
+    /// How long the history of a lost scanner is kept.
+    pub scanner_grace: Duration,
     pub log_roll_bytes: u64,
     pub max_log_files: usize,
     pub scanner_lease: Duration,
@@ -66,23 +76,37 @@ impl Config {
 
 impl Tuning {
     pub fn from_settings(settings: &Settings) -> Result<Self, SettingError> {
-        const BUDGET: &str = "howdah.memstore.budget";
+        const BUDGET: &str = "howdah.memory.budget";
+        const GRACE: &str = "howdah.scanner.grace";
+        const MULTIPLIER: &str = "hbase.hregion.memstore.block.multiplier";
         const LEASE: &str = "hbase.client.scanner.timeout.period";
         let size = |key, default| {
             let size = settings.size(key, default)?;
             settings.require(key, size > 0, "above zero").map(|()| size)
         };
-        let memory_budget = settings.size(BUDGET, 512 << 20)?;
+        let memory_budget = settings.size(BUDGET, 1 << 30)?;
         settings.require(BUDGET, MEMORY_BUDGETS.contains(&memory_budget), "between 1m and 1t")?;
         let scanner_lease = settings.duration(LEASE, Duration::from_secs(60), Duration::from_millis(1))?;
         settings.require(LEASE, !scanner_lease.is_zero(), "above zero")?;
         // A reply holds up to one row more than the limit on results, and its length must fit Java's `int`.
         let max_result_bytes = size("hbase.server.scanner.max.result.size", 100 << 20)?.min(512 << 20) as usize;
         let max_row_bytes = size("hbase.table.max.rowsize", 1 << 30)?.min(1 << 30) as usize;
+        let flush_bytes = size("hbase.hregion.memstore.flush.size", 128 << 20)?;
+        let (hour, millisecond) = (Duration::from_secs(3600), Duration::from_millis(1));
+        let flush_interval = settings.duration("hbase.regionserver.optionalcacheflushinterval", hour, millisecond)?;
+        let block_multiplier = settings.number(MULTIPLIER, 4)?;
+        settings.require(MULTIPLIER, block_multiplier > 0, "above zero")?;
+        let scanner_grace = settings.duration(GRACE, Duration::from_secs(600), millisecond)?;
+        settings.require(GRACE, scanner_grace <= 365 * 24 * hour, "at most a year")?;
         Ok(Self {
             durability: settings.durability()?,
-            flush_bytes: size("hbase.hregion.memstore.flush.size", 128 << 20)?,
+            flush_bytes,
+            flush_interval: Some(flush_interval).filter(|interval| !interval.is_zero()),
+            block_multiplier,
             memory_budget,
+            compaction: Policy::from_settings(settings, flush_bytes)?,
+            compactions_enabled: settings.flag("hbase.regionserver.compaction.enabled", true)?,
+            scanner_grace,
             log_roll_bytes: size("howdah.wal.roll.size", 64 << 20)?,
             max_log_files: settings.number("hbase.regionserver.maxlogs", 32)?,
             scanner_lease,

@@ -1,31 +1,16 @@
-//! Writes frozen memstores to store files, a few at a time, and chooses who flushes when memory runs short.
-//!
-//! A flush that fails is tried again for as long as it takes: its cells are still in memory and in the log.
+//! Runs flushes, a few at a time, and chooses who flushes when memory runs short.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, WrapFuture};
 use howdah_runtime::{Counter, Env};
 
-use crate::clock::Sequence;
 use crate::memory::Memory;
-use crate::region::{Flushed, Region, RegionDirectory, Regions};
-use crate::store::Stores;
+use crate::region::{FlushJob, Regions};
 
 /// HBase's `hbase.hstore.flusher.count`.
 const MAX_RUNNING: usize = 2;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-
-/// Answered with [`Flushed`]. A region has one job at a time, which bounds the queue.
-pub struct FlushJob {
-    pub directory: Arc<RegionDirectory>,
-    pub stores: Arc<Stores>,
-    pub through: Sequence,
-    pub region: Addr<Region>,
-}
 
 pub struct MemoryShort;
 
@@ -52,8 +37,7 @@ impl Flusher {
             && let Some(job) = self.queue.pop_front()
         {
             self.running += 1;
-            let task = self.env.spawn_spread(run(self.env.clone(), job));
-            context.spawn(task.into_actor(self).map(|_, flusher, context| {
+            context.spawn(self.env.spawn(job.run()).into_actor(self).map(|_, flusher, context| {
                 flusher.running -= 1;
                 flusher.flushes.inc();
                 flusher.start_jobs(context);
@@ -69,18 +53,6 @@ impl Flusher {
         {
             largest.flush_soon();
         }
-    }
-}
-
-async fn run(env: Env, FlushJob { directory, stores, through, region }: FlushJob) {
-    let mut pause = FIRST_PAUSE;
-    loop {
-        match directory.flush(&stores, through).await {
-            Ok(files) => return region.do_send(Flushed(files)),
-            Err(error) => log::warn!("cannot flush {directory}, and will try again in {pause:?}: {error}"),
-        }
-        env.sleep(pause).await;
-        pause = LONGEST_PAUSE.min(2 * pause);
     }
 }
 

@@ -7,33 +7,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use actix::Recipient;
-use futures::future::try_join_all;
+use futures::future::{join_all, try_join_all};
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::cluster::{OpenRegionsRequest, RegionEpoch, RegisterResponse};
 use howdah_protocol::hbase::exception::{NOT_SERVING_REGION, refusal};
-use howdah_runtime::Env;
 use howdah_runtime::lease::LeaseEvent;
+use howdah_runtime::{Env, Watched};
 use howdah_table_model::{RegionInfo, Schema};
 use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use crate::Config;
 use crate::clock::HybridClock;
+use crate::compactor::{Compactor, Reconsider};
 use crate::files::Files;
 use crate::flusher::Flusher;
-use crate::memory::Memory;
+use crate::hfile::BlockCache;
+use crate::memory::{Memory, Shares};
+use crate::nonces::NoncePool;
 use crate::region::{Assignment, RegionHandle, Regions, Shared, recover, region_key};
 use crate::server::Lease;
 use crate::service::Scanners;
-use crate::wal::{CloseLog, RegionKey, Wal};
+use crate::wal::{Ceiling, CloseLog, RegionKey, Wal};
 
 /// The last epoch at which a region was closed here. Its lock makes the orders for that region take turns.
 type ClosedAt = Option<u64>;
 
 pub struct Incarnation {
     pub start_code: u64,
-    /// Between the Master's clock and any server's.
-    pub max_skew: Duration,
     pub shared: Arc<Shared>,
     pub regions: Regions,
     pub scanners: Scanners,
@@ -50,19 +51,28 @@ impl Incarnation {
         lease_events: Recipient<LeaseEvent<u64>>,
     ) -> Self {
         let (tuning, regions) = (config.tuning, Regions::default());
-        let memory = Arc::new(Memory::new(tuning.memory_budget));
-        let wal = Wal::start(&env, files.clone(), registration.log_directory.clone(), tuning, regions.clone());
-        let flusher = Flusher::start(&env, regions.clone(), memory.clone());
-        let (root, clock) = (config.root.clone(), HybridClock::default());
-        Self {
-            start_code: registration.start_code,
+        let (shares, log_directory) = (Shares::of(tuning.memory_budget), &registration.log_directory);
+        let (memory, lease) = (Memory::new(shares.memstores), Lease::new(&env, files.clone(), log_directory));
+        let scanners = Scanners::start(&env, registration.serial, &tuning, lease_events);
+        let shared = Shared {
+            root: config.root.clone(),
+            tuning,
+            clock: HybridClock::default(),
             max_skew: Duration::from_millis(registration.max_skew_millis),
-            regions,
-            scanners: Scanners::start(&env, registration.serial, &tuning, lease_events),
-            lease: Lease::new(&env, files.clone(), &registration.log_directory),
-            turns: Mutex::default(),
-            shared: Arc::new(Shared { env, files, root, tuning, clock, memory, wal, flusher }),
-        }
+            ceiling: Ceiling::new(&env, files.clone(), log_directory),
+            cache: BlockCache::new(shares.cache),
+            nonces: NoncePool::new(shares.nonces as usize),
+            wal: Wal::start(&env, files.clone(), log_directory.clone(), tuning, regions.clone(), lease.clone()),
+            flusher: Flusher::start(&env, regions.clone(), memory.clone()),
+            compactor: Compactor::start(&env, regions.clone()),
+            compacts: tuning.compactions_enabled.into(),
+            relief: Watched::default(),
+            memory,
+            files,
+            env,
+        };
+        let (start_code, shared) = (registration.start_code, Arc::new(shared));
+        Self { start_code, shared, regions, scanners, lease, turns: Mutex::default() }
     }
 
     /// A read checks this after it takes its read point: until the lease ends, no other server has the regions.
@@ -71,12 +81,16 @@ impl Incarnation {
     }
 
     pub async fn open_regions(&self, order: OpenRegionsRequest) -> Result<(), RemoteError> {
-        let schema = Arc::new(Schema::from_wire(order.schema)?);
+        let (env, schema) = (&self.shared.env, Arc::new(Schema::from_wire(order.schema)?));
+        let (hold, arrived) = (Duration::from_millis(order.hold_millis.unwrap_or(0)), env.now());
         // Turns are taken in the order of the keys, so two orders never wait for each other.
         let mut ordered = BTreeMap::new();
         for region in order.regions {
             let info = RegionInfo::from_wire(&region.info)?;
-            ordered.insert(region_key(&info), Assignment { info, epoch: region.epoch, dead_logs: region.replay });
+            let parents = region.parents.iter().map(RegionInfo::from_wire).collect::<Result<_, _>>()?;
+            let (stays_closed, epoch) = (region.stays_closed(), region.epoch);
+            ordered
+                .insert(region_key(&info), Assignment { info, epoch, dead_logs: region.replay, parents, stays_closed });
         }
         let (mut turns, mut assignments) = (Vec::new(), Vec::new());
         for (key, assignment) in ordered {
@@ -88,22 +102,27 @@ impl Incarnation {
             }
             if open_at != Some(assignment.epoch) {
                 if let Some(earlier) = open_at {
-                    self.close(&key, earlier, &mut closed_at).await?;
+                    self.close(&key, earlier, &mut closed_at).await;
                 }
                 assignments.push(assignment);
             }
             turns.push(closed_at);
         }
-        for recovered in recover(&self.shared, &schema, assignments).await? {
-            self.regions.insert(RegionHandle::start(&self.shared, schema.clone(), recovered));
+        let recovered = recover(&self.shared, &schema, assignments).await?;
+        let left_to_hold = hold.saturating_sub(env.now() - arrived);
+        if !left_to_hold.is_zero() {
+            env.sleep(left_to_hold).await;
         }
+        recovered.into_iter().for_each(|region| self.regions.insert(RegionHandle::start(region)));
+        self.shared.compactor.do_send(Reconsider);
         Ok(())
     }
 
     pub async fn close_regions(&self, regions: Vec<RegionEpoch>) -> Result<(), RemoteError> {
         let close = |region: RegionEpoch| async move {
             let key = region_key(&RegionInfo::from_wire(&region.info)?);
-            self.close(&key, region.epoch, &mut *self.turn(key).await).await
+            self.close(&key, region.epoch, &mut *self.turn(key).await).await;
+            Ok(())
         };
         try_join_all(regions.into_iter().map(close)).await.map(drop)
     }
@@ -121,13 +140,21 @@ impl Incarnation {
         try_join_all(regions.into_iter().map(flush)).await.map(drop)
     }
 
+    /// Closes the regions and the log. A region that cannot be flushed is left to the log, if that has all its writes.
     pub async fn stop(&self) -> Result<(), RemoteError> {
         let stop = |region: Arc<RegionHandle>| async move {
-            region.stop_serving().await?;
-            if region.has_unlogged_writes() { region.flush().await } else { Ok(()) }
+            tokio::select! {
+                biased;
+                () = region.close() => Ok(()),
+                trouble = region.trouble() => match region.has_unlogged_writes() {
+                    true => Err(RemoteError::io(format!("writes that skipped the log are lost: {trouble}"))),
+                    false => Ok(()),
+                },
+            }
         };
-        try_join_all(self.regions.all().into_iter().map(stop)).await?;
-        Ok(self.shared.wal.send(CloseLog).await?)
+        let outcomes = join_all(self.regions.all().into_iter().map(stop)).await;
+        self.shared.wal.send(CloseLog).await?;
+        outcomes.into_iter().collect()
     }
 
     async fn turn(&self, key: RegionKey) -> OwnedMutexGuard<ClosedAt> {
@@ -136,14 +163,12 @@ impl Incarnation {
     }
 
     /// Ends the region's epochs up to `epoch`.
-    async fn close(&self, key: &RegionKey, epoch: u64, closed_at: &mut ClosedAt) -> Result<(), RemoteError> {
+    async fn close(&self, key: &RegionKey, epoch: u64, closed_at: &mut ClosedAt) {
         if let Some(region) = self.regions.get(key).filter(|region| region.epoch <= epoch) {
-            region.stop_serving().await?;
-            region.flush().await?;
+            region.close().await;
             self.regions.remove(key);
         }
         *closed_at = Some(epoch).max(*closed_at);
-        Ok(())
     }
 }
 

@@ -2,11 +2,12 @@
 //!
 //! ```text
 //! RegionServer ─ registers, holds the lease and the catalog, takes the Master's orders
-//!   └─ Incarnation ─▶ Region ─▶ Wal, Flusher ─▶ Files
+//!   └─ Incarnation ─▶ Region ─▶ Wal, Flusher, Compactor ─▶ Files
 //! service ─ clients' calls: writes go to a Region; reads take a snapshot of its stores, and cross no mailbox
 //! ```
 
 mod clock;
+mod compactor;
 mod config;
 mod files;
 mod flusher;
@@ -89,7 +90,7 @@ impl RegionServerHandle {
         self.scanners().iter().filter(|scanner| self.expire_scanner(scanner.id)).count()
     }
 
-    /// Ends the role. It flushes only what skipped the log, and closes the log, from which the next start recovers.
+    /// Ends the role. It closes its regions, so the next start replays nothing.
     pub async fn stop(&self) -> io::Result<()> {
         let outcome = match self.service.incarnation() {
             Ok(incarnation) => incarnation.stop().await.map_err(io::Error::other),

@@ -1,128 +1,211 @@
-//! A region's directory, as its owner at one epoch uses it.
+//! A region's directory, as one owner uses it.
 //!
 //! ```text
-//! <region>/<family>/<file>         a store file; its name is its last sequence id and the epoch, in hexadecimal
-//! <region>/.tmp/<epoch>/<file>     one that is being written
+//! <region>/.manifest-<number>        the one with the greatest number names the region's files
+//! <region>/<family>/<file>           a store file
+//! <region>/.tmp/<epoch>-<random>/    the owner's workplace
 //! ```
 //!
-//! A store file appears by a rename out of its writer's own temporary directory. Each new owner removes its
-//! predecessors' before it lists the files, so a server that was replaced can add none.
+//! A file appears by a rename out of the workplace, and goes by a rename into it. Each new owner removes its
+//! predecessors' workplaces before it reads the manifest, so a server that was replaced can change nothing.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fmt, io};
 
-use bytes::Bytes;
-use futures::future::try_join_all;
-use futures::{StreamExt, TryStreamExt, stream};
-use howdah_table_model::{Family, Schema};
+use howdah_table_model::{Family, RegionInfo, Schema};
 
+use super::Shared;
+use super::manifest::{FileEntry, Manifest};
 use crate::clock::Sequence;
-use crate::files::Files;
-use crate::hfile::HFile;
-use crate::store::{Memstore, Store, Stores};
+use crate::files::{Files, Output};
+use crate::hfile::{BlockCache, HFile, StoreFile};
+use crate::store::{Listed, Readers, Stores};
 
-const FILES_OPENED_AT_ONCE: usize = 8;
+const MANIFEST_PREFIX: &str = ".manifest-";
 
 pub struct RegionDirectory {
     files: Arc<dyn Files>,
+    cache: BlockCache,
+    table_path: String,
     path: String,
-    schema: Arc<Schema>,
     epoch: u64,
-    /// Makes the names of temporary files, so that no attempt meets what an earlier one left open.
-    attempts: AtomicU64,
+    workplace: String,
+    /// Makes names, so that no attempt meets what an earlier one left.
+    next_name: AtomicU64,
+    next_manifest: AtomicU64,
 }
 
 impl RegionDirectory {
-    /// Fences the former owners, and then opens the store files.
-    pub async fn claim(
-        files: Arc<dyn Files>,
-        path: String,
-        schema: Arc<Schema>,
-        epoch: u64,
-        random: u32,
-    ) -> io::Result<(Self, Stores)> {
-        let directory = Self { files, path, schema, epoch, attempts: AtomicU64::new(u64::from(random) << 32) };
+    /// Fences the former owners, and gives the last manifest that they made.
+    pub async fn claim(shared: &Shared, info: &RegionInfo, epoch: u64) -> io::Result<(Self, Option<Manifest>)> {
+        let (path, random) = (info.directory(&shared.root), shared.env.random() as u32);
+        let directory = Self {
+            files: shared.files.clone(),
+            cache: shared.cache.clone(),
+            table_path: info.table().directory(&shared.root),
+            workplace: format!("{path}/.tmp/{epoch}-{random:08x}"),
+            path,
+            epoch,
+            next_name: AtomicU64::new(u64::from(random) << 32),
+            next_manifest: AtomicU64::new(0),
+        };
         directory.fence().await?;
-        let stores = try_join_all(directory.schema.families.iter().map(|family| directory.load(family))).await?;
-        Ok((directory, Stores(stores.into_iter().collect())))
-    }
-
-    /// Puts each frozen memstore in a store file, on disk. After an error it can be called again.
-    pub async fn flush(&self, stores: &Stores, through: Sequence) -> io::Result<Vec<(Bytes, Arc<HFile>)>> {
-        let mut flushed = Vec::new();
-        for family in &self.schema.families {
-            let Some(memstore) = stores.0.get(family.name.as_bytes()).and_then(|store| store.frozen.as_ref()) else {
-                continue;
-            };
-            let (directory, name) = (self.family_path(family), format!("{:016x}{:016x}", through.0, self.epoch));
-            let path = format!("{directory}/{name}");
-            // An earlier attempt may have got this far.
-            if !self.files.list(&directory).await?.contains(&name) {
-                self.commit(family, memstore, through, &path).await?;
-            }
-            flushed.push((family.name.clone().into(), self.open(path).await?));
-        }
-        Ok(flushed)
+        let latest = latest_manifest(&*directory.files, &directory.path).await?;
+        directory.next_manifest.store(latest.as_ref().map_or(0, |(number, _)| number + 1), Ordering::Relaxed);
+        Ok((directory, latest.map(|(_, manifest)| manifest)))
     }
 
     async fn fence(&self) -> io::Result<()> {
         // Ours comes first: of two servers that do this at once, at least one then sees the other.
-        self.files.mkdirs(&self.temporary_path(self.epoch)).await?;
-        let names = self.files.list(&format!("{}/.tmp", self.path)).await?;
-        let epochs: Vec<u64> = names.iter().filter_map(|name| name.parse().ok()).collect();
-        if let Some(later) = epochs.iter().find(|epoch| **epoch > self.epoch) {
+        self.files.mkdirs(&self.workplace).await?;
+        let workplaces = format!("{}/.tmp", self.path);
+        let names = self.files.list(&workplaces).await?;
+        let epochs = names.iter().filter_map(|name| name.split_once('-')?.0.parse::<u64>().ok());
+        if let Some(later) = epochs.max().filter(|epoch| *epoch > self.epoch) {
+            self.files.delete(&self.workplace).await?;
             return Err(io::Error::other(format!("{self} has been opened at the later epoch {later}")));
         }
-        for earlier in epochs.into_iter().filter(|epoch| *epoch < self.epoch) {
-            self.files.delete(&self.temporary_path(earlier)).await?;
+        for other in names.iter().map(|name| format!("{workplaces}/{name}")).filter(|path| *path != self.workplace) {
+            self.files.delete(&other).await?;
         }
         Ok(())
     }
 
-    async fn load(&self, family: &Family) -> io::Result<(Bytes, Store)> {
-        let directory = self.family_path(family);
-        let names = stream::iter(self.files.list(&directory).await?);
-        let mut files = names.map(|name| self.open(format!("{directory}/{name}"))).buffered(FILES_OPENED_AT_ONCE);
-        let mut store = Store::default();
-        while let Some(file) = files.try_next().await? {
-            store.add(file);
+    /// The manifest of a closed region of the same table.
+    pub async fn manifest_of(&self, other: &RegionInfo) -> io::Result<Manifest> {
+        let path = format!("{}/{}", self.table_path, other.encoded_name());
+        let unusable = |why| io::Error::other(format!("{self} cannot start from its parent {path:?}, which {why}"));
+        match latest_manifest(&*self.files, &path).await? {
+            Some((_, manifest)) if manifest.closed => Ok(manifest),
+            Some(_) => Err(unusable("was not closed")),
+            None => Err(unusable("has no manifest")),
         }
-        Ok((family.name.clone().into(), store))
     }
 
-    async fn open(&self, path: String) -> io::Result<Arc<HFile>> {
-        let input = self.files.open(&path).await?;
-        HFile::open(path, input).await.map(Arc::new)
+    /// Fails if there is a family's directory, as there is only after a manifest was made.
+    pub async fn check_new(&self) -> io::Result<()> {
+        match self.files.list(&self.path).await?.iter().find(|name| !name.starts_with('.')) {
+            Some(name) => Err(io::Error::other(format!("{self} has the directory {name:?}, but no manifest"))),
+            None => Ok(()),
+        }
     }
 
-    async fn commit(&self, family: &Family, memstore: &Memstore, through: Sequence, path: &str) -> io::Result<()> {
-        let attempt = self.attempts.fetch_add(1, Ordering::Relaxed);
-        let temporary = format!("{}/{attempt:016x}", self.temporary_path(self.epoch));
-        let write_and_rename = async {
-            let mut output = self.files.create(&temporary).await?;
-            for piece in memstore.to_hfile(family.block_bytes as usize, through) {
-                output.write(piece).await?;
-            }
-            output.close().await?;
-            self.files.mkdirs(&self.family_path(family)).await?;
-            self.files.rename(&temporary, path).await
+    /// Makes the directory hold what the manifest that was just committed names, and nothing else.
+    pub async fn tidy(&self, schema: &Schema, stores: &Stores) -> io::Result<()> {
+        let present = self.files.list(&self.path).await?;
+        let committed = manifest_name(self.next_manifest.load(Ordering::Relaxed) - 1);
+        let is_stale = |name: &&String| match name.starts_with('.') {
+            true => name.starts_with(MANIFEST_PREFIX) && **name != committed,
+            false => schema.family_index(name.as_bytes()).is_none(),
         };
-        let outcome = write_and_rename.await;
+        for name in present.iter().filter(is_stale) {
+            self.discard(&format!("{}/{name}", self.path)).await?;
+        }
+        for (family, store) in schema.families.iter().zip(stores.0.values()) {
+            let is_listed = |name: &&String| store.files.iter().any(|it| it.lender.is_none() && it.name == **name);
+            if present.contains(&family.name) {
+                for orphan in self.files.list(&self.family_path(family)).await?.iter().filter(|it| !is_listed(it)) {
+                    self.discard(&self.file_path(family, orphan)).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// After an error the manifest may have taken effect or not.
+    pub async fn commit(&self, manifest: &Manifest) -> io::Result<()> {
+        let number = self.next_manifest.fetch_add(1, Ordering::Relaxed);
+        let path = |number| format!("{}/{}", self.path, manifest_name(number));
+        let name = self.new_name();
+        let outcome = async {
+            let mut output = self.start_draft(&name).await?;
+            output.write(manifest.to_bytes()).await?;
+            output.close().await?;
+            self.files.rename(&self.draft_path(&name), &path(number)).await
+        };
+        self.unless_failed(&name, outcome.await).await?;
+        // Whoever comes next reads a later one, so this needs no fence. If it stays, the next owner removes it.
+        if let Some(earlier) = number.checked_sub(1) {
+            let _ = self.files.delete(&path(earlier)).await;
+        }
+        Ok(())
+    }
+
+    pub fn new_name(&self) -> String {
+        format!("{:016x}{:016x}", self.epoch, self.next_name.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub async fn start_draft(&self, name: &str) -> io::Result<Box<dyn Output>> {
+        self.files.create(&self.draft_path(name)).await
+    }
+
+    /// Removes a draft that failed, since it may be what fills the disk.
+    pub async fn unless_failed<T>(&self, name: &str, outcome: io::Result<T>) -> io::Result<T> {
         if outcome.is_err() {
-            // It may be what fills the disk. If it stays, the next owner removes it.
-            let _ = self.files.delete(&temporary).await;
+            let _ = self.files.delete(&self.draft_path(name)).await;
         }
         outcome
+    }
+
+    pub fn draft_path(&self, name: &str) -> String {
+        format!("{}/{name}", self.workplace)
+    }
+
+    /// Makes the file at `from` a file of the family. It is an orphan until a manifest names it.
+    pub async fn take_in(&self, from: &str, family: &Family, name: &str) -> io::Result<()> {
+        self.files.mkdirs(&self.family_path(family)).await?;
+        self.files.rename(from, &self.file_path(family, name)).await
+    }
+
+    pub async fn discard(&self, path: &str) -> io::Result<()> {
+        let bin = self.draft_path(&self.new_name());
+        self.files.rename(path, &bin).await?;
+        self.files.delete(&bin).await
+    }
+
+    pub async fn open(&self, family: &Family, entry: FileEntry) -> io::Result<Listed> {
+        let lender = Some(entry.lender.clone()).filter(|lender| !lender.is_empty());
+        let path = match &lender {
+            Some(lender) => format!("{}/{lender}/{}/{}", self.table_path, family.name, entry.name),
+            None => self.file_path(family, &entry.name),
+        };
+        let input = self.files.open(&path).await.map_err(|error| blame("open the store file", &path, error))?;
+        let file = HFile::open(path, input).await?;
+        let file = Arc::new(if family.caches_blocks { file.cached_in(&self.cache) } else { file });
+        let newest = Sequence(entry.newest);
+        let file = StoreFile { file, rows: entry.rows(), sequence: entry.loaded.then_some(newest) };
+        let (seen, bytes) = (Sequence(entry.seen_from)..Sequence(entry.seen_until), file.size().await?);
+        let FileEntry { name, major, .. } = entry;
+        Ok(Listed { file, lender, name, seen, newest, bytes, major, readers: Readers::default() })
+    }
+
+    pub fn file_path(&self, family: &Family, name: &str) -> String {
+        format!("{}/{name}", self.family_path(family))
     }
 
     fn family_path(&self, family: &Family) -> String {
         format!("{}/{}", self.path, family.name)
     }
+}
 
-    fn temporary_path(&self, epoch: u64) -> String {
-        format!("{}/.tmp/{epoch}", self.path)
-    }
+fn manifest_name(number: u64) -> String {
+    format!("{MANIFEST_PREFIX}{number:016x}")
+}
+
+async fn latest_manifest(files: &dyn Files, region_path: &str) -> io::Result<Option<(u64, Manifest)>> {
+    let number_of = |name: &String| u64::from_str_radix(name.strip_prefix(MANIFEST_PREFIX)?, 16).ok();
+    let Some(number) = files.list(region_path).await?.iter().filter_map(number_of).max() else { return Ok(None) };
+    let path = format!("{region_path}/{}", manifest_name(number));
+    let read = async {
+        let input = files.open(&path).await?;
+        Manifest::parse(&input.read(0..input.length()).await?)
+    };
+    Ok(Some((number, read.await.map_err(|error| blame("read the manifest", &path, error))?)))
+}
+
+fn blame(action: &str, path: &str, error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot {action} {path:?}: {error}"))
 }
 
 impl fmt::Display for RegionDirectory {

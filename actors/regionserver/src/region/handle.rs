@@ -1,127 +1,76 @@
 //! An open region as the rest of the server sees it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
 use actix::Addr;
+use bytes::Bytes;
 use howdah_protocol::RemoteError;
-use howdah_protocol::hbase::exception::NOT_SERVING_REGION;
+use howdah_protocol::hbase::cluster::RegionLoad;
 use howdah_table_model::{CellRef, CellType, LATEST_TIMESTAMP, RegionInfo, Schema};
 use parking_lot::{Mutex, RwLock};
+use tokio::sync::oneshot;
 
+use super::actor::{Done, Flush, FlushSoon, Region, Settle, Stop, Write};
+use super::compaction::Compactions;
+use super::core::Core;
 use super::recovery::Recovered;
-use super::writes::InFlight;
-use super::{Flush, FlushSoon, Region, Settle, Shared, Write, region_key};
+use super::region_key;
 use crate::clock::Sequence;
 use crate::memory::Credit;
-use crate::store::Stores;
+use crate::nonces::Nonces;
+use crate::row_clock::RowClock;
+use crate::row_locks::{RowGuard, RowLocks};
+use crate::store::{Store, Stores};
 use crate::wal::{Edit, Persistence, RegionKey};
-
-/// What the actor tells readers, so that they need not ask it.
-pub struct Published {
-    info: RegionInfo,
-    state: Mutex<State>,
-}
-
-struct State {
-    open: bool,
-    stores: Arc<Stores>,
-    oldest_in_flight: Option<Sequence>,
-    last_unlogged: Sequence,
-    active_bytes: usize,
-}
-
-impl Published {
-    /// The id is taken under the lock, so no reader can get a later read point and miss the write.
-    pub(super) fn begin_write(&self, shared: &Shared, skips_log: bool) -> Sequence {
-        let mut state = self.state.lock();
-        let sequence = shared.tick();
-        state.oldest_in_flight.get_or_insert(sequence);
-        if skips_log {
-            state.last_unlogged = sequence;
-        }
-        sequence
-    }
-
-    pub(super) fn end_write(&self, oldest_in_flight: Option<Sequence>, active_bytes: usize) {
-        let mut state = self.state.lock();
-        (state.oldest_in_flight, state.active_bytes) = (oldest_in_flight, active_bytes);
-    }
-
-    pub(super) fn replace_stores(&self, stores: Arc<Stores>, active_bytes: usize) -> Arc<Stores> {
-        let mut state = self.state.lock();
-        state.active_bytes = active_bytes;
-        std::mem::replace(&mut state.stores, stores)
-    }
-
-    pub(super) fn stores(&self) -> Arc<Stores> {
-        self.state.lock().stores.clone()
-    }
-
-    pub(super) fn check_open(&self) -> Result<(), RemoteError> {
-        let closed = || RemoteError::new(NOT_SERVING_REGION, format!("{} is closed", self.info.name().escape_ascii()));
-        self.state.lock().open.then_some(()).ok_or_else(closed)
-    }
-}
 
 pub struct RegionHandle {
     pub schema: Arc<Schema>,
     pub epoch: u64,
-    shared: Arc<Shared>,
-    published: Arc<Published>,
-    actor: Addr<Region>,
-    /// The rows that got a delete marker from the clock in its latest millisecond.
-    just_deleted: Mutex<(i64, BTreeSet<Vec<u8>>)>,
+    pub row_locks: RowLocks,
+    pub row_clock: RowClock,
+    pub nonces: Nonces,
+    just_deleted: Mutex<(i64, std::collections::BTreeSet<Vec<u8>>)>,
+    pub(super) core: Arc<Core>,
+    pub(super) actor: Addr<Region>,
+    pub(super) compactions: Compactions,
+    /// While writes are slowed: when those that were admitted have had their time.
+    pub(super) paced_until: Mutex<Instant>,
 }
 
 impl RegionHandle {
-    pub fn start(shared: &Arc<Shared>, schema: Arc<Schema>, recovered: Recovered) -> Arc<Self> {
-        let Recovered { assignment, directory, stores, .. } = recovered;
-        shared.clock.observe(stores.last_flushed().max(Sequence::first_of(assignment.info.id())));
-        let state = State {
-            open: true,
-            stores: Arc::new(stores),
-            oldest_in_flight: None,
-            last_unlogged: Sequence::default(),
-            active_bytes: 0,
-        };
-        let published = Arc::new(Published { info: assignment.info, state: Mutex::new(state) });
-        let region = Region {
-            shared: shared.clone(),
-            published: published.clone(),
-            key: region_key(&published.info),
-            directory: Arc::new(directory),
-            flush_bytes: shared.flush_bytes(&schema),
-            in_flight: InFlight::new(),
-            active: None,
-            frozen: None,
-            next_flush: None,
-        };
-        let actor = shared.env.start_actor(|_| region);
-        let (shared, epoch) = (shared.clone(), assignment.epoch);
-        Arc::new(Self { schema, epoch, shared, published, actor, just_deleted: Mutex::default() })
+    pub fn start(Recovered { core, epoch }: Recovered) -> Arc<Self> {
+        let (env, region) = (&core.shared.env, Region::new(core.clone()));
+        Arc::new(Self {
+            schema: core.schema.clone(),
+            epoch,
+            row_locks: RowLocks::default(),
+            row_clock: RowClock::default(),
+            just_deleted: Mutex::default(),
+            nonces: core.nonces.clone(),
+            actor: env.start_actor(|_| region),
+            compactions: Compactions::new(&core),
+            paced_until: Mutex::new(env.now()),
+            core,
+        })
     }
 
     pub fn info(&self) -> &RegionInfo {
-        &self.published.info
+        &self.core.info
     }
 
-    /// A read point that shows every write that has been answered, and none that is in flight.
-    pub fn read_point(&self) -> Sequence {
-        let state = self.published.state.lock();
-        state.oldest_in_flight.map_or_else(|| self.shared.tick(), Sequence::previous)
+    /// Every write that has been answered, and none that is in flight. The stores keep their files from being deleted.
+    pub fn snapshot(&self) -> Result<(Sequence, Arc<Stores>), RemoteError> {
+        self.core.while_open(|state| {
+            state.reads += 1;
+            (state.read_point(&self.core.shared), state.contents.stores.clone())
+        })
     }
 
-    /// Makes `read_point` final here: the writes up to it are visible, and later ones will come after it.
-    pub async fn reach(&self, read_point: Sequence) -> Result<(), RemoteError> {
-        self.shared.clock.observe(read_point);
-        self.actor.send(Settle).await?
-    }
-
-    /// They hold all that a read point taken before this call shows.
-    pub fn stores(&self) -> Result<Arc<Stores>, RemoteError> {
-        self.published.check_open().map(|()| self.published.stores())
+    /// Shows the writes in flight too, so it is only for rows that the caller has locked.
+    pub fn latest(&self) -> Result<(Sequence, Arc<Stores>), RemoteError> {
+        self.core.while_open(|state| (self.core.shared.tick(), state.contents.stores.clone()))
     }
 
     /// The timestamp for those of `cells` that ask for the server's.
@@ -133,7 +82,7 @@ impl RegionHandle {
         loop {
             let now = {
                 let (deleted_at, rows) = &mut *self.just_deleted.lock();
-                let now = self.shared.tick().timestamp();
+                let now = self.core.shared.tick().timestamp();
                 if std::mem::replace(deleted_at, now) != now {
                     rows.clear();
                 }
@@ -143,37 +92,107 @@ impl RegionHandle {
                 }
                 now
             };
-            self.shared.env.sleep(Duration::from_millis(1)).await;
-            self.shared.clock.observe(Sequence::first_of(now as u64 + 1));
+            self.core.shared.env.sleep(std::time::Duration::from_millis(1)).await;
+            self.core.shared.clock.observe(Sequence::first_of(now as u64 + 1));
         }
     }
 
-    pub async fn write(&self, edit: Edit, persistence: Persistence, credit: Credit) -> Result<(), RemoteError> {
-        self.actor.send(Write { edit, persistence, credit }).await?
+    /// The write is queued by this call, and `rows` is dropped once it is in the memstores.
+    pub fn write(
+        &self,
+        edit: Edit,
+        persistence: Persistence,
+        credit: Credit,
+        rows: RowGuard,
+    ) -> impl Future<Output = Result<(), RemoteError>> + use<> {
+        let (done, outcome) = self.promise();
+        self.actor.do_send(Write { edit, persistence, credit, rows, done });
+        outcome
+    }
+
+    /// Ends when the writes that were queued before this call are visible.
+    pub fn settle(&self) -> impl Future<Output = Result<(), RemoteError>> + use<> {
+        let (done, outcome) = self.promise();
+        self.actor.do_send(Settle(done));
+        outcome
+    }
+
+    fn promise(&self) -> (Done, impl Future<Output = Result<(), RemoteError>> + use<>) {
+        let ((done, outcome), core) = (oneshot::channel(), self.core.clone());
+        (done, async move { outcome.await.unwrap_or_else(|_| Err(core.closed())) })
     }
 
     pub fn active_bytes(&self) -> usize {
-        self.published.state.lock().active_bytes
+        self.core.state.lock().active_bytes
+    }
+
+    /// The last write that is in a file.
+    pub fn last_flushed(&self) -> Sequence {
+        self.core.state.lock().contents.flushed_through
     }
 
     pub async fn flush(&self) -> Result<(), RemoteError> {
-        Ok(self.actor.send(Flush).await?)
+        self.actor.send(Flush).await.map_err(|_| self.core.closed())
     }
 
     pub fn flush_soon(&self) {
         self.actor.do_send(FlushSoon);
     }
 
-    /// Refuses new reads and writes, and waits for the writes in flight.
-    pub async fn stop_serving(&self) -> Result<(), RemoteError> {
-        self.published.state.lock().open = false;
-        self.actor.send(Settle).await?
+    pub fn load(&self) -> RegionLoad {
+        let compaction = self.compactions.state().into();
+        let state = self.core.state.lock();
+        let files = || state.contents.stores.0.values().flat_map(Store::current);
+        RegionLoad {
+            region: self.info().encoded_name().into(),
+            epoch: self.epoch,
+            stores: self.schema.families.len() as u32,
+            files: files().count() as u32,
+            file_bytes: files().map(|file| file.bytes).sum(),
+            memstore_bytes: (state.active_bytes + state.frozen_bytes) as u64,
+            reads: state.reads,
+            writes: state.writes,
+            compaction,
+            last_major_compaction_millis: state.contents.major_compaction_millis,
+            borrows: state.contents.borrowed.keys().cloned().collect(),
+        }
+    }
+
+    /// The middle row of the largest file that has one inside the region.
+    pub async fn split_key(&self) -> Result<Option<Bytes>, RemoteError> {
+        let stores = self.core.while_open(|state| state.contents.stores.clone())?;
+        let mut files: Vec<_> = stores.0.values().flat_map(Store::current).collect();
+        files.sort_by_key(|listed| std::cmp::Reverse(listed.bytes));
+        for listed in files {
+            let middle = listed.file.middle_row().await.map_err(|error| RemoteError::io(error.to_string()))?;
+            if let Some(row) = middle.filter(|row| row > self.info().start_key() && self.info().contains(row)) {
+                return Ok(Some(row));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Refuses new reads and writes, and stores all that the next owner needs, for however long that takes.
+    pub async fn close(&self) {
+        self.core.state.lock().open = false;
+        self.core.shared.relief.set(());
+        // The actor stops only after an earlier close, or with the whole role.
+        if self.settle().await.is_ok() && self.flush().await.is_ok() {
+            self.core.commit_until_done(true).await;
+            self.actor.do_send(Stop);
+        }
+    }
+
+    /// Ends when a flush or a commit has failed, with the cause.
+    pub async fn trouble(&self) -> String {
+        self.core.trouble.wait_for(Option::clone).await
     }
 
     /// Whether some write is in neither the log nor a file.
     pub fn has_unlogged_writes(&self) -> bool {
-        let state = self.published.state.lock();
-        state.last_unlogged > state.stores.last_flushed()
+        let state = self.core.state.lock();
+        let is_committed = state.frozen_bytes == 0 && state.last_unlogged <= state.contents.flushed_through;
+        state.last_unlogged > Sequence::default() && !is_committed
     }
 }
 

@@ -17,11 +17,11 @@ impl Server {
         if let Some(family) = &call.request.family {
             family_index(&region.schema, family)?;
         }
-        let before = region.stores()?.last_flushed();
+        let before = region.last_flushed();
         if call.request.if_older_than_millis.is_none_or(|limit| (before.timestamp() as u64) < limit) {
             region.flush().await?;
         }
-        let after = region.stores()?.last_flushed();
+        let after = region.last_flushed();
         Ok(FlushRegionResponse { last_flush_millis: after.timestamp() as u64, flushed: Some(after > before) })
     }
 

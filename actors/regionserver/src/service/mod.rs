@@ -10,7 +10,6 @@ mod query;
 mod refusals;
 mod results;
 mod scan;
-mod shim;
 
 use std::future::ready;
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
-use howdah_protocol::hbase::exception::{REGION_TOO_BUSY, refusal};
+use howdah_protocol::hbase::exception::refusal;
 use howdah_protocol::hbase::rpc::MAX_FRAME_BYTES;
 use howdah_protocol::hbase::{MutateRequest, MutateResponse, WithCells};
 use howdah_protocol::{Call, CallContext, RemoteError};
@@ -18,9 +18,6 @@ use super::{Server, Target};
 use crate::region::RegionHandle;
 use crate::store::Memstore;
 use crate::wal::{Edit, Persistence};
-
-/// After this, or half of the time that its caller has left, a write that waits for memory is told to try again.
-const LONGEST_WAIT_FOR_MEMORY: Duration = Duration::from_secs(30);
 
 impl Target {
     pub fn writable(&self) -> Result<&RegionHandle, RemoteError> {
@@ -70,10 +67,7 @@ impl Server {
             return Err(refusal(format!("a write of {bytes} bytes of cells is over the limit of {MAX_FRAME_BYTES}")));
         }
         let time_left = context.deadline.map_or(Duration::MAX, |deadline| deadline - shared.env.now());
-        let reserve = shared.memory.reserve(Memstore::cost(cells.len(), bytes));
-        let credit = shared.env.timeout(LONGEST_WAIT_FOR_MEMORY.min(time_left / 2), reserve).await.map_err(|_| {
-            RemoteError::new(REGION_TOO_BUSY, "the memstores are full (howdah.memstore.budget), and flushes are behind")
-        })?;
+        let credit = region.admit(Memstore::cost(cells.len(), bytes), time_left).await?;
         self.aim_version_deletes(region, &mut cells).await?;
         let now = region.timestamp_for(&cells).await;
         let mut block = Vec::with_capacity(bytes);
@@ -84,7 +78,8 @@ impl Server {
             encode_cell(cell, &mut block);
         }
         self.incarnation.check_lease()?;
-        region.write(Edit::new(block.into()), persistence, credit).await
+        let rows = region.row_locks.for_blind_write(&[]).await;
+        region.write(Edit::new(block.into()), persistence, credit, rows).await
     }
 
     /// A delete of one version that states no timestamp means the newest; the second on a column, the next; and so on.

@@ -1,7 +1,9 @@
 //! The stores against a model that keeps every write in a list and judges each cell by itself.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::executor::block_on;
 use howdah_table_model::{Cell, CellType, Cells, Key, MAX_ROW_BYTES, Schema, encode_cell};
 use proptest::collection::{btree_set, vec};
@@ -10,6 +12,8 @@ use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::clock::Sequence;
+use crate::hfile::HFile;
 
 const FAMILIES: [&str; 2] = ["f", "g"];
 const QUALIFIERS: [&str; 4] = ["", "a", "a\0", "b"];
@@ -44,11 +48,15 @@ impl Region {
 
     /// Moves each frozen memstore to a file, and freezes each active one.
     fn flush_step(&mut self) {
-        let file = |(family, store): (&Bytes, &Store)| {
-            let pieces: Vec<_> = store.frozen.as_ref()?.to_hfile(100, self.frozen_at).collect();
-            Some((family.clone(), HFile::in_memory(pieces.concat().into()).unwrap()))
-        };
-        self.stores = Arc::new(self.stores.flushed(self.stores.0.iter().filter_map(file).collect()).frozen());
+        let mut stores = Stores::clone(&self.stores);
+        for store in stores.0.values_mut() {
+            let Some(memstore) = store.frozen.take() else { continue };
+            let pieces: Vec<_> = memstore.to_hfile(100, self.frozen_at).collect();
+            let (file, seen) = (HFile::in_memory(pieces.concat().into()).unwrap().into(), Sequence(0)..Sequence::NEVER);
+            let (name, newest, readers) = (String::new(), self.frozen_at, Readers::default());
+            store.add(Listed { file, lender: None, name, seen, newest, bytes: 0, major: false, readers });
+        }
+        self.stores = Arc::new(stores.frozen());
         self.frozen_at = self.read_point();
     }
 

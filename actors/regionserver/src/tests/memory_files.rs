@@ -25,6 +25,20 @@ pub struct State {
     pub stalled: Option<&'static str>,
     /// A file whose path has this in it cannot be written.
     pub broken: Option<&'static str>,
+    /// Reads wait while this is set.
+    pub stalled_reads: bool,
+    /// It strikes after so many more operations.
+    pub fault: Option<(usize, Fault)>,
+    /// No operation ends while this is set.
+    pub halted: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fault {
+    Halt,
+    Refuse,
+    /// The operation is carried out, and fails.
+    LoseAnswer,
 }
 
 #[derive(Clone)]
@@ -45,13 +59,38 @@ impl MemoryFiles {
         })
     }
 
+    /// The paths of the files that have `part` in them.
+    pub fn paths(&self, part: &str) -> Vec<String> {
+        self.state.read(|state| {
+            let files = state.nodes.iter().filter(|(path, content)| path.contains(part) && content.is_some());
+            files.map(|(path, _)| path.clone()).collect()
+        })
+    }
+
     fn change<T: Send + 'static>(&self, change: impl FnOnce(&mut State) -> Option<T>) -> Pending<'static, T> {
-        std::future::ready(self.state.update(change).ok_or(io::ErrorKind::NotFound.into())).boxed()
+        let outcome = self.state.update(|state| {
+            let fault = state.fault.take_if(|(spared, _)| *spared == 0).map(|(_, fault)| fault);
+            state.fault.iter_mut().for_each(|(spared, _)| *spared -= 1);
+            state.halted |= fault == Some(Fault::Halt);
+            let done = if state.halted || fault == Some(Fault::Refuse) { None } else { change(state) };
+            (!state.halted).then_some(match fault {
+                Some(_) => Err(io::Error::other("a planned fault")),
+                None => done.ok_or(io::ErrorKind::NotFound.into()),
+            })
+        });
+        match outcome {
+            Some(outcome) => std::future::ready(outcome).boxed(),
+            None => std::future::pending().boxed(),
+        }
     }
 }
 
 fn parent(path: &str) -> &str {
     path.rsplit_once('/').unwrap().0
+}
+
+fn is_within(path: &str, top: &str) -> bool {
+    path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 impl Files for MemoryFiles {
@@ -72,7 +111,7 @@ impl Files for MemoryFiles {
 
     fn delete<'a>(&'a self, path: &'a str) -> Pending<'a, ()> {
         self.change(|state| {
-            state.nodes.retain(|other, _| other != path && !other.starts_with(&format!("{path}/")));
+            state.nodes.retain(|other, _| !is_within(other, path));
             Some(())
         })
     }
@@ -80,8 +119,12 @@ impl Files for MemoryFiles {
     fn rename<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()> {
         self.change(|state| {
             state.nodes.get(parent(to))?;
-            let node = state.nodes.remove(from)?;
-            assert!(state.nodes.insert(to.into(), node).is_none(), "{to} was there");
+            state.nodes.get(from)?;
+            let moved: BTreeMap<_, _>;
+            (moved, state.nodes) = std::mem::take(&mut state.nodes).into_iter().partition(|it| is_within(&it.0, from));
+            for (path, node) in moved {
+                assert!(state.nodes.insert(path.replacen(from, to, 1), node).is_none(), "{to} was there");
+            }
             Some(())
         })
     }
@@ -145,7 +188,15 @@ impl Input for MemoryFile {
     }
 
     fn read(&self, range: Range<u64>) -> Pending<'_, Bytes> {
-        let bytes = Bytes::copy_from_slice(&self.content.lock()[range.start as usize..range.end as usize]);
-        self.files.env.sleep(SYNC_TIME / 2).map(|()| Ok(bytes)).boxed()
+        async move {
+            self.files.state.wait_for(|state| (!state.stalled_reads).then_some(())).await;
+            self.files.env.sleep(SYNC_TIME / 2).await;
+            // A file can be read on after it is renamed, but not after it is deleted.
+            let is_ours = |content: &Content| Arc::ptr_eq(content, &self.content);
+            let exists = self.files.state.read(|state| state.nodes.values().flatten().any(is_ours));
+            let bytes = || Bytes::copy_from_slice(&self.content.lock()[range.start as usize..range.end as usize]);
+            exists.then(bytes).ok_or(io::ErrorKind::NotFound.into())
+        }
+        .boxed()
     }
 }

@@ -90,13 +90,25 @@ fn a_write_after_a_restart_wins_although_the_clock_is_behind_the_stored_writes()
 }
 
 #[test]
-fn a_stop_flushes_only_if_a_write_skipped_the_log() {
-    for (durability, files) in [(Durability::UseDefault, 0), (Durability::SkipWal, 1)] {
+fn a_stop_flushes_and_leaves_no_log() {
+    run(&[], async |rig, server| {
+        server.put(&["a"], "1").await;
+        server.mutate(Mutation { durability: Some(Durability::SkipWal.into()), ..put("b", "f", "2") }).await.unwrap();
+        server.handle.stop().await.unwrap();
+        assert_eq!((rig.store_files(), rig.log_files()), (1, 0));
+        assert_eq!(rig.replace(server, 2).await.everything().await, ["a=1", "b=2"]);
+    });
+}
+
+#[test]
+fn a_stop_that_cannot_flush_fails_only_if_a_write_skipped_the_log() {
+    for (durability, is_safe) in [(Durability::UseDefault, true), (Durability::SkipWal, false)] {
         run(&[], async |rig, server| {
             server.mutate(Mutation { durability: Some(durability.into()), ..put("a", "f", "1") }).await.unwrap();
-            server.handle.stop().await.unwrap();
-            assert_eq!(rig.store_files(), files);
-            assert_eq!(rig.replace(server, 2).await.everything().await, ["a=1"]);
+            rig.files.state.update(|state| state.broken = Some("/.tmp/"));
+            assert_eq!(server.handle.stop().await.is_ok(), is_safe);
+            rig.files.state.update(|state| state.broken = None);
+            assert_eq!(rig.replace(server, 2).await.everything().await.len(), usize::from(is_safe));
         });
     }
 }
@@ -120,7 +132,7 @@ fn a_close_flushes_and_its_epoch_cannot_be_opened_again() {
 fn a_replaced_server_can_commit_no_store_file_and_cannot_claim_the_region_back() {
     run(&[], async |rig, replaced| {
         replaced.put(&["a"], "1").await;
-        rig.files.state.update(|state| state.stalled = Some("/.tmp/1/"));
+        rig.files.state.update(|state| state.stalled = Some("/.tmp/1-"));
         let take_over = async {
             rig.env.sleep(Duration::from_secs(1)).await;
             rig.start().await.unwrap().open(3, &[]).await.unwrap();
@@ -138,7 +150,7 @@ fn a_server_whose_log_directory_is_gone_starts_no_log() {
     run(&[], async |rig, server| {
         rig.files.rename("/hbase/WALs/1", "/hbase/WALs/dead").await.unwrap();
         assert!(server.mutate(put("a", "f", "1")).await.is_err());
-        assert_eq!((rig.log_files(), server.env.is_alive()), (0, false));
+        assert_eq!(rig.log_files(), 0);
     });
 }
 

@@ -223,7 +223,7 @@ fn a_region_that_keeps_too_many_log_files_alive_is_flushed() {
 
 #[test]
 fn writers_are_held_back_while_flushes_are_behind_and_go_on_after() {
-    run(&[("howdah.memstore.budget", "1m")], async |rig, server| {
+    run(&[("howdah.memory.budget", "1872k")], async |rig, server| {
         rig.files.state.update(|state| state.stalled = Some("/.tmp/"));
         put_kilobytes(&server, 10, 100).await;
         let one_more = || server.mutate(put("z", "f", &"v".repeat(100 << 10)));

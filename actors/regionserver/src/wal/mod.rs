@@ -1,8 +1,9 @@
 //! The write-ahead log: one for the server, in numbered files in a directory of its own.
 //!
 //! While one group of records is on its way to the disk the next gathers, so one sync serves many writes. After a
-//! failed write nobody knows what the file holds, so the role stops.
+//! failed write nobody knows what the file holds, so the incarnation ends.
 
+mod ceiling;
 mod record;
 mod replay;
 mod retention;
@@ -15,6 +16,7 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, WrapFut
 use bytes::{BufMut, Bytes};
 use howdah_runtime::{Answer, Counter, Env, Responder};
 
+pub use ceiling::Ceiling;
 pub use record::{Edit, Record, RegionKey};
 pub use replay::Replay;
 
@@ -22,6 +24,7 @@ use crate::clock::Sequence;
 use crate::config::Tuning;
 use crate::files::{Files, Output};
 use crate::region::{Logged, Region, Regions};
+use crate::server::Lease;
 use retention::Retention;
 
 /// Smaller edits are copied together, since every piece costs the stream more than a short copy does.
@@ -48,7 +51,7 @@ pub struct Append {
 /// The region's records up to this one are in store files.
 pub struct Covered(pub RegionKey, pub Sequence);
 
-/// Closes the current file once all that was appended is written.
+/// Closes the current file once all that was appended is written, and deletes it if it is covered.
 pub struct CloseLog;
 
 struct Commit;
@@ -70,6 +73,7 @@ pub struct Wal {
     directory: String,
     tuning: Tuning,
     regions: Regions,
+    lease: Arc<Lease>,
     next: Group,
     /// A group is being written, or is about to be.
     busy: bool,
@@ -81,13 +85,21 @@ pub struct Wal {
 }
 
 impl Wal {
-    pub fn start(env: &Env, files: Arc<dyn Files>, directory: String, tuning: Tuning, regions: Regions) -> Addr<Self> {
+    pub fn start(
+        env: &Env,
+        files: Arc<dyn Files>,
+        directory: String,
+        tuning: Tuning,
+        regions: Regions,
+        lease: Arc<Lease>,
+    ) -> Addr<Self> {
         let wal = Self {
             env: env.clone(),
             files,
             directory,
             tuning,
             regions,
+            lease,
             next: Group::default(),
             busy: false,
             output: None,
@@ -115,12 +127,11 @@ impl Wal {
         for (region, through) in group.waiting.into_values() {
             region.do_send(Logged(through));
         }
-        group.closers.into_iter().for_each(|closer| closer.send(()));
         self.output = output;
         if self.output.is_none() {
             self.file_bytes = 0;
             self.retention.rolled();
-            self.delete_obsolete();
+            self.delete_obsolete(group.closers);
             let laggards = self.retention.laggards(self.tuning.max_log_files);
             laggards.filter_map(|key| self.regions.get(key)).for_each(|region| region.flush_soon());
         }
@@ -128,15 +139,17 @@ impl Wal {
         self.commit_soon(context);
     }
 
-    fn delete_obsolete(&mut self) {
-        for number in self.retention.take_obsolete() {
-            let (files, path) = (self.files.clone(), self.path(number));
-            self.env.spawn(async move {
+    fn delete_obsolete(&mut self, waiters: Vec<Responder<()>>) {
+        let paths: Vec<_> = self.retention.take_obsolete().into_iter().map(|number| self.path(number)).collect();
+        let files = self.files.clone();
+        self.env.spawn(async move {
+            for path in paths {
                 if let Err(error) = files.delete(&path).await {
                     log::warn!("the log file {path:?} stays until this server's next start: {error}");
                 }
-            });
-        }
+            }
+            waiters.into_iter().for_each(|waiter| waiter.send(()));
+        });
     }
 }
 
@@ -202,7 +215,8 @@ impl Handler<Commit> for Wal {
             Ok(output) => wal.committed(group, output, context),
             Err(error) => {
                 let path = wal.path(wal.retention.current_number());
-                wal.env.fail(format_args!("cannot write the log {path:?}: {error}"));
+                let (lease, cause) = (wal.lease.clone(), format!("cannot write the log {path:?}: {error}"));
+                wal.env.spawn(async move { lease.log_failed(cause).await });
             }
         }));
     }
@@ -213,7 +227,7 @@ impl Handler<Covered> for Wal {
 
     fn handle(&mut self, Covered(region, through): Covered, _: &mut Context<Self>) {
         self.retention.flushed(&region, through);
-        self.delete_obsolete();
+        self.delete_obsolete(Vec::new());
     }
 }
 

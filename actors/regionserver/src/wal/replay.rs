@@ -5,7 +5,9 @@
 
 use std::io;
 
+use super::Ceiling;
 use super::record::{Record, RecordReader};
+use crate::clock::Sequence;
 use crate::files::{Files, Input};
 
 const READ_BYTES: u64 = 4 << 20;
@@ -14,6 +16,7 @@ pub struct Replay<'a> {
     files: &'a dyn Files,
     paths: std::vec::IntoIter<String>,
     current: Option<LogFile>,
+    ceiling: Sequence,
 }
 
 struct LogFile {
@@ -25,8 +28,16 @@ struct LogFile {
 
 impl<'a> Replay<'a> {
     pub async fn open(files: &'a dyn Files, directory: &str) -> io::Result<Self> {
-        let paths: Vec<_> = files.list(directory).await?.iter().map(|name| format!("{directory}/{name}")).collect();
-        Ok(Self { files, paths: paths.into_iter(), current: None })
+        let names = files.list(directory).await?;
+        let ceiling = names.iter().filter_map(|name| Ceiling::named(name)).max().unwrap_or_default();
+        let logs = names.iter().filter(|name| Ceiling::named(name).is_none());
+        let paths: Vec<_> = logs.map(|name| format!("{directory}/{name}")).collect();
+        Ok(Self { files, paths: paths.into_iter(), current: None, ceiling })
+    }
+
+    /// After every read point that the server gave out.
+    pub fn ceiling(&self) -> Sequence {
+        self.ceiling
     }
 
     pub async fn next(&mut self) -> io::Result<Option<Record>> {

@@ -14,9 +14,9 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use crate::Tuning;
 use crate::clock::Sequence;
 use crate::incarnation::Incarnation;
+use crate::region::Pin;
 use crate::service::meta::MetaRows;
 use crate::service::results::{counted, reply};
-use crate::service::shim::Pin;
 use crate::store::{Pace, RowCounts, Rows, Step};
 
 pub struct Scanner {

@@ -12,8 +12,8 @@ use howdah_runtime::lease::{LeaseManager, Release, Renew};
 use parking_lot::Mutex;
 
 use crate::clock::Sequence;
+use crate::region::Pin;
 use crate::region::region_key;
-use crate::service::shim::Pin;
 use crate::service::{Server, Target};
 use crate::wal::RegionKey;
 

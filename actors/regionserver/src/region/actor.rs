@@ -1,0 +1,334 @@
+//! The actor that orders a region's writes and the changes of its files.
+//!
+//! A write gets a sequence id and goes to the memstores and the log. Once the log has it and all before it, read points
+//! move past it, and only then is it answered.
+
+use std::sync::Arc;
+
+use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
+use howdah_protocol::RemoteError;
+use howdah_runtime::{Alarm, Answer, Responder};
+use tokio::sync::oneshot;
+
+use super::contents::{Change, Declined};
+use super::core::Core;
+use super::flush::FlushJob;
+use super::region_key;
+use super::writes::InFlight;
+use crate::clock::Sequence;
+use crate::compactor::Reconsider;
+use crate::flusher::MemoryShort;
+use crate::memory::Credit;
+use crate::row_locks::RowGuard;
+use crate::store::Stores;
+use crate::wal::{Append, Covered, Edit, Persistence, Record, RegionKey};
+
+pub type Done = oneshot::Sender<Result<(), RemoteError>>;
+
+pub struct Write {
+    pub edit: Edit,
+    pub persistence: Persistence,
+    pub credit: Credit,
+    pub rows: RowGuard,
+    pub done: Done,
+}
+
+/// Answered once the writes that came before it are visible.
+pub struct Settle(pub Done);
+
+/// Answered once the change is visible. It is not committed yet.
+pub struct Apply(pub Change);
+
+/// Answered once the writes that came before it are in store files.
+pub struct Flush;
+
+/// Starts a flush unless one is under way, which may be all that the sender needs.
+pub struct FlushSoon;
+
+/// The log holds the region's records up to this one.
+pub struct Logged(pub Sequence);
+
+/// The flush under way has been committed.
+pub struct Flushed;
+
+/// Some history may have lost its last pin.
+pub struct ReviewHistory;
+
+pub struct Stop;
+
+crate::messages!(Write => (), Settle => (), Apply => Result<(), Declined>, Flush => (), FlushSoon => ());
+crate::messages!(Logged => (), Flushed => (), ReviewHistory => (), Stop => ());
+
+/// What is done when read points reach a sequence id.
+enum Step {
+    Answer(Done),
+    StartFlush(FlushJob),
+    Apply(Change, Responder<Result<(), Declined>>),
+}
+
+/// Writes that are in memstores and in no file.
+struct Unflushed {
+    first: Sequence,
+    through: Sequence,
+    credit: Credit,
+}
+
+struct Frozen {
+    writes: Unflushed,
+    /// Holds the memstores until they can be freed away from this thread.
+    memstores: Stores,
+    waiters: Vec<Responder<()>>,
+}
+
+pub struct Region {
+    core: Arc<Core>,
+    key: RegionKey,
+    flush_bytes: usize,
+    in_flight: InFlight<Step>,
+    active: Option<Unflushed>,
+    frozen: Option<Frozen>,
+    /// Present when a flush has been asked for that has not begun, with those who wait for it.
+    next_flush: Option<Vec<Responder<()>>>,
+    history_alarm: Alarm,
+    age_alarm: Alarm,
+}
+
+impl Region {
+    pub fn new(core: Arc<Core>) -> Self {
+        Self {
+            key: region_key(&core.info),
+            flush_bytes: core.shared.flush_bytes(&core.schema),
+            core,
+            in_flight: InFlight::new(),
+            active: None,
+            frozen: None,
+            next_flush: None,
+            history_alarm: Alarm::default(),
+            age_alarm: Alarm::default(),
+        }
+    }
+
+    /// The id is taken under the lock, so no reader can get a later read point and miss what it stands for.
+    fn enqueue(&mut self, step: Step, awaits_log: bool) -> Sequence {
+        let mut state = self.core.state.lock();
+        let sequence = self.core.shared.tick();
+        state.oldest_in_flight.get_or_insert(sequence);
+        self.in_flight.push(sequence, awaits_log, step);
+        sequence
+    }
+
+    fn take_ready_steps(&mut self, context: &mut Context<Self>) {
+        while let Some((sequence, step)) = self.in_flight.pop_ready() {
+            let mut state = self.core.state.lock();
+            state.oldest_in_flight = self.in_flight.oldest();
+            match step {
+                Step::Answer(done) => {
+                    drop(state);
+                    drop(done.send(Ok(())));
+                }
+                Step::StartFlush(job) => self.core.shared.flusher.do_send(job),
+                Step::Apply(change, responder) => {
+                    responder.send(match state.open || matches!(change, Change::Flush { .. }) {
+                        true => state.contents.apply(change, sequence, self.core.shared.env.now()),
+                        false => Err(Declined::Closed),
+                    });
+                    drop(state);
+                    self.await_expiry(context);
+                }
+            }
+        }
+    }
+
+    fn count_unflushed(&mut self, sequence: Sequence, bytes: usize, context: &mut Context<Self>) {
+        let shared = &self.core.shared;
+        shared.memory.filled(bytes);
+        let active = self.active.get_or_insert_with(|| {
+            if let Some(interval) = shared.tuning.flush_interval {
+                let now = shared.env.now();
+                self.age_alarm.set(context, now, now + interval, Self::flush_for_age);
+            }
+            Unflushed { first: sequence, through: sequence, credit: shared.memory.take(0) }
+        });
+        active.through = sequence;
+        active.credit.grow(bytes);
+    }
+
+    fn flush_for_age(&mut self, context: &mut Context<Self>) {
+        self.age_alarm.rang();
+        self.next_flush.get_or_insert_default();
+        self.flush_if_due(context);
+    }
+
+    fn flush_if_due(&mut self, context: &mut Context<Self>) {
+        let is_full = self.active.as_ref().is_some_and(|active| active.credit.bytes() >= self.flush_bytes);
+        if self.frozen.is_some() || !(is_full || self.next_flush.is_some()) {
+            return;
+        }
+        let waiters = self.next_flush.take().unwrap_or_default();
+        let Some(writes) = self.active.take() else { return waiters.into_iter().for_each(|waiter| waiter.send(())) };
+        let mut memstores = {
+            let mut state = self.core.state.lock();
+            (state.active_bytes, state.frozen_bytes) = (0, writes.credit.bytes());
+            state.contents.stores = Arc::new(state.contents.stores.frozen());
+            Stores::clone(&state.contents.stores)
+        };
+        memstores.0.values_mut().for_each(|store| store.files.clear());
+        self.core.shared.memory.frozen(writes.credit.bytes());
+        let (core, region) = (self.core.clone(), context.address());
+        self.enqueue(Step::StartFlush(FlushJob { core, region, first: writes.first, through: writes.through }), false);
+        self.frozen = Some(Frozen { writes, memstores, waiters });
+        self.take_ready_steps(context);
+    }
+
+    fn review_history(&mut self, context: &mut Context<Self>) {
+        let (core, env) = (self.core.clone(), &self.core.shared.env);
+        let gave_up_files = self.core.while_open(|state| {
+            let before = state.contents.leaving.len();
+            state.contents.forget_history(env.now());
+            state.contents.leaving.len() > before
+        });
+        match gave_up_files {
+            Ok(true) => drop(env.spawn(async move { core.commit_until_done(false).await })),
+            Ok(false) => {}
+            Err(_) => return,
+        }
+        self.await_expiry(context);
+    }
+
+    fn await_expiry(&mut self, context: &mut Context<Self>) {
+        if let Some(expiry) = self.core.state.lock().contents.eras.next_expiry() {
+            self.history_alarm.set(context, self.core.shared.env.now(), expiry, |region, context| {
+                region.history_alarm.rang();
+                region.review_history(context);
+            });
+        }
+    }
+}
+
+impl Actor for Region {
+    type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.await_expiry(context);
+    }
+}
+
+impl Handler<Write> for Region {
+    type Result = ();
+
+    fn handle(&mut self, Write { edit, persistence, credit, rows, done }: Write, context: &mut Context<Self>) {
+        let stores = match self.core.while_open(|state| state.contents.stores.clone()) {
+            Ok(stores) => stores,
+            Err(closed) => return drop(done.send(Err(closed))),
+        };
+        let is_logged = persistence > Persistence::None;
+        let sequence = self.enqueue(Step::Answer(done), is_logged);
+        let bytes = stores.insert(edit.cells(), sequence).expect("an edit is made of checked cells");
+        self.core.nonces.record(&edit, sequence);
+        self.count_unflushed(sequence, bytes, context);
+        drop((rows, credit));
+        {
+            let mut state = self.core.state.lock();
+            (state.active_bytes, state.writes) = (state.active_bytes + bytes, state.writes + 1);
+            if !is_logged {
+                state.last_unlogged = sequence;
+            }
+        }
+        if is_logged {
+            let record = Record { region: self.key, sequence, edit };
+            self.core.shared.wal.do_send(Append { record, persistence, region: context.address() });
+        }
+        self.take_ready_steps(context);
+        self.flush_if_due(context);
+        if self.core.shared.memory.needs_flush() {
+            self.core.shared.flusher.do_send(MemoryShort);
+        }
+    }
+}
+
+impl Handler<Settle> for Region {
+    type Result = ();
+
+    fn handle(&mut self, Settle(done): Settle, context: &mut Context<Self>) {
+        self.enqueue(Step::Answer(done), false);
+        self.take_ready_steps(context);
+    }
+}
+
+impl Handler<Apply> for Region {
+    type Result = Answer<Result<(), Declined>>;
+
+    fn handle(&mut self, Apply(change): Apply, context: &mut Context<Self>) -> Self::Result {
+        let (answer, responder) = Answer::later();
+        self.enqueue(Step::Apply(change, responder), false);
+        self.take_ready_steps(context);
+        answer
+    }
+}
+
+impl Handler<Logged> for Region {
+    type Result = ();
+
+    fn handle(&mut self, Logged(through): Logged, context: &mut Context<Self>) {
+        self.in_flight.logged(through);
+        self.take_ready_steps(context);
+    }
+}
+
+impl Handler<Flush> for Region {
+    type Result = Answer<()>;
+
+    fn handle(&mut self, _: Flush, context: &mut Context<Self>) -> Answer<()> {
+        let (answer, waiter) = Answer::later();
+        self.next_flush.get_or_insert_default().push(waiter);
+        self.flush_if_due(context);
+        answer
+    }
+}
+
+impl Handler<FlushSoon> for Region {
+    type Result = ();
+
+    fn handle(&mut self, _: FlushSoon, context: &mut Context<Self>) {
+        if self.frozen.is_none() {
+            self.next_flush.get_or_insert_default();
+            self.flush_if_due(context);
+        }
+    }
+}
+
+impl Handler<Flushed> for Region {
+    type Result = ();
+
+    fn handle(&mut self, _: Flushed, context: &mut Context<Self>) {
+        let Frozen { writes, memstores, waiters } = self.frozen.take().expect("each flush ends once");
+        let shared = self.core.shared.clone();
+        self.core.state.lock().frozen_bytes = 0;
+        shared.wal.do_send(Covered(self.key, writes.through));
+        shared.compactor.do_send(Reconsider);
+        shared.relief.set(());
+        // Freeing a large memstore takes many milliseconds.
+        drop(shared.env.blocking(move || {
+            drop((memstores, writes));
+            Ok(())
+        }));
+        waiters.into_iter().for_each(|waiter| waiter.send(()));
+        self.flush_if_due(context);
+    }
+}
+
+impl Handler<ReviewHistory> for Region {
+    type Result = ();
+
+    fn handle(&mut self, _: ReviewHistory, context: &mut Context<Self>) {
+        self.review_history(context);
+    }
+}
+
+impl Handler<Stop> for Region {
+    type Result = ();
+
+    fn handle(&mut self, _: Stop, context: &mut Context<Self>) {
+        context.stop();
+    }
+}

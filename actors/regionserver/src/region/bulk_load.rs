@@ -1,0 +1,87 @@
+//! Adds files that were written elsewhere, all at one sequence id.
+//!
+//! The files are the user's only copy. So the manifest says where each came from before it is moved, and after a
+//! failure or a crash they are moved back.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use howdah_protocol::RemoteError;
+use howdah_protocol::hbase::exception::refusal;
+
+use super::RegionHandle;
+use super::actor::Apply;
+use super::contents::Change;
+use super::manifest::{FileEntry, Move};
+use crate::clock::Sequence;
+use crate::compactor::Reconsider;
+use crate::files::Files;
+
+struct Arrival {
+    family: usize,
+    name: String,
+    paths: Move,
+}
+
+impl RegionHandle {
+    /// Takes the files at these paths, by family. It runs to its end even if the caller stops waiting.
+    pub async fn bulk_load(self: &Arc<Self>, files: Vec<(Bytes, String)>) -> Result<(), RemoteError> {
+        let directory = &self.core.directory;
+        let arrival = |(family, from): (Bytes, String)| {
+            let unknown = || refusal(format!("{} has no column family {}", self.schema.name, family.escape_ascii()));
+            let (family, name) = (self.schema.family_index(&family).ok_or_else(unknown)?, directory.new_name());
+            let to = directory.file_path(&self.schema.families[family], &name);
+            Ok(Arrival { family, name, paths: Move { from, to } })
+        };
+        let arrivals = files.into_iter().map(arrival).collect::<Result<_, RemoteError>>()?;
+        self.core.shared.env.spawn(self.clone().load_files(arrivals)).await.map_err(|_| self.core.closed())?
+    }
+
+    async fn load_files(self: Arc<Self>, arrivals: Vec<Arrival>) -> Result<(), RemoteError> {
+        let (core, moves) = (&self.core, arrivals.iter().map(|it| it.paths.clone()).collect::<Vec<_>>());
+        self.flush().await?;
+        core.while_open(|state| state.contents.arriving.extend(moves.iter().cloned()))?;
+        let outcome = match self.take_in(arrivals).await {
+            Ok(change) => self.actor.send(Apply(change)).await.ok().and_then(Result::ok).ok_or_else(|| core.closed()),
+            Err(error) => Err(RemoteError::io(format!("cannot load files into {}: {error}", core.directory))),
+        };
+        match outcome {
+            Ok(()) => core.commit_until_done(false).await,
+            Err(_) if give_back(&*core.shared.files, &moves).await.is_ok() => {
+                core.state.lock().contents.arriving.retain(|arrival| !moves.contains(arrival));
+            }
+            Err(_) => log::warn!("the files of a failed bulk load go back when {} is next opened", core.directory),
+        }
+        core.shared.compactor.do_send(Reconsider);
+        outcome
+    }
+
+    async fn take_in(&self, arrivals: Vec<Arrival>) -> io::Result<Change> {
+        self.core.commit(false).await?;
+        let mut files = Vec::new();
+        for Arrival { family: index, name, paths } in arrivals {
+            let (directory, family) = (&self.core.directory, &self.schema.families[index]);
+            directory.take_in(&paths.from, family, &name).await?;
+            let entry = FileEntry::own(name, Sequence::NEVER..Sequence::NEVER, Sequence::NEVER);
+            files.push((index, directory.open(family, entry).await?));
+        }
+        Ok(Change::Load(files))
+    }
+}
+
+/// Undoes those of the moves that were made, unless a file has taken the old place.
+pub async fn give_back(files: &dyn Files, moves: &[Move]) -> io::Result<()> {
+    for Move { from, to } in moves {
+        if exists(files, to).await? && !exists(files, from).await? {
+            files.mkdirs(from.rsplit_once('/').map_or("/", |(directory, _)| directory)).await?;
+            files.rename(to, from).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn exists(files: &dyn Files, path: &str) -> io::Result<bool> {
+    let (directory, name) = path.rsplit_once('/').unwrap_or_default();
+    Ok(files.list(directory).await?.iter().any(|entry| entry == name))
+}

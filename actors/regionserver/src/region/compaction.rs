@@ -1,0 +1,200 @@
+//! A region's compactions: what is wished, what is due, and the work itself.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use howdah_protocol::hbase::CompactionState;
+use parking_lot::Mutex;
+
+use super::RegionHandle;
+use super::actor::Apply;
+use super::contents::Change;
+use super::core::Core;
+use super::rewrite::{Cells, Rewrite, Source};
+use crate::clock::Sequence;
+use crate::compactor::{Policy, Reconsider};
+use crate::crc32c;
+use crate::store::{Extent, Listed, Store};
+
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
+
+/// Both lists are by the family's place in the schema.
+pub struct Compactions {
+    pub policies: Vec<Policy>,
+    stores: Mutex<Vec<Progress>>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// What a user has asked for that has not begun. A minor wish ends when the store has been looked at.
+    wish: Option<Kind>,
+    /// Each with the newest cell of its files. Only later files can go into another.
+    running: Vec<(Kind, Sequence)>,
+    paused_until: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    /// Every cell of the files has expired, so they are not read.
+    Expired,
+    Minor,
+    Major,
+}
+
+/// One that has begun. No other takes its files.
+pub struct Compaction {
+    region: Arc<RegionHandle>,
+    family: usize,
+    kind: Kind,
+    inputs: Vec<Listed>,
+    takes_all_files: bool,
+}
+
+impl Compactions {
+    pub fn new(core: &Core) -> Self {
+        let families = core.schema.wire().families.iter();
+        let policies = families.clone().map(|it| core.shared.tuning.compaction.for_family(&core.schema, it)).collect();
+        Self { policies, stores: Mutex::new(families.map(|_| Progress::default()).collect()) }
+    }
+
+    pub fn state(&self) -> CompactionState {
+        let stores = self.stores.lock();
+        let kinds = || stores.iter().flat_map(|store| store.running.iter().map(|(kind, _)| *kind).chain(store.wish));
+        match (kinds().any(|kind| kind < Kind::Major), kinds().any(|kind| kind == Kind::Major)) {
+            (false, false) => CompactionState::None,
+            (true, false) => CompactionState::Minor,
+            (false, true) => CompactionState::Major,
+            (true, true) => CompactionState::MajorAndMinor,
+        }
+    }
+}
+
+impl RegionHandle {
+    /// Queues a compaction of one family, or of all. As in Apache, nothing happens while compactions are turned off.
+    pub fn compact(&self, family: Option<Bytes>, major: bool) {
+        let kind = self.may_compact().then_some(if major { Kind::Major } else { Kind::Minor });
+        for (progress, candidate) in self.compactions.stores.lock().iter_mut().zip(&self.schema.families) {
+            if family.as_ref().is_none_or(|family| *family == candidate.name) {
+                progress.wish = progress.wish.max(kind);
+            }
+        }
+        self.core.shared.compactor.do_send(Reconsider);
+    }
+
+    pub(super) fn may_compact(&self) -> bool {
+        self.schema.compaction_enabled && self.core.shared.compacts.load(Ordering::Relaxed)
+    }
+
+    /// In any one store.
+    pub fn most_files(&self) -> usize {
+        self.core.stores().0.values().map(|store| store.current().count()).max().unwrap_or(0)
+    }
+
+    /// The compaction that the region needs, of no more than `max_bytes`.
+    pub fn begin_compaction(self: &Arc<Self>, max_bytes: u64) -> Option<Compaction> {
+        let mut all = self.compactions.stores.lock();
+        if !self.may_compact() {
+            all.iter_mut().for_each(|progress| progress.wish = None);
+            return None;
+        }
+        let stores = self.core.while_open(|state| state.contents.stores.clone()).ok()?;
+        let now = self.core.shared.env.now();
+        let mut candidates: Vec<_> = stores.0.values().zip(all.iter_mut()).enumerate().collect();
+        candidates.sort_by_key(|(_, (store, _))| std::cmp::Reverse(store.current().count()));
+        candidates.retain(|(_, (_, progress))| progress.paused_until.is_none_or(|until| until <= now));
+        candidates.into_iter().find_map(|(family, (store, progress))| {
+            let files = store.current().count();
+            progress.wish.take_if(|wish| *wish == Kind::Minor || files == 0);
+            let (kind, inputs) = self.choose(family, store, progress, max_bytes)?;
+            let (region, takes_all_files) = (self.clone(), inputs.len() == files);
+            let compaction = Compaction { region, family, kind, inputs, takes_all_files };
+            progress.wish.take_if(|_| kind == Kind::Major);
+            progress.running.push((kind, compaction.newest()));
+            Some(compaction)
+        })
+    }
+
+    fn choose(&self, index: usize, store: &Store, progress: &Progress, max_bytes: u64) -> Option<(Kind, Vec<Listed>)> {
+        let (family, policy) = (&self.schema.families[index], &self.compactions.policies[index]);
+        let now = self.core.shared.tick().timestamp();
+        let taken_through = progress.running.iter().map(|(_, newest)| *newest).max();
+        let free: Vec<_> = store.current().filter(|file| Some(file.newest) > taken_through).collect();
+        let take = |kind, files: &[&Listed]| Some((kind, files.iter().map(|file| Listed::clone(file)).collect()));
+        let fits = |files: &[&Listed]| files.iter().map(|file| file.bytes).sum::<u64>() <= max_bytes;
+        let oldest = free.iter().map(|file| file.seen.start.timestamp()).min()?;
+
+        if let Some(ttl) = family.ttl_seconds.filter(|_| family.min_versions == 0) {
+            let has_expired = |file: &&Listed| *file.file.file.time_range().end() < now - i64::from(ttl) * 1000;
+            let expired: Vec<_> = free.iter().copied().filter(has_expired).collect();
+            if !expired.is_empty() {
+                return take(Kind::Expired, &expired);
+            }
+        }
+        let chance = f64::from(crc32c(self.info().name())) / f64::from(u32::MAX);
+        let is_settled = matches!(free[..], [only] if only.major) && family.ttl_seconds.is_none();
+        let is_due = !is_settled && policy.major_age_millis(chance).is_some_and(|age| now - oldest >= age);
+        let whole = match progress.wish == Some(Kind::Major) || is_due {
+            true => Some(Kind::Major),
+            false => free.iter().any(|file| file.lender.is_some()).then_some(Kind::Minor),
+        };
+        let is_crowded = store.current().count() >= policy.blocking_files;
+        match whole {
+            Some(kind) if taken_through.is_none() && fits(&free) => return take(kind, &free),
+            // Minor compactions that overlap in time could put it off for ever.
+            Some(_) if !is_crowded && fits(&free) => return None,
+            _ => {}
+        }
+        let sizes: Vec<_> = free.iter().map(|file| file.bytes).collect();
+        let run = policy.choose(&sizes, max_bytes, is_crowded)?;
+        take(Kind::Minor, &free[run])
+    }
+}
+
+impl Compaction {
+    pub fn bytes(&self) -> u64 {
+        self.inputs.iter().map(|file| file.bytes).sum()
+    }
+
+    pub async fn run(self) {
+        let (region, family, running) = (self.region.clone(), self.family, (self.kind, self.newest()));
+        let (core, shared) = (&region.core, &region.core.shared);
+        let failure = self.rewrite().await.err().filter(|_| core.state.lock().open);
+        let progress = &mut region.compactions.stores.lock()[family];
+        progress.running.retain(|other| *other != running);
+        if let Some(error) = failure {
+            log::warn!("cannot compact {}: {error}", core.directory);
+            progress.paused_until = Some(shared.env.now() + PAUSE_AFTER_FAILURE);
+        }
+        shared.relief.set(());
+    }
+
+    fn newest(&self) -> Sequence {
+        self.inputs.iter().map(|file| file.newest).max().unwrap_or_default()
+    }
+
+    async fn rewrite(self) -> io::Result<()> {
+        let (core, family, newest) = (&self.region.core, self.family, self.newest());
+        let files: Vec<_> = self.inputs.iter().map(|listed| listed.file.clone()).collect();
+        let extent = match files.iter().map(|file| file.file.earliest_put()).min() {
+            Some(earliest_put) if self.takes_all_files => Extent::Whole { earliest_put },
+            _ => Extent::Part,
+        };
+        let cells = Cells::Kept(extent, core.shared.tick());
+        let output = match self.kind {
+            Kind::Expired => None,
+            _ => Rewrite { family, source: Source::Files(files), cells, first: newest, newest }.run(core).await?.file,
+        };
+        let output = output.map(|file| Listed { major: self.takes_all_files, ..file });
+        let major = self.kind == Kind::Major;
+        let change = Change::Compaction { family, inputs: self.inputs, output: output.clone(), major };
+        match (self.region.actor.send(Apply(change)).await, output) {
+            (Ok(Ok(())), _) => core.commit_until_done(false).await,
+            (_, Some(unused)) => core.clone().let_go(family, unused).await,
+            (_, None) => {}
+        }
+        Ok(())
+    }
+}

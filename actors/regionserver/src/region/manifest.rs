@@ -1,0 +1,253 @@
+//! What a region consists of, as it is stored.
+//!
+//! ```text
+//! manifest = "HOWDAHRM", u32 version, `Manifest`, u32 CRC32C of all before it
+//! ```
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use bytes::{Buf, BufMut, Bytes};
+use howdah_table_model::RegionInfo;
+use prost::Message;
+
+use super::eras::{Era, Eras};
+use crate::clock::Sequence;
+use crate::crc32c;
+use crate::store::{Listed, RowRange};
+
+const MAGIC: &[u8; 8] = b"HOWDAHRM";
+const VERSION: u32 = 1;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Manifest {
+    /// Its owner closed the region: no log has anything to add, and every pin is counted in `eras`.
+    #[prost(bool, tag = 1)]
+    pub closed: bool,
+    /// The first instant of the table.
+    #[prost(uint64, tag = 2)]
+    pub born: u64,
+    /// After every sequence id and read point that the region had given out.
+    #[prost(uint64, tag = 3)]
+    pub clock: u64,
+    /// The files hold every write up to here.
+    #[prost(uint64, tag = 4)]
+    pub flushed_through: u64,
+    #[prost(message, repeated, tag = 5)]
+    pub families: Vec<FamilyEntry>,
+    #[prost(message, required, tag = 6)]
+    pub eras: ErasEntry,
+    /// One set, or one for each parent.
+    #[prost(bytes = "bytes", repeated, tag = 7)]
+    pub nonces: Vec<Bytes>,
+    /// The files of unfinished bulk loads, which the next owner gives back.
+    #[prost(message, repeated, tag = 8)]
+    pub arriving: Vec<Move>,
+    #[prost(uint64, tag = 9)]
+    pub major_compaction_millis: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FamilyEntry {
+    #[prost(string, tag = 1)]
+    pub name: String,
+    #[prost(message, repeated, tag = 2)]
+    pub files: Vec<FileEntry>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct FileEntry {
+    /// The encoded name of the region in whose directory it lies. Empty for this one.
+    #[prost(string, tag = 1)]
+    pub lender: String,
+    #[prost(string, tag = 2)]
+    pub name: String,
+    /// Only the rows from here and before `stop_row` count.
+    #[prost(bytes = "bytes", tag = 3)]
+    pub start_row: Bytes,
+    #[prost(bytes = "bytes", optional, tag = 4)]
+    pub stop_row: Option<Bytes>,
+    /// The read points from here and before `seen_until` see it.
+    #[prost(uint64, tag = 5)]
+    pub seen_from: u64,
+    #[prost(uint64, tag = 6)]
+    pub seen_until: u64,
+    /// No cell has a later sequence id.
+    #[prost(uint64, tag = 7)]
+    pub newest: u64,
+    /// It was bulk-loaded, and every cell has the sequence id `newest`.
+    #[prost(bool, tag = 8)]
+    pub loaded: bool,
+    /// A compaction of all the family's files wrote it.
+    #[prost(bool, tag = 9)]
+    pub major: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ErasEntry {
+    #[prost(message, repeated, tag = 1)]
+    past: Vec<EraEntry>,
+    #[prost(message, required, tag = 2)]
+    current: EraEntry,
+    #[prost(uint64, tag = 3)]
+    keep_all_millis: u64,
+}
+
+/// The time that it is kept for counts from the next open, so no two clocks are compared.
+#[derive(Clone, PartialEq, Message)]
+struct EraEntry {
+    #[prost(uint64, tag = 1)]
+    start: u64,
+    #[prost(uint64, tag = 2)]
+    end: u64,
+    #[prost(uint64, tag = 3)]
+    keep_millis: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Move {
+    #[prost(string, tag = 1)]
+    pub from: String,
+    #[prost(string, tag = 2)]
+    pub to: String,
+}
+
+impl Manifest {
+    /// Of a region of a new table.
+    pub fn empty(born: Sequence, now: Instant) -> Self {
+        let eras = ErasEntry::of(&Eras::starting_at(born, now), now, Duration::ZERO);
+        Self { closed: true, born: born.0, clock: born.0, eras, ..Self::default() }
+    }
+
+    /// The manifest of `parent`, as a child with `rows` has it. No data is copied.
+    pub fn lent(mut self, parent: &RegionInfo, rows: &RowRange) -> Self {
+        let rows = rows.clone().within(&rows_of(parent));
+        for file in self.families.iter_mut().flat_map(|family| &mut family.files) {
+            if file.lender.is_empty() {
+                file.lender = parent.encoded_name().into();
+            }
+            RowRange { start: file.start_row, stop: file.stop_row } = file.rows().within(&rows);
+        }
+        Self { arriving: Vec::new(), ..self }
+    }
+
+    /// Of the region that has the rows of both.
+    pub fn merged(mut self, other: Self, now: Instant) -> Self {
+        self.families.extend(other.families);
+        self.nonces.extend(other.nonces);
+        Self {
+            born: self.born.min(other.born),
+            clock: self.clock.max(other.clock),
+            flushed_through: self.flushed_through.max(other.flushed_through),
+            eras: ErasEntry::of(&self.eras.at(now).common(&other.eras.at(now)), now, Duration::ZERO),
+            major_compaction_millis: self.major_compaction_millis.min(other.major_compaction_millis),
+            ..self
+        }
+    }
+
+    pub fn to_bytes(&self) -> Bytes {
+        let mut bytes = [&MAGIC[..], &VERSION.to_be_bytes(), &self.encode_to_vec()].concat();
+        bytes.put_u32(crc32c(&bytes));
+        bytes.into()
+    }
+
+    pub fn parse(bytes: &[u8]) -> io::Result<Self> {
+        let damaged = |what: String| io::Error::new(io::ErrorKind::InvalidData, what);
+        let split = || {
+            let (checked, checksum) = bytes.split_last_chunk()?;
+            let mut body = checked.strip_prefix(MAGIC)?;
+            Some((body.try_get_u32().ok()?, crc32c(checked) == u32::from_be_bytes(*checksum), body))
+        };
+        match split() {
+            None => Err(damaged("it is not a region's manifest".into())),
+            Some((VERSION, true, body)) => Self::decode(body).map_err(|error| damaged(error.to_string())),
+            Some((VERSION, false, _)) => Err(damaged("it fails its checksum".into())),
+            Some((other, ..)) => {
+                Err(damaged(format!("it has version {other}, and this Howdah reads only version {VERSION}")))
+            }
+        }
+    }
+}
+
+impl FileEntry {
+    pub fn of(listed: &Listed) -> Self {
+        Self {
+            lender: listed.lender.clone().unwrap_or_default(),
+            name: listed.name.clone(),
+            start_row: listed.file.rows.start.clone(),
+            stop_row: listed.file.rows.stop.clone(),
+            seen_from: listed.seen.start.0,
+            seen_until: listed.seen.end.0,
+            newest: listed.newest.0,
+            loaded: listed.file.sequence.is_some(),
+            major: listed.major,
+        }
+    }
+
+    /// Of a file that the region has just written.
+    pub fn own(name: String, seen: std::ops::Range<Sequence>, newest: Sequence) -> Self {
+        Self { name, seen_from: seen.start.0, seen_until: seen.end.0, newest: newest.0, ..Self::default() }
+    }
+
+    pub fn rows(&self) -> RowRange {
+        RowRange { start: self.start_row.clone(), stop: self.stop_row.clone() }
+    }
+}
+
+impl ErasEntry {
+    /// An era that has a holder is to be kept for `if_held`.
+    pub fn of(eras: &Eras, now: Instant, if_held: Duration) -> Self {
+        let millis = |until: Instant, holders: usize| {
+            let held_for = if holders > 0 { if_held } else { Duration::ZERO };
+            until.saturating_duration_since(now).max(held_for).as_micros().div_ceil(1000) as u64
+        };
+        let entry = |era: &Era| EraEntry {
+            start: era.points.start.0,
+            end: era.points.end.0,
+            keep_millis: millis(era.kept_until, era.holders),
+        };
+        Self {
+            past: eras.past.iter().map(entry).collect(),
+            current: entry(&eras.current),
+            keep_all_millis: millis(eras.all_kept_until, eras.onward_holders),
+        }
+    }
+
+    pub fn at(&self, now: Instant) -> Eras {
+        let after = |millis| now.checked_add(Duration::from_millis(millis)).unwrap_or(now);
+        let era = |entry: &EraEntry| Era {
+            points: Sequence(entry.start)..Sequence(entry.end),
+            holders: 0,
+            kept_until: after(entry.keep_millis),
+        };
+        Eras {
+            past: self.past.iter().map(era).collect(),
+            current: era(&self.current),
+            onward_holders: 0,
+            all_kept_until: after(self.keep_all_millis),
+        }
+    }
+}
+
+pub fn rows_of(region: &RegionInfo) -> RowRange {
+    RowRange { start: region.start_key().clone(), stop: Some(region.end_key().clone()).filter(|end| !end.is_empty()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_cut_or_flipped_bit_passes_and_a_newer_version_is_named() {
+        let manifest = Manifest { clock: 7, nonces: vec!["nonces".into()], ..Manifest::default() };
+        let bytes = manifest.to_bytes();
+        assert_eq!(Manifest::parse(&bytes).unwrap(), manifest);
+        for bit in 0..bytes.len() * 8 {
+            let mut flipped = bytes.to_vec();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert!(Manifest::parse(&flipped).is_err() && Manifest::parse(&bytes[..bit / 8]).is_err(), "bit {bit}");
+        }
+        let error = Manifest::parse(b"HOWDAHRM\0\0\0\x02....").unwrap_err();
+        assert_eq!(error.to_string(), "it has version 2, and this Howdah reads only version 1");
+    }
+}
