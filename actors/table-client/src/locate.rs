@@ -24,6 +24,9 @@ use crate::{Error, ErrorKind, Get, Result, Row, Scan};
 const LAST_ID: &str = "99999999999999";
 const ROWS_PER_PAGE: u32 = 1000;
 
+/// A key at or below the least row, and the bound on the greatest.
+pub(crate) type Rows<'a> = (&'a [u8], Bound<&'a [u8]>);
+
 #[derive(Debug)]
 pub(crate) struct Location {
     pub region: RegionInfo,
@@ -111,7 +114,7 @@ impl Shared {
     pub async fn locate_range(
         &self,
         table: &TableName,
-        (first, last): (&[u8], Bound<&[u8]>),
+        (first, last): Rows<'_>,
         attempts: &Attempts,
     ) -> Result<Vec<Arc<Location>>> {
         let remembered = || {

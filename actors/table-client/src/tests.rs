@@ -1,4 +1,4 @@
-//! The client against a scripted server, for the failures that a real one seldom shows.
+//! The client against a scripted server without snapshots, as Apache's are, for the failures that a real one seldom shows.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use howdah_table_model::{CellRef, CellType, Key, RegionInfo, encode_cell};
 use parking_lot::Mutex;
 use prost::Message;
 
-use crate::{Admin, Connection, ErrorKind, Options, Put, ResultScanner, Scan, Table, connect_on};
+use crate::{Admin, Condition, Connection, ErrorKind, Increment, Options, Put, ResultScanner, Scan, Table, connect_on};
 
 /// `None` is a reply that never comes.
 type Scripted<T> = Option<Result<WithCells<T>, RemoteError>>;
@@ -70,6 +70,10 @@ async fn table(
         Ok(WithCells::new(GetResponse { result }, block([("t", "table", "state", &[8, 0][..])])))
     };
     let scan = move |call: Call<WithCells<ScanRequest>>| {
+        if call.request.message.scanner_id.is_some() && call.request.message.close_scanner() {
+            scans.lock().requests.push(call.request.message);
+            return deliver(Some(Ok(ScanResponse::default().into())));
+        }
         if call.request.message.region != Some(RegionInfo::meta().specifier()) {
             return deliver(play(&scans, call.request.message));
         }
@@ -92,6 +96,7 @@ fn rows(scanner_id: u64, words: &str) -> Scripted<ScanResponse> {
     let message = ScanResponse {
         scanner_id: Some(scanner_id),
         read_point: Some(scanner_id * 100),
+        lease_millis: Some(60_000),
         cells_per_result: cells.clone().map(|_| 1).collect(),
         partial_flags: cells.clone().map(|(_, qualifier)| qualifier.ends_with('+')).collect(),
         more_results_in_region: Some(!words.ends_with('.')),
@@ -138,6 +143,96 @@ fn a_lost_reply_is_asked_for_again_and_then_the_scan_reopens_after_its_last_whol
     let reopened = requests[3].scan.as_ref().unwrap();
     assert_eq!((reopened.start_row(), reopened.include_start_row(), reopened.read_point()), (&b"a"[..], false, 100));
     assert_eq!((requests[4].scanner_id, requests[4].close_scanner), (Some(1), Some(true)));
+}
+
+#[test]
+fn a_read_point_that_no_scanner_holds_is_not_used_again() {
+    let (found, requests) = scanned(Scan::new(), [rows(1, "a:x"), fails(exception::UNKNOWN_SCANNER), rows(2, "b:x.")]);
+    assert_eq!((&*found, requests[2].scan.as_ref().unwrap().read_point), ("a:x b:x", None));
+}
+
+#[test]
+fn a_scan_that_has_given_a_part_of_a_row_reopens_at_that_row_and_drops_what_it_gave() {
+    let replies = [rows(1, "a:w+ a:x+ a:y+"), fails(exception::UNKNOWN_SCANNER), rows(2, "a:w+ a:x+ a:y+ a:z b:x")];
+    let (found, requests) = scanned(Scan::new().batch(2).limit(2), replies);
+    assert_eq!(found, "a:wx a:yz b:x");
+    let reopened = requests[2].scan.as_ref().unwrap();
+    assert_eq!((reopened.start_row(), reopened.include_start_row(), requests[2].limit_of_rows()), (&b"a"[..], true, 2));
+}
+
+#[test]
+fn a_filter_with_a_memory_is_taken_through_as_many_rows_again_as_it_needs() {
+    for (filter, start, again, expected) in [
+        ("PageFilter(3)", ("b", false), "c:x d:x", "a:x b:x c:x"),
+        ("WHILE RowFilter(!=, 'binary:d')", ("b", true), "b:x c:x.", "a:x b:x c:x"),
+        ("PageFilter(3) OR PrefixFilter('z')", ("", true), "a:x b:x c:x z:x.", "a:x b:x c:x z:x"),
+    ] {
+        let replies = [rows(1, "a:x b:x"), fails(exception::UNKNOWN_SCANNER), rows(2, again)];
+        let (found, requests) = scanned(Scan::new().filter(filter.parse().unwrap()), replies);
+        let reopened = requests[2].scan.as_ref().unwrap();
+        assert_eq!(
+            (&*found, reopened.start_row(), reopened.include_start_row()),
+            (expected, start.0.as_bytes(), start.1)
+        );
+    }
+}
+
+#[test]
+fn a_scan_fetches_one_reply_ahead_and_then_renews_its_lease_until_the_consumer_is_back() {
+    Sim::run(1, async |sim| {
+        let renewed = || Some(Ok(ScanResponse::default().into()));
+        let scans = script([rows(1, "a:x"), rows(1, "b:x"), renewed(), renewed(), renewed(), rows(1, "c:x.")]);
+        let scanner = table(sim.env(), &scans, &script([])).await.scan(Scan::new()).await.unwrap();
+        sim.env().sleep(Duration::from_secs(70)).await;
+        assert_eq!(scanner.try_collect::<Vec<_>>().await.unwrap().len(), 3);
+        let sent: Vec<_> = scans.lock().requests[1..].iter().map(|it| (it.next_call_seq(), it.renew())).collect();
+        assert_eq!(sent, [(0, false), (1, true), (2, true), (3, true), (4, false)]);
+    });
+}
+
+#[test]
+fn a_scan_whose_scanners_are_all_lost_at_once_gives_up_in_time() {
+    Sim::run(1, async |sim| {
+        let scans = script((0..1000).flat_map(|id| [rows(id, ""), fails(exception::UNKNOWN_SCANNER)]));
+        let mut scanner = table(sim.env(), &scans, &script([])).await.scan(Scan::new()).await.unwrap();
+        assert_eq!(scanner.next().await.unwrap().unwrap_err().kind(), ErrorKind::Unavailable);
+        assert!(sim.elapsed() <= Duration::from_secs(121));
+    });
+}
+
+#[test]
+fn a_token_that_is_not_whole_or_not_for_this_table_is_refused_with_the_cause() {
+    Sim::run(1, async |sim| {
+        let table = table(sim.env(), &script([rows(1, "a:x."), rows(2, "b:x.")]), &script([])).await;
+        let token = table.scan(Scan::new().resumable()).await.unwrap().token().unwrap();
+        assert!(table.scan(Scan::new()).await.unwrap().token().unwrap_err().to_string().contains("resumable"));
+        let refusal = async |table: &Table, token: &str| table.resume(token).await.unwrap_err().to_string();
+        for length in "howdah-scan-".len()..token.len() {
+            assert!(refusal(&table, &token[..length]).await.contains("damaged"));
+        }
+        assert!(refusal(&table, &token.replacen("1.", "1.A", 1)).await.contains("damaged"));
+        assert!(refusal(&table, &token.replacen("1.", "2.", 1)).await.contains("version 2"));
+        let other = Table { name: "u".parse().unwrap(), ..table };
+        assert!(refusal(&other, &token).await.contains("for table t, not u"));
+    });
+}
+
+#[test]
+fn a_condition_that_fails_after_a_lost_reply_is_in_doubt_and_each_try_has_the_same_nonce() {
+    let not_passed = || {
+        let region = RegionActionResult { processed: Some(false), ..Default::default() };
+        Some(Ok(MultiResponse { regions: vec![region], processed: None }.into()))
+    };
+    let batches = script([fails(exception::NOT_SERVING_REGION), not_passed(), None, not_passed()]);
+    Sim::run(1, async |sim| {
+        let table = table(sim.env(), &script([]), &batches).await;
+        let attempt = || table.check_and_mutate(Condition::absent("f", "q"), Increment::new("r").column("f", "q", 1));
+        assert!(!attempt().await.unwrap().passed);
+        assert_eq!(attempt().await.unwrap_err().kind(), ErrorKind::Unavailable);
+    });
+    let nonce = |request: &MultiRequest| request.regions[0].actions[0].mutation.as_ref().unwrap().nonce();
+    let nonces: Vec<_> = batches.lock().requests.iter().map(nonce).collect();
+    assert!(nonces[0] == nonces[1] && nonces[1] != nonces[2] && nonces[2] == nonces[3] && !nonces.contains(&0));
 }
 
 #[test]

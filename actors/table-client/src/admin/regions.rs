@@ -11,15 +11,16 @@ use howdah_protocol::hbase::{
     Body, CompactRegionRequest, CompactionState, GetClusterStatusRequest, GetRegionInfoRequest, MergeRegionsRequest,
     MoveRegionRequest, RegionSpecifier, SplitRegionRequest,
 };
-use howdah_table_model::RegionInfo;
+use howdah_table_model::{RegionInfo, TableName};
 
 use super::parse_name;
 use crate::connection::address_of;
-use crate::locate::Listed;
+use crate::locate::{Listed, Rows};
 use crate::query::check_row;
 use crate::{Admin, Error, Result};
 
 const CALLS_AT_ONCE: usize = 16;
+const ALL_ROWS: Rows = (b"", Bound::Unbounded);
 
 /// A range of a table's rows, as it was when it was listed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +58,10 @@ impl Region {
     /// The `host:port` of the region's server, if it has one.
     pub fn server(&self) -> Option<&str> {
         self.server.as_deref()
+    }
+
+    fn rows(&self) -> Rows<'_> {
+        (self.start_key(), if self.end_key().is_empty() { Bound::Unbounded } else { Bound::Excluded(self.end_key()) })
     }
 
     /// Apache's Master takes no other kind.
@@ -107,20 +112,26 @@ impl Admin {
 
     /// Asks each region of a table to merge some of its files. [`Self::is_compacting`] says when they are done.
     pub async fn compact(&self, table: &str) -> Result<()> {
-        let request = |region| CompactRegionRequest { region, major: Some(false), family: None };
-        self.ask_each_region(table, request).await.map(drop)
+        self.compact_range(&parse_name(table)?, ALL_ROWS, false).await
     }
 
     /// Like [`Self::compact`], for all files. That also drops what has been deleted.
     pub async fn major_compact(&self, table: &str) -> Result<()> {
-        let request = |region| CompactRegionRequest { region, major: Some(true), family: None };
-        self.ask_each_region(table, request).await.map(drop)
+        self.compact_range(&parse_name(table)?, ALL_ROWS, true).await
+    }
+
+    pub async fn compact_region(&self, region: &Region) -> Result<()> {
+        self.compact_range(region.info.table(), region.rows(), false).await
+    }
+
+    pub async fn major_compact_region(&self, region: &Region) -> Result<()> {
+        self.compact_range(region.info.table(), region.rows(), true).await
     }
 
     /// Apache HBase does not count a compaction that has yet to begin.
     pub async fn is_compacting(&self, table: &str) -> Result<bool> {
         let request = |region| GetRegionInfoRequest { region, wants_compaction: Some(true), wants_split_key: None };
-        let replies = self.ask_each_region(table, request).await?;
+        let replies = self.ask_each_region(&parse_name(table)?, ALL_ROWS, request).await?;
         Ok(replies.iter().any(|reply| reply.compaction() != CompactionState::None))
     }
 
@@ -129,14 +140,24 @@ impl Admin {
         self.carry_out(SplitRegionRequest { region: region.info.to_wire(), key, nonce_group, nonce }).await
     }
 
-    async fn ask_each_region<R>(&self, table: &str, request: fn(RegionSpecifier) -> R) -> Result<Vec<R::Reply>>
+    async fn compact_range(&self, table: &TableName, rows: Rows<'_>, major: bool) -> Result<()> {
+        let request = |region| CompactRegionRequest { region, major: Some(major), family: None };
+        self.ask_each_region(table, rows, request).await.map(drop)
+    }
+
+    async fn ask_each_region<R>(
+        &self,
+        table: &TableName,
+        rows: Rows<'_>,
+        request: impl Fn(RegionSpecifier) -> R,
+    ) -> Result<Vec<R::Reply>>
     where
         R: Rpc<Reply: Body> + Body + Sync,
     {
-        let (shared, name) = (&self.shared, &parse_name(table)?);
+        let (shared, request) = (&self.shared, &request);
         let attempt = |attempts| async move {
             let mut calls = Vec::new();
-            for location in shared.locate_range(name, (b"", Bound::Unbounded), &attempts).await? {
+            for location in shared.locate_range(table, rows, &attempts).await? {
                 let request = request(location.region.specifier());
                 calls.push(async move { shared.call_at(&location, &request, &attempts).await });
             }

@@ -50,8 +50,7 @@ impl ResultScanner {
     pub(crate) async fn open(table: Table, scan: Scan) -> Result<Self> {
         let is_resumable = scan.is_resumable;
         let (plan, progress) = progress::prepare(&table.name, scan);
-        let position =
-            Token { plan: Arc::new(plan), progress, read_point: None, snapshot_id: table.shared.env.random() };
+        let position = Token { plan: Arc::new(plan), progress, read_point: None };
         let mut scanner = Self::new(table, position, is_resumable);
         scanner.begin().await?;
         Ok(scanner)
@@ -61,7 +60,7 @@ impl ResultScanner {
         let position = Token::decode(token, &table)?;
         let mut scanner = Self::new(table, position, true);
         if !scanner.position.progress.is_over() {
-            scanner.read_at(scanner.position.read_point).await?;
+            scanner.read_at(scanner.position.read_point.map(|point| (scanner.snapshot(), point))).await?;
         }
         Ok(scanner)
     }
@@ -131,15 +130,17 @@ impl ResultScanner {
                 return Ok(());
             }
         }
-        let read_point = self.snapshot().now().await?;
-        self.read_at(Some(read_point)).await
+        let snapshot = self.snapshot();
+        let read_point = snapshot.now().await?;
+        self.read_at(Some((snapshot, read_point))).await
     }
 
-    async fn read_at(&mut self, read_point: Option<u64>) -> Result<()> {
-        if let Some(read_point) = read_point {
-            self.hold = Some(self.snapshot().hold(read_point).await?);
+    async fn read_at(&mut self, snapshot: Option<(Snapshot, u64)>) -> Result<()> {
+        let mut cursor = self.cursor(ReadPoint::OfScanner);
+        if let Some((snapshot, read_point)) = snapshot {
+            self.hold = Some(snapshot.hold(read_point).await?);
+            cursor = self.cursor(ReadPoint::OfScan(Some(read_point)));
         }
-        let mut cursor = self.cursor(read_point.map_or(ReadPoint::OfScanner, |_| ReadPoint::OfScan(read_point)));
         let batch = cursor.fetch().await?;
         self.go_on(cursor, batch);
         Ok(())
@@ -149,9 +150,14 @@ impl ResultScanner {
         Cursor::new(self.table.clone(), self.position.plan.clone(), self.position.progress.clone(), read_point)
     }
 
+    /// Under a new name, so that scanners from one token do not free each other's pins.
     fn snapshot(&self) -> Snapshot {
-        let Token { plan, progress, snapshot_id, .. } = &self.position;
-        Snapshot { table: self.table.clone(), range: progress.to_reopen(plan.memory), id: *snapshot_id }
+        let Token { plan, progress, .. } = &self.position;
+        Snapshot {
+            table: self.table.clone(),
+            range: progress.to_reopen(plan.memory),
+            id: self.table.shared.env.random(),
+        }
     }
 
     fn go_on(&mut self, cursor: Cursor, first: Batch) {

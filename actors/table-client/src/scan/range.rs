@@ -7,6 +7,8 @@ use bytes::Bytes;
 use howdah_protocol::hbase;
 use howdah_table_model::{RegionInfo, TableName, meta_order};
 
+use crate::locate::Rows;
+
 #[derive(Clone, Debug)]
 pub struct Range {
     pub start: Bound<Bytes>,
@@ -77,8 +79,7 @@ impl Range {
         }
     }
 
-    /// A key at or below the least row, and the bound on the greatest.
-    pub fn ascending(&self) -> (&[u8], Bound<&[u8]>) {
+    pub fn ascending(&self) -> Rows<'_> {
         let (low, high) = if self.is_reversed { (&self.stop, &self.start) } else { (&self.start, &self.stop) };
         (row_of(low).unwrap_or_default(), high.as_ref().map(|row| &row[..]))
     }

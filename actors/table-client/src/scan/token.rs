@@ -34,8 +34,6 @@ struct Wire {
     is_mid_row: bool,
     #[prost(uint64, optional, tag = "8")]
     read_point: Option<u64>,
-    #[prost(fixed64, tag = "9")]
-    snapshot_id: u64,
 }
 
 pub struct Token {
@@ -43,12 +41,11 @@ pub struct Token {
     pub progress: Progress,
     /// `None` on a cluster that keeps no snapshots.
     pub read_point: Option<u64>,
-    pub snapshot_id: u64,
 }
 
 impl Token {
     pub fn encode(&self, table: &Table) -> Result<String> {
-        let Self { plan, progress, read_point, snapshot_id } = self;
+        let Self { plan, progress, read_point } = self;
         let mut scan = plan.wire.clone();
         progress.range.write_to(&mut scan);
         let last = progress.last.as_ref().map(|cell| model::Cell::new(cell.0.key(), b""));
@@ -61,7 +58,6 @@ impl Token {
             last: last.transpose().map_err(Error::bad_reply)?.map(|cell| cell.encoded().clone()),
             is_mid_row: progress.is_mid_row,
             read_point: *read_point,
-            snapshot_id: *snapshot_id,
         };
         let checked = format!("{MAGIC}{VERSION}.{}", BASE64.encode(wire.encode_to_vec()));
         Ok(format!("{checked}.{}", checksum(&checked)))
@@ -95,7 +91,7 @@ impl Token {
             rows_left: wire.rows_left,
         };
         let plan = Arc::new(Plan::new(wire.scan, wire.batch));
-        Ok(Self { plan, progress, read_point: wire.read_point, snapshot_id: wire.snapshot_id })
+        Ok(Self { plan, progress, read_point: wire.read_point })
     }
 }
 

@@ -1,0 +1,124 @@
+//! `howdah table`: the tables of any HBase, and their rows.
+
+#![expect(clippy::disallowed_methods, reason = "the command line is no role")]
+
+mod escaped;
+mod export;
+mod failure;
+mod import;
+mod rows;
+mod schema;
+mod selection;
+mod transfer;
+
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use howdah::table::{Connection, ErrorKind, Options};
+use serde::Serialize;
+
+use crate::settings::Settings;
+use failure::{Failure, Outcome, Status};
+
+/// Someone is waiting, so give up sooner than a program would.
+const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT_KEY: &str = "hbase.client.operation.timeout";
+const HELP: &str = r"Examples:
+  howdah table create users info
+  howdah table put users ada info:born 1815
+  howdah table scan users --prefix a
+  howdah table import users people.csv
+  howdah table export users backup.jsonl
+
+In keys, columns and values \xNN stands for one byte; a backslash itself is \x5C.
+Exit status: 0 done, 1 failed, 2 wrong usage, 3 no such row, 4 bad lines were skipped, 5 cluster out of reach.";
+
+#[derive(clap::Args)]
+#[command(after_help = HELP)]
+pub struct Flags {
+    #[command(subcommand)]
+    command: Command,
+    /// The Master or a RegionServer [default: $HOWDAH_HBASE, the settings, or 127.0.0.1:16000]
+    #[arg(long, global = true, value_name = "HOST:PORT")]
+    hbase: Option<String>,
+    /// Print JSON, one value a line
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Schema(schema::Command),
+    #[command(flatten)]
+    Rows(rows::Command),
+    /// Write the rows of a CSV, TSV or JSON Lines file to a table
+    Import(import::Flags),
+    /// Write one snapshot of a table as CSV, TSV or JSON Lines
+    Export(export::Flags),
+}
+
+/// Standard output.
+struct Output {
+    json: bool,
+    stream: BufWriter<io::StdoutLock<'static>>,
+}
+
+impl Output {
+    fn line(&mut self, json: &impl Serialize, text: impl std::fmt::Display) -> io::Result<()> {
+        if self.json { write_json(json, &mut self.stream) } else { writeln!(self.stream, "{text}") }
+    }
+}
+
+fn write_json(value: &impl Serialize, out: &mut impl Write) -> io::Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    writeln!(out)
+}
+
+pub async fn run(Flags { command, hbase, json }: Flags, settings: Settings) -> ExitCode {
+    let mut output = Output { json, stream: BufWriter::new(io::stdout().lock()) };
+    let outcome = async {
+        let connection = connect(hbase, &settings).await?;
+        match command {
+            Command::Schema(command) => schema::run(command, &connection.admin(), &mut output).await,
+            Command::Rows(command) => rows::run(command, &connection, &mut output).await,
+            Command::Import(flags) => import::run(flags, &connection, &mut output).await,
+            Command::Export(flags) => export::run(flags, &connection, &mut output).await,
+        }
+    };
+    match outcome.await.and(output.stream.flush().map_err(Failure::from)) {
+        Ok(()) | Err(Failure { status: Status::Unread, .. }) => ExitCode::SUCCESS,
+        Err(Failure { status, message }) => {
+            eprintln!("howdah: {message}");
+            ExitCode::from(status as u8)
+        }
+    }
+}
+
+async fn connect(hbase: Option<String>, settings: &Settings) -> Outcome<Connection> {
+    let patience = match settings.get(TIMEOUT_KEY) {
+        Some(millis) => Duration::from_millis(
+            millis.parse().map_err(|_| format!("{TIMEOUT_KEY} is a number of milliseconds, not {millis:?}"))?,
+        ),
+        None => PATIENCE,
+    };
+    let address = hbase.or_else(|| std::env::var("HOWDAH_HBASE").ok()).unwrap_or_else(|| configured_address(settings));
+    // One call that hangs has to leave time for another server to be tried.
+    let options = Options::new().operation_timeout(patience).rpc_timeout(patience / 2);
+    Connection::connect_with(&address, options).await.map_err(|error| match error.kind() {
+        ErrorKind::Unavailable => Failure::from(error)
+            .and("Start a cluster with `howdah up`, or name the Master of a running one with --hbase HOST:PORT."),
+        _ => error.into(),
+    })
+}
+
+fn configured_address(settings: &Settings) -> String {
+    let get = |key| settings.get(key).map(String::as_str).filter(|value| !value.is_empty());
+    let hosts = ["hbase.client.bootstrap.servers", "hbase.masters", "hbase.master.hostname"].into_iter().find_map(get);
+    let with_port = |host: &str| match host.contains(':') {
+        true => host.into(),
+        false => format!("{}:{}", host.trim(), get("hbase.master.port").unwrap_or("16000")),
+    };
+    hosts.unwrap_or("127.0.0.1").split(',').map(with_port).collect::<Vec<String>>().join(",")
+}
