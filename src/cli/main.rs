@@ -67,7 +67,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
             Command::Exec(flags) => return Ok(exec::run(flags, settings).await),
             Command::Up(flags) => up::run(flags, settings).await,
             Command::Role(command) => role::run(command, settings).await,
-            Command::Table(flags) => table::run(flags).await,
+            Command::Table(flags) => return Ok(table::run(flags, settings).await),
             Command::Fs(flags) => fs::run(flags, settings).await,
             Command::Fault(flags) => fault::run(flags).await,
         };

@@ -27,8 +27,8 @@ fn rows_with_any_bytes_are_written_and_read_back_in_the_same_spelling() {
     let json = r#"{"row":"ada","cells":[{"family":"f","qualifier":"born","timestamp":8,"value":"1816"}]}"#;
     assert_eq!(run("scan t f:born --limit 1 --json").unwrap().trim_end(), json);
 
-    assert_eq!(run("get t bob"), Err("howdah: table t has no such row, or none of these columns in it\n".into()));
-    assert_eq!(run("scan missing"), Err("howdah: table missing does not exist\n".into()));
+    assert!(run("get t bob").unwrap_err().contains("table t has no row bob"));
+    assert!(run("scan missing").unwrap_err().contains("table missing does not exist"));
     assert!(run("put t ada f:born 1 f:died").unwrap_err().contains("each column needs a value"));
     assert!(run("put t ada born 1").unwrap_err().contains("FAMILY:QUALIFIER"));
     assert!(run(r"get t a\x4").unwrap_err().contains("two hex digits"));

@@ -1,0 +1,105 @@
+//! JSON Lines: on each line a row as an export has it, or any object with a key.
+
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::Reading;
+use super::record::{NewCell, Record, Target, bytes};
+use crate::table::escaped::Escaped;
+
+const DEFAULT_KEY: &str = "row";
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Exported {
+    row: Escaped,
+    cells: Vec<ExportedCell>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ExportedCell {
+    family: Escaped,
+    qualifier: Escaped,
+    timestamp: Option<i64>,
+    value: Escaped,
+}
+
+/// The fields of an object as they are spelled, with any that share a name.
+struct Fields<'a>(Vec<(String, &'a RawValue)>);
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Fields<'de> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("one object on each line")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some(field) = map.next_entry()? {
+            self.0.push(field);
+        }
+        Ok(self)
+    }
+}
+
+pub fn record(number: u64, line: &str, reading: &Reading, target: &Target) -> Result<Record, String> {
+    let line = line.trim_end();
+    let Fields(mut fields) = serde_json::from_str(line).map_err(explain)?;
+    fields.sort_by(|left, right| left.0.cmp(&right.0));
+    if let Some([(name, _), _]) = fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+        return Err(format!("two fields are named {name:?}"));
+    }
+    let has_cells = fields.iter().any(|(name, value)| name == "cells" && value.get().starts_with('['));
+    if has_cells && reading.key.is_none() && target.family.is_none() {
+        let Exported { row, cells } = serde_json::from_str(line).map_err(explain)?;
+        let cell = |ExportedCell { family, qualifier, timestamp, value }| {
+            Ok(NewCell { column: target.column(&family.0, &qualifier.0)?, timestamp, value: value.0 })
+        };
+        return Record::new(number, row.0, cells.into_iter().map(cell).collect::<Result<_, String>>()?);
+    }
+    let (key, mut row, mut cells) = (reading.key.as_deref().unwrap_or(DEFAULT_KEY), None, Vec::new());
+    if !fields.iter().any(|(name, _)| name == key) {
+        return Err(format!("it has no field {key:?}: name the one that holds the row key with --key"));
+    }
+    for (name, value) in fields {
+        let value = match value.get() {
+            "null" => continue,
+            quoted if quoted.starts_with('"') => {
+                bytes(serde_json::from_str(quoted).map_err(explain)?, reading.escapes)?
+            }
+            // As it is spelled, so that no number is rounded.
+            other => other.into(),
+        };
+        match name == key {
+            true => row = Some(value),
+            false => {
+                cells.push(NewCell {
+                    column: target.column_named(bytes(name, reading.escapes)?)?,
+                    timestamp: None,
+                    value,
+                });
+            }
+        }
+    }
+    Record::new(number, row.unwrap_or_default(), cells)
+}
+
+/// The parser saw one line, so its line number would mislead.
+fn explain(error: serde_json::Error) -> String {
+    let text = error.to_string();
+    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    match error.is_data() {
+        true => Escaped(cause).to_string(),
+        false => format!("it is not one whole JSON object: {cause} at column {}", error.column()),
+    }
+}
