@@ -53,6 +53,13 @@
     <dependency>
       <groupId>org.apache.hbase</groupId><artifactId>hbase-server</artifactId><version>${hbase.version}</version>
     </dependency>
+    <!-- LZ4 and ZSTD for store files, without Hadoop's native libraries. -->
+    <dependency>
+      <groupId>org.apache.hbase</groupId><artifactId>hbase-compression-aircompressor</artifactId><version>2.6.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hbase</groupId><artifactId>hbase-compression-zstd</artifactId><version>2.6.1</version>
+    </dependency>
     <dependency>
       <groupId>org.slf4j</groupId><artifactId>slf4j-reload4j</artifactId><version>1.7.36</version>
     </dependency>

@@ -1,4 +1,4 @@
-"""The stock hbase-client reads and writes rows, and Apache's reader opens their files."""
+"""The stock hbase-client reads and writes rows."""
 
 import pytest
 
@@ -48,8 +48,3 @@ def test_random_writes_and_scans_give_apaches_cells(start_howdah, apache_hbase, 
     ours = java.run("RandomRows", way_in(start_howdah()), 330).splitlines()
     assert ours == java.run("RandomRows", way_in(apache_hbase), 1_000_000).splitlines()
     assert sum("/" in line for line in ours) > 500
-
-
-def test_apaches_reader_opens_store_files_at_every_depth_of_index(start_howdah, java):
-    cluster = start_howdah()
-    assert java.run("StoreFiles", way_in(cluster), f"{cluster.hdfs}/hbase").splitlines() == ["1 1", "100 2", "1000 3"]

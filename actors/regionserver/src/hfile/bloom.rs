@@ -43,7 +43,7 @@ pub struct BloomWriter {
 impl BloomWriter {
     pub fn new(kind: BloomKind, chunk_bytes: usize) -> Option<Self> {
         let (hashes, first_key, last_key, chunks) = Default::default();
-        let chunk_keys = chunk_bytes * 8 / BITS_PER_KEY;
+        let chunk_keys = (chunk_bytes * 8).div_ceil(BITS_PER_KEY);
         (kind != BloomKind::None).then_some(Self {
             kind,
             chunk_keys,

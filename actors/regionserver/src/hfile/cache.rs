@@ -59,11 +59,6 @@ impl BlockCache {
         Self(Arc::new(Shared { blocks, files: AtomicU64::new(0) }))
     }
 
-    /// Drops blocks at once if it has too many.
-    pub fn set_capacity(&self, bytes: u64) {
-        self.0.blocks.set_capacity(bytes);
-    }
-
     pub fn used_bytes(&self) -> u64 {
         self.0.blocks.weight()
     }

@@ -20,6 +20,7 @@ mod index_writer;
 mod reader;
 mod store_file;
 mod summary;
+mod verify;
 mod writer;
 
 use std::io;

@@ -60,10 +60,6 @@ impl HFile {
         Self { cache: Some(cache.for_new_file()), ..self }
     }
 
-    pub fn blocks(self: &Arc<Self>, _: &[u8], _: Option<&[u8]>, _: u64) -> Arc<Self> {
-        self.clone()
-    }
-
     pub fn path(&self) -> &str {
         &self.source.path
     }

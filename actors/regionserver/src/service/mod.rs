@@ -1,6 +1,7 @@
 //! The calls of clients. Each runs on its connection's thread, and goes to an actor only to write.
 
 mod admin;
+mod bulk_load;
 mod get;
 mod meta;
 mod multi;
@@ -70,7 +71,8 @@ impl Service {
     pub fn router(&self) -> Router {
         let router = route_registry!(route_to_catalog(Router::default(), self));
         let router = self.route(self.route(router, Server::get), Server::scan);
-        let router = self.route(router, Server::pin_snapshot);
+        let router = self.route(self.route(router, Server::pin_snapshot), Server::bulk_load);
+        let router = self.route(self.route(router, Server::prepare_bulk_load), Server::cleanup_bulk_load);
         let router = self.route(self.route(router, Server::mutate), Server::multi);
         self.route(self.route(router, Server::flush_region), Server::online_regions)
     }

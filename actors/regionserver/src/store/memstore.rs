@@ -13,7 +13,7 @@ use howdah_table_model::{Cell, CellRef, Key, MAX_FAMILY_BYTES, MAX_ROW_BYTES};
 use parking_lot::RwLock;
 
 use crate::clock::Sequence;
-use crate::hfile::{CellBounds, FileOptions, HFileWriter, StoredCell};
+use crate::hfile::{CellBounds, StoredCell};
 
 /// A cursor takes few cells after a seek, which may be all that a get needs, and more each time that it runs out.
 const BATCH_CELLS: (usize, usize) = (4, 256);
@@ -46,20 +46,6 @@ impl Memstore {
 
     pub fn is_empty(&self) -> bool {
         self.0.read().is_empty()
-    }
-
-    /// The bytes of a store file with all these cells. There must be a cell.
-    pub fn to_hfile(&self, block_bytes: usize, flushed_through: Sequence) -> impl Iterator<Item = Bytes> {
-        let mut writer = HFileWriter::new(FileOptions { block_bytes, ..FileOptions::default() });
-        for Entry { cell, sequence, .. } in self.0.read().iter() {
-            writer.append(StoredCell {
-                key: cell.key(),
-                encoded: cell.key_value(),
-                tags: cell.tags(),
-                sequence: *sequence,
-            });
-        }
-        std::iter::once(writer.finish(flushed_through))
     }
 }
 

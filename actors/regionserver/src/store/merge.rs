@@ -269,26 +269,5 @@ impl PartialEq for Cursor {
 
 impl Eq for Cursor {}
 
-pub enum Source {
-    Memstore(Arc<Memstore>),
-    File(Arc<crate::hfile::HFile>),
-}
-
-impl Source {
-    pub fn memstore(memstore: &Arc<Memstore>, _: Option<Bytes>) -> Self {
-        Self::Memstore(memstore.clone())
-    }
-}
-
-impl Merge {
-    pub async fn open(sources: Vec<Source>, start: Key<'_>) -> io::Result<Self> {
-        let mut merge = Self::new(RowRange::default(), true);
-        for source in sources {
-            match source {
-                Source::Memstore(memstore) => merge.add_memstore(&memstore),
-                Source::File(file) => merge.add_file(&file.into(), Wanted::ALL),
-            }
-        }
-        merge.seek(start).await.map(|()| merge)
-    }
-}
+#[cfg(test)]
+mod tests;

@@ -1,5 +1,6 @@
 //! A RegionServer on paused time, driven by its messages, between a scripted Master and a file system in memory.
 
+mod bulk_load;
 mod memory_files;
 mod reads;
 mod recovery;

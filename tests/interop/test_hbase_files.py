@@ -1,0 +1,26 @@
+"""Store files go both ways between Howdah and Apache's reader and writer."""
+
+from test_hbase_rows import way_in
+from test_hdfs_clients import outcomes
+
+COMPRESSIONS = ["NONE", "GZ", "SNAPPY", "LZ4", "ZSTD"]
+
+
+def test_apaches_reader_reads_each_compression_bloom_filter_and_depth_of_index(start_howdah, java):
+    cluster = start_howdah()
+    assert java.run("StoreFiles", way_in(cluster), f"{cluster.hdfs}/hbase").splitlines() == [
+        "NONE NONE 2 1",
+        *(f"{compression} ROW 800 3" for compression in COMPRESSIONS),
+        "NONE ROWCOL 30000 2",
+        "LZ4 ROW 30002 2",
+    ]
+
+
+def test_files_of_apaches_writer_load_with_the_stock_tool_and_read_back_equal(start_howdah, java):
+    cluster = start_howdah()
+    assert outcomes(java.run("BulkLoads", way_in(cluster), f"{cluster.hdfs}/loads")) == {
+        **dict.fromkeys(COMPRESSIONS, "equal, and 0 files are left"),
+        # The tool loads the pieces that it cuts, and leaves the file that it cut.
+        "moved": "equal, and 2 files are left",
+        "copied": "equal, and 3 files are left",
+    }
