@@ -13,6 +13,8 @@ use parking_lot::Mutex;
 const LONGEST_LEAD_MILLIS: i64 = 10;
 /// A cell that is further ahead has a client's timestamp, and not that of a server whose clock is a little fast.
 const OWN_LEAD_MILLIS: i64 = 1000;
+/// With more recent cells than this in a row, it is cheaper to wait for them all than to see which matter.
+const MOST_COMPARED: usize = 256;
 
 /// The timestamp of an increment or append that replaces a cell of the time `old`.
 pub fn after(old: i64, now: i64) -> i64 {
@@ -42,22 +44,26 @@ impl RowClock {
         }
         let mut earliest = now;
         for key in keys {
-            let cells = recent.by_row.get(key.row).into_iter().flatten();
-            earliest = cells.filter_map(|cell| clear_of(cell.key(), key)).fold(earliest, i64::max);
+            earliest = match recent.by_row.get(key.row).map_or(&[][..], Vec::as_slice) {
+                cells if cells.len() > MOST_COMPARED => return now + LONGEST_LEAD_MILLIS,
+                cells => cells.iter().filter_map(|cell| clear_of(cell.key(), key)).fold(earliest, i64::max),
+            };
         }
         earliest
     }
 
-    /// Takes note of a marker, increment or append that was stamped at `now`.
-    pub fn stamped(&self, cell: Cell, now: i64) {
-        let key = cell.key();
-        let hides = match key.kind {
+    /// Takes note of the cells of a write that was stamped at `now`.
+    pub fn stamped(&self, cells: impl Iterator<Item = Cell>, now: i64) {
+        let hides = |key: Key<'_>| match key.kind {
             CellType::Put => (1..=LONGEST_LEAD_MILLIS).contains(&key.timestamp.saturating_sub(now)),
             _ => key.timestamp == now,
         };
-        if hides {
-            let row = cell.encoded().slice_ref(key.row);
-            self.0.lock().by_row.entry(row).or_default().push(cell);
+        for cell in cells.filter(|cell| hides(cell.key())) {
+            let (key, mut recent) = (cell.key(), self.0.lock());
+            let cells = recent.by_row.entry(cell.encoded().slice_ref(key.row)).or_default();
+            if cells.len() > MOST_COMPARED || !cells.iter().any(|known| known.key() == key) {
+                cells.push(cell);
+            }
         }
     }
 }
@@ -103,8 +109,8 @@ mod tests {
     #[test]
     fn a_write_waits_only_for_what_would_hide_it() {
         let clock = RowClock::default();
-        clock.stamped(Cell::new(key("counter", 105, CellType::Put), b"").unwrap(), 100);
-        clock.stamped(Cell::new(key("gone", 100, CellType::DeleteColumn), b"").unwrap(), 100);
+        let recent = [key("counter", 105, CellType::Put), key("gone", 100, CellType::DeleteColumn)];
+        clock.stamped(recent.map(|key| Cell::new(key, b"").unwrap()).into_iter(), 100);
         let earliest = |qualifier, kind, now| clock.earliest([key(qualifier, 0, kind)].into_iter(), now);
         assert_eq!(earliest("other", CellType::Put, 100), 100);
         assert_eq!(earliest("gone", CellType::Put, 100), 101);

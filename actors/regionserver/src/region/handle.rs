@@ -8,7 +8,7 @@ use actix::Addr;
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::cluster::RegionLoad;
-use howdah_table_model::{CellRef, CellType, LATEST_TIMESTAMP, RegionInfo, Schema};
+use howdah_table_model::{RegionInfo, Schema};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 
@@ -31,7 +31,6 @@ pub struct RegionHandle {
     pub row_locks: RowLocks,
     pub row_clock: RowClock,
     pub nonces: Nonces,
-    just_deleted: Mutex<(i64, std::collections::BTreeSet<Vec<u8>>)>,
     pub(super) core: Arc<Core>,
     pub(super) actor: Addr<Region>,
     pub(super) compactions: Compactions,
@@ -47,7 +46,6 @@ impl RegionHandle {
             epoch,
             row_locks: RowLocks::default(),
             row_clock: RowClock::default(),
-            just_deleted: Mutex::default(),
             nonces: core.nonces.clone(),
             actor: env.start_actor(|_| region),
             compactions: Compactions::new(&core),
@@ -71,30 +69,6 @@ impl RegionHandle {
     /// Shows the writes in flight too, so it is only for rows that the caller has locked.
     pub fn latest(&self) -> Result<(Sequence, Arc<Stores>), RemoteError> {
         self.core.while_open(|state| (self.core.shared.tick(), state.contents.stores.clone()))
-    }
-
-    /// The timestamp for those of `cells` that ask for the server's.
-    ///
-    /// A marker hides the puts of its own millisecond, even later ones. So a put to a row that was just deleted waits
-    /// for the next millisecond.
-    pub async fn timestamp_for(&self, cells: &[CellRef<'_>]) -> i64 {
-        let unstamped = || cells.iter().map(|cell| cell.key).filter(|key| key.timestamp == LATEST_TIMESTAMP);
-        loop {
-            let now = {
-                let (deleted_at, rows) = &mut *self.just_deleted.lock();
-                let now = self.core.shared.tick().timestamp();
-                if std::mem::replace(deleted_at, now) != now {
-                    rows.clear();
-                }
-                if rows.is_empty() || !unstamped().any(|key| key.kind == CellType::Put && rows.contains(key.row)) {
-                    rows.extend(unstamped().filter(|key| key.kind != CellType::Put).map(|key| key.row.to_vec()));
-                    return now;
-                }
-                now
-            };
-            self.core.shared.env.sleep(std::time::Duration::from_millis(1)).await;
-            self.core.shared.clock.observe(Sequence::first_of(now as u64 + 1));
-        }
     }
 
     /// The write is queued by this call, and `rows` is dropped once it is in the memstores.

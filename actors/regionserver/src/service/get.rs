@@ -46,7 +46,6 @@ impl Server {
     }
 
     /// For a row that the caller has locked: it shows the writes in flight too, and the cells keep their tags.
-    #[allow(dead_code)]
     pub(super) async fn read_latest(
         &self,
         region: &RegionHandle,
@@ -54,16 +53,6 @@ impl Server {
         block: &mut Vec<u8>,
     ) -> Result<u32, RemoteError> {
         self.read_first(Query { with_tags: true, ..self.query_of(region, get)? }, region.latest()?, block).await
-    }
-
-    pub(super) async fn read_row(
-        &self,
-        region: &RegionHandle,
-        row: &[u8],
-        families: Vec<crate::store::FamilyQuery>,
-        block: &mut Vec<u8>,
-    ) -> Result<u32, RemoteError> {
-        self.read_first(Query::new(RowRange::only(row), families), region.snapshot()?, block).await
     }
 
     fn query_of(&self, region: &RegionHandle, get: &Get) -> Result<Query, RemoteError> {

@@ -2,7 +2,9 @@
 
 mod admin;
 mod bulk_load;
+mod deltas;
 mod get;
+mod locked;
 mod meta;
 mod multi;
 mod mutate;
@@ -11,6 +13,7 @@ mod query;
 mod refusals;
 mod results;
 mod scan;
+mod write;
 
 use std::future::ready;
 use std::sync::Arc;
@@ -74,6 +77,7 @@ impl Service {
         let router = self.route(self.route(router, Server::pin_snapshot), Server::bulk_load);
         let router = self.route(self.route(router, Server::prepare_bulk_load), Server::cleanup_bulk_load);
         let router = self.route(self.route(router, Server::mutate), Server::multi);
+        let router = self.route(router, Server::run_coprocessor);
         self.route(self.route(router, Server::flush_region), Server::online_regions)
     }
 

@@ -1,129 +1,206 @@
-//! Multi: Gets and mutations for several regions. The Gets come first; then each region's mutations are one write.
+//! Multi: Gets and mutations for several regions.
+//!
+//! The actions are begun in their order, and only then are the writes waited for, so that they share their syncs. An
+//! atomic part is one write. In any other, each increment or append is one, and so are the puts and deletes between.
 
-use futures::future::join_all;
-use howdah_protocol::hbase::exception::{MULTI_RESULT_TOO_LARGE, UNKNOWN_PROTOCOL, refusal};
+use std::collections::BTreeSet;
+use std::mem;
+
+use howdah_protocol::hbase::exception::{MULTI_RESULT_TOO_LARGE, refusal};
 use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, CallContext, RemoteError};
-use howdah_table_model::CellRefs;
+use howdah_table_model::{CellRefs, Cells};
 
-use super::mutation::Unclaimed;
-use super::refusals::not_served;
-use super::results::reply;
+use super::mutate::no_coprocessor;
+use super::mutation::{Unclaimed, is_delta};
+use super::results::{inline, reply};
+use super::write::{Begun, Write};
 use super::{Server, Target};
 
 /// One region's share of the request.
 struct Part<'a> {
     request: &'a RegionAction,
+    condition: Option<&'a Condition>,
     /// The cells of each action in the request's block.
     cells: Vec<CellRefs<'a>>,
 }
 
-/// A part whose Gets are done. It has a result for each action; those of mutations stand unless they fail.
-struct Read {
-    target: Target,
+/// A part whose actions are all begun. It has a result for each; that of a mutation stands until its write ends.
+struct BegunPart {
+    atomic: bool,
     results: Vec<ActionResult>,
+    /// Each with the positions of its actions.
+    writes: Vec<(Vec<usize>, Result<Begun, RemoteError>)>,
+}
+
+/// A Multi while its actions are being begun.
+struct Run<'a> {
+    server: &'a Server,
+    context: &'a CallContext,
+    nonce_group: u64,
+    /// The cells of the Gets. Those of increments and appends go inline, as they are not sure until later.
+    block: Vec<u8>,
+    inline_bytes: usize,
+    /// The regions with writes that a Get would not see yet.
+    unsettled: BTreeSet<&'a [u8]>,
 }
 
 impl Server {
     pub async fn multi(self, call: Call<WithCells<MultiRequest>>) -> Result<WithCells<MultiResponse>, RemoteError> {
         let WithCells { message, cells, codec } = &call.request;
-        if message.condition.is_some() {
-            return Err(not_served("checkAndMutate"));
+        if message.condition.is_some() && message.regions.len() > 1 {
+            return Err(refusal("a Multi with a condition of its own is for one region"));
         }
         let mut unclaimed = Unclaimed::of(cells);
         let mut claim = |action: &Action| action.mutation.as_ref().map_or(Ok(CellRefs(&[])), |it| unclaimed.claim(it));
         let mut parts = Vec::new();
         for request in &message.regions {
-            parts.push(Part { request, cells: request.actions.iter().map(&mut claim).collect::<Result<_, _>>()? });
+            // Clients before 2.4 put the condition on the whole request.
+            let condition = message.condition.as_ref().or(request.condition.as_ref());
+            let cells = request.actions.iter().map(&mut claim).collect::<Result<_, _>>()?;
+            parts.push(Part { request, condition, cells });
         }
-        let (mut block, mut writes) = (Vec::new(), Vec::new());
-        for part in &parts {
-            let read = self.read_part(&call.context, part.request, &mut block).await;
-            writes.push(async {
-                let outcome = async { self.write_part(&call.context, part, read?).await }.await;
-                outcome
-                    .unwrap_or_else(|error| RegionActionResult { exception: Some(error.into()), ..Default::default() })
-            });
-        }
-        let response = MultiResponse { regions: join_all(writes).await, processed: None };
-        Ok(reply(response, block, *codec, |response| {
-            let actions = response.regions.iter_mut().flat_map(|region| &mut region.results);
-            actions.filter_map(|action| action.result.as_mut()).collect()
-        }))
-    }
-
-    async fn read_part(
-        &self,
-        context: &CallContext,
-        request: &RegionAction,
-        block: &mut Vec<u8>,
-    ) -> Result<Read, RemoteError> {
-        if request.condition.is_some() {
-            return Err(not_served("checkAndMutate"));
-        }
-        if request.atomic()
-            && request
-                .actions
-                .iter()
-                .any(|action| action.get.is_some() || action.coprocessor_call.is_some() || action.mutation.is_none())
-        {
-            return Err(refusal("an atomic batch holds only mutations"));
-        }
-        let target = self.target(&request.region)?;
-        let mut results = Vec::with_capacity(request.actions.len());
-        for (position, action) in (0..).zip(&request.actions) {
-            let outcome = match (&action.get, &action.mutation, &action.coprocessor_call) {
-                (None, Some(_), None) => Ok(RowResult::default()),
-                (Some(_), None, None) if block.len() >= self.incarnation.shared.tuning.max_result_bytes => {
-                    Err(RemoteError::new(MULTI_RESULT_TOO_LARGE, "the reply is full: ask for this row again"))
-                }
-                (Some(get), None, None) => self.get_row(context, &target, get, block).await,
-                (None, None, Some(call)) => {
-                    Err(RemoteError::new(UNKNOWN_PROTOCOL, format!("the coprocessor {:?} is not served", call.service)))
-                }
-                _ => Err(refusal("an action is one Get or one mutation")),
-            };
-            let index = if request.atomic() { position } else { action.index.unwrap_or(position) };
-            results.push(action_result(Some(index), outcome));
-        }
-        Ok(Read { target, results })
-    }
-
-    /// Only an atomic part fails as a whole here: the cells of another's Gets are in the reply's block already.
-    async fn write_part(
-        &self,
-        context: &CallContext,
-        Part { request, cells }: &Part<'_>,
-        Read { target, mut results }: Read,
-    ) -> Result<RegionActionResult, RemoteError> {
-        let fail = |result: &mut ActionResult, error| match request.atomic() {
-            true => Err(error),
-            false => {
-                *result = action_result(result.index, Err(error));
-                Ok(())
-            }
+        let mut run = Run {
+            server: &self,
+            context: &call.context,
+            nonce_group: message.nonce_group(),
+            block: Vec::new(),
+            inline_bytes: 0,
+            unsettled: BTreeSet::new(),
         };
-        let mut batch = target.writable().map(|region| (region, self.batch(region)));
-        let mut batched = Vec::new();
-        for ((action, cells), result) in request.actions.iter().zip(cells).zip(&mut results) {
-            let Some(mutation) = action.mutation.as_ref().filter(|_| result.exception.is_none()) else { continue };
-            match batch.as_mut().map_err(|error| error.clone()).and_then(|(_, it)| it.add(mutation, cells.clone())) {
-                Ok(()) => batched.push(result),
-                Err(error) => fail(result, error)?,
-            }
+        let mut begun = Vec::new();
+        for part in &parts {
+            begun.push(run.begin_part(part).await);
         }
-        if let Ok((region, batch)) = batch
-            && let Err(error) = self.write(context, region, batch).await
-        {
-            batched.into_iter().try_for_each(|result| fail(result, error.clone()))?;
+        let mut response = MultiResponse::default();
+        for part in begun {
+            let result = async { part?.finish().await }.await;
+            let failed =
+                |error: RemoteError| RegionActionResult { exception: Some(error.into()), ..Default::default() };
+            response.regions.push(result.unwrap_or_else(failed));
         }
-        Ok(RegionActionResult { results, exception: None, processed: request.atomic().then_some(true) })
+        // And they look for the outcome here.
+        response.processed = response.regions.iter().find_map(|region| region.processed);
+        Ok(reply(response, run.block, *codec, |response| {
+            let actions = response.regions.iter_mut().flat_map(|region| &mut region.results);
+            actions.filter_map(|action| action.result.as_mut()).filter(|result| result.cell_count.is_some()).collect()
+        }))
     }
 }
 
-fn action_result(index: Option<u32>, outcome: Result<RowResult, RemoteError>) -> ActionResult {
+impl<'a> Run<'a> {
+    async fn begin_part(&mut self, part: &Part<'a>) -> Result<BegunPart, RemoteError> {
+        let target = self.server.target(&part.request.region)?;
+        match part.request.atomic() || part.condition.is_some() {
+            true => self.begin_atomic(&target, part).await,
+            false => Ok(self.begin_each(&target, part).await),
+        }
+    }
+
+    async fn begin_atomic(&mut self, target: &Target, part: &Part<'a>) -> Result<BegunPart, RemoteError> {
+        let mut write = Write { condition: part.condition, ..self.server.write(target.writable()?, self.nonce_group) };
+        for (action, cells) in part.request.actions.iter().zip(&part.cells) {
+            match action {
+                Action { mutation: Some(mutation), get: None, coprocessor_call: None, .. } => {
+                    write.batch.add(mutation, cells.clone())?
+                }
+                _ => return Err(refusal("an atomic batch holds only mutations")),
+            }
+        }
+        let positions = 0..part.request.actions.len();
+        let results = positions.clone().map(|position| action_result(position as u32, Ok(RowResult::default())));
+        let writes = vec![(positions.collect(), self.begin(part, write).await)];
+        Ok(BegunPart { atomic: true, results: results.collect(), writes })
+    }
+
+    /// Never fails as a whole: the cells of its Gets are in the reply's block already.
+    async fn begin_each(&mut self, target: &Target, part: &Part<'a>) -> BegunPart {
+        let (mut results, mut writes) = (Vec::with_capacity(part.cells.len()), Vec::new());
+        let (server, nonce_group) = (self.server, self.nonce_group);
+        let new_write = || target.writable().map(|region| server.write(region, nonce_group));
+        let (mut gathered, mut positions) = (new_write(), Vec::new());
+        for (position, (action, cells)) in part.request.actions.iter().zip(&part.cells).enumerate() {
+            let outcome = match (&action.get, &action.mutation, &action.coprocessor_call) {
+                (None, Some(mutation), None) if is_delta(mutation.kind()) => {
+                    if !positions.is_empty()
+                        && let Ok(write) = mem::replace(&mut gathered, new_write())
+                    {
+                        writes.push((mem::take(&mut positions), self.begin(part, write).await));
+                    }
+                    let begin = async {
+                        let mut write = new_write()?;
+                        write.batch.add(mutation, cells.clone())?;
+                        self.begin(part, write).await
+                    };
+                    writes.push((vec![position], begin.await));
+                    Ok(RowResult::default())
+                }
+                (None, Some(mutation), None) => (gathered.as_mut().map_err(|error| error.clone()))
+                    .and_then(|write| write.batch.add(mutation, cells.clone()))
+                    .inspect(|()| positions.push(position))
+                    .map(|()| RowResult::default()),
+                (Some(get), None, None) => self.get(target, part, get).await,
+                (None, None, Some(call)) => Err(no_coprocessor(call)),
+                _ => Err(refusal("an action is one Get or one mutation")),
+            };
+            results.push(action_result(action.index.unwrap_or(position as u32), outcome));
+        }
+        if !positions.is_empty()
+            && let Ok(write) = gathered
+        {
+            writes.push((positions, self.begin(part, write).await));
+        }
+        BegunPart { atomic: false, results, writes }
+    }
+
+    async fn begin(&mut self, part: &Part<'a>, write: Write<'_>) -> Result<Begun, RemoteError> {
+        if write.batch.changes.iter().any(|change| change.returns_cells) {
+            self.check_room()?;
+        }
+        let begun = self.server.begin(self.context, write).await?;
+        self.inline_bytes += begun.returned_bytes();
+        self.unsettled.insert(&part.request.region.value);
+        Ok(begun)
+    }
+
+    async fn get(&mut self, target: &Target, part: &Part<'a>, get: &Get) -> Result<RowResult, RemoteError> {
+        self.check_room()?;
+        if self.unsettled.remove(&part.request.region.value[..]) {
+            target.writable()?.settle().await?;
+        }
+        self.server.get_row(self.context, target, get, &mut self.block).await
+    }
+
+    fn check_room(&self) -> Result<(), RemoteError> {
+        let has_room = self.block.len() + self.inline_bytes < self.server.incarnation.shared.tuning.max_result_bytes;
+        has_room.then_some(()).ok_or_else(|| RemoteError::new(MULTI_RESULT_TOO_LARGE, "the reply is full: ask again"))
+    }
+}
+
+impl BegunPart {
+    async fn finish(self) -> Result<RegionActionResult, RemoteError> {
+        let mut part = RegionActionResult { results: self.results, exception: None, processed: None };
+        for (positions, begun) in self.writes {
+            match async { begun?.finish().await }.await {
+                Ok(outcome) => {
+                    part.processed = self.atomic.then_some(outcome.processed);
+                    if let Some(first) = positions.first().and_then(|first| part.results[*first].result.as_mut()) {
+                        first.cells = Cells(outcome.cells.into()).flatten().map(inline).collect();
+                    }
+                }
+                Err(error) if self.atomic => return Err(error),
+                Err(error) => positions.into_iter().for_each(|position| {
+                    part.results[position] = action_result(part.results[position].index(), Err(error.clone()));
+                }),
+            }
+        }
+        Ok(part)
+    }
+}
+
+fn action_result(index: u32, outcome: Result<RowResult, RemoteError>) -> ActionResult {
     match outcome {
-        Ok(result) => ActionResult { index, result: Some(result), exception: None },
-        Err(error) => ActionResult { index, result: None, exception: Some(error.into()) },
+        Ok(result) => ActionResult { index: Some(index), result: Some(result), exception: None },
+        Err(error) => ActionResult { index: Some(index), result: None, exception: Some(error.into()) },
     }
 }

@@ -1,9 +1,11 @@
-//! Checks a Put or a Delete, and finds its cells: inside the message, or in the request's cell block.
+//! Checks mutations, and finds their cells: inside the message, or in the request's cell block.
+
+use std::ops::Range;
 
 use howdah_protocol::RemoteError;
-use howdah_protocol::hbase::Mutation;
 use howdah_protocol::hbase::exception::refusal;
 use howdah_protocol::hbase::mutation::{DeleteKind, Durability, Kind, Value};
+use howdah_protocol::hbase::{Mutation, TimeRange};
 use howdah_table_model::{CellRef, CellRefs, CellType, Key, LATEST_TIMESTAMP, RegionInfo, Schema};
 
 use super::refusals::{check_row, family_index, not_served, refuse_attributes};
@@ -28,16 +30,36 @@ impl<'a> Unclaimed<'a> {
     }
 }
 
+/// Whether mutations of this kind change the value that they find: increments and appends.
+pub fn is_delta(kind: Kind) -> bool {
+    matches!(kind, Kind::Increment | Kind::Append)
+}
+
+/// One mutation of a [`Batch`].
+pub struct Change<'a> {
+    pub kind: Kind,
+    pub row: &'a [u8],
+    /// Among the batch's. Those of an increment or append are in their order.
+    pub cells: Range<usize>,
+    pub ttl_millis: Option<i64>,
+    /// Where an increment or append looks for the old values.
+    pub time_range: Option<TimeRange>,
+    pub returns_cells: bool,
+}
+
 /// The mutations that go to one region as one atomic write.
 pub struct Batch<'a> {
     region: &'a RegionInfo,
     schema: &'a Schema,
     max_cell_bytes: usize,
     default_persistence: Persistence,
+    pub changes: Vec<Change<'a>>,
     /// As the client sent them: a timestamp may still be [`LATEST_TIMESTAMP`].
     pub cells: Vec<CellRef<'a>>,
     /// The strongest that any of the mutations asks for.
     pub persistence: Persistence,
+    /// The last that any of them has, or zero.
+    pub nonce: u64,
 }
 
 impl<'a> Batch<'a> {
@@ -47,25 +69,43 @@ impl<'a> Batch<'a> {
         max_cell_bytes: usize,
         default_persistence: Persistence,
     ) -> Self {
-        let default_persistence = persistence(schema.durability, default_persistence);
-        Self { region, schema, max_cell_bytes, default_persistence, cells: Vec::new(), persistence: Persistence::None }
+        Self {
+            region,
+            schema,
+            max_cell_bytes,
+            default_persistence: persistence(schema.durability, default_persistence),
+            changes: Vec::new(),
+            cells: Vec::new(),
+            persistence: Persistence::None,
+            nonce: 0,
+        }
     }
 
     /// Adds all of the mutation, or none of it.
     pub fn add(&mut self, mutation: &'a Mutation, claimed: CellRefs<'a>) -> Result<(), RemoteError> {
         let start = self.cells.len();
-        self.append(mutation, claimed).inspect_err(|_| self.cells.truncate(start))?;
+        let change = self.append(mutation, claimed).inspect_err(|_| self.cells.truncate(start))?;
+        self.changes.push(change);
         self.persistence = self.persistence.max(persistence(mutation.durability(), self.default_persistence));
+        self.nonce = mutation.nonce.filter(|nonce| *nonce != 0).unwrap_or(self.nonce);
         Ok(())
     }
 
-    fn append(&mut self, mutation: &'a Mutation, claimed: CellRefs<'a>) -> Result<(), RemoteError> {
-        let deletes = match mutation.kind() {
-            Kind::Put => false,
-            Kind::Delete => true,
-            Kind::Append => return Err(not_served("Append")),
-            Kind::Increment => return Err(not_served("Increment")),
-        };
+    /// Whether what is written depends on what is there.
+    pub fn reads(&self) -> bool {
+        self.changes.iter().any(|change| is_delta(change.kind)) || self.cells.iter().any(|it| deletes_newest(it.key))
+    }
+
+    pub fn check_size(&self, bytes: usize) -> Result<(), RemoteError> {
+        let limit = self.max_cell_bytes;
+        let too_big =
+            || format!("a cell of {bytes} bytes is over the limit of {limit} (hbase.server.keyvalue.maxsize)");
+        (bytes <= limit).then_some(()).ok_or_else(|| refusal(too_big()))
+    }
+
+    fn append(&mut self, mutation: &'a Mutation, claimed: CellRefs<'a>) -> Result<Change<'a>, RemoteError> {
+        let kind = Kind::try_from(mutation.kind.unwrap_or_default())
+            .map_err(|unknown| refusal(format!("{} is not a kind of mutation", unknown.0)))?;
         refuse_attributes(&mutation.attributes)?;
         let start = self.cells.len();
         self.cells.extend(claimed.flatten());
@@ -75,33 +115,42 @@ impl<'a> Batch<'a> {
         let whole_row = Key { timestamp: timestamp(mutation.timestamp, LATEST_TIMESTAMP), ..Key::first_on_row(row) };
         for family in &mutation.families {
             for value in &family.values {
-                self.cells.push(inline_cell(Key { family: &family.family, ..whole_row }, value, deletes)?);
+                self.cells.push(inline_cell(Key { family: &family.family, ..whole_row }, value, kind)?);
             }
         }
-        if deletes && self.cells.len() == start {
+        if kind == Kind::Delete && self.cells.len() == start {
             self.cells.extend(self.schema.families.iter().map(|family| CellRef {
                 key: Key { family: family.name.as_bytes(), kind: CellType::DeleteFamily, ..whole_row },
                 value: &[],
             }));
         }
-        self.cells[start..].iter().try_for_each(|cell| self.check_cell(cell, row, deletes))
+        self.cells[start..].iter().try_for_each(|cell| self.check_cell(cell, row, kind))?;
+        if is_delta(kind) {
+            self.cells[start..].sort_by_key(|cell| cell.key);
+        }
+        Ok(Change {
+            kind,
+            row,
+            cells: start..self.cells.len(),
+            ttl_millis: ttl_millis(mutation)?,
+            time_range: mutation.time_range,
+            returns_cells: is_delta(kind) && attribute(mutation, "_rr_") != Some(&[0]),
+        })
     }
 
-    fn check_cell(&self, cell: &CellRef<'_>, row: &[u8], deletes: bool) -> Result<(), RemoteError> {
-        let key = cell.key;
+    fn check_cell(&self, cell: &CellRef<'_>, row: &[u8], kind: Kind) -> Result<(), RemoteError> {
+        let (key, deletes) = (cell.key, kind == Kind::Delete);
         family_index(self.schema, key.family)?;
+        self.check_size(cell.encoded_len())?;
         let fits_mutation = match key.kind {
             CellType::Put => !deletes,
             CellType::Delete | CellType::DeleteColumn => deletes,
             CellType::DeleteFamily | CellType::DeleteFamilyVersion => deletes && key.qualifier.is_empty(),
             CellType::Minimum | CellType::Maximum => false,
         };
-        if cell.encoded_len() > self.max_cell_bytes {
-            let (size, limit) = (cell.encoded_len(), self.max_cell_bytes);
-            Err(refusal(format!("a cell of {size} bytes is over the limit of {limit} (hbase.server.keyvalue.maxsize)")))
-        } else if key.row != row || !fits_mutation {
-            let (mutation, row) = (if deletes { "Delete" } else { "Put" }, row.escape_ascii());
-            Err(refusal(format!("the cell {key:?} does not belong in a {mutation} of the row \"{row}\"")))
+        if key.row != row || !fits_mutation {
+            let row = row.escape_ascii();
+            Err(refusal(format!("the cell {key:?} does not belong in this {kind:?} of the row \"{row}\"")))
         } else if key.timestamp < 0 {
             Err(refusal(format!("the cell {key:?} has a negative timestamp")))
         } else {
@@ -110,19 +159,40 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn inline_cell<'a>(family: Key<'a>, value: &'a Value, deletes: bool) -> Result<CellRef<'a>, RemoteError> {
+/// Whether this is a delete of one version that leaves it to the server to say which.
+pub fn deletes_newest(key: Key<'_>) -> bool {
+    key.kind == CellType::Delete && key.timestamp == LATEST_TIMESTAMP
+}
+
+fn attribute<'a>(mutation: &'a Mutation, name: &str) -> Option<&'a [u8]> {
+    mutation.attributes.iter().rfind(|attribute| attribute.name == name).map(|attribute| attribute.value())
+}
+
+fn ttl_millis(mutation: &Mutation) -> Result<Option<i64>, RemoteError> {
+    let Some(bytes) = attribute(mutation, "_ttl") else { return Ok(None) };
+    match bytes.try_into().map(i64::from_be_bytes) {
+        Err(_) => Err(refusal(format!("a TTL has 8 bytes, not {}", bytes.len()))),
+        Ok(i64::MAX) => Ok(None),
+        Ok(_) if mutation.kind() == Kind::Delete => Err(not_served("a Delete with a TTL")),
+        Ok(millis) => Ok(Some(millis)),
+    }
+}
+
+fn inline_cell<'a>(family: Key<'a>, value: &'a Value, mutation: Kind) -> Result<CellRef<'a>, RemoteError> {
     if !value.tags().is_empty() {
         return Err(not_served("a cell with tags"));
     }
     let (kind, qualifier) = match value.delete_kind() {
-        _ if !deletes => (CellType::Put, value.qualifier()),
+        _ if mutation != Kind::Delete => (CellType::Put, value.qualifier()),
         DeleteKind::OneVersion => (CellType::Delete, value.qualifier()),
         DeleteKind::AllVersions => (CellType::DeleteColumn, value.qualifier()),
         DeleteKind::Family => (CellType::DeleteFamily, &[][..]),
         DeleteKind::FamilyVersion => (CellType::DeleteFamilyVersion, &[][..]),
     };
-    let key = Key { qualifier, timestamp: timestamp(value.timestamp, family.timestamp), kind, ..family };
-    Ok(CellRef { key, value: if deletes { &[] } else { value.value() } })
+    // Only a Put hands its own timestamp down to its cells.
+    let unstated = if mutation == Kind::Put { family.timestamp } else { LATEST_TIMESTAMP };
+    let key = Key { qualifier, timestamp: timestamp(value.timestamp, unstated), kind, ..family };
+    Ok(CellRef { key, value: if mutation == Kind::Delete { &[] } else { value.value() } })
 }
 
 /// The wire's unsigned field holds a Java `long`.

@@ -9,7 +9,7 @@ use howdah_protocol::hbase::exception::refusal;
 use howdah_protocol::hbase::{self, Column, FamilyTimeRange, Get, NamedBytes, Scan, TimeRange};
 use howdah_runtime::Env;
 use howdah_table_model::filter::Filter;
-use howdah_table_model::{Family, RegionInfo, Schema};
+use howdah_table_model::{RegionInfo, Schema};
 
 use super::refusals::{family_index, refuse_attributes};
 use crate::store::{FamilyQuery, Query, Route, RowRange};
@@ -108,10 +108,6 @@ impl<'a> Selection<'a> {
         };
         wanted.into_iter().map(query).collect()
     }
-}
-
-pub fn family_query(family: &Family, qualifiers: BTreeSet<Bytes>, times: Range<i64>, versions: u32) -> FamilyQuery {
-    FamilyQuery::new(family, qualifiers, times, versions)
 }
 
 fn time_range(range: TimeRange) -> Result<Range<i64>, RemoteError> {

@@ -14,7 +14,6 @@ pub fn not_served(what: impl Display) -> RemoteError {
 /// Refuses the attributes that would change a result or a promise. The others are the client's own notes.
 pub fn refuse_attributes(attributes: &[NamedBytes]) -> Result<(), RemoteError> {
     attributes.iter().try_for_each(|attribute| match attribute.name.as_str() {
-        "_ttl" => Err(not_served("a cell's own TTL")),
         "VISIBILITY" => Err(not_served("cell visibility")),
         "acl" => Err(not_served("a cell's ACL")),
         _ => Ok(()),

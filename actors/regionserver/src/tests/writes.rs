@@ -118,9 +118,9 @@ fn a_wrong_or_unserved_mutation_is_refused_by_name_and_writes_nothing() {
         let good = || put("a", "f", "1");
         let ttl = vec![NamedBytes { name: "_ttl".into(), value: None }];
         let cases = [
-            (Mutation { kind: Some(Kind::Increment.into()), ..good() }, "DoNotRetry", "Increment"),
-            (Mutation { kind: Some(Kind::Append.into()), ..good() }, "DoNotRetry", "Append"),
-            (Mutation { attributes: ttl, ..good() }, "DoNotRetry", "TTL"),
+            (Mutation { kind: Some(Kind::Increment.into()), ..good() }, "DoNotRetry", "amount for a/f:q is not a long"),
+            (Mutation { kind: Some(9), ..good() }, "DoNotRetry", "9 is not a kind of mutation"),
+            (Mutation { attributes: ttl, ..good() }, "DoNotRetry", "a TTL has 8 bytes"),
             (Mutation { timestamp: Some(u64::MAX), ..good() }, "DoNotRetry", "negative timestamp"),
             (Mutation { cell_count: Some(1), ..good() }, "DoNotRetry", "fewer cells"),
             (put("", "f", "1"), "DoNotRetry", "a row key"),

@@ -1,0 +1,97 @@
+//! Writes that are sent again with their nonce.
+
+use std::time::Duration;
+
+use futures::future::join;
+use howdah_protocol::hbase::*;
+
+use super::memory_files::SYNC_TIME;
+use super::rig::{put, run};
+use super::row_operations::{append, condition, count, increment, outcomes, part, send};
+
+fn once(nonce: u64, mutation: Mutation) -> Mutation {
+    Mutation { nonce: Some(nonce), ..mutation }
+}
+
+#[test]
+fn a_duplicate_waits_for_the_original_and_gets_its_answer() {
+    run(&[], async |rig, server| {
+        let start = rig.env.now();
+        let attempt = async || {
+            let answer = send(&rig, &server, None, once(1, increment("a", 5))).await.unwrap();
+            assert!(rig.env.now() >= start + SYNC_TIME);
+            answer
+        };
+        let (original, duplicate) = join(attempt(), attempt()).await;
+        assert_eq!(count(&rig, &server, once(2, increment("a", 1))).await, 6);
+        assert_eq!([&duplicate, &attempt().await], [&original; 2]);
+    });
+}
+
+#[test]
+fn a_nonce_holds_through_replay_a_flush_and_a_move() {
+    run(&[], async |rig, server| {
+        assert_eq!(count(&rig, &server, once(1, increment("a", 1))).await, 1);
+        server.flush().await.unwrap();
+        assert_eq!(count(&rig, &server, once(2, increment("a", 1))).await, 2);
+        let server = rig.replace(server, 2).await;
+        assert_eq!(count(&rig, &server, once(3, increment("a", 1))).await, 3);
+        server.close(2).await;
+        let server = rig.start().await.unwrap();
+        server.open(3, &[]).await.unwrap();
+        let server = rig.replace(server, 4).await;
+        for nonce in 1..=4 {
+            assert_eq!(count(&rig, &server, once(nonce, increment("a", 1))).await, nonce as i64);
+        }
+    });
+}
+
+#[test]
+fn a_write_that_was_lost_with_its_server_counts_when_it_is_sent_again() {
+    run(&[], async |rig, server| {
+        rig.files.state.update(|state| state.broken = Some(".wal"));
+        assert!(send(&rig, &server, None, once(1, increment("a", 1))).await.is_err());
+        rig.files.state.update(|state| state.broken = None);
+        let server = rig.replace(server, 2).await;
+        assert_eq!(count(&rig, &server, once(1, increment("a", 1))).await, 1);
+        assert_eq!(count(&rig, &server, increment("a", 0)).await, 1);
+    });
+}
+
+#[test]
+fn a_long_answer_is_found_again_at_the_start_of_the_present_value() {
+    run(&[], async |rig, server| {
+        let attempt = async || send(&rig, &server, None, once(1, append("a", &"v".repeat(1000)))).await.unwrap();
+        let original = attempt().await;
+        server.mutate(append("a", "more")).await.unwrap();
+        assert_eq!(attempt().await, original);
+        server.put(&["a"], &"w".repeat(2000)).await;
+        assert_eq!(attempt().await.1[0].1, "w".repeat(2000).as_bytes());
+    });
+}
+
+#[test]
+fn a_conditional_write_that_was_done_is_still_done_though_its_condition_no_longer_holds() {
+    run(&[], async |rig, server| {
+        let is_free = Some(condition("a", "", CompareOperator::Equal));
+        let part = part(&rig, true, [once(1, append("a", "1")), put("a", "g", "2")]);
+        let regions = vec![RegionAction { condition: is_free, ..part }];
+        for _ in 0..2 {
+            let request = MultiRequest { regions: regions.clone(), ..Default::default() };
+            let reply = server.call(WithCells::from(request)).await.unwrap().message.regions.remove(0);
+            assert_eq!((outcomes(&reply), reply.processed), (vec!["1;".into(), String::new()], Some(true)));
+        }
+    });
+}
+
+#[test]
+fn a_nonce_is_forgotten_after_half_an_hour_and_a_failed_write_does_not_use_it_up() {
+    run(&[], async |rig, server| {
+        server.put(&["text"], "1").await;
+        assert!(send(&rig, &server, None, once(1, increment("text", 1))).await.is_err());
+        assert_eq!(count(&rig, &server, once(1, increment("a", 1))).await, 1);
+        rig.env.sleep(Duration::from_secs(31 * 60)).await;
+        assert_eq!(count(&rig, &server, once(2, increment("a", 1))).await, 2);
+        assert_eq!(count(&rig, &server, once(1, increment("a", 1))).await, 3);
+    });
+}
