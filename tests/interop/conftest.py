@@ -6,24 +6,33 @@ import pytest
 
 from harness import INTEROP, PROJECT
 from harness.apache import Apache
-from harness.cluster import Howdah
+from harness.cluster import Howdah, howdah_binary
 from harness.jvm import Programs
 from harness.nodes import Nodes
 
 
 @pytest.fixture(scope="session")
 def java():
-    """The programs under java/, compiled."""
-    return Programs(INTEROP / "java")
+    """The programs under java/, compiled. INTEROP_HBASE_CLIENT names a folder with the pom of other jars to run on."""
+    programs = Programs(INTEROP / "java")
+    if folder := os.environ.get("INTEROP_HBASE_CLIENT"):
+        programs.pom = INTEROP / folder / "pom.xml"
+    return programs
 
 
 @pytest.fixture
 def start_howdah(tmp_path_factory):
-    """Starts a cluster for one test: `start_howdah(datanodes=1, regionservers=1, settings={})`."""
+    """Starts a cluster for one test: `start_howdah(datanodes=1, regionservers=1, settings={}, flags=[])`.
+
+    INTEROP_TABLES_ON names another HDFS for its tables, whose /hbase is emptied first.
+    """
+    storage = os.environ.get("INTEROP_TABLES_ON")
     with ExitStack() as running:
 
         def start(**options):
-            cluster = running.enter_context(Howdah(tmp_path_factory.mktemp("howdah"), **options))
+            if storage:
+                subprocess.run([howdah_binary(), "fs", "--fs", storage, "rm", "-r", "-f", "/hbase"], check=True)
+            cluster = running.enter_context(Howdah(tmp_path_factory.mktemp("howdah"), storage=storage, **options))
             # pytest shows this when the test has failed.
             running.callback(lambda: print(cluster.log("howdah")))
             return cluster

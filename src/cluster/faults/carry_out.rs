@@ -38,6 +38,7 @@ impl Order {
                 senders => format!("made {} panic", senders.join(" and ")),
             },
             Self::ExpireLease { path } => breaker.expire_lease(path).await?,
+            Self::ExpireScanners {} => breaker.expire_scanners(),
             Self::Corrupt { path, offset, role } => breaker.corrupt(path, offset, role).await?,
             Self::FillDisk { role: role @ (Role::NameNode | Role::Secondary | Role::DataNode(_)) } => {
                 breaker.of(role)?.set_disk_full(true);
@@ -96,6 +97,15 @@ impl Breaker<'_> {
         let request = RecoverLease { path: path.clone(), client: "howdah-fault".into() };
         self.namenode().call(request).await.map_err(ClusterError::new)?;
         Ok(format!("ended the lease on {path:?}"))
+    }
+
+    fn expire_scanners(&self) -> String {
+        let expire = |handle: Arc<Handle>| match &*handle {
+            Handle::RegionServer(server) => server.expire_scanners(),
+            _ => 0,
+        };
+        let count: usize = self.running().map(|(_, handle)| expire(handle)).sum();
+        format!("ended the leases of {count} scanners")
     }
 
     async fn corrupt(&self, path: String, offset: u64, only: Option<Role>) -> Outcome {

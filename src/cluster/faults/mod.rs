@@ -38,6 +38,11 @@ impl Fault {
         Self(Order::ExpireLease { path: path.into() })
     }
 
+    /// Ends the lease of every open scanner.
+    pub fn expire_scanners() -> Self {
+        Self(Order::ExpireScanners {})
+    }
+
     /// Inverts the byte at `offset` of a file in one replica: that of `datanode`, or else the first.
     pub fn corrupt(path: impl Into<String>, offset: u64, datanode: Option<Role>) -> Self {
         Self(Order::Corrupt { path: path.into(), offset, role: datanode })

@@ -68,6 +68,8 @@ pub enum Order {
     },
     /// Take a file from its writer, as the end of its lease would
     ExpireLease { path: String },
+    /// End the lease of every open scanner
+    ExpireScanners {},
     /// Invert one byte of a file in one replica
     Corrupt {
         path: String,
