@@ -11,6 +11,7 @@ mod healing;
 mod layout;
 mod library;
 mod pipelines;
+mod recipe;
 mod replicas;
 mod roles;
 mod simulation;

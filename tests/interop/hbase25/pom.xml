@@ -13,12 +13,6 @@
       <groupId>org.apache.hbase</groupId><artifactId>hbase-server</artifactId><version>2.5.12-hadoop3</version>
     </dependency>
     <dependency>
-      <groupId>org.apache.hbase</groupId><artifactId>hbase-compression-aircompressor</artifactId><version>2.5.12</version>
-    </dependency>
-    <dependency>
-      <groupId>org.apache.hbase</groupId><artifactId>hbase-compression-zstd</artifactId><version>2.5.12</version>
-    </dependency>
-    <dependency>
       <groupId>org.slf4j</groupId><artifactId>slf4j-reload4j</artifactId><version>1.7.36</version>
     </dependency>
   </dependencies>

@@ -1,0 +1,18 @@
+# Untested: no Docker engine has built or run this file.
+
+FROM rust:1-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo install --locked --path . --root /usr/local
+
+FROM debian:bookworm-slim
+COPY --from=build /usr/local/bin/howdah /usr/local/bin/
+RUN useradd --system --uid 1000 howdah && install -d -o howdah /data
+USER howdah
+VOLUME /data
+# NameNode, DataNode, HTTP, ZooKeeper, Master, RegionServer, Thrift, REST
+EXPOSE 8020 9866 9867 9870 2181 16000 16020 9090 8080
+# The file is there only while the cluster takes writes, and /dev/shm is empty at each start of the container.
+HEALTHCHECK --interval=2s --start-period=5m CMD ["test", "-f", "/dev/shm/ready.json"]
+# Arguments of `docker run`, such as --advertise localhost, are added to these.
+ENTRYPOINT ["howdah", "up", "--data", "/data", "--listen", "0.0.0.0", "--ready-file", "/dev/shm/ready.json"]
