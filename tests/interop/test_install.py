@@ -13,7 +13,11 @@ from harness.network import can_make_namespaces, two_hosts
 pytestmark = pytest.mark.slow
 
 # The builds share their dependencies.
-BUILDING = {"CARGO_TARGET_DIR": str(PROJECT / "target/install"), "CARGO_PROFILE_DEV_DEBUG": "0", "CARGO_INCREMENTAL": "0"}
+BUILDING = {
+    "CARGO_TARGET_DIR": str(PROJECT / "target/install"),
+    "CARGO_PROFILE_DEV_DEBUG": "0",
+    "CARGO_INCREMENTAL": "0",
+}
 
 
 def run(*command, cwd, **variables):
@@ -34,7 +38,9 @@ def run_the_first_example(binaries, folder):
     path = f"{binaries}:/usr/sbin:/usr/bin:/sbin:/bin"
     with ExitStack() as running:
         enter = running.enter_context(two_hosts())[0].enter if can_make_namespaces() else ()
-        up = subprocess.Popen([*enter, "sh", "-c", f"exec {server}"], cwd=folder, env={"PATH": path}, stdout=subprocess.PIPE)
+        up = subprocess.Popen(
+            [*enter, "sh", "-c", f"exec {server}"], cwd=folder, env={"PATH": path}, stdout=subprocess.PIPE
+        )
         running.enter_context(up)
         running.callback(up.terminate)
         assert any(line.startswith(b"Try: ") for line in up.stdout)
