@@ -91,6 +91,11 @@ impl Pin {
         })
     }
 
+    /// The same, even after the region has closed here. Its next owner keeps their files for the grace period.
+    pub fn last_stores(&self) -> Arc<Stores> {
+        self.region.core.state.lock().contents.stores.clone()
+    }
+
     /// Lets go of the history without a grace period.
     pub fn release(mut self) {
         self.grace = Duration::ZERO;

@@ -1,8 +1,8 @@
 use bytes::Bytes;
 use howdah_protocol::hbase::*;
-use howdah_table_model::{CellRefs, RegionInfo, filter};
+use howdah_table_model::{CellRefs, CellType, RegionInfo, filter};
 
-use super::rig::{class, put, row, run, shown};
+use super::rig::{class, delete, put, row, run, shown};
 use crate::service::reply;
 
 fn between(start: &'static str, stop: &'static str) -> Scan {
@@ -62,6 +62,117 @@ fn a_get_selects_families_versions_and_times() {
         for (get, expected) in cases {
             assert_eq!(server.get(get).await.unwrap().concat(), expected);
         }
+    });
+}
+
+#[test]
+fn a_reversed_scan_keeps_to_its_bounds_and_a_get_finds_the_row_before() {
+    run(&[], async |_, server| {
+        server.put(&["a", "c", "e"], "").await;
+        server.flush().await.unwrap();
+        server.put(&["b", "d"], "").await;
+        server.mutate(delete("e")).await.unwrap();
+        for (scan, expected) in [(between("", ""), "d=c=b=a="), (between("c", "a"), "c=b="), (between("a", "c"), "")] {
+            let reply = server.open_scanner(Scan { reversed: Some(true), ..scan }, 9).await.unwrap();
+            assert_eq!(shown(&reply.cells).concat(), expected);
+        }
+        for (key, expected) in [("c", "c="), ("cc", "c="), ("x", "d="), ("A", "")] {
+            assert_eq!(
+                server.get(Get { closest_row_before: Some(true), ..row(key) }).await.unwrap().concat(),
+                expected
+            );
+        }
+    });
+}
+
+#[test]
+fn a_raw_scan_shows_markers_and_what_they_hide() {
+    run(&[], async |_, server| {
+        server.put(&["a"], "1").await;
+        server.mutate(delete("a")).await.unwrap();
+        let cells = server.open_scanner(raw(), 9).await.unwrap().cells;
+        let kinds: Vec<_> = CellRefs(&cells).flatten().map(|cell| cell.key.kind).collect();
+        assert_eq!(kinds, [CellType::DeleteFamily, CellType::Put, CellType::DeleteFamily]);
+    });
+}
+
+#[test]
+fn filters_judge_cells_and_rows_in_both_directions() {
+    run(&[], async |_, server| {
+        for (key, value) in [("a", "1"), ("b", "2"), ("bb", "1"), ("c", "2")] {
+            server.put(&[key], value).await;
+            server.mutate(put(key, "g", "g")).await.unwrap();
+        }
+        let cases = [
+            ("ValueFilter(=, 'binary:2')", "b=2c=2", "c=2b=2"),
+            ("PrefixFilter('b') AND FirstKeyOnlyFilter() AND KeyOnlyFilter()", "b=bb=", "bb=b="),
+            ("SingleColumnValueFilter('f', 'q', =, 'binary:1')", "a=1a=gbb=1bb=g", "bb=1bb=ga=1a=g"),
+            // The family that the filter needs is the later one, and the other is read on demand.
+            (
+                "SingleColumnValueFilter('g', 'q', =, 'binary:g', true, true)",
+                "a=1a=gb=2b=gbb=1bb=gc=2c=g",
+                "c=2c=gbb=1bb=gb=2b=ga=1a=g",
+            ),
+            ("SingleColumnValueExcludeFilter('f', 'q', =, 'binary:2', true, true)", "b=gc=g", "c=gb=g"),
+            ("PageFilter(1)", "a=1a=g", "c=2c=g"),
+            ("WHILE RowFilter(!=, 'binary:b')", "a=1a=g", "c=2c=gbb=1bb=g"),
+        ];
+        for (text, forwards, backwards) in cases {
+            for (reversed, expected) in [(false, forwards), (true, backwards)] {
+                let reply = server.open_scanner(Scan { reversed: Some(reversed), ..filtered(text) }, 9).await.unwrap();
+                assert_eq!(shown(&reply.cells).concat(), expected, "{text}");
+            }
+        }
+    });
+}
+
+#[test]
+fn a_prefix_filter_skips_to_its_rows_as_the_metrics_show() {
+    run(&[], async |rig, server| {
+        let rows: Vec<_> = (0..100).map(|number| format!("r{number:02}")).collect();
+        server.put(&rows.iter().map(String::as_str).collect::<Vec<_>>(), "1").await;
+        for reversed in [false, true] {
+            let scan = Some(Scan { reversed: Some(reversed), ..filtered("PrefixFilter('r5')") });
+            let open = ScanRequest { region: Some(rig.region.specifier()), scan, ..Default::default() };
+            let reply = server.scan(ScanRequest { number_of_rows: Some(99), track_metrics: Some(true), ..open }).await;
+            let ScanResponse { cells_per_result, metrics, .. } = reply.unwrap().message;
+            let counts = metrics.unwrap().counts;
+            assert_eq!(
+                (cells_per_result.len(), counts[0].name(), counts[1].name()),
+                (10, "ROWS_SCANNED", "ROWS_FILTERED")
+            );
+            assert!(counts[0].value() <= 13 && counts[0].value() - counts[1].value() == 10, "{counts:?}");
+        }
+    });
+}
+
+#[test]
+fn a_hint_from_the_empty_qualifier_does_not_pass_the_familys_marker() {
+    run(&[], async |_, server| {
+        server.mutate(Mutation { timestamp: Some(1), ..put("a", "f", "deleted") }).await.unwrap();
+        server.mutate(Mutation { timestamp: Some(2), ..delete("a") }).await.unwrap();
+        let mut nameless = Mutation { timestamp: Some(3), ..put("a", "f", "") };
+        nameless.families[0].values[0].qualifier = Some(Bytes::new());
+        server.mutate(nameless).await.unwrap();
+        assert!(server.open_scanner(filtered("ColumnPrefixFilter('q')"), 9).await.unwrap().cells.is_empty());
+    });
+}
+
+#[test]
+fn meta_takes_filters_and_batches() {
+    run(&[], async |rig, server| {
+        let read = async |scan| {
+            let open =
+                ScanRequest { region: Some(RegionInfo::meta().specifier()), scan: Some(scan), ..Default::default() };
+            server.scan(ScanRequest { number_of_rows: Some(99), ..open }).await.unwrap()
+        };
+        let by_name = filtered(&format!("RowFilter(=, 'substring:{}')", rig.region.encoded_name()));
+        let whole = read(by_name.clone()).await;
+        assert_eq!(whole.message.cells_per_result.len(), 1);
+        assert!(CellRefs(&whole.cells).flatten().all(|cell| cell.key.row == rig.region.name()));
+        let parts = read(Scan { batch_size: Some(1), ..by_name }).await;
+        assert_eq!(parts.cells, whole.cells);
+        assert_eq!(parts.message.cells_per_result, vec![1; whole.message.cells_per_result[0] as usize]);
     });
 }
 

@@ -47,7 +47,7 @@ pub struct Server {
     pub start_code: u64,
     region: RegionInfo,
     schema: TableSchema,
-    address: String,
+    pub address: String,
     client: Client,
 }
 

@@ -41,18 +41,13 @@ impl Server {
             scanners.close(id).await;
             return Ok(ScanResponse { more_results: Some(false), ..response }.into());
         } else if request.renew() {
-            scanners.renew(id, request.next_call_seq).await?;
+            scanners.renew(&self, id, request.next_call_seq).await?;
             return Ok(response.into());
         } else {
             // In a task of its own the call ends even if its connection does not last, and a repeat finds its batch.
-            let (incarnation, call_seq) = (self.incarnation.clone(), request.next_call_seq);
-            let next = async move { incarnation.scanners.next(&incarnation, id, call_seq, order).await };
-            self.incarnation
-                .shared
-                .env
-                .spawn(next)
-                .await
-                .map_err(|stopped| RemoteError::new(SERVER_STOPPED, stopped.to_string()))??
+            let (env, call_seq) = (self.incarnation.shared.env.clone(), request.next_call_seq);
+            let next = env.spawn(async move { self.incarnation.scanners.next(&self, id, call_seq, order).await });
+            next.await.map_err(|stopped| RemoteError::new(SERVER_STOPPED, stopped.to_string()))??
         };
         Ok(batch.into_reply(response, call.request.codec))
     }
@@ -99,7 +94,7 @@ impl Server {
                 Scanner::of_region(region.info(), rows, pin, scan, &shared.tuning)
             }
         };
-        let (batch, read_point) = (scanner.fetch(&self.incarnation, order).await, scanner.read_point());
+        let (batch, read_point) = (scanner.fetch(self, order).await, scanner.read_point());
         // A client learns a new read point from this reply, so it needs none after an error, or after the last rows.
         let is_needed = asked.is_some() || (batch.is_ok() && !scanner.has_ended());
         match batch {

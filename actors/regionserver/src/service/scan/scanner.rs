@@ -13,11 +13,11 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::Tuning;
 use crate::clock::Sequence;
-use crate::incarnation::Incarnation;
 use crate::region::Pin;
+use crate::service::Server;
 use crate::service::meta::MetaRows;
 use crate::service::results::{counted, reply};
-use crate::store::{Pace, RowCounts, Rows, Step};
+use crate::store::{Pace, RowCounts, Rows, Step, Stores};
 
 pub struct Scanner {
     pub region: RegionInfo,
@@ -27,6 +27,8 @@ pub struct Scanner {
     wants_cursor: bool,
     /// The class of error after which its client opens another scanner.
     pub reset: &'static str,
+    outlives_region: bool,
+    stays_until: Option<Instant>,
     /// Lets it keep its blocks between calls.
     warm: Option<OwnedSemaphorePermit>,
     last_batch_bytes: usize,
@@ -93,6 +95,9 @@ impl Scanner {
             wants_cursor: scan.need_cursor(),
             // A client that does not say whether its stop row is included may not know the newer class.
             reset: if scan.include_stop_row.is_some() { SCANNER_RESET } else { UNKNOWN_SCANNER },
+            // A client that brings a read point can reopen.
+            outlives_region: tuning.scanner_replay && scan.read_point.is_none(),
+            stays_until: None,
             warm: None,
             last_batch_bytes: 0,
         }
@@ -114,9 +119,24 @@ impl Scanner {
         }
     }
 
-    /// Fails once its region has been closed here. The pin has then gone on with the region, and no renewal reaches it.
-    pub fn check_region(&self) -> Result<(), RemoteError> {
-        self.pin.as_ref().map_or(Ok(()), |pin| pin.stores().map(drop))
+    /// The stores that hold its read point, unless it has no need of any.
+    ///
+    /// Some clients would lose their snapshot by reopening, so a scanner reads on in the files of a region that has left.
+    /// No renewal reaches the next owner's pin, so it gives up while there is still time to reopen there.
+    pub fn stores(&mut self, server: &Server) -> Result<Option<Arc<Stores>>, RemoteError> {
+        let Some(pin) = self.pin.as_ref().filter(|_| !self.has_ended()) else { return Ok(None) };
+        server.incarnation.check_lease()?;
+        let (now, tuning) = (server.incarnation.shared.env.now(), &server.incarnation.shared.tuning);
+        let may_stay =
+            || self.stays_until.is_some_and(|end| now < end) && is_enabled(&server.catalog, self.region.table());
+        match pin.stores() {
+            Ok(stores) => {
+                self.stays_until = self.outlives_region.then(|| now + tuning.scanner_grace / 2);
+                Ok(Some(stores))
+            }
+            Err(_) if may_stay() => Ok(Some(pin.last_stores())),
+            Err(closed) => Err(closed),
+        }
     }
 
     /// Ends the scanner with no grace for its read point.
@@ -134,7 +154,8 @@ impl Scanner {
     }
 
     /// After an error the scanner is of no more use.
-    pub async fn fetch(&mut self, server: &Incarnation, order: Order) -> Result<Batch, RemoteError> {
+    pub async fn fetch(&mut self, server: &Server, order: Order) -> Result<Batch, RemoteError> {
+        let stores = self.stores(server)?;
         let (mut batch, mut block) = (Batch::default(), Vec::with_capacity(self.last_batch_bytes));
         let has_room = |batch: &Batch, block: &[u8]| {
             batch.cells_per_result.len() < order.results as usize && block.len() < self.max_result_bytes
@@ -142,9 +163,8 @@ impl Scanner {
         let mut rows_left = order.rows.map_or(u64::MAX, u64::from);
         let (is_filter_done, counts) = match &mut self.source {
             Source::Region(rows) => {
-                server.check_lease()?;
-                let stores = self.pin.as_ref().expect("a scanner of a region has a pin").stores()?;
-                let deadline = order.deadline.map(|time| (&server.shared.env, time));
+                let stores = stores.expect("a scanner of a region has a pin");
+                let deadline = order.deadline.map(|time| (&server.incarnation.shared.env, time));
                 let pace = Pace { cut_at: order.takes_parts.then_some(self.max_result_bytes), deadline };
                 while has_room(&batch, &block) && batch.add(rows.next(&stores, &mut block, pace).await?, &mut rows_left)
                 {
@@ -169,6 +189,11 @@ impl Scanner {
         let counts = order.wants_counts.then_some(counts);
         Ok(Batch { block_capacity: block.capacity(), block: block.into(), counts, is_filter_done, ..batch })
     }
+}
+
+fn is_enabled(catalog: &howdah_table_model::Catalog, table: &howdah_table_model::TableName) -> bool {
+    let cells = catalog.meta_row(table.to_string().as_bytes()).map(|row| row.cells(([0; 4], 0).into()));
+    cells.is_some_and(|cells| cells[0].value() == [8, 0])
 }
 
 impl Batch {

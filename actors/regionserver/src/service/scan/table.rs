@@ -28,7 +28,7 @@ use super::replies::Replies;
 use super::scanner::{Batch, Order, Scanner};
 use super::snapshots::Snapshots;
 use crate::Tuning;
-use crate::incarnation::Incarnation;
+use crate::service::Server;
 
 const COUNT_BITS: u32 = 40;
 /// So many idle scanners keep the blocks that they have read ahead. The others keep only their place.
@@ -145,7 +145,7 @@ impl Scanners {
     /// The scanner's next batch, or its last one again if the call has that one's number.
     pub(super) async fn next(
         &self,
-        server: &Incarnation,
+        server: &Server,
         id: u64,
         call_seq: Option<u64>,
         order: Order,
@@ -168,12 +168,12 @@ impl Scanners {
         Ok(batch)
     }
 
-    pub(super) async fn renew(&self, id: u64, call_seq: Option<u64>) -> Result<(), RemoteError> {
+    pub(super) async fn renew(&self, server: &Server, id: u64, call_seq: Option<u64>) -> Result<(), RemoteError> {
         let mut calls = self.take_turn(id).await?;
         if self.is_repeat(id, &mut calls, call_seq)? {
             return Err(out_of_order(id, &calls, call_seq, "that number was a batch's, and this call is a renewal"));
         }
-        if let Err(error) = calls.scanner.as_ref().map_or(Ok(()), Scanner::check_region) {
+        if let Err(error) = calls.scanner.as_mut().map_or(Ok(None), |scanner| scanner.stores(server)) {
             return Err(self.fail(id, &mut calls, error));
         }
         calls.was_renewed |= call_seq.is_some();

@@ -1,10 +1,13 @@
+mod replay;
+mod snapshots;
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use howdah_protocol::hbase::{Scan, ScanRequest, ScanResponse, WithCells};
 
-use super::rig::{Server, class, delete, put, run, shown};
 use crate::clock::Sequence;
+use crate::tests::rig::{Server, class, delete, put, run, shown};
 
 const NO_REPLAY: (&str, &str) = ("howdah.scanner.replay", "false");
 const ROWS: [&str; 5] = ["a", "b", "c", "d", "e"];
@@ -193,8 +196,8 @@ fn a_familys_ttl_is_judged_at_the_read_point() {
 }
 
 #[test]
-fn a_scanner_of_a_region_that_was_closed_sends_its_client_elsewhere() {
-    run(&[], async |_, server| {
+fn without_replay_a_scanner_of_a_region_that_was_closed_sends_its_client_elsewhere() {
+    run(&[NO_REPLAY], async |_, server| {
         let scanner = opened(&server).await;
         server.close(1).await;
         server.open(2, &[]).await.unwrap();
