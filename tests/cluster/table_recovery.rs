@@ -179,7 +179,7 @@ fn a_server_that_is_replaced_while_it_runs_acknowledges_no_write() {
 
         // The client still has the first server's address.
         table.put(put("b", 2)).await.unwrap();
-        assert!(env.failure().unwrap().starts_with("regionserver-0 stopped: cannot write the log"));
+        assert!(env.failure().unwrap().contains("another server has started under the id"));
         assert_eq!(contents(&table).await, [("a".into(), 1), ("b".into(), 2)].into());
     });
 }

@@ -7,7 +7,7 @@
 //! Writes and watches are refused. A session holds nothing, so any client may resume any, also after a restart.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use howdah_protocol::hbase::zookeeper::{Connect, MAX_PACKET_BYTES, Operation, Re
 use howdah_protocol::hbase::{ClusterIdZnode, ServerZnode};
 use howdah_runtime::wire::{Frame, FrameReader};
 use howdah_runtime::{Env, Listener, Placement, SettingError, Settings, Stream, hbase_rpc};
-use howdah_table_model::{meta_server, reachable};
+use howdah_table_model::{host_and_port, meta_server, name_nameless, reachable};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 
@@ -26,10 +26,12 @@ const MIN_SESSION_MILLIS: i32 = 4_000;
 const MAX_SESSION_MILLIS: i32 = 600_000;
 /// Well below the time after which a client gives up on the shortest session.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(1);
+/// The servers must be known before the Master goes down, even if no client has asked lately.
+const REFRESH_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// The `host:port` of the Master, and perhaps of RegionServers, to be asked in this order.
+    /// The `host:port` of the Master, and perhaps of RegionServers, to be asked in this order, before any that they name.
     pub sources: Vec<String>,
     /// The znode above the others.
     pub parent: String,
@@ -48,7 +50,7 @@ struct Endpoint {
     env: Env,
     config: Config,
     client: hbase_rpc::Client,
-    /// Stands in while no source answers, so that clients still find the RegionServers when the Master is down.
+    /// Names the RegionServers to ask when the Master is down, and stands in while nobody answers.
     last_known: Mutex<Option<Directory>>,
 }
 
@@ -56,8 +58,13 @@ struct Endpoint {
 pub fn start(env: Env, config: Config, listener: Listener) {
     let client = hbase_rpc::Client::new(&env, "gateway");
     let endpoint = Arc::new(Endpoint { env: env.clone(), config, client, last_known: Mutex::default() });
-    let early = endpoint.clone();
-    env.spawn(async move { early.directory().await });
+    let watcher = endpoint.clone();
+    env.spawn(async move {
+        loop {
+            drop(watcher.directory().await);
+            watcher.env.sleep(REFRESH_INTERVAL).await;
+        }
+    });
     env.serve(listener, Placement::Home, move |stream| endpoint.clone().converse(stream));
 }
 
@@ -94,8 +101,12 @@ impl Endpoint {
     }
 
     async fn directory(&self) -> io::Result<Directory> {
-        for source in &self.config.sources {
-            match self.client.call(source, &GetDirectoryRequest {}, SOURCE_TIMEOUT).await {
+        let known = self.last_known.lock().as_ref().map(|known| known.servers.clone()).unwrap_or_default();
+        let learnt = known.iter().map(|server| host_and_port(server, Ipv4Addr::LOCALHOST.into()));
+        for source in self.config.sources.iter().cloned().chain(learnt) {
+            let mut answer = self.client.call(&source, &GetDirectoryRequest {}, SOURCE_TIMEOUT).await;
+            answer.iter_mut().for_each(|directory| name_nameless(directory, &source));
+            match answer {
                 // A Master that has just started has yet to hear from the servers.
                 Ok(directory) if directory.servers.is_empty() => _ = self.last_known.lock().get_or_insert(directory),
                 Ok(directory) => return Ok(self.last_known.lock().insert(directory).clone()),

@@ -6,41 +6,39 @@ use std::time::{Duration, Instant};
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use futures::future::BoxFuture;
 use howdah_protocol::hbase::exception;
-use howdah_protocol::hbase::get_procedure_result_response::State as Progress;
 use howdah_protocol::{CallContext, RemoteError};
 use howdah_runtime::{Answer, Env, Watched};
 
-use crate::plan::Ticket;
-use crate::state::{Now, ProcedureId, State};
-use crate::work::{Work, WorkError};
+use crate::plan::{Plan, Ticket};
+use crate::state::{Now, State};
+use crate::work::{Outcome, Work, WorkError};
 
 /// Failed work is planned again after a pause that doubles between these.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LAST_PAUSE: Duration = Duration::from_secs(3);
-/// A poll for a running procedure is held this long at most, which spares its client a sleep between polls.
-const POLL_PATIENCE: Duration = Duration::from_secs(5);
 /// Replies pile up only while the file system is away.
 const MAX_HELD_REPLIES: usize = 4096;
 
 pub type Reply<T> = Answer<Result<T, RemoteError>>;
-type Perform = Box<dyn Fn(Work) -> BoxFuture<'static, Result<(), WorkError>> + Send>;
+type Condition = Box<dyn Fn(&State) -> bool>;
+type Perform = Box<dyn Fn(Work) -> BoxFuture<'static, Outcome> + Send>;
 
 pub struct Master {
     env: Env,
     pub state: State,
     perform: Perform,
     ready: Watched<bool>,
-    /// Replies that follow from changes not yet stored.
-    held: Vec<Box<dyn FnOnce()>>,
-    polls: BTreeMap<u64, Poll>,
-    polls_taken: u64,
+    /// In the order of their calls. None is sent before everything that its call saw or did is stored.
+    held: BTreeMap<u64, Held>,
+    calls_held: u64,
     pause: Duration,
     confirming: bool,
 }
 
-struct Poll {
-    procedure: ProcedureId,
-    answer: Box<dyn FnOnce(Progress)>,
+struct Held {
+    /// Absent once the reply need not, or must not, wait any longer.
+    until: Option<Condition>,
+    reply: Box<dyn FnOnce(&State)>,
 }
 
 #[derive(Debug)]
@@ -49,12 +47,12 @@ enum Purpose {
     ConfirmTenure { asked: Instant },
 }
 
-struct Outcome {
+struct Done {
     purpose: Purpose,
-    succeeded: bool,
+    outcome: Outcome,
 }
 
-impl Message for Outcome {
+impl Message for Done {
     type Result = ();
 }
 
@@ -63,7 +61,7 @@ impl Master {
     pub fn start(
         env: &Env,
         state: State,
-        perform: impl Fn(Work) -> BoxFuture<'static, Result<(), WorkError>> + Send + 'static,
+        perform: impl Fn(Work) -> BoxFuture<'static, Outcome> + Send + 'static,
     ) -> (Addr<Self>, Watched<bool>) {
         let ready = Watched::new(false);
         let (own_env, own_ready) = (env.clone(), ready.clone());
@@ -72,9 +70,8 @@ impl Master {
             state,
             perform: Box::new(perform),
             ready: own_ready,
-            held: Vec::new(),
-            polls: BTreeMap::new(),
-            polls_taken: 0,
+            held: BTreeMap::new(),
+            calls_held: 0,
             pause: FIRST_PAUSE,
             confirming: false,
         };
@@ -85,91 +82,122 @@ impl Master {
         Now::read(&self.env)
     }
 
-    /// Decides at once, and answers when everything that the decision saw or did is stored.
+    /// Decides at once, and answers when that is stored.
     pub fn decide<T: 'static>(
         &mut self,
         context: &mut Context<Self>,
         decide: impl FnOnce(&mut State, Now) -> Result<T, RemoteError>,
     ) -> Reply<T> {
-        if self.held.len() >= MAX_HELD_REPLIES {
-            let cause = "the Master is waiting for the file system";
-            return Answer::now(Err(RemoteError::new(exception::CALL_QUEUE_TOO_BIG, cause)));
+        if let Err(full) = self.check_room() {
+            return Answer::now(Err(full));
         }
         let (now, (answer, responder)) = (self.now(), Answer::later());
-        let result = decide(&mut self.state, now);
-        self.held.push(Box::new(move || responder.send(result)));
+        let decision = decide(&mut self.state, now);
+        self.hold(None, move |_| responder.send(decision));
         self.advance(context);
         answer
     }
 
-    /// Answers when the procedure is no longer running, or when the caller should not be kept any longer.
-    pub fn poll<T: 'static>(
+    /// Decides at once, and answers when `until` holds, or when the caller should not be kept any longer. That spares
+    /// it the sleep between two polls.
+    pub fn await_state<D: Copy + 'static, T: 'static>(
         &mut self,
         context: &mut Context<Self>,
-        call: &CallContext,
-        procedure: ProcedureId,
-        show: impl FnOnce(Progress) -> T + 'static,
+        (call, patience): (&CallContext, Duration),
+        decide: impl FnOnce(&mut State, Now) -> Result<D, RemoteError>,
+        until: fn(&State, D) -> bool,
+        show: impl FnOnce(&State, D) -> Result<T, RemoteError> + 'static,
     ) -> Reply<T> {
-        let progress = self.state.progress(procedure);
-        if progress != Progress::Running || self.polls.len() >= MAX_HELD_REPLIES {
-            return Answer::now(Ok(show(progress)));
+        let time_left = call.deadline.map_or(Duration::MAX, |end| end.saturating_duration_since(self.env.now()));
+        let (answer, responder) = Answer::later();
+        match self.check_room().and_then(|()| decide(&mut self.state, Now::read(&self.env))) {
+            Ok(decision) => {
+                let until = Box::new(move |state: &State| until(state, decision));
+                let key = self.hold(Some(until), move |state| responder.send(show(state, decision)));
+                context.run_later(patience.min(time_left / 2), move |master, context| {
+                    if let Some(held) = master.held.get_mut(&key) {
+                        held.until = None;
+                        master.advance(context);
+                    }
+                });
+                self.advance(context);
+                answer
+            }
+            Err(refusal) => self.decide(context, |_, _| Err(refusal)),
         }
-        let (key, (answer, responder)) = (self.polls_taken, Answer::later());
-        self.polls_taken += 1;
-        self.polls
-            .insert(key, Poll { procedure, answer: Box::new(move |progress| responder.send(Ok(show(progress)))) });
-        let time_left =
-            call.deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(self.env.now()));
-        context.run_later(POLL_PATIENCE.min(time_left / 2), move |master, _| master.answer_poll(key));
-        answer
     }
 
     pub fn advance(&mut self, context: &mut Context<Self>) {
-        for (ticket, work) in self.state.plan(self.now()) {
-            self.launch(Purpose::Planned(ticket), work, context);
-        }
+        let plan = self.state.plan(self.now());
+        self.carry_out(plan, context);
         self.ready.set(self.state.is_ready());
         if self.state.is_stored() {
-            self.held.drain(..).for_each(|reply| reply());
-        }
-        let ended = self.polls.iter().filter(|(_, poll)| self.state.progress(poll.procedure) != Progress::Running);
-        for key in ended.map(|(key, _)| *key).collect::<Vec<_>>() {
-            self.answer_poll(key);
-        }
-    }
-
-    fn answer_poll(&mut self, key: u64) {
-        if let Some(poll) = self.polls.remove(&key) {
-            (poll.answer)(self.state.progress(poll.procedure));
+            let is_due = |(_, held): &(u64, Held)| held.until.as_ref().is_none_or(|until| until(&self.state));
+            let (due, waiting): (BTreeMap<_, _>, _) = std::mem::take(&mut self.held).into_iter().partition(is_due);
+            self.held = waiting;
+            due.into_values().for_each(|held| (held.reply)(&self.state));
         }
     }
 
+    fn check_room(&self) -> Result<(), RemoteError> {
+        let full = || RemoteError::new(exception::CALL_QUEUE_TOO_BIG, "too many calls are waiting in the Master");
+        (self.held.len() < MAX_HELD_REPLIES).then_some(()).ok_or_else(full)
+    }
+
+    fn hold(&mut self, until: Option<Condition>, reply: impl FnOnce(&State) + 'static) -> u64 {
+        self.calls_held += 1;
+        self.held.insert(self.calls_held, Held { until, reply: Box::new(reply) });
+        self.calls_held
+    }
+
+    /// Each tick sets the next, so that ticks missed in a stall are not made up for.
     fn tick(&mut self, context: &mut Context<Self>) {
-        let now = self.now();
-        self.state.expire_servers(now);
-        if !std::mem::replace(&mut self.confirming, true) {
+        let (now, period) = (self.now(), self.state.config.server_lease / 8);
+        self.state.count_silence(period);
+        self.state.review_reports(now);
+        self.state.balance_if_due(now);
+        let is_due = self.state.grants.tenure_confirmed + self.state.config.report_interval <= now.instant;
+        if is_due && !std::mem::replace(&mut self.confirming, true) {
             self.launch(Purpose::ConfirmTenure { asked: now.instant }, Work::ConfirmTenure, context);
         }
+        let probes = self.state.plan_probes();
+        self.carry_out(probes, context);
         self.advance(context);
+        context.run_later(period, Self::tick);
+    }
+
+    fn carry_out(&self, plan: Plan, context: &mut Context<Self>) {
+        plan.into_iter().for_each(|(ticket, work)| self.launch(Purpose::Planned(ticket), work, context));
     }
 
     fn launch(&self, purpose: Purpose, work: Work, context: &mut Context<Self>) {
         let (env, master, pause, what) = (self.env.clone(), context.address(), self.pause, work.purpose());
         let working = (self.perform)(work);
         self.env.spawn(async move {
-            let result = working.await;
-            match &result {
-                Ok(()) => {}
+            let outcome = working.await;
+            match &outcome {
                 Err(error @ WorkError::Replaced) => return env.fail(error),
-                Err(error) => {
+                Err(error) if purpose.is_repeated_after(error) => {
                     // A server that has just died or restarted is no cause for alarm; one that keeps failing is.
                     let level = if pause == LAST_PAUSE { log::Level::Warn } else { log::Level::Debug };
                     log::log!(level, "cannot {what}: {error}");
                     env.sleep(pause).await;
                 }
+                _ => {}
             }
-            master.do_send(Outcome { purpose, succeeded: result.is_ok() });
+            master.do_send(Done { purpose, outcome });
         });
+    }
+}
+
+impl Purpose {
+    /// Otherwise the error is an answer, on which the state acts at its own pace.
+    fn is_repeated_after(&self, error: &WorkError) -> bool {
+        match self {
+            Self::Planned(Ticket::Probe(_)) => false,
+            Self::Planned(Ticket::Command(command)) => !command.is_answered_by(error),
+            _ => true,
+        }
     }
 }
 
@@ -177,25 +205,28 @@ impl Actor for Master {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        context.run_interval(self.state.config.heartbeat_interval, Self::tick);
-        self.advance(context);
+        self.tick(context);
     }
 }
 
-impl Handler<Outcome> for Master {
+impl Handler<Done> for Master {
     type Result = ();
 
-    fn handle(&mut self, Outcome { purpose, succeeded }: Outcome, context: &mut Context<Self>) {
+    fn handle(&mut self, Done { purpose, outcome }: Done, context: &mut Context<Self>) {
+        match (&purpose, &outcome) {
+            (Purpose::Planned(_), Ok(_)) => self.pause = FIRST_PAUSE,
+            (_, Err(error)) if purpose.is_repeated_after(error) => self.pause = LAST_PAUSE.min(self.pause * 2),
+            _ => {}
+        }
         match purpose {
             Purpose::Planned(ticket) => {
-                self.pause = if succeeded { FIRST_PAUSE } else { LAST_PAUSE.min(self.pause * 2) };
-                self.state.finish(ticket, succeeded);
+                self.state.finish(ticket, outcome, self.now());
                 self.advance(context);
             }
             Purpose::ConfirmTenure { asked } => {
                 self.confirming = false;
-                if succeeded {
-                    self.state.tenure_confirmed = asked;
+                if outcome.is_ok() {
+                    self.state.grants.tenure_confirmed = asked;
                 }
             }
         }

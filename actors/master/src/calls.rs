@@ -1,10 +1,12 @@
 //! The calls that the Master answers.
 
+use std::time::Duration;
+
 use actix::{Addr, Context, Handler, Message};
 use bytes::Bytes;
 use futures::FutureExt;
-use howdah_protocol::hbase::cluster::{HeartbeatRequest, RegisterRequest};
-use howdah_protocol::hbase::get_procedure_result_response::State as Progress;
+use howdah_protocol::hbase::cluster::{DrainRequest, HeartbeatRequest, LeaveRequest, RegisterRequest};
+use howdah_protocol::hbase::get_procedure_result_response::{Cause, Failure, State as Progress};
 use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, RemoteError, Rpc};
 use howdah_runtime::Answer;
@@ -13,54 +15,128 @@ use howdah_table_model::{self as model, RegistryCall, route_registry};
 
 use crate::actor::{Master, Reply};
 use crate::listing::Selection;
-use crate::procedures::{Nonce, Order};
-use crate::state::{Now, State};
+use crate::membership::Death;
+use crate::procedures::Goal;
+use crate::state::{Phase, ProcedureId, State, Switch};
+use crate::tables::Change;
 
 /// How long a client that asks for a flush by name goes on polling for it.
 const FLUSH_EXPECTED_MILLIS: i64 = 10 * 60 * 1000;
+/// The longest that a poll is held, and a call whose client takes the reply to mean that the work is done.
+const POLL_PATIENCE: Duration = Duration::from_secs(5);
+const WORK_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Declares the calls that [`Master::decide`] answers, and a function that routes them.
-macro_rules! decided {
-    ($($call:ty: |$request:pat_param, $state:pat_param, $now:pat_param| $decision:expr,)+) => {
+/// Declares handlers, and a function that routes their calls.
+macro_rules! handlers {
+    ($route:ident; $($call:ty: |$master:ident, $incoming:pat_param, $context:ident| $reply:expr,)+) => {
         $(impl Handler<Call<$call>> for Master {
             type Result = Reply<<$call as Rpc>::Reply>;
 
-            fn handle(&mut self, call: Call<$call>, context: &mut Context<Self>) -> Self::Result {
-                let $request = call.request;
-                self.decide(context, |$state, $now| $decision)
+            fn handle(&mut self, $incoming: Call<$call>, $context: &mut Context<Self>) -> Self::Result {
+                let $master = self;
+                $reply
             }
         })+
 
-        fn route_decided(master: &Addr<Master>) -> Router {
-            Router::default()$(.actor::<$call, _>(master))+
+        fn $route(router: Router, master: &Addr<Master>) -> Router {
+            router$(.actor::<$call, _>(master))+
         }
     };
 }
 
+/// The calls that [`Master::decide`] answers.
+macro_rules! decided {
+    ($($call:ty: |$request:pat_param, $state:pat_param, $now:pat_param| $decision:expr,)+) => {
+        handlers!(route_decided; $($call: |master, Call { request: $request, .. }, context| {
+            master.decide(context, |$state, $now| $decision)
+        },)+);
+    };
+}
+
+/// The calls that start a procedure under a nonce, and answer with its id.
+macro_rules! procedures {
+    ($($call:ty: |$request:ident, $state:pat_param, $id:pat_param| $begin:expr,)+) => {
+        handlers!(route_procedures; $($call: |master, Call { request: $request, .. }, context| {
+            let nonce = ($request.nonce_group(), $request.nonce());
+            master.decide(context, |state, now| Ok(ProcedureStarted { id: state.submit(nonce, now, |$state, $id| $begin)? }))
+        },)+);
+    };
+}
+
+/// The calls that are answered when their procedure is over.
+macro_rules! awaited {
+    ($($call:ty: |$request:ident, $state:pat_param, $id:pat_param| $begin:expr,)+) => {
+        handlers!(route_awaited; $($call: |master, Call { request: $request, context: call }, context| {
+            let submit = |state: &mut State, now| state.submit((0, 0), now, |$state, $id| $begin);
+            let show = |state: &State, id| state.outcome(id).map(|()| Acknowledged {});
+            master.await_state(context, (&call, WORK_PATIENCE), submit, is_over, show)
+        },)+);
+    };
+}
+
+procedures! {
+    CreateTableRequest: |request, state, id| state.create(request.schema, request.split_keys, id),
+    EnableTableRequest: |request, state, _| state.shift(&request.table, Phase::Disabled, Phase::Enabling),
+    DisableTableRequest: |request, state, _| state.shift(&request.table, Phase::Enabled, Phase::Disabling),
+    DeleteTableRequest: |request, state, _| state.shift(&request.table, Phase::Disabled, Phase::Deleting),
+    TruncateTableRequest: |request, state, _| {
+        let phase = if request.preserve_splits() { Phase::TruncatingInPlace } else { Phase::Truncating };
+        state.shift(&request.table, Phase::Disabled, phase)
+    },
+    FlushTableRequest: |request, state, _| state.flush(&request.table, &request.families),
+    ModifyTableRequest: |request, state, _| state.modify(&request.table, Change::Schema(request.schema)),
+    AddColumnRequest: |request, state, _| state.modify(&request.table, Change::AddFamily(request.family)),
+    ModifyColumnRequest: |request, state, _| state.modify(&request.table, Change::ModifyFamily(request.family)),
+    DeleteColumnRequest: |request, state, _| state.modify(&request.table, Change::DeleteFamily(request.family)),
+    CreateNamespaceRequest: |request, state, _| state.create_namespace(request.namespace),
+    ModifyNamespaceRequest: |request, state, _| state.modify_namespace(request.namespace),
+    DeleteNamespaceRequest: |request, state, _| state.delete_namespace(&request.name),
+    SplitRegionRequest: |request, state, id| state.split(&request.region, request.key, id),
+    MergeRegionsRequest: |request, state, id| state.merge(&request.regions, id),
+}
+
+awaited! {
+    MoveRegionRequest: |request, state, id| state.move_region(&request.region, request.destination, id),
+    AssignRegionRequest: |request, state, id| state.reassign(&request.region, id),
+    UnassignRegionRequest: |request, state, id| state.unassign(&request.region, id),
+}
+
 decided! {
     RegisterRequest: |request, state, now| state.register(request, now),
-    CreateTableRequest: |request, state, now| {
-        let nonce = (request.nonce_group(), request.nonce());
-        start(state, Order::Create { schema: request.schema, split_keys: request.split_keys }, nonce, now)
-    },
-    EnableTableRequest: |request, state, now| {
-        start(state, Order::Enable(request.table.clone()), (request.nonce_group(), request.nonce()), now)
-    },
-    DisableTableRequest: |request, state, now| {
-        start(state, Order::Disable(request.table.clone()), (request.nonce_group(), request.nonce()), now)
-    },
-    DeleteTableRequest: |request, state, now| {
-        start(state, Order::Delete(request.table.clone()), (request.nonce_group(), request.nonce()), now)
-    },
-    FlushTableRequest: |request, state, now| {
-        let nonce = (request.nonce_group(), request.nonce());
-        start(state, Order::Flush { table: request.table, families: request.families }, nonce, now)
+    LeaveRequest: |LeaveRequest { server }, state, _| {
+        state.server(&server)?;
+        state.bury(server.start_code, Death::Certain { heir: None });
+        Ok(cluster::Done {})
     },
     ExecProcedureRequest: |ExecProcedureRequest { procedure }, state, now| {
         let lists = procedure.configuration.iter().filter(|pair| pair.key == "family");
-        let families = lists.flat_map(|pair| pair.value.split(',')).map(|name| Bytes::from(name.to_owned())).collect();
-        state.submit(Order::Flush { table: flushed_table(&procedure)?.to_wire(), families }, (0, 0), now)?;
+        let families = Vec::from_iter(lists.flat_map(|pair| pair.value.split(',')).map(|it| Bytes::from(it.to_owned())));
+        state.submit((0, 0), now, |state, _| state.flush(&flushed_table(&procedure)?.to_wire(), &families))?;
         Ok(ExecProcedureResponse { expected_millis: Some(FLUSH_EXPECTED_MILLIS) })
+    },
+    GetSchemaAlterStatusRequest: |request, state, _| state.alter_status(&request.table),
+    GetNamespaceDescriptorRequest: |request, state, _| {
+        Ok(GetNamespaceDescriptorResponse { namespace: state.namespace(&request.name)? })
+    },
+    ListNamespacesRequest: |_, state, _| {
+        Ok(ListNamespacesResponse { names: state.record.namespaces.keys().cloned().collect() })
+    },
+    ListNamespaceDescriptorsRequest: |_, state, _| {
+        Ok(ListNamespaceDescriptorsResponse { namespaces: state.namespaces()? })
+    },
+    BalanceRequest: |request, state, _| Ok(state.balance(request)),
+    SetBalancerRunningRequest: |request, state, _| Ok(SwitchPosition { on: state.turn(Switch::Balancer, request.on) }),
+    IsBalancerEnabledRequest: |_, state, _| Ok(SwitchPosition { on: state.is_on(Switch::Balancer) }),
+    SetSplitOrMergeEnabledRequest: |request, state, _| {
+        let were_on = request.switches().map(|kind| state.turn(kind.into(), request.on)).collect();
+        Ok(SetSplitOrMergeEnabledResponse { were_on })
+    },
+    IsSplitOrMergeEnabledRequest: |request, state, _| Ok(SwitchPosition { on: state.is_on(request.switch().into()) }),
+    TableCompactionTimeRequest: |request, state, _| {
+        Ok(state.last_major_compaction(&state.table(&model::TableName::from_wire(&request.table)?)?.regions))
+    },
+    RegionCompactionTimeRequest: |request, state, _| {
+        Ok(state.last_major_compaction([state.find_region(&request.region)?]))
     },
     GetTableDescriptorsRequest: |request, state, _| {
         let (include_system, GetTableDescriptorsRequest { tables, regex, namespace, .. }) =
@@ -85,17 +161,59 @@ decided! {
     },
 }
 
+handlers! {
+    route_others;
+    // It does not wait for the file system: a lease must not depend on how long a save takes.
+    HeartbeatRequest: |master, call, context| {
+        let result = master.state.heartbeat(call.request, &call.context, master.now());
+        if master.state.catalog_stale {
+            master.advance(context);
+        }
+        Answer::now(result)
+    },
+    DrainRequest: |master, Call { request: DrainRequest { server }, context: call }, context| {
+        let begin = |state: &mut State, _| {
+            state.server(&server)?.leaving = true;
+            state.catalog_stale = true;
+            Ok(server.start_code)
+        };
+        let show = |state: &State, server| Ok(cluster::DrainResponse { drained: state.is_drained(server) });
+        master.await_state(context, (&call, POLL_PATIENCE), begin, State::is_drained, show)
+    },
+    GetClusterStatusRequest: |master, Call { request, context: call }, context| {
+        master.decide(context, |state, _| Ok(GetClusterStatusResponse { status: state.status(&request, call.arrived_on) }))
+    },
+    GetProcedureResultRequest: |master, call, context| {
+        master.await_state(context, (&call.context, POLL_PATIENCE), |_, _| Ok(call.request.id), is_over, result)
+    },
+    IsProcedureDoneRequest: |master, call, context| {
+        let find = |state: &mut State, _| {
+            let table = flushed_table(&call.request.procedure)?;
+            let flush = state.last_procedure(Goal::Flush, &table);
+            flush.ok_or_else(|| exception::refusal(format!("no flush of {table} was asked for")))
+        };
+        let show = |state: &State, id| state.outcome(id).map(|()| IsProcedureDoneResponse { done: is_over(state, id) });
+        master.await_state(context, (&call.context, POLL_PATIENCE), find, is_over, show)
+    },
+}
+
 pub fn router(master: &Addr<Master>) -> Router {
-    let router = route_decided(master)
-        .actor::<HeartbeatRequest, _>(master)
-        .actor::<GetProcedureResultRequest, _>(master)
-        .actor::<IsProcedureDoneRequest, _>(master)
-        .route(|_: Call<IsMasterRunningRequest>| async { Ok(IsMasterRunningResponse { running: true }) });
+    let running = |_: Call<IsMasterRunningRequest>| async { Ok(IsMasterRunningResponse { running: true }) };
+    let routes = [route_procedures, route_awaited, route_decided, route_others];
+    let router = routes.iter().fold(Router::default().route(running), |router, route| route(router, master));
     route_registry!(route_to_directory(router, master))
 }
 
-fn start(state: &mut State, order: Order, nonce: Nonce, now: Now) -> Result<ProcedureStarted, RemoteError> {
-    Ok(ProcedureStarted { id: state.submit(order, nonce, now)? })
+fn is_over(state: &State, id: ProcedureId) -> bool {
+    state.progress(id) != Progress::Running
+}
+
+fn result(state: &State, id: ProcedureId) -> Result<GetProcedureResultResponse, RemoteError> {
+    let failure = state.outcome(id).err().filter(|_| is_over(state, id)).map(|error| Failure {
+        source: "Master".into(),
+        cause: Cause { class: error.class.into(), message: error.message },
+    });
+    Ok(GetProcedureResultResponse { state: state.progress(id).into(), failure })
 }
 
 fn flushed_table(procedure: &NamedProcedure) -> Result<model::TableName, RemoteError> {
@@ -105,43 +223,9 @@ fn flushed_table(procedure: &NamedProcedure) -> Result<model::TableName, RemoteE
     Ok(procedure.instance().parse()?)
 }
 
-/// A heartbeat does not wait for the file system: a lease must not depend on how long a save takes.
-impl Handler<Call<HeartbeatRequest>> for Master {
-    type Result = Reply<cluster::HeartbeatResponse>;
-
-    fn handle(&mut self, call: Call<HeartbeatRequest>, context: &mut Context<Self>) -> Self::Result {
-        let result = self.state.heartbeat(call.request, &call.context, self.now());
-        if self.state.catalog_stale {
-            self.advance(context);
-        }
-        Answer::now(result)
-    }
-}
-
-impl Handler<Call<GetProcedureResultRequest>> for Master {
-    type Result = Reply<GetProcedureResultResponse>;
-
-    fn handle(&mut self, call: Call<GetProcedureResultRequest>, context: &mut Context<Self>) -> Self::Result {
-        let show = |progress: Progress| GetProcedureResultResponse { state: progress.into(), failure: None };
-        self.poll(context, &call.context, call.request.id, show)
-    }
-}
-
-impl Handler<Call<IsProcedureDoneRequest>> for Master {
-    type Result = Reply<IsProcedureDoneResponse>;
-
-    fn handle(&mut self, call: Call<IsProcedureDoneRequest>, context: &mut Context<Self>) -> Self::Result {
-        let find = |table| {
-            self.state
-                .last_flush(&table)
-                .ok_or_else(|| exception::refusal(format!("no flush of {table} was asked for")))
-        };
-        match flushed_table(&call.request.procedure).and_then(find) {
-            Ok(id) => self.poll(context, &call.context, id, |progress| IsProcedureDoneResponse {
-                done: progress == Progress::Finished,
-            }),
-            Err(error) => Answer::now(Err(error)),
-        }
+impl From<Reshaping> for Switch {
+    fn from(kind: Reshaping) -> Self {
+        if kind == Reshaping::Split { Self::Split } else { Self::Merge }
     }
 }
 

@@ -19,20 +19,30 @@ pub struct Config {
     /// What clients are told, where it differs from the listener's address.
     pub advertised_host: Option<String>,
     pub advertised_port: Option<u16>,
-    pub heartbeat_interval: Duration,
-    /// How long a RegionServer may serve after a heartbeat, and so how long a silent one keeps its regions.
+    /// How often a RegionServer reports the sizes of its regions, and the Master checks that it is still the Master.
+    pub report_interval: Duration,
+    /// How long a RegionServer may serve after it was last known not to be fenced.
     pub server_lease: Duration,
+    /// A RegionServer that is silent for this long loses its regions.
+    pub server_timeout: Duration,
+    pub balancer_period: Duration,
+    /// For tables that have none of their own: a region's largest size, and the size at which it flushes.
+    pub split_bytes: u64,
+    pub flush_bytes: u64,
     pub max_clock_skew: Duration,
 }
 
 impl Config {
     pub fn from_settings(settings: &Settings, id: &str, namenode: &str, root: &str) -> Result<Self, SettingError> {
-        const HEARTBEAT: &str = "hbase.regionserver.msginterval";
         const LEASE: &str = "howdah.master.server.lease";
-        let duration = |key, seconds| settings.duration(key, Duration::from_secs(seconds), Duration::from_millis(1));
-        let (heartbeat_interval, server_lease) = (duration(HEARTBEAT, 3)?, duration(LEASE, 15)?);
-        settings.require(HEARTBEAT, heartbeat_interval >= Duration::from_millis(1), "at least 1ms")?;
-        settings.require(LEASE, server_lease >= 2 * heartbeat_interval, &format!("at least twice {HEARTBEAT}"))?;
+        const TIMEOUT: &str = "howdah.master.server.timeout";
+        let duration = |key, seconds| {
+            let duration = settings.duration(key, Duration::from_secs(seconds), Duration::from_millis(1))?;
+            let range = Duration::from_millis(10)..=Duration::from_secs(365 * 86_400);
+            settings.require(key, range.contains(&duration), "between 10ms and a year").map(|()| duration)
+        };
+        let (server_lease, server_timeout) = (duration(LEASE, 2)?, duration(TIMEOUT, 10)?);
+        settings.require(TIMEOUT, server_timeout >= server_lease, &format!("at least {LEASE}"))?;
         Ok(Self {
             id: id.into(),
             namenode: namenode.into(),
@@ -41,8 +51,12 @@ impl Config {
             local_servers: Vec::new(),
             advertised_host: None,
             advertised_port: None,
-            heartbeat_interval,
+            report_interval: duration("hbase.regionserver.msginterval", 3)?,
             server_lease,
+            server_timeout,
+            balancer_period: duration("hbase.balancer.period", 300)?,
+            split_bytes: settings.size("hbase.hregion.max.filesize", 10 << 30)?,
+            flush_bytes: settings.size("hbase.hregion.memstore.flush.size", 128 << 20)?,
             max_clock_skew: duration("hbase.master.maxclockskew", 30)?,
         })
     }

@@ -19,6 +19,11 @@ pub fn master_directory(root: &str) -> String {
     format!("{}/master", root.trim_end_matches('/'))
 }
 
+/// Apache HBase writes this file when it takes a root.
+pub fn apache_marker(root: &str) -> String {
+    format!("{}/hbase.version", root.trim_end_matches('/'))
+}
+
 pub fn log_directory(root: &str, id: &str, start_code: StartCode) -> String {
     format!("{}/WALs/{id},{start_code}", root.trim_end_matches('/'))
 }

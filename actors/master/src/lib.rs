@@ -4,15 +4,24 @@
 //! the RegionServers.
 
 mod actor;
+mod balancer;
 mod calls;
+mod commands;
 mod config;
+mod grants;
 mod layout;
 mod listing;
 mod membership;
+mod namespaces;
 mod plan;
 mod procedures;
+mod region;
+mod region_orders;
+mod reshaping;
 mod state;
+mod status;
 mod stored;
+mod tables;
 mod tenure;
 #[cfg(test)]
 mod tests;
@@ -37,7 +46,7 @@ pub struct MasterHandle {
 }
 
 impl MasterHandle {
-    /// Waits until a RegionServer is up, every region of an enabled table is open, and clients can find them.
+    /// Waits until a RegionServer is up, every region that should and can be open is open, and clients can find them.
     pub async fn ready(&self) {
         self.ready.wait_for(|ready| ready.then_some(())).await;
     }
@@ -58,7 +67,7 @@ pub async fn start(env: Env, config: Config, listener: Listener) -> Result<Maste
         start_code: began.wall_millis,
     };
     let mut state = State::new(config, record, tenure.term(), name, Now::read(&env));
-    state.tenure_confirmed = began.instant;
+    state.grants.tenure_confirmed = began.instant;
     let worker = Arc::new(Worker { fs, tenure, servers: hbase_rpc::Client::new(&env, "master") });
     let (master, ready) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
     calls::router(&master).serve(&env, listener, Placement::Home);

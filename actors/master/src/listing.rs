@@ -5,7 +5,6 @@ use howdah_protocol::hbase::{TableNames, TableSchemas, exception};
 use howdah_table_model::{Schema, TableName, meta_schema};
 use regex_lite::Regex;
 
-use crate::procedures::check_namespace;
 use crate::state::{Phase, State};
 
 #[derive(Debug)]
@@ -51,7 +50,7 @@ impl State {
             }
             Selection::Matching { regex, namespace, include_system } => {
                 let namespace = namespace.filter(|namespace| !namespace.is_empty());
-                namespace.as_deref().map(check_namespace).transpose()?;
+                namespace.as_deref().map(|name| self.namespace(name)).transpose()?;
                 let regex = regex.as_deref().map(whole_match).transpose()?;
                 let is_selected = |schema: &&Schema| {
                     let name = &schema.name;

@@ -1,16 +1,105 @@
 //! Which RegionServers are alive.
 //!
-//! A server is taken for dead only when it cannot be serving: its lease has run out, it has started again, or it
-//! ran in this Master's former process.
+//! Taking a live server for dead costs time and nothing else: its regions serve elsewhere only after its log directory
+//! has been renamed and its lease has passed. The lease is not waited for when the server is known to be gone.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::time::{Duration, Instant};
 
-use howdah_protocol::hbase::cluster::{HeartbeatRequest, HeartbeatResponse, RegisterRequest, RegisterResponse};
+use howdah_protocol::hbase::cluster::{
+    HeartbeatRequest, HeartbeatResponse, Incarnation, RegionLoad, RegisterRequest, RegisterResponse,
+};
 use howdah_protocol::hbase::{ServerName, exception};
 use howdah_protocol::{CallContext, RemoteError};
+use howdah_table_model::host_and_port;
 
 use crate::layout::{check_id, log_directory};
-use crate::state::{Contact, DeadServer, Now, Server, StartCode, State};
+use crate::region::Region;
+use crate::state::{Now, StartCode, State};
+
+const MAX_MOURNED: usize = 64;
+
+#[derive(Debug, Default)]
+pub struct Server {
+    pub id: String,
+    pub nonce: u64,
+    pub serial: u32,
+    /// The id of the Master in whose process it runs, if any.
+    pub housed_by: Option<String>,
+    pub lease: Duration,
+    /// Known from its first heartbeat on. It holds for this incarnation only.
+    pub contact: Option<Contact>,
+
+    /// It has spoken to this Master.
+    pub heard: bool,
+    /// Counted in the Master's own ticks, so that a stall of the Master kills nobody.
+    pub silence: Duration,
+    pub probing: bool,
+    /// It is about to stop, and takes no more regions.
+    pub leaving: bool,
+    /// The newest catalog of this term that it is known to hold.
+    pub catalog_version: u64,
+    pub updating: bool,
+    /// Its last report, by encoded name.
+    pub loads: BTreeMap<String, RegionLoad>,
+    pub reported_millis: u64,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Contact {
+    /// Where the Master calls it.
+    #[prost(string, tag = "1")]
+    pub address: String,
+    /// Where clients do.
+    #[prost(message, required, tag = "2")]
+    pub name: ServerName,
+}
+
+#[derive(Debug)]
+pub struct DeadServer {
+    pub id: String,
+    /// For how long it may serve after its directory is renamed.
+    pub lease: Duration,
+    /// When its directory was seen under the new name.
+    pub fenced: Option<Instant>,
+    /// Its logs are closed, so they can be replayed.
+    pub recovered: bool,
+    pub busy: bool,
+}
+
+/// How a server's life ended.
+#[derive(Clone, Copy)]
+pub enum Death {
+    Presumed,
+    Certain { heir: Option<StartCode> },
+}
+
+impl Server {
+    pub fn incarnation(&self, start_code: StartCode) -> Incarnation {
+        Incarnation { id: self.id.clone(), start_code }
+    }
+
+    /// Where commands go, once it has confirmed that.
+    pub fn address(&self) -> Option<&str> {
+        self.contact.as_ref().filter(|_| self.heard).map(|contact| &*contact.address)
+    }
+
+    /// Half a heartbeat late.
+    pub fn is_overdue(&self) -> bool {
+        self.silence >= self.lease * 3 / 8
+    }
+
+    pub fn load_of(&self, region: &Region) -> Option<&RegionLoad> {
+        self.loads.get(region.info.encoded_name()).filter(|load| region.open && load.epoch == region.epoch)
+    }
+}
+
+impl DeadServer {
+    pub fn new(id: String, lease: Duration) -> Self {
+        Self { id, lease, fenced: None, recovered: false, busy: false }
+    }
+}
 
 impl State {
     pub fn register(&mut self, request: RegisterRequest, now: Now) -> Result<RegisterResponse, RemoteError> {
@@ -18,31 +107,37 @@ impl State {
         check_id(&id)?;
         self.check_clock(&id, wall_millis, now)?;
         let former = self.record.servers.iter().find(|(_, server)| server.id == id);
-        let (start_code, serial) = match former.map(|(start_code, server)| (*start_code, server.nonce, server.serial)) {
-            Some((start_code, former_nonce, serial)) if former_nonce == nonce => (start_code, serial),
-            former => {
-                let (start_code, serial) = (self.allot_id(now), self.record.last_serial.wrapping_add(1));
-                self.record.last_serial = serial;
-                let housed_by = self.config.local_servers.contains(&id).then(|| self.config.id.clone());
-                let lease_end = Some(now.instant + self.config.server_lease);
-                self.record
-                    .servers
-                    .insert(start_code, Server { lease_end, ..Server::new(id.clone(), nonce, serial, housed_by) });
-                if let Some((former, ..)) = former {
-                    self.bury(former, Some(start_code));
-                }
-                (start_code, serial)
-            }
+        let start_code = match former {
+            Some((start_code, server)) if server.nonce == nonce => *start_code,
+            former => self.admit(id, nonce, former.map(|(start_code, _)| *start_code), now),
         };
+        let server = &self.record.servers[&start_code];
         Ok(RegisterResponse {
             start_code,
-            serial,
-            lease_millis: 0,
-            report_millis: 0,
-            log_directory: log_directory(&self.config.root, &id, start_code),
-            heartbeat_millis: self.config.heartbeat_interval.as_millis() as u64,
+            serial: server.serial,
+            log_directory: log_directory(&self.config.root, &server.id, start_code),
+            lease_millis: server.lease.as_millis() as u64,
+            heartbeat_millis: (server.lease / 4).as_millis() as u64,
+            report_millis: self.config.report_interval.as_millis() as u64,
             max_skew_millis: self.config.max_clock_skew.as_millis() as u64,
         })
+    }
+
+    fn admit(&mut self, id: String, nonce: u64, former: Option<StartCode>, now: Now) -> StartCode {
+        let (start_code, serial) = (self.allot_id(now), self.record.last_serial.wrapping_add(1));
+        self.record.last_serial = serial;
+        match former {
+            Some(former) => self.bury(former, Death::Certain { heir: Some(start_code) }),
+            None if self.regions().next().is_some() => self.balance_soon(now),
+            None => {}
+        }
+        self.record.dead.values_mut().filter(|dead| dead.id == id).for_each(|dead| dead.lease = Duration::ZERO);
+        self.mourned.retain(|(mourned, _)| *mourned != id);
+        let housed_by = self.config.local_servers.contains(&id).then(|| self.config.id.clone());
+        let lease = self.config.server_lease;
+        let server = Server { id, nonce, serial, housed_by, lease, heard: true, ..Server::default() };
+        self.record.servers.insert(start_code, server);
+        start_code
     }
 
     pub fn heartbeat(
@@ -51,7 +146,7 @@ impl State {
         context: &CallContext,
         now: Now,
     ) -> Result<HeartbeatResponse, RemoteError> {
-        let (id, start_code) = (&request.server.id, request.server.start_code);
+        let Incarnation { id, start_code } = &request.server;
         self.check_clock(id, request.wall_millis, now)?;
         let mut address: SocketAddr = (request.listen_address.parse())
             .map_err(|_| exception::refusal(format!("{:?} is not an IP and a port", request.listen_address)))?;
@@ -63,28 +158,60 @@ impl State {
         if host.is_empty() && !peer.is_loopback() && context.peer.ip() != context.arrived_on.ip() {
             host = peer.to_string();
         }
-        let tenure_left = (self.tenure_confirmed + self.tenure_grace()).saturating_duration_since(now.instant);
-        let Some(server) = self.record.servers.get_mut(&start_code).filter(|server| server.id == *id) else {
-            return Err(RemoteError::new(exception::YOU_ARE_DEAD, format!("server {id:?} has been replaced")));
-        };
-        server.lease_end = Some(now.instant + self.config.server_lease);
-        let name = ServerName { host, port: request.advertised_port, start_code };
-        let contact = Some(Contact { address: address.to_string(), name });
-        self.catalog_stale |= server.contact != contact;
-        server.contact = contact;
+        let name = ServerName { host, port: request.advertised_port, start_code: *start_code };
+        // One in another process may be behind a port mapping.
+        let address =
+            if self.config.local_servers.contains(id) { address.to_string() } else { host_and_port(&name, peer) };
+        let contact = Some(Contact { address, name });
+        let has_report = request.report.is_some();
+        let server = self.server(&request.server)?;
+        let (is_first, has_moved, lease) = (!server.heard, server.contact != contact, server.lease);
+        (server.heard, server.silence, server.contact) = (true, Duration::ZERO, contact);
+        if let Some(report) = request.report {
+            server.loads = report.regions.into_iter().map(|load| (load.region.clone(), load)).collect();
+            server.reported_millis = now.wall_millis;
+        }
+        self.has_reports |= has_report;
+        self.unsaved |= has_moved;
+        self.catalog_stale |= is_first || has_moved;
         let is_behind = (request.catalog_term, request.catalog_version) < (self.catalog.term, self.catalog.version);
         Ok(HeartbeatResponse {
-            lease_millis: self.config.server_lease.min(tenure_left).as_millis() as u64,
+            lease_millis: lease.min(self.grants.longest(now.instant)).as_millis() as u64,
             catalog: (is_behind && self.catalog.version > 0).then(|| self.catalog.clone()),
         })
     }
 
-    pub fn expire_servers(&mut self, now: Now) {
-        let unheard_end = self.started + self.tenure_grace();
-        for start_code in self.servers_where(|server| server.lease_end.unwrap_or(unheard_end) <= now.instant) {
-            log::warn!("the lease of RegionServer {start_code} has run out; its regions will open elsewhere");
-            self.bury(start_code, None);
+    pub fn server(&mut self, Incarnation { id, start_code }: &Incarnation) -> Result<&mut Server, RemoteError> {
+        match self.record.servers.iter_mut().find(|(_, server)| server.id == *id) {
+            Some((live, server)) if live == start_code => Ok(server),
+            Some(_) => Err(exception::refusal(format!("another server has started under the id {id:?}"))),
+            None => Err(RemoteError::new(exception::YOU_ARE_DEAD, format!("server {id:?} was taken for dead"))),
         }
+    }
+
+    /// The server has no regions, or they have nowhere to go.
+    pub fn is_drained(&self, server: StartCode) -> bool {
+        self.hosts().next().is_none() || self.regions().all(|region| region.server != Some(server))
+    }
+
+    /// The servers that take regions.
+    pub fn hosts(&self) -> impl Iterator<Item = StartCode> {
+        let hosts = self.record.servers.iter().filter(|(_, server)| server.heard && !server.leaving);
+        hosts.map(|(start_code, _)| *start_code)
+    }
+
+    pub fn count_silence(&mut self, tick: Duration) {
+        self.record.servers.values_mut().for_each(|server| server.silence += tick);
+        for start_code in self.servers_where(|server| server.silence >= self.config.server_timeout) {
+            self.presume_dead(start_code, "has been silent too long");
+        }
+    }
+
+    pub fn presume_dead(&mut self, start_code: StartCode, sign: &str) {
+        let server = &self.record.servers[&start_code];
+        let address = server.contact.as_ref().map_or("no address yet", |contact| &contact.address);
+        log::warn!("RegionServer {} ({address}) {sign}; its regions will open elsewhere", server.id);
+        self.bury(start_code, Death::Presumed);
     }
 
     /// Servers of this Master's former process that the present one does not run will never register again.
@@ -93,25 +220,28 @@ impl State {
         for start_code in
             self.servers_where(|server| server.housed_by.as_ref() == Some(id) && !local.contains(&server.id))
         {
-            self.bury(start_code, None);
+            self.bury(start_code, Death::Certain { heir: None });
         }
+    }
+
+    pub fn bury(&mut self, start_code: StartCode, death: Death) {
+        let Some(server) = self.record.servers.remove(&start_code) else { return };
+        let (lease, heir) = match death {
+            Death::Presumed => (server.lease, None),
+            Death::Certain { heir } => (Duration::ZERO, heir),
+        };
+        self.mourned.truncate(MAX_MOURNED - 1);
+        if let Some(contact) = server.contact {
+            self.mourned.push_front((server.id.clone(), contact.name));
+        }
+        self.record.dead.insert(start_code, DeadServer::new(server.id, lease));
+        let regions = self.record.tables.values_mut().flat_map(|table| &mut table.regions);
+        regions.filter(|region| region.server == Some(start_code)).for_each(|region| region.orphan(heir));
+        self.changed();
     }
 
     fn servers_where(&self, test: impl Fn(&Server) -> bool) -> Vec<StartCode> {
         self.record.servers.iter().filter(|(_, server)| test(server)).map(|(start_code, _)| *start_code).collect()
-    }
-
-    /// Gives a dead server's regions to its `heir`, or leaves them to be assigned.
-    fn bury(&mut self, start_code: StartCode, heir: Option<StartCode>) {
-        let Some(server) = self.record.servers.remove(&start_code) else { return };
-        self.record.dead.insert(start_code, DeadServer::new(server.id));
-        let regions = self.record.tables.values_mut().flat_map(|table| &mut table.regions);
-        for region in regions.filter(|region| region.server == Some(start_code)) {
-            region.replay.push(start_code);
-            region.epoch += u64::from(heir.is_some());
-            (region.server, region.open, region.busy) = (heir, false, false);
-        }
-        self.changed();
     }
 
     fn check_clock(&self, id: &str, wall_millis: u64, now: Now) -> Result<(), RemoteError> {

@@ -1,15 +1,13 @@
-//! An administrator's requests. Each is checked, recorded as a change of phase, and carried out by the plan.
+//! An administrator's requests. Each is checked, recorded as a change of the state, and carried out by the plan.
 
-use bytes::Bytes;
 use howdah_protocol::RemoteError;
+use howdah_protocol::hbase::exception;
 use howdah_protocol::hbase::get_procedure_result_response::State as Progress;
-use howdah_protocol::hbase::{self, exception};
-use howdah_table_model::{DEFAULT_NAMESPACE, MAX_ROW_BYTES, RegionInfo, SYSTEM_NAMESPACE, Schema, TableName};
+use howdah_table_model::TableName;
 
-use crate::state::{Now, Phase, Procedure, ProcedureId, Region, State, Table};
+use crate::region::{Demand, Files, Region};
+use crate::state::{Now, Phase, ProcedureId, State, Table};
 
-/// The whole catalog is stored and sent at each change, which stays quick up to about this size.
-const MAX_REGIONS: usize = 100_000;
 /// A finished procedure answers retries and polls for as long as a client's default operation timeout.
 const KEEP_FINISHED_MILLIS: u64 = 20 * 60 * 1000;
 const MAX_PROCEDURES: usize = 4096;
@@ -18,32 +16,57 @@ const MAX_PROCEDURES: usize = 4096;
 pub type Nonce = (u64, u64);
 
 #[derive(Debug)]
-pub enum Order {
-    Create { schema: hbase::TableSchema, split_keys: Vec<Bytes> },
-    Enable(hbase::TableName),
-    Disable(hbase::TableName),
-    Delete(hbase::TableName),
-    Flush { table: hbase::TableName, families: Vec<Bytes> },
+pub struct Procedure {
+    /// Without one it is done as soon as it is stored.
+    pub task: Task,
+    pub nonce: Option<Nonce>,
+    pub finished_millis: Option<u64>,
+    pub failure: Option<String>,
+    /// The version of the catalog that shows its effect.
+    pub shown_in: u64,
+}
+
+pub type Task = Option<(Goal, TableName)>;
+
+/// What a procedure waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub enum Goal {
+    /// The table is enabled, disabled or gone.
+    Phase = 0,
+    Flush = 1,
+    /// Each region has been opened with the new schema.
+    Schema = 2,
+    /// The regions that bear the procedure's id have arrived.
+    Regions = 3,
+}
+
+impl Procedure {
+    pub fn is_running(&self, goal: Goal, table: &TableName) -> bool {
+        self.finished_millis.is_none() && self.is_for(goal, table)
+    }
+
+    fn is_for(&self, goal: Goal, table: &TableName) -> bool {
+        self.task.as_ref().is_some_and(|task| (task.0, &task.1) == (goal, table))
+    }
 }
 
 impl State {
-    pub fn submit(&mut self, order: Order, nonce: Nonce, now: Now) -> Result<ProcedureId, RemoteError> {
+    /// `begin` gets the procedure's id, which is also fit for new regions. If it fails it must change nothing.
+    pub fn submit(
+        &mut self,
+        nonce: Nonce,
+        now: Now,
+        begin: impl FnOnce(&mut Self, ProcedureId) -> Result<Task, RemoteError>,
+    ) -> Result<ProcedureId, RemoteError> {
         let nonce = (nonce.1 != 0).then_some(nonce);
         let mut procedures = self.record.procedures.iter();
         if let Some((id, _)) = procedures.find(|(_, procedure)| nonce.is_some() && procedure.nonce == nonce) {
             return Ok(*id);
         }
         self.make_room(now)?;
-        let is_flush = matches!(order, Order::Flush { .. });
-        let table = match order {
-            Order::Create { schema, split_keys } => self.create(Schema::from_wire(schema)?, split_keys, now)?,
-            Order::Enable(table) => self.shift(&table, Phase::Disabled, Phase::Enabling)?,
-            Order::Disable(table) => self.shift(&table, Phase::Enabled, Phase::Disabling)?,
-            Order::Delete(table) => self.shift(&table, Phase::Disabled, Phase::Deleting)?,
-            Order::Flush { table, families } => self.check_flush(&table, &families)?,
-        };
+        let task = begin(self, self.next_id(now))?;
         let id = self.allot_id(now);
-        self.record.procedures.insert(id, Procedure { table, is_flush, nonce, finished_millis: None, shown_in: 0 });
+        self.record.procedures.insert(id, Procedure { task, nonce, finished_millis: None, failure: None, shown_in: 0 });
         Ok(id)
     }
 
@@ -55,30 +78,42 @@ impl State {
         if procedure.finished_millis.is_some() && is_shown { Progress::Finished } else { Progress::Running }
     }
 
-    /// The newest flush of a table, for clients that ask by the table's name.
-    pub fn last_flush(&self, table: &TableName) -> Option<ProcedureId> {
-        let mut procedures = self.record.procedures.iter();
-        procedures.rfind(|(_, procedure)| procedure.is_flush && procedure.table == *table).map(|(id, _)| *id)
+    pub fn outcome(&self, id: ProcedureId) -> Result<(), RemoteError> {
+        let failure = self.record.procedures.get(&id).and_then(|procedure| procedure.failure.clone());
+        failure.map_or(Ok(()), |cause| Err(exception::refusal(cause)))
+    }
+
+    pub fn fail_procedure(&mut self, id: ProcedureId, cause: String) {
+        if let Some(procedure) = self.record.procedures.get_mut(&id).filter(|it| it.finished_millis.is_none()) {
+            procedure.failure = Some(cause);
+        }
+    }
+
+    /// The newest procedure of this kind, for clients that ask by the table's name.
+    pub fn last_procedure(&self, goal: Goal, table: &TableName) -> Option<ProcedureId> {
+        self.record.procedures.iter().rfind(|(_, procedure)| procedure.is_for(goal, table)).map(|(id, _)| *id)
     }
 
     /// Moves tables into the phase that their regions have reached, and finishes the procedures that waited for it.
     pub fn finish_procedures(&mut self, now: Now) {
         let mut changed = false;
         for table in self.record.tables.values_mut() {
+            if !table.dropped_families.is_empty() && table.regions.iter().all(|it| it.files == Files::Current) {
+                (table.dropped_families, changed) = (Default::default(), true);
+            }
+            let mut healthy = table.regions.iter().filter(|region| region.trouble().is_none());
             table.phase = match table.phase {
-                Phase::Enabling if table.regions.iter().all(|region| region.open) => Phase::Enabled,
-                Phase::Disabling if table.regions.iter().all(Region::is_at_rest) => Phase::Disabled,
+                Phase::Enabling if healthy.all(|region| region.open) => Phase::Enabled,
+                Phase::Disabling if healthy.all(Region::is_at_rest) => Phase::Disabled,
                 _ => continue,
             };
             changed = true;
         }
         let running = self.record.procedures.iter_mut().filter(|(_, procedure)| procedure.finished_millis.is_none());
         for (id, procedure) in running {
-            let is_done = self.record.tables.get(&procedure.table).is_none_or(|table| match procedure.is_flush {
-                true => table.regions.iter().all(|region| region.flushed_for >= *id || region.is_at_rest()),
-                false => matches!(table.phase, Phase::Enabled | Phase::Disabled),
-            });
-            if is_done {
+            let task = procedure.task.as_ref().and_then(|(goal, name)| Some((*goal, self.record.tables.get(name)?)));
+            if let Some(outcome) = task.map_or(Some(Ok(())), |(goal, table)| goal.outcome(*id, table)) {
+                procedure.failure = procedure.failure.take().or(outcome.err());
                 (procedure.finished_millis, procedure.shown_in) = (Some(now.wall_millis), self.catalog.version + 1);
                 changed = true;
             }
@@ -86,68 +121,6 @@ impl State {
         if changed {
             self.changed();
         }
-    }
-
-    pub fn table(&self, name: &TableName) -> Result<&Table, RemoteError> {
-        self.record.tables.get(name).ok_or_else(|| RemoteError::new(exception::TABLE_NOT_FOUND, name.as_str()))
-    }
-
-    fn create(&mut self, schema: Schema, mut split_keys: Vec<Bytes>, now: Now) -> Result<TableName, RemoteError> {
-        let name = schema.name.clone();
-        check_not_system(&name)?;
-        check_namespace(name.namespace())?;
-        if self.record.tables.contains_key(&name) {
-            return Err(RemoteError::new(exception::TABLE_EXISTS, name.as_str()));
-        }
-        if self.record.tables.values().map(|table| table.regions.len()).sum::<usize>() + split_keys.len() >= MAX_REGIONS
-        {
-            return Err(exception::refusal(format!("a cluster can have at most {MAX_REGIONS} regions")));
-        }
-        split_keys.push(Bytes::new());
-        split_keys.sort();
-        if !split_keys.is_sorted_by(|left, right| left < right) {
-            return Err(exception::refusal("split keys must be distinct and not empty"));
-        }
-        let id = self.allot_id(now);
-        let ends = split_keys.iter().skip(1).cloned().chain([Bytes::new()]);
-        let infos =
-            split_keys.iter().zip(ends).map(|(start, end)| RegionInfo::new(name.clone(), start.clone(), end, id));
-        let regions: Vec<_> = infos.map(Region::new).collect();
-        if regions.iter().any(|region| region.info.name().len() > MAX_ROW_BYTES) {
-            return Err(exception::refusal(format!("a split key makes a region's name exceed {MAX_ROW_BYTES} bytes")));
-        }
-        self.record.tables.insert(name.clone(), Table { schema, phase: Phase::Enabling, regions, busy: false });
-        Ok(name)
-    }
-
-    fn shift(&mut self, name: &hbase::TableName, from: Phase, to: Phase) -> Result<TableName, RemoteError> {
-        let name = TableName::from_wire(name)?;
-        self.require(&name, from)?;
-        self.record.tables.entry(name.clone()).and_modify(|table| table.phase = to);
-        Ok(name)
-    }
-
-    /// Flushing every family also does what was asked for some of them.
-    fn check_flush(&self, name: &hbase::TableName, families: &[Bytes]) -> Result<TableName, RemoteError> {
-        let name = TableName::from_wire(name)?;
-        let schema = &self.require(&name, Phase::Enabled)?.schema;
-        match families.iter().find(|family| schema.family_index(family).is_none()) {
-            Some(family) => {
-                let message = format!("table {name} has no column family \"{}\"", family.escape_ascii());
-                Err(RemoteError::new(exception::NO_SUCH_FAMILY, message))
-            }
-            None => Ok(name),
-        }
-    }
-
-    fn require(&self, name: &TableName, phase: Phase) -> Result<&Table, RemoteError> {
-        check_not_system(name)?;
-        let table = self.table(name)?;
-        let class = if phase == Phase::Enabled { exception::TABLE_NOT_ENABLED } else { exception::TABLE_NOT_DISABLED };
-        if table.phase != phase {
-            return Err(RemoteError::new(class, format!("table {name} is {:?}, not {phase:?}", table.phase)));
-        }
-        Ok(table)
     }
 
     /// Forgets finished procedures that are old, or else the oldest one if there are too many.
@@ -167,16 +140,21 @@ impl State {
     }
 }
 
-pub fn check_namespace(namespace: &str) -> Result<(), RemoteError> {
-    match namespace {
-        DEFAULT_NAMESPACE | SYSTEM_NAMESPACE => Ok(()),
-        _ => Err(RemoteError::new(exception::NAMESPACE_NOT_FOUND, namespace)),
-    }
-}
-
-fn check_not_system(name: &TableName) -> Result<(), RemoteError> {
-    match name.namespace() {
-        SYSTEM_NAMESPACE => Err(RemoteError::new(exception::CONSTRAINT, format!("{name} is a system table's name"))),
-        _ => Ok(()),
+impl Goal {
+    /// `None` while there is something to wait for. A region that cannot be opened is not waited for, but named.
+    fn outcome(self, id: ProcedureId, table: &Table) -> Option<Result<(), String>> {
+        let serves = table.demand() == Demand::Serve;
+        let regions = table.regions.iter().filter(|region| self != Self::Regions || region.procedure == id);
+        let mut healthy = regions.clone().filter(|region| region.trouble().is_none());
+        let is_reached = match self {
+            Self::Phase => matches!(table.phase, Phase::Enabled | Phase::Disabled),
+            Self::Flush => healthy.all(|region| region.flushed_for >= id || region.is_at_rest()),
+            Self::Schema | Self::Regions if !serves => healthy.all(Region::is_at_rest),
+            Self::Schema => healthy.all(|region| region.files == Files::Current),
+            Self::Regions => !healthy.any(Region::is_in_transit),
+        };
+        let name =
+            |region: &Region| Some(format!("the region {} cannot be opened: {}", region.name(), region.trouble()?));
+        is_reached.then(|| regions.filter(|_| serves).find_map(name).map_or(Ok(()), Err))
     }
 }

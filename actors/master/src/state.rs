@@ -1,15 +1,19 @@
 //! What the Master knows. The fields that [`crate::stored`] does not keep are learned again after a restart.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Instant;
 
-use howdah_protocol::hbase::ServerName;
-use howdah_protocol::hbase::cluster::{self, Directory, Incarnation};
+use howdah_protocol::hbase::cluster::{self, Directory};
 use howdah_protocol::hbase::table_state::State as TableState;
+use howdah_protocol::hbase::{ServerName, TextPair};
 use howdah_runtime::Env;
-use howdah_table_model::{RegionInfo, Schema, TableName};
+use howdah_table_model::{DEFAULT_NAMESPACE, RegionInfo, SYSTEM_NAMESPACE, Schema, TableName};
 
 use crate::Config;
+use crate::grants::Grants;
+use crate::membership::{DeadServer, Server};
+use crate::procedures::Procedure;
+use crate::region::{Demand, Region};
 
 /// Both clocks, read together.
 #[derive(Clone, Copy, Debug)]
@@ -30,43 +34,23 @@ pub struct Record {
     pub last_id: u64,
     /// How many incarnations there have been.
     pub last_serial: u32,
+    /// The id of the only Master that may grant leases.
+    pub grantor: Option<String>,
+    pub switched_off: BTreeSet<Switch>,
     pub servers: BTreeMap<StartCode, Server>,
     /// Dead servers whose log directories may still exist.
     pub dead: BTreeMap<StartCode, DeadServer>,
+    /// Each with its configuration.
+    pub namespaces: BTreeMap<String, Vec<TextPair>>,
     pub tables: BTreeMap<TableName, Table>,
     pub procedures: BTreeMap<ProcedureId, Procedure>,
 }
 
-#[derive(Debug)]
-pub struct Server {
-    pub id: String,
-    pub nonce: u64,
-    pub serial: u32,
-    /// The id of the Master in whose process it runs, if any.
-    pub housed_by: Option<String>,
-    /// When it can no longer be serving. `None` until it has spoken to this Master.
-    pub lease_end: Option<Instant>,
-    /// Known from its first heartbeat on.
-    pub contact: Option<Contact>,
-    /// The newest catalog of this term that it is known to hold.
-    pub catalog_version: u64,
-    pub updating: bool,
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Contact {
-    /// Where the Master calls it.
-    pub address: String,
-    /// Where clients do.
-    pub name: ServerName,
-}
-
-#[derive(Debug)]
-pub struct DeadServer {
-    pub id: String,
-    /// Its directory is renamed and its logs are closed, so they can be replayed.
-    pub fenced: bool,
-    pub busy: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
+pub enum Switch {
+    Balancer = 0,
+    Split = 1,
+    Merge = 2,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
@@ -76,44 +60,22 @@ pub enum Phase {
     Disabling = 2,
     Disabled = 3,
     Deleting = 4,
+    Truncating = 5,
+    TruncatingInPlace = 6,
 }
 
 #[derive(Debug)]
 pub struct Table {
     pub schema: Schema,
     pub phase: Phase,
-    /// In the order of their keys.
+    /// In the order of their keys. They cover every row once.
     pub regions: Vec<Region>,
-    /// Its files are being removed.
+    /// The encoded names of split and merged regions whose directories may still exist.
+    pub retired: BTreeSet<String>,
+    /// Deleted families of which some region may still have cells.
+    pub dropped_families: BTreeSet<String>,
+    /// Some of its files are being removed.
     pub busy: bool,
-}
-
-#[derive(Debug)]
-pub struct Region {
-    pub info: RegionInfo,
-    /// Rises with each assignment, and is stored before any server hears of it.
-    pub epoch: u64,
-    pub server: Option<StartCode>,
-    /// The dead servers whose logs may hold writes that no store file has, oldest first.
-    pub replay: Vec<StartCode>,
-    /// Its server has told this Master that it is open.
-    pub open: bool,
-    /// A command about it is in flight.
-    pub busy: bool,
-    /// The newest flush procedure that it has satisfied.
-    pub flushed_for: ProcedureId,
-}
-
-/// An accepted request of an administrator. It is retried until it succeeds, so it has no failed state.
-#[derive(Debug)]
-pub struct Procedure {
-    pub table: TableName,
-    pub is_flush: bool,
-    /// The client's nonce group and nonce.
-    pub nonce: Option<(u64, u64)>,
-    pub finished_millis: Option<u64>,
-    /// The version of the catalog that shows its effect.
-    pub shown_in: u64,
 }
 
 /// The Master's decisions. Events and the time go in; [`State::plan`] says what to store and send.
@@ -127,9 +89,12 @@ pub struct State {
     /// What clients may see. It never runs ahead of what is stored.
     pub catalog: cluster::Catalog,
     pub catalog_stale: bool,
-    pub started: Instant,
-    /// When this Master is last known not to have been replaced.
-    pub tenure_confirmed: Instant,
+    pub grants: Grants,
+    /// The servers that died last and have not come back, by id.
+    pub mourned: VecDeque<(String, ServerName)>,
+    pub balance_at: Instant,
+    /// A server has reported on its regions since they were last looked at.
+    pub has_reports: bool,
 }
 
 impl Now {
@@ -140,17 +105,22 @@ impl Now {
 
 impl State {
     /// Goes on from `record`. The term must have begun no later than `now`.
-    pub fn new(config: Config, record: Record, term: u64, name: ServerName, now: Now) -> Self {
+    pub fn new(config: Config, mut record: Record, term: u64, name: ServerName, now: Now) -> Self {
+        for reserved in [DEFAULT_NAMESPACE, SYSTEM_NAMESPACE] {
+            record.namespaces.entry(reserved.into()).or_default();
+        }
         let directory = Directory { cluster_id: record.cluster_id.clone(), master: name, servers: Vec::new() };
         let mut state = Self {
+            grants: Grants::new(record.grantor.as_ref().is_some_and(|id| *id != config.id), now.instant),
+            balance_at: now.instant + config.balancer_period,
             config,
             record,
             unsaved: false,
             saving: false,
             catalog: cluster::Catalog { term, version: 0, directory, tables: Vec::new() },
             catalog_stale: true,
-            started: now.instant,
-            tenure_confirmed: now.instant,
+            mourned: VecDeque::new(),
+            has_reports: false,
         };
         state.bury_former_housemates();
         state
@@ -167,48 +137,56 @@ impl State {
     }
 
     /// The time in milliseconds, or later, so that no id is given twice even if the clock steps back.
+    pub fn next_id(&self, now: Now) -> u64 {
+        now.wall_millis.max(self.record.last_id + 1)
+    }
+
     pub fn allot_id(&mut self, now: Now) -> u64 {
-        self.record.last_id = now.wall_millis.max(self.record.last_id + 1);
+        self.record.last_id = self.next_id(now);
         self.changed();
         self.record.last_id
     }
 
-    /// No lease that a Master grants ends later than this after it last confirmed its tenure. So its successor
-    /// knows how long to wait for a server that it does not hear from.
-    pub fn tenure_grace(&self) -> Duration {
-        2 * self.config.server_lease
+    pub fn is_on(&self, switch: Switch) -> bool {
+        !self.record.switched_off.contains(&switch)
     }
 
-    /// A server is up, every region of an enabled table is open, and clients can find them.
+    /// Whether it was on before.
+    pub fn turn(&mut self, switch: Switch, on: bool) -> bool {
+        self.unsaved = true;
+        if on { !self.record.switched_off.remove(&switch) } else { self.record.switched_off.insert(switch) }
+    }
+
+    pub fn regions(&self) -> impl Iterator<Item = &Region> {
+        self.record.tables.values().flat_map(|table| &table.regions)
+    }
+
+    /// Those of enabled tables.
+    pub fn wanted_regions(&self) -> impl Iterator<Item = &Region> {
+        self.record.tables.values().filter(|table| table.demand() == Demand::Serve).flat_map(|table| &table.regions)
+    }
+
+    /// A server is up, every region of an enabled table that can be opened is open, and clients can find them.
     pub fn is_ready(&self) -> bool {
-        let serves = |table: &Table| !table.is_wanted_open() || table.regions.iter().all(|region| region.open);
-        let mut reachable = self.record.servers.values().filter(|server| server.contact.is_some()).peekable();
+        let mut reachable = self.record.servers.values().filter(|server| server.address().is_some()).peekable();
         !self.catalog_stale
             && reachable.peek().is_some()
             && reachable.all(|server| server.catalog_version == self.catalog.version)
-            && self.record.tables.values().all(serves)
-    }
-}
-
-impl Server {
-    pub fn new(id: String, nonce: u64, serial: u32, housed_by: Option<String>) -> Self {
-        Self { id, nonce, serial, housed_by, lease_end: None, contact: None, catalog_version: 0, updating: false }
-    }
-
-    pub fn incarnation(&self, start_code: StartCode) -> Incarnation {
-        Incarnation { id: self.id.clone(), start_code }
-    }
-}
-
-impl DeadServer {
-    pub fn new(id: String) -> Self {
-        Self { id, fenced: false, busy: false }
+            && self.wanted_regions().all(|region| region.open || !region.is_in_transit())
     }
 }
 
 impl Table {
-    pub fn is_wanted_open(&self) -> bool {
-        matches!(self.phase, Phase::Enabling | Phase::Enabled)
+    pub fn new(schema: Schema, phase: Phase, regions: Vec<Region>) -> Self {
+        Self { schema, phase, regions, retired: BTreeSet::new(), dropped_families: BTreeSet::new(), busy: false }
+    }
+
+    pub fn demand(&self) -> Demand {
+        match self.phase {
+            Phase::Enabling | Phase::Enabled => Demand::Serve,
+            Phase::Disabling | Phase::Disabled => Demand::Rest,
+            Phase::Deleting | Phase::Truncating | Phase::TruncatingInPlace => Demand::Abandon,
+        }
     }
 
     pub fn wire_state(&self) -> TableState {
@@ -216,18 +194,12 @@ impl Table {
             Phase::Enabling => TableState::Enabling,
             Phase::Enabled => TableState::Enabled,
             Phase::Disabling => TableState::Disabling,
-            Phase::Disabled | Phase::Deleting => TableState::Disabled,
+            _ => TableState::Disabled,
         }
     }
-}
 
-impl Region {
-    pub fn new(info: RegionInfo) -> Self {
-        Self { info, epoch: 0, server: None, replay: Vec::new(), open: false, busy: false, flushed_for: 0 }
-    }
-
-    /// Everything ever written to it is in its store files.
-    pub fn is_at_rest(&self) -> bool {
-        self.server.is_none() && self.replay.is_empty()
+    pub fn position(&self, info: &RegionInfo) -> Option<usize> {
+        let index = self.regions.binary_search_by(|region| region.info.start_key().cmp(info.start_key())).ok()?;
+        (self.regions[index].info == *info).then_some(index)
     }
 }

@@ -4,14 +4,19 @@
 //! "HWDHMSTR", u32 version, protobuf of Stored, u32 CRC32C of all that precedes it
 //! ```
 //!
-//! Servers are named by id and start code, never by address.
+//! Regions name their servers by start code. An address is kept only with the incarnation that had it.
+
+use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
 use howdah_protocol::hbase;
-use howdah_table_model::{Invalid, RegionInfo, Schema, TableName};
-use prost::Message;
+use howdah_table_model::{Invalid, RegionInfo, Schema};
+use prost::{Message, Oneof};
 
-use crate::state::{DeadServer, Phase, Procedure, Record, Region, Server, Table};
+use crate::membership::{Contact, DeadServer, Server};
+use crate::procedures::{Goal, Procedure};
+use crate::region::{Files, Intent, Region};
+use crate::state::{Phase, Record, Switch, Table};
 
 const MAGIC: &[u8; 8] = b"HWDHMSTR";
 const VERSION: u32 = 1;
@@ -32,6 +37,12 @@ struct Stored {
     procedures: Vec<StoredProcedure>,
     #[prost(uint32, tag = "7")]
     last_serial: u32,
+    #[prost(string, optional, tag = "8")]
+    grantor: Option<String>,
+    #[prost(enumeration = "Switch", repeated, tag = "9")]
+    switched_off: Vec<i32>,
+    #[prost(message, repeated, tag = "10")]
+    namespaces: Vec<hbase::Namespace>,
 }
 
 #[derive(Message)]
@@ -46,6 +57,10 @@ struct StoredServer {
     housed_by: Option<String>,
     #[prost(uint32, tag = "5")]
     serial: u32,
+    #[prost(uint64, tag = "6")]
+    lease_millis: u64,
+    #[prost(message, optional, tag = "7")]
+    contact: Option<Contact>,
 }
 
 #[derive(Message)]
@@ -56,6 +71,10 @@ struct StoredTable {
     phase: i32,
     #[prost(message, repeated, tag = "3")]
     regions: Vec<StoredRegion>,
+    #[prost(string, repeated, tag = "4")]
+    retired: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    dropped_families: Vec<String>,
 }
 
 #[derive(Message)]
@@ -68,22 +87,47 @@ struct StoredRegion {
     server: Option<u64>,
     #[prost(uint64, repeated, tag = "4")]
     replay: Vec<u64>,
+    #[prost(enumeration = "Files", tag = "5")]
+    files: i32,
+    #[prost(message, repeated, tag = "6")]
+    parents: Vec<hbase::RegionInfo>,
+    #[prost(string, repeated, tag = "7")]
+    borrows: Vec<String>,
+    #[prost(uint64, tag = "8")]
+    procedure: u64,
+    #[prost(oneof = "StoredIntent", tags = "9, 10, 11, 12")]
+    intent: Option<StoredIntent>,
+}
+
+#[derive(Oneof)]
+enum StoredIntent {
+    #[prost(uint64, tag = "9")]
+    Move(u64),
+    /// Empty while the key is not known.
+    #[prost(bytes = "bytes", tag = "10")]
+    Split(Bytes),
+    #[prost(message, tag = "11")]
+    Merge(()),
+    #[prost(message, tag = "12")]
+    StayClosed(()),
 }
 
 #[derive(Message)]
 struct StoredProcedure {
     #[prost(uint64, tag = "1")]
     id: u64,
-    #[prost(string, tag = "2")]
-    table: String,
-    #[prost(bool, tag = "3")]
-    is_flush: bool,
+    #[prost(string, optional, tag = "2")]
+    table: Option<String>,
+    #[prost(enumeration = "Goal", tag = "3")]
+    goal: i32,
     #[prost(uint64, optional, tag = "4")]
     nonce_group: Option<u64>,
     #[prost(uint64, optional, tag = "5")]
     nonce: Option<u64>,
     #[prost(uint64, optional, tag = "6")]
     finished_millis: Option<u64>,
+    #[prost(string, optional, tag = "7")]
+    failure: Option<String>,
 }
 
 pub fn encode(record: &Record) -> Bytes {
@@ -93,10 +137,13 @@ pub fn encode(record: &Record) -> Bytes {
         nonce: server.nonce,
         serial: server.serial,
         housed_by: server.housed_by.clone(),
+        lease_millis: server.lease.as_millis() as u64,
+        contact: server.contact.clone(),
     };
     let dead = |(start_code, dead): (&u64, &DeadServer)| StoredServer {
         start_code: *start_code,
         id: dead.id.clone(),
+        lease_millis: dead.lease.as_millis() as u64,
         ..Default::default()
     };
     let region = |region: &Region| StoredRegion {
@@ -104,24 +151,44 @@ pub fn encode(record: &Record) -> Bytes {
         epoch: region.epoch,
         server: region.server,
         replay: region.replay.clone(),
+        files: region.files.into(),
+        parents: region.parents.iter().map(RegionInfo::to_wire).collect(),
+        borrows: region.borrows.iter().cloned().collect(),
+        procedure: region.procedure,
+        intent: region.intent.clone().map(|intent| match intent {
+            Intent::Move(server) => StoredIntent::Move(server),
+            Intent::Split(key) => StoredIntent::Split(key.unwrap_or_default()),
+            Intent::Merge => StoredIntent::Merge(()),
+            Intent::StayClosed => StoredIntent::StayClosed(()),
+        }),
     };
     let table = |table: &Table| StoredTable {
         schema: table.schema.wire().clone(),
         phase: table.phase.into(),
         regions: table.regions.iter().map(region).collect(),
+        retired: table.retired.iter().cloned().collect(),
+        dropped_families: table.dropped_families.iter().cloned().collect(),
     };
     let procedure = |(id, procedure): (&u64, &Procedure)| StoredProcedure {
         id: *id,
-        table: procedure.table.to_string(),
-        is_flush: procedure.is_flush,
+        table: procedure.task.as_ref().map(|(_, table)| table.to_string()),
+        goal: procedure.task.as_ref().map_or(0, |(goal, _)| (*goal).into()),
+        failure: procedure.failure.clone(),
         nonce_group: procedure.nonce.map(|(group, _)| group),
         nonce: procedure.nonce.map(|(_, nonce)| nonce),
         finished_millis: procedure.finished_millis,
+    };
+    let namespace = |(name, configuration): (&String, &Vec<_>)| hbase::Namespace {
+        name: name.clone().into(),
+        configuration: configuration.clone(),
     };
     let stored = Stored {
         cluster_id: record.cluster_id.clone(),
         last_id: record.last_id,
         last_serial: record.last_serial,
+        grantor: record.grantor.clone(),
+        switched_off: record.switched_off.iter().map(|switch| (*switch).into()).collect(),
+        namespaces: record.namespaces.iter().map(namespace).collect(),
         servers: record.servers.iter().map(server).collect(),
         dead: record.dead.iter().map(dead).collect(),
         tables: record.tables.values().map(table).collect(),
@@ -135,33 +202,58 @@ pub fn encode(record: &Record) -> Bytes {
 pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
     let stored = Stored::decode(payload(bytes)?).map_err(|error| Invalid(error.to_string()))?;
     let region = |stored: StoredRegion| {
-        let StoredRegion { info, epoch, server, replay } = stored;
-        Ok(Region { epoch, server, replay, ..Region::new(RegionInfo::from_wire(&info)?) })
+        Ok(Region {
+            epoch: stored.epoch,
+            server: stored.server,
+            replay: stored.replay,
+            files: known(stored.files)?,
+            parents: stored.parents.iter().map(RegionInfo::from_wire).collect::<Result<_, _>>()?,
+            borrows: stored.borrows.into_iter().collect(),
+            procedure: stored.procedure,
+            intent: stored.intent.map(|intent| match intent {
+                StoredIntent::Move(server) => Intent::Move(server),
+                StoredIntent::Split(key) => Intent::Split(Some(key).filter(|key| !key.is_empty())),
+                StoredIntent::Merge(()) => Intent::Merge,
+                StoredIntent::StayClosed(()) => Intent::StayClosed,
+            }),
+            ..Region::new(RegionInfo::from_wire(&stored.info)?)
+        })
     };
     let table = |stored: StoredTable| {
-        let phase = Phase::try_from(stored.phase).map_err(|error| Invalid(error.to_string()))?;
         let regions = stored.regions.into_iter().map(region).collect::<Result<_, Invalid>>()?;
-        let schema = Schema::from_wire(stored.schema)?;
-        Ok((schema.name.clone(), Table { schema, phase, regions, busy: false }))
+        let mut table = Table::new(Schema::from_wire(stored.schema)?, known(stored.phase)?, regions);
+        table.retired.extend(stored.retired);
+        table.dropped_families.extend(stored.dropped_families);
+        Ok((table.schema.name.clone(), table))
     };
     let procedure = |stored: StoredProcedure| {
-        let StoredProcedure { id, table, is_flush, nonce_group, nonce, finished_millis } = stored;
-        let table: TableName = table.parse()?;
+        let StoredProcedure { id, table, goal, nonce_group, nonce, finished_millis, failure } = stored;
+        let task = Some(known(goal)?).zip(table.map(|table| table.parse()).transpose()?);
         // The first catalog of a term shows all that was stored before it.
-        Ok((id, Procedure { table, is_flush, nonce: nonce_group.zip(nonce), finished_millis, shown_in: 1 }))
+        Ok((id, Procedure { task, nonce: nonce_group.zip(nonce), finished_millis, failure, shown_in: 1 }))
     };
-    let server = |stored: StoredServer| {
-        (stored.start_code, Server::new(stored.id, stored.nonce, stored.serial, stored.housed_by))
+    let server = |StoredServer { start_code, id, nonce, housed_by, serial, lease_millis, contact }| {
+        let lease = Duration::from_millis(lease_millis);
+        (start_code, Server { id, nonce, serial, housed_by, lease, contact, ..Server::default() })
     };
+    let dead = |it: StoredServer| (it.start_code, DeadServer::new(it.id, Duration::from_millis(it.lease_millis)));
+    let namespace = |it: hbase::Namespace| (String::from_utf8_lossy(&it.name).into(), it.configuration);
     Ok(Record {
         cluster_id: stored.cluster_id,
         last_id: stored.last_id,
         last_serial: stored.last_serial,
+        grantor: stored.grantor,
+        switched_off: stored.switched_off.into_iter().map(known).collect::<Result<_, _>>()?,
         servers: stored.servers.into_iter().map(server).collect(),
-        dead: stored.dead.into_iter().map(|stored| (stored.start_code, DeadServer::new(stored.id))).collect(),
+        dead: stored.dead.into_iter().map(dead).collect(),
+        namespaces: stored.namespaces.into_iter().map(namespace).collect(),
         tables: stored.tables.into_iter().map(table).collect::<Result<_, Invalid>>()?,
         procedures: stored.procedures.into_iter().map(procedure).collect::<Result<_, Invalid>>()?,
     })
+}
+
+fn known<T: TryFrom<i32, Error = prost::UnknownEnumValue>>(value: i32) -> Result<T, Invalid> {
+    T::try_from(value).map_err(|error| Invalid(error.to_string()))
 }
 
 fn payload(bytes: &[u8]) -> Result<&[u8], Invalid> {

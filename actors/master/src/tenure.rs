@@ -19,7 +19,7 @@ use howdah_runtime::Env;
 use howdah_table_model::Invalid;
 use parking_lot::Mutex;
 
-use crate::layout::master_directory;
+use crate::layout::{apache_marker, master_directory};
 use crate::state::Record;
 use crate::stored;
 
@@ -27,6 +27,8 @@ use crate::stored;
 pub enum StartError {
     #[error("another Master holds {0}; if it has died, its hold ends within a minute")]
     Held(String),
+    #[error("{0} holds the tables of Apache HBase; choose another root, and bulk-load their files into it")]
+    Foreign(String),
     #[error("cannot use {path}: {cause}")]
     Unreadable { path: String, cause: Invalid },
     #[error(transparent)]
@@ -52,6 +54,7 @@ impl Tenure {
     pub async fn take(env: &Env, fs: FileSystem, root: &str, id: &str) -> Result<(Self, Option<Record>), StartError> {
         let home = master_directory(root);
         let (former_term, former_id) = match &terms(&fs, &home).await?[..] {
+            [] if fs.exists(&apache_marker(root)).await? => return Err(StartError::Foreign(root.into())),
             [] => found(&fs, &home, id).await?,
             [only] => only.clone(),
             _ => return Err(StartError::Unreadable { path: home, cause: Invalid("it has several terms".into()) }),

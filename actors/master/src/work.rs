@@ -6,8 +6,9 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::future::try_join_all;
 use howdah_dfs_client::{ErrorKind, FileSystem};
+use howdah_protocol::hbase::GetRegionInfoRequest;
 use howdah_protocol::hbase::cluster::{
-    CloseRegionsRequest, FlushRegionsRequest, OpenRegionsRequest, UpdateCatalogRequest,
+    CloseRegionsRequest, FlushRegionsRequest, OpenRegionsRequest, ProbeRequest, UpdateCatalogRequest,
 };
 use howdah_runtime::hbase_rpc;
 use howdah_runtime::wire::CallError;
@@ -15,8 +16,9 @@ use howdah_runtime::wire::CallError;
 use crate::layout::fenced;
 use crate::tenure::Tenure;
 
-const UPDATE_TIMEOUT: Duration = Duration::from_secs(10);
-/// Replaying and flushing take as long as they take. A dead server is noticed by its lease, not by this.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(10);
+/// Replaying and flushing take as long as they take. A dead server is noticed by its silence, not by this.
 const REGIONS_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Paths are absolute. A command comes with the address of its server.
@@ -24,15 +26,23 @@ const REGIONS_TIMEOUT: Duration = Duration::from_secs(300);
 pub enum Work {
     Save(Bytes),
     ConfirmTenure,
-    /// Takes a log directory away from its server, and closes the logs in it.
+    /// Takes a log directory away from its server.
     Fence(String),
-    DeleteLogs(String),
+    /// Closes the logs in a fenced directory.
+    Recover(String),
+    /// Of a directory whose name is never used again.
+    Delete(String),
     DeleteTable(String),
+    Probe(String, ProbeRequest),
     Update(String, UpdateCatalogRequest),
     Open(String, OpenRegionsRequest),
     Close(String, CloseRegionsRequest),
     Flush(String, FlushRegionsRequest),
+    FindSplitKey(String, GetRegionInfoRequest),
 }
+
+/// Only [`Work::FindSplitKey`] finds anything.
+pub type Outcome = Result<Option<Bytes>, WorkError>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WorkError {
@@ -50,8 +60,10 @@ impl Work {
         match self {
             Self::Save(_) => "store the Master's record".into(),
             Self::ConfirmTenure => "reach the Master's directory".into(),
-            Self::Fence(path) => format!("recover the logs in {path:?}"),
-            Self::DeleteLogs(path) | Self::DeleteTable(path) => format!("delete {path:?}"),
+            Self::Fence(path) | Self::Recover(path) => format!("recover the logs in {path:?}"),
+            Self::Delete(path) | Self::DeleteTable(path) => format!("delete {path:?}"),
+            Self::Probe(server, _) => format!("reach {server}"),
+            Self::FindSplitKey(server, _) => format!("get a split key from {server}"),
             Self::Update(server, _) => format!("send the catalog to {server}"),
             Self::Open(server, _) => format!("open regions on {server}"),
             Self::Close(server, _) => format!("close regions on {server}"),
@@ -67,31 +79,41 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub async fn perform(self: Arc<Self>, work: Work) -> Result<(), WorkError> {
+    pub async fn perform(self: Arc<Self>, work: Work) -> Outcome {
         match work {
             Work::Save(record) => self.tenure.save(record).await?,
             Work::ConfirmTenure => self.tenure.lasts().await?.then_some(()).ok_or(WorkError::Replaced)?,
             Work::Fence(directory) => self.fence(&directory).await?,
-            Work::DeleteLogs(directory) => _ = self.fs.delete_recursive(&directory).await?,
+            Work::Recover(directory) => self.recover(&directory).await?,
+            Work::Delete(directory) => _ = self.fs.delete_recursive(&directory).await?,
             Work::DeleteTable(directory) => self.tenure.delete(&directory).await?,
-            Work::Update(server, request) => _ = self.servers.call(&server, &request, UPDATE_TIMEOUT).await?,
+            Work::Probe(server, request) => _ = self.servers.call(&server, &request, PROBE_TIMEOUT).await?,
+            Work::Update(server, request) => _ = self.servers.call(&server, &request, BRIEF_TIMEOUT).await?,
             Work::Open(server, request) => _ = self.servers.call(&server, &request, REGIONS_TIMEOUT).await?,
             Work::Close(server, request) => _ = self.servers.call(&server, &request, REGIONS_TIMEOUT).await?,
             Work::Flush(server, request) => _ = self.servers.call(&server, &request, REGIONS_TIMEOUT).await?,
-        }
-        Ok(())
-    }
-
-    /// The rename comes first, so that the server cannot start a log that the listing would miss.
-    async fn fence(&self, directory: &str) -> Result<(), howdah_dfs_client::Error> {
-        let moved = fenced(directory);
-        if let Err(error) = self.fs.rename(directory, &moved).await {
-            // An earlier attempt has moved it, or its server died before making it.
-            if !self.fs.exists(&moved).await? {
-                return if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) };
+            Work::FindSplitKey(server, request) => {
+                return Ok(self.servers.call(&server, &request, REGIONS_TIMEOUT).await?.split_key);
             }
         }
-        let logs = self.fs.list(&moved).await?;
+        Ok(None)
+    }
+
+    /// Once this is done the server can start no log, so a listing misses none.
+    async fn fence(&self, directory: &str) -> Result<(), howdah_dfs_client::Error> {
+        let moved = fenced(directory);
+        match self.fs.rename(directory, &moved).await {
+            // An earlier attempt has moved it, or its server died before making it.
+            Err(error) if error.kind() == ErrorKind::NotFound || self.fs.exists(&moved).await? => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    async fn recover(&self, directory: &str) -> Result<(), howdah_dfs_client::Error> {
+        let logs = match self.fs.list(directory).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            listing => listing?,
+        };
         try_join_all(logs.iter().map(|log| self.fs.recover(&log.path))).await.map(drop)
     }
 }

@@ -39,6 +39,8 @@ pub struct Incarnation {
     pub regions: Regions,
     pub scanners: Scanners,
     pub lease: Arc<Lease>,
+    /// Told when regions have been opened.
+    pub opened: Watched<()>,
     turns: Mutex<BTreeMap<RegionKey, Arc<tokio::sync::Mutex<ClosedAt>>>>,
 }
 
@@ -72,7 +74,7 @@ impl Incarnation {
             env,
         };
         let (start_code, shared) = (registration.start_code, Arc::new(shared));
-        Self { start_code, shared, regions, scanners, lease, turns: Mutex::default() }
+        Self { start_code, shared, regions, scanners, lease, opened: Watched::default(), turns: Mutex::default() }
     }
 
     /// A read checks this after it takes its read point: until the lease ends, no other server has the regions.
@@ -114,6 +116,7 @@ impl Incarnation {
             env.sleep(left_to_hold).await;
         }
         recovered.into_iter().for_each(|region| self.regions.insert(RegionHandle::start(region)));
+        self.opened.set(());
         self.shared.compactor.do_send(Reconsider);
         Ok(())
     }

@@ -26,13 +26,14 @@ mod wal;
 use std::io;
 use std::sync::Arc;
 
+use actix::Addr;
 use howdah_dfs_client::DfsClient;
 use howdah_runtime::{Env, Listener, Placement};
 
 pub use config::{Config, Tuning};
 pub use service::ScannerStatus;
 
-use server::{Connect, RegionServer};
+use server::{Connect, RegionServer, Retire};
 use service::Service;
 
 /// Declares an actor's messages and their results.
@@ -49,6 +50,7 @@ pub(crate) use messages;
 pub struct RegionServerHandle {
     env: Env,
     service: Service,
+    server: Addr<RegionServer>,
 }
 
 /// Returns once the Master has given the server its first lease, and waits for as long as the Master is down.
@@ -69,7 +71,7 @@ async fn start_on(env: Env, config: Config, listener: Listener, connect: Connect
         drop(role.kill());
     });
     match admitted.await {
-        Ok(()) => Ok(RegionServerHandle { env, service }),
+        Ok(()) => Ok(RegionServerHandle { env, service, server }),
         Err(_) => Err(io::Error::other(env.failure().unwrap_or_else(|| "the RegionServer was stopped".into()))),
     }
 }
@@ -92,9 +94,9 @@ impl RegionServerHandle {
 
     /// Ends the role. It closes its regions, so the next start replays nothing.
     pub async fn stop(&self) -> io::Result<()> {
-        let outcome = match self.service.incarnation() {
-            Ok(incarnation) => incarnation.stop().await.map_err(io::Error::other),
-            Err(_) => Ok(()),
+        let outcome = match self.server.send(Retire).await {
+            Ok(Some(departure)) => departure.run(&self.env).await.map_err(io::Error::other),
+            _ => Ok(()),
         };
         self.env.kill().await;
         outcome

@@ -53,6 +53,8 @@ pub struct Catalog {
     rows: Vec<MetaRow>,
     /// Why regions cannot be opened, by their encoded names.
     failures: BTreeMap<String, String>,
+    /// The start codes of the servers that are opening regions, by the regions' encoded names.
+    arrivals: BTreeMap<String, u64>,
 }
 
 #[derive(Debug)]
@@ -71,7 +73,7 @@ enum Content {
 impl Catalog {
     pub fn from_wire(wire: cluster::Catalog) -> Result<Self, Invalid> {
         let servers = &wire.directory.servers;
-        let (mut rows, mut failures) = (Vec::new(), BTreeMap::new());
+        let (mut rows, mut failures, mut arrivals) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
         for table in &wire.tables {
             let key = TableName::from_wire(&table.name)?.to_string().into();
             let timestamp = table.regions.first().map_or(0, |region| region.info.id);
@@ -91,6 +93,8 @@ impl Catalog {
                 // Java learns that a table is disabled, or why a region is shut, only from a server's refusal.
                 let refuser = servers.first().filter(|_| table.state() != State::Enabled || region.failure.is_some());
                 let server = holder.or(refuser).cloned();
+                let opener = region.server.filter(|_| state == "OPENING" && table.state() == State::Enabled);
+                arrivals.extend(opener.map(|server| (info.encoded_name().to_owned(), server)));
                 failures.extend(region.failure.clone().map(|cause| (info.encoded_name().to_owned(), cause)));
                 let (key, timestamp) = (info.name().clone(), info.id());
                 rows.push(MetaRow {
@@ -101,7 +105,17 @@ impl Catalog {
             }
         }
         rows.sort_by(|left, right| meta_order(&left.key, &right.key));
-        Ok(Self { version: (wire.term, wire.version), directory: wire.directory, rows, failures })
+        Ok(Self { version: (wire.term, wire.version), directory: wire.directory, rows, failures, arrivals })
+    }
+
+    /// Whether the region of this encoded name is being opened by the server of this start code.
+    pub fn is_arriving(&self, region: &str, server: u64) -> bool {
+        self.arrivals.get(region) == Some(&server)
+    }
+
+    pub fn is_enabled(&self, table: &TableName) -> bool {
+        self.meta_row(table.as_str().as_bytes())
+            .is_some_and(|row| matches!(row.content, Content::Table(State::Enabled)))
     }
 
     /// Why the region of this encoded name cannot be opened, if it cannot.

@@ -4,8 +4,9 @@
 //! the encoded name. Java clients compute the name for themselves, so it has to be exactly this.
 
 use bytes::Bytes;
+use howdah_protocol::hbase::cluster::RegionLoad;
 use howdah_protocol::hbase::region_specifier::Kind;
-use howdah_protocol::hbase::{self, RegionSpecifier};
+use howdah_protocol::hbase::{self, RegionMetrics, RegionSpecifier};
 use md5::{Digest, Md5};
 
 use crate::{Invalid, TableName};
@@ -112,6 +113,22 @@ pub fn specified_region(specifier: &RegionSpecifier) -> Option<&str> {
         return Some(META_ENCODED_NAME);
     }
     str::from_utf8(value.strip_suffix(b".")?.last_chunk::<ENCODED_BYTES>()?).ok()
+}
+
+/// A region's load as clients know it. As in Apache, a size that is not zero counts as at least one MiB.
+pub fn region_metrics(region: &RegionInfo, load: &RegionLoad) -> RegionMetrics {
+    let mib = |bytes: u64| Some(u32::try_from((bytes >> 20).max(bytes.min(1))).unwrap_or(u32::MAX));
+    RegionMetrics {
+        region: region.specifier(),
+        stores: Some(load.stores),
+        files: Some(load.files),
+        file_mib: mib(load.file_bytes),
+        memstore_mib: mib(load.memstore_bytes),
+        reads: Some(load.reads),
+        writes: Some(load.writes),
+        last_major_compaction_millis: Some(load.last_major_compaction_millis),
+        compaction: Some(load.compaction),
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! How clients find the cluster: answers of the RPC registry, made from a [`Directory`].
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use howdah_protocol::Rpc;
 use howdah_protocol::hbase::cluster::{Directory, GetDirectoryRequest};
@@ -15,6 +15,26 @@ pub fn reachable(server: &ServerName, arrived_on: SocketAddr) -> ServerName {
     match server.host.as_str() {
         "" => ServerName { host: arrived_on.ip().to_canonical().to_string(), ..*server },
         _ => server.clone(),
+    }
+}
+
+/// How to dial a server. `nameless` stands in for a host that is left out.
+pub fn host_and_port(ServerName { host, port, .. }: &ServerName, nameless: IpAddr) -> String {
+    match if host.is_empty() { Ok(nameless) } else { host.parse() } {
+        Ok(IpAddr::V6(ip)) => format!("[{ip}]:{port}"),
+        Ok(ip) => format!("{ip}:{port}"),
+        Err(_) => format!("{host}:{port}"),
+    }
+}
+
+/// A server without a name is on the Master's machine. Whoever reaches that machine as `source`, a `host:port` that is
+/// not its own loopback, must not send clients to itself for those servers.
+pub fn name_nameless(directory: &mut Directory, source: &str) {
+    let host = source.rsplit_once(':').map_or(source, |(host, _)| host).trim_matches(['[', ']']);
+    let is_own = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
+    if host != "localhost" && !host.parse().is_ok_and(is_own) {
+        let names = directory.servers.iter_mut().chain([&mut directory.master]);
+        names.filter(|name| name.host.is_empty()).for_each(|name| name.host = host.into());
     }
 }
 
@@ -85,4 +105,19 @@ macro_rules! route_registry {
         let router = $route::<GetMetaRegionLocationsRequest>(router, $source);
         $route::<GetBootstrapNodesRequest>(router, $source)
     }};
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_nameless_server_takes_the_masters_host_unless_that_is_loopback() {
+        for (source, dialled) in [("m:1", "m:2"), ("[fd00::1]:1", "[fd00::1]:2"), ("127.0.0.1:1", "10.0.0.9:2")] {
+            let mut directory = Directory::default();
+            directory.servers.push(ServerName { port: 2, ..Default::default() });
+            name_nameless(&mut directory, source);
+            assert_eq!(host_and_port(&directory.servers[0], [10, 0, 0, 9].into()), dialled);
+        }
+    }
 }

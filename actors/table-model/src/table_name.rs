@@ -30,17 +30,7 @@ pub struct TableName(Arc<str>);
 
 impl TableName {
     pub fn new(namespace: &str, qualifier: &str) -> Result<Self, Invalid> {
-        let is_word = |c: char| c.is_alphanumeric() || c == '_';
-        let is_legal = |part: &str, marks: &str| {
-            part.len() <= MAX_PART_BYTES
-                && part.starts_with(is_word)
-                && part.chars().all(|c| is_word(c) || marks.contains(c))
-        };
-        if !is_legal(namespace, "") {
-            return Err(Invalid(format!(
-                "{namespace:?} is not a namespace: use up to {MAX_PART_BYTES} bytes of letters, digits and '_'"
-            )));
-        }
+        Self::check_namespace(namespace)?;
         if !is_legal(qualifier, "-.") {
             return Err(Invalid(format!(
                 "{qualifier:?} is not a table name: use up to {MAX_PART_BYTES} bytes of letters, digits and '_', \
@@ -51,6 +41,14 @@ impl TableName {
             DEFAULT_NAMESPACE => qualifier.into(),
             _ => format!("{namespace}:{qualifier}").into(),
         }))
+    }
+
+    pub fn check_namespace(namespace: &str) -> Result<(), Invalid> {
+        is_legal(namespace, "").then_some(()).ok_or_else(|| {
+            Invalid(format!(
+                "{namespace:?} is not a namespace: use up to {MAX_PART_BYTES} bytes of letters, digits and '_'"
+            ))
+        })
     }
 
     pub fn meta() -> Self {
@@ -86,6 +84,11 @@ impl TableName {
         let copy = |part: &str| Bytes::copy_from_slice(part.as_bytes());
         hbase::TableName { namespace: copy(self.namespace()), qualifier: copy(self.qualifier()) }
     }
+}
+
+fn is_legal(part: &str, marks: &str) -> bool {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    part.len() <= MAX_PART_BYTES && part.starts_with(is_word) && part.chars().all(|c| is_word(c) || marks.contains(c))
 }
 
 fn split(name: &str) -> (&str, &str) {

@@ -1,113 +1,81 @@
 //! The Master by its messages, on paused time. Its work is written down instead of done.
 
+mod chaos;
 mod recovery;
+mod regions;
+mod schemas;
 mod tables;
+mod world;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use actix::{Addr, Handler};
 use bytes::Bytes;
-use howdah_protocol::hbase::cluster::{self, HeartbeatRequest, HeartbeatResponse, Incarnation, RegisterRequest};
+use howdah_protocol::hbase::cluster::{HeartbeatRequest, HeartbeatResponse, Incarnation, RegisterRequest};
 use howdah_protocol::hbase::get_procedure_result_response::State as Progress;
 use howdah_protocol::hbase::{self, CreateTableRequest, GetProcedureResultRequest, ProcedureStarted, ServerName};
 use howdah_protocol::{Call, RemoteError, Rpc};
 use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, Settings, Watched};
-use howdah_table_model::{Schema, TableName};
+use howdah_table_model::{RegionInfo, Schema, TableName};
 use parking_lot::Mutex;
 
 use crate::actor::Master;
 use crate::state::{Now, State};
-use crate::work::{Work, WorkError};
 use crate::{Config, stored};
-
-/// What outlives a Master.
-#[derive(Default)]
-struct World {
-    record: Option<Bytes>,
-    catalog: cluster::Catalog,
-    /// Work that was done, but for saves and catalogs.
-    done: Vec<String>,
-    /// Work fails while its description starts with this.
-    failing: Option<&'static str>,
-    replaced: bool,
-}
-
-impl World {
-    fn perform(&mut self, work: Work) -> Result<(), WorkError> {
-        let short = |path: &str| path.rsplit('/').next().unwrap().split(',').next().unwrap().to_owned();
-        let named = |info: &hbase::RegionInfo, epoch| format!(" {}@{epoch}", info.start_key().escape_ascii());
-        let plain = |regions: &[cluster::RegionEpoch]| -> String {
-            regions.iter().map(|region| named(&region.info, region.epoch)).collect()
-        };
-        let description = match &work {
-            Work::Save(_) => "save".into(),
-            Work::ConfirmTenure if self.replaced => return Err(WorkError::Replaced),
-            Work::ConfirmTenure => "confirm".into(),
-            Work::Update(_, request) => format!("update {}", request.to.server.id),
-            Work::Fence(path) => format!("fence {}", short(path)),
-            Work::DeleteLogs(path) => format!("delete logs {}", short(path)),
-            Work::DeleteTable(path) => format!("delete {path}"),
-            Work::Close(_, request) => format!("close {}:{}", request.to.server.id, plain(&request.regions)),
-            Work::Flush(_, request) => format!("flush {}:{}", request.to.server.id, plain(&request.regions)),
-            Work::Open(_, request) => {
-                let words = request.regions.iter().flat_map(|region| {
-                    let logs = region.replay.iter().map(|path| format!("+{}", short(path)));
-                    [named(&region.info, region.epoch)].into_iter().chain(logs)
-                });
-                format!("open {}:{}", request.to.server.id, words.collect::<String>())
-            }
-        };
-        if self.failing.is_some_and(|prefix| description.starts_with(prefix)) {
-            return Err(WorkError::Server(RemoteError::io("as asked").into()));
-        }
-        match work {
-            Work::Save(record) => self.record = Some(record),
-            Work::Update(_, request) => self.catalog = request.catalog,
-            Work::ConfirmTenure => {}
-            _ => self.done.push(description),
-        }
-        Ok(())
-    }
-}
+use world::World;
 
 struct Rig {
     root: Env,
     env: Env,
     world: Arc<Mutex<World>>,
     term: u64,
+    id: &'static str,
     master: Addr<Master>,
     ready: Watched<bool>,
 }
 
 impl Rig {
     fn run(local_servers: &[&str], story: impl AsyncFnOnce(&mut Self)) {
-        Sim::run(1, async |sim| story(&mut Self::start(sim.env().clone(), Arc::default(), 1, local_servers)).await);
+        Sim::run(1, async |sim| {
+            story(&mut Self::start(sim.env().clone(), Arc::default(), 1, "m", local_servers)).await
+        });
     }
 
-    fn start(root: Env, world: Arc<Mutex<World>>, term: u64, local_servers: &[&str]) -> Self {
+    fn start(root: Env, world: Arc<Mutex<World>>, term: u64, id: &'static str, local_servers: &[&str]) -> Self {
         let env = root.role("master");
         let local_servers = local_servers.iter().map(|id| id.to_string()).collect();
-        let config = Config { local_servers, ..Config::from_settings(&Settings::default(), "m", "", "/h").unwrap() };
+        let config = Config { local_servers, ..Config::from_settings(&Settings::default(), id, "", "/h").unwrap() };
         let record = world.lock().record.as_ref().map(|bytes| stored::decode(bytes).unwrap()).unwrap_or_default();
         let state = State::new(config, record, term, ServerName::default(), Now::read(&env));
         let (shared, timers) = (world.clone(), env.clone());
         let (master, ready) = Master::start(&env, state, move |work| {
-            let (world, pause) = (shared.clone(), timers.sleep(Duration::from_millis(1)));
+            let (world, env) = (shared.clone(), timers.clone());
             Box::pin(async move {
-                pause.await;
-                world.lock().perform(work)
+                env.sleep(Duration::from_millis(1)).await;
+                world.lock().perform(work, env.now())
             })
         });
-        Self { root, env, world, term, master, ready }
+        let (servers, clock, addressee) = (world.clone(), env.clone(), master.clone());
+        env.spawn(async move {
+            loop {
+                let beats: Vec<_> = {
+                    let world = servers.lock();
+                    world.alive.values().map(|server| heartbeat(&clock, &world, server)).collect()
+                };
+                beats.into_iter().for_each(|request| addressee.do_send(Call::local("ada", request)));
+                clock.sleep(Duration::from_millis(500)).await;
+            }
+        });
+        Self { root, env, world, term, id, master, ready }
     }
 
     /// `kill -9`, and a new Master on what was stored, for which nothing fails.
     async fn restart(&mut self, local_servers: &[&str]) {
         self.env.kill().await;
         self.fail(None);
-        *self = Self::start(self.root.clone(), self.world.clone(), self.term + 1, local_servers);
+        *self = Self::start(self.root.clone(), self.world.clone(), self.term + 1, self.id, local_servers);
     }
 
     fn fail(&self, prefix: Option<&'static str>) {
@@ -127,25 +95,48 @@ impl Rig {
     }
 
     async fn heartbeat(&self, server: &Incarnation) -> Result<HeartbeatResponse, RemoteError> {
-        let (server, wall_millis, listen_address) = (server.clone(), self.root.wall_millis(), "0.0.0.0:1".into());
-        self.call(HeartbeatRequest { server, wall_millis, listen_address, ..Default::default() }).await
+        let request = heartbeat(&self.root, &self.world.lock(), server);
+        self.call(request).await
     }
 
+    /// Starts a server, which sends heartbeats until it is killed or paused.
     async fn join(&self, id: &str) -> Incarnation {
         let server = self.register(id, self.root.random()).await;
+        self.world.lock().alive.insert(id.into(), server.clone());
         self.heartbeat(&server).await.unwrap();
         server
     }
 
-    /// Lets time pass while these servers send heartbeats, and gives the work done since the last look.
-    async fn pass(&self, seconds: u64, alive: &[&Incarnation]) -> Vec<String> {
-        for _ in 0..seconds {
-            for server in alive {
-                self.heartbeat(server).await.unwrap();
-            }
-            self.root.sleep(Duration::from_secs(1)).await;
-        }
+    fn kill(&self, id: &str) {
+        self.world.lock().alive.remove(id);
+    }
+
+    fn pause(&self, id: &str) {
+        self.kill(id);
+        self.world.lock().paused.insert(id.into());
+    }
+
+    /// Lets time pass, and gives the work done since the last look.
+    async fn pass(&self, seconds: u64) -> Vec<String> {
+        self.root.sleep(Duration::from_secs(seconds)).await;
         self.done()
+    }
+
+    fn layout(&self) -> Vec<String> {
+        self.world.lock().layout()
+    }
+
+    /// The region of the first table that starts at `key`, as clients see it.
+    fn region(&self, key: &str) -> RegionInfo {
+        let regions = &self.world.lock().catalog.tables[0].regions;
+        RegionInfo::from_wire(&regions.iter().find(|it| it.info.start_key() == key.as_bytes()).unwrap().info).unwrap()
+    }
+
+    /// Servers `a` and `b`, each with one region of table `t`.
+    async fn two_servers(&self) -> (Incarnation, Incarnation) {
+        let servers = (self.join("a").await, self.join("b").await);
+        assert_eq!(self.carry_out(create("t", &["x"])).await, ["open a: @1", "open b: x@1"]);
+        servers
     }
 
     fn done(&self) -> Vec<String> {
@@ -161,9 +152,32 @@ impl Rig {
     where
         Master: Handler<Call<R>>,
     {
-        assert_eq!(self.progress(self.call(request).await.unwrap()).await, Progress::Finished);
+        assert_eq!(self.failure_of(request).await, None);
         self.done()
     }
+
+    async fn failure_of<R: Rpc<Reply = ProcedureStarted>>(&self, request: R) -> Option<String>
+    where
+        Master: Handler<Call<R>>,
+    {
+        let ProcedureStarted { id } = self.call(request).await.unwrap();
+        let result = self.call::<GetProcedureResultRequest>(GetProcedureResultRequest { id }).await.unwrap();
+        assert_eq!(result.state(), Progress::Finished);
+        result.failure.map(|failure| failure.cause.message)
+    }
+}
+
+fn heartbeat(env: &Env, world: &World, server: &Incarnation) -> HeartbeatRequest {
+    let (wall_millis, listen_address, report) = (env.wall_millis(), "0.0.0.0:1".into(), Some(world.report(server)));
+    HeartbeatRequest { server: server.clone(), wall_millis, listen_address, report, ..Default::default() }
+}
+
+fn split(region: &RegionInfo, key: Option<&'static str>) -> hbase::SplitRegionRequest {
+    hbase::SplitRegionRequest { region: region.to_wire(), key: key.map(Bytes::from), ..Default::default() }
+}
+
+fn merge(regions: &[RegionInfo]) -> hbase::MergeRegionsRequest {
+    hbase::MergeRegionsRequest { regions: regions.iter().map(RegionInfo::specifier).collect(), ..Default::default() }
 }
 
 fn name(table: &str) -> hbase::TableName {

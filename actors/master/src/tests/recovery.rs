@@ -1,91 +1,155 @@
+use howdah_protocol::hbase::cluster::{DrainRequest, LeaveRequest};
 use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, DO_NOT_RETRY, YOU_ARE_DEAD};
 
 use super::*;
 
-/// Servers `a` and `b`, each with one region of table `t`.
-async fn two_servers(rig: &Rig) -> (Incarnation, Incarnation) {
-    let servers = (rig.join("a").await, rig.join("b").await);
-    assert_eq!(rig.carry_out(create("t", &["x"])).await, ["open a: @1", "open b: x@1"]);
-    servers
+const RECOVERY: [&str; 4] = ["fence a", "recover a", "open b: @2+a", "delete logs a"];
+
+fn hold(rig: &Rig) -> Duration {
+    rig.world.lock().hold.unwrap().0
 }
 
 #[test]
-fn a_silent_servers_regions_move_only_after_its_lease_and_its_logs_go_last() {
+fn a_killed_servers_regions_are_recovered_at_once_and_serve_one_lease_after_the_fence() {
     Rig::run(&[], async |rig| {
-        let (a, b) = two_servers(rig).await;
-        assert_eq!(rig.heartbeat(&a).await.unwrap().lease_millis, 15_000);
-        assert_eq!(rig.pass(15, &[&b]).await, [""; 0]);
-        assert_eq!(rig.pass(4, &[&b]).await, ["fence a", "open b: @2+a", "delete logs a"]);
+        let ((a, _), killed) = (rig.two_servers().await, rig.root.now());
+        assert_eq!(rig.heartbeat(&a).await.unwrap().lease_millis, 2_000);
+        rig.kill("a");
+        assert_eq!(rig.pass(1).await, RECOVERY);
+        let (hold, serving) = rig.world.lock().hold.unwrap();
+        assert!(hold >= Duration::from_secs(2) && serving < killed + Duration::from_secs(3));
         assert_eq!(rig.heartbeat(&a).await.unwrap_err().class, YOU_ARE_DEAD);
+    });
+}
+
+#[test]
+fn a_silent_server_keeps_its_regions_for_ten_seconds() {
+    Rig::run(&[], async |rig| {
+        rig.two_servers().await;
+        rig.pause("a");
+        assert_eq!(rig.pass(9).await, [""; 0]);
+        assert_eq!(rig.pass(2).await, RECOVERY);
     });
 }
 
 #[test]
 fn a_restarted_server_replaces_its_former_self_at_once_but_a_repeated_registration_does_not() {
     Rig::run(&[], async |rig| {
-        let (former, _) = two_servers(rig).await;
+        let (former, _) = rig.two_servers().await;
         let a = rig.register("a", 7).await;
         assert_eq!(rig.register("a", 7).await, a);
-        assert_eq!(rig.heartbeat(&former).await.unwrap_err().class, YOU_ARE_DEAD);
-        assert_eq!(rig.pass(1, &[]).await, ["fence a"]);
+        assert_eq!(rig.heartbeat(&former).await.unwrap_err().class, DO_NOT_RETRY);
+        assert_eq!(rig.pass(1).await, ["fence a", "recover a"]);
         assert!(!rig.ready.get());
-        assert_eq!(rig.pass(1, &[&a]).await, ["open a: @2+a", "delete logs a"]);
-        assert!(rig.ready.get());
+        rig.world.lock().alive.insert("a".into(), a);
+        assert_eq!(rig.pass(1).await, ["open a: @2+a", "delete logs a"]);
+        assert_eq!((rig.ready.get(), hold(rig)), (true, Duration::ZERO));
     });
 }
 
 #[test]
-fn no_region_opens_before_the_logs_are_fenced_and_none_of_them_is_deleted_before_it_opens() {
+fn no_region_opens_before_the_logs_are_closed_and_none_of_them_is_deleted_before_it_opens() {
     Rig::run(&[], async |rig| {
-        let (_, b) = two_servers(rig).await;
-        rig.fail(Some("fence"));
-        assert_eq!(rig.pass(30, &[&b]).await, [""; 0]);
+        rig.two_servers().await;
+        rig.fail(Some("recover"));
+        rig.kill("a");
+        assert_eq!(rig.pass(30).await, ["fence a"]);
         rig.fail(Some("open"));
-        assert_eq!(rig.pass(5, &[&b]).await, ["fence a"]);
-        let c = rig.join("c").await;
-        assert_eq!(rig.pass(30, &[&c]).await, ["fence b"]);
+        assert_eq!(rig.pass(5).await, ["recover a"]);
+        rig.join("c").await;
+        rig.kill("b");
+        assert_eq!(rig.pass(5).await, ["fence b", "recover b"]);
         rig.restart(&[]).await;
-        let expected = ["fence a", "fence b", "open c: @3+a+b x@2+b", "delete logs a", "delete logs b"];
-        assert_eq!(rig.pass(1, &[&c]).await, expected);
+        assert_eq!(rig.pass(1).await[4..], ["open c: @3+a+b x@2+b", "delete logs a", "delete logs b"]);
     });
 }
 
 #[test]
-fn a_table_whose_server_dies_while_it_is_being_disabled_is_replayed_first() {
+fn a_table_whose_server_dies_while_it_is_being_disabled_is_replayed_and_not_served() {
     Rig::run(&[], async |rig| {
-        let (_, b) = two_servers(rig).await;
-        rig.fail(Some("close a"));
-        let procedure = rig.call(order!(DisableTableRequest, "t")).await.unwrap();
-        let expected = ["close b: x@1", "fence a", "open b: @2+a", "delete logs a", "close b: @2"];
-        assert_eq!(rig.pass(20, &[&b]).await, expected);
-        assert_eq!(rig.progress(procedure).await, Progress::Finished);
+        rig.two_servers().await;
+        rig.kill("a");
+        let expected = ["close b: x@1", "fence a", "recover a", "settle b: @2+a", "delete logs a", "close b: @2"];
+        assert_eq!(rig.carry_out(order!(DisableTableRequest, "t")).await, expected);
     });
 }
 
 #[test]
 fn a_process_that_restarts_with_fewer_servers_waits_for_no_lease() {
     Rig::run(&["a", "b"], async |rig| {
-        two_servers(rig).await;
+        rig.two_servers().await;
+        rig.world.lock().alive.clear();
         rig.restart(&["a"]).await;
         let began = rig.root.now();
         rig.join("a").await;
         rig.ready.wait_for(|ready| ready.then_some(())).await;
-        assert!(rig.root.now() - began < Duration::from_millis(50));
-        let opened = rig.done().concat();
-        assert!(opened.contains(" @2+a") && opened.contains(" x@2+b") && !opened.contains("open b"), "{opened}");
+        assert!(rig.root.now() - began < Duration::from_millis(50) && hold(rig).is_zero());
+        assert_eq!(rig.layout(), ["@a", "x@a"]);
     });
 }
 
 #[test]
-fn a_new_master_outwaits_any_lease_that_the_old_one_could_have_granted() {
+fn a_restarted_master_goes_on_naming_the_servers_that_it_has_not_heard_from() {
     Rig::run(&[], async |rig| {
-        let (a, b) = two_servers(rig).await;
-        rig.fail(Some("confirm"));
-        rig.pass(20, &[&a, &b]).await;
-        assert!(rig.heartbeat(&a).await.unwrap().lease_millis <= 10_000);
+        let (a, _) = rig.two_servers().await;
+        rig.pause("a");
         rig.restart(&[]).await;
-        assert_eq!(rig.pass(29, &[&b]).await, ["open b: x@1"]);
-        assert_eq!(rig.pass(5, &[&b]).await, ["fence a", "open b: @2+a", "delete logs a"]);
+        assert_eq!(rig.pass(1).await, ["open b: x@1"]);
+        let catalog = rig.world.lock().catalog.clone();
+        assert_eq!((catalog.term, catalog.directory.servers[1].start_code), (2, a.start_code));
+        assert_eq!(catalog.tables[0].regions[0].server, Some(a.start_code));
+    });
+}
+
+#[test]
+fn a_master_of_another_id_outwaits_any_lease_that_the_old_one_could_have_granted() {
+    Rig::run(&[], async |rig| {
+        let (a, b) = rig.two_servers().await;
+        rig.fail(Some("confirm"));
+        rig.pass(31).await;
+        assert_eq!(rig.heartbeat(&a).await.unwrap().lease_millis, 0);
+        rig.kill("a");
+        rig.id = "other";
+        rig.restart(&[]).await;
+        let took_over = rig.root.now();
+        rig.pass(2).await;
+        assert!(rig.world.lock().hold.unwrap().1 >= took_over + Duration::from_secs(30));
+        assert_eq!(rig.heartbeat(&b).await.unwrap().lease_millis, 0);
+        rig.pass(30).await;
+        assert_eq!(rig.heartbeat(&b).await.unwrap().lease_millis, 2_000);
+    });
+}
+
+#[test]
+fn a_server_that_stops_hands_its_regions_over_unless_it_is_the_last() {
+    Rig::run(&[], async |rig| {
+        let (a, b) = rig.two_servers().await;
+        assert!(rig.call(DrainRequest { server: a.clone() }).await.unwrap().drained);
+        rig.call(LeaveRequest { server: a }).await.unwrap();
+        let mut done = rig.pass(1).await;
+        done.retain(|work| !["fence a", "delete logs a"].contains(&work.as_str()));
+        assert_eq!(done, ["flush a: @1", "close a: @1", "open b: @2"]);
+        assert!(rig.call(DrainRequest { server: b }).await.unwrap().drained);
+        assert_eq!(rig.pass(1).await, [""; 0]);
+    });
+}
+
+#[test]
+fn a_region_that_cannot_open_holds_nothing_up_says_why_and_opens_once_it_can() {
+    Rig::run(&[], async |rig| {
+        rig.join("a").await;
+        rig.world.lock().broken = Some("m");
+        let failure = rig.failure_of(create("t", &["m", "x"])).await.unwrap();
+        assert!(failure.starts_with("the region t,m,") && failure.ends_with("cannot be opened: a file is damaged"));
+        rig.root.timeout(Duration::from_millis(50), rig.ready.wait_for(|ready| ready.then_some(()))).await.unwrap();
+        assert_eq!(rig.layout(), ["@a", "x@a"]);
+        assert_eq!(rig.world.lock().catalog.tables[0].regions[1].failure(), "a file is damaged");
+
+        rig.carry_out(order!(DisableTableRequest, "t")).await;
+        assert!(rig.failure_of(order!(EnableTableRequest, "t")).await.is_some());
+        rig.world.lock().broken = None;
+        rig.pass(11).await;
+        assert_eq!(rig.layout(), ["@a", "m@a", "x@a"]);
     });
 }
 

@@ -58,10 +58,10 @@ fn a_request_that_does_not_fit_gets_the_class_that_clients_expect() {
 #[test]
 fn nothing_is_answered_or_opened_before_it_is_stored() {
     Rig::run(&[], async |rig| {
-        let a = rig.join("a").await;
+        rig.join("a").await;
         rig.fail(Some("save"));
         let mut creating = Box::pin(rig.master.send(Call::local("ada", create("t", &[]))));
-        assert_eq!(rig.pass(30, &[&a]).await, [""; 0]);
+        assert_eq!(rig.pass(30).await, [""; 0]);
         assert!(futures::FutureExt::now_or_never(&mut creating).is_none());
         rig.fail(None);
         assert_eq!(rig.progress(creating.await.unwrap().unwrap()).await, Progress::Finished);
@@ -84,11 +84,10 @@ fn a_procedure_runs_until_every_server_has_a_catalog_that_shows_it() {
 #[test]
 fn a_retry_gets_the_same_procedure_even_from_the_next_master() {
     Rig::run(&[], async |rig| {
-        let a = rig.join("a").await;
+        rig.join("a").await;
         let request = CreateTableRequest { nonce_group: Some(1), nonce: Some(2), ..create("t", &[]) };
         let first = rig.call(request.clone()).await.unwrap();
         rig.restart(&[]).await;
-        rig.heartbeat(&a).await.unwrap();
         assert_eq!(rig.call(request).await, Ok(first));
         assert_eq!(rig.progress(first).await, Progress::Finished);
         assert_eq!(rig.progress(ProcedureStarted { id: 1 }).await, Progress::NotFound);
@@ -98,14 +97,13 @@ fn a_retry_gets_the_same_procedure_even_from_the_next_master() {
 #[test]
 fn each_procedure_that_a_crash_interrupts_is_finished_by_the_next_master() {
     Rig::run(&[], async |rig| {
-        let a = rig.join("a").await;
+        rig.join("a").await;
         macro_rules! interrupted {
             ($request:expr, $stuck_at:expr) => {{
                 rig.fail(Some($stuck_at));
                 let procedure = rig.call($request).await.unwrap();
                 assert_eq!(rig.progress(procedure).await, Progress::Running);
                 rig.restart(&[]).await;
-                rig.heartbeat(&a).await.unwrap();
                 assert_eq!(rig.progress(procedure).await, Progress::Finished);
                 rig.done()
             }};
@@ -113,6 +111,9 @@ fn each_procedure_that_a_crash_interrupts_is_finished_by_the_next_master() {
         assert_eq!(interrupted!(create("t", &[]), "open"), ["open a: @1"]);
         assert_eq!(interrupted!(order!(FlushTableRequest, "t"), "flush"), ["open a: @1", "flush a: @1"]);
         assert_eq!(interrupted!(order!(DisableTableRequest, "t"), "close"), ["close a: @1"]);
+        let truncation = interrupted!(order!(TruncateTableRequest, "t"), "delete");
+        assert_eq!(truncation, ["delete /h/data/default/t", "open a: @1"]);
+        rig.carry_out(order!(DisableTableRequest, "t")).await;
         assert_eq!(interrupted!(order!(DeleteTableRequest, "t"), "delete"), ["delete /h/data/default/t"]);
     });
 }

@@ -51,14 +51,14 @@ impl Lease {
         }
     }
 
-    /// Renews a lease of `length` whenever the Master has let half of it go by. Returns when the server is fenced.
+    /// Renews the lease whenever the Master has let half of it go by. Ends the incarnation once it is fenced.
     pub async fn keep(&self, length: Duration) {
         loop {
             let asked = self.env.now();
             let spare = self.end.get().saturating_duration_since(asked + length / 2);
             if spare.is_zero() {
                 match self.is_fenced().await {
-                    Ok(true) => return,
+                    Ok(true) => return drop(self.env.kill()),
                     Ok(false) => self.extend(asked, length),
                     Err(error) => log::debug!("{} cannot see its log directory: {error}", self.env.name()),
                 }

@@ -1,24 +1,27 @@
-//! The server's dealings with the Master: registration, heartbeats, the catalog and orders.
+//! The server's dealings with the Master: registration, heartbeats and the catalog.
 //!
-//! It registers, makes its log directory, and then sends heartbeats, each of which renews its lease. While the Master is
-//! down it keeps asking. Told that it is dead, it drops all that it has and registers again.
+//! It registers, makes its log directory, and then sends heartbeats. While the Master is down it keeps asking, and
+//! renews its lease by itself. Once it has been fenced it drops all that it has and registers again.
 
+mod departure;
 mod lease;
+mod link;
+mod orders;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, WrapFuture};
-use howdah_protocol::hbase::Body;
-use howdah_protocol::hbase::cluster::{self, *};
-use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, YOU_ARE_DEAD, is_final, refusal};
-use howdah_protocol::{Call, RemoteError, Rpc};
-use howdah_runtime::hbase_rpc::{Client, Router};
+use howdah_protocol::RemoteError;
+use howdah_protocol::hbase::cluster::{
+    self, HeartbeatRequest, HeartbeatResponse, RegisterRequest, RegisterResponse, Report,
+};
+use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, YOU_ARE_DEAD, is_final};
+use howdah_runtime::Env;
 use howdah_runtime::lease::LeaseEvent;
 use howdah_runtime::wire::CallError;
-use howdah_runtime::{Answer, Env};
-use howdah_table_model::Catalog;
+use howdah_table_model::{Catalog, name_nameless};
 use tokio::sync::oneshot;
 
 pub use lease::Lease;
@@ -27,24 +30,31 @@ use crate::Config;
 use crate::files::Files;
 use crate::incarnation::Incarnation;
 use crate::service::Service;
+use departure::Departure;
+use link::MasterLink;
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(5);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Gives each incarnation its own client of the file system, whose leases end with it.
 pub type Connect = Box<dyn Fn(&Env) -> Arc<dyn Files> + Send>;
 
-type Answered = Answer<Result<Done, RemoteError>>;
+/// The server is about to stop, so it starts no further life.
+pub struct Retire;
+
+crate::messages!(Retire => Option<Departure>);
 
 pub struct RegionServer {
     env: Env,
     config: Config,
     address: SocketAddr,
     connect: Connect,
-    master: Client,
+    master: MasterLink,
     service: Service,
     heartbeat_interval: Duration,
+    report_interval: Duration,
+    report_at: Instant,
+    retiring: bool,
     /// Before the next try of a call that failed.
     pause: Duration,
     /// The latest Master's.
@@ -64,12 +74,15 @@ impl RegionServer {
         let (admitted, admission) = oneshot::channel();
         let server = Self {
             env: env.clone(),
-            master: Client::new(env, &config.user),
+            master: MasterLink::new(env, &config.user, &config.master),
             config,
             address,
             connect,
             service,
             heartbeat_interval: LONGEST_PAUSE,
+            report_interval: LONGEST_PAUSE,
+            report_at: env.now(),
+            retiring: false,
             pause: FIRST_PAUSE,
             term: 0,
             admitted: Some(admitted),
@@ -77,23 +90,16 @@ impl RegionServer {
         (env.start_actor(|_| server), admission)
     }
 
-    pub fn route(server: &Addr<Self>, router: Router) -> Router {
-        (router.actor::<UpdateCatalogRequest, _>(server).actor::<OpenRegionsRequest, _>(server))
-            .actor::<CloseRegionsRequest, _>(server)
-            .actor::<FlushRegionsRequest, _>(server)
-    }
-
-    fn ask<R>(&self, request: R) -> impl Future<Output = Result<R::Reply, CallError>> + use<R>
-    where
-        R: Rpc<Reply: Body> + Body + Sync,
-    {
-        let (client, address) = (self.master.clone(), self.config.master.clone());
-        async move { client.call(&address, &request, CALL_TIMEOUT).await }
+    fn name(&self, incarnation: &Incarnation) -> cluster::Incarnation {
+        cluster::Incarnation { id: self.config.id.clone(), start_code: incarnation.start_code }
     }
 
     fn register(&mut self, nonce: u64, context: &mut Context<Self>) {
+        if self.retiring {
+            return;
+        }
         let request = RegisterRequest { id: self.config.id.clone(), nonce, wall_millis: self.env.wall_millis() };
-        context.spawn(self.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
+        context.spawn(self.master.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
             Ok(registration) => server.begin_life(registration, context),
             Err(error) => server.retry(error, context, move |server, context| server.register(nonce, context)),
         }));
@@ -101,14 +107,18 @@ impl RegionServer {
 
     fn begin_life(&mut self, registration: RegisterResponse, context: &mut Context<Self>) {
         self.heartbeat_interval = Duration::from_millis(registration.heartbeat_millis);
+        self.report_interval = Duration::from_millis(registration.report_millis);
+        let lease = Duration::from_millis(registration.lease_millis);
         let scope = self.env.role(self.env.name());
         let files = (self.connect)(&scope);
         let lease_events = context.address().recipient();
         let incarnation = Arc::new(Incarnation::start(scope, files.clone(), &self.config, &registration, lease_events));
         let make_log_directory = async move { files.mkdirs(&registration.log_directory).await };
-        context.spawn(make_log_directory.into_actor(self).map(|outcome, server, context| match outcome {
+        context.spawn(make_log_directory.into_actor(self).map(move |outcome, server, context| match outcome {
             Ok(()) => {
                 server.service.set_incarnation(Some(incarnation.clone()));
+                let own = incarnation.clone();
+                incarnation.shared.env.spawn(async move { own.lease.keep(lease).await });
                 server.heartbeat(incarnation, context);
             }
             // To try again might bring back a directory that the Master has renamed, so this life is given up.
@@ -129,27 +139,38 @@ impl RegionServer {
         let (catalog_term, catalog_version) = self.service.catalog().map_or((0, 0), |catalog| catalog.version);
         let own_host = Some(self.address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
         let request = HeartbeatRequest {
-            server: cluster::Incarnation { id: self.config.id.clone(), start_code: incarnation.start_code },
+            server: self.name(&incarnation),
             wall_millis: self.env.wall_millis(),
             listen_address: self.address.to_string(),
             advertised_host: self.config.advertised_host.clone().or(own_host).unwrap_or_default(),
             advertised_port: self.config.advertised_port.unwrap_or(self.address.port()).into(),
             catalog_term,
             catalog_version,
-            report: None,
+            report: self.report_if_due(&incarnation),
         };
         let sent = self.env.now();
-        context.spawn(self.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
+        context.spawn(self.master.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
+            // It was fenced, so this reply was long on its way; or someone has removed its log directory.
+            Ok(_) if !incarnation.shared.env.is_alive() => server.end_life(&incarnation, FIRST_PAUSE, context),
             Ok(reply) => {
                 server.renewed(&incarnation, sent, reply);
                 context.run_later(server.heartbeat_interval, |server, context| server.heartbeat(incarnation, context));
             }
+            Err(_) if server.retiring => {}
             Err(CallError::Remote(error)) if error.is(YOU_ARE_DEAD) => {
                 log::warn!("{} drops its regions and registers again: {}", server.env.name(), error.message);
                 server.end_life(&incarnation, FIRST_PAUSE, context);
             }
             Err(error) => server.retry(error, context, |server, context| server.heartbeat(incarnation, context)),
         }));
+    }
+
+    fn report_if_due(&mut self, incarnation: &Incarnation) -> Option<Report> {
+        let now = self.env.now();
+        (self.report_at <= now).then(|| {
+            self.report_at = now + self.report_interval;
+            Report { regions: incarnation.regions.all().iter().map(|region| region.load()).collect() }
+        })
     }
 
     fn renewed(&mut self, incarnation: &Incarnation, sent: Instant, reply: HeartbeatResponse) {
@@ -169,50 +190,29 @@ impl RegionServer {
         context: &mut Context<Self>,
         again: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
     ) {
-        let refused = matches!(&error, CallError::Remote(it) if it.is(CLOCK_OUT_OF_SYNC) || is_final(&it.class));
-        if refused && self.admitted.is_some() {
-            return self.env.fail(format_args!("the Master at {} refuses it: {error}", self.config.master));
+        let (name, master) = (self.env.name(), self.master.address());
+        let is_hopeless = |it: &RemoteError| is_final(&it.class) || it.is(CLOCK_OUT_OF_SYNC) && self.admitted.is_some();
+        if matches!(&error, CallError::Remote(refusal) if is_hopeless(refusal)) {
+            return self.env.fail(format_args!("the Master at {master} refuses it: {error}"));
         }
         let longer = LONGEST_PAUSE.min(2 * self.pause);
         // Said once, when the trouble has lasted longer than a restart of the Master takes.
         if longer == LONGEST_PAUSE && self.pause < LONGEST_PAUSE {
-            log::warn!("{} gets no lease from the Master at {}: {error}", self.env.name(), self.config.master);
+            log::warn!("{name} keeps trying the Master at {master}: {error}");
         }
-        context.run_later(std::mem::replace(&mut self.pause, longer), again);
+        context.run_later(std::mem::replace(&mut self.pause, longer).min(self.heartbeat_interval), again);
     }
 
-    fn adopt(&mut self, catalog: cluster::Catalog) -> Result<(), RemoteError> {
+    fn adopt(&mut self, mut catalog: cluster::Catalog) -> Result<(), RemoteError> {
         self.term = self.term.max(catalog.term);
         if self.service.catalog().ok().is_none_or(|held| held.version < (catalog.term, catalog.version)) {
+            // Clients read meta from the first server. This one is the only one that is sure to be up when it is asked.
+            let own = self.service.incarnation()?.start_code;
+            catalog.directory.servers.sort_by_key(|server| server.start_code != own);
+            name_nameless(&mut catalog.directory, &self.master.address());
             self.service.set_catalog(Catalog::from_wire(catalog)?);
         }
         Ok(())
-    }
-
-    fn addressed(&mut self, to: &Addressee) -> Result<Arc<Incarnation>, RemoteError> {
-        let incarnation = self.service.incarnation()?;
-        if (&to.server.id, to.server.start_code) != (&self.config.id, incarnation.start_code) {
-            return Err(refusal(format!("the order is for {:?}, which is not this server", to.server)));
-        }
-        if to.term < self.term {
-            return Err(refusal(format!("the order is from term {}, and term {} has begun", to.term, self.term)));
-        }
-        self.term = to.term;
-        Ok(incarnation)
-    }
-
-    /// Carries out an order in the incarnation's scope, to its end even if the Master stops waiting.
-    fn obey<F>(&mut self, to: &Addressee, work: impl FnOnce(Arc<Incarnation>) -> F) -> Answered
-    where
-        F: Future<Output = Result<(), RemoteError>> + Send + 'static,
-    {
-        match self.addressed(to) {
-            Ok(incarnation) => {
-                let work = work(incarnation.clone());
-                Answer::spawn(&incarnation.shared.env, async { work.await.map(|()| Done {}) })
-            }
-            Err(error) => Answer::now(Err(error)),
-        }
     }
 }
 
@@ -224,36 +224,13 @@ impl Actor for RegionServer {
     }
 }
 
-impl Handler<Call<UpdateCatalogRequest>> for RegionServer {
-    type Result = Result<Done, RemoteError>;
+impl Handler<Retire> for RegionServer {
+    type Result = Option<Departure>;
 
-    fn handle(&mut self, Call { request, .. }: Call<UpdateCatalogRequest>, _: &mut Context<Self>) -> Self::Result {
-        self.addressed(&request.to)?;
-        self.adopt(request.catalog).map(|()| Done {})
-    }
-}
-
-impl Handler<Call<OpenRegionsRequest>> for RegionServer {
-    type Result = Answered;
-
-    fn handle(&mut self, Call { request, .. }: Call<OpenRegionsRequest>, _: &mut Context<Self>) -> Answered {
-        self.obey(&request.to.clone(), |incarnation| async move { incarnation.open_regions(request).await })
-    }
-}
-
-impl Handler<Call<CloseRegionsRequest>> for RegionServer {
-    type Result = Answered;
-
-    fn handle(&mut self, Call { request, .. }: Call<CloseRegionsRequest>, _: &mut Context<Self>) -> Answered {
-        self.obey(&request.to, |incarnation| async move { incarnation.close_regions(request.regions).await })
-    }
-}
-
-impl Handler<Call<FlushRegionsRequest>> for RegionServer {
-    type Result = Answered;
-
-    fn handle(&mut self, Call { request, .. }: Call<FlushRegionsRequest>, _: &mut Context<Self>) -> Answered {
-        self.obey(&request.to, |incarnation| async move { incarnation.flush_regions(request.regions).await })
+    fn handle(&mut self, _: Retire, _: &mut Context<Self>) -> Self::Result {
+        self.retiring = true;
+        let incarnation = self.service.incarnation().ok()?;
+        Some(Departure { name: self.name(&incarnation), incarnation, master: self.master.clone() })
     }
 }
 

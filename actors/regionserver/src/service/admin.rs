@@ -1,16 +1,30 @@
 //! The calls of AdminService.
 
+use std::sync::Arc;
+
 use howdah_protocol::hbase::{
-    FlushRegionRequest, FlushRegionResponse, GetOnlineRegionRequest, GetOnlineRegionResponse,
+    Acknowledged, CompactRegionRequest, FlushRegionRequest, FlushRegionResponse, GetOnlineRegionRequest,
+    GetOnlineRegionResponse, GetRegionInfoRequest, GetRegionInfoResponse, GetRegionLoadRequest, GetRegionLoadResponse,
 };
 use howdah_protocol::{Call, RemoteError};
+use howdah_runtime::hbase_rpc::Router;
+use howdah_table_model::{RegionInfo, TableName, region_metrics};
 
 use super::refusals::family_index;
-use super::{Server, Target};
+use super::{Server, Service, Target};
+use crate::region::RegionHandle;
+
+impl Service {
+    pub(super) fn route_admin(&self, router: Router) -> Router {
+        let router = self.route(self.route(router, Server::flush_region), Server::compact_region);
+        let router = self.route(self.route(router, Server::region_info), Server::region_loads);
+        self.route(router, Server::online_regions)
+    }
+}
 
 impl Server {
     /// A region's families flush together, also when the request names one.
-    pub async fn flush_region(self, call: Call<FlushRegionRequest>) -> Result<FlushRegionResponse, RemoteError> {
+    async fn flush_region(self, call: Call<FlushRegionRequest>) -> Result<FlushRegionResponse, RemoteError> {
         let Target::Region(region) = self.target(&call.request.region)? else {
             return Ok(FlushRegionResponse { last_flush_millis: 0, flushed: Some(false) });
         };
@@ -25,9 +39,43 @@ impl Server {
         Ok(FlushRegionResponse { last_flush_millis: after.timestamp() as u64, flushed: Some(after > before) })
     }
 
-    pub async fn online_regions(self, _: Call<GetOnlineRegionRequest>) -> Result<GetOnlineRegionResponse, RemoteError> {
+    async fn compact_region(
+        self,
+        Call { request, .. }: Call<CompactRegionRequest>,
+    ) -> Result<Acknowledged, RemoteError> {
+        if let Target::Region(region) = self.target(&request.region)? {
+            request.family.iter().try_for_each(|family| family_index(&region.schema, family).map(drop))?;
+            region.compact(request.family.clone(), request.major());
+        }
+        Ok(Acknowledged {})
+    }
+
+    async fn region_info(self, call: Call<GetRegionInfoRequest>) -> Result<GetRegionInfoResponse, RemoteError> {
+        let Target::Region(region) = self.target(&call.request.region)? else {
+            return Ok(GetRegionInfoResponse { region: RegionInfo::meta().to_wire(), ..Default::default() });
+        };
+        let split_key = if call.request.wants_split_key() { region.split_key().await? } else { None };
+        Ok(GetRegionInfoResponse {
+            region: region.info().to_wire(),
+            compaction: Some(region.load().compaction),
+            split_key,
+        })
+    }
+
+    async fn region_loads(self, call: Call<GetRegionLoadRequest>) -> Result<GetRegionLoadResponse, RemoteError> {
+        let table = call.request.table.as_ref().map(TableName::from_wire).transpose()?;
+        let mut regions = self.sorted_regions();
+        regions.retain(|region| table.as_ref().is_none_or(|table| table == region.info().table()));
+        Ok(GetRegionLoadResponse { regions: regions.iter().map(|it| region_metrics(it.info(), &it.load())).collect() })
+    }
+
+    async fn online_regions(self, _: Call<GetOnlineRegionRequest>) -> Result<GetOnlineRegionResponse, RemoteError> {
+        Ok(GetOnlineRegionResponse { regions: self.sorted_regions().iter().map(|it| it.info().to_wire()).collect() })
+    }
+
+    fn sorted_regions(&self) -> Vec<Arc<RegionHandle>> {
         let mut regions = self.incarnation.regions.all();
         regions.sort_by_key(|region| (region.info().table().clone(), region.info().start_key().clone()));
-        Ok(GetOnlineRegionResponse { regions: regions.iter().map(|region| region.info().to_wire()).collect() })
+        regions
     }
 }

@@ -1,6 +1,7 @@
 //! The calls of clients. Each runs on its connection's thread, and goes to an actor only to write.
 
 mod admin;
+mod arrivals;
 mod bulk_load;
 mod deltas;
 mod get;
@@ -31,6 +32,7 @@ pub use scan::{ScannerStatus, Scanners};
 
 use crate::incarnation::{Incarnation, not_here};
 use crate::region::RegionHandle;
+use arrivals::ForRegions;
 
 /// What the RegionServer actor publishes for the calls. Clones share it.
 #[derive(Clone, Default)]
@@ -63,8 +65,9 @@ impl Service {
         self.0.write().catalog = Some(Arc::new(catalog));
     }
 
+    /// One that has been fenced counts as none, so that clients do not trust its catalog.
     pub fn incarnation(&self) -> Result<Arc<Incarnation>, RemoteError> {
-        self.0.read().incarnation.clone().ok_or_else(not_registered)
+        self.0.read().incarnation.clone().filter(|it| it.shared.env.is_alive()).ok_or_else(not_registered)
     }
 
     pub fn catalog(&self) -> Result<Arc<Catalog>, RemoteError> {
@@ -78,20 +81,21 @@ impl Service {
         let router = self.route(self.route(router, Server::prepare_bulk_load), Server::cleanup_bulk_load);
         let router = self.route(self.route(router, Server::mutate), Server::multi);
         let router = self.route(router, Server::run_coprocessor);
-        self.route(self.route(router, Server::flush_region), Server::online_regions)
+        self.route_admin(router)
     }
 
     fn route<R, F>(&self, router: Router, serve: fn(Server, Call<R>) -> F) -> Router
     where
-        R: Rpc<Reply: Body> + Body,
+        R: Rpc<Reply: Body> + Body + ForRegions + Sync,
         F: Future<Output = Result<R::Reply, RemoteError>> + Send + 'static,
     {
         let service = self.clone();
-        router.route(move |call| {
+        router.route(move |call: Call<R>| {
             let server = service.server();
             async move {
                 let server = server?;
                 server.incarnation.lease.await_renewal().await;
+                server.await_regions(&call.request, call.context.deadline).await;
                 serve(server, call).await
             }
         })
@@ -105,7 +109,7 @@ impl Service {
 fn route_to_catalog<R: RegistryCall<Reply: Body> + Body>(router: Router, service: &Service) -> Router {
     let service = service.clone();
     router.route(move |call: Call<R>| {
-        ready(service.catalog().map(|catalog| R::answer(&catalog.directory, call.context.arrived_on)))
+        ready(service.server().map(|server| R::answer(&server.catalog.directory, call.context.arrived_on)))
     })
 }
 

@@ -16,6 +16,9 @@ use crate::wal::Persistence;
 impl Target {
     pub fn writable(&self) -> Result<&RegionHandle, RemoteError> {
         match self {
+            Self::Region(region) if region.schema.read_only => {
+                Err(refusal(format!("table {} is read only", region.schema.name)))
+            }
             Self::Region(region) => Ok(region),
             Self::Meta => Err(refusal("hbase:meta shows the Master's catalog, and cannot be written")),
         }

@@ -155,20 +155,41 @@ fn a_server_whose_log_directory_is_gone_starts_no_log() {
 }
 
 #[test]
-fn a_server_serves_rows_only_under_its_lease_and_the_registry_always() {
+fn without_the_master_a_server_serves_until_its_log_directory_is_taken() {
+    run(&[], async |rig, server| {
+        rig.master.update(|master| master.refusal = Some(PLEASE_HOLD));
+        rig.env.sleep(20 * SERVER_LEASE).await;
+        server.put(&["a"], "1").await;
+        assert_eq!(server.everything().await, ["a=1"]);
+        rig.files.rename("/hbase/WALs/1", "/hbase/WALs/dead").await.unwrap();
+        rig.env.sleep(SERVER_LEASE).await;
+        assert_eq!(class(server.get(row("a")).await), "ServerNotRunningYetException");
+        assert_eq!(
+            class(server.call(howdah_protocol::hbase::GetMetaRegionLocationsRequest {}).await),
+            "ServerNotRunningYetException"
+        );
+        rig.master.update(|master| master.refusal = None);
+        rig.master.wait_for(|master| (master.leased_to == 2).then_some(())).await;
+        assert_eq!(rig.env.failure(), None);
+    });
+}
+
+#[test]
+fn a_server_that_reaches_nobody_serves_no_row_after_its_lease_and_a_call_waits_for_the_renewal() {
     run(&[], async |rig, server| {
         server.put(&["a"], "1").await;
         rig.master.update(|master| master.refusal = Some(PLEASE_HOLD));
-        rig.env.sleep(SERVER_LEASE - Duration::from_secs(1)).await;
-        assert_eq!(server.everything().await, ["a=1"]);
-        rig.env.sleep(Duration::from_secs(1)).await;
+        rig.files.state.update(|files| files.halted = true);
+        rig.env.sleep(SERVER_LEASE).await;
         assert_eq!(class(server.get(row("a")).await), "NotServingRegionException");
-        assert_eq!(class(server.open_scanner(Scan::default(), 1).await), "NotServingRegionException");
+        assert_eq!(class(server.open_scanner(Default::default(), 1).await), "NotServingRegionException");
         assert_eq!(class(server.mutate(put("a", "f", "2")).await), "NotServingRegionException");
-        assert!(server.call(howdah_protocol::hbase::GetMetaRegionLocationsRequest {}).await.is_ok());
-        rig.master.update(|master| master.refusal = None);
-        rig.env.sleep(Duration::from_secs(2)).await;
-        assert_eq!(server.everything().await, ["a=1"]);
+        let renewal = async {
+            rig.env.sleep(Duration::from_secs(1)).await;
+            rig.files.state.update(|files| files.halted = false);
+            rig.master.update(|master| master.refusal = None);
+        };
+        assert_eq!(join(server.get(row("a")), renewal).await.0.unwrap(), ["a=1"]);
     });
 }
 

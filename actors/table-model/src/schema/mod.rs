@@ -20,7 +20,7 @@ use crate::{Invalid, TableName};
 use options::Options;
 
 /// Served only at the value beside them, which is their default.
-const FIXED_OPTIONS: [(&str, &str); 2] = [("READONLY", "false"), ("REGION_REPLICATION", "1")];
+const FIXED_OPTIONS: [(&str, &str); 1] = [("REGION_REPLICATION", "1")];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Schema {
@@ -34,6 +34,7 @@ pub struct Schema {
     /// The table's own `hbase.hregion.max.filesize`.
     pub split_bytes: Option<u64>,
     pub split_policy: SplitPolicy,
+    pub read_only: bool,
     pub split_enabled: bool,
     pub merge_enabled: bool,
     pub compaction_enabled: bool,
@@ -66,6 +67,7 @@ impl Schema {
             flush_bytes: size("MEMSTORE_FLUSHSIZE", "hbase.hregion.memstore.flush.size", 1 << 20)?,
             split_bytes: size("MAX_FILESIZE", "hbase.hregion.max.filesize", 2 << 20)?,
             split_policy: SplitPolicy::read(&options)?,
+            read_only: options.choice("READONLY", &[("false", false), ("true", true)])?,
             split_enabled: options.is_on("SPLIT_ENABLED")?,
             merge_enabled: options.is_on("MERGE_ENABLED")?,
             compaction_enabled: options.is_on("COMPACTION_ENABLED")?,

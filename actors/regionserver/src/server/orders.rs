@@ -1,0 +1,102 @@
+//! The Master's orders.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use actix::{Addr, Context, Handler};
+use howdah_protocol::hbase::cluster::{
+    Addressee, CloseRegionsRequest, Done, FlushRegionsRequest, OpenRegionsRequest, ProbeRequest, UpdateCatalogRequest,
+};
+use howdah_protocol::hbase::exception::{YOU_ARE_DEAD, refusal};
+use howdah_protocol::{Call, RemoteError};
+use howdah_runtime::Answer;
+use howdah_runtime::hbase_rpc::Router;
+
+use super::RegionServer;
+use crate::incarnation::Incarnation;
+
+type Answered = Answer<Result<Done, RemoteError>>;
+
+impl RegionServer {
+    pub fn route(server: &Addr<Self>, router: Router) -> Router {
+        (router.actor::<ProbeRequest, _>(server).actor::<UpdateCatalogRequest, _>(server))
+            .actor::<OpenRegionsRequest, _>(server)
+            .actor::<CloseRegionsRequest, _>(server)
+            .actor::<FlushRegionsRequest, _>(server)
+    }
+
+    fn addressed(&mut self, to: &Addressee) -> Result<Arc<Incarnation>, RemoteError> {
+        let incarnation = self.service.incarnation()?;
+        if to.server != self.name(&incarnation) {
+            return Err(refusal(format!("the order is for {:?}, which is not this server", to.server)));
+        }
+        if to.term < self.term {
+            return Err(refusal(format!("the order is from term {}, and term {} has begun", to.term, self.term)));
+        }
+        self.term = to.term;
+        Ok(incarnation)
+    }
+
+    /// Carries out an order in the incarnation's scope, to its end even if the Master stops waiting.
+    fn obey<F>(&mut self, to: &Addressee, work: impl FnOnce(Arc<Incarnation>) -> F) -> Answered
+    where
+        F: Future<Output = Result<(), RemoteError>> + Send + 'static,
+    {
+        match self.addressed(to) {
+            Ok(incarnation) => {
+                let work = work(incarnation.clone());
+                Answer::spawn(&incarnation.shared.env, async { work.await.map(|()| Done {}) })
+            }
+            Err(error) => Answer::now(Err(error)),
+        }
+    }
+}
+
+impl Handler<Call<ProbeRequest>> for RegionServer {
+    type Result = Result<Done, RemoteError>;
+
+    fn handle(&mut self, Call { request, context }: Call<ProbeRequest>, _: &mut Context<Self>) -> Self::Result {
+        if self.service.incarnation().map_or(true, |incarnation| self.name(&incarnation) != request.to.server) {
+            return Err(RemoteError::new(YOU_ARE_DEAD, format!("{:?} no longer runs here", request.to.server)));
+        }
+        self.addressed(&request.to)?;
+        self.master.announce(match request.master_address.parse::<SocketAddr>() {
+            Ok(it) if it.ip().is_unspecified() => SocketAddr::new(context.peer.ip(), it.port()).to_string(),
+            _ => request.master_address,
+        });
+        Ok(Done {})
+    }
+}
+
+impl Handler<Call<UpdateCatalogRequest>> for RegionServer {
+    type Result = Result<Done, RemoteError>;
+
+    fn handle(&mut self, Call { request, .. }: Call<UpdateCatalogRequest>, _: &mut Context<Self>) -> Self::Result {
+        self.addressed(&request.to)?;
+        self.adopt(request.catalog).map(|()| Done {})
+    }
+}
+
+impl Handler<Call<OpenRegionsRequest>> for RegionServer {
+    type Result = Answered;
+
+    fn handle(&mut self, Call { request, .. }: Call<OpenRegionsRequest>, _: &mut Context<Self>) -> Answered {
+        self.obey(&request.to.clone(), |incarnation| async move { incarnation.open_regions(request).await })
+    }
+}
+
+impl Handler<Call<CloseRegionsRequest>> for RegionServer {
+    type Result = Answered;
+
+    fn handle(&mut self, Call { request, .. }: Call<CloseRegionsRequest>, _: &mut Context<Self>) -> Answered {
+        self.obey(&request.to, |incarnation| async move { incarnation.close_regions(request.regions).await })
+    }
+}
+
+impl Handler<Call<FlushRegionsRequest>> for RegionServer {
+    type Result = Answered;
+
+    fn handle(&mut self, Call { request, .. }: Call<FlushRegionsRequest>, _: &mut Context<Self>) -> Answered {
+        self.obey(&request.to, |incarnation| async move { incarnation.flush_regions(request.regions).await })
+    }
+}
