@@ -5,11 +5,12 @@ use howdah_protocol::hbase::{self, CompareOperator};
 use prost::Message;
 
 use super::FilterError;
+use super::java_regex::flag;
 
 const PACKAGE: &str = "org.apache.hadoop.hbase.filter.";
 
-pub const MUST_PASS_ALL: i32 = 1;
-pub const MUST_PASS_ONE: i32 = 2;
+pub(super) const MUST_PASS_ALL: i32 = 1;
+pub(super) const MUST_PASS_ONE: i32 = 2;
 
 /// Passes what each of `filters` passes.
 pub fn all_of(filters: Vec<hbase::Filter>) -> hbase::Filter {
@@ -31,13 +32,13 @@ pub fn comparator(name: &str, arguments: impl Message) -> hbase::Comparator {
 }
 
 /// Finds a class in a table of those that are served.
-pub fn look_up<T: Copy>(table: &[(&'static str, T)], class: &str) -> Result<(&'static str, T), FilterError> {
+pub(super) fn look_up<T: Copy>(table: &[(&'static str, T)], class: &str) -> Result<(&'static str, T), FilterError> {
     let found = table.iter().find(|(name, _)| class.strip_prefix(PACKAGE) == Some(name));
     found.copied().ok_or_else(|| FilterError::UnknownClass(class.into()))
 }
 
 /// The still encoded arguments of one class.
-pub struct Arguments {
+pub(super) struct Arguments {
     pub class: &'static str,
     pub bytes: Bytes,
 }
@@ -233,6 +234,14 @@ pub struct Regex {
     pub charset: String,
     #[prost(string, optional, tag = 4)]
     pub engine: Option<String>,
+}
+
+impl Regex {
+    /// With the flags that Java's client gives by default.
+    pub fn new(pattern: String, ignores_case: bool) -> Self {
+        let flags = flag::DOTALL | if ignores_case { flag::CASE_INSENSITIVE } else { 0 };
+        Self { pattern, flags, charset: "UTF-8".into(), engine: Some("JAVA".into()) }
+    }
 }
 
 #[derive(Clone, Message)]

@@ -18,7 +18,7 @@ mod java_regex;
 mod language;
 mod lists;
 mod memory;
-mod messages;
+pub mod messages;
 mod row_ranges;
 mod rows;
 #[cfg(test)]

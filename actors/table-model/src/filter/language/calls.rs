@@ -7,7 +7,6 @@ use howdah_protocol::hbase::{self, CompareOperator};
 use prost::Message;
 
 use super::{Argument, SyntaxError};
-use crate::filter::java_regex::flag;
 use crate::filter::messages::{self, OneBytes};
 use crate::filter::{Comparator, Filter};
 
@@ -189,15 +188,14 @@ fn comparator(spelled: &Bytes) -> Result<(hbase::Comparator, bool), &'static str
         let operand = OneBytes { bytes: Some(operand.clone()) };
         (messages::comparator(name, messages::Operand { operand, bitwise_operator: None }), true)
     };
-    let regex = |flags| {
-        let regex = messages::Regex { pattern: text(), flags, charset: "UTF-8".into(), engine: Some("JAVA".into()) };
-        (messages::comparator("RegexStringComparator", regex), false)
+    let regex = |ignores_case| {
+        (messages::comparator("RegexStringComparator", messages::Regex::new(text(), ignores_case)), false)
     };
     Ok(match &spelled[..colon] {
         b"binary" => binary("BinaryComparator"),
         b"binaryprefix" => binary("BinaryPrefixComparator"),
-        b"regexstring" => regex(flag::DOTALL),
-        b"regexstringnocase" => regex(flag::DOTALL | flag::CASE_INSENSITIVE),
+        b"regexstring" => regex(false),
+        b"regexstringnocase" => regex(true),
         b"substring" => (messages::comparator("SubstringComparator", messages::Substring { text: text() }), false),
         _ => return Err(EXPECTED),
     })
