@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::TryFutureExt;
 use futures::future::{join_all, try_join_all};
 use howdah_datanode::ReportKind;
-use howdah_gateway::zookeeper;
+use howdah_gateway::{rest, thrift, zookeeper};
 use howdah_namenode::NameNode;
 use howdah_runtime::Env;
 use parking_lot::Mutex;
@@ -145,8 +145,10 @@ impl Roster {
                 RoleConfig::RegionServer(config) => {
                     Some(Handle::RegionServer(howdah_regionserver::start(env, *config, listener(0)?).await?))
                 }
-                RoleConfig::Gateway(config) => {
-                    zookeeper::start(env, config, listener(0)?);
+                RoleConfig::Gateway(znodes, config) => {
+                    zookeeper::start(env.clone(), znodes, listener(0)?);
+                    thrift::start(env.clone(), config.tables.clone(), listener(1)?);
+                    rest::start(env, config, listener(2)?);
                     None
                 }
             };

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use howdah_gateway::zookeeper;
+use howdah_gateway::{rest, tables, zookeeper};
 use howdah_namenode::secondary;
-use howdah_runtime::{SettingError, Settings, process_user};
+use howdah_runtime::{SettingError, Settings, http, process_user};
 
 use super::Role;
 use super::peers::Located;
@@ -18,7 +18,7 @@ pub enum RoleConfig {
     DataNode(howdah_datanode::Config),
     Master(howdah_master::Config),
     RegionServer(Box<howdah_regionserver::Config>),
-    Gateway(zookeeper::Config),
+    Gateway(zookeeper::Config, rest::Config),
 }
 
 pub struct Wiring<'a> {
@@ -82,8 +82,13 @@ impl Wiring<'_> {
             Role::Gateway => {
                 let servers = self.ports.all().filter(|port| matches!(port, Port::RegionServer(_)));
                 let servers = servers.filter_map(|port| self.ports.address(port)).map(|address| address.to_string());
-                let registries = [master.clone()].into_iter().chain(servers).collect();
-                RoleConfig::Gateway(zookeeper::Config::from_settings(settings, registries)?)
+                let registries: Vec<_> = [master.clone()].into_iter().chain(servers).collect();
+                let tables = tables::Config::from_settings(settings, registries.clone())?;
+                let http = http::Config::from_settings(settings, advertised_host.as_deref())?;
+                RoleConfig::Gateway(
+                    zookeeper::Config::from_settings(settings, registries)?,
+                    rest::Config { tables, http },
+                )
             }
         })
     }

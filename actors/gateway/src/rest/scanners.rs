@@ -1,0 +1,140 @@
+//! Scanners that live from one request to the next.
+
+use howdah_runtime::http::{Response, StatusCode};
+use howdah_table_client::{Cell, Error, ErrorKind, Row};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
+use super::filter_model;
+use super::json::{Base64, CellSet, Loose, base64, or};
+use super::reads::raw_value;
+use crate::tables::{OpenScan, Selection, column_of};
+
+/// Clients ask until they are told 204, so a reply may end early.
+const REPLY_BYTES: usize = 16 << 20;
+/// No connection holds a REST scanner.
+const NO_CONNECTION: u64 = 0;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct GivenScanner {
+    start_row: Option<Base64>,
+    end_row: Option<Base64>,
+    include_start_row: Option<Loose<bool>>,
+    include_stop_row: Option<Loose<bool>>,
+    column: Option<Vec<Base64>>,
+    start_time: Option<Loose<i64>>,
+    end_time: Option<Loose<i64>>,
+    max_versions: Option<Loose<i64>>,
+    filter: Option<String>,
+    /// Cells a reply.
+    batch: Option<Loose<i64>>,
+    caching: Option<Loose<i64>>,
+    limit: Option<Loose<i64>>,
+    cache_blocks: Option<Loose<bool>>,
+    labels: Option<Vec<IgnoredAny>>,
+}
+
+pub struct Scanner {
+    rows: OpenScan,
+    /// The row that a reply ended in, and how many of its cells have gone out.
+    begun: Option<(Row, usize)>,
+    batch: usize,
+}
+
+impl Scanner {
+    /// Up to `most` cells of one row. None at the end.
+    async fn next_cells(&mut self, most: usize) -> Result<&[Cell], Error> {
+        if self.begun.as_ref().is_none_or(|(row, given)| *given == row.cells().len()) {
+            self.begun = self.rows.next().await?.map(|row| (row, 0));
+        }
+        let Some((row, given)) = &mut self.begun else { return Ok(&[]) };
+        let rest = &row.cells()[*given..];
+        let cells = &rest[..rest.len().min(most)];
+        *given += cells.len();
+        Ok(cells)
+    }
+}
+
+/// Apache takes zero and less for "no limit".
+fn positive(number: i64) -> Option<usize> {
+    number.try_into().ok().filter(|&number| number > 0)
+}
+
+impl Exchange<'_> {
+    pub async fn open_scanner(&mut self, table: &str) -> Reply {
+        let given: GivenScanner = self.json().await?;
+        if given.labels.is_some_and(|labels| !labels.is_empty()) {
+            return Err(Refusal::bad("visibility labels are not served"));
+        }
+        let selection = Selection {
+            columns: given.column.into_iter().flatten().map(|column| column.0).collect(),
+            filter: given.filter.filter(|text| !text.is_empty()).as_deref().map(filter_model::parse).transpose()?,
+            caches_blocks: or(given.cache_blocks, true),
+            ..Selection::default()
+        };
+        let selection = selection.with_times(or(given.start_time, 0), or(given.end_time, i64::MAX))?;
+        let mut scan = selection.with_versions(or(given.max_versions, i64::MAX))?.scan();
+        let (start, end) = (given.start_row.unwrap_or_default().0, given.end_row.unwrap_or_default().0);
+        scan = if or(given.include_start_row, true) { scan.start_at(start) } else { scan.start_after(start) };
+        scan = if or(given.include_stop_row, false) { scan.stop_at(end) } else { scan.stop_before(end) };
+        if let Some(rows) = positive(or(given.caching, 0)) {
+            scan = scan.caching(rows.try_into().unwrap_or(u32::MAX));
+        }
+        if let Some(rows) = positive(or(given.limit, 0)) {
+            scan = scan.limit(rows as u64);
+        }
+        let rows = OpenScan::new(self.table(table).await?.scan(scan).await?);
+        let scanner = Scanner { rows, begun: None, batch: positive(or(given.batch, 0)).unwrap_or(usize::MAX) };
+        let id = self.service.scanners.add(scanner, NO_CONNECTION);
+        let id = id.map_err(|cause| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
+        Ok(self.created(format_args!("/{id}")))
+    }
+
+    pub async fn read_scanner(&mut self, id: &str) -> Reply {
+        let form = self.choose(&[JSON, BINARY])?;
+        let mut limit = |name| self.parameters.parsed(name).map(|number| number.and_then(positive));
+        let (most_rows, most_cells) = (limit("n")?, limit("c")?);
+        self.parameters.finish()?;
+        let scanner = self.service.scanners.get(number(id), NO_CONNECTION).map_err(Refusal::not_found)?;
+        let mut scanner = scanner.lock().await;
+        let finished = Response::new(StatusCode::NO_CONTENT);
+        if form == BINARY {
+            return Ok(scanner.next_cells(1).await.map_err(gone)?.first().map_or(finished, |cell| {
+                raw_value(cell).header("x-row", base64(cell.row())).header("x-column", base64(column_of(cell)))
+            }));
+        }
+        let (mut set, mut cells_left) = (CellSet::default(), most_cells.unwrap_or(scanner.batch));
+        for _ in 0..most_rows.unwrap_or(usize::MAX) {
+            let cells = match scanner.next_cells(cells_left).await {
+                // The next request meets the error again.
+                Err(_) if !set.is_empty() => break,
+                cells => cells.map_err(gone)?,
+            };
+            set.add(cells);
+            cells_left -= cells.len();
+            if cells.is_empty() || cells_left == 0 || set.pending_bytes() >= REPLY_BYTES {
+                break;
+            }
+        }
+        Ok(if set.is_empty() { finished } else { ok().body(JSON, set.finish()) })
+    }
+
+    pub fn close_scanner(&self, id: &str) -> Reply {
+        self.service.scanners.remove(number(id)).map(|()| ok()).map_err(Refusal::not_found)
+    }
+}
+
+/// No scanner has the number zero.
+fn number(id: &str) -> i32 {
+    id.parse().unwrap_or(0)
+}
+
+/// A scanner that has failed stays so, and 503 would invite the client to ask again.
+fn gone(error: Error) -> Refusal {
+    match error.kind() {
+        ErrorKind::TableNotFound | ErrorKind::InvalidInput => error.into(),
+        _ => Refusal::new(StatusCode::GONE, error),
+    }
+}

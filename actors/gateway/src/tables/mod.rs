@@ -1,0 +1,96 @@
+//! What the Thrift and REST gateways share: their settings, their way to the tables, and their scanners.
+
+mod scanners;
+mod selection;
+
+use std::time::Duration;
+
+use howdah_runtime::{Env, SettingError, Settings};
+use howdah_table_client::{Admin, Connection, FamilyDescriptor, Options, Result, Table, connect_on};
+pub(crate) use scanners::{OpenScan, Scanners};
+pub(crate) use selection::{Column, MAX_REPLY_BYTES, ReadError, Selection, column_of, size_of_row};
+use tokio::sync::OnceCell;
+
+/// What a family has where its descriptor says nothing.
+pub(crate) const FAMILY_DEFAULTS: [(&str, &str); 9] = [
+    ("BLOCKCACHE", "true"),
+    ("BLOCKSIZE", "65536"),
+    ("BLOOMFILTER", "ROW"),
+    ("COMPRESSION", "NONE"),
+    ("IN_MEMORY", "false"),
+    ("KEEP_DELETED_CELLS", "FALSE"),
+    ("MIN_VERSIONS", "0"),
+    ("TTL", "2147483647"),
+    ("VERSIONS", "1"),
+];
+
+pub(crate) fn family_option<'a>(family: &'a FamilyDescriptor, key: &str) -> &'a str {
+    let default = || FAMILY_DEFAULTS.iter().find(|(name, _)| *name == key).map(|(_, value)| *value);
+    family.option(key).or_else(default).unwrap_or_default()
+}
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The `host:port` of the Master, and perhaps of RegionServers.
+    pub registries: Vec<String>,
+    pub max_request_bytes: usize,
+    pub max_scanners: usize,
+    /// How long a scanner is kept while nobody asks it for rows.
+    pub scanner_timeout: Duration,
+    /// Whether REST refuses every change.
+    pub is_rest_read_only: bool,
+}
+
+impl Config {
+    pub(crate) const MAX_REQUEST: &str = "howdah.gateway.max-request-size";
+    pub(crate) const MAX_SCANNERS: &str = "howdah.gateway.max-scanners";
+    pub(crate) const SCANNER_TIMEOUT: &str = "howdah.gateway.scanner-timeout";
+    pub(crate) const REST_READ_ONLY: &str = "hbase.rest.readonly";
+
+    pub fn from_settings(settings: &Settings, registries: Vec<String>) -> std::result::Result<Self, SettingError> {
+        let max_request_bytes = settings.size(Self::MAX_REQUEST, 64 << 20)?;
+        settings.require(Self::MAX_REQUEST, (1 << 10..=1 << 30).contains(&max_request_bytes), "from 1k to 1g")?;
+        let max_scanners = settings.number(Self::MAX_SCANNERS, 1000)?;
+        settings.require(Self::MAX_SCANNERS, (1..=1_000_000).contains(&max_scanners), "from 1 to 1000000")?;
+        let second = Duration::from_secs(1);
+        let scanner_timeout = settings.duration(Self::SCANNER_TIMEOUT, 3600 * second, second)?;
+        settings.require(Self::SCANNER_TIMEOUT, !scanner_timeout.is_zero(), "above zero")?;
+        Ok(Self {
+            registries,
+            max_request_bytes: max_request_bytes as usize,
+            max_scanners,
+            scanner_timeout,
+            is_rest_read_only: settings.flag(Self::REST_READ_ONLY, false)?,
+        })
+    }
+}
+
+/// Connects at the first call, so that a gateway can start before its cluster.
+pub(crate) struct Tables {
+    env: Env,
+    registries: String,
+    connection: OnceCell<Connection>,
+}
+
+impl Tables {
+    pub fn new(env: &Env, config: &Config) -> Self {
+        Self { env: env.clone(), registries: config.registries.join(","), connection: OnceCell::new() }
+    }
+
+    pub async fn connection(&self) -> Result<&Connection> {
+        if let Some(connection) = self.connection.get() {
+            return Ok(connection);
+        }
+        // Each early caller dials for itself, so that none waits out the timeouts of those before it.
+        let connection = connect_on(&self.env, &self.registries, Options::new()).await?;
+        Ok(self.connection.get_or_init(|| async { connection }).await)
+    }
+
+    pub async fn admin(&self) -> Result<Admin> {
+        Ok(self.connection().await?.admin())
+    }
+
+    pub async fn table(&self, name: &str) -> Result<Table> {
+        self.connection().await?.table(name)
+    }
+}

@@ -1,0 +1,185 @@
+//! The scanners that clients hold by number.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use futures::StreamExt;
+use howdah_runtime::{AbortOnDrop, Env};
+use howdah_table_client::{Error, ResultScanner, Row};
+use parking_lot::Mutex;
+
+use super::Config;
+
+/// A scanner that has been idle so long gives way when there are too many, and goes if its connection has closed.
+const SHORT_IDLE: Duration = Duration::from_secs(60);
+
+/// A scan that, once it has failed, fails again at each call: a client must not take silence for the end.
+pub struct OpenScan(Result<ResultScanner, Error>);
+
+impl OpenScan {
+    pub fn new(rows: ResultScanner) -> Self {
+        Self(Ok(rows))
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Row>, Error> {
+        let next = self.0.as_mut().map_err(|error| error.clone())?.next().await.transpose();
+        next.inspect_err(|error| self.0 = Err(error.clone()))
+    }
+}
+
+type Shared<T> = Arc<tokio::sync::Mutex<T>>;
+type Entries<T> = Mutex<BTreeMap<i32, Entry<T>>>;
+
+struct Entry<T> {
+    scanner: Shared<T>,
+    last_used: Instant,
+    /// The connection that used it last.
+    holder: u64,
+    _expiry: AbortOnDrop<()>,
+}
+
+impl<T> Entry<T> {
+    fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.scanner) > 1
+    }
+}
+
+pub struct Scanners<T> {
+    env: Env,
+    entries: Arc<Entries<T>>,
+    capacity: usize,
+    timeout: Duration,
+}
+
+impl<T: Send + 'static> Scanners<T> {
+    pub fn new(env: &Env, config: &Config) -> Self {
+        Self {
+            env: env.clone(),
+            entries: Arc::default(),
+            capacity: config.max_scanners,
+            timeout: config.scanner_timeout,
+        }
+    }
+
+    /// Numbers are random, so that one from before a restart does not name another client's scanner.
+    pub fn add(&self, scanner: T, holder: u64) -> Result<i32, String> {
+        let (mut entries, now) = (self.entries.lock(), self.env.now());
+        if entries.len() >= self.capacity {
+            let idle = entries.iter().filter(|(_, entry)| !entry.is_in_use() && now - entry.last_used >= SHORT_IDLE);
+            let (&oldest, _) = idle.min_by_key(|(_, entry)| entry.last_used).ok_or_else(|| {
+                format!("{} scanners are open, which is the limit ({})", self.capacity, Config::MAX_SCANNERS)
+            })?;
+            entries.remove(&oldest);
+        }
+        let id = loop {
+            let id = (self.env.random() >> 33) as i32;
+            if id != 0 && !entries.contains_key(&id) {
+                break id;
+            }
+        };
+        let (scanner, _expiry) = (Arc::new(scanner.into()), self.expire(id, self.timeout));
+        entries.insert(id, Entry { scanner, last_used: now, holder, _expiry });
+        Ok(id)
+    }
+
+    pub fn get(&self, id: i32, holder: u64) -> Result<Shared<T>, String> {
+        let mut entries = self.entries.lock();
+        let entry = entries.get_mut(&id).ok_or_else(|| self.unknown())?;
+        (entry.last_used, entry.holder, entry._expiry) = (self.env.now(), holder, self.expire(id, self.timeout));
+        Ok(entry.scanner.clone())
+    }
+
+    pub fn remove(&self, id: i32) -> Result<(), String> {
+        self.entries.lock().remove(&id).map(drop).ok_or_else(|| self.unknown())
+    }
+
+    /// Leaves the scanners of a closed connection just the time to be taken up on another.
+    pub fn abandon(&self, holder: u64) {
+        for (&id, entry) in self.entries.lock().iter_mut().filter(|(_, entry)| entry.holder == holder) {
+            entry._expiry = self.expire(id, self.timeout.min(SHORT_IDLE));
+        }
+    }
+
+    fn unknown(&self) -> String {
+        let cause = "it was closed, left idle for too long, or opened before the gateway started";
+        format!("scanner ID is invalid: {cause} ({} is {:?})", Config::SCANNER_TIMEOUT, self.timeout)
+    }
+
+    fn expire(&self, id: i32, after: Duration) -> AbortOnDrop<()> {
+        let (env, entries) = (self.env.clone(), Arc::downgrade(&self.entries));
+        let expiry = async move {
+            env.sleep(after).await;
+            while !remove_if_idle(&entries, id) {
+                env.sleep(after).await;
+            }
+        };
+        self.env.spawn(expiry).abort_on_drop()
+    }
+}
+
+fn remove_if_idle<T>(entries: &Weak<Entries<T>>, id: i32) -> bool {
+    let Some(entries) = entries.upgrade() else { return true };
+    let mut entries = entries.lock();
+    let is_idle = !entries.get(&id).is_some_and(Entry::is_in_use);
+    if is_idle {
+        entries.remove(&id);
+    }
+    is_idle
+}
+
+#[cfg(test)]
+mod tests {
+    use howdah_runtime::Settings;
+    use howdah_runtime::sim::Sim;
+
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    fn with_scanners(test: impl AsyncFnOnce(Env, Scanners<char>) + 'static) {
+        Sim::run(1, async |sim| {
+            let env = sim.env().clone();
+            let config = Config::from_settings(&Settings::default().with(Config::MAX_SCANNERS, 2), Vec::new()).unwrap();
+            test(env.clone(), Scanners::new(&env, &config)).await;
+        });
+    }
+
+    #[test]
+    fn a_scanner_lives_for_an_hour_after_each_use_and_through_any_call() {
+        with_scanners(async |env, scanners| {
+            let id = scanners.add('a', 1).unwrap();
+            env.sleep(59 * MINUTE).await;
+            let in_use = scanners.get(id, 1).unwrap();
+            env.sleep(200 * MINUTE).await;
+            drop(in_use);
+            assert_eq!(*scanners.get(id, 1).unwrap().lock().await, 'a');
+            env.sleep(61 * MINUTE).await;
+            assert!(scanners.get(id, 1).unwrap_err().starts_with("scanner ID is invalid"));
+        });
+    }
+
+    #[test]
+    fn a_closed_connection_leaves_a_minute_to_take_its_scanners_over() {
+        with_scanners(async |env, scanners| {
+            let [left, taken] = ['a', 'b'].map(|name| scanners.add(name, 1).unwrap());
+            scanners.abandon(1);
+            env.sleep(MINUTE / 2).await;
+            scanners.get(taken, 2).unwrap();
+            env.sleep(10 * MINUTE).await;
+            assert_eq!([left, taken].map(|id| scanners.get(id, 2).is_ok()), [false, true]);
+        });
+    }
+
+    #[test]
+    fn at_the_limit_only_an_idle_scanner_gives_way() {
+        with_scanners(async |env, scanners| {
+            let [busy, idle] = ['a', 'b'].map(|name| scanners.add(name, 1).unwrap());
+            assert!(scanners.add('c', 1).unwrap_err().contains(Config::MAX_SCANNERS));
+            env.sleep(2 * MINUTE).await;
+            scanners.get(busy, 1).unwrap();
+            let new = scanners.add('c', 1).unwrap();
+            assert_eq!([busy, idle, new].map(|id| scanners.get(id, 1).is_ok()), [true, false, true]);
+        });
+    }
+}

@@ -1,0 +1,129 @@
+//! Columns as both gateways spell them, and the part of a row that a read wants.
+
+use std::ops::Range;
+
+use howdah_table_client::{Cell, Delete, Error, Filter, Get, Row, Scan, Table};
+
+/// An open scanner holds up to three replies, and a gateway many scanners.
+const SCAN_REPLY_BYTES: u64 = 256 << 10;
+/// A reply is built in memory. A scanner's ends at this size, and a read of rows by their keys fails beyond it.
+pub const MAX_REPLY_BYTES: usize = 256 << 20;
+/// What holding a cell costs besides its bytes, roughly.
+const CELL_OVERHEAD_BYTES: usize = 200;
+const ROWS_A_CALL: usize = 1000;
+
+pub fn size_of_row(row: &Row) -> usize {
+    row.key().len()
+        + row.cells().iter().map(|it| CELL_OVERHEAD_BYTES + it.qualifier().len() + it.value().len()).sum::<usize>()
+}
+
+pub enum ReadError {
+    Table(Error),
+    TooLarge(String),
+}
+
+/// `f` is a whole family, `f:q` one column, and `f:` the column with the empty qualifier.
+#[derive(Clone, Copy)]
+pub struct Column<'a>(pub &'a [u8]);
+
+impl<'a> Column<'a> {
+    pub fn parts(self) -> (&'a [u8], Option<&'a [u8]>) {
+        match self.0.iter().position(|&byte| byte == b':') {
+            Some(colon) => (&self.0[..colon], Some(&self.0[colon + 1..])),
+            None => (self.0, None),
+        }
+    }
+
+    /// The family and the qualifier, where a whole family will not do.
+    pub fn single(self) -> Result<(&'a [u8], &'a [u8]), String> {
+        match self.parts() {
+            (family, Some(qualifier)) => Ok((family, qualifier)),
+            (family, None) => Err(format!("the column \"{}\" is not FAMILY:QUALIFIER", family.escape_ascii())),
+        }
+    }
+
+    pub fn add_to(self, delete: Delete) -> Delete {
+        match self.parts() {
+            (family, Some(qualifier)) => delete.column(family, qualifier),
+            (family, None) => delete.family(family),
+        }
+    }
+}
+
+pub fn column_of(cell: &Cell) -> Vec<u8> {
+    [cell.family(), b":", cell.qualifier()].concat()
+}
+
+#[derive(Clone)]
+pub struct Selection {
+    /// Empty for all.
+    pub columns: Vec<Vec<u8>>,
+    pub times: Range<i64>,
+    pub versions: u32,
+    pub filter: Option<Filter>,
+    pub caches_blocks: bool,
+}
+
+impl Default for Selection {
+    fn default() -> Self {
+        Self { columns: Vec::new(), times: 0..i64::MAX, versions: 1, filter: None, caches_blocks: true }
+    }
+}
+
+/// `Get` and `Scan` have these methods in common, but no trait.
+macro_rules! select {
+    ($selection:ident, $read:expr) => {{
+        let mut read = $read.time_range($selection.times.clone()).versions($selection.versions);
+        for column in &$selection.columns {
+            read = match Column(column).parts() {
+                (family, Some(qualifier)) => read.column(family, qualifier),
+                (family, None) => read.family(family),
+            };
+        }
+        if let Some(filter) = &$selection.filter {
+            read = read.filter(filter.clone());
+        }
+        read.cache_blocks($selection.caches_blocks)
+    }};
+}
+
+impl Selection {
+    pub fn with_versions(self, versions: i64) -> Result<Self, String> {
+        match versions {
+            1.. => Ok(Self { versions: versions.try_into().unwrap_or(u32::MAX), ..self }),
+            _ => Err(format!("the number of versions is at least 1, not {versions}")),
+        }
+    }
+
+    pub fn with_times(self, from: i64, before: i64) -> Result<Self, String> {
+        match (0..=before).contains(&from) {
+            true => Ok(Self { times: from..before, ..self }),
+            false => Err(format!("the time range from {from} to {before} is negative or runs backwards")),
+        }
+    }
+
+    pub fn get(&self, row: &[u8]) -> Get {
+        select!(self, Get::new(row))
+    }
+
+    /// Those of the rows that exist, in the order of `keys`.
+    pub async fn read_rows(&self, table: &Table, keys: &[&[u8]]) -> Result<Vec<Row>, ReadError> {
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        for keys in keys.chunks(ROWS_A_CALL) {
+            let gets: Vec<_> = keys.iter().map(|key| self.get(key)).collect();
+            for row in table.get_all(gets).await.map_err(ReadError::Table)?.into_iter().flatten() {
+                if bytes > MAX_REPLY_BYTES {
+                    let cause = format!("the rows come to more than {MAX_REPLY_BYTES} bytes: ask for fewer at a time");
+                    return Err(ReadError::TooLarge(cause));
+                }
+                bytes += size_of_row(&row);
+                rows.push(row);
+            }
+        }
+        Ok(rows)
+    }
+
+    pub fn scan(&self) -> Scan {
+        select!(self, Scan::new().reply_bytes(SCAN_REPLY_BYTES))
+    }
+}

@@ -1,0 +1,192 @@
+//! HBase's Thrift 1 service, in the binary and the compact protocol, with frames or without, all on one port.
+
+mod admin;
+mod decoding;
+mod encoding;
+mod failure;
+mod fields;
+mod reads;
+mod scans;
+#[cfg(test)]
+mod tests;
+mod transport;
+mod writes;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use decoding::Cursor;
+use encoding::{CALL, Envelope, REPLY, Value};
+use failure::Failure;
+use fields::{Pairs, Struct};
+use howdah_runtime::{Env, Listener, Placement, Stream};
+use howdah_table_client::Table;
+use transport::{Received, Transport};
+
+use crate::tables::{Config, Scanners, Tables};
+
+/// What `getThriftServerType` says for this service, as against Thrift 2.
+const SERVER_TYPE: i32 = 1;
+/// For whoever is not speaking Thrift over a plain socket. Most often that is a client set to HTTP.
+const NOT_THRIFT: &[u8] = b"HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\n\
+    This port serves HBase's Thrift 1 in the binary and compact protocols, without HTTP, SASL or TLS.\n";
+
+/// `None` for a method that returns nothing.
+type Outcome = Result<Option<Value>, Failure>;
+
+struct Service {
+    env: Env,
+    tables: Tables,
+    scanners: Scanners<scans::Scanner>,
+    max_request_bytes: usize,
+}
+
+/// Serves on `listener` until `env` is killed.
+pub fn start(env: Env, config: Config, listener: Listener) {
+    let (tables, scanners) = (Tables::new(&env, &config), Scanners::new(&env, &config));
+    let service = Arc::new(Service { env: env.clone(), tables, scanners, max_request_bytes: config.max_request_bytes });
+    env.serve(listener, Placement::Spread, move |stream| {
+        let (service, connection) = (service.clone(), service.env.random());
+        async move {
+            let outcome = service.converse(stream, connection).await;
+            service.scanners.abandon(connection);
+            outcome
+        }
+    });
+}
+
+impl Service {
+    async fn converse(&self, Stream { reader, writer, peer, .. }: Stream, connection: u64) -> io::Result<()> {
+        let mut transport = Transport::new(self.env.clone(), reader, writer, self.max_request_bytes);
+        loop {
+            match transport.receive().await? {
+                Received::Message(envelope, body) => {
+                    let reply = match self.answer(&envelope, &body, connection).await {
+                        Ok(value) => {
+                            let result = Value::Struct(value.map(|value| (0, value)).into_iter().collect());
+                            Envelope { kind: REPLY, ..envelope }.encode(&result)
+                        }
+                        Err(failure) => failure.encode(envelope),
+                    };
+                    transport.send(&reply).await?;
+                }
+                Received::Refused(envelope, cause) => {
+                    log::info!("refused a Thrift request from {peer}: {cause}");
+                    let reply = envelope.map(|envelope| Failure::Protocol(cause).encode(envelope));
+                    return transport.close_with(reply.as_deref().unwrap_or(NOT_THRIFT)).await;
+                }
+                Received::Closed => return Ok(()),
+            }
+        }
+    }
+
+    async fn answer(&self, envelope: &Envelope, body: &[u8], connection: u64) -> Outcome {
+        if envelope.kind != CALL {
+            return Err(Failure::Protocol(format!("a message of the kind {} is no call", envelope.kind)));
+        }
+        let arguments = Struct::at(Cursor { protocol: envelope.protocol, rest: body })?;
+        let mut call = Call { service: self, connection, arguments, next_id: 1 };
+        let method = envelope.method.as_str();
+        let is_timed = method.ends_with("Ts");
+        match method {
+            "getThriftServerType" => Ok(Some(Value::i32(SERVER_TYPE))),
+            "getClusterId" => Ok(Some(Value::binary(self.tables.connection().await?.cluster_id()))),
+            "getTableNames" => call.table_names().await,
+            "getTableNamesWithIsTableEnabled" => call.table_states().await,
+            "createTable" => call.create_table().await,
+            "deleteTable" => done(self.tables.admin().await?.delete_table(call.table_name()?).await),
+            "enableTable" => done(self.tables.admin().await?.enable_table(call.table_name()?).await),
+            "disableTable" => done(self.tables.admin().await?.disable_table(call.table_name()?).await),
+            "isTableEnabled" => Ok(Some(Value::Bool(self.tables.admin().await?.is_enabled(call.table_name()?).await?))),
+            "compact" | "majorCompact" => call.compact(method == "majorCompact").await,
+            "getColumnDescriptors" => call.column_descriptors().await,
+            "getTableRegions" => call.table_regions().await,
+            "getRegionInfo" => call.region_info().await,
+            "get" | "getVer" | "getVerTs" => call.get_cells(is_timed, method != "get").await,
+            "getRow"
+            | "getRowTs"
+            | "getRowWithColumns"
+            | "getRowWithColumnsTs"
+            | "getRows"
+            | "getRowsTs"
+            | "getRowsWithColumns"
+            | "getRowsWithColumnsTs" => {
+                call.get_rows(method.starts_with("getRows"), method.contains("WithColumns"), is_timed).await
+            }
+            "getRowOrBefore" => call.get_row_or_before().await,
+            "mutateRow" | "mutateRowTs" => call.mutate_row(is_timed).await,
+            "mutateRows" | "mutateRowsTs" => call.mutate_rows(is_timed).await,
+            "deleteAll" | "deleteAllTs" | "deleteAllRow" | "deleteAllRowTs" => {
+                call.delete_all(!method.contains("Row"), is_timed).await
+            }
+            "atomicIncrement" => call.atomic_increment().await,
+            "increment" => call.increment().await,
+            "incrementRows" => call.increment_rows().await,
+            "append" => call.append().await,
+            "checkAndPut" => call.check_and_put().await,
+            "scannerOpenWithScan" => call.open_with_scan().await,
+            "scannerOpenWithPrefix" => call.open_with_prefix().await,
+            "scannerOpen" | "scannerOpenTs" | "scannerOpenWithStop" | "scannerOpenWithStopTs" => {
+                call.open_with_range(method.contains("WithStop"), is_timed).await
+            }
+            "scannerGet" | "scannerGetList" => call.next_rows(method == "scannerGetList").await,
+            "scannerClose" => done(self.scanners.remove(call.next("id")?)),
+            _ => Err(Failure::UnknownMethod),
+        }
+    }
+}
+
+fn done(outcome: Result<(), impl Into<Failure>>) -> Outcome {
+    outcome.map(|()| None).map_err(Into::into)
+}
+
+/// The variants of a method differ by arguments in the middle, so these are taken in turn and not by id.
+struct Call<'a> {
+    service: &'a Service,
+    connection: u64,
+    arguments: Struct<'a>,
+    next_id: usize,
+}
+
+impl<'a> Call<'a> {
+    fn next<T: fields::Read<'a>>(&mut self, name: &str) -> Result<T, Failure> {
+        self.next_id += 1;
+        Ok(self.arguments.need(self.next_id - 1, name)?)
+    }
+
+    fn next_if<T: fields::Read<'a>>(&mut self, is_there: bool, name: &str) -> Result<Option<T>, Failure> {
+        is_there.then(|| self.next(name)).transpose()
+    }
+
+    fn next_or_default<T: fields::Read<'a> + Default>(&mut self) -> Result<T, Failure> {
+        self.next_id += 1;
+        Ok(self.arguments.get(self.next_id - 1)?.unwrap_or_default())
+    }
+
+    fn table_name(&mut self) -> Result<&'a str, Failure> {
+        self.next("tableName")
+    }
+
+    async fn table(&mut self) -> Result<Table, Failure> {
+        Ok(self.service.tables.table(self.table_name()?).await?)
+    }
+
+    /// Reads the attributes, and gives the cells' time to live if they name one.
+    ///
+    /// Of the others, those that HBase itself acts on are refused. The rest could only mean something to a coprocessor.
+    fn attributes(&mut self) -> Result<Option<Duration>, Failure> {
+        let mut ttl = None;
+        for pair in self.next_or_default::<Pairs<'_>>()?.0.chunks_exact(2) {
+            match (pair[0], pair[1].try_into()) {
+                (b"_ttl", Ok(millis)) => ttl = Some(Duration::from_millis(u64::from_be_bytes(millis))),
+                (b"_ttl", Err(_)) => return Err("the attribute _ttl is milliseconds in 8 bytes".to_owned().into()),
+                (name @ ([b'_', ..] | b"VISIBILITY" | b"acl"), _) => {
+                    return Err(format!("the attribute {} is not served", name.escape_ascii()).into());
+                }
+                _ => {}
+            }
+        }
+        Ok(ttl)
+    }
+}
