@@ -3,6 +3,7 @@ use std::time::Duration;
 use howdah_runtime::{Durability, SettingError, Settings, process_user};
 
 use crate::compactor::Policy;
+use crate::hfile::MAX_CELL_BYTES;
 
 const MEMORY_BUDGETS: std::ops::RangeInclusive<u64> = 1 << 20..=1 << 40;
 
@@ -116,8 +117,8 @@ impl Tuning {
             max_result_bytes,
             max_row_bytes,
             max_cell_bytes: match settings.size("hbase.server.keyvalue.maxsize", 10 << 20)? {
-                0 => usize::MAX,
-                limit => limit as usize,
+                0 => MAX_CELL_BYTES,
+                limit => MAX_CELL_BYTES.min(limit as usize),
             },
         })
     }

@@ -40,7 +40,7 @@ import org.apache.hadoop.hbase.util.ChecksumType;
 public final class BulkLoads {
   static final List<Algorithm> COMPRESSIONS =
       List.of(Algorithm.NONE, Algorithm.GZ, Algorithm.SNAPPY, Algorithm.LZ4, Algorithm.ZSTD);
-  private static final int ROWS_PER_FILE = 400;
+  private static final int ROWS_PER_FILE = 150;
   private static final int ROWS_PER_GET = 13;
   private static final int VERSIONS = 3;
 
@@ -92,7 +92,7 @@ public final class BulkLoads {
 
   /** The file of each family spans three regions, so the tool cuts it. */
   private void loadAcrossRegions(String table, boolean copy) throws IOException {
-    TableName name = create(table, Bytes.toBytes("r100"), Bytes.toBytes("r250"));
+    TableName name = create(table, Bytes.toBytes("r040"), Bytes.toBytes("r100"));
     for (String family : List.of("f", "g")) {
       write(name, family, "r", new HFileContextBuilder().withIncludesTags(true).withBlockSize(1 << 10).build());
     }
@@ -142,7 +142,7 @@ public final class BulkLoads {
     byte[] value = {};
     for (int versions = 1 + random.nextInt(VERSIONS); versions > 0; versions--) {
       if (random.nextBoolean()) {
-        value = new byte[number == 7 && qualifier.length() > 1 ? 300_000 : random.nextInt(20)];
+        value = new byte[number == 7 && files % 15 == 1 ? 300_000 : random.nextInt(20)];
         random.nextBytes(value);
       }
       List<Tag> tags = new ArrayList<>();

@@ -32,8 +32,9 @@ pub use reader::HFile;
 pub use store_file::StoreFile;
 pub use writer::{FileOptions, HFileWriter};
 
+pub const MAX_CELL_BYTES: usize = 256 << 20;
 /// No block is larger, stored or unpacked: the largest cell, after the most that a block can hold before it.
-const MAX_BLOCK_BYTES: usize = 320 << 20;
+const MAX_BLOCK_BYTES: usize = MAX_CELL_BYTES + (64 << 20);
 
 fn damaged(what: impl ToString) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, what.to_string())

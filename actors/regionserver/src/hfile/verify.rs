@@ -7,13 +7,11 @@ use howdah_table_model::{CellType, Key, MAX_ROW_BYTES};
 
 use super::cells::StoredCell;
 use super::cursor::FileCursor;
-use super::damaged;
 use super::index::decode_key;
 use super::reader::HFile;
+use super::{MAX_CELL_BYTES, damaged};
 
 const READ_AHEAD_BYTES: u64 = 2 << 20;
-/// A compaction can write no larger one.
-const MAX_CELL_BYTES: usize = 256 << 20;
 
 impl HFile {
     /// Checks every block, that the cells are of `family` and in order, and that the file's summary is true of them.

@@ -69,6 +69,9 @@ impl Server {
 
     /// The family and the path of each file.
     fn sources(&self, region: &RegionHandle, request: &BulkLoadRequest) -> Result<Vec<(Bytes, String)>, RemoteError> {
+        if region.schema.read_only {
+            return Err(refusal(format!("table {} is read only", region.schema.name)));
+        }
         if request.files.len() > MAX_FILES {
             return Err(refusal(format!("a bulk load takes up to {MAX_FILES} files, not {}", request.files.len())));
         }
