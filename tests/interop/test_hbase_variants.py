@@ -24,7 +24,8 @@ def table_tests(*leaving_out):
 
 
 def test_the_2_5_client():
-    rerun(table_tests(), INTEROP_HBASE_CLIENT="hbase25")
+    # Apache has no 2.5 build of the codecs that the test of store files needs.
+    rerun(table_tests("files"), INTEROP_HBASE_CLIENT="hbase25")
 
 
 def test_the_tables_on_apache_hdfs(tmp_path):

@@ -116,3 +116,8 @@ class Programs:
             finally:
                 watchdog.cancel()
                 process.kill()
+
+
+if __name__ == "__main__":
+    folder, *shared = map(Path, sys.argv[1:])
+    compiled(folder, folder / "pom.xml" if (folder / "pom.xml").exists() else POM, shared)
