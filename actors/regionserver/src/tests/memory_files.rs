@@ -31,6 +31,7 @@ pub struct State {
     pub fault: Option<(usize, Fault)>,
     /// No operation ends while this is set.
     pub halted: bool,
+    pub strikes: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,6 +72,7 @@ impl MemoryFiles {
         let outcome = self.state.update(|state| {
             let fault = state.fault.take_if(|(spared, _)| *spared == 0).map(|(_, fault)| fault);
             state.fault.iter_mut().for_each(|(spared, _)| *spared -= 1);
+            state.strikes += usize::from(fault.is_some());
             state.halted |= fault == Some(Fault::Halt);
             let done = if state.halted || fault == Some(Fault::Refuse) { None } else { change(state) };
             (!state.halted).then_some(match fault {

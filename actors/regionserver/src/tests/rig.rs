@@ -16,6 +16,7 @@ use howdah_runtime::{Env, Placement, Settings, Watched};
 use howdah_table_model::{CellRefs, RegionInfo, Schema};
 
 use super::memory_files::MemoryFiles;
+use crate::region::RegionHandle;
 use crate::{Config, RegionServerHandle};
 
 pub const SERVER_LEASE: Duration = Duration::from_secs(15);
@@ -103,7 +104,7 @@ impl Rig {
     }
 }
 
-fn log_directory(start_code: u64) -> String {
+pub fn log_directory(start_code: u64) -> String {
     format!("/hbase/WALs/{start_code}")
 }
 
@@ -177,6 +178,17 @@ impl Server {
         Ok(self.call(request).await?.flushed())
     }
 
+    /// The one region that is open.
+    pub fn region(&self) -> Arc<RegionHandle> {
+        self.handle.service.incarnation().unwrap().regions.all().remove(0)
+    }
+
+    /// Asks for a compaction, and gives it the time that it needs.
+    pub async fn compact(&self, rig: &Rig, major: bool) {
+        self.region().compact(None, major);
+        rig.env.sleep(Duration::from_millis(500)).await;
+    }
+
     pub async fn mutate(&self, mutation: Mutation) -> Result<(), RemoteError> {
         let request = MutateRequest { region: self.region.specifier(), mutation, ..Default::default() };
         self.call(WithCells::from(request)).await.map(drop)
@@ -202,6 +214,11 @@ impl Server {
         self.call(WithCells::from(request)).await
     }
 
+    /// Markers and every version too.
+    pub async fn raw(&self) -> Vec<String> {
+        shown(&self.open_scanner(raw_scan(), u32::MAX).await.unwrap().cells)
+    }
+
     pub async fn everything(&self) -> Vec<String> {
         shown(&self.open_scanner(Scan::default(), u32::MAX).await.unwrap().cells)
     }
@@ -219,6 +236,11 @@ pub fn put(row: &str, family: &str, value: &str) -> Mutation {
 
 pub fn delete(row: &str) -> Mutation {
     Mutation { row: Some(bytes(row)), kind: Some(Kind::Delete.into()), ..Default::default() }
+}
+
+pub fn raw_scan() -> Scan {
+    let attributes = vec![NamedBytes { name: "_raw_".into(), value: Some(vec![0xFF].into()) }];
+    Scan { attributes, max_versions: Some(99), ..Scan::default() }
 }
 
 pub fn row(row: &str) -> hbase::Get {
