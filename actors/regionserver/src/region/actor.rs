@@ -6,58 +6,20 @@
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
-use howdah_protocol::RemoteError;
 use howdah_runtime::{Alarm, Answer, Responder};
-use tokio::sync::oneshot;
 
 use super::contents::{Change, Declined};
 use super::core::Core;
 use super::flush::FlushJob;
+use super::messages::{Apply, Done, Flush, FlushSoon, Flushed, Logged, ReviewHistory, Settle, Stop, Write};
 use super::region_key;
 use super::writes::InFlight;
 use crate::clock::Sequence;
 use crate::compactor::Reconsider;
 use crate::flusher::MemoryShort;
 use crate::memory::Credit;
-use crate::row_locks::RowGuard;
 use crate::store::Stores;
-use crate::wal::{Append, Covered, Edit, Persistence, Record, RegionKey};
-
-pub type Done = oneshot::Sender<Result<(), RemoteError>>;
-
-pub struct Write {
-    pub edit: Edit,
-    pub persistence: Persistence,
-    pub credit: Credit,
-    pub rows: RowGuard,
-    pub done: Done,
-}
-
-/// Answered once the writes that came before it are visible.
-pub struct Settle(pub Done);
-
-/// Answered once the change is visible. It is not committed yet.
-pub struct Apply(pub Change);
-
-/// Answered once the writes that came before it are in store files.
-pub struct Flush;
-
-/// Starts a flush unless one is under way, which may be all that the sender needs.
-pub struct FlushSoon;
-
-/// The log holds the region's records up to this one.
-pub struct Logged(pub Sequence);
-
-/// The flush under way has been committed.
-pub struct Flushed;
-
-/// Some history may have lost its last pin.
-pub struct ReviewHistory;
-
-pub struct Stop;
-
-crate::messages!(Write => (), Settle => (), Apply => Result<(), Declined>, Flush => (), FlushSoon => ());
-crate::messages!(Logged => (), Flushed => (), ReviewHistory => (), Stop => ());
+use crate::wal::{Append, Covered, Persistence, Record, RegionKey};
 
 /// What is done when read points reach a sequence id.
 enum Step {

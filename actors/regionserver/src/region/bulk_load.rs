@@ -11,9 +11,9 @@ use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::refusal;
 
 use super::RegionHandle;
-use super::actor::Apply;
 use super::contents::Change;
 use super::manifest::{FileEntry, Move};
+use super::messages::Apply;
 use crate::clock::Sequence;
 use crate::compactor::Reconsider;
 use crate::files::Files;
@@ -31,8 +31,8 @@ impl RegionHandle {
         let arrival = |(family, from): (Bytes, String)| {
             let unknown = || refusal(format!("{} has no column family {}", self.schema.name, family.escape_ascii()));
             let (family, name) = (self.schema.family_index(&family).ok_or_else(unknown)?, directory.new_name());
-            let to = directory.file_path(&self.schema.families[family], &name);
-            Ok(Arrival { family, name, paths: Move { from, to } })
+            let stations = directory.stations(&self.schema.families[family], &name);
+            Ok(Arrival { family, name, paths: Move { from, stations } })
         };
         let arrivals = files.into_iter().map(arrival).collect::<Result<_, RemoteError>>()?;
         self.core.shared.env.spawn(self.clone().load_files(arrivals)).await.map_err(|_| self.core.closed())?
@@ -40,6 +40,7 @@ impl RegionHandle {
 
     async fn load_files(self: Arc<Self>, arrivals: Vec<Arrival>) -> Result<(), RemoteError> {
         let (core, moves) = (&self.core, arrivals.iter().map(|it| it.paths.clone()).collect::<Vec<_>>());
+        let _keeps_region_from_closing = core.loading.read().await;
         self.flush().await?;
         core.while_open(|state| state.contents.arriving.extend(moves.iter().cloned()))?;
         let outcome = match self.take_in(arrivals).await {
@@ -62,7 +63,8 @@ impl RegionHandle {
         let mut files = Vec::new();
         for Arrival { family: index, name, paths } in arrivals {
             let (directory, family) = (&self.core.directory, &self.schema.families[index]);
-            directory.take_in(&paths.from, family, &name).await?;
+            self.core.shared.files.rename(&paths.from, &directory.draft_path(&name)).await?;
+            directory.place(family, &name).await?;
             let entry = FileEntry::own(name, Sequence::NEVER..Sequence::NEVER, Sequence::NEVER);
             files.push((index, directory.open(family, entry).await?));
         }
@@ -72,10 +74,12 @@ impl RegionHandle {
 
 /// Undoes those of the moves that were made, unless a file has taken the old place.
 pub async fn give_back(files: &dyn Files, moves: &[Move]) -> io::Result<()> {
-    for Move { from, to } in moves {
-        if exists(files, to).await? && !exists(files, from).await? {
-            files.mkdirs(from.rsplit_once('/').map_or("/", |(directory, _)| directory)).await?;
-            files.rename(to, from).await?;
+    for Move { from, stations } in moves {
+        for station in stations {
+            if exists(files, station).await? && !exists(files, from).await? {
+                files.mkdirs(from.rsplit_once('/').map_or("/", |(directory, _)| directory)).await?;
+                files.rename(station, from).await?;
+            }
         }
     }
     Ok(())

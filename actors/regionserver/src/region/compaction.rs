@@ -10,9 +10,9 @@ use howdah_protocol::hbase::CompactionState;
 use parking_lot::Mutex;
 
 use super::RegionHandle;
-use super::actor::Apply;
 use super::contents::Change;
 use super::core::Core;
+use super::messages::Apply;
 use super::rewrite::{Cells, Rewrite, Source};
 use crate::clock::Sequence;
 use crate::compactor::{Policy, Reconsider};

@@ -91,7 +91,7 @@ impl Contents {
             }
             Change::Load(files) => {
                 for (family, mut file) in files {
-                    self.arriving.retain(|arrival| arrival.to != file.file.file.path());
+                    self.arriving.retain(|arrival| !arrival.stations.iter().any(|it| it == file.file.file.path()));
                     (file.seen.start, file.newest, file.file.sequence) = (at, at, Some(at));
                     stores.at_mut(family).add(file);
                 }

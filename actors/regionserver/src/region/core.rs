@@ -32,6 +32,8 @@ pub struct Core {
     pub state: Mutex<State>,
     /// Why a flush or a commit is being tried again.
     pub trouble: Watched<Option<String>>,
+    /// Bulk loads share it, and the last commit waits for it.
+    pub loading: tokio::sync::RwLock<()>,
     /// Whether the last manifest has been committed. Its lock makes commits take turns.
     sealed: tokio::sync::Mutex<bool>,
 }
@@ -73,7 +75,7 @@ impl Core {
             writes: 0,
         });
         let (nonces, trouble, sealed) = (shared.nonces.region(), Watched::default(), false.into());
-        Self { shared, info, schema, directory, nonces, state, trouble, sealed }
+        Self { shared, info, schema, directory, nonces, state, trouble, loading: Default::default(), sealed }
     }
 
     pub fn stores(&self) -> Arc<Stores> {
@@ -91,6 +93,7 @@ impl Core {
 
     /// Stores what the region holds now. With `seal`, nothing is stored after it.
     pub async fn commit(self: &Arc<Self>, seal: bool) -> io::Result<()> {
+        let _no_bulk_load = if seal { Some(self.loading.write().await) } else { None };
         let mut sealed = self.sealed.lock().await;
         if *sealed {
             return Ok(());

@@ -6,7 +6,7 @@
 //! <region>/.tmp/<epoch>-<random>/    the owner's workplace
 //! ```
 //!
-//! A file appears by a rename out of the workplace, and goes by a rename into it. Each new owner removes its
+//! A file appears by a rename out of the workplace, and goes by a rename into it. Each new owner renames its
 //! predecessors' workplaces before it reads the manifest, so a server that was replaced can change nothing.
 
 use std::sync::Arc;
@@ -23,6 +23,7 @@ use crate::hfile::{BlockCache, HFile, StoreFile};
 use crate::store::{Listed, Readers, Stores};
 
 const MANIFEST_PREFIX: &str = ".manifest-";
+const FENCED_SUFFIX: &str = "-fenced";
 
 pub struct RegionDirectory {
     files: Arc<dyn Files>,
@@ -59,17 +60,22 @@ impl RegionDirectory {
     async fn fence(&self) -> io::Result<()> {
         // Ours comes first: of two servers that do this at once, at least one then sees the other.
         self.files.mkdirs(&self.workplace).await?;
-        let workplaces = format!("{}/.tmp", self.path);
-        let names = self.files.list(&workplaces).await?;
-        let epochs = names.iter().filter_map(|name| name.split_once('-')?.0.parse::<u64>().ok());
+        let others = self.other_workplaces().await?;
+        let epochs = others.iter().filter_map(|path| path.rsplit_once('/')?.1.split_once('-')?.0.parse::<u64>().ok());
         if let Some(later) = epochs.max().filter(|epoch| *epoch > self.epoch) {
             self.files.delete(&self.workplace).await?;
             return Err(io::Error::other(format!("{self} has been opened at the later epoch {later}")));
         }
-        for other in names.iter().map(|name| format!("{workplaces}/{name}")).filter(|path| *path != self.workplace) {
-            self.files.delete(&other).await?;
+        for other in others.iter().filter(|path| !path.ends_with(FENCED_SUFFIX)) {
+            self.files.rename(other, &format!("{other}{FENCED_SUFFIX}")).await?;
         }
         Ok(())
+    }
+
+    async fn other_workplaces(&self) -> io::Result<Vec<String>> {
+        let parent = format!("{}/.tmp", self.path);
+        let paths = self.files.list(&parent).await?.into_iter().map(|name| format!("{parent}/{name}"));
+        Ok(paths.filter(|path| *path != self.workplace).collect())
     }
 
     /// The manifest of a closed region of the same table.
@@ -93,6 +99,9 @@ impl RegionDirectory {
 
     /// Makes the directory hold what the manifest that was just committed names, and nothing else.
     pub async fn tidy(&self, schema: &Schema, stores: &Stores) -> io::Result<()> {
+        for other in self.other_workplaces().await? {
+            self.discard(&other).await?;
+        }
         let present = self.files.list(&self.path).await?;
         let committed = manifest_name(self.next_manifest.load(Ordering::Relaxed) - 1);
         let is_stale = |name: &&String| match name.starts_with('.') {
@@ -152,10 +161,15 @@ impl RegionDirectory {
         format!("{}/{name}", self.workplace)
     }
 
-    /// Makes the file at `from` a file of the family. It is an orphan until a manifest names it.
-    pub async fn take_in(&self, from: &str, family: &Family, name: &str) -> io::Result<()> {
+    /// Everywhere that a file from outside may be on its way into the family, also after this owner is fenced.
+    pub fn stations(&self, family: &Family, name: &str) -> Vec<String> {
+        vec![self.draft_path(name), format!("{}{FENCED_SUFFIX}/{name}", self.workplace), self.file_path(family, name)]
+    }
+
+    /// Makes a draft a file of the family. It is an orphan until a manifest names it.
+    pub async fn place(&self, family: &Family, name: &str) -> io::Result<()> {
         self.files.mkdirs(&self.family_path(family)).await?;
-        self.files.rename(from, &self.file_path(family, name)).await
+        self.files.rename(&self.draft_path(name), &self.file_path(family, name)).await
     }
 
     pub async fn discard(&self, path: &str) -> io::Result<()> {

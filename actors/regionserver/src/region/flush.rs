@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use actix::Addr;
 
-use super::actor::{Apply, Flushed, Region};
+use super::actor::Region;
 use super::contents::{ByFamily, Change, Declined, Dropped};
 use super::core::Core;
+use super::messages::{Apply, Flushed};
 use super::rewrite::{Cells, Rewrite, Source};
 use crate::clock::Sequence;
 use crate::store::{Extent, Memstore};

@@ -12,9 +12,10 @@ use howdah_table_model::{RegionInfo, Schema};
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::oneshot;
 
-use super::actor::{Done, Flush, FlushSoon, Region, Settle, Stop, Write};
+use super::actor::Region;
 use super::compaction::Compactions;
 use super::core::Core;
+use super::messages::{Done, Flush, FlushSoon, Settle, Stop, Write};
 use super::recovery::Recovered;
 use super::region_key;
 use crate::clock::Sequence;

@@ -108,8 +108,9 @@ struct EraEntry {
 pub struct Move {
     #[prost(string, tag = 1)]
     pub from: String,
-    #[prost(string, tag = 2)]
-    pub to: String,
+    /// It is in at most one of these places.
+    #[prost(string, repeated, tag = 2)]
+    pub stations: Vec<String>,
 }
 
 impl Manifest {

@@ -12,6 +12,7 @@ mod eras;
 mod flush;
 mod handle;
 mod manifest;
+mod messages;
 mod pin;
 mod recovery;
 mod rewrite;
@@ -25,10 +26,11 @@ use actix::Addr;
 use howdah_runtime::{Env, Watched};
 use howdah_table_model::{RegionInfo, Schema};
 
-pub use actor::{Logged, Region};
+pub use actor::Region;
 pub use compaction::Compaction;
 pub use flush::FlushJob;
 pub use handle::{RegionHandle, Regions};
+pub use messages::Logged;
 pub use pin::Pin;
 pub use recovery::{Assignment, recover};
 

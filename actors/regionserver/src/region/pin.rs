@@ -7,9 +7,9 @@ use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::{SNAPSHOT_EXPIRED, refusal};
 
 use super::RegionHandle;
-use super::actor::ReviewHistory;
 use super::core::State;
 use super::eras::Reach;
+use super::messages::ReviewHistory;
 use crate::clock::Sequence;
 use crate::store::Stores;
 
@@ -30,7 +30,7 @@ impl RegionHandle {
         let hold =
             |state: &mut State| self.hold(Reach::Point(asked.unwrap_or_else(|| state.read_point(shared))), state);
         let pin = self.core.while_open(hold)??;
-        shared.ceiling.cover(pin.read_point()).await;
+        shared.ceiling.cover(pin.read_point()).await?;
         Ok(pin)
     }
 

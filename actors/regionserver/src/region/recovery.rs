@@ -79,11 +79,7 @@ pub async fn recover(
             }
         }
     }
-    let mut regions: Vec<_> = regions.into_values().collect();
-    // One at a time, since each flush has buffers of its own.
-    for region in &mut regions {
-        region.flush().await?;
-    }
+    let regions: Vec<_> = regions.into_values().collect();
     let finished = stream::iter(regions).map(Recovering::finish).buffered(REGIONS_AT_ONCE);
     Ok(finished.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
 }
@@ -149,7 +145,8 @@ impl Recovering {
         Ok(std::mem::replace(&mut self.credit, core.shared.memory.take(0)).bytes())
     }
 
-    async fn finish(self) -> io::Result<Option<Recovered>> {
+    async fn finish(mut self) -> io::Result<Option<Recovered>> {
+        self.flush().await?;
         let Self { core, assignment: Assignment { epoch, stays_closed, .. }, .. } = self;
         core.nonces.inherit();
         core.commit(stays_closed).await?;

@@ -59,7 +59,7 @@ impl Rewrite {
             if !wrote {
                 return Ok(Written { file: None, left_out_cells });
             }
-            directory.take_in(&directory.draft_path(&name), family, &name).await?;
+            directory.place(family, &name).await?;
             Ok(Written { file: Some(directory.open(family, entry).await?), left_out_cells })
         };
         directory.unless_failed(&name, outcome.await).await

@@ -7,6 +7,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use howdah_protocol::RemoteError;
+use howdah_protocol::hbase::exception::NOT_SERVING_REGION;
 use howdah_runtime::{Env, Watched};
 
 use crate::clock::Sequence;
@@ -31,7 +33,7 @@ struct State {
     /// The file that is known to exist.
     path: Option<String>,
     raising_since: Option<Instant>,
-    last_failed: bool,
+    last_failure: Option<io::ErrorKind>,
 }
 
 impl Ceiling {
@@ -45,21 +47,28 @@ impl Ceiling {
     }
 
     /// Returns once `read_point` is under the stored bound. That is raised early, so a busy server does not wait.
-    pub async fn cover(self: &Arc<Self>, read_point: Sequence) {
+    pub async fn cover(self: &Arc<Self>, read_point: Sequence) -> Result<(), RemoteError> {
         let ahead = |millis| Sequence::first_of(read_point.timestamp() as u64 + millis);
         loop {
             let (stored, raising) = self.state.read(|state| (state.stored, state.raising_since));
             if stored >= ahead(LEAD_MILLIS / 2) {
-                return;
+                return Ok(());
             }
             let since = raising.unwrap_or_else(|| self.start_raising(ahead(LEAD_MILLIS)));
             let patience = (since + PATIENCE).saturating_duration_since(self.env.now());
             if stored >= read_point || patience.is_zero() {
-                return;
+                return Ok(());
             }
-            let ended = self.state.wait_for(|state| (state.raising_since != Some(since)).then_some(state.last_failed));
-            if self.env.timeout(patience, ended).await != Ok(false) {
-                return;
+            let ended = self.state.wait_for(|state| (state.raising_since != Some(since)).then_some(state.last_failure));
+            match self.env.timeout(patience, ended).await {
+                Ok(None) => {}
+                Ok(Some(io::ErrorKind::NotFound)) => {
+                    return Err(RemoteError::new(
+                        NOT_SERVING_REGION,
+                        "this server's log directory has been taken over",
+                    ));
+                }
+                _ => return Ok(()),
             }
         }
     }
@@ -79,17 +88,25 @@ impl Ceiling {
         since
     }
 
+    fn path(&self, bound: Sequence) -> String {
+        format!("{}/{PREFIX}{:016x}", self.directory, bound.0)
+    }
+
     async fn raise(self: Arc<Self>, from: Option<String>, bound: Sequence) {
-        let path = format!("{}/{PREFIX}{:016x}", self.directory, bound.0);
-        let outcome: io::Result<()> = match from {
-            Some(from) => self.files.rename(&from, &path).await,
-            None => async { self.files.create(&path).await?.close().await }.await,
+        let mut path = self.path(bound);
+        let outcome = match from {
+            Some(from) if self.files.rename(&from, &path).await.is_ok() => Ok(()),
+            // A rename that failed may have been made, so this takes another name.
+            _ => {
+                path = self.path(bound.next());
+                async { self.files.create(&path).await?.close().await }.await
+            }
         };
         if let Err(error) = &outcome {
             log::debug!("cannot make {path:?}: {error}");
         }
         self.state.update(|state| {
-            (state.raising_since, state.last_failed) = (None, outcome.is_err());
+            (state.raising_since, state.last_failure) = (None, outcome.as_ref().err().map(io::Error::kind));
             if outcome.is_ok() {
                 (state.stored, state.path) = (bound, Some(path));
             }
