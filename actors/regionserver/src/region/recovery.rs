@@ -96,7 +96,6 @@ impl Recovering {
             None => first_manifest(shared, &directory, &assignment).await?,
         };
         shared.clock.observe(Sequence(manifest.clock));
-        give_back(&*shared.files, &manifest.arriving).await?;
         let mut contents = open_files(shared, &directory, schema, &manifest).await?;
         match manifest.closed {
             true => assignment.dead_logs.clear(),
@@ -150,6 +149,9 @@ impl Recovering {
         let Self { core, assignment: Assignment { epoch, stays_closed, .. }, .. } = self;
         core.nonces.inherit();
         core.commit(stays_closed).await?;
+        // Only the commit shows that these are no later owner's.
+        let unfinished = std::mem::take(&mut core.state.lock().contents.arriving);
+        give_back(&*core.shared.files, &unfinished).await?;
         core.directory.tidy(&core.schema, &core.stores()).await?;
         Ok((!stays_closed).then_some(Recovered { core, epoch }))
     }
@@ -199,7 +201,7 @@ async fn open_files(
         born: Sequence(manifest.born),
         flushed_through: Sequence(manifest.flushed_through),
         major_compaction_millis: manifest.major_compaction_millis,
-        arriving: Vec::new(),
+        arriving: manifest.arriving.clone(),
         leaving: Vec::new(),
         borrowed,
     })

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use howdah_protocol::hbase::cluster::{OpenRegionsRequest, open_regions_request};
-use howdah_protocol::hbase::{BytesPair, CompactionState, TextPair};
+use howdah_protocol::hbase::{BytesPair, CompactionState, Mutation, TextPair};
 use howdah_table_model::RegionInfo;
 
 use super::memory_files::Fault;
 use super::rig::{Rig, Server, class, delete, put, row, run};
+use super::row_operations::{count, increment};
 use crate::files::Files;
 
 const A_WHILE: Duration = Duration::from_secs(15);
@@ -136,9 +137,11 @@ fn a_region_whose_manifest_is_damaged_or_gone_stays_closed_and_keeps_its_files()
 }
 
 #[test]
-fn a_child_starts_only_from_a_parent_that_was_closed_and_then_compacts_its_share_away() {
-    run(&[], async |rig, server| {
+fn a_child_starts_only_from_a_parent_that_was_closed_and_keeps_its_nonces_and_compacts_its_share_away() {
+    run(&[], async |mut rig, server| {
         server.put(&["a", "b", "c"], "1").await;
+        let once = || Mutation { nonce: Some(1), ..increment("n", 1) };
+        assert_eq!(count(&rig, &server, once()).await, 1);
         let child = RegionInfo::new(rig.region.table().clone(), "b".into(), "zz".into(), rig.region.id() + 1);
         let open = async |epoch| {
             let (info, parents) = (child.to_wire(), vec![rig.region.to_wire()]);
@@ -153,6 +156,8 @@ fn a_child_starts_only_from_a_parent_that_was_closed_and_then_compacts_its_share
         rig.env.sleep(A_WHILE).await;
         let load = server.region().load();
         assert_eq!((load.borrows.len(), load.files, rig.store_files()), (0, 1, 2));
+        rig.region = child;
+        assert_eq!(count(&rig, &server, once()).await, 1);
     });
 }
 

@@ -2,11 +2,14 @@
 
 mod bulk_load;
 mod compactions;
+mod gohbase;
 mod history;
 mod memory_files;
 mod model;
 mod reads;
 mod recovery;
+mod retries;
 mod rig;
+mod row_operations;
 mod scanners;
 mod writes;
