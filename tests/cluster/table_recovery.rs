@@ -1,13 +1,14 @@
-//! RegionServers that are killed, replaced or lose power, on the real roles in a simulation.
+//! Regions that split, merge and move while their servers are killed, paused, replaced or lose power, on the real roles in a simulation.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use futures::future::{join, join_all};
+use futures::future::{join, join_all, join3};
 use futures::{StreamExt, TryStreamExt};
-use howdah::table::{Delete, Put, Row, Scan, Table, TableDescriptor};
-use howdah::{Cluster, ClusterBuilder, Role};
+use howdah::table::{Admin, Delete, Get, Increment, Put, Row, Scan, Table, TableDescriptor};
+use howdah::{Cluster, ClusterBuilder, Fault, Role};
 use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, Settings};
 
@@ -200,4 +201,159 @@ fn a_stopped_cluster_comes_back_with_its_rows_and_without_its_old_logs() {
         sim.env().sleep(Duration::from_secs(10)).await;
         assert_eq!(cluster.fs().list("/hbase/WALs").await.unwrap().len(), 1);
     });
+}
+
+async fn servers_of(admin: &Admin) -> Vec<String> {
+    admin.regions("t").await.unwrap().iter().map(|region| region.server().unwrap().into()).collect()
+}
+
+#[test]
+fn a_killed_servers_regions_serve_again_within_five_seconds_and_it_gets_its_share_back() {
+    Sim::run(1, async |sim| {
+        let cluster = busy_cluster(1, 2).start_on(sim.env()).await.unwrap();
+        let (table, admin) = (create_table(&cluster).await, cluster.tables().unwrap().admin());
+        table.put_all([put("a", 1), put("z", 2)]).await.unwrap();
+        cluster.role(Role::RegionServer(0)).kill().await.unwrap();
+        let killed = sim.elapsed();
+        assert_eq!(contents(&table).await, [("a".into(), 1), ("z".into(), 2)].into());
+        assert!((2..4).contains(&(sim.elapsed() - killed).as_secs()), "{:?}", sim.elapsed() - killed);
+
+        cluster.role(Role::RegionServer(0)).restart().await.unwrap();
+        sim.env().sleep(Duration::from_secs(2)).await;
+        let servers = servers_of(&admin).await;
+        assert_ne!(servers[0], servers[1]);
+    });
+}
+
+#[test]
+fn a_server_that_stops_hands_its_regions_over_without_a_pause_and_the_last_one_just_stops() {
+    Sim::run(1, async |sim| {
+        let (env, mut writers) = (sim.env(), WRITERS.map(Writer::new));
+        let cluster = busy_cluster(1, 2).start_on(env).await.unwrap();
+        let (table, began) = (create_table(&cluster).await, sim.elapsed());
+        let writing = join_all(writers.iter_mut().map(|writer| writer.write(env, &table, 20)));
+        join(writing, cluster.role(Role::RegionServer(0)).stop()).await.1.unwrap();
+        cluster.role(Role::RegionServer(1)).stop().await.unwrap();
+        cluster.role(Role::RegionServer(0)).restart().await.unwrap();
+        let found = contents(&table).await;
+        writers.iter_mut().for_each(|writer| writer.check(&found));
+        assert!(sim.elapsed() - began < Duration::from_secs(2), "{:?}", sim.elapsed() - began);
+    });
+}
+
+/// Two clients know the paused server's address, and have a call on its way there when it wakes.
+#[test]
+fn a_paused_server_that_wakes_serves_no_stale_read_acknowledges_no_lost_write_and_rejoins() {
+    for master_stays_up in [true, false] {
+        Sim::run(1, async |sim| {
+            let (env, paused) = (sim.env(), Role::RegionServer(0));
+            let cluster = busy_cluster(1, 2).faults(true).start_on(env).await.unwrap();
+            let (stale, admin) = (create_table(&cluster).await, cluster.tables().unwrap().admin());
+            stale.put_all([put("a", 1), put("z", 1)]).await.unwrap();
+            cluster.inject(Fault::pause(paused)).await.unwrap();
+            env.sleep(Duration::from_secs(13)).await;
+            let address = cluster.endpoints().hbase.unwrap().to_string();
+            let fresh = howdah_table_client::connect_on(env, &address, Default::default()).await.unwrap();
+            fresh.table("t").unwrap().put_all([put("a", 2), put("z", 2)]).await.unwrap();
+            if !master_stays_up {
+                cluster.role(Role::Master).kill().await.unwrap();
+            }
+
+            let read = async |row: &str| entry(stale.get(Get::new(row)).await.unwrap().unwrap()).1;
+            let waking = async {
+                env.sleep(Duration::from_millis(100)).await;
+                cluster.inject(Fault::resume(paused)).await.unwrap();
+            };
+            let (values, written, ()) =
+                join3(join(read("a"), read("z")), stale.put_all([put("b", 3), put("y", 3)]), waking).await;
+            assert_eq!((values, written.is_ok()), ((2, 2), true));
+            cluster.role(Role::Master).restart().await.unwrap();
+            env.sleep(Duration::from_secs(3)).await;
+            let servers = servers_of(&admin).await;
+            assert_ne!(servers[0], servers[1]);
+            assert_eq!(Vec::from_iter(contents(&stale).await.into_values()), [2, 3, 3, 2]);
+            assert_eq!(env.failure(), None);
+        });
+    }
+}
+
+#[test]
+fn a_region_with_a_damaged_file_says_so_and_the_rest_of_the_cluster_starts() {
+    Sim::run(1, async |sim| {
+        let builder = Cluster::builder().data_dir(DATA);
+        let cluster = builder.clone().start_on(&sim.env().role("first")).await.unwrap();
+        create_table(&cluster).await.put_all([put("a", 1), put("z", 2)]).await.unwrap();
+        let admin = cluster.tables().unwrap().admin();
+        admin.flush("t").await.unwrap();
+        let family = format!("/hbase/data/default/t/{}/f", admin.regions("t").await.unwrap()[0].encoded_name());
+        let file = cluster.fs().list(&family).await.unwrap().remove(0).path;
+        let sound = cluster.fs().read(&file).await.unwrap();
+        cluster.fs().write(&file, "not a store file").await.unwrap();
+        cluster.stop().await.unwrap();
+
+        let cluster = builder.start_on(&sim.env().role("second")).await.unwrap();
+        assert!(table(&cluster).get(Get::new("z")).await.unwrap().is_some());
+        let refusal = table(&cluster).get(Get::new("a")).await.unwrap_err().to_string();
+        assert!(refusal.contains("cannot be opened") && refusal.contains(&file), "{refusal}");
+        cluster.fs().write(&file, sound).await.unwrap();
+        assert_eq!(contents(&table(&cluster)).await.len(), 2);
+    });
+}
+
+/// A request may be refused, as its region can have changed since it was listed.
+async fn reshape_at_random(env: &Env, admin: &Admin) -> bool {
+    let regions = admin.regions("t").await.unwrap();
+    let regions = &regions[env.random() as usize % regions.len()..];
+    let key = format!("{}{}", WRITERS[env.random() as usize % WRITERS.len()], env.random() % ROWS_PER_WRITER);
+    let outcome = match env.random() % 5 {
+        0 => admin.split_region(&regions[0]).await,
+        1 => admin.split_region_at(&regions[0], key).await,
+        2 => admin.merge_regions(&regions[..regions.len().min(2)]).await,
+        3 => admin.move_region(&regions[0], None).await,
+        _ => admin.modify_table(&admin.describe("t").await.unwrap().with_option("round", key)).await,
+    };
+    outcome.is_ok()
+}
+
+#[test]
+fn splits_merges_and_moves_under_load_and_restarts_lose_nothing_and_leave_no_parent_behind() {
+    for seed in 0..3 {
+        Sim::run(seed, async |sim| {
+            let (env, mut writers) = (sim.env(), WRITERS.map(Writer::new));
+            let builder = busy_cluster(1, 2).setting("howdah.scanner.grace", "1s");
+            let cluster = builder.start_on(env).await.unwrap();
+            let (table, admin) = (create_table(&cluster).await, cluster.tables().unwrap().admin());
+            let (reshaped, mut counted) = (Cell::new(0), 0);
+            let is_running = || reshaped.get() < 12;
+            let reshaping = async {
+                while is_running() {
+                    reshaped.set(reshaped.get() + u32::from(reshape_at_random(env, &admin).await));
+                }
+            };
+            let restarts = async {
+                while is_running() {
+                    env.sleep(moment(env, 400)).await;
+                    let roles = [Role::Master, Role::RegionServer(0), Role::RegionServer(1)];
+                    cluster.role(roles[env.random() as usize % roles.len()]).restart().await.unwrap();
+                }
+            };
+            let writing = async {
+                while is_running() {
+                    let counting = table.increment(Increment::new("n").column("f", "n", 1));
+                    let round = join_all(writers.iter_mut().map(|writer| writer.write(env, &table, 1)));
+                    counted += 1;
+                    assert_eq!(join(counting, round).await.0.unwrap().counter("f", "n"), Some(counted));
+                }
+            };
+            join3(reshaping, restarts, writing).await;
+            table.delete(Delete::new("n")).await.unwrap();
+            let found = contents(&table).await;
+            writers.iter_mut().for_each(|writer| writer.check(&found));
+
+            env.sleep(Duration::from_secs(150)).await;
+            let directories = cluster.fs().list("/hbase/data/default/t").await.unwrap();
+            assert_eq!(directories.len(), admin.regions("t").await.unwrap().len(), "seed {seed}");
+            assert_eq!((contents(&table).await, env.failure()), (found, None));
+        });
+    }
 }

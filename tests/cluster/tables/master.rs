@@ -64,7 +64,7 @@ fn a_replaced_master_changes_nothing_and_stops() {
 
         admin.create_table(&descriptor("late")).await.unwrap_err();
         assert!(cluster.failure().await.to_string().contains("another Master has taken over"));
-        assert_eq!(names(&cluster, "/hbase/master").await, ["2,master", "lock"]);
+        assert_eq!(names(&cluster, "/hbase/master").await, [&format!("2,{id}"), "lock"]);
         let admin = connect_on(sim.env(), &successor, Options::new()).await.unwrap().admin();
         assert_eq!(admin.list_tables().await.unwrap(), ["before"]);
     });
@@ -82,12 +82,37 @@ fn a_record_of_a_newer_version_is_refused_untouched() {
 }
 
 #[test]
+fn a_root_of_apache_hbase_is_refused_untouched() {
+    Sim::run(1, async |sim| {
+        let cluster = cluster(&sim, 0).await;
+        cluster.fs().write("/hbase/hbase.version", "8").await.unwrap();
+        assert!(matches!(master(&sim, &cluster, "m").await, Err(StartError::Foreign(_))));
+        assert_eq!(names(&cluster, "/hbase").await, ["hbase.version"]);
+    });
+}
+
+#[test]
+fn the_servers_follow_a_master_that_comes_back_on_another_port() {
+    Sim::run(1, async |sim| {
+        let cluster = cluster(&sim, 2).await;
+        cluster.role(Role::Master).kill().await.unwrap();
+        let id = names(&cluster, "/hbase/master").await[0].split_once(',').unwrap().1.to_owned();
+        let (_, address) = master(&sim, &cluster, &id).await.unwrap();
+        sim.env().sleep(Duration::from_secs(20)).await;
+        let admin = connect_on(sim.env(), &address, Options::new()).await.unwrap().admin();
+        admin.create_table(&descriptor("t")).await.unwrap();
+        assert_eq!(admin.status().await.unwrap().live_servers.len(), 2);
+    });
+}
+
+#[test]
 fn a_new_client_reads_and_writes_while_the_master_is_down() {
     Sim::run(1, async |sim| {
         let cluster = cluster(&sim, 2).await;
         let connection = cluster.tables().unwrap();
         connection.admin().create_table(&descriptor("t")).await.unwrap();
         cluster.role(Role::Master).kill().await.unwrap();
+        sim.env().sleep(Duration::from_secs(120)).await;
         let table = connection.table("t").unwrap();
         table.put(Put::new("r").column("f", "q", "v")).await.unwrap();
         assert!(table.get(Get::new("r")).await.unwrap().is_some());

@@ -82,6 +82,7 @@ rpcs!(ADMIN_SERVICE;
     "GetOnlineRegion": GetOnlineRegionRequest => GetOnlineRegionResponse,
     "GetRegionInfo": GetRegionInfoRequest => GetRegionInfoResponse,
     "GetRegionLoad": GetRegionLoadRequest => GetRegionLoadResponse,
+    "CompactionSwitch": CompactionSwitchRequest => SwitchPosition,
     "CompactRegion": CompactRegionRequest => Acknowledged,
 );
 

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use howdah_protocol::hbase::{
-    Acknowledged, CompactRegionRequest, FlushRegionRequest, FlushRegionResponse, GetOnlineRegionRequest,
-    GetOnlineRegionResponse, GetRegionInfoRequest, GetRegionInfoResponse, GetRegionLoadRequest, GetRegionLoadResponse,
+    Acknowledged, CompactRegionRequest, CompactionSwitchRequest, FlushRegionRequest, FlushRegionResponse,
+    GetOnlineRegionRequest, GetOnlineRegionResponse, GetRegionInfoRequest, GetRegionInfoResponse, GetRegionLoadRequest,
+    GetRegionLoadResponse, SwitchPosition,
 };
 use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::hbase_rpc::Router;
@@ -18,7 +19,7 @@ impl Service {
     pub(super) fn route_admin(&self, router: Router) -> Router {
         let router = self.route(self.route(router, Server::flush_region), Server::compact_region);
         let router = self.route(self.route(router, Server::region_info), Server::region_loads);
-        self.route(router, Server::online_regions)
+        self.route(self.route(router, Server::online_regions), Server::switch_compactions)
     }
 }
 
@@ -48,6 +49,10 @@ impl Server {
             region.compact(request.family.clone(), request.major());
         }
         Ok(Acknowledged {})
+    }
+
+    async fn switch_compactions(self, call: Call<CompactionSwitchRequest>) -> Result<SwitchPosition, RemoteError> {
+        Ok(SwitchPosition { on: self.incarnation.shared.switch_compactions(call.request.on) })
     }
 
     async fn region_info(self, call: Call<GetRegionInfoRequest>) -> Result<GetRegionInfoResponse, RemoteError> {

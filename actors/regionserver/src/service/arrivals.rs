@@ -40,6 +40,7 @@ for_regions! {
     CoprocessorRequest,
     PrepareBulkLoadRequest,
     CleanupBulkLoadRequest,
+    CompactionSwitchRequest,
     GetRegionLoadRequest,
     GetOnlineRegionRequest,
 }
