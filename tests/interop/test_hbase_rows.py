@@ -40,11 +40,3 @@ def way_in(cluster):
 def test_everyday_calls_end_as_on_apache(request, start_howdah, java, servers, cells):
     cluster = request.getfixturevalue("apache_hbase") if servers == "apache" else start_howdah(settings=SHORT_LEASE)
     assert outcomes(java.run("RowCalls", way_in(cluster), cells)) == EVERYDAY_CALLS
-
-
-@pytest.mark.slow
-def test_random_writes_and_scans_give_apaches_cells(start_howdah, apache_hbase, java):
-    # Apache drops cells when it flushes, which can change what it answers. Howdah does not.
-    ours = java.run("RandomRows", way_in(start_howdah()), 330).splitlines()
-    assert ours == java.run("RandomRows", way_in(apache_hbase), 1_000_000).splitlines()
-    assert sum("/" in line for line in ours) > 500

@@ -1,0 +1,71 @@
+import java.io.IOException;
+import java.util.List;
+import java.util.concurrent.ExecutionException;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.TimeoutException;
+import org.apache.hadoop.hbase.client.Admin;
+import org.apache.hadoop.hbase.client.CompactionState;
+import org.apache.hadoop.hbase.client.Connection;
+import org.apache.hadoop.hbase.client.RegionInfo;
+import org.apache.hadoop.hbase.client.Table;
+import org.apache.hadoop.hbase.client.TableDescriptor;
+
+/** A round's table on one of the two clusters. */
+final class Side {
+  interface Call {
+    List<String> run(Table table) throws IOException, InterruptedException;
+  }
+
+  private static final int LONGEST_CALL_SECONDS = 20;
+  private static final ExecutorService CALLER = Executors.newSingleThreadExecutor(calls -> {
+    Thread thread = new Thread(calls);
+    thread.setDaemon(true);
+    return thread;
+  });
+
+  private final String name;
+  private final Admin admin;
+  private final Table table;
+  private final List<RegionInfo> regions;
+  /** Why the last call failed, if it did. */
+  String cause = "";
+
+  Side(String name, Connection connection, TableDescriptor descriptor) throws IOException {
+    this.name = name;
+    admin = connection.getAdmin();
+    admin.createTable(descriptor, new byte[][] {Dice.bytes(Dice.SPLIT_ROW)});
+    table = connection.getTable(descriptor.getTableName());
+    regions = admin.getRegions(table.getName());
+  }
+
+  List<String> answer(Call call) throws InterruptedException {
+    cause = "";
+    try {
+      return CALLER.submit(() -> call.run(table)).get(LONGEST_CALL_SECONDS, TimeUnit.SECONDS);
+    } catch (ExecutionException failure) {
+      cause = failure.getCause().toString().lines().limit(3).toList().toString();
+      return Answers.words(failure.getCause());
+    } catch (TimeoutException endless) {
+      throw new IllegalStateException(name + " does not answer " + call + " on " + table.getName(), endless);
+    }
+  }
+
+  void flush() throws IOException {
+    for (RegionInfo region : regions) {
+      admin.flushRegion(region.getRegionName());
+    }
+  }
+
+  void compact() throws IOException, InterruptedException {
+    for (RegionInfo region : regions) {
+      admin.majorCompactRegion(region.getRegionName());
+    }
+    for (RegionInfo region : regions) {
+      while (admin.getCompactionStateForRegion(region.getRegionName()) != CompactionState.NONE) {
+        Thread.sleep(10);
+      }
+    }
+  }
+}
