@@ -31,6 +31,7 @@ public final class CompareTables {
     configuration.set("hbase.zookeeper.quorum", zookeeper);
     configuration.setInt("hbase.client.retries.number", 3);
     configuration.setInt("hbase.client.pause", 20);
+    configuration.setInt("zookeeper.registry.async.get.timeout", 60_000);
     return ConnectionFactory.createConnection(configuration);
   }
 }

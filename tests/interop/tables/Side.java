@@ -18,7 +18,7 @@ final class Side {
     List<String> run(Table table) throws IOException, InterruptedException;
   }
 
-  private static final int LONGEST_CALL_SECONDS = 20;
+  private static final int LONGEST_CALL_SECONDS = 60;
   private static final ExecutorService CALLER = Executors.newSingleThreadExecutor(calls -> {
     Thread thread = new Thread(calls);
     thread.setDaemon(true);
