@@ -73,7 +73,8 @@ impl Service {
                 }
                 Received::Refused(envelope, cause) => {
                     log::info!("refused a Thrift request from {peer}: {cause}");
-                    let reply = envelope.map(|envelope| Failure::Protocol(cause).encode(envelope));
+                    // happybase cannot print Thrift's own exception.
+                    let reply = envelope.map(|envelope| Failure::Argument(cause).encode(envelope));
                     return transport.close_with(reply.as_deref().unwrap_or(NOT_THRIFT)).await;
                 }
                 Received::Closed => return Ok(()),

@@ -11,6 +11,7 @@ use super::java_regex::JavaRegex;
 use super::messages::{self, Arguments};
 
 type Decode = fn(&Arguments) -> Result<(Bytes, Method), FilterError>;
+type Operator = fn(Ordering) -> bool;
 
 const CLASSES: &[(&str, Decode)] = &[
     ("BigDecimalComparator", |arguments| parsed(arguments, |bytes| Decimal::decode(bytes).map(Method::Decimal))),
@@ -114,7 +115,7 @@ impl Comparator {
 }
 
 /// A test of the form `bytes < operand`.
-pub struct Comparison(Option<(fn(Ordering) -> bool, Comparator)>);
+pub struct Comparison(Option<(Operator, Comparator)>);
 
 impl Comparison {
     pub fn decode(arguments: &Arguments, message: &messages::Comparison) -> Result<Self, FilterError> {

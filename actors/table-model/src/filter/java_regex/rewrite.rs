@@ -13,7 +13,7 @@ pub fn rewrite(pattern: &str, flags: i32) -> Result<String, String> {
         rest: pattern,
         out: String::new(),
         flags,
-        outer_flags: Vec::new(),
+        open: Vec::new(),
         groups: 0,
         names: Vec::new(),
         quoting: false,
@@ -30,8 +30,8 @@ pub struct Rewriter<'a> {
     pub rest: &'a str,
     out: String,
     flags: i32,
-    /// Those to go back to as each open group closes.
-    outer_flags: Vec<i32>,
+    /// For each open group, where it starts in `out`, and the flags to go back to.
+    open: Vec<(usize, i32)>,
     /// How many capturing groups have opened.
     pub groups: u32,
     /// The named groups, with their numbers.
@@ -83,27 +83,29 @@ impl<'a> Rewriter<'a> {
     }
 
     fn pattern(&mut self) -> Result<(), String> {
-        let mut repeatable = false;
+        // Where the last thing starts in `out`, if it can be repeated.
+        let mut atom = None;
         while let Some(token) = self.token() {
-            let follows_atom = std::mem::replace(&mut repeatable, true);
+            let last_atom = atom.replace(self.out.len());
             match token {
-                Token::Plain(mark @ ('*' | '+' | '?')) if !follows_atom => {
+                Token::Plain(mark @ ('*' | '+' | '?')) if last_atom.is_none() => {
                     return Err(format!("{mark} repeats nothing"));
                 }
                 Token::Plain(mark @ ('*' | '+' | '?' | '{')) => {
-                    self.repeat(mark, follows_atom)?;
-                    repeatable = false;
+                    self.repeat(mark, last_atom)?;
+                    atom = None;
                 }
                 Token::Plain('|') => {
                     self.out.push('|');
-                    repeatable = false;
+                    atom = None;
                 }
                 Token::Plain('(') => {
                     self.open_group()?;
-                    repeatable = false;
+                    atom = None;
                 }
                 Token::Plain(')') => {
-                    self.flags = self.outer_flags.pop().ok_or("a ) closes no group")?;
+                    let (start, flags) = self.open.pop().ok_or("a ) closes no group")?;
+                    (atom, self.flags) = (Some(start), flags);
                     self.out.push(')');
                 }
                 Token::Plain('[') => self.cased(|this| this.class(1))?,
@@ -120,14 +122,19 @@ impl<'a> Rewriter<'a> {
                 Token::Plain(letter) | Token::Quoted(letter) => self.literal(letter),
             }
         }
-        if self.outer_flags.is_empty() { Ok(()) } else { Err("a group is not closed".into()) }
+        if self.open.is_empty() { Ok(()) } else { Err("a group is not closed".into()) }
     }
 
     fn write(&mut self, text: std::fmt::Arguments<'_>) {
         self.out.write_fmt(text).expect("a string takes any text");
     }
 
-    fn repeat(&mut self, mark: char, follows_atom: bool) -> Result<(), String> {
+    fn repeat(&mut self, mark: char, atom: Option<usize>) -> Result<(), String> {
+        // `fancy-regex` repeats no look-around and no empty group, but it does repeat a choice of one or nothing.
+        if let Some(start) = atom.filter(|_| self.out.ends_with(')')) {
+            self.out.insert_str(start, "(?:");
+            self.out.push_str(r"|[^\x00-\x{10ffff}])");
+        }
         let start = self.out.len();
         self.out.push(mark);
         if mark == '{' {
@@ -141,14 +148,14 @@ impl<'a> Rewriter<'a> {
         let manner = ["?", "+"].into_iter().find(|manner| self.take_if(manner));
         self.out.extend(manner);
         // Java lets a count that follows nothing repeat the empty string.
-        if !follows_atom {
+        if atom.is_none() {
             self.out.truncate(start);
         }
         Ok(())
     }
 
     fn open_group(&mut self) -> Result<(), String> {
-        let outer = self.flags;
+        let outer = (self.out.len(), self.flags);
         if let Some(kind) = ["?:", "?=", "?!", "?>", "?<=", "?<!"].into_iter().find(|kind| self.take_if(kind)) {
             self.write(format_args!("({kind}"));
         } else if self.take_if("?<") {
@@ -163,7 +170,7 @@ impl<'a> Rewriter<'a> {
         } else {
             self.capture();
         }
-        self.outer_flags.push(outer);
+        self.open.push(outer);
         Ok(())
     }
 
@@ -211,7 +218,7 @@ impl<'a> Rewriter<'a> {
             (false, false) => r"(?:(?mR:$)(?:\r\n|[\r\n])|[\x{85}\x{2028}\x{2029}])?\z",
         };
         // Where nothing follows, the line's end may as well be consumed, which spares the pattern from backtracking.
-        let is_last = self.outer_flags.is_empty() && matches!(self.rest.chars().next(), None | Some('|'));
+        let is_last = self.open.is_empty() && matches!(self.rest.chars().next(), None | Some('|'));
         self.write(format_args!("(?{}{ahead})", if is_last { ':' } else { '=' }));
     }
 
