@@ -58,7 +58,7 @@ impl<B: AsRef<[u8]>> fmt::Display for Escaped<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for chunk in self.0.as_ref().utf8_chunks() {
             let (text, mut written) = (chunk.valid(), 0);
-            for (at, special) in text.match_indices(|character: char| character.is_control() || character == '\\') {
+            for (at, special) in text.match_indices(is_special) {
                 f.write_str(&text[written..at])?;
                 escape(f, special.as_bytes())?;
                 written = at + special.len();
@@ -68,6 +68,11 @@ impl<B: AsRef<[u8]>> fmt::Display for Escaped<B> {
         }
         Ok(())
     }
+}
+
+/// A reader would drop a byte-order mark that begins a line.
+fn is_special(character: char) -> bool {
+    character.is_control() || matches!(character, '\\' | '\u{FEFF}')
 }
 
 pub fn escape(out: &mut impl fmt::Write, bytes: &[u8]) -> fmt::Result {

@@ -78,7 +78,7 @@ impl<W: Write> Writer<W> {
     }
 }
 
-/// Escapes leave no tab or line break in a field, so only a comma or a quote in CSV needs quoting.
+/// Escapes leave no tab or line break in a field, so TSV needs no quotes. CSV has them around any usual delimiter.
 fn write_record<'a>(
     fields: impl IntoIterator<Item = &'a [u8]>,
     tabs: bool,
@@ -92,7 +92,7 @@ fn write_record<'a>(
         field.clear();
         let (first, rest) = bytes.split_at(usize::from(would_not_stay_text(bytes)));
         escape(field, first).and_then(|()| write!(field, "{}", Escaped(rest))).map_err(io::Error::other)?;
-        match !tabs && field.contains([',', '"', ';']) {
+        match !tabs && field.contains([',', '"', ';', '|']) {
             true => write!(out, "\"{}\"", field.replace('"', "\"\""))?,
             false => out.write_all(field.as_bytes())?,
         }

@@ -7,7 +7,7 @@ use super::lines::{Dialect, Lines};
 use super::record::{Column, NewCell, Record, Target, bytes};
 use super::{Flaw, Reading};
 use crate::table::escaped::Escaped;
-use crate::table::transfer::{CELL_HEADER, WIDE_KEY, counted};
+use crate::table::transfer::{CELL_HEADER, Format, WIDE_KEY, counted};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 const HEADER_ADVICE: &str = "if the header comes later, give --skip-lines; if there is none, give --columns";
@@ -41,6 +41,7 @@ impl Delimited {
             }
         };
         let number = lines.number;
+        let delimiter = delimiter.or((reading.format == Some(Format::Tsv) && first.contains('\t')).then_some('\t'));
         let delimiter =
             delimiter.map_or_else(|| delimiter_of(&first), Ok).map_err(|cause| Flaw::fatal(number, cause))?;
         let dialect = Dialect { delimiter, has_quotes: !reading.no_quotes, trims: reading.trim };
@@ -94,6 +95,13 @@ impl Delimited {
                 Record::new(line, bytes(take(row), true)?, vec![cell])
             }
             Shape::Rows { key, ref columns, has_escapes } => {
+                let row = bytes(take(key), has_escapes)?;
+                if row.is_empty() {
+                    return Err(format!(
+                        "the row key is empty: it is column {:?}, unless --key names another",
+                        self.names[key]
+                    ));
+                }
                 let mut cells = Vec::with_capacity(columns.len());
                 for (place, column) in columns {
                     let value = bytes(take(*place), has_escapes)?;
@@ -103,7 +111,7 @@ impl Delimited {
                         value,
                     }));
                 }
-                Record::new(line, bytes(take(key), has_escapes)?, cells)
+                Record::new(line, row, cells)
             }
         }
     }
@@ -116,12 +124,12 @@ impl Shape {
             return Err(format!("a header names a key and at least one column, and this does not: {HEADER_ADVICE}"));
         };
         let places = CELL_HEADER.map(|wanted| names.iter().position(|name| name.eq_ignore_ascii_case(wanted)));
-        if let [Some(row), Some(column), timestamp, Some(value)] = places
-            && named.len() == places.iter().flatten().count()
-            && reading.key.is_none()
-            && target.family.is_none()
-        {
-            return Ok(Self::Cells { row, column, timestamp, value });
+        if let ([Some(row), Some(column), timestamp, value], None) = (places, &reading.key) {
+            let value = value.filter(|_| named.len() == places.iter().flatten().count() && target.family.is_none());
+            return value.map(|value| Self::Cells { row, column, timestamp, value }).ok_or_else(|| {
+                let header = CELL_HEADER.join(", ");
+                format!("a file of cells has just {header}, and takes no --family; for one of rows, give --key")
+            });
         }
         let key = match &reading.key {
             Some(key) => names.iter().position(|name| name == key).ok_or_else(|| {

@@ -54,6 +54,9 @@ impl<'de> Visitor<'de> for Fields<'de> {
 
 pub fn record(number: u64, line: &str, reading: &Reading, target: &Target) -> Result<Record, String> {
     let line = line.trim_end();
+    if line.trim_start().starts_with('[') {
+        return Err("it begins an array, and JSON Lines has one object on each line, as `jq -c '.[]'` prints".into());
+    }
     let Fields(mut fields) = serde_json::from_str(line).map_err(explain)?;
     fields.sort_by(|left, right| left.0.cmp(&right.0));
     if let Some([(name, _), _]) = fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {

@@ -44,7 +44,8 @@ impl<R: BufRead> Lines<R> {
             // Files that were joined have a byte-order mark wherever one began.
             Ok(line) if line.starts_with('\u{FEFF}') => Ok(Some(line.trim_start_matches('\u{FEFF}').into())),
             Ok(line) if !line.contains('\0') => Ok(Some(line)),
-            _ => Err(Flaw::fatal(number, "it is not UTF-8 text: save the file as UTF-8")),
+            Ok(_) => Err(Flaw::fatal(number, "it has a NUL byte, so it is not UTF-8 text: save the file as UTF-8")),
+            Err(_) => Err(Flaw::fatal(number, "it is not UTF-8 text: save the file as UTF-8")),
         }
     }
 
