@@ -3,8 +3,8 @@
 use std::fmt;
 
 use bytes::Bytes;
-use howdah_protocol::hbase::{GetResponse, RowResult, WithCells};
-use howdah_table_model::{self as model, CellType};
+use howdah_protocol::hbase::{self, GetResponse, RowResult, WithCells};
+use howdah_table_model::{self as model, CellType, Key};
 
 use crate::{Error, Result};
 
@@ -122,9 +122,16 @@ impl CellReader {
     }
 
     pub fn result(&mut self, result: &RowResult) -> Result<Option<Row>> {
-        if !result.cells.is_empty() {
-            return Err(Error::bad_reply("its cells are not in a cell block"));
+        match result.cells.is_empty() {
+            true => self.row(result.cell_count() as u32),
+            false => Ok(Some(Row { cells: result.cells.iter().map(inline).collect::<Result<_>>()?, goes_on: false })),
         }
-        self.row(result.cell_count() as u32)
     }
+}
+
+/// The result of atomic mutations is inside the message, even on a connection with cell blocks.
+fn inline(cell: &hbase::Cell) -> Result<Cell> {
+    let kind = u8::try_from(cell.kind()).map_err(Error::bad_reply)?.try_into().map_err(Error::bad_reply)?;
+    let (row, family, qualifier, timestamp) = (cell.row(), cell.family(), cell.qualifier(), cell.timestamp() as i64);
+    model::Cell::new(Key { row, family, qualifier, timestamp, kind }, cell.value()).map(Cell).map_err(Error::bad_reply)
 }
