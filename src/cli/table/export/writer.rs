@@ -36,8 +36,8 @@ impl<W: Write> Writer<W> {
         match layout {
             Layout::Cells { tabs } => write_record(CELL_HEADER.map(str::as_bytes), *tabs, field, out),
             Layout::Wide { tabs, columns } => {
-                let names = [WIDE_KEY.as_bytes()].into_iter().chain(columns.iter().map(Escaped::as_ref));
-                write_record(names, *tabs, field, out)
+                out.write_all(WIDE_KEY.as_bytes())?;
+                write_record([&b""[..]].into_iter().chain(columns.iter().map(Escaped::as_ref)), *tabs, field, out)
             }
             Layout::Json => Ok(()),
         }
@@ -90,7 +90,7 @@ fn write_record<'a>(
             out.write_all(if tabs { b"\t" } else { b"," })?;
         }
         field.clear();
-        let (first, rest) = bytes.split_at(usize::from(would_not_stay_text(bytes)));
+        let (first, rest) = bytes.split_at(usize::from(would_not_stay_text(bytes) || would_be_passed_over(bytes)));
         escape(field, first).and_then(|()| write!(field, "{}", Escaped(rest))).map_err(io::Error::other)?;
         match !tabs && field.contains([',', '"', ';', '|']) {
             true => write!(out, "\"{}\"", field.replace('"', "\"\""))?,
@@ -107,4 +107,9 @@ fn would_not_stay_text(field: &[u8]) -> bool {
         [b'=' | b'@' | b'"', ..] => true,
         _ => false,
     }
+}
+
+/// Whether an import could take the field's line for a blank one, or for a repeated header.
+fn would_be_passed_over(field: &[u8]) -> bool {
+    str::from_utf8(field).is_ok_and(|text| text == WIDE_KEY || (!text.is_empty() && text.trim().is_empty()))
 }
