@@ -3,3 +3,4 @@
 mod basics;
 mod command;
 mod master;
+mod snapshots;
