@@ -40,14 +40,14 @@ enum Command {
     Role(role::Command),
     /// Create tables, and write and read their rows
     Table(table::Flags),
-    /// Put, get, show and list files
+    /// Work with files, as `hadoop fs` does
     Fs(fs::Flags),
     /// Break a cluster on purpose
     Fault(fault::Flags),
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = fs::parse_arguments::<Arguments>();
     env_logger::Builder::from_env(env_logger::Env::new().filter_or("HOWDAH_LOG", "info"))
         .format_timestamp_millis()
         .init();
@@ -68,7 +68,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
             Command::Up(flags) => up::run(flags, settings).await,
             Command::Role(command) => role::run(command, settings).await,
             Command::Table(flags) => return Ok(table::run(flags, settings).await),
-            Command::Fs(flags) => fs::run(flags, settings).await,
+            Command::Fs(flags) => return fs::run(flags, settings).await,
             Command::Fault(flags) => fault::run(flags).await,
         };
         outcome.map(|()| ExitCode::SUCCESS)

@@ -1,10 +1,12 @@
-"""`howdah fs` as a user runs it, with Hadoop's shell as the witness."""
+"""What `howdah fs` does beyond `hadoop fs`. test_hdfs_command_parity.py compares the two."""
 
 import json
 import os
+import pty
 import random
 import signal
 import subprocess
+from contextlib import suppress
 
 import pytest
 
@@ -50,8 +52,9 @@ def fs(cluster, tmp_path):
     return Command(cluster.hdfs, tmp_path)
 
 
-def test_files_go_in_and_out_unchanged_and_are_listed_as_hadoop_lists_them(fs, java, tmp_path):
+def test_files_go_in_and_out_unchanged(fs, tmp_path):
     fs("put", "-D", "dfs.blocksize=1m", "local é", "/in/")
+    fs("mkdir", "/in/deep")
     fs("-put", "-", "/in/deep/piped", stdin=b"piped")
     fs("put", "-", f"{fs.url}/in/deep/../empty")
 
@@ -60,8 +63,6 @@ def test_files_go_in_and_out_unchanged_and_are_listed_as_hadoop_lists_them(fs, j
     fs("-get", "/in/local é", "copy")
     assert (tmp_path / "copy").read_bytes() == CONTENTS
 
-    listed = ("-ls", "/in", "/in/deep/piped")
-    assert fs(*listed).decode() == java.run("org.apache.hadoop.fs.FsShell", "-fs", fs.url, *listed)
     entry = json.loads(fs("ls", "--json", "/in/local é"))
     assert (entry["type"], entry["length"], entry["block_size"]) == ("file", len(CONTENTS), 1 << 20)
 
@@ -117,11 +118,126 @@ def test_a_reader_that_has_seen_enough_ends_cat_quietly(fs):
         assert (cat.wait(60), cat.stderr.read()) == (0, b"")
 
 
+def test_a_tree_is_copied_around_what_cannot_be(fs, tmp_path):
+    tree = tmp_path / "tree"
+    (tree / "deep").mkdir(parents=True)
+    for number in range(40):
+        (tree / f"deep/{number}").write_text(str(number))
+    (tree / "deep/loop").symlink_to("..")
+    (tree / "dangling").symlink_to("nowhere")
+    (tree / "a:colon").touch()
+    (tree / os.fsdecode(b"\xff")).touch()
+    os.mkfifo(tree / "pipe")
+
+    complaints = fs.refusal("put", "tree", "/").splitlines()
+    causes = ["a link to a directory above it", "dangling", "a:colon", "not UTF-8", "neither a file nor a directory"]
+    assert [sum(cause in line for line in complaints) for cause in causes] == [1] * len(complaints), complaints
+    assert fs.paths("/tree") == ["/tree/deep"]
+    fs("get", "/tree/deep", "back")
+    assert {path.name: path.read_text() for path in (tmp_path / "back").iterdir()} == {
+        str(n): str(n) for n in range(40)
+    }
+
+
+def test_two_sources_with_one_name_do_not_race(fs, tmp_path):
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other/local é").write_bytes(b"second")
+    assert "another file goes to" in fs.refusal("put", "-f", "local é", "other/local é", "/")
+    assert fs("cat", "/local é") == CONTENTS
+
+
+def test_times_and_modes_survive_a_round_trip(fs, tmp_path):
+    (tmp_path / "tree").mkdir()
+    (tmp_path / "tree/file").touch()
+    for path, mode in ("tree/file", 0o400), ("tree", 0o750):
+        os.utime(tmp_path / path, (5, 1_000_000_000))
+        os.chmod(tmp_path / path, mode)
+    fs("put", "-p", "tree", "/")
+    fs("get", "-p", "/tree", "back")
+    found = [(tmp_path / path).stat() for path in ("back/file", "back")]
+    assert [(one.st_mode & 0o777, one.st_mtime) for one in found] == [(0o400, 1e9), (0o750, 1e9)]
+
+
+def test_tail_follows_a_file(fs):
+    fs("put", "-", "/log", stdin=b"first\n")
+    with fs.start("tail", "-f", "-s", "20", "/log") as tail:
+        try:
+            assert tail.stdout.readline() == b"first\n"
+            fs("appendToFile", "-", "/log", stdin=b"second\n")
+            assert tail.stdout.readline() == b"second\n"
+        finally:
+            tail.kill()
+
+
+def test_an_interrupted_append_leaves_the_file_to_the_next_writer(fs):
+    with fs.start("appendToFile", "-", "/log") as append:
+        append.stdin.write(CONTENTS)
+        append.stdin.flush()
+        append.terminate()
+        assert append.wait(60) == 143
+    fs("appendToFile", "-", "/log", stdin=b"end")
+    kept = fs("cat", "/log")
+    assert kept == CONTENTS[: len(kept) - 3] + b"end"
+
+
+def test_the_trash_keeps_every_version(start_howdah, tmp_path):
+    fs = Command(start_howdah(regionservers=0, settings={"fs.trash.interval": 60}).hdfs, tmp_path)
+    for path in "/a", "/a", "/a/b":
+        fs("appendToFile", "-", path, stdin=b"x")
+        assert fs.attempt("rm", path).stderr.startswith(f'howdah: moved "{path}" to "/user/'.encode())
+    assert fs("cat", ".Trash/Current/{a,a[0-9]*/b}") == b"xx"
+    assert fs("count", "--json", ".Trash").count(b'"files":3') == 1
+    assert "-skipTrash" in fs.refusal("rm", "-r", "/user")
+    assert fs("rm", "-r", ".Trash") == b"Deleted .Trash\n"
+
+
+def test_reports_come_as_json_lines(fs):
+    def report(*arguments):
+        return [json.loads(line) for line in fs(*arguments, "--json").splitlines()]
+
+    fs("put", "-", "/line\nbreak", stdin=b"12345")
+    fs("setfattr", "-n", "user.a", "-v", "b", "/*")
+    for command in ["ls", "/"], ["find", "/", "-name", "l*"], ["stat", "/*"], ["du", "/"], ["count", "-v", "/*"]:
+        assert [(entry["path"], entry["length"]) for entry in report(*command)] == [("/line\nbreak", 5)]
+    assert report("getfattr", "-d", "/*") == [{"path": "/line\nbreak", "name": "user.a", "value": "b"}]
+    assert report("getfacl", "/*")[0]["entries"] == ["user::rw-", "group::r--", "other::r--"]
+    assert report("checksum", "/*")[0]["algorithm"] == "MD5-of-0MD5-of-512CRC32C"
+    assert report("df")[0]["capacity"] > 0
+    assert report("rm", "/*") == []
+
+
+def test_a_terminal_gets_progress_but_no_control_characters_of_a_name(fs):
+    def on_terminal(*arguments):
+        screen, terminal = pty.openpty()
+        options = fs.options | {"stdout": terminal, "stderr": terminal, "env": os.environ | {"TERM": "xterm"}}
+        with subprocess.Popen([*fs.line, *arguments], **options), open(screen, "rb", buffering=0) as output:
+            os.close(terminal)
+            shown = b""
+            # Reading fails once the command has ended.
+            with suppress(OSError):
+                while piece := output.read(4096):
+                    shown += piece
+            return shown
+
+    assert b"of 2.00 MiB" in on_terminal("put", "local é", "/\x1b(0")
+    assert on_terminal("ls", "-C", "/") == b"/?(0\r\n"
+
+
+def test_every_command_has_help_with_an_example(fs):
+    listed = fs("--help").decode().split("Commands:\n")[1].split("\n\n")[0]
+    names = [line.split()[0] for line in listed.splitlines()]
+    assert {"ls", "appendToFile"} < set(names)
+    assert [name for name in names[:-1] if f"howdah fs {name} ".encode() not in fs(name, "--help")] == []
+
+
 def test_an_error_names_its_cause(fs, cluster):
     assert "/missing" in fs.refusal("cat", "/missing")
     assert "/missing" in fs.refusal("ls", "/missing")
     assert 'cannot read "missing"' in fs.refusal("put", "missing", "/")
-    assert "it is a directory" in fs.refusal("put", ".", "/")
+    assert "`mkdir -p` makes it" in fs.refusal("put", "local é", "/missing/file")
+    assert "nothing matches" in fs.refusal("rm", "/*.csv")
+    assert "more than 10000 alternatives" in fs.refusal("ls", "/" + "{a,b}" * 40)
+    assert "name its file system with --fs" in fs.refusal("rm", "file:///tmp")
     assert "has no name" in fs.refusal("put", "-", "/")
     assert "name its file system with --fs" in fs.refusal("ls", f"{fs.url}0/")
     assert fs.paths("/") == []

@@ -1,73 +1,145 @@
-//! `ls`, in the columns of `hadoop fs -ls` or as JSON Lines.
+//! `ls`.
 
-use std::io::{self, IsTerminal, Write};
+use std::time::SystemTime;
 
-use futures::TryStreamExt;
-use howdah::fs::{FileStatus, FileSystem};
-use jiff::Timestamp;
+use futures::StreamExt;
+use howdah::fs::FileStatus;
 use jiff::tz::TimeZone;
 
+use super::layout::{self, Sizes};
+use super::paths::Entry;
+use super::shell::{Shell, printable};
 use crate::Outcome;
 
-pub async fn list(fs: &FileSystem, path: &str, json: bool, out: &mut impl Write) -> Outcome {
-    if json {
-        let mut entries = fs.entries(path);
-        while let Some(entry) = entries.try_next().await? {
-            writeln!(out, "{}", to_json(&entry))?;
+/// A recursive listing widens its columns for this many entries at a time, as Hadoop's does.
+const GROUP: usize = 100;
+
+/// List directories or files
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  howdah fs ls -h /logs\n  howdah fs ls -t -r '/logs/*.gz'\n  howdah fs ls -R --json /"
+)]
+pub struct Ls {
+    /// Print only the paths
+    #[arg(short = 'C', long)]
+    paths_only: bool,
+    /// List a directory itself, not its entries
+    #[arg(short, long)]
+    directory: bool,
+    /// List everything below, by name
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    /// Sort by time, the newest first
+    #[arg(short = 't', long)]
+    by_time: bool,
+    /// Sort by size, the largest first
+    #[arg(short = 'S', long)]
+    by_size: bool,
+    /// Reverse the order
+    #[arg(short, long)]
+    reverse: bool,
+    /// Show and sort by the time of access
+    #[arg(short = 'u', long)]
+    access_time: bool,
+    /// Print ? for control characters, as is always done on a terminal
+    #[arg(short = 'q', long)]
+    hide_control: bool,
+    #[command(flatten)]
+    sizes: Sizes,
+    #[arg(default_value = ".")]
+    paths: Vec<String>,
+}
+
+struct Listing<'a> {
+    flags: &'a Ls,
+    shell: &'a Shell,
+    zone: TimeZone,
+    /// Of the replication, the owner, the group and the length. They only ever grow.
+    widths: [usize; 4],
+}
+
+impl Ls {
+    pub async fn run(self, shell: &Shell) -> Outcome {
+        let mut listing = Listing { flags: &self, shell, zone: TimeZone::system(), widths: [3, 0, 0, 10] };
+        let list = async |entry: &Entry| match entry.status.is_dir && !self.directory {
+            true if self.recursive => listing.tree(entry).await,
+            true => listing.directory(entry).await,
+            false => {
+                listing.widen(&entry.status);
+                listing.print(entry)
+            }
+        };
+        shell.visit(&self.paths, false, list).await
+    }
+
+    fn time(&self, status: &FileStatus) -> SystemTime {
+        if self.access_time { status.accessed } else { status.modified }
+    }
+
+    /// From the order of their names, which ties keep.
+    fn sort(&self, entries: &mut [Entry]) {
+        if !self.by_time && !self.by_size {
+            return if self.reverse {
+                entries.reverse()
+            };
         }
-        return Ok(());
+        entries.sort_by(|Entry { status: one, .. }, Entry { status: other, .. }| {
+            let rising =
+                if self.by_time { self.time(one).cmp(&self.time(other)) } else { one.length.cmp(&other.length) };
+            if self.reverse { rising } else { rising.reverse() }
+        });
     }
-    let entries = fs.list(path).await?;
-    if entries.first().is_some_and(|first| first.path != path) {
-        writeln!(out, "Found {} items", entries.len())?;
-    }
-    // On a terminal, a name could otherwise move the cursor or forge a line.
-    let on_terminal = io::stdout().is_terminal();
-    for line in lines(&entries, &TimeZone::system()) {
-        writeln!(out, "{}", line.replace(|letter: char| on_terminal && letter.is_control(), "?"))?;
-    }
-    Ok(())
 }
 
-fn to_json(entry: &FileStatus) -> serde_json::Value {
-    serde_json::json!({
-        "path": entry.path,
-        "type": if entry.is_dir { "directory" } else { "file" },
-        "length": entry.length,
-        "permission": format!("{:o}", entry.permission),
-        "owner": entry.owner,
-        "group": entry.group,
-        "replication": entry.replication,
-        "block_size": entry.block_size,
-        "modified": Timestamp::try_from(entry.modified).ok().map(|time| time.to_string()),
-    })
-}
+impl Listing<'_> {
+    async fn directory(&mut self, directory: &Entry) -> Outcome {
+        let mut entries = self.shell.sorted_children(directory).await?;
+        if !entries.is_empty() && !self.flags.paths_only {
+            self.shell.remark(format_args!("Found {} items", entries.len()))?;
+        }
+        self.flags.sort(&mut entries);
+        self.group(&entries).await
+    }
 
-fn lines(entries: &[FileStatus], zone: &TimeZone) -> impl Iterator<Item = String> {
-    let widest = |least, cell: fn(&FileStatus) -> String| {
-        entries.iter().map(|entry| cell(entry).chars().count()).fold(least, usize::max)
-    };
-    let (owners, groups) = (widest(0, |entry| entry.owner.clone()), widest(0, |entry| entry.group.clone()));
-    let lengths = widest(10, |entry| entry.length.to_string());
-    entries.iter().map(move |entry| {
-        let FileStatus { path, owner, group, length, .. } = entry;
-        let replication = if entry.is_dir { "-".into() } else { entry.replication.to_string() };
-        let modified = Timestamp::try_from(entry.modified)
-            .map_or_else(|_| "????-??-?? ??:??".into(), |time| zone.to_datetime(time).strftime("%F %R").to_string());
-        format!("{} {replication:>3} {owner:owners$} {group:groups$} {length:lengths$} {modified} {path}", mode(entry))
-    })
-}
+    async fn tree(&mut self, directory: &Entry) -> Outcome {
+        if self.flags.by_time || self.flags.by_size || self.flags.reverse {
+            // Asked for any order, Hadoop sorts a tree by name.
+            return self.group(&self.shell.sorted_children(directory).await?).await;
+        }
+        let mut groups = self.shell.children(directory).chunks(GROUP);
+        while let Some(group) = groups.next().await {
+            self.group(&group.into_iter().collect::<Outcome<Vec<_>>>()?).await?;
+        }
+        Ok(())
+    }
 
-/// Such as `drwxrwxrwt`.
-fn mode(entry: &FileStatus) -> String {
-    let is_set = |bit: u16| entry.permission & bit != 0;
-    let mut mode = String::from(if entry.is_dir { 'd' } else { '-' });
-    mode.extend("rwxrwxrw".chars().zip(0..).map(|(letter, place)| if is_set(0o400 >> place) { letter } else { '-' }));
-    mode.push(match (is_set(0o1000), is_set(0o1)) {
-        (true, true) => 't',
-        (true, false) => 'T',
-        (false, true) => 'x',
-        (false, false) => '-',
-    });
-    mode
+    async fn group(&mut self, entries: &[Entry]) -> Outcome {
+        entries.iter().for_each(|entry| self.widen(&entry.status));
+        for entry in entries {
+            self.print(entry)?;
+            if self.flags.recursive && entry.status.is_dir {
+                self.shell.tolerate(Box::pin(self.tree(entry)).await)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn widen(&mut self, status: &FileStatus) {
+        let cells = [&status.replication.to_string(), &status.owner, &status.group, &status.length.to_string()];
+        self.widths = std::array::from_fn(|column| self.widths[column].max(cells[column].chars().count()));
+    }
+
+    fn print(&self, Entry { shown, status }: &Entry) -> Outcome {
+        let (flags, object) = (self.flags, || layout::status_object(status));
+        if flags.paths_only {
+            return self.shell.print(shown, object);
+        }
+        let ([replications, owners, groups, lengths], FileStatus { owner, group, .. }) = (self.widths, status);
+        let (kind, replication) = if status.is_dir { ('d', "-".into()) } else { ('-', status.replication.to_string()) };
+        let (mode, acl) = (layout::permission(status.permission), if status.has_acl { '+' } else { ' ' });
+        let (length, time) = (flags.sizes.show(status.length), layout::time(flags.time(status), &self.zone, "%F %R"));
+        let name = if flags.hide_control { &printable(shown).replace('\t', "?") } else { shown };
+        let about = format!("{replication:>replications$} {owner:owners$} {group:groups$} {length:>lengths$} {time}");
+        self.shell.print(format_args!("{kind}{mode}{acl}{about} {name}"), object)
+    }
 }

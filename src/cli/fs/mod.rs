@@ -1,152 +1,128 @@
-//! `howdah fs`: files on any HDFS, with Hadoop's spellings.
+//! `howdah fs`: files on any HDFS, with the spellings, the output and the exit statuses of `hadoop fs`.
 
+#![expect(clippy::disallowed_methods, reason = "the command line is no role")]
+
+mod acls;
+mod attributes;
+mod contents;
 mod copy;
+mod find;
+mod glob;
+mod layout;
 mod list;
+mod mode;
+mod names;
+mod paths;
+mod shell;
+mod spelling;
+mod usage;
 
-use std::io::{self, Write};
-use std::path::PathBuf;
-
-use howdah::fs::{ErrorKind, FileSystem};
+use std::process::ExitCode;
 
 use crate::Outcome;
 use crate::settings::Settings;
+use shell::Shell;
+pub use spelling::parse_arguments;
 
-const DEFAULT_URL: &str = "hdfs://127.0.0.1:8020";
 const EXAMPLES: &str = "\
 Examples:
   howdah fs put report.csv /reports/
   gzip -c big.log | howdah fs put -f - /logs/big.log.gz
-  howdah fs --fs hdfs://namenode:8020 ls /reports
-  howdah fs cat /reports/report.csv
+  howdah fs --fs hdfs://namenode:8020 ls -h /reports
+  howdah fs cat '/logs/2026-{01,02}-*/part-*' | wc -l
+  howdah fs du --json /reports
 
-A path that does not start with a slash is under /user/YOU. Each command can also be spelled as in Hadoop: -put.";
+A path that does not start with a slash is under /user/YOU. Quote a pattern, so that your shell leaves it alone.
+Each command can also be spelled as in Hadoop: -put.
+
+Exit status: 0 if all went well, 1 if anything failed, 255 for a wrong command line.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Flags {
-    /// The file system [default: fs.defaultFS, or hdfs://127.0.0.1:8020]
-    #[arg(long, global = true, value_name = "hdfs://HOST:PORT")]
+    /// The file system [default: $HOWDAH_HDFS, fs.defaultFS, or hdfs://127.0.0.1:8020]
+    #[arg(long, global = true, value_name = "hdfs://HOST:PORT", display_order = 100)]
     fs: Option<String>,
+    /// Print reports as one JSON object a line
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(clap::Subcommand)]
+#[command(rename_all = "camelCase")]
 enum Command {
-    /// Copy a local file in. It appears under its name only when it is whole
-    #[command(alias = "-put")]
-    Put {
-        /// Replace the target if it exists
-        #[arg(short, long)]
-        force: bool,
-        /// A local file, or - for standard input
-        source: PathBuf,
-        /// The new file, or a directory for it; missing directories are made
-        #[arg(default_value = ".")]
-        target: String,
-    },
-    /// Copy a file out. It appears under its name only when it is whole
-    #[command(alias = "-get")]
-    Get {
-        /// Replace the target if it exists
-        #[arg(short, long)]
-        force: bool,
-        /// The file to copy
-        source: String,
-        /// A local file or directory, or - for standard output
-        #[arg(default_value = ".")]
-        target: PathBuf,
-    },
-    /// Write files to standard output
-    #[command(alias = "-cat")]
-    Cat {
-        #[arg(required = true)]
-        paths: Vec<String>,
-    },
-    /// List directories or files
-    #[command(alias = "-ls")]
-    Ls {
-        /// Print one JSON object a line
-        #[arg(long)]
-        json: bool,
-        #[arg(default_value = ".")]
-        paths: Vec<String>,
-    },
+    Ls(list::Ls),
+    Find(find::Find),
+    Stat(find::Stat),
+    Test(find::Test),
+    Du(usage::Du),
+    Df(usage::Df),
+    Count(usage::Count),
+    #[command(alias = "copyFromLocal")]
+    Put(copy::Put),
+    #[command(alias = "copyToLocal")]
+    Get(copy::Get),
+    Getmerge(copy::Getmerge),
+    Cp(copy::Cp),
+    AppendToFile(copy::AppendToFile),
+    Cat(contents::Cat),
+    Head(contents::Head),
+    Tail(contents::Tail),
+    Checksum(contents::Checksum),
+    Truncate(contents::Truncate),
+    Concat(contents::Concat),
+    Mkdir(names::Mkdir),
+    Touch(names::Touch),
+    Touchz(names::Touchz),
+    Mv(names::Mv),
+    Rm(names::Rm),
+    Rmdir(names::Rmdir),
+    Chmod(attributes::Chmod),
+    Chown(attributes::Chown),
+    Chgrp(attributes::Chgrp),
+    Setrep(attributes::Setrep),
+    Getfacl(acls::Getfacl),
+    Setfacl(acls::Setfacl),
+    Getfattr(acls::Getfattr),
+    Setfattr(acls::Setfattr),
 }
 
-/// The file system that the command was pointed at.
-struct Remote {
-    fs: FileSystem,
-    url: String,
-    home: String,
-}
-
-impl Remote {
-    async fn connect(url: Option<String>, settings: Settings) -> Outcome<Self> {
-        let url = url.or_else(|| settings.get("fs.defaultFS").cloned()).unwrap_or_else(|| DEFAULT_URL.into());
-        let builder =
-            settings.into_iter().fold(FileSystem::builder(&url), |builder, (key, value)| builder.setting(key, value));
-        let fs = builder.connect().await.map_err(|error| match error.kind() {
-            ErrorKind::Unavailable => {
-                format!("{error}\nStart a cluster with `howdah up`, or name a running one with --fs hdfs://HOST:PORT.")
-            }
-            _ => error.to_string(),
-        })?;
-        Ok(Self { home: format!("/user/{}", fs.user()), url: url.trim_end_matches('/').into(), fs })
-    }
-
-    /// The absolute path that an argument means, without `.`, `..` or repeated slashes.
-    fn resolve(&self, argument: &str) -> Outcome<String> {
-        let path = match argument.strip_prefix(&self.url).or_else(|| argument.strip_prefix("hdfs://")) {
-            Some("") => "/",
-            Some(path) if path.starts_with('/') => path,
-            Some(_) => {
-                return Err(format!("{argument:?} is not on {}; name its file system with --fs", self.url).into());
-            }
-            None if argument.is_empty() => return Err("a path is empty".into()),
-            None if argument.starts_with('/') => argument,
-            None => &format!("{}/{argument}", self.home),
-        };
-        let mut names = Vec::new();
-        for name in path.split('/') {
-            match name {
-                "" | "." => {}
-                ".." => drop(names.pop()),
-                _ => names.push(name),
-            }
-        }
-        Ok(format!("/{}", names.join("/")))
-    }
-}
-
-pub async fn run(Flags { fs, command }: Flags, settings: Settings) -> Outcome {
-    let remote = Remote::connect(fs, settings).await?;
-    let outcome = execute(&remote, command).await;
-    match outcome.as_ref().map_err(|error| error.downcast_ref::<io::Error>()) {
-        // Whoever reads the output has seen enough, as with `| head`.
-        Err(Some(error)) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        _ => outcome,
-    }
-}
-
-async fn execute(remote: &Remote, command: Command) -> Outcome {
-    let mut out = io::BufWriter::new(io::stdout().lock());
-    match command {
-        Command::Put { force, source, target } => copy::put(remote, &source, &target, force).await?,
-        Command::Get { source, target, .. } if target.as_os_str() == "-" => {
-            copy::cat(remote, &source, &mut out).await?
-        }
-        Command::Get { force, source, target } => copy::get(remote, &source, target, force).await?,
-        Command::Cat { paths } => {
-            for path in paths {
-                copy::cat(remote, &path, &mut out).await?;
-            }
-        }
-        Command::Ls { json, paths } => {
-            for path in paths {
-                list::list(&remote.fs, &remote.resolve(&path)?, json, &mut out).await?;
-            }
-        }
-    }
-    Ok(out.flush()?)
+pub async fn run(Flags { fs, json, command }: Flags, settings: Settings) -> Outcome<ExitCode> {
+    let shell = &Shell::connect(fs, json, settings).await?;
+    shell.finish(match command {
+        Command::Ls(command) => command.run(shell).await,
+        Command::Find(command) => command.run(shell).await,
+        Command::Stat(command) => command.run(shell).await,
+        Command::Test(command) => command.run(shell).await,
+        Command::Du(command) => command.run(shell).await,
+        Command::Df(command) => command.run(shell).await,
+        Command::Count(command) => command.run(shell).await,
+        Command::Put(command) => command.run(shell).await,
+        Command::Get(command) => command.run(shell).await,
+        Command::Getmerge(command) => command.run(shell).await,
+        Command::Cp(command) => command.run(shell).await,
+        Command::AppendToFile(command) => command.run(shell).await,
+        Command::Cat(command) => command.run(shell).await,
+        Command::Head(command) => command.run(shell).await,
+        Command::Tail(command) => command.run(shell).await,
+        Command::Checksum(command) => command.run(shell).await,
+        Command::Truncate(command) => command.run(shell).await,
+        Command::Concat(command) => command.run(shell).await,
+        Command::Mkdir(command) => command.run(shell).await,
+        Command::Touch(command) => command.run(shell).await,
+        Command::Touchz(command) => command.run(shell).await,
+        Command::Mv(command) => command.run(shell).await,
+        Command::Rm(command) => command.run(shell).await,
+        Command::Rmdir(command) => command.run(shell).await,
+        Command::Chmod(command) => command.run(shell).await,
+        Command::Chown(command) => command.run(shell).await,
+        Command::Chgrp(command) => command.run(shell).await,
+        Command::Setrep(command) => command.run(shell).await,
+        Command::Getfacl(command) => command.run(shell).await,
+        Command::Setfacl(command) => command.run(shell).await,
+        Command::Getfattr(command) => command.run(shell).await,
+        Command::Setfattr(command) => command.run(shell).await,
+    })
 }
