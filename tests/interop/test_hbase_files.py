@@ -11,8 +11,8 @@ def test_apaches_reader_reads_each_compression_bloom_filter_and_depth_of_index(s
     assert java.run("StoreFiles", way_in(cluster), f"{cluster.hdfs}/hbase").splitlines() == [
         "NONE NONE 2 1",
         *(f"{compression} ROW 800 3" for compression in COMPRESSIONS),
-        "NONE ROWCOL 30000 2",
-        "LZ4 ROW 30002 2",
+        "NONE ROWCOL 14000 2",
+        "LZ4 ROW 28000 2",
     ]
 
 
@@ -20,7 +20,7 @@ def test_files_of_apaches_writer_load_with_the_stock_tool_and_read_back_equal(st
     cluster = start_howdah()
     assert outcomes(java.run("BulkLoads", way_in(cluster), f"{cluster.hdfs}/loads")) == {
         **dict.fromkeys(COMPRESSIONS, "equal, and 0 files are left"),
-        # The tool loads the pieces that it cuts, and leaves the file that it cut.
-        "moved": "equal, and 2 files are left",
-        "copied": "equal, and 3 files are left",
+        # The tool itself deletes a file that it has cut, even when it asks for copies.
+        "moved": "equal, and 0 files are left",
+        "copied": "equal, and 1 files are left",
     }

@@ -41,7 +41,7 @@ public final class BulkLoads {
   static final List<Algorithm> COMPRESSIONS =
       List.of(Algorithm.NONE, Algorithm.GZ, Algorithm.SNAPPY, Algorithm.LZ4, Algorithm.ZSTD);
   private static final int ROWS_PER_FILE = 150;
-  private static final int ROWS_PER_GET = 13;
+  private static final int ROWS_PER_GET = 97;
   private static final int VERSIONS = 3;
 
   private final Connection connection;
@@ -83,7 +83,8 @@ public final class BulkLoads {
       for (int tags = 0; tags < 3; tags++) {
         HFileContext context = new HFileContextBuilder().withCompression(compression).withDataBlockEncoding(encoding)
             .withIncludesTags(tags > 0).withCompressTags(tags > 1).withIncludesMvcc(files % 4 > 0)
-            .withChecksumType(ChecksumType.values()[files / 3 % 3]).withBlockSize(tags > 1 ? 32 << 10 : 1 << 10).build();
+            .withChecksumType(ChecksumType.values()[files / 3 % 3])
+            .withBlockSize(tags > 1 ? 32 << 10 : 1 << 10).build();
         write(name, "f", String.format("%03d", files), context);
       }
     }
@@ -155,8 +156,8 @@ public final class BulkLoads {
       }
       KeyValue.Type type = random.nextInt(20) == 0 ? KeyValue.Type.Delete : KeyValue.Type.Put;
       timestamp -= 1 + random.nextInt(300);
-      KeyValue cell =
-          new KeyValue(Bytes.toBytes(row), Bytes.toBytes(family), Bytes.toBytes(qualifier), timestamp, type, value, tags);
+      KeyValue cell = new KeyValue(
+          Bytes.toBytes(row), Bytes.toBytes(family), Bytes.toBytes(qualifier), timestamp, type, value, tags);
       cell.setSequenceId(random.nextInt(100_000));
       writer.append(cell);
       if (type == KeyValue.Type.Put && !expired) {

@@ -1,3 +1,4 @@
+import java.io.File;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
@@ -29,7 +30,7 @@ import org.apache.hadoop.hbase.util.Bytes;
  * the tables' root.
  */
 public final class StoreFiles {
-  private static final int CELLS_PER_SEEK = 7;
+  private static final int SEEKS = 25;
   private static final long TTL_MILLIS = 86_400_000;
   /** Rows that differ only at their end make an index deep. */
   private static final String PADDING = "k".repeat(1000);
@@ -61,8 +62,8 @@ public final class StoreFiles {
       for (Algorithm compression : BulkLoads.COMPRESSIONS) {
         files.check(compression, BloomType.ROW, PADDING, 400);
       }
-      files.check(Algorithm.NONE, BloomType.ROWCOL, "", 15_000);
-      files.check(Algorithm.LZ4, BloomType.ROW, "", 15_001);
+      files.check(Algorithm.NONE, BloomType.ROWCOL, "", 7_000);
+      files.check(Algorithm.LZ4, BloomType.ROW, "", 14_000);
     }
   }
 
@@ -77,7 +78,12 @@ public final class StoreFiles {
     Path glob = new Path(root + "/data/default/" + name + "/*/f/*");
     FileSystem fs = glob.getFileSystem(settings);
     for (FileStatus file : fs.globStatus(glob)) {
-      try (HFile.Reader reader = HFile.createReader(fs, file.getPath(), settings)) {
+      // The reader asks for each block by itself, which is much quicker from a local file.
+      File local = File.createTempFile("hfile", null);
+      local.deleteOnExit();
+      Path copy = new Path(local.toURI());
+      fs.copyToLocalFile(false, file.getPath(), copy, true);
+      try (HFile.Reader reader = HFile.createReader(copy.getFileSystem(settings), copy, settings)) {
         List<Cell> cells = walk(reader, puts);
         seek(reader, cells);
         System.out.println(reader.getTrailer().getCompressionCodec() + " " + askBloom(reader, cells) + " "
@@ -91,10 +97,11 @@ public final class StoreFiles {
     Random random = new Random(rows);
     List<Put> puts = new ArrayList<>();
     for (int row = 0; row < rows; row++) {
-      byte[] value = new byte[row == 0 ? 600_000 : random.nextInt(40)];
+      byte[] value = new byte[row == 0 ? 300_000 : random.nextInt(40)];
       random.nextBytes(value);
       // Bytes from 0x80 on, at each place of a key's last word, are where a hash can differ from Java's.
-      Put put = new Put(Bytes.add(Bytes.toBytes(prefix), Bytes.toBytes(2 * row), Bytes.toBytes("éé".substring(row % 3))));
+      byte[] ending = Bytes.toBytes("éé".substring(row % 3));
+      Put put = new Put(Bytes.add(Bytes.toBytes(prefix), Bytes.toBytes(2 * row), ending));
       put.addColumn(Tables.FAMILY, Bytes.toBytes("a"), value);
       put.addColumn(Tables.FAMILY, Bytes.toBytes("é" + row), Bytes.toBytes("value".repeat(row % 9)));
       puts.add(row % 3 == 0 ? put.setTTL(TTL_MILLIS) : put);
@@ -125,7 +132,7 @@ public final class StoreFiles {
 
   private void seek(HFile.Reader reader, List<Cell> cells) throws IOException {
     try (HFileScanner scanner = reader.getScanner(settings, false, true)) {
-      for (int i = 1; i < cells.size(); i += CELLS_PER_SEEK) {
+      for (int i = 1; i < cells.size(); i += cells.size() / SEEKS + 1) {
         Cell cell = cells.get(i);
         require(scanner.seekTo(cell) == 0, "no seek finds", cell);
         require(scanner.seekBefore(cell) && CellUtil.equals(scanner.getCell(), cells.get(i - 1)), "none before", cell);

@@ -59,6 +59,7 @@ impl BlockCache {
         Self(Arc::new(Shared { blocks, files: AtomicU64::new(0) }))
     }
 
+    #[cfg(test)]
     pub fn used_bytes(&self) -> u64 {
         self.0.blocks.weight()
     }

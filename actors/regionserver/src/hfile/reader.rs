@@ -14,7 +14,6 @@ use super::cells::{DataBlock, Layout};
 use super::index::{Entries, Index, decode_key};
 use super::summary::{CELLS_WITH_SEQUENCE_IDS, FileInfo, TRAILER_BYTES, Trailer, name};
 use super::{codec, damaged, encoding};
-use crate::clock::Sequence;
 use crate::files::Input;
 
 /// Far above what the smallest index blocks need for the largest file.
@@ -46,7 +45,6 @@ struct Summary {
     last_key: Bytes,
     time_range: RangeInclusive<i64>,
     earliest_put: i64,
-    flushed_through: Sequence,
 }
 
 impl HFile {
@@ -88,11 +86,6 @@ impl HFile {
     /// No put in the file is older.
     pub fn earliest_put(&self) -> i64 {
         self.summary.earliest_put
-    }
-
-    /// It means nothing in a file that was bulk-loaded.
-    pub fn flushed_through(&self) -> Sequence {
-        self.summary.flushed_through
     }
 
     pub fn has_bloom_of_columns(&self) -> bool {
@@ -216,7 +209,7 @@ impl Source {
         let last_key = Bytes::copy_from_slice(info.get(name::LAST_KEY).unwrap_or_default());
         Key::decode(&last_key).map_err(|_| damaged("its file info has no last key"))?;
         let is_encoded = info.get(name::ENCODING).map_or(Ok(false), encoding::is_encoded)?;
-        let number = |name| info.get(name).and_then(|mut value| value.try_get_i64().ok());
+        let earliest_put = info.get(name::EARLIEST_PUT).and_then(|mut value| value.try_get_i64().ok());
         Ok(Summary {
             root: Index(Arc::new(root)),
             index_levels: trailer.index_levels as usize,
@@ -231,8 +224,7 @@ impl Source {
             cells: trailer.cells,
             last_key,
             time_range: info.time_range(),
-            earliest_put: number(name::EARLIEST_PUT).unwrap_or(i64::MIN),
-            flushed_through: Sequence(number(name::FLUSHED_THROUGH).unwrap_or(0).max(0) as u64),
+            earliest_put: earliest_put.unwrap_or(i64::MIN),
         })
     }
 

@@ -40,7 +40,7 @@ pub mod name {
     pub const ENCODING: &str = "DATA_BLOCK_ENCODING";
     /// With the value 1, each cell is followed by its sequence id.
     pub const CELL_FORMAT: &str = "KEY_VALUE_VERSION";
-    /// The log holds nothing for the file's family, up to this sequence id, that the store files lack.
+    /// No cell of the file is newer.
     pub const FLUSHED_THROUGH: &str = "MAX_SEQ_ID_KEY";
     pub const INDEX_ENCODING: &str = "INDEX_BLOCK_ENCODING";
     pub const LAST_BLOOM_KEY: &str = "LAST_BLOOM_KEY";

@@ -9,7 +9,7 @@ fn a_file_gives_back_its_cells_at_every_depth_of_index_and_with_every_codec() {
     for (count, levels) in [(1, 1), (100, 2), (700, 3)] {
         for compression in COMPRESSIONS {
             let file = HFile::in_memory(write(&cells(count), FileOptions { compression, ..small_blocks() })).unwrap();
-            assert_eq!((file.index_levels(), file.cells(), file.flushed_through()), (levels, count, Sequence(1 << 60)));
+            assert_eq!((file.index_levels(), file.cells()), (levels, count));
             assert_eq!((file.first_key(), file.last_key()), (put(&row(0)), put(&row(2 * count - 2))));
             assert_eq!(read_all(&file, true).unwrap(), cells(count));
             block_on(file.verify(b"f")).unwrap();
