@@ -158,10 +158,18 @@ def test_a_gateway_before_apaches_namenode_answers_as_that_does(nodes):
     assert not (found := "\n".join(f"{ours}\n{apaches}" for ours, apaches in pairs if ours != apaches)), found
 
 
-def test_every_contract_test_that_passes_on_apaches_webhdfs_passes(start_howdah, tmp_path, monkeypatch):
-    cluster = start_howdah(regionservers=0, settings={"dfs.namenode.fs-limits.min-block-size": 0})
+def test_every_contract_test_that_passes_on_apaches_webhdfs_passes(start_howdah, nodes, tmp_path, monkeypatch):
+    def unpassed(http):
+        url = http.replace("http", "webhdfs")
+        report = contract.run("org.apache.hadoop.fs.contract.hdfs.HDFSContract", url, timeout=1800)
+        assert int(report.splitlines()[-1].split()[0]) > 100, report
+        return dict(re.findall(r"^(?:FAILED|skipped) (.*?\)): (.*)", report, re.MULTILINE))
+
     # The suites leave files in the working directory.
     monkeypatch.chdir(tmp_path)
-    contract, url = Programs(INTEROP / "contract"), cluster.http.replace("http", "webhdfs")
-    report = contract.run("org.apache.hadoop.fs.contract.hdfs.HDFSContract", url, timeout=900)
-    assert report == "", report
+    contract, settings = Programs(INTEROP / "contract"), {"dfs.namenode.fs-limits.min-block-size": 0}
+    ours = unpassed(start_howdah(regionservers=0, settings=settings).http)
+    namenode = nodes.add("namenode", "apache", settings=settings)
+    nodes.add("datanode", "apache")
+    apaches = unpassed(namenode.endpoints["http"])
+    assert {test: cause for test, cause in ours.items() if test not in apaches} == {}
