@@ -18,7 +18,9 @@ impl Server {
     pub async fn get(self, call: Call<WithCells<GetRequest>>) -> Result<WithCells<GetResponse>, RemoteError> {
         let (GetRequest { region, get }, mut block) = (&call.request.message, Vec::new());
         let result = Some(self.get_row(&call.context, &self.target(region)?, get, &mut block).await?);
-        Ok(reply(GetResponse { result }, block, call.request.codec, |reply| reply.result.iter_mut().collect()))
+        // Clients before 1.3 ignore the cell block of this one reply. They are also the ones that state no timeout.
+        let codec = call.request.codec && call.context.deadline.is_some();
+        Ok(reply(GetResponse { result }, block, codec, |reply| reply.result.iter_mut().collect()))
     }
 
     /// Appends the row's cells to `block`, and nothing if it fails.

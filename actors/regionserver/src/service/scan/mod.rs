@@ -56,13 +56,15 @@ impl Server {
         let (now, lease) = (self.incarnation.shared.env.now(), self.incarnation.scanners.lease);
         let patience = context.deadline.map_or(lease, |deadline| lease.min(deadline.saturating_duration_since(now)));
         let deadline = now + (patience / 2).clamp(READING_TIME.0, READING_TIME.1);
+        // After a call that closes its scanner, such as a 1.x small scan, nothing could bring the rest.
+        let closes = request.close_scanner();
         Order {
-            results: request.number_of_rows.unwrap_or(u32::from(!request.close_scanner())),
+            results: request.number_of_rows.unwrap_or(u32::from(!closes)),
             rows: request.limit_of_rows.filter(|limit| *limit as i32 > 0),
-            takes_parts: request.handles_partials(),
-            deadline: request.handles_heartbeats().then_some(deadline),
+            takes_parts: request.handles_partials() && !closes,
+            deadline: (request.handles_heartbeats() && !closes).then_some(deadline),
             wants_counts: request.track_metrics(),
-            closes: request.close_scanner(),
+            closes,
         }
     }
 

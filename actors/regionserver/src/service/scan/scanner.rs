@@ -128,7 +128,7 @@ impl Scanner {
         server.incarnation.check_lease()?;
         let (now, tuning) = (server.incarnation.shared.env.now(), &server.incarnation.shared.tuning);
         let may_stay =
-            || self.stays_until.is_some_and(|end| now < end) && is_enabled(&server.catalog, self.region.table());
+            || self.stays_until.is_some_and(|end| now < end) && server.catalog.is_enabled(self.region.table());
         match pin.stores() {
             Ok(stores) => {
                 self.stays_until = self.outlives_region.then(|| now + tuning.scanner_grace / 2);
@@ -189,11 +189,6 @@ impl Scanner {
         let counts = order.wants_counts.then_some(counts);
         Ok(Batch { block_capacity: block.capacity(), block: block.into(), counts, is_filter_done, ..batch })
     }
-}
-
-fn is_enabled(catalog: &howdah_table_model::Catalog, table: &howdah_table_model::TableName) -> bool {
-    let cells = catalog.meta_row(table.to_string().as_bytes()).map(|row| row.cells(([0; 4], 0).into()));
-    cells.is_some_and(|cells| cells[0].value() == [8, 0])
 }
 
 impl Batch {

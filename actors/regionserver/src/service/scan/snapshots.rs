@@ -26,8 +26,14 @@ pub struct Snapshots {
     env: Env,
     leases: Addr<LeaseManager<u64>>,
     limit: usize,
-    /// With the time of the last renewal.
-    held: Mutex<BTreeMap<u64, (Pins, Instant)>>,
+    held: Mutex<BTreeMap<u64, Snapshot>>,
+}
+
+struct Snapshot {
+    pins: Pins,
+    /// None until the client has chosen it.
+    read_point: Option<Sequence>,
+    renewed: Instant,
 }
 
 impl Server {
@@ -42,7 +48,7 @@ impl Server {
             for region in &request.regions {
                 outcome = outcome.and(self.pin_region(region, asked, &mut pins).await);
             }
-            scanners.snapshots.replace(id, pins);
+            scanners.snapshots.replace(id, pins, asked);
             outcome?;
         }
         let now = self.incarnation.shared.tick();
@@ -80,17 +86,21 @@ impl Snapshots {
     }
 
     /// An old pin that has no successor lingers: the client may only have lost track of its region.
-    fn replace(&self, id: u64, pins: Pins) {
+    fn replace(&self, id: u64, pins: Pins, read_point: Option<Sequence>) {
         let mut held = self.held.lock();
-        let (old, _) = held.remove(&id).unzip();
+        // A first call that its client had given up on can run after the second.
+        if read_point.is_none() && held.get(&id).is_some_and(|snapshot| snapshot.read_point.is_some()) {
+            return pins.into_values().for_each(Pin::release);
+        }
+        let old = held.remove(&id).map(|snapshot| snapshot.pins);
         old.into_iter().flatten().filter(|(region, _)| pins.contains_key(region)).for_each(|(_, pin)| pin.release());
-        held.insert(id, (pins, self.env.now()));
+        held.insert(id, Snapshot { pins, read_point, renewed: self.env.now() });
         self.leases.do_send(Renew(id));
     }
 
     fn release(&self, id: u64) {
         let mut held = self.held.lock();
-        if let Some((pins, _)) = held.remove(&id) {
+        if let Some(Snapshot { pins, .. }) = held.remove(&id) {
             pins.into_values().for_each(Pin::release);
             self.leases.do_send(Release(id));
         }
@@ -98,7 +108,7 @@ impl Snapshots {
 
     pub fn expire(&self, id: u64, lease: Duration) {
         let mut held = self.held.lock();
-        if held.get(&id).is_some_and(|(_, renewed)| self.env.now() - *renewed >= lease) {
+        if held.get(&id).is_some_and(|snapshot| self.env.now() - snapshot.renewed >= lease) {
             held.remove(&id);
         }
     }

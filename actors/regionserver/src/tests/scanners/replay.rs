@@ -155,6 +155,9 @@ fn a_large_row_comes_in_parts_of_one_snapshot_and_counts_once_against_the_limit(
         put_wide(&server, "b", 3).await;
         let small = Scan { max_result_size: Some(1), ..Scan::default() };
         assert_eq!(server.open_scanner(small.clone(), 9).await.unwrap().message.cells_per_result, [3]);
+        let scanner = server.open_scanner(small.clone(), 0).await.unwrap().message;
+        let last = ScanRequest { handles_partials: Some(true), close_scanner: Some(true), ..next(&scanner, 0, 9) };
+        assert_eq!(server.scan(last).await.unwrap().message.cells_per_result, [3]);
         let scanner = server.open_scanner(small, 0).await.unwrap().message;
         for (call_seq, (cell, is_part)) in [("a=1", true), ("a=2", true), ("a=3", false)].into_iter().enumerate() {
             let request = next(&scanner, call_seq as u64, 9);

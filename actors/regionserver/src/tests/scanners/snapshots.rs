@@ -130,9 +130,11 @@ fn a_snapshot_is_kept_from_its_first_round_and_while_it_is_renewed() {
         let read_point = Some(server.call(PinSnapshotRequest::default()).await.unwrap().read_point);
         assert!(read_point > Some(own_clock));
         overwrite(&server).await;
-        let renewal = PinSnapshotRequest { read_point, ..first };
+        let renewal = PinSnapshotRequest { read_point, ..first.clone() };
         for _ in 0..20 {
             assert_eq!(server.call(renewal.clone()).await.unwrap().keep_millis, 60_000);
+            // As if it had been on its way all this time.
+            server.call(first.clone()).await.unwrap();
             rig.env.sleep(LEASE - MOMENT).await;
         }
         assert_eq!(reopen(&server, read_point).await.unwrap(), SNAPSHOT);
