@@ -184,7 +184,9 @@ impl State {
     pub fn server(&mut self, Incarnation { id, start_code }: &Incarnation) -> Result<&mut Server, RemoteError> {
         match self.record.servers.iter_mut().find(|(_, server)| server.id == *id) {
             Some((live, server)) if live == start_code => Ok(server),
-            Some(_) => Err(exception::refusal(format!("another server has started under the id {id:?}"))),
+            Some(_) => {
+                Err(RemoteError::new(exception::CONSTRAINT, format!("another server has started under the id {id:?}")))
+            }
             None => Err(RemoteError::new(exception::YOU_ARE_DEAD, format!("server {id:?} was taken for dead"))),
         }
     }

@@ -25,7 +25,11 @@ async fn master(sim: &Sim, cluster: &Cluster, id: &str) -> Result<(Env, String),
     let (env, namenode) = (sim.env().role(id), cluster.endpoints().hdfs.trim_start_matches("hdfs://"));
     let listener = env.listen(([127, 0, 0, 1], 0).into()).unwrap();
     let (config, address) = (Config::from_settings(&Settings::default(), id, namenode, "/hbase"), listener.address());
-    howdah_master::start(env.clone(), config.unwrap(), listener).await?;
+    // The cluster's RegionServers share its process, or it would take them for gone with their former Master.
+    let logs = cluster.fs().list("/hbase/WALs").await.unwrap_or_default();
+    let mut config = config.unwrap();
+    config.local_servers = logs.iter().map(|entry| entry.name().split(',').next().unwrap().to_owned()).collect();
+    howdah_master::start(env.clone(), config, listener).await?;
     Ok((env, address.to_string()))
 }
 

@@ -1,5 +1,5 @@
 use howdah_protocol::hbase::cluster::{DrainRequest, LeaveRequest};
-use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, DO_NOT_RETRY, YOU_ARE_DEAD};
+use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, CONSTRAINT, DO_NOT_RETRY, YOU_ARE_DEAD};
 
 use super::*;
 
@@ -38,7 +38,7 @@ fn a_restarted_server_replaces_its_former_self_at_once_but_a_repeated_registrati
         let (former, _) = rig.two_servers().await;
         let a = rig.register("a", 7).await;
         assert_eq!(rig.register("a", 7).await, a);
-        assert_eq!(rig.heartbeat(&former).await.unwrap_err().class, DO_NOT_RETRY);
+        assert_eq!(rig.heartbeat(&former).await.unwrap_err().class, CONSTRAINT);
         assert_eq!(rig.pass(1).await, ["fence a", "recover a"]);
         assert!(!rig.ready.get());
         rig.world.lock().alive.insert("a".into(), a);

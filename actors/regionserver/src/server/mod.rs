@@ -17,7 +17,7 @@ use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::cluster::{
     self, HeartbeatRequest, HeartbeatResponse, RegisterRequest, RegisterResponse, Report,
 };
-use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, YOU_ARE_DEAD, is_final};
+use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, CONSTRAINT, YOU_ARE_DEAD, is_final};
 use howdah_runtime::Env;
 use howdah_runtime::lease::LeaseEvent;
 use howdah_runtime::wire::CallError;
@@ -106,6 +106,10 @@ impl RegionServer {
     }
 
     fn begin_life(&mut self, registration: RegisterResponse, context: &mut Context<Self>) {
+        let (root, logs) = (self.config.root.trim_end_matches('/'), &registration.log_directory);
+        if !logs.starts_with(&format!("{root}/WALs/")) {
+            return self.env.fail(format_args!("its root is {root:?}, and the Master's is not: it names {logs:?}"));
+        }
         self.heartbeat_interval = Duration::from_millis(registration.heartbeat_millis);
         self.report_interval = Duration::from_millis(registration.report_millis);
         let lease = Duration::from_millis(registration.lease_millis);
@@ -191,7 +195,11 @@ impl RegionServer {
         again: impl FnOnce(&mut Self, &mut Context<Self>) + 'static,
     ) {
         let (name, master) = (self.env.name(), self.master.address());
-        let is_hopeless = |it: &RemoteError| is_final(&it.class) || it.is(CLOCK_OUT_OF_SYNC) && self.admitted.is_some();
+        // One that serves does not stop for whatever else may answer at the address of a Master that is down.
+        let is_hopeless = |it: &RemoteError| match self.admitted {
+            Some(_) => is_final(&it.class) || it.is(CLOCK_OUT_OF_SYNC),
+            None => it.is(CONSTRAINT),
+        };
         if matches!(&error, CallError::Remote(refusal) if is_hopeless(refusal)) {
             return self.env.fail(format_args!("the Master at {master} refuses it: {error}"));
         }
