@@ -8,7 +8,7 @@ import org.apache.hadoop.hbase.util.Bytes;
 final class Dice {
   static final List<String> FAMILIES = List.of("e", "f", "g");
   static final List<String> ROWS =
-      List.of("a", "a0", "a00", "a1", "a2", "b0", "b1", "b1\\x00", "b2", "b\\xFF", "c0", "c1", "c2", "\\xFF\\xFF");
+      List.of("a0", "a00", "a01", "a1", "a2", "b0", "b1", "b1\\x00", "b2", "b\\xFF", "c0", "c1", "c2", "\\xFF\\xFF");
   static final String SPLIT_ROW = "b1";
   /** Always holds a long. */
   static final String COUNTER = "n";
@@ -54,7 +54,7 @@ final class Dice {
 
   /** A row, or a key between rows. */
   String bound() {
-    return oneIn(3) ? of(List.of("0", "a0\\x00", "a3", "b", "b11", "c", "d")) : row();
+    return oneIn(3) ? of(List.of("0", "a", "a0\\x00", "a3", "b", "b11", "c", "d")) : row();
   }
 
   String family() {

@@ -28,10 +28,16 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
       case 0, 1, 2 -> new RandomFilter("All", all -> new FilterList(all), dice.upTo(3, child));
       case 3, 4, 5 ->
         new RandomFilter("Any", any -> new FilterList(FilterList.Operator.MUST_PASS_ONE, any), dice.upTo(3, child));
-      case 6 -> new RandomFilter("Skip", one -> new SkipFilter(one.get(0)), List.of(child.get()));
+      case 6 -> skipping(child.get());
       case 7 -> new RandomFilter("While", one -> new WhileMatchFilter(one.get(0)), List.of(child.get()));
       default -> dice.oneIn(3) ? ofRows(dice, reversed) : dice.oneIn(2) ? ofColumns(dice) : ofValues(dice);
     };
+  }
+
+  /** Both servers fail a MultiRowRangeFilter inside a SkipFilter, and Apache then leaks the scanner. */
+  private static RandomFilter skipping(RandomFilter child) {
+    return child.toString().contains("MultiRowRange") ? child
+        : new RandomFilter("Skip", one -> new SkipFilter(one.get(0)), List.of(child));
   }
 
   Filter build() {
@@ -61,7 +67,8 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
     return children.isEmpty() ? name : name + children;
   }
 
-  private static RandomFilter ofRows(Dice dice, boolean reversed) {
+  /** A filter that looks only at row keys. */
+  static RandomFilter ofRows(Dice dice, boolean reversed) {
     String bound = dice.bound();
     int number = dice.below(4);
     switch (dice.below(7)) {
@@ -69,9 +76,9 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
         Test test = test(dice, bound);
         return leaf(() -> new RowFilter(test.operator, test.comparator), "Row", test);
       case 1:
-        // Apache reads past the end of a short row, which shows with the bytes 0x00 and 0xFF.
-        String prefix = bound.contains("\\") ? "b" : bound;
-        return leaf(() -> new PrefixFilter(Dice.bytes(prefix)), "Prefix", prefix);
+        // Apache reads past the end of a short row, so no prefix is longer than the shortest.
+        String prefix = bound.length() > 2 ? "b" : bound;
+        return leaf(() -> new PrefixFilter(Dice.bytes(prefix)), "RowPrefix", prefix);
       case 2:
         return leaf(() -> new InclusiveStopFilter(Dice.bytes(bound)), "InclusiveStop", bound);
       case 3:

@@ -29,8 +29,12 @@ record RandomRead(String row, List<Option> options, RandomFilter filter) impleme
     String row = dice.oneIn(3) ? dice.row() : null;
     boolean raw = row == null && dice.oneIn(6);
     boolean reversed = row == null && dice.oneIn(3);
-    RandomFilter filter = dice.emptyQualifier || dice.oneIn(3) ? null : RandomFilter.draw(dice, 3, reversed);
-    List<Option> options = new ArrayList<>(selection(dice, raw));
+    // A family's markers have the empty qualifier, where Apache's "next column" depends on where a cell is stored.
+    RandomFilter filter = dice.emptyQualifier || dice.oneIn(3) ? null
+        : raw ? RandomFilter.ofRows(dice, reversed) : RandomFilter.draw(dice, 3, reversed);
+    // A raw scan names no columns. With named columns Apache's PrefixFilter can fail on a cell made up for a seek.
+    boolean wholeFamilies = raw || String.valueOf(filter).contains("RowPrefix");
+    List<Option> options = new ArrayList<>(selection(dice, wholeFamilies));
     if (raw) {
       options.add(RAW);
     }
@@ -41,12 +45,13 @@ record RandomRead(String row, List<Option> options, RandomFilter filter) impleme
   }
 
   /** The options that a Get has too. */
-  private static List<Option> selection(Dice dice, boolean raw) {
+  private static List<Option> selection(Dice dice, boolean wholeFamilies) {
     List<Option> options = new ArrayList<>();
     for (int count = dice.oneIn(2) ? 0 : 1 + dice.below(4); count > 0; count--) {
       String family = dice.family();
       String qualifier = dice.qualifier();
-      options.add(raw || dice.oneIn(2) ? new Option("family " + family, scan -> scan.addFamily(Dice.bytes(family)))
+      options.add(wholeFamilies || dice.oneIn(2)
+          ? new Option("family " + family, scan -> scan.addFamily(Dice.bytes(family)))
           : new Option("column " + family + ":" + qualifier,
               scan -> scan.addColumn(Dice.bytes(family), Dice.bytes(qualifier))));
     }

@@ -66,7 +66,7 @@ final class Round {
       long stepSeed = seeds.nextLong();
       int kind = seeds.nextInt(200);
       if (kind < 3) {
-        storeTheSame = compareStores() && rewrite(kind == 0) && compareStores();
+        storeTheSame = compareStores() && rewrite(kind == 0);
       } else if (kind < 80) {
         storeTheSame = write(stepSeed);
       } else if (!read(RandomRead.draw(new Dice(stepSeed, emptyQualifier)))) {
@@ -86,7 +86,7 @@ final class Round {
     }
     history.add(step + (compact ? " compact" : " flush"));
     counts.merge(compact ? "compactions" : "flushes", 1, Integer::sum);
-    return true;
+    return compareStores();
   }
 
   private boolean write(long stepSeed) throws IOException, InterruptedException {
@@ -138,25 +138,26 @@ final class Round {
     while (same < Math.min(ours.size(), theirs.size()) && ours.get(same).equals(theirs.get(same))) {
       same++;
     }
-    System.out.printf("DIFFERENT at seed %d step %d: %s%n", seed, step, call);
-    System.out.println("  both:   " + String.join(" ", ours.subList(Math.max(0, same - WORDS_SHOWN / 2), same)));
+    List<String> lines = new ArrayList<>(List.of("DIFFERENT at seed " + seed + " step " + step + ": " + call));
+    lines.add("  both:   " + String.join(" ", ours.subList(Math.max(0, same - WORDS_SHOWN / 2), same)));
     List<List<String>> rests = List.of(ours.stream().skip(same).limit(WORDS_SHOWN).toList(),
         theirs.stream().skip(same).limit(WORDS_SHOWN).toList());
-    System.out.println("  Howdah: " + String.join(" ", rests.get(0)) + howdah.cause);
-    System.out.println("  Apache: " + String.join(" ", rests.get(1)) + apache.cause);
+    lines.add("  Howdah: " + String.join(" ", rests.get(0)) + howdah.cause);
+    lines.add("  Apache: " + String.join(" ", rests.get(1)) + apache.cause);
     List<String> places = rests.stream().flatMap(rest -> rest.stream().filter(word -> word.contains("@")).limit(1))
         .map(cell -> cell.substring(0, cell.indexOf(':') + 1)).distinct().toList();
     for (String place : places) {
       String[] rowAndFamily = place.split("[/:]");
-      System.out.println("  " + schema(TableName.valueOf("t"), true).getColumnFamily(Dice.bytes(rowAndFamily[1]))
+      lines.add("  " + schema(TableName.valueOf("t"), true).getColumnFamily(Dice.bytes(rowAndFamily[1]))
           .toStringCustomizedValues());
-      System.out.println("  Apache stores " + place + stored(apache, place));
+      lines.add("  Apache stores " + place + stored(apache, place));
       if (withHistory) {
-        System.out.println("  Howdah stores " + place + stored(howdah, place));
+        lines.add("  Howdah stores " + place + stored(howdah, place));
         history.stream().filter(line -> line.contains(" " + rowAndFamily[0] + "/") || !line.contains("/"))
-            .forEach(line -> System.out.println("    " + line));
+            .forEach(line -> lines.add("    " + line));
       }
     }
+    System.out.println(String.join("\n", lines));
   }
 
   private static String stored(Side side, String place) throws InterruptedException {

@@ -19,7 +19,7 @@ final class Side {
   }
 
   private static final int LONGEST_CALL_SECONDS = 60;
-  private static final ExecutorService CALLER = Executors.newSingleThreadExecutor(calls -> {
+  private static final ExecutorService CALLER = Executors.newCachedThreadPool(calls -> {
     Thread thread = new Thread(calls);
     thread.setDaemon(true);
     return thread;
