@@ -77,7 +77,8 @@ impl State {
                     self.changed();
                 }
                 (_, Some(Ok(_))) => {
-                    if region.complete(step, demand) {
+                    let has_changed = region.complete(step, demand);
+                    if has_changed {
                         self.changed();
                     }
                 }

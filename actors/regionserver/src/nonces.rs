@@ -253,7 +253,7 @@ mod tests {
     /// The write of each number happens at that millisecond.
     fn record(nonces: &Nonces, numbers: impl IntoIterator<Item = u64>) {
         for number in numbers {
-            let edit = Edit::with_receipt(Bytes::new(), nonce(number).receipt(&[number as u8]));
+            let edit = Edit::new(Bytes::new(), nonce(number).receipt(&[number as u8]));
             nonces.record(&edit, Sequence::first_of(number));
         }
     }

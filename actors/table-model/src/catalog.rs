@@ -65,6 +65,7 @@ pub struct MetaRow {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every row is a region's")]
 enum Content {
     Table(State),
     Region { info: RegionInfo, epoch: u64, server: Option<ServerName>, state: &'static str },

@@ -39,7 +39,9 @@ def built(kind: str, sources: Sequence[Path], build: Callable[[Path], None]) -> 
             draft = Path(scratch, kind)
             draft.mkdir()
             build(draft)
-            draft.rename(folder)
+            # Another run may have built the same meanwhile.
+            if not folder.exists():
+                draft.rename(folder)
     return folder
 
 

@@ -38,7 +38,13 @@ fn a_deleted_family_comes_back_only_when_no_region_has_its_cells() {
         rig.fail(Some("open b"));
         rig.call(delete("g")).await.unwrap();
         rig.pass(1).await;
-        assert_eq!(rig.call(order!(GetSchemaAlterStatusRequest, "t")).await.unwrap().outdated_regions, 1);
+        assert_eq!(
+            rig.call(howdah_protocol::hbase::GetSchemaAlterStatusRequest { table: super::name("t") })
+                .await
+                .unwrap()
+                .outdated_regions,
+            1
+        );
         rig.restart(&[]).await;
         rig.fail(Some("open b"));
         assert_eq!(rig.call(add("g")).await.unwrap_err().class, PLEASE_HOLD);

@@ -122,7 +122,7 @@ impl RegionHandle {
         let now = self.core.shared.tick().timestamp();
         let taken_through = progress.running.iter().map(|(_, newest)| *newest).max();
         let free: Vec<_> = store.current().filter(|file| Some(file.newest) > taken_through).collect();
-        let take = |kind, files: &[&Listed]| Some((kind, files.iter().map(|file| Listed::clone(file)).collect()));
+        let take = |kind, files: &[&Listed]| Some((kind, files.iter().map(|&file| file.clone()).collect()));
         let fits = |files: &[&Listed]| files.iter().map(|file| file.bytes).sum::<u64>() <= max_bytes;
         let oldest = free.iter().map(|file| file.seen.start.timestamp()).min()?;
 

@@ -161,7 +161,7 @@ impl Server {
                 remember(cell, &mut answer);
             }
         });
-        let edit = Edit::with_receipt(block.into(), findings.nonce.map(|it| it.receipt(&answer)).unwrap_or_default());
+        let edit = Edit::new(block.into(), findings.nonce.map(|it| it.receipt(&answer)).unwrap_or_default());
         if findings.checked_timestamp > now || batch.changes.iter().any(|change| change.kind != Kind::Put) {
             region.row_clock.stamped(Cells(edit.cells().clone()).flatten(), now);
         }

@@ -177,7 +177,7 @@ impl World {
         });
         self.server = self.rig.start().await.unwrap();
         // One in three recoveries is itself cut short.
-        let again = (self.counter % 3 == 0).then_some((self.counter as usize % 41, Fault::Halt));
+        let again = self.counter.is_multiple_of(3).then_some((self.counter as usize % 41, Fault::Halt));
         self.rig.files.state.update(|state| state.fault = planned.or(again));
         self.counter += 1;
     }
@@ -339,7 +339,7 @@ impl World {
         self.survive(&Step::Check).await;
         // A failed deletion is made good only by the next open.
         while self.rig.files.state.update(|state| state.fault.take().is_some() || state.strikes > 0) {
-            self.counter += u64::from(self.counter % 3 == 0);
+            self.counter += u64::from(self.counter.is_multiple_of(3));
             self.crash().await;
             self.survive(&Step::Check).await;
         }

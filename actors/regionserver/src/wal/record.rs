@@ -37,12 +37,8 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub fn new(cells: Bytes) -> Self {
-        Self::with_receipt(cells, Bytes::new())
-    }
-
     /// The checksum is taken here so that the one actor that writes the log need not read the cells.
-    pub fn with_receipt(cells: Bytes, receipt: Bytes) -> Self {
+    pub fn new(cells: Bytes, receipt: Bytes) -> Self {
         Self { checksum: crc32c(&cells), receipt, cells }
     }
 
@@ -120,7 +116,7 @@ impl RecordReader {
         let Some((receipt, rest)) = rest.split_at_checked(lengths[0] as usize) else { return Ok(None) };
         let Some(cells) = rest.get(..lengths[1] as usize) else { return Ok(None) };
         // A copy, or one small record in a memstore would keep alive a whole piece of the file.
-        let edit = Edit::with_receipt(Bytes::copy_from_slice(cells), Bytes::copy_from_slice(receipt));
+        let edit = Edit::new(Bytes::copy_from_slice(cells), Bytes::copy_from_slice(receipt));
         if [crc32c(receipt), edit.checksum] != [fields.get_u32(), fields.get_u32()] {
             return Err(LogError::Damaged(self.offset));
         }
@@ -147,7 +143,7 @@ mod tests {
         let record = |id, cells: &'static str, receipt: &'static str| Record {
             region: [id as u8; 32],
             sequence: Sequence(id),
-            edit: Edit::with_receipt(cells.into(), receipt.into()),
+            edit: Edit::new(cells.into(), receipt.into()),
         };
         let records = vec![record(1, "first", ""), record(2, "second", "receipt")];
         let mut file = Vec::new();
