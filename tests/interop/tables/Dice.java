@@ -24,7 +24,7 @@ final class Dice {
   private static final long FUTURE = START + 24L * HOUR_MILLIS;
 
   private final SplittableRandom random;
-  /** Whether the empty qualifier is used. Such a round has no filters. */
+  /** Whether the empty qualifier is used. Such a round has no filters, and deletes no family. */
   final boolean emptyQualifier;
 
   Dice(long seed, boolean emptyQualifier) {

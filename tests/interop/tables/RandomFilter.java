@@ -5,6 +5,7 @@ import java.util.Set;
 import java.util.TreeSet;
 import java.util.function.Function;
 import java.util.function.Supplier;
+import java.util.function.UnaryOperator;
 import org.apache.hadoop.hbase.CompareOperator;
 import org.apache.hadoop.hbase.filter.*;
 import org.apache.hadoop.hbase.util.Bytes;
@@ -28,16 +29,18 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
       case 0, 1, 2 -> new RandomFilter("All", all -> new FilterList(all), dice.upTo(3, child));
       case 3, 4, 5 ->
         new RandomFilter("Any", any -> new FilterList(FilterList.Operator.MUST_PASS_ONE, any), dice.upTo(3, child));
-      case 6 -> skipping(child.get());
-      case 7 -> new RandomFilter("While", one -> new WhileMatchFilter(one.get(0)), List.of(child.get()));
+      case 6 -> wrapped("Skip", SkipFilter::new, child.get(), reversed);
+      case 7 -> wrapped("While", WhileMatchFilter::new, child.get(), reversed);
       default -> dice.oneIn(3) ? ofRows(dice, reversed) : dice.oneIn(2) ? ofColumns(dice) : ofValues(dice);
     };
   }
 
-  /** Both servers fail a MultiRowRangeFilter inside a SkipFilter, and Apache then leaks the scanner. */
-  private static RandomFilter skipping(RandomFilter child) {
-    return child.toString().contains("MultiRowRange") ? child
-        : new RandomFilter("Skip", one -> new SkipFilter(one.get(0)), List.of(child));
+  private static RandomFilter wrapped(String name, UnaryOperator<Filter> wrap, RandomFilter child, boolean reversed) {
+    // Both servers fail this, and Apache then leaks the scanner.
+    boolean fails = name.equals("Skip") && child.toString().contains("MultiRowRange");
+    // Apache does not tell a wrapped filter that the scan is reversed.
+    boolean misled = reversed && child.toString().matches(".*(InclusiveStop|RowPrefix|Fuzzy|MultiRowRange).*");
+    return fails || misled ? child : new RandomFilter(name, one -> wrap.apply(one.get(0)), List.of(child));
   }
 
   Filter build() {
@@ -88,7 +91,7 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
         return leaf(() -> new RandomRowFilter(number == 0 ? -1 : 2), "RandomRow", number > 0);
       case 5:
         // In reverse Apache never returns from a row that is a pattern with its last fixed byte raised by one.
-        List<String> choices = reversed ? List.of("?2", "c2", "c?", "??", "?00")
+        List<String> choices = reversed ? List.of("?2", "c2", "c?", "??")
             : List.of("?0", "?1", "a?", "b?", "c2", "??", "?00", "b");
         List<String> patterns = dice.upTo(2, () -> dice.of(choices));
         return leaf(() -> new FuzzyRowFilter(patterns.stream().map(RandomFilter::fuzzy).toList()), "Fuzzy", patterns);

@@ -147,7 +147,9 @@ final class RandomWrite implements Side.Call {
 
   private Delete delete(String row) throws IOException {
     text.append("delete(");
-    if (dice.oneIn(12)) {
+    // Behind a put with the empty qualifier Apache can seek past a family's markers, and return deleted cells.
+    boolean ofFamilies = !dice.emptyQualifier;
+    if (ofFamilies && dice.oneIn(12)) {
       long time = orClock(earlyTime());
       text.append("row@").append(Dice.shown(time));
       return new Delete(Dice.bytes(row), time);
@@ -155,7 +157,7 @@ final class RandomWrite implements Side.Call {
     Delete delete = new Delete(Dice.bytes(row));
     for (String name : dice.upTo(3, dice::qualifier)) {
       byte[] family = Dice.bytes(dice.family());
-      switch (dice.below(8)) {
+      switch (ofFamilies ? dice.below(8) : 2 + dice.below(6)) {
         case 0 -> delete.addFamily(family, orClock(earlyTime()));
         case 1 -> delete.addFamilyVersion(family, dice.time());
         case 2, 3 -> delete.addColumns(family, Dice.bytes(name), orClock(earlyTime()));
