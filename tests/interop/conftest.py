@@ -52,7 +52,9 @@ def nodes(tmp_path_factory):
 @pytest.fixture(scope="session")
 def apache(tmp_path_factory):
     """Apache HDFS and HBase, shared by the `slow` tests."""
-    with Apache(tmp_path_factory.mktemp("apache")) as cluster:
+    # Otherwise each file that HBase closes, and so each flush, costs 400 ms.
+    settings = {"dfs.client.block.write.locateFollowingBlock.initial.delay.ms": 25}
+    with Apache(tmp_path_factory.mktemp("apache"), settings=settings) as cluster:
         yield cluster
 
 

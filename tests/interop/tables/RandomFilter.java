@@ -26,13 +26,18 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
   static RandomFilter draw(Dice dice, int depth, boolean reversed) {
     Supplier<RandomFilter> child = () -> draw(dice, depth - 1, reversed);
     return switch (depth == 0 ? -1 : dice.below(12)) {
-      case 0, 1, 2 -> new RandomFilter("All", all -> new FilterList(all), dice.upTo(3, child));
+      case 0, 1, 2 -> new RandomFilter("All", all -> new FilterList(all), fuzzyOnlyFirst(dice.upTo(3, child)));
       case 3, 4, 5 ->
         new RandomFilter("Any", any -> new FilterList(FilterList.Operator.MUST_PASS_ONE, any), dice.upTo(3, child));
       case 6 -> wrapped("Skip", SkipFilter::new, child.get(), reversed);
       case 7 -> wrapped("While", WhileMatchFilter::new, child.get(), reversed);
       default -> dice.oneIn(3) ? ofRows(dice, reversed) : dice.oneIn(2) ? ofColumns(dice) : ofValues(dice);
     };
+  }
+
+  /** Apache fails on the missing hint of a FuzzyRowFilter that has ended, if an earlier filter of the list has one. */
+  private static List<RandomFilter> fuzzyOnlyFirst(List<RandomFilter> filters) {
+    return filters.stream().filter(one -> one == filters.get(0) || !one.toString().contains("Fuzzy")).toList();
   }
 
   private static RandomFilter wrapped(String name, UnaryOperator<Filter> wrap, RandomFilter child, boolean reversed) {
@@ -80,7 +85,8 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
         return leaf(() -> new RowFilter(test.operator, test.comparator), "Row", test);
       case 1:
         // Apache reads past the end of a short row, so no prefix is longer than the shortest.
-        String prefix = bound.length() > 2 ? "b" : bound;
+        // In reverse it never returns from a row that is the prefix with its last byte raised by one.
+        String prefix = bound.length() > 2 ? "b" : reversed ? bound.substring(0, 1) : bound;
         return leaf(() -> new PrefixFilter(Dice.bytes(prefix)), "RowPrefix", prefix);
       case 2:
         return leaf(() -> new InclusiveStopFilter(Dice.bytes(bound)), "InclusiveStop", bound);
@@ -91,7 +97,7 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
         return leaf(() -> new RandomRowFilter(number == 0 ? -1 : 2), "RandomRow", number > 0);
       case 5:
         // In reverse Apache never returns from a row that is a pattern with its last fixed byte raised by one.
-        List<String> choices = reversed ? List.of("?2", "c2", "c?", "??")
+        List<String> choices = reversed ? List.of("c2", "c?")
             : List.of("?0", "?1", "a?", "b?", "c2", "??", "?00", "b");
         List<String> patterns = dice.upTo(2, () -> dice.of(choices));
         return leaf(() -> new FuzzyRowFilter(patterns.stream().map(RandomFilter::fuzzy).toList()), "Fuzzy", patterns);

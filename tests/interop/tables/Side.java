@@ -18,7 +18,7 @@ final class Side {
     List<String> run(Table table) throws IOException, InterruptedException;
   }
 
-  private static final int LONGEST_CALL_SECONDS = 60;
+  private static final int LONGEST_CALL_SECONDS = 30;
   private static final ExecutorService CALLER = Executors.newCachedThreadPool(calls -> {
     Thread thread = new Thread(calls);
     thread.setDaemon(true);
@@ -48,7 +48,10 @@ final class Side {
       cause = failure.getCause().toString().lines().limit(3).toList().toString();
       return Answers.words(failure.getCause());
     } catch (TimeoutException endless) {
-      throw new IllegalStateException(name + " does not answer " + call + " on " + table.getName(), endless);
+      // The server may be spinning, and the other rounds would only wait for it.
+      System.err.println(name + " does not answer " + call + " on " + table.getName());
+      System.exit(1);
+      throw new IllegalStateException(endless);
     }
   }
 
