@@ -1,13 +1,13 @@
 //! Starts a DataNode's actors and endpoints.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures::future::try_join_all;
 use howdah_protocol::hdfs::{
     DatanodeId, GetReplicaVisibleLength, InitReplicaRecovery, PoolBlock, UpdateReplicaUnderRecovery,
 };
-use howdah_runtime::{Env, Listener, Placement, Supervised, Watched};
+use howdah_runtime::{Env, Listener, Placement, Stopped, Supervised, Watched};
 
 use crate::bp_service::{BpServiceActor, Contact, Link, ReportKind, Trigger};
 use crate::datanode::DataNode;
@@ -20,7 +20,8 @@ use crate::{Config, transfer, upkeep};
 pub struct Handle {
     env: Env,
     id: DatanodeId,
-    store: Arc<Store>,
+    /// A handle that outlives its DataNode must not keep the directories locked.
+    store: Weak<Store>,
     pub(crate) services: Vec<Arc<Service>>,
 }
 
@@ -89,7 +90,7 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
         .actor::<InitReplicaRecovery, _>(&datanode)
         .actor::<UpdateReplicaUnderRecovery, _>(&datanode)
         .serve(&env, ipc, Placement::Home);
-    Ok(Handle { services, env, id, store })
+    Ok(Handle { services, env, id, store: Arc::downgrade(&store) })
 }
 
 impl Handle {
@@ -111,7 +112,7 @@ impl Handle {
 
     /// A fault made on purpose: inverts one byte of a replica, behind the back of its checksum.
     pub async fn damage_replica(&self, block: PoolBlock, offset: u64) -> io::Result<()> {
-        let store = self.store.clone();
+        let store = self.store.upgrade().ok_or(Stopped)?;
         self.env.blocking(move || store.replica(&block).map_err(io::Error::other)?.invert_byte(offset)).await
     }
 

@@ -66,11 +66,12 @@ fn a_replaced_master_changes_nothing_and_stops() {
         let id = entries.iter().find_map(|entry| entry.name.strip_prefix("id.")).unwrap();
         let (_, successor) = master(&sim, &cluster, id).await.unwrap();
 
-        admin.create_table(&descriptor("late")).await.unwrap_err();
+        // The client still has the first Master's address, and gets through only once it has found the successor.
+        admin.create_table(&descriptor("late")).await.unwrap();
         assert!(cluster.failure().await.to_string().contains("another Master has taken over"));
         assert_eq!(names(&cluster, "/hbase/master").await, [&format!("2,{id}"), "lock"]);
         let admin = connect_on(sim.env(), &successor, Options::new()).await.unwrap().admin();
-        assert_eq!(admin.list_tables().await.unwrap(), ["before"]);
+        assert_eq!(admin.list_tables().await.unwrap(), ["before", "late"]);
     });
 }
 

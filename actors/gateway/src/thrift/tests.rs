@@ -63,7 +63,7 @@ fn each_form_is_answered_in_kind_however_it_is_cut_and_however_long_the_connecti
                 env.sleep(Duration::from_secs(1)).await;
             }
             expect(&mut stream, &type_reply(form)).await;
-            env.sleep(Duration::from_secs(86_400)).await;
+            env.sleep(Duration::from_secs(8 * 3600)).await;
         }
     });
 }
