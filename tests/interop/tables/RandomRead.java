@@ -27,9 +27,9 @@ record RandomRead(String row, List<Option> options, RandomFilter filter) impleme
 
   static RandomRead draw(Dice dice) {
     String row = dice.oneIn(3) ? dice.row() : null;
-    boolean raw = row == null && dice.oneIn(6);
-    // In reverse, Apache can seek for ever for the column after the empty qualifier.
-    boolean reversed = row == null && dice.oneIn(3) && !dice.emptyQualifier;
+    // In a raw scan Apache can seek for ever for the column after the empty qualifier.
+    boolean raw = row == null && dice.oneIn(6) && !dice.emptyQualifier;
+    boolean reversed = row == null && dice.oneIn(3);
     // A family's markers have the empty qualifier, where Apache's "next column" depends on where a cell is stored.
     RandomFilter filter = dice.emptyQualifier || dice.oneIn(3) ? null
         : raw ? RandomFilter.ofRows(dice, reversed) : RandomFilter.draw(dice, 3, reversed);
