@@ -160,7 +160,7 @@ ada> -mkdir /t/denied mine
 -mv /missing /t/Z /t/p
 -mv /t/日本 /t/none/
 -chmod -R go-rx,u+X /t/moved
--chmod a+rX,o+t /t/private /t/private/secret
+-chmod ug+rX,o+t /t/private /t/private/secret
 -chmod o=r /t/empty
 -chmod -w /t/renamed/deep
 -chmod 0640 /t/\uff5a /missing
@@ -191,7 +191,7 @@ ada> -chown bob in/note
 -touch -m -t 20111111:111111 /t/touched
 -stat %Y /t/touched
 -touch -t yesterday /t/touched
--touchz /t/small /t/nothing
+-touchz /t/small /t/brand-new
 -setfacl -R -m user:eve:r-x,default:user:eve:rwx /t/new
 -setfacl -R -x user:eve /t/new/tree
 -setfacl -k /t/new/deeper
