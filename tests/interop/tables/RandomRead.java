@@ -99,10 +99,12 @@ record RandomRead(String row, List<Option> options, RandomFilter filter) impleme
     int limit = 1 + dice.below(5);
     int caching = 1 + dice.below(4);
     int bytes = dice.of(List.of(1, 500, 2000));
-    if (dice.oneIn(6) && !needsWholeRows) {
+    boolean batched = dice.oneIn(6) && !needsWholeRows;
+    if (batched) {
       options.add(new Option("batch " + batch, scan -> scan.setBatch(batch)));
     }
-    if (dice.oneIn(5)) {
+    // With batches, Apache can end a row short of the limit.
+    if (dice.oneIn(5) && !batched) {
       options.add(new Option("limit " + limit, scan -> scan.setLimit(limit)));
     }
     if (dice.oneIn(5)) {
