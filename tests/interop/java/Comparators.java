@@ -22,6 +22,7 @@ import org.apache.hadoop.hbase.filter.LongComparator;
 import org.apache.hadoop.hbase.filter.RegexStringComparator;
 import org.apache.hadoop.hbase.filter.SubstringComparator;
 import org.apache.hadoop.hbase.filter.ValueFilter;
+import org.apache.hadoop.hbase.shaded.protobuf.ProtobufUtil;
 import org.apache.hadoop.hbase.util.Bytes;
 
 /**
@@ -94,8 +95,10 @@ public final class Comparators {
       try {
         Result result = table.get(new Get(put.getRow()).setFilter(new ValueFilter(operator, comparator)));
         passed += result.size();
+        // A pattern travels with the flags that hold at its end, so Apache's server judges by this one.
+        ByteArrayComparable received = ProtobufUtil.toComparator(ProtobufUtil.toComparator(comparator));
         for (int index = 0; index < VALUES; index++) {
-          int order = comparator.compareTo(values.get(index));
+          int order = received.compareTo(values.get(index));
           boolean expected = asksLess ? order > 0 : order == 0;
           if (result.containsColumn(Tables.FAMILY, Bytes.toBytes(index)) != expected) {
             System.out.println(shown + " should be " + expected + " for " + Bytes.toStringBinary(values.get(index)));
