@@ -11,6 +11,15 @@ from harness.jvm import Programs
 from harness.nodes import Nodes
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker("never_repeated")
+        elif item.get_closest_marker("long"):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def java():
     """The programs under java/, compiled. INTEROP_HBASE_CLIENT names a folder with the pom of other jars to run on."""

@@ -53,6 +53,7 @@ def stock_clients_write_and_read(host, java, server, hdfs, http, zookeeper, hbas
     assert run(host, *curl, f"{url}OPEN") == "by curl"
 
 
+@pytest.mark.long
 def test_a_client_on_another_host_is_told_the_address_that_it_came_by(hosts, serve, java):
     server, client = hosts
     serve(server, "up", "--listen", "0.0.0.0", "--datanodes", "2", "--regionservers", "2")
@@ -74,6 +75,7 @@ def test_behind_a_port_mapping_a_client_is_told_the_outer_addresses(hosts, serve
         stock_clients_write_and_read(client, java, "localhost", *(outer[port] for port in (8020, 9870, 2181, 16000)))
 
 
+@pytest.mark.long
 def test_roles_on_two_hosts_find_each_other_without_being_named(hosts, serve, java):
     first, second = hosts
     everywhere = ["--listen", "0.0.0.0"]

@@ -54,6 +54,7 @@ def cluster(request, start_howdah):
     return start_howdah(regionservers=2, settings={"hbase.hregion.memstore.flush.size": 16 << 20})
 
 
+@pytest.mark.long
 def test_a_million_rows_come_back_in_order_and_as_they_were_when_the_scan_opened(cluster, java):
     output = java.run("ManyRows", f"zookeeper={cluster.zookeeper}", 1_000_000)
     assert output.splitlines() == ["1000000 rows in order", "changed", "added"]

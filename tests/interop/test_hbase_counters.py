@@ -2,10 +2,13 @@
 
 import subprocess
 
+import pytest
+
 from harness.cluster import howdah_binary
 from test_hdfs_clients import outcomes
 
 
+@pytest.mark.long
 def test_each_write_with_a_nonce_counts_once_and_gets_its_own_answer(start_howdah, java):
     cluster = start_howdah(regionservers=2, flags=["--faults"])
     for method in ("Mutate", "Multi"):

@@ -28,6 +28,7 @@ class Load:
 
 
 @pytest.mark.parametrize("storage", ["howdah", pytest.param("apache", marks=pytest.mark.slow)])
+@pytest.mark.long
 def test_no_acknowledged_write_is_lost_and_counters_count_exactly(nodes, java, storage):
     # Small memstores, so that flushes and compactions are under way too.
     nodes.settings |= {"hbase.hregion.memstore.flush.size": 200_000, "dfs.replication": 1}

@@ -1,11 +1,14 @@
 """Store files go both ways between Howdah and Apache's reader and writer."""
 
+import pytest
+
 from test_hbase_rows import way_in
 from test_hdfs_clients import outcomes
 
 COMPRESSIONS = ["NONE", "GZ", "SNAPPY", "LZ4", "ZSTD"]
 
 
+@pytest.mark.long
 def test_apaches_reader_reads_each_compression_bloom_filter_and_depth_of_index(start_howdah, java):
     cluster = start_howdah()
     assert java.run("StoreFiles", way_in(cluster), f"{cluster.hdfs}/hbase").splitlines() == [
@@ -16,6 +19,7 @@ def test_apaches_reader_reads_each_compression_bloom_filter_and_depth_of_index(s
     ]
 
 
+@pytest.mark.long
 def test_files_of_apaches_writer_load_with_the_stock_tool_and_read_back_equal(start_howdah, java):
     cluster = start_howdah()
     assert outcomes(java.run("BulkLoads", way_in(cluster), f"{cluster.hdfs}/loads")) == {

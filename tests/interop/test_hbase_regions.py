@@ -4,6 +4,8 @@ import json
 import random
 import subprocess
 
+import pytest
+
 from harness.cluster import howdah_binary
 
 ROWS = 4000
@@ -14,6 +16,7 @@ def table(address, *words):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=120).stdout
 
 
+@pytest.mark.long
 def test_a_table_splits_by_size_and_outlives_its_masters_address_and_a_server(nodes, tmp_path):
     nodes.settings |= {"hbase.regionserver.msginterval": 200, "hbase.hregion.max.filesize": 1 << 20}
     nodes.add("namenode")

@@ -38,15 +38,18 @@ def test_a_lost_reply_is_sent_again(tmp_path):
     check(tmp_path, {"old-lost": ALL, "async-cut": ALL, "page-lost": PAGE})
 
 
+@pytest.mark.long
 def test_without_replay_a_lost_reply_ends_as_on_apache(tmp_path):
     failure = "error: Failed after retry of OutOfOrderScannerNextException: was there a rpc timeout?"
     check(tmp_path, {"old-lost": failure, "async-cut": f"{ALL}, 1,655 of them from after the snapshot"}, REPLAY_OFF)
 
 
+@pytest.mark.long
 def test_a_scan_keeps_its_snapshot_when_its_lease_ends(tmp_path):
     check(tmp_path, {"page-expiry": PAGE, "expiry": ALL})
 
 
+@pytest.mark.long
 def test_a_scan_keeps_its_snapshot_when_its_region_closes_or_its_server_dies(tmp_path):
     check(tmp_path, dict.fromkeys(["disable", "split", "move", "async-move", "kill"], ALL))
 

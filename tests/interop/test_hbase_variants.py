@@ -1,4 +1,4 @@
-"""The quick tests of the tables again: under the 2.5 client, and with the tables on Apache HDFS."""
+"""The tests of the tables that need only Howdah, again: under the 2.5 client, and with the tables on Apache HDFS."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 
 def rerun(tests, **variables):
-    command = [sys.executable, "-m", "pytest", "-q", *tests]
+    command = [sys.executable, "-m", "pytest", "-q", "-m", "not never_repeated", *tests]
     done = subprocess.run(command, cwd=INTEROP, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
     print(done.stdout)
     assert done.returncode == 0

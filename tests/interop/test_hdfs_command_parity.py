@@ -278,6 +278,7 @@ def describe(line, ours, hadoops):
     return f"{line}: status {ours.status}, and Hadoop's {hadoops.status}{first}"
 
 
+@pytest.mark.long
 def test_questions_get_the_same_answers(hadoop, java, url, local):
     plant(hadoop, local)
     quotas = ("-setQuota", 5000), ("-setSpaceQuota", "1500m")
@@ -289,6 +290,7 @@ def test_questions_get_the_same_answers(hadoop, java, url, local):
 
 
 @pytest.mark.parametrize("words", [["-df"], ["-df", "-h", "/", "/missing"]])
+@pytest.mark.long
 def test_free_space_is_shown_alike(hadoop, url, words):
     # A heartbeat between two calls can change the figures.
     answers = ((hadoop(*words), HowdahShell(url)(*words), hadoop(*words)) for _ in range(10))
@@ -296,6 +298,7 @@ def test_free_space_is_shown_alike(hadoop, url, words):
     assert ours == before
 
 
+@pytest.mark.long
 def test_changes_print_the_same_and_leave_the_same_tree(hadoop, url, local):
     def outcome(shell):
         shutil.rmtree(local / "out", ignore_errors=True)
