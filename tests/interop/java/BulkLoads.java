@@ -182,7 +182,7 @@ public final class BulkLoads {
       Collections.reverse(rows);
       compare(rows, table, new Scan().setReversed(true));
     }
-    System.out.println(name + ": equal, and " + fs.globStatus(new Path(source, "*/file*")).length + " files are left");
+    System.out.println(name + "=equal, and " + fs.globStatus(new Path(source, "*/file*")).length + " files are left");
   }
 
   private static void compare(List<List<Cell>> rows, Table table, Scan scan) throws IOException {

@@ -8,6 +8,7 @@ import org.apache.hadoop.hbase.client.Result;
 import org.apache.hadoop.hbase.client.ResultScanner;
 import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.client.Table;
+import org.apache.hadoop.hbase.client.TableDescriptorBuilder;
 import org.apache.hadoop.hbase.util.Bytes;
 
 /**
@@ -26,7 +27,8 @@ public final class ManyRows {
     try (Connection connection = Tables.connect(args[0]);
         Admin admin = connection.getAdmin();
         Table table = connection.getTable(name)) {
-      admin.createTable(Tables.descriptor(name));
+      // The stock client takes one snapshot for each region.
+      admin.createTable(TableDescriptorBuilder.newBuilder(Tables.descriptor(name)).setSplitEnabled(false).build());
       try (BufferedMutator mutator = connection.getBufferedMutator(name)) {
         for (long step = 0; step < rows; step++) {
           long row = step * STRIDE % rows;
