@@ -30,8 +30,8 @@ struct Workload {
     /// Rows in the table.
     #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u32).range(1000..=1_000_000))]
     rows: u32,
-    /// Replies that are lost one after another.
-    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u64).range(..=100))]
+    /// Batches whose first reply is lost, one after another.
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u64).range(..=5))]
     lost: u64,
 }
 
@@ -47,7 +47,10 @@ impl Workload {
         tables.admin().create_table(&TableDescriptor::new("t").with_family("f")).await?;
         tables.table("t")?.put_all(keys.clone().map(|key| Put::new(key).column("f", "q", "value"))).await?;
         let region = tables.admin().regions("t").await?.remove(0);
-        cluster.inject(CallFault::cut("Scan.next").reply().skip(3).count(self.lost)).await?;
+        // The answer to each repeat gets through, and the reply after it is lost.
+        for repeats in 0..self.lost {
+            cluster.inject(CallFault::cut("Scan.next").reply().skip(3 + repeats).count(1)).await?;
+        }
 
         let (env, _threads) = Env::real(1)?;
         let client = OldClient {
