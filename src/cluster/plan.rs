@@ -69,6 +69,7 @@ impl Plan {
             Ok::<_, SettingError>((roles.collect::<Result<_, _>>()?, web::Config::new(&wiring, http)?, client))
         };
         let (roles, web, client) = configure().map_err(ClusterError::new)?;
+        settings.require_filled_in().map_err(ClusterError::new)?;
         warn_of(&settings, listen);
         let namenode = peers.namenodes[0].clone();
         Ok(Self { data, ports: Arc::new(ports), roles, web, namenode, client, locks: Mutex::new(locks) })

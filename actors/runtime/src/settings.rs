@@ -126,6 +126,14 @@ impl Settings {
         self.values.keys().map(String::as_str).filter(is_ours).filter(|key| !asked_for.contains(*key)).collect()
     }
 
+    /// Refuses a `${…}` that is left in a key that was asked for, before it becomes part of a name.
+    pub fn require_filled_in(&self) -> Result<(), SettingError> {
+        const EXPECTED: &str = "filled in: its ${…} names nothing that is set, or leads in a circle";
+        let asked_for = self.asked_for.lock().clone();
+        let is_filled_in = |key: &str| self.values.get(key).is_none_or(|value| !value.contains("${"));
+        asked_for.iter().try_for_each(|key| self.require(key, is_filled_in(key), EXPECTED))
+    }
+
     /// Reads a value, in lower case, with a parser of the caller's.
     pub fn parse<T>(
         &self,
