@@ -110,6 +110,19 @@ impl Handle {
         waiting.abort_on_drop().await.map_err(|stopped| self.env.failure().map_or(stopped.into(), io::Error::other))
     }
 
+    /// Why the node is of no use to one of its NameNodes.
+    pub fn trouble(&self) -> Option<String> {
+        self.services.iter().find_map(|service| {
+            let cause = service.contact.read(Contact::trouble)?;
+            Some(format!("not registered with the NameNode at {}: {cause}", service.address))
+        })
+    }
+
+    /// How many of its directories have failed.
+    pub fn failed_volumes(&self) -> usize {
+        self.store.upgrade().map_or(0, |store| store.failures().directories.len())
+    }
+
     /// A fault made on purpose: inverts one byte of a replica, behind the back of its checksum.
     pub async fn damage_replica(&self, block: PoolBlock, offset: u64) -> io::Result<()> {
         let store = self.store.upgrade().ok_or(Stopped)?;

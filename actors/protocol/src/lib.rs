@@ -9,3 +9,5 @@ pub mod hbase;
 pub mod hdfs;
 
 pub mod ipc;
+
+pub mod status;

@@ -25,7 +25,7 @@ pub use env::disk::{DirEntry, DirLock, Disk, DiskFile, File, LOCK_FILE, Open, Sp
 pub use env::net::{Listener, Placement, Reader, SocketWriter, Stream, Writer};
 pub use env::scope::{AbortOnDrop, Stopped, Task};
 pub use env::{Env, TimedOut};
-pub use metrics::{Counter, Gauge, Histogram, Metrics};
+pub use metrics::{Counter, Distribution, Gauge, Histogram, Labels, Metrics};
 pub use real::{Threads, process_user};
 pub use settings::{Durability, SettingError, Settings};
 pub use supervise::Supervised;

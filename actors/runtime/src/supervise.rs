@@ -49,6 +49,7 @@ impl Env {
             loop {
                 let began = env.now();
                 let incarnation = async {
+                    let _running = env.metrics().running_actor(&name);
                     let mut context = Context::new();
                     published.set(Some(context.address()));
                     let actor = build(&mut context);

@@ -47,6 +47,13 @@ pub struct Contact {
     complaint: Option<String>,
 }
 
+impl Contact {
+    /// Why the NameNode does not know what this node holds.
+    pub fn trouble(&self) -> Option<String> {
+        self.complaint.clone().or_else(|| (!self.has_reported).then(|| "it has not taken a block report yet".into()))
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ReportKind {
     Incremental,

@@ -14,7 +14,7 @@ use howdah_runtime::wire::CallError;
 
 use super::Link;
 use super::schedule::Step;
-use crate::ibr::{Report, TakeReport, Urgency};
+use crate::ibr::{IbrManager, Report, TakeReport, Urgency};
 use crate::storage::Pool;
 
 /// From this many replicas, a full report takes a call for each storage, to stay within the limit on a frame.
@@ -94,6 +94,7 @@ impl Session {
             failed_volumes: failures.directories.len().try_into().ok(),
             volume_failures: (!failures.directories.is_empty()).then_some(failures),
             request_report_lease: Some(request_lease),
+            unreported_changes: IbrManager::backlog(&self.link.env, &self.link.address).get().try_into().ok(),
         };
         self.namenode.call(heartbeat).await
     }

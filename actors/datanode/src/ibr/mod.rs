@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message, Recipient, SpawnHandle};
 use howdah_protocol::hdfs::StorageChanges;
-use howdah_runtime::{Counter, Env, Histogram};
+use howdah_runtime::{Counter, Env, Gauge, Histogram};
 
 use pending::PendingReports;
 pub use pending::{ReplicaEvent, Urgency};
@@ -24,6 +24,7 @@ pub struct IbrManager {
     reports: Counter,
     entries: Counter,
     latency: Histogram,
+    backlog: Gauge,
 }
 
 /// Tells the sender that a report is due.
@@ -91,8 +92,15 @@ impl IbrManager {
             reports: metrics.counter("ibr_reports", "Incremental block reports that the NameNode acknowledged"),
             entries: metrics.counter("ibr_entries", "Changes to replicas in those reports"),
             latency: metrics.histogram("ibr_latency_seconds", "From taking a report to its acknowledgement"),
+            backlog: Self::backlog(env, namenode),
         };
+        manager.backlog.set(0);
         env.start_actor(|_| manager)
+    }
+
+    pub fn backlog(env: &Env, namenode: &str) -> Gauge {
+        let metrics = env.metrics().with_label("namenode", namenode);
+        metrics.gauge("ibr_backlog", "Changes to replicas that the NameNode has not acknowledged")
     }
 
     fn wake_sender(&self) {
@@ -125,6 +133,7 @@ impl Handler<ReplicaEvent> for IbrManager {
     fn handle(&mut self, event: ReplicaEvent, context: &mut Context<Self>) {
         // In this order, a report that falls due between the two readings of the clock still wakes the sender.
         let wakes = self.pending.record(event);
+        self.backlog.set(self.pending.backlog() as i64);
         self.watch_due_time(context);
         if wakes && self.pending.is_due(self.env.now()) {
             self.wake_sender();
@@ -159,8 +168,9 @@ impl Handler<Settle> for IbrManager {
         } else if let Some(delivered) = self.pending.acknowledge(number, self.env.now()) {
             self.reports.inc();
             self.entries.inc_by(delivered.entries as u64);
-            self.latency.observe(delivered.latency.as_secs_f64());
+            self.latency.observe(delivered.latency);
         }
+        self.backlog.set(self.pending.backlog() as i64);
         self.watch_due_time(context);
     }
 }

@@ -81,6 +81,10 @@ impl PendingReports {
         event.status == Status::Received
     }
 
+    pub fn backlog(&self) -> usize {
+        self.waiting.len() + self.in_flight.as_ref().map_or(0, |report| report.changes.len())
+    }
+
     pub fn is_due(&self, now: Instant) -> bool {
         self.time_until_due(now) == Some(Duration::ZERO)
     }

@@ -1,6 +1,7 @@
 //! From a path to an inode, and whether the caller may have it. The rules are POSIX's, as HDFS applies them.
 
 use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::Permission;
 use howdah_protocol::hdfs::exception::{ACCESS_CONTROL, FILE_NOT_FOUND, INVALID_PATH, PARENT_NOT_DIRECTORY};
 
 use super::{Caller, Namesystem, Result, acl};
@@ -239,16 +240,7 @@ impl Namesystem {
     fn describe(&self, inode: Slot) -> String {
         let tree = &self.namespace.tree;
         let attributes = tree.attributes(inode);
-        let letter = |(place, letter): (usize, char)| match (
-            attributes.mode & (0o400 >> place) != 0,
-            place == 8 && attributes.mode & STICKY != 0,
-        ) {
-            (true, true) => 't',
-            (false, true) => 'T',
-            (true, false) => letter,
-            (false, false) => '-',
-        };
-        let mode: String = "rwxrwxrwx".chars().enumerate().map(letter).collect();
+        let mode = Permission { bits: attributes.mode.into() };
         let kind = if tree[inode].is_directory() { 'd' } else { '-' };
         format!("\"{}\":{}:{}:{kind}{mode}", tree.path(inode), attributes.owner, attributes.group)
     }

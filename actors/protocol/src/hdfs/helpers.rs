@@ -1,11 +1,11 @@
 //! Constructors and conversions for the generated messages.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::net::{IpAddr, SocketAddr};
 
 use super::{
-    Block, BlockCommand, Command, DatanodeId, DatanodeInfo, Empty, Malformed, OpHeader, PoolBlock, RecoverCommand,
-    RecoveringBlock, Storage, StorageType, Token, Verdict, block_command, command, op_header, storage,
+    Block, BlockCommand, Command, DatanodeId, DatanodeInfo, Empty, Malformed, OpHeader, Permission, PoolBlock,
+    RecoverCommand, RecoveringBlock, Storage, StorageType, Token, Verdict, block_command, command, op_header, storage,
 };
 
 impl From<bool> for Verdict {
@@ -28,6 +28,21 @@ impl Block {
 impl fmt::Display for Block {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "blk_{}_{}", self.id.cast_signed(), self.generation)
+    }
+}
+
+/// Such as `rwxrwxrwt`.
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        "rwxrwxrwx".chars().enumerate().try_for_each(|(place, letter)| {
+            let (is_set, is_sticky) = (self.bits & (0o400 >> place) != 0, place == 8 && self.bits & 0o1000 != 0);
+            f.write_char(match (is_set, is_sticky) {
+                (true, true) => 't',
+                (false, true) => 'T',
+                (true, false) => letter,
+                (false, false) => '-',
+            })
+        })
     }
 }
 

@@ -225,10 +225,12 @@ impl Env {
         build: impl FnOnce(&mut Context<A>) -> A + Send + 'static,
     ) -> Addr<A> {
         let (sender, mailbox) = actix::dev::channel::channel(MAILBOX_CAPACITY);
+        let path = std::any::type_name::<A>().split('<').next().unwrap_or_default();
+        let running = self.metrics().running_actor(path.rsplit("::").next().unwrap_or_default());
         self.spawn_home(move || {
             let mut context = Context::with_receiver(mailbox);
             let actor = build(&mut context);
-            context.into_future(actor)
+            context.into_future(actor).map(|()| drop(running))
         });
         Addr::new(sender)
     }

@@ -18,6 +18,7 @@ use prost::Message;
 use tokio::io::AsyncWriteExt;
 
 use super::{decode_body, encode_frame};
+use crate::metrics::{Meter, Timing};
 use crate::wire::{Frame, FrameReader, Step, answer_frames};
 use crate::{Env, Listener, Placement, Stream};
 
@@ -27,7 +28,10 @@ const NO_AUTHENTICATION: &str = "Howdah serves simple authentication only";
 /// A fault can pick one of the jobs of a Scan call. A lookup in `hbase:meta` is an open and a close.
 const SCAN_PARTS: [&[u8]; 4] = [b"Scan.open", b"Scan.renew", b"Scan.close", b"Scan.next"];
 
-type Route = Box<dyn Fn(CallContext, Arguments) -> Step + Send + Sync>;
+struct Route {
+    meter: Meter,
+    handle: Box<dyn Fn(CallContext, Arguments, Timing) -> Step + Send + Sync>,
+}
 
 struct Arguments {
     bytes: Bytes,
@@ -48,21 +52,26 @@ impl Router {
         R: Rpc<Reply: Body> + Body,
         F: Future<Output = Result<R::Reply, RemoteError>> + Send + 'static,
     {
-        let route = move |context: CallContext, Arguments { bytes, cell_block, codec }| {
+        let route = move |context: CallContext, Arguments { bytes, cell_block, codec }, timing: Timing| {
             let call_id = context.call_id as u32;
             match decode_body(bytes, cell_block, codec) {
-                Ok(request) => {
-                    Step::Call(Box::pin(handle(Call { context, request }).map(move |result| match result {
+                Ok(request) => Step::Call(Box::pin(handle(Call { context, request }).map(move |result| {
+                    timing.end(result.is_ok());
+                    match result {
                         Ok(reply) => {
                             encode_frame(&reply, |cell_block| ResponseHeader { call_id, exception: None, cell_block })
                         }
                         Err(error) => failure(call_id, error),
-                    })))
+                    }
+                }))),
+                Err(error) => {
+                    timing.end(false);
+                    refuse(call_id, format!("bad arguments for {}: {error}", R::METHOD))
                 }
-                Err(error) => refuse(call_id, format!("bad arguments for {}: {error}", R::METHOD)),
             }
         };
-        self.services.entry(R::SERVICE).or_default().insert(R::METHOD.as_bytes(), Box::new(route));
+        let route = Route { meter: Meter::of::<R>(), handle: Box::new(route) };
+        self.services.entry(R::SERVICE).or_default().insert(R::METHOD.as_bytes(), route);
         self
     }
 
@@ -87,10 +96,11 @@ impl Router {
         env.serve(listener, placement, move |stream| converse(router.clone(), clock.clone(), stream));
     }
 
-    fn dispatch(&self, service: &str, method: &[u8], context: CallContext, arguments: Arguments) -> Step {
+    fn dispatch(&self, env: &Env, service: &str, method: &[u8], context: CallContext, arguments: Arguments) -> Step {
         match self.services.get(service).and_then(|methods| methods.get(method)) {
-            Some(route) => route(context, arguments),
+            Some(route) => (route.handle)(context, arguments, route.meter.begin(env)),
             None => {
+                Meter::count_unknown(env);
                 let method = String::from_utf8_lossy(&method[..method.len().min(200)]);
                 refuse(context.call_id as u32, format!("Howdah does not serve the method {method} of {service} here"))
             }
@@ -112,7 +122,7 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
             let mut session = Session { router, env, context, service: None, codec: false };
             return answer_frames(frames, writer, |frame| session.on_frame(frame)).await;
         }
-        rpc::REGISTRY_PREAMBLE => answer_registry(&router, context).await,
+        rpc::REGISTRY_PREAMBLE => answer_registry(&router, &env, context).await,
         [b'H', b'B', b'a', b's', 0, _] => sasl_refusal(),
         [b'H', b'B', b'a', b's', ..] => fatal(exception::WRONG_VERSION, "this port speaks version 0 of HBase RPC"),
         // Clients recognise the first two words.
@@ -121,11 +131,11 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
     writer.write_all(&farewell).await
 }
 
-async fn answer_registry(router: &Router, context: CallContext) -> Vec<u8> {
+async fn answer_registry(router: &Router, env: &Env, context: CallContext) -> Vec<u8> {
     let bytes = GetConnectionRegistryRequest {}.encode_length_delimited_to_vec().into();
     let (service, method) = (GetConnectionRegistryRequest::SERVICE, GetConnectionRegistryRequest::METHOD.as_bytes());
-    match router.dispatch(service, method, context, Arguments { bytes, cell_block: None, codec: false }).settled().await
-    {
+    let arguments = Arguments { bytes, cell_block: None, codec: false };
+    match router.dispatch(env, service, method, context, arguments).settled().await {
         Step::Reply(reply) => reply.into_vec(),
         _ => Vec::new(),
     }
@@ -188,11 +198,12 @@ impl Session {
         let context = CallContext { call_id: header.call_id as i32, deadline, ..self.context.clone() };
         let arguments = Arguments { bytes, cell_block: header.cell_block, codec: self.codec };
         let Some(faults) = self.env.faults() else {
-            return Ok(self.router.dispatch(service, header.method(), context, arguments));
+            return Ok(self.router.dispatch(&self.env, service, header.method(), context, arguments));
         };
         let (router, service, method) = (self.router.clone(), service.to_owned(), header.method().to_owned());
         let part = if method == b"Scan" { scan_part(arguments.bytes.clone()) } else { b"" };
-        let (dispatch, call_id) = (move || router.dispatch(&service, &method, context, arguments), header.call_id);
+        let (env, call_id) = (self.env.clone(), header.call_id);
+        let dispatch = move || router.dispatch(&env, &service, &method, context, arguments);
         Ok(faults.intercept(&self.env, &[header.method(), part], dispatch, move |error| failure(call_id, error)))
     }
 }

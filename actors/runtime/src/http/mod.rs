@@ -1,8 +1,8 @@
 //! HTTP/1 over an [`Env`]'s connections, so that a server is killed, paused and simulated with its role.
 //!
 //! Every port keeps the same rules, whatever is mounted on it: requests from other web origins and for unknown host
-//! names are refused, only [`Response::asset`] can be a page, a stalled request is cut off, and an idle connection is
-//! kept for as long as the client likes.
+//! names are refused, a browser may run only a [`Response::page`] or [`Response::asset`], a stalled request is cut off,
+//! and an idle connection is kept for as long as the client likes.
 
 mod exposure;
 mod request;

@@ -38,9 +38,14 @@ impl Response {
         Self::new(status).body("text/plain; charset=utf-8", format!("{line}\n"))
     }
 
-    /// A page, script or style sheet that is part of the program: the only kind of body that a browser may run.
+    /// A script, style sheet or image that is part of the program.
     pub fn asset(content_type: &'static str, content: &'static [u8]) -> Self {
         Self { policy: ASSET_POLICY, ..Self::new(StatusCode::OK).body(content_type, content) }
+    }
+
+    /// HTML in which the caller has escaped all that users wrote. It can load assets, and run nothing inline.
+    pub fn page(status: StatusCode, html: String) -> Self {
+        Self { policy: ASSET_POLICY, ..Self::new(status).body("text/html; charset=utf-8", html) }
     }
 
     pub fn status(&self) -> StatusCode {

@@ -14,6 +14,7 @@ use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use prost::Message;
 use tokio::io::AsyncWriteExt;
 
+use crate::metrics::{Meter, Timing};
 use crate::wire::{Frame, FrameReader, Step, answer_frames};
 use crate::{Env, Listener, Placement, Stream};
 
@@ -21,7 +22,16 @@ const MAX_USER_BYTES: usize = 255;
 const HTTP_ANSWER: &[u8] = b"HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
     This port speaks Hadoop IPC, not HTTP. Use it in an hdfs:// address.\r\n";
 
-type Route = Box<dyn Fn(CallContext, Bytes) -> Step + Send + Sync>;
+struct Route {
+    meter: Meter,
+    handle: Box<dyn Fn(CallContext, Bytes, Timing) -> Step + Send + Sync>,
+}
+
+impl Route {
+    fn call(&self, env: &Env, context: CallContext, arguments: Bytes) -> Step {
+        (self.handle)(context, arguments, self.meter.begin(env))
+    }
+}
 
 /// The methods of one port, by protocol and name.
 #[derive(Default)]
@@ -36,23 +46,28 @@ impl Router {
         R: Rpc<Reply: Message> + Message + Default,
         F: Future<Output = Result<R::Reply, RemoteError>> + Send + 'static,
     {
-        let route = move |context: CallContext, arguments: Bytes| {
+        let route = move |context: CallContext, arguments: Bytes, timing: Timing| {
             let to = ReplyTo { call_id: context.call_id, client_id: Some(context.client_id.clone()) };
             match R::decode_length_delimited(arguments) {
-                Ok(request) => {
-                    Step::Call(Box::pin(handle(Call { context, request }).map(move |result| match result {
+                Ok(request) => Step::Call(Box::pin(handle(Call { context, request }).map(move |result| {
+                    timing.end(result.is_ok());
+                    match result {
                         Ok(reply) => to.success(&reply),
                         Err(error) => to.failure(Status::Error, Detail::Application, error),
-                    })))
+                    }
+                }))),
+                Err(error) => {
+                    timing.end(false);
+                    to.refuse(
+                        Detail::Application,
+                        ipc::SERVER_ERROR,
+                        format!("bad arguments for {}: {error}", R::METHOD),
+                    )
                 }
-                Err(error) => to.refuse(
-                    Detail::Application,
-                    ipc::SERVER_ERROR,
-                    format!("bad arguments for {}: {error}", R::METHOD),
-                ),
             }
         };
-        self.protocols.entry(R::SERVICE.as_bytes()).or_default().insert(R::METHOD.as_bytes(), Box::new(route));
+        let route = Route { meter: Meter::of::<R>(), handle: Box::new(route) };
+        self.protocols.entry(R::SERVICE.as_bytes()).or_default().insert(R::METHOD.as_bytes(), route);
         self
     }
 
@@ -152,6 +167,7 @@ impl Session {
         };
         let name = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(200)]).into_owned();
         let Some(methods) = self.router.protocols.get(&protocol[..]) else {
+            Meter::count_unknown(&self.env);
             return to.refuse(
                 Detail::NoSuchProtocol,
                 ipc::NO_SUCH_PROTOCOL,
@@ -159,13 +175,14 @@ impl Session {
             );
         };
         let Some(route) = methods.get(&method[..]) else {
+            Meter::count_unknown(&self.env);
             let cause = format!("Howdah does not serve the method {} of {}", name(&method), name(&protocol));
             return to.refuse(Detail::NoSuchMethod, ipc::NO_SUCH_METHOD, cause);
         };
         let context = CallContext { call_id: header.call_id, client_id: header.client_id, ..self.context.clone() };
-        let Some(faults) = self.env.faults() else { return route(context, body) };
-        let (router, chosen) = (self.router.clone(), method.clone());
-        let dispatch = move || router.protocols[&protocol[..]][&chosen[..]](context, body);
+        let Some(faults) = self.env.faults() else { return route.call(&self.env, context, body) };
+        let (router, env, chosen) = (self.router.clone(), self.env.clone(), method.clone());
+        let dispatch = move || router.protocols[&protocol[..]][&chosen[..]].call(&env, context, body);
         faults.intercept(&self.env, &[&method], dispatch, |error| to.failure(Status::Error, Detail::Application, error))
     }
 }
