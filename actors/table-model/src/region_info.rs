@@ -128,6 +128,8 @@ pub fn region_metrics(region: &RegionInfo, load: &RegionLoad) -> RegionMetrics {
         writes: Some(load.writes),
         last_major_compaction_millis: Some(load.last_major_compaction_millis),
         compaction: Some(load.compaction),
+        file_bytes: Some(load.file_bytes),
+        memstore_bytes: Some(load.memstore_bytes),
     }
 }
 

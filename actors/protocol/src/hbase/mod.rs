@@ -84,6 +84,7 @@ rpcs!(ADMIN_SERVICE;
     "GetRegionLoad": GetRegionLoadRequest => GetRegionLoadResponse,
     "CompactionSwitch": CompactionSwitchRequest => SwitchPosition,
     "CompactRegion": CompactRegionRequest => Acknowledged,
+    "ListScanners": ListScannersRequest => ListScannersResponse,
 );
 
 rpcs!(REGISTRY_SERVICE;

@@ -11,4 +11,8 @@ rpcs!(CLIENT_PROTOCOL;
     "refreshNodes": RefreshNodes => Empty,
     "getFsReplicatedBlockStats": GetReplicatedBlockStats => ReplicatedBlockStats,
     "getFsECBlockGroupStats": GetErasureCodedBlockStats => ErasureCodedBlockStats,
+    "listOpenFiles": ListOpenFiles => OpenFiles,
+    "listCorruptFileBlocks": ListCorruptFileBlocks => CorruptFileBlocks,
+    "howdahSetExcluded": SetExcluded => Empty,
+    "howdahGetSafeModeCause": GetSafeModeCause => SafeModeCause,
 );
