@@ -19,6 +19,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+#[doc(hidden)]
+pub use admin::RegionReport;
 pub use admin::{Admin, ClusterStatus, Region, ServerStatus};
 pub use atomic::{Checked, Compare, Condition, RowMutations};
 pub use batch::Action;

@@ -168,7 +168,12 @@ impl Shared {
     /// What `hbase:meta` says of a table's regions, in order.
     pub async fn list_regions(&self, table: &TableName, attempts: &Attempts) -> Result<Vec<Listed>> {
         // A space sorts before anything that could lengthen the name.
-        let mut range = Scan::new().start_at(meta_key(table, b"", "")).stop_before(format!("{table} ,,"));
+        let range = Scan::new().start_at(meta_key(table, b"", "")).stop_before(format!("{table} ,,"));
+        self.list_regions_in(range, attempts).await
+    }
+
+    /// The same for a range of the rows of `hbase:meta`.
+    pub async fn list_regions_in(&self, mut range: Scan, attempts: &Attempts) -> Result<Vec<Listed>> {
         let mut regions = Vec::new();
         loop {
             let (rows, is_all) = self.read_meta(range.clone(), ROWS_PER_PAGE, attempts).await?;
@@ -243,6 +248,8 @@ fn region_is_missing(table: &TableName) -> Error {
 pub(crate) struct Listed {
     pub region: RegionInfo,
     pub address: Option<String>,
+    /// Such as `OPEN`.
+    pub state: Option<String>,
 }
 
 impl Listed {
@@ -256,7 +263,8 @@ impl Listed {
         };
         let server = column(SERVER_COLUMN).and_then(|value| str::from_utf8(value).ok()?.rsplit_once(':'));
         let address = server.map(|(host, port)| join_address(host, port));
-        Ok(Some(Self { region: RegionInfo::from_wire(&info).map_err(Error::bad_reply)?, address }))
+        let state = column(STATE_COLUMN).map(|value| String::from_utf8_lossy(value).into());
+        Ok(Some(Self { region: RegionInfo::from_wire(&info).map_err(Error::bad_reply)?, address, state }))
     }
 
     fn into_location(self) -> Option<Location> {

@@ -5,20 +5,23 @@ use std::sync::Arc;
 use howdah_protocol::hbase::{
     Acknowledged, CompactRegionRequest, CompactionSwitchRequest, FlushRegionRequest, FlushRegionResponse,
     GetOnlineRegionRequest, GetOnlineRegionResponse, GetRegionInfoRequest, GetRegionInfoResponse, GetRegionLoadRequest,
-    GetRegionLoadResponse, SwitchPosition,
+    GetRegionLoadResponse, ListScannersRequest, ListScannersResponse, SwitchPosition,
 };
 use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::hbase_rpc::Router;
 use howdah_table_model::{RegionInfo, TableName, region_metrics};
 
 use super::refusals::family_index;
-use super::{Server, Service, Target};
+use super::{ScannerStatus, Server, Service, Target};
 use crate::region::RegionHandle;
+
+const MAX_LISTED_SCANNERS: u32 = 1000;
 
 impl Service {
     pub(super) fn route_admin(&self, router: Router) -> Router {
         let router = self.route(self.route(router, Server::flush_region), Server::compact_region);
         let router = self.route(self.route(router, Server::region_info), Server::region_loads);
+        let router = self.route(router, Server::list_scanners);
         self.route(self.route(router, Server::online_regions), Server::switch_compactions)
     }
 }
@@ -76,6 +79,15 @@ impl Server {
 
     async fn online_regions(self, _: Call<GetOnlineRegionRequest>) -> Result<GetOnlineRegionResponse, RemoteError> {
         Ok(GetOnlineRegionResponse { regions: self.sorted_regions().iter().map(|it| it.info().to_wire()).collect() })
+    }
+
+    async fn list_scanners(self, call: Call<ListScannersRequest>) -> Result<ListScannersResponse, RemoteError> {
+        let limit = call.request.limit.min(MAX_LISTED_SCANNERS) as usize;
+        let (scanners, total) = self.incarnation.scanners.page(call.request.after(), limit);
+        Ok(ListScannersResponse {
+            scanners: scanners.iter().map(ScannerStatus::to_wire).collect(),
+            total: total as u32,
+        })
     }
 
     fn sorted_regions(&self) -> Vec<Arc<RegionHandle>> {

@@ -43,6 +43,7 @@ for_regions! {
     CompactionSwitchRequest,
     GetRegionLoadRequest,
     GetOnlineRegionRequest,
+    ListScannersRequest,
 }
 
 impl Server {

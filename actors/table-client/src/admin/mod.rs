@@ -1,5 +1,6 @@
 //! Creating, changing, listing and removing tables.
 
+mod inspection;
 mod namespaces;
 mod regions;
 mod status;
@@ -22,6 +23,7 @@ use howdah_table_model::TableName;
 use crate::connection::{Attempts, Shared, address_of};
 use crate::{Error, ErrorKind, Result, TableDescriptor};
 
+pub use inspection::RegionReport;
 pub use regions::Region;
 pub use status::{ClusterStatus, ServerStatus};
 

@@ -79,7 +79,7 @@ impl Admin {
             shared.list_regions(name, &attempts).await
         };
         let regions = shared.persist(shared.attempts(), attempt).await?;
-        Ok(regions.into_iter().map(|Listed { region, address }| Region { info: region, server: address }).collect())
+        Ok(regions.into_iter().map(|Listed { region, address, .. }| Region { info: region, server: address }).collect())
     }
 
     /// Cuts a region in two, of which the second begins at `key`.

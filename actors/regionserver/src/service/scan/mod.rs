@@ -7,6 +7,7 @@ mod origins;
 mod replies;
 mod scanner;
 mod snapshots;
+mod status;
 mod table;
 
 use std::time::Duration;
@@ -15,7 +16,8 @@ use howdah_protocol::hbase::exception::{SERVER_STOPPED, refusal};
 use howdah_protocol::hbase::{ScanRequest, ScanResponse, WithCells};
 use howdah_protocol::{Call, CallContext, RemoteError};
 
-pub use table::{ScannerStatus, Scanners};
+pub use status::ScannerStatus;
+pub use table::Scanners;
 
 use super::query::{Selection, region_range, scan_bounds, scan_range};
 use super::{Server, Target};

@@ -32,6 +32,7 @@ pub struct Scanner {
     /// Lets it keep its blocks between calls.
     warm: Option<OwnedSemaphorePermit>,
     last_batch_bytes: usize,
+    pub rows_sent: u64,
 }
 
 enum Source {
@@ -100,6 +101,7 @@ impl Scanner {
             stays_until: None,
             warm: None,
             last_batch_bytes: 0,
+            rows_sent: 0,
         }
     }
 
@@ -160,7 +162,8 @@ impl Scanner {
         let has_room = |batch: &Batch, block: &[u8]| {
             batch.cells_per_result.len() < order.results as usize && block.len() < self.max_result_bytes
         };
-        let mut rows_left = order.rows.map_or(u64::MAX, u64::from);
+        let rows_wanted = order.rows.map_or(u64::MAX, u64::from);
+        let mut rows_left = rows_wanted;
         let (is_filter_done, counts) = match &mut self.source {
             Source::Region(rows) => {
                 let stores = stores.expect("a scanner of a region has a pin");
@@ -180,6 +183,7 @@ impl Scanner {
             }
             Source::Ended(ends) => return Ok(Batch { ends: *ends, ..batch }),
         };
+        self.rows_sent += rows_wanted - rows_left;
         batch.ends.scan = rows_left == 0 || (is_filter_done && batch.cells_per_result.is_empty());
         if batch.ends.region || batch.ends.scan || order.closes {
             self.source = Source::Ended(Ends { region: true, scan: batch.ends.scan || order.closes });

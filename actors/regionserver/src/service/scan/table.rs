@@ -7,7 +7,6 @@
 //! The calls of one scanner take turns. One that has given its last batch stays for one more lease, to give it again.
 
 use std::collections::VecDeque;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -19,7 +18,6 @@ use howdah_protocol::hbase::exception::{LEASE, OUT_OF_ORDER_SCANNER_NEXT, UNKNOW
 use howdah_protocol::{CallContext, RemoteError};
 use howdah_runtime::lease::{LeaseEvent, LeaseManager, Limits, Release, Renew};
 use howdah_runtime::{Counter, Env, Gauge};
-use howdah_table_model::RegionInfo;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, Semaphore};
 
@@ -27,6 +25,7 @@ use super::origins::Origins;
 use super::replies::Replies;
 use super::scanner::{Batch, Order, Scanner};
 use super::snapshots::Snapshots;
+use super::status::ScannerStatus;
 use crate::Tuning;
 use crate::service::Server;
 
@@ -50,22 +49,6 @@ pub struct Scanners {
     pub(super) snapshots: Snapshots,
     open: Gauge,
     replayed: Counter,
-}
-
-/// An open scanner, as its last call left it.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct ScannerStatus {
-    pub id: u64,
-    pub region: RegionInfo,
-    pub user: Arc<str>,
-    pub client: SocketAddr,
-    /// The row that it has come to.
-    pub position: Bytes,
-    pub next_call_seq: u64,
-    /// A scanner of `hbase:meta` has none.
-    pub read_point: Option<u64>,
-    pub lease_left: Duration,
 }
 
 struct Slot {
@@ -132,6 +115,7 @@ impl Scanners {
             next_call_seq: 0,
             read_point: scanner.read_point().map(|read_point| read_point.0),
             lease_left: self.lease,
+            rows_sent: 0,
         };
         let calls =
             Arc::new(tokio::sync::Mutex::new(Calls { scanner: Ok(scanner), next_call_seq: 0, was_renewed: false }));
@@ -210,7 +194,7 @@ impl Scanners {
         let (Ok(scanner), Some(mut slot)) = (&mut calls.scanner, self.slots.get_mut(&id)) else { return };
         scanner.rest(&self.warm);
         (slot.status.position, slot.status.next_call_seq) = (scanner.position().to_vec().into(), calls.next_call_seq);
-        slot.idle_since = self.env.now();
+        (slot.status.rows_sent, slot.idle_since) = (scanner.rows_sent, self.env.now());
         if let Some(batch) = batch {
             self.replies.lock().keep(id, batch);
         }
@@ -261,12 +245,19 @@ impl Scanners {
 
     /// The open scanners, oldest first.
     pub fn list(&self) -> Vec<ScannerStatus> {
-        let lease_left = |slot: &Slot| self.lease.saturating_sub(self.env.now() - slot.idle_since);
-        let open = self.slots.iter().filter(|slot| !slot.has_ended);
-        let mut open: Vec<_> =
-            open.map(|slot| ScannerStatus { lease_left: lease_left(&slot), ..slot.status.clone() }).collect();
-        open.sort_by_key(|status| status.id);
-        open
+        self.page(0, usize::MAX).0
+    }
+
+    /// The oldest of the open scanners whose ids are above `after`, and the number of all that are open.
+    pub fn page(&self, after: u64, limit: usize) -> (Vec<ScannerStatus>, usize) {
+        let mut ids: Vec<_> = self.slots.iter().filter(|slot| !slot.has_ended).map(|slot| *slot.key()).collect();
+        ids.sort_unstable();
+        let describe = |id| {
+            let slot = self.slots.get(id)?;
+            let lease_left = self.lease.saturating_sub(self.env.now() - slot.idle_since);
+            Some(ScannerStatus { lease_left, ..slot.status.clone() })
+        };
+        (ids.iter().filter(|id| **id > after).filter_map(describe).take(limit).collect(), ids.len())
     }
 
     fn unknown(&self, id: u64) -> RemoteError {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use howdah_protocol::RemoteError;
-use howdah_protocol::hbase::{PinSnapshotRequest, Scan, ScanRequest};
+use howdah_protocol::hbase::{ListScannersRequest, PinSnapshotRequest, Scan, ScanRequest};
 
 use super::{ROWS, next, open_scanners, opened};
 use crate::tests::reads::filtered;
@@ -194,5 +194,29 @@ fn the_open_scanners_can_be_listed_and_expired() {
         assert_eq!(status.lease_left.as_secs(), 50);
         assert_eq!(server.handle.expire_scanners(), 1);
         assert_eq!(class(server.scan(next(&scanner, 1, 1)).await), "UnknownScannerException");
+    });
+}
+
+#[test]
+fn a_list_of_scanners_comes_in_bounded_pages_and_counts_a_repeated_batch_once() {
+    run(&[], async |rig, server| {
+        let first = opened(&server).await;
+        for _ in 0..2 {
+            server.scan(next(&first, 0, 2)).await.unwrap();
+        }
+        for _ in 0..1001 {
+            server.open_scanner(Scan::default(), 1).await.unwrap();
+        }
+        let list = async |limit, after| server.call(ListScannersRequest { limit, after }).await.unwrap();
+        let page = list(u32::MAX, None).await;
+        assert_eq!((page.scanners.len(), page.total), (1000, 1002));
+        let oldest = &page.scanners[0];
+        assert_eq!((oldest.id, oldest.read_point), (first.scanner_id(), first.read_point));
+        assert_eq!((&*oldest.table, &*oldest.region), (rig.region.table().as_str(), rig.region.encoded_name()));
+        assert_eq!((&*oldest.user, &oldest.position[..], oldest.next_call_seq), ("test", &b"c"[..], 1));
+        assert_eq!((oldest.rows_sent, page.scanners[1].rows_sent), (3, 1));
+        let rest = list(u32::MAX, Some(page.scanners[999].id)).await;
+        assert_eq!((rest.scanners.len(), rest.total), (2, 1002));
+        assert_eq!(list(1, None).await.scanners.len(), 1);
     });
 }

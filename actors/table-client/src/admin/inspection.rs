@@ -1,0 +1,74 @@
+//! What `howdah admin` and the console show of regions and scanners. None of it is stable API.
+
+use std::collections::BTreeMap;
+
+use howdah_protocol::hbase::get_cluster_status_request::Part;
+use howdah_protocol::hbase::{GetClusterStatusRequest, ListScannersRequest, ListScannersResponse, RegionMetrics};
+use howdah_table_model::RegionInfo;
+
+use super::parse_name;
+use crate::locate::Listed;
+use crate::{Admin, Error, ErrorKind, Result, Scan};
+
+/// What Apache's RPC server says to a method that it does not know.
+const UNKNOWN_METHOD: &str = "java.lang.UnsupportedOperationException";
+
+#[derive(Clone, Debug)]
+pub struct RegionReport {
+    pub info: RegionInfo,
+    /// As in `hbase:meta`, such as `OPEN`, `OPENING` or `CLOSED`.
+    pub state: String,
+    /// `host:port`. A closed region has none.
+    pub server: Option<String>,
+    /// As its server last told the Master, which it does every few seconds while the region is open.
+    pub load: Option<RegionMetrics>,
+}
+
+impl RegionReport {
+    /// Apache rounds this and the next to MiB.
+    pub fn file_bytes(&self) -> Option<u64> {
+        self.load.as_ref().map(|load| load.file_bytes.unwrap_or(u64::from(load.file_mib()) << 20))
+    }
+
+    pub fn memstore_bytes(&self) -> Option<u64> {
+        self.load.as_ref().map(|load| load.memstore_bytes.unwrap_or(u64::from(load.memstore_mib()) << 20))
+    }
+}
+
+impl Admin {
+    /// The regions of one table, or of all but `hbase:meta`, in the order of their tables and keys.
+    #[doc(hidden)]
+    pub async fn region_reports(&self, table: Option<&str>) -> Result<Vec<RegionReport>> {
+        let (shared, table) = (&self.shared, &table.map(parse_name).transpose()?);
+        let attempt = |attempts| async move {
+            let Some(table) = table else { return shared.list_regions_in(Scan::new(), &attempts).await };
+            shared.table_state(table, &attempts).await?.ok_or_else(|| Error::no_table(table))?;
+            shared.list_regions(table, &attempts).await
+        };
+        let regions = shared.persist(shared.attempts(), attempt).await?;
+        let status = self.ask_master(&GetClusterStatusRequest { parts: vec![Part::LiveServers.into()] }).await?.status;
+        let loads = status.live_servers.into_iter().flat_map(|server| server.load.regions);
+        let mut loads: BTreeMap<_, _> = loads.map(|load| (load.region.value.clone(), load)).collect();
+        let describe = |Listed { region, address, state }| {
+            let state: String = state.unwrap_or_else(|| "OFFLINE".into());
+            // `hbase:meta` names a server even for a region that is shut.
+            let server = address.filter(|_| !matches!(&*state, "CLOSED" | "OFFLINE" | "FAILED_OPEN"));
+            RegionReport { load: loads.remove(region.name()).filter(|_| server.is_some()), info: region, state, server }
+        };
+        Ok(regions.into_iter().map(describe).collect())
+    }
+
+    /// The oldest open scanners of the RegionServer at `host:port` whose ids are above `after`: at most `limit`, and
+    /// at most 1,000. It is asked once. Apache's servers cannot tell, which is [`ErrorKind::InvalidInput`].
+    #[doc(hidden)]
+    pub async fn scanners(&self, server: &str, after: u64, limit: u32) -> Result<ListScannersResponse> {
+        let request = ListScannersRequest { limit, after: Some(after) };
+        self.shared.call(server, &request, &self.shared.attempts()).await.map_err(|error| match error.exception() {
+            Some(UNKNOWN_METHOD) => Error::new(
+                ErrorKind::InvalidInput,
+                format!("the RegionServer {server} cannot list its scanners: only Howdah's can"),
+            ),
+            _ => error,
+        })
+    }
+}
