@@ -10,6 +10,7 @@ mod groups;
 mod journal;
 mod namespace;
 mod namesystem;
+mod operator;
 mod parking;
 mod retry_cache;
 pub mod secondary;
@@ -27,7 +28,8 @@ use journal::Journal;
 /// Replays the journal, or begins one in an empty directory, and serves clients and DataNodes on `listener`.
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Addr<NameNode>> {
     let (namenode, journal) = open(&env, config.clone()).await?;
-    let router = journal::service::route(service::router(&namenode), &env, config, journal, namenode.clone());
+    let router = operator::route(service::router(&namenode), &env, &config, &namenode);
+    let router = journal::service::route(router, &env, config, journal, namenode.clone());
     router.serve(&env, listener, Placement::Home);
     Ok(namenode)
 }

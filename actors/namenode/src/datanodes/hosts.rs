@@ -1,7 +1,7 @@
 //! The operator's lists: which hosts may join, which are to leave, and which rack each is in.
 //!
-//! A host is an IP address or the name that a DataNode registers under, with or without its transfer port. `#` starts
-//! a comment.
+//! A host is an IP address or the name that a DataNode registers under, with or without its transfer port; or a
+//! DataNode's UUID. `#` starts a comment.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -25,15 +25,9 @@ pub struct Hosts {
 impl Hosts {
     /// Blocks on the disk.
     pub fn read(disk: &dyn Disk, tuning: &Tuning) -> io::Result<Self> {
-        let mut hosts = Self::default();
-        for (path, list) in
-            [(&tuning.included_hosts, &mut hosts.included), (&tuning.excluded_hosts, &mut hosts.excluded)]
-        {
-            read_lines(disk, path.as_deref(), |words| {
-                list.extend(words.iter().map(|word| host(word)).collect::<Result<Vec<_>, _>>()?);
-                Ok(())
-            })?;
-        }
+        let mut hosts = Self { excluded: read_decommissioned(disk, &tuning.decommissioned)?, ..Self::default() };
+        hosts.excluded.extend(read_list(disk, tuning.excluded_hosts.as_deref())?);
+        hosts.included = read_list(disk, tuning.included_hosts.as_deref())?;
         read_lines(disk, tuning.racks.as_deref(), |words| match words {
             [name, rack] if rack.starts_with('/') => {
                 host(name).map(|host| drop(hosts.racks.insert(host, (*rack).into())))
@@ -56,10 +50,39 @@ impl Hosts {
     }
 }
 
+/// Lists a node in the NameNode's own exclude file, or takes it out. It goes by UUID, since a node's address can change
+/// at any restart. Blocks on the disk.
+pub fn set_decommissioned(disk: &dyn Disk, path: &Path, uuid: &str, is_listed: bool) -> io::Result<()> {
+    let (mut listed, uuid) = (read_decommissioned(disk, path)?, host(uuid).map_err(io::Error::other)?);
+    listed.retain(|other| *other != uuid);
+    listed.extend(is_listed.then_some(uuid));
+    let lines: String = listed.into_iter().map(|uuid| uuid + "\n").collect();
+    disk.write_atomically(
+        path,
+        format!("# The DataNodes that `howdah admin decommission` has named.\n{lines}").as_bytes(),
+    )
+}
+
+fn read_decommissioned(disk: &dyn Disk, path: &Path) -> io::Result<BTreeSet<String>> {
+    match read_list(disk, Some(path)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
+        outcome => outcome,
+    }
+}
+
+fn read_list(disk: &dyn Disk, path: Option<&Path>) -> io::Result<BTreeSet<String>> {
+    let mut list = BTreeSet::new();
+    read_lines(disk, path, |words| {
+        list.extend(words.iter().map(|word| host(word)).collect::<Result<Vec<_>, _>>()?);
+        Ok(())
+    })?;
+    Ok(list)
+}
+
 /// The most particular first.
-pub fn names_of(node: &DatanodeId) -> [String; 4] {
+pub fn names_of(node: &DatanodeId) -> [String; 5] {
     let host = node.host.to_ascii_lowercase();
-    [node.link_name(), format!("{host}:{}", node.transfer_port), node.ip.clone(), host]
+    [node.uuid.to_ascii_lowercase(), node.link_name(), format!("{host}:{}", node.transfer_port), node.ip.clone(), host]
 }
 
 /// A word that can match no node would leave one in service without a sign.

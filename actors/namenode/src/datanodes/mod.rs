@@ -15,7 +15,7 @@ use howdah_protocol::{CallContext, RemoteError};
 
 use crate::Config;
 use crate::namespace::StorageKey;
-pub use hosts::Hosts;
+pub use hosts::{Hosts, set_decommissioned};
 pub use placement::Wanted;
 pub use tuning::{DISCARD_NEWER_BLOCKS, Tuning};
 

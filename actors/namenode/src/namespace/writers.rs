@@ -1,6 +1,7 @@
 //! Which files are open, and for whom. Files are named by their ids.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 /// The name under which a client holds its lease.
@@ -32,6 +33,11 @@ impl Writers {
 
     pub fn files_of(&self, writer: &Writer) -> impl Iterator<Item = u64> + use<'_> {
         self.by_writer.range((writer.clone(), 0)..=(writer.clone(), u64::MAX)).map(|(_, file)| *file)
+    }
+
+    /// The open files whose ids are above this one, in order.
+    pub fn after(&self, file: u64) -> impl Iterator<Item = (u64, &Writer)> {
+        self.by_file.range((Bound::Excluded(file), Bound::Unbounded)).map(|(file, writer)| (*file, writer))
     }
 
     /// Once for each open file.

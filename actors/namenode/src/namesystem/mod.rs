@@ -12,6 +12,7 @@ mod balancing;
 mod copies;
 mod extended;
 mod full_reports;
+mod inspection;
 mod locations;
 mod names;
 mod quotas;
@@ -25,6 +26,7 @@ mod trash;
 mod writing;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use howdah_protocol::hdfs::{Block, NO_DELETION_REPORT};
@@ -56,6 +58,8 @@ pub struct Namesystem {
     datanodes: Datanodes,
     /// Clients past their soft limit.
     lapsed: BTreeSet<Client>,
+    /// From where each client last renewed its lease.
+    machines: BTreeMap<Client, IpAddr>,
     /// By file id.
     recoveries: BTreeMap<u64, Attempt>,
     /// Until then, DataNodes that ran before this NameNode did are expected back.
@@ -144,6 +148,7 @@ impl Namesystem {
             config,
             namespace,
             lapsed: BTreeSet::new(),
+            machines: BTreeMap::new(),
             recoveries: BTreeMap::new(),
             random: fastrand::Rng::with_seed(seed),
             effects: Effects { leases, ..Effects::default() },
@@ -176,6 +181,7 @@ impl Namesystem {
         edit.append_to(&mut self.effects.edits);
         for client in released.clients {
             self.lapsed.remove(&client);
+            self.machines.remove(&client);
             self.effects.leases.push(LeaseChange::Release(client));
         }
         released.blocks.into_iter().for_each(|orphan| self.delete_everywhere(orphan));

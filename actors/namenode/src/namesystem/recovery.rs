@@ -29,8 +29,8 @@ pub struct Attempt {
 }
 
 impl Namesystem {
-    pub fn renew_lease(&mut self, _: &Caller<'_>, request: &RenewLease) -> Result<Empty> {
-        self.renew(&request.client);
+    pub fn renew_lease(&mut self, caller: &Caller<'_>, request: &RenewLease) -> Result<Empty> {
+        self.renew(caller, &request.client);
         Ok(Empty {})
     }
 
@@ -128,10 +128,11 @@ impl Namesystem {
         Ok(Empty {})
     }
 
-    pub(super) fn renew(&mut self, client: &str) {
+    pub(super) fn renew(&mut self, caller: &Caller<'_>, client: &str) {
         let client = Client::from(client);
         if self.has_open_files(&client) {
             self.lapsed.remove(&client);
+            self.machines.insert(client.clone(), caller.context.peer.ip());
             self.effects.leases.push(LeaseChange::Renew(client));
         }
     }

@@ -38,7 +38,7 @@ impl Namesystem {
         let (id, client) = (self.namespace.tree[file].id, request.client.clone());
         self.commit(Edit::Reopen(Reopen { file: id, client, nodes: nodes_of(&holders) }));
         self.note_holders(file, holders);
-        self.renew(&request.client);
+        self.renew(caller, &request.client);
         let block = last.filter(|_| room > 0 || wants_new_block).map(|block| {
             self.locate_pipeline(caller, block, self.namespace.length(file) - self.namespace.blocks[block].length)
         });

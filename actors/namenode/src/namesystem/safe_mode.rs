@@ -4,7 +4,7 @@
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::SAFE_MODE;
 use howdah_protocol::hdfs::set_safe_mode::Action;
-use howdah_protocol::hdfs::{Block, SetSafeMode, Verdict};
+use howdah_protocol::hdfs::{Block, GetSafeModeCause, SafeModeCause, SetSafeMode, Verdict};
 
 use super::{Awaited, Caller, Namesystem, Outcome, Result};
 use crate::datanodes::DISCARD_NEWER_BLOCKS;
@@ -59,13 +59,18 @@ impl Namesystem {
         Ok(self.is_in_safe_mode().into())
     }
 
+    /// Anyone may ask: a change that is refused says the same.
+    pub fn get_safe_mode_cause(&mut self, _: &Caller<'_>, _: &GetSafeModeCause) -> Result<SafeModeCause> {
+        Ok(SafeModeCause { text: self.explain_safe_mode() })
+    }
+
     pub fn is_in_safe_mode(&self) -> bool {
         !matches!(self.safe_mode, SafeMode::Off)
     }
 
     /// Why safe mode is on, and how to end it.
     pub fn explain_safe_mode(&mut self) -> Option<String> {
-        const LEAVE: &str = "`hdfs dfsadmin -safemode leave`";
+        const LEAVE: &str = "`howdah admin safemode leave`";
         let Namespace { blocks, tree, .. } = &self.namespace;
         match &mut self.safe_mode {
             SafeMode::Off => None,
@@ -73,7 +78,7 @@ impl Namesystem {
             SafeMode::Behind { block_id, generation } => Some(format!(
                 "Name node is in safe mode: DataNodes hold blocks up to blk_{block_id}_{generation}, which are newer than \
                  its journal. Start it on its latest directory. To delete those blocks for good instead, run \
-                 `hdfs dfsadmin -safemode forceExit` or start with -D {DISCARD_NEWER_BLOCKS}=true."
+                 `howdah admin safemode force-exit` or start with -D {DISCARD_NEWER_BLOCKS}=true."
             )),
             SafeMode::Starting { unreported: count, files, .. } => {
                 let files = files.get_or_insert_with(|| {

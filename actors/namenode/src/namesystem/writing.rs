@@ -51,7 +51,7 @@ impl Namesystem {
             client: request.client.clone(),
         };
         let file = self.make(caller, parent, name, Modes::new(request.permission, request.unmasked), Some(new));
-        self.renew(&request.client);
+        self.renew(caller, &request.client);
         Ok(StatusReply { status: Some(self.status_for_writer(caller, file)) })
     }
 

@@ -24,5 +24,8 @@ super::operations! {
         GetSlowDatanodeReport => get_slow_datanode_report,
         GetReplicatedBlockStats => get_replicated_block_stats,
         GetErasureCodedBlockStats => get_erasure_coded_block_stats,
+        ListOpenFiles => list_open_files,
+        ListCorruptFileBlocks => list_corrupt_file_blocks,
+        GetSafeModeCause => get_safe_mode_cause,
     }
 }

@@ -6,6 +6,7 @@ mod journal;
 mod leases;
 mod memory;
 mod names;
+mod operator;
 mod permissions;
 mod quotas;
 mod redundancy;

@@ -1,0 +1,78 @@
+//! The lists that an operator asks for: files that are open, and files that have lost a block.
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::corrupt_file_blocks::Page;
+use howdah_protocol::hdfs::exception::ILLEGAL_ARGUMENT;
+use howdah_protocol::hdfs::list_open_files::Selection;
+use howdah_protocol::hdfs::{CorruptFileBlocks, ListCorruptFileBlocks, ListOpenFiles, OpenFiles, open_files};
+
+use super::{Caller, Namesystem, Result, SLICE};
+use crate::datanodes::Standing;
+use crate::namespace::{Slot, Writer};
+
+/// How Apache's NameNode names itself as the holder of a file that it recovers.
+const RECOVERY_HOLDER: &str = "HDFS_NameNode";
+
+impl Namesystem {
+    pub fn list_open_files(&mut self, caller: &Caller<'_>, request: &ListOpenFiles) -> Result<OpenFiles> {
+        self.check_superuser(caller)?;
+        let wants = |selection| request.selections().any(|asked| asked == selection);
+        if !wants(Selection::All) && !wants(Selection::BlockingDecommission) {
+            return Err(RemoteError::new(ILLEGAL_ARGUMENT, "listOpenFiles names no kind of open file"));
+        }
+        let top = self.walk(caller, request.path.as_deref().unwrap_or("/"))?.found();
+        let tree = &self.namespace.tree;
+        let mut selected = (self.namespace.writers.after(request.after))
+            .filter_map(|(id, writer)| Some((tree.find(id)?, writer)))
+            .filter(|(file, _)| self.is_below(*file, top) && (wants(Selection::All) || self.holds_up_a_node(*file)));
+        let describe = |(file, writer): (Slot, &Writer)| {
+            let client = match writer {
+                Writer::Client(client) => Some(client),
+                Writer::Recovery => None,
+            };
+            open_files::File {
+                id: tree[file].id,
+                path: tree.path(file),
+                client: client.map_or(RECOVERY_HOLDER, |client| client).into(),
+                machine: client.and_then(|it| self.machines.get(it)).map(ToString::to_string).unwrap_or_default(),
+                has_lapsed: Some(client.is_some_and(|client| self.lapsed.contains(client))),
+            }
+        };
+        let files = selected.by_ref().take(self.config.listing_limit).map(describe).collect();
+        Ok(OpenFiles { files, has_more: selected.next().is_some(), selections: request.selections.clone() })
+    }
+
+    /// Looks at one slice of the block map, from the slot in the cookie. Only past the map's end does the reply repeat
+    /// the cookie.
+    pub fn list_corrupt_file_blocks(
+        &mut self,
+        caller: &Caller<'_>,
+        request: &ListCorruptFileBlocks,
+    ) -> Result<CorruptFileBlocks> {
+        self.check_superuser(caller)?;
+        let bad_cookie = |_| RemoteError::new(ILLEGAL_ARGUMENT, format!("{:?} is no cookie", request.cookie()));
+        let start: usize = request.cookie.as_deref().map_or(Ok(0), str::parse).map_err(bad_cookie)?;
+        let (top, blocks) = (self.walk(caller, &request.path)?.found(), &self.namespace.blocks);
+        let end = blocks.slot_limit().min(start.saturating_add(SLICE)).max(start);
+        let is_lost = |block: &Slot| self.is_settled(*block) && self.sound_replicas(caller, *block).next().is_none();
+        let lost = blocks.within(start..end).filter(is_lost).filter(|block| self.is_below(blocks[*block].file, top));
+        let lost: Vec<_> = lost.take(self.config.listing_limit).collect();
+        let next = lost.get(self.config.listing_limit - 1).map_or(end, |last| *last as usize + 1);
+        let files = lost.into_iter().map(|block| self.namespace.tree.path(blocks[block].file)).collect();
+        Ok(CorruptFileBlocks { page: Page { files, cookie: next.to_string() } })
+    }
+
+    /// Nothing is below a path that does not exist.
+    fn is_below(&self, file: Slot, top: Option<Slot>) -> bool {
+        self.namespace.tree.lineage(file).any(|inode| Some(inode) == top)
+    }
+
+    /// Its last block is being written to a node that is being decommissioned.
+    fn holds_up_a_node(&self, file: Slot) -> bool {
+        let Some(block) = self.namespace.last_block(file).filter(|block| !self.is_settled(*block)) else {
+            return false;
+        };
+        let mut leaving = self.datanodes.all().iter().filter(|node| node.standing == Standing::Decommissioning);
+        leaving.any(|node| self.namespace.blocks.holders(block).iter().any(|holder| holder.node == node.id.uuid))
+    }
+}
