@@ -1,5 +1,6 @@
 //! The `howdah` command.
 
+mod admin;
 mod client_conf;
 mod exec;
 mod fault;
@@ -42,6 +43,8 @@ enum Command {
     Table(table::Flags),
     /// Work with files, as `hadoop fs` does
     Fs(fs::Flags),
+    /// Check and look after a running cluster
+    Admin(admin::Flags),
     /// Break a cluster on purpose
     Fault(fault::Flags),
 }
@@ -68,6 +71,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
             Command::Up(flags) => up::run(flags, settings).await,
             Command::Role(command) => role::run(command, settings).await,
             Command::Table(flags) => return Ok(table::run(flags, settings).await),
+            Command::Admin(flags) => return Ok(admin::run(flags, settings).await),
             Command::Fs(flags) => return fs::run(flags, settings).await,
             Command::Fault(flags) => fault::run(flags).await,
         };

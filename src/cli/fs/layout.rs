@@ -26,7 +26,7 @@ impl Sizes {
     }
 }
 
-fn human(size: i128) -> String {
+pub fn human(size: i128) -> String {
     let (sign, size) = (if size < 0 { "-" } else { "" }, size.unsigned_abs());
     let tenths = |power: u32| (size * 10 + (1 << (10 * power - 1))) >> (10 * power);
     let power = match size.checked_ilog(1024) {

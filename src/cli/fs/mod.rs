@@ -8,7 +8,7 @@ mod contents;
 mod copy;
 mod find;
 mod glob;
-mod layout;
+pub mod layout;
 mod list;
 mod mode;
 mod names;
@@ -22,6 +22,7 @@ use std::process::ExitCode;
 use crate::Outcome;
 use crate::settings::Settings;
 use shell::Shell;
+pub use shell::{HOW_TO_START, connect, printable, url};
 pub use spelling::parse_arguments;
 
 const EXAMPLES: &str = "\

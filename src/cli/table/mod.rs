@@ -19,7 +19,9 @@ use howdah::table::{Connection, ErrorKind, Options};
 use serde::Serialize;
 
 use crate::settings::Settings;
-use failure::{Failure, Outcome, Status};
+pub use escaped::Escaped;
+use failure::Outcome;
+pub use failure::{Failure, Status};
 
 /// Someone is waiting, so give up sooner than a program would.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -96,7 +98,7 @@ pub async fn run(Flags { command, hbase, json }: Flags, settings: Settings) -> E
     }
 }
 
-async fn connect(hbase: Option<String>, settings: &Settings) -> Outcome<Connection> {
+pub async fn connect(hbase: Option<String>, settings: &Settings) -> Outcome<Connection> {
     let patience = match settings.get(TIMEOUT_KEY) {
         Some(millis) => Duration::from_millis(
             millis.parse().map_err(|_| format!("{TIMEOUT_KEY} is a number of milliseconds, not {millis:?}"))?,
