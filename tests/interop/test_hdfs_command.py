@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import random
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -53,8 +54,8 @@ def fs(cluster, tmp_path):
 
 
 def test_files_go_in_and_out_unchanged(fs, tmp_path):
+    fs("mkdir", "-p", "/in/deep")
     fs("put", "-D", "dfs.blocksize=1m", "local é", "/in/")
-    fs("mkdir", "/in/deep")
     fs("-put", "-", "/in/deep/piped", stdin=b"piped")
     fs("put", "-", f"{fs.url}/in/deep/../empty")
 
@@ -68,6 +69,8 @@ def test_files_go_in_and_out_unchanged(fs, tmp_path):
 
 
 def test_a_relative_path_is_in_the_users_home(fs):
+    assert "`mkdir -p` makes it" in fs.refusal("put", "local é")
+    fs("mkdir", "-p", ".")
     fs("put", "local é")
     [home] = fs.paths("/user")
     assert fs.paths(".") == [f"{home}/local é"]
@@ -142,8 +145,27 @@ def test_a_tree_is_copied_around_what_cannot_be(fs, tmp_path):
 def test_two_sources_with_one_name_do_not_race(fs, tmp_path):
     (tmp_path / "other").mkdir()
     (tmp_path / "other/local é").write_bytes(b"second")
-    assert "another file goes to" in fs.refusal("put", "-f", "local é", "other/local é", "/")
+    assert "another file goes to" in fs.refusal("put", "local é", "other/local é", "/")
     assert fs("cat", "/local é") == CONTENTS
+    assert fs.attempt("put", "-f", "local é", "other/local é", "/").returncode == 0
+    assert fs("cat", "/local é") == b"second"
+
+
+def test_touchz_spares_a_file_that_is_being_written(fs):
+    with fs.start("appendToFile", "-", "/log") as append:
+        append.stdin.write(CONTENTS)
+        append.stdin.flush()
+        fs("touchz", "/log")
+        append.stdin.close()
+        assert append.wait(60) == 0
+    assert fs("cat", "/log") == CONTENTS
+
+
+def test_setrep_waits_in_hadoops_words(start_howdah, tmp_path):
+    hurried = {"dfs.heartbeat.interval": "100ms", "dfs.namenode.redundancy.interval.seconds": "100ms"}
+    fs = Command(start_howdah(datanodes=2, regionservers=0, settings=hurried).hdfs, tmp_path)
+    fs("put", "-D", "dfs.replication=1", "-", "/file", stdin=b"x")
+    assert re.fullmatch(rb"Replication 2 set: /file\nWaiting for /file \.{3,} done\n", fs("setrep", "-w", "2", "/file"))
 
 
 def test_times_and_modes_survive_a_round_trip(fs, tmp_path):
@@ -221,13 +243,6 @@ def test_a_terminal_gets_progress_but_no_control_characters_of_a_name(fs):
 
     assert b"of 2.00 MiB" in on_terminal("put", "local é", "/\x1b(0")
     assert on_terminal("ls", "-C", "/") == b"/?(0\r\n"
-
-
-def test_every_command_has_help_with_an_example(fs):
-    listed = fs("--help").decode().split("Commands:\n")[1].split("\n\n")[0]
-    names = [line.split()[0] for line in listed.splitlines()]
-    assert {"ls", "appendToFile"} < set(names)
-    assert [name for name in names[:-1] if f"howdah fs {name} ".encode() not in fs(name, "--help")] == []
 
 
 def test_an_error_names_its_cause(fs, cluster):

@@ -105,6 +105,16 @@ ada> -test -w in
 -find /t/dir /missing -name '*.txt' -print
 -find /t -iname '{z,BIG}' -print0
 -find /t -name 'a*' -a -name '*b'
+-find
+-find /t -type f
+-find /t -name
+-find /t -name '[a'
+-find -name big /t
+-find -L /t/dir
+-find /t/dir -print -name '*.txt' -print0
+-find /t/dir -name -print
+-find /t -name 'a*' -and '(' -name '*b' ')'
+-cat -ignoreCrc /t/small
 -getfacl /t/dir
 -getfacl -R /t/dir
 -getfacl '/t/{empty,a b,small}'
@@ -133,12 +143,20 @@ ada> -mkdir /t/denied mine
 -put -f - /t/Z
 -copyFromLocal LOCAL/small '/t/em*'
 -put LOCAL/small '/t/a*'
+-put LOCAL/small /t/unmade/
+bob> -put LOCAL/small
+-put -d -t 2 -q 16 LOCAL/small /t/direct
+-put LOCAL/tree/one.txt LOCAL/one.txt /t/p
+-put -f LOCAL/tree/one.txt LOCAL/one.txt /t/private
+-appendToFile LOCAL/small
+-appendToFile - LOCAL/small /t/Z
+-appendToFile LOCAL/missing LOCAL/small /t/Z
 -appendToFile LOCAL/small LOCAL/big /t/Z
 -appendToFile - /t/made/by/append
 -appendToFile LOCAL/small /t/dir
 -get /t/dir /t/big '/t/a?' LOCAL/out
 -get /t/small LOCAL/out/big
--get -f /t/small LOCAL/out/big
+-get -f -ignoreCrc /t/small LOCAL/out/big
 -copyToLocal /t/dir/tree LOCAL/out/other
 -get /missing LOCAL/out
 -get /t/small /t/big LOCAL/out/none
@@ -164,6 +182,13 @@ ada> -mkdir /t/denied mine
 -chmod o=r /t/empty
 -chmod -w /t/renamed/deep
 -chmod 0640 /t/\uff5a /missing
+-chmod u+x,u-w,go+w,o=x /t/direct
+-stat %a /t/direct
+-chmod +600 /t/direct
+-chmod a+xX,ua-w, /t/direct
+-stat %a /t/direct
+-chmod go= /t/direct
+-chmod 00644 /t/direct
 -chmod 999 /t/small
 -chmod u+s /t/small
 ada> -chmod 600 /t/small in/note
@@ -191,7 +216,12 @@ ada> -chown bob in/note
 -touch -m -t 20111111:111111 /t/touched
 -stat %Y /t/touched
 -touch -t yesterday /t/touched
--touchz /t/small /t/brand-new
+-touchz /t/small /t/brand-new /t/again
+-chmod 606 /t/again
+-chown bob /t/again
+-setfattr -n user.old /t/again
+-touchz /t/again
+ada> -touchz /t/again
 -setfacl -R -m user:eve:r-x,default:user:eve:rwx /t/new
 -setfacl -R -x user:eve /t/new/tree
 -setfacl -k /t/new/deeper
@@ -241,7 +271,14 @@ def hadoop(java, url):
 def local(tmp_path):
     contents = random.Random(3).randbytes
     (tmp_path / "tree/deep/hollow").mkdir(parents=True)
-    sizes = {"big": (3 << 20) + 7, "small": 1280, "nothing": 0, "tree/one.txt": 1024, "tree/deep/two.txt": 3}
+    sizes = {
+        "big": (3 << 20) + 7,
+        "small": 1280,
+        "nothing": 0,
+        "tree/one.txt": 1024,
+        "tree/deep/two.txt": 3,
+        "one.txt": 9,
+    }
     for name, size in sizes.items():
         (tmp_path / name).write_bytes(contents(size))
     return tmp_path

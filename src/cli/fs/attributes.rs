@@ -9,6 +9,9 @@ use crate::Outcome;
 
 /// Between two looks at a file's replicas.
 const REPLICATION_PAUSE: Duration = Duration::from_millis(250);
+/// Hadoop looks every ten seconds, and prints a dot each time.
+const LOOKS_A_DOT: u32 = 40;
+const FEWER_WARNING: &str = "\nWARNING: the waiting time may be long for DECREASING the number of replications.\n";
 
 /// Change the mode of paths
 #[derive(clap::Args)]
@@ -26,6 +29,11 @@ pub struct Chmod {
 
 impl Chmod {
     pub async fn run(self, shell: &Shell) -> Outcome {
+        if self.mode.names_a_class_twice() {
+            shell.note(
+                "as in Hadoop, only the last clause for each of u, g and o counts: run chmod again for the others",
+            );
+        }
         let change = async |Entry { status, .. }: &Entry| match self.mode.apply(status.permission, status.is_dir) {
             mode if mode == status.permission => Ok(()),
             mode => Ok(shell.fs.set_permission(&status.path, mode).await?),
@@ -113,26 +121,26 @@ impl Setrep {
         };
         shell.visit(&self.paths, true, change).await?;
         for (shown, path) in awaited {
-            shell.flush()?;
-            if shell.tolerate(self.wait_for(shell, &path).await)?.is_some() {
-                shell.remark(format_args!("Waiting for {shown} ... done"))?;
-            }
+            shell.show(&format!("Waiting for {} ...", shell.for_screen(shown)))?;
+            let is_done = shell.tolerate(self.wait_for(shell, &path).await)?.is_some();
+            shell.show(if is_done { " done\n" } else { "\n" })?;
         }
         Ok(())
     }
 
     async fn wait_for(&self, shell: &Shell, path: &str) -> Outcome {
-        let mut has_told = false;
-        loop {
+        let (wanted, mut has_warned) = (usize::from(self.replicas), false);
+        for look in (0..LOOKS_A_DOT).cycle() {
             let mut counts = shell.fs.block_locations(path).await?.into_iter().map(|block| block.datanodes.len());
-            let Some(count) = counts.find(|count| *count != usize::from(self.replicas)) else { return Ok(()) };
-            if !std::mem::replace(&mut has_told, true) {
-                shell.note(format_args!(
-                    "waiting for a block of {path:?} to go from {count} replicas to {}",
-                    self.replicas
-                ));
+            let Some(count) = counts.find(|count| *count != wanted) else { break };
+            if count > wanted && !std::mem::replace(&mut has_warned, true) {
+                shell.show(FEWER_WARNING)?;
+            }
+            if look == 0 {
+                shell.show(".")?;
             }
             tokio::time::sleep(REPLICATION_PAUSE).await;
         }
+        Ok(())
     }
 }

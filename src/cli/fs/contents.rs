@@ -22,10 +22,19 @@ async fn print_range(shell: &Shell, file: &InputStream, offset: u64, length: u64
     shell.flush()
 }
 
+#[derive(clap::Args)]
+pub struct Checks {
+    /// For Hadoop's scripts. Checksums are verified all the same.
+    #[arg(long, hide = true)]
+    ignore_crc: bool,
+}
+
 /// Write files to standard output
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  howdah fs cat '/out/part-*' | sort")]
 pub struct Cat {
+    #[command(flatten)]
+    pub checks: Checks,
     #[arg(required = true)]
     pub paths: Vec<String>,
 }

@@ -14,25 +14,28 @@ use crate::Outcome;
 
 /// Print the paths in trees whose names match
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  howdah fs find /logs -name '*.gz'\n  howdah fs find / -iname 'readme*' -print0")]
+#[command(after_help = "\
+After the paths come any of these, which are done in order until a name fails:
+  -name PATTERN    The name must match
+  -iname PATTERN   The same, in upper or lower case
+  -print, -print0  Print the path, and a line break or a zero byte. Without either, -print comes last
+
+Examples:\n  howdah fs find /logs -name '*.gz'\n  howdah fs find / -iname 'readme*' -print0")]
 pub struct Find {
-    #[arg(default_value = ".")]
+    /// [default: .]
     paths: Vec<String>,
-    /// A pattern that the name must match
-    #[arg(long, value_name = "PATTERN", value_parser = NameTest::parse, allow_hyphen_values = true)]
-    name: Vec<NameTest>,
-    /// The same, in upper or lower case
-    #[arg(long, value_name = "PATTERN", value_parser = NameTest::parse_lowered, allow_hyphen_values = true)]
-    iname: Vec<NameTest>,
-    /// End each path with a zero byte
-    #[arg(long, conflicts_with = "json")]
-    print0: bool,
-    /// Both say only what holds anyway.
-    #[arg(short = 'a', long, alias = "print", hide = true, action = clap::ArgAction::Count)]
-    and: u8,
+    /// Each word after the paths, since their order matters.
+    #[arg(long, hide = true)]
+    expression: Vec<String>,
 }
 
-#[derive(Clone)]
+enum Step {
+    Name(NameTest),
+    LoweredName(NameTest),
+    Print,
+    PrintWithZero,
+}
+
 struct NameTest(Vec<NamePattern>);
 
 impl NameTest {
@@ -40,27 +43,55 @@ impl NameTest {
         alternatives(pattern)?.iter().map(|pattern| NamePattern::parse(pattern)).collect::<Result<_, _>>().map(Self)
     }
 
-    fn parse_lowered(pattern: &str) -> Result<Self, String> {
-        Self::parse(&pattern.to_lowercase())
-    }
-
     fn passes(&self, name: &str) -> bool {
         self.0.iter().any(|pattern| pattern.matches(name))
     }
 }
 
+fn steps(words: &[String]) -> Outcome<Vec<Step>> {
+    let (mut steps, mut words) = (Vec::new(), words.iter().map(String::as_str));
+    while let Some(word) = words.next() {
+        let word = word.strip_prefix('-').filter(|word| word.starts_with('-')).unwrap_or(word);
+        let (word, attached) = word.split_once('=').map_or((word, None), |(word, pattern)| (word, Some(pattern)));
+        let mut pattern =
+            || attached.or_else(|| words.next()).ok_or_else(|| Fatal::Misuse(format!("{word} needs a pattern")));
+        steps.push(match word {
+            "-name" => Step::Name(NameTest::parse(pattern()?).map_err(Fatal::Misuse)?),
+            "-iname" => Step::LoweredName(NameTest::parse(&pattern()?.to_lowercase()).map_err(Fatal::Misuse)?),
+            "-print" => Step::Print,
+            "-print0" => Step::PrintWithZero,
+            // There is no operator but "and", and there are no links to follow.
+            "-a" | "-and" | "(" | ")" | "-L" | "-H" => continue,
+            _ => return Err(format!("find has no {word:?}, only -name, -iname, -print and -print0").into()),
+        });
+    }
+    if !steps.iter().any(|step| matches!(step, Step::Print | Step::PrintWithZero)) {
+        steps.push(Step::Print);
+    }
+    Ok(steps)
+}
+
 impl Find {
     pub async fn run(self, shell: &Shell) -> Outcome {
-        let is_wanted = |name: &str| {
-            self.name.iter().all(|test| test.passes(name))
-                && self.iname.iter().all(|test| test.passes(&name.to_lowercase()))
+        let paths = match (self.paths.is_empty(), self.expression.is_empty()) {
+            (true, true) => return Err(Fatal::Misuse("find needs a path or an expression".into()).into()),
+            (true, false) => vec![".".into()],
+            (false, _) => self.paths,
         };
-        let print = async |Entry { shown, status }: &Entry| match is_wanted(status.name()) {
-            true if self.print0 => shell.write(format!("{shown}\0").as_bytes()),
-            true => shell.print(shown, || layout::status_object(status)),
-            false => Ok(()),
+        let steps = steps(&self.expression)?;
+        let judge = async |Entry { shown, status }: &Entry| {
+            for step in &steps {
+                match step {
+                    Step::Name(test) if test.passes(status.name()) => {}
+                    Step::LoweredName(test) if test.passes(&status.name().to_lowercase()) => {}
+                    Step::Name(_) | Step::LoweredName(_) => break,
+                    Step::PrintWithZero if !shell.json => shell.write(format!("{shown}\0").as_bytes())?,
+                    Step::Print | Step::PrintWithZero => shell.print(shown, || layout::status_object(status))?,
+                }
+            }
+            Ok(())
         };
-        shell.visit(&self.paths, true, print).await
+        shell.visit(&paths, true, judge).await
     }
 }
 

@@ -27,7 +27,8 @@ pub use spelling::parse_arguments;
 
 const EXAMPLES: &str = "\
 Examples:
-  howdah fs put report.csv /reports/
+  howdah fs mkdir -p /reports /logs
+  howdah fs put report.csv /reports
   gzip -c big.log | howdah fs put -f - /logs/big.log.gz
   howdah fs --fs hdfs://namenode:8020 ls -h /reports
   howdah fs cat '/logs/2026-{01,02}-*/part-*' | wc -l

@@ -3,6 +3,7 @@
 use std::time::SystemTime;
 
 use futures::TryStreamExt;
+use howdah::fs::CreateOptions;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 
@@ -10,6 +11,8 @@ use super::copy::Destination;
 use super::paths::{Entry, Item};
 use super::shell::Shell;
 use crate::Outcome;
+
+const TRASH_KEY: &str = "fs.trash.interval";
 
 /// Make directories
 #[derive(clap::Args)]
@@ -105,7 +108,9 @@ impl Touchz {
         each_item(shell, &self.paths, async |Item { path, status, .. }| match status {
             None => create_empty(shell, &path).await,
             Some(status) if status.is_dir || status.length > 0 => Err(format!("{path:?} is not an empty file").into()),
-            Some(_) => Ok(shell.fs.set_times(&path, now, now).await?),
+            // One that is being written only looks empty.
+            Some(_) if !shell.fs.is_file_closed(&path).await? => Ok(shell.fs.set_times(&path, now, now).await?),
+            Some(_) => Ok(shell.fs.create_with(&path, CreateOptions::new().overwrite(true)).await?.close().await?),
         })
         .await
     }
@@ -154,7 +159,10 @@ pub struct Rm {
 
 impl Rm {
     pub async fn run(self, shell: &Shell) -> Outcome {
-        let asks_for_trash = shell.settings.get("fs.trash.interval").is_some_and(|minutes| minutes.parse() != Ok(0.0));
+        let asks_for_trash = match shell.settings.get(TRASH_KEY).filter(|minutes| !minutes.is_empty()) {
+            Some(text) => text.parse::<f64>().map_err(|_| format!("{TRASH_KEY} is {text:?}, not minutes"))? != 0.0,
+            None => false,
+        };
         let to_trash = !self.skip_trash && (asks_for_trash || shell.fs.trash_interval().await?.is_some());
         if !self.force {
             return shell.visit(&self.paths, false, async |entry| self.remove(shell, entry, to_trash).await).await;

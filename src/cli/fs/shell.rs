@@ -80,10 +80,17 @@ impl Shell {
     }
 
     pub fn line(&self, line: impl Display) -> Outcome {
-        let line = line.to_string();
-        let line = if self.on_terminal { printable(&line) } else { line };
-        self.write((line + "\n").as_bytes())?;
+        self.write((self.for_screen(line.to_string()) + "\n").as_bytes())?;
         if self.on_terminal { self.flush() } else { Ok(()) }
+    }
+
+    /// A part of a remark, which is seen at once.
+    pub fn show(&self, text: &str) -> Outcome {
+        if self.json { Ok(()) } else { self.write(text.as_bytes()).and_then(|()| self.flush()) }
+    }
+
+    pub fn for_screen(&self, text: String) -> String {
+        if self.on_terminal { printable(&text) } else { text }
     }
 
     pub fn write(&self, bytes: &[u8]) -> Outcome {

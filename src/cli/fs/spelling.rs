@@ -33,22 +33,39 @@ fn respell(words: &mut [OsString]) {
     let Some(name) = next_name(words, 0) else { return };
     let command = words[name].to_string_lossy().trim_start_matches('-').to_owned();
     words[name] = command.clone().into();
-    let last = words.len() - 1;
+    if command == "find" {
+        mark_expression(&mut words[name + 1..]);
+    }
     for (place, word) in words.iter_mut().enumerate().take_while(|(_, word)| *word != "--") {
         *word = match (command.as_str(), word.to_str().unwrap_or_default()) {
             (_, "-fs") if place < name => "--fs".into(),
             ("rm", "-skipTrash") => "--skip-trash".into(),
             ("getmerge", "-nl") => "--newline".into(),
-            ("getmerge", flag @ "-skip-empty-file") | ("find", flag @ ("-name" | "-iname" | "-and")) => {
-                format!("-{flag}").into()
-            }
-            // Anywhere else it would print what a later test rejects.
-            ("find", flag @ ("-print" | "-print0")) if place == last => format!("-{flag}").into(),
+            ("getmerge", "-skip-empty-file") => "--skip-empty-file".into(),
+            ("cat" | "get" | "copyToLocal", "-ignoreCrc") => "--ignore-crc".into(),
             ("cp", flag) => match flag.strip_prefix("-p") {
                 Some(letters) if letters.starts_with(['t', 'o', 'p', 'a', 'x']) => format!("-p={letters}").into(),
                 _ => continue,
             },
             _ => continue,
         };
+    }
+}
+
+/// Makes each word after the paths of `find` a value of `--expression`, except for the general flags.
+fn mark_expression(words: &mut [OsString]) {
+    let (mut has_begun, mut previous) = (false, String::new());
+    for word in words {
+        let text = word.to_string_lossy().into_owned();
+        let is_pattern = matches!(previous.trim_start_matches('-'), "name" | "iname") && has_begun;
+        let is_general = FLAGS_WITH_VALUES.contains(&previous.as_str())
+            || ["--json", "--fs", "--conf", "--help", "-D"].iter().any(|flag| text.starts_with(flag))
+            || text == "-h";
+        if is_pattern || !is_general && (has_begun || text.starts_with('-')) {
+            // These two come before the paths.
+            has_begun |= text != "-L" && text != "-H";
+            *word = format!("--expression={text}").into();
+        }
+        previous = if is_pattern { String::new() } else { text };
     }
 }

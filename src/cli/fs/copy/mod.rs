@@ -8,7 +8,7 @@ mod transfer;
 use futures::{StreamExt, TryStreamExt, stream};
 use howdah::Bytes;
 
-use super::contents::Cat;
+use super::contents::{Cat, Checks};
 use super::paths::{Entry, Item};
 use super::shell::Shell;
 use crate::Outcome;
@@ -25,6 +25,12 @@ struct CopyFlags {
     /// How many files to copy at once
     #[arg(short, long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=256))]
     threads: u16,
+    /// For Hadoop's scripts. A draft is written all the same.
+    #[arg(short, hide = true)]
+    direct: bool,
+    /// For Hadoop's scripts. There is no queue.
+    #[arg(short, hide = true)]
+    queue_length: Option<u32>,
 }
 
 impl CopyFlags {
@@ -61,7 +67,7 @@ pub struct Put {
     /// Keep times and modes
     #[arg(short, long)]
     preserve: bool,
-    /// Local paths, or - for standard input; then the target. A target that ends in / is made if it is missing
+    /// Local paths, or - for standard input; then the target
     #[arg(required = true, value_name = "SOURCES... TARGET")]
     words: Vec<String>,
 }
@@ -75,9 +81,6 @@ impl Put {
         }
         if found.is_empty() {
             return Ok(());
-        }
-        if target.status.is_none() && place::is_spelled_as_directory(spelled) {
-            shell.fs.mkdirs(&target.path).await?;
         }
         let destination = Destination::find(shell, &target.path, spelled, sources.len()).await?;
         let options = self.flags.keeping(times_and_mode(self.preserve));
@@ -94,6 +97,8 @@ pub struct Get {
     /// Keep times and modes
     #[arg(short, long)]
     preserve: bool,
+    #[command(flatten)]
+    checks: Checks,
     /// Paths; then the local target, or - for standard output
     #[arg(required = true, value_name = "SOURCES... TARGET")]
     words: Vec<String>,
@@ -103,7 +108,7 @@ impl Get {
     pub async fn run(self, shell: &Shell) -> Outcome {
         let (sources, target) = split(&self.words);
         if target == STANDARD_STREAM {
-            return Cat { paths: sources.into() }.run(shell).await;
+            return Cat { checks: self.checks, paths: sources.into() }.run(shell).await;
         }
         let items = shell.items(sources).await?;
         let destination = Destination::find(&Local, target, target, items.len()).await?;
@@ -192,24 +197,30 @@ impl Cp {
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  date | howdah fs appendToFile - /logs/runs")]
 pub struct AppendToFile {
-    /// Local files, or - for standard input
-    #[arg(required = true)]
-    sources: Vec<String>,
-    target: String,
+    /// Local files, or - for standard input; then the target
+    #[arg(value_name = "SOURCES... TARGET")]
+    words: Vec<String>,
 }
 
 impl AppendToFile {
     pub async fn run(self, shell: &Shell) -> Outcome {
+        // Here Hadoop's status is 1, and not that of a wrong command line.
+        let Some((target, sources @ [_, ..])) = self.words.split_last() else {
+            return Err("appendToFile needs a source and a target".into());
+        };
+        if sources.len() > 1 && sources.iter().any(|source| source == STANDARD_STREAM) {
+            return Err("standard input has to be the only source".into());
+        }
         // Nothing is added unless every source is there.
-        for source in &self.sources {
+        for source in sources {
             if Local::source(source)?.is_dir {
                 return Err(format!("{source:?} is a directory").into());
             }
         }
-        let (Item { path, status, .. }, interruption) = (shell.single(&self.target).await?, interruption()?);
+        let (Item { path, status, .. }, interruption) = (shell.single(target).await?, interruption()?);
         let mut file = if status.is_some() { shell.fs.append(&path).await? } else { shell.fs.create(&path).await? };
         let appending = async {
-            for source in &self.sources {
+            for source in sources {
                 remote::pour(Local.read(source).await?, &mut file).await?;
             }
             Ok(())

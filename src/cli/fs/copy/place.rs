@@ -69,7 +69,7 @@ pub enum Destination {
     Onto(String),
 }
 
-pub fn is_spelled_as_directory(argument: &str) -> bool {
+fn is_spelled_as_directory(argument: &str) -> bool {
     matches!(argument.rsplit('/').next(), Some("" | "." | ".."))
 }
 

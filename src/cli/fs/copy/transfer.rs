@@ -2,7 +2,7 @@
 //! and otherwise removed.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 
@@ -38,8 +38,8 @@ pub struct Transfer<'a, To> {
 struct Plan {
     directories: Vec<(Node, String)>,
     files: Vec<(Node, String)>,
-    /// The paths of the files' copies.
-    taken: BTreeSet<String>,
+    /// The paths of the files' copies, with their places in `files`.
+    taken: BTreeMap<String, usize>,
     /// The directories on the way to the node in hand.
     ancestors: Vec<(u64, u64)>,
 }
@@ -78,10 +78,17 @@ impl<'a, To: Place> Transfer<'a, To> {
     /// Makes the directories on the way.
     async fn plan(&self, from: &impl Place, source: Node, target: String, plan: &mut Plan) -> Outcome {
         if !source.is_dir {
-            if !plan.taken.insert(target.clone()) {
-                return Err(format!("{:?} is left out, since another file goes to {target:?}", source.path).into());
+            let Some(&place) = plan.taken.get(&target) else {
+                plan.taken.insert(target.clone(), plan.files.len());
+                plan.files.push((source, target));
+                return Ok(());
+            };
+            let clash = |node: &Node| format!("{:?} is left out, since another file goes to {target:?}", node.path);
+            if !self.options.force {
+                return Err(clash(&source).into());
             }
-            plan.files.push((source, target));
+            // The last wins, as if they were copied one after another.
+            self.shell.note(clash(&std::mem::replace(&mut plan.files[place].0, source)));
             return Ok(());
         }
         if plan.ancestors.contains(&source.identity) {
