@@ -187,6 +187,17 @@ fn files_as_people_save_them_give_the_clean_result() {
 }
 
 #[test]
+fn a_key_that_was_not_asked_for_is_named() {
+    let shell = Shell::new();
+    shell.run("create t f");
+    shell.save("in.tsv", "price\tid\n1.5\tada\n");
+    let remarks = |words| String::from_utf8(shell.command(words).output().unwrap().stderr).unwrap();
+    assert!(remarks("import t in.tsv").contains("the row key is the first column, \"price\""));
+    assert_eq!(remarks("import t in.tsv --key id"), "");
+    assert_eq!(shell.cells("t"), "1.5 f:id=ada|ada f:price=1.5");
+}
+
+#[test]
 fn a_bad_line_is_named_and_so_is_what_was_written() {
     let shell = Shell::new();
     shell.run("create t f");

@@ -58,6 +58,13 @@ impl Delimited {
         Ok(Some(Self { dialect, names, shape, unread }))
     }
 
+    /// The column that is the key only because it comes first in the file. A wrong one would fail nowhere.
+    pub fn assumed_key(&self, reading: &Reading) -> Option<&str> {
+        let Shape::Rows { key, .. } = self.shape else { return None };
+        let name = self.names[key].as_str();
+        (reading.key.is_none() && reading.columns.is_empty() && name != WIDE_KEY).then_some(name)
+    }
+
     pub fn next(&mut self, lines: &mut Lines<impl BufRead>, target: &Target) -> Result<Option<Record>, Flaw> {
         loop {
             let Some(line) = self.unread.take().map_or_else(|| lines.next_filled(), |line| Ok(Some(line)))? else {

@@ -1,6 +1,8 @@
 //! The lines of a text file, numbered as an editor would, and the fields of a delimited record.
 //!
-//! CSV libraries repair a stray quote by swallowing the lines that follow. Here it is an error with a line number.
+//! The `csv` and `csv-core` crates cannot do this: by design they find some parse of any input and report nothing, so
+//! `x,"1⏎y,"2` becomes one record with the right number of fields, and row `y` is lost. Nor do they take a quote after
+//! spaces, as `--trim` does.
 
 use std::io::BufRead;
 

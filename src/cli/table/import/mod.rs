@@ -127,10 +127,12 @@ pub async fn run(flags: Flags, connection: &Connection, output: &mut Output) -> 
         (connection.table(&table)?, transfer::progress(length, template), reading.skip_bad);
     let (input, (sender, parsed)) =
         (BufReader::with_capacity(BUFFER_BYTES, progress.wrap_read(input)), mpsc::channel(1));
+    let screen = progress.clone();
     std::thread::spawn(move || {
         let mut gatherer = Gatherer::default();
         let send = |parsed| sender.blocking_send(parsed).is_ok();
-        let outcome = parse(Lines::new(input), &reading, &target, &mut gatherer, |batch| send(Ok(Some(batch))));
+        let outcome =
+            parse(Lines::new(input), &reading, &target, &mut gatherer, &screen, |batch| send(Ok(Some(batch))));
         _ = send(Ok(Some(gatherer.take()))) && send(outcome.map(|()| None));
     });
     let mut import = Import { table, name, progress, skips_bad, tally: Tally::default(), bad_lines: 0, empty_rows: 0 };
@@ -146,6 +148,7 @@ fn parse(
     reading: &Reading,
     target: &Target,
     gatherer: &mut Gatherer,
+    progress: &ProgressBar,
     send: impl Fn(Batch) -> bool,
 ) -> Result<(), Flaw> {
     while lines.number < reading.skip_lines && lines.next()?.is_some() {}
@@ -153,6 +156,9 @@ fn parse(
         Some(Format::Jsonl) => None,
         _ => Some(Delimited::begin(&mut lines, reading, target)?.ok_or_else(|| Flaw::fatal(1, "the file is empty"))?),
     };
+    if let Some(key) = delimited.as_ref().and_then(|delimited| delimited.assumed_key(reading)) {
+        progress.suspend(|| eprintln!("howdah: the row key is the first column, {key:?}; --key names another"));
+    }
     loop {
         let next = match &mut delimited {
             Some(delimited) => delimited.next(&mut lines, target),
