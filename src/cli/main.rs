@@ -2,6 +2,7 @@
 
 mod admin;
 mod client_conf;
+mod completions;
 mod exec;
 mod fault;
 mod fs;
@@ -15,15 +16,21 @@ mod up;
 use std::error::Error;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use settings::SettingFlags;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
+const EXAMPLES: &str = "\
+Examples:
+  howdah up                         # a whole cluster; then, in another terminal:
+  howdah fs put report.csv /
+  howdah table create users info";
+
 /// HDFS and HBase in one small binary.
 #[derive(Parser)]
-#[command(name = "howdah", version, after_help = "Start with: howdah up")]
+#[command(name = "howdah", version, after_help = EXAMPLES)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
@@ -34,6 +41,7 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a whole cluster in this process
+    #[command(after_help = up::EXAMPLES)]
     Up(up::Flags),
     /// Run a command against a temporary cluster of its own
     Exec(exec::Flags),
@@ -47,6 +55,8 @@ enum Command {
     Admin(admin::Flags),
     /// Break a cluster on purpose
     Fault(fault::Flags),
+    /// Print the script with which a shell completes these commands
+    Completions(completions::Flags),
 }
 
 fn main() -> ExitCode {
@@ -74,6 +84,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
             Command::Admin(flags) => return Ok(admin::run(flags, settings).await),
             Command::Fs(flags) => return fs::run(flags, settings).await,
             Command::Fault(flags) => fault::run(flags).await,
+            Command::Completions(flags) => completions::run(flags, Arguments::command()),
         };
         outcome.map(|()| ExitCode::SUCCESS)
     })

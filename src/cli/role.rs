@@ -12,8 +12,10 @@ use crate::up::DEFAULT_DATA;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a NameNode, which keeps the names of the files
+    #[command(after_help = "Example:\n  howdah namenode --data /srv/name --listen 10.0.0.1")]
     Namenode(Flags),
     /// Run a SecondaryNameNode, which merges a NameNode's journal into an image
+    #[command(after_help = "Example:\n  howdah secondary --data /srv/checkpoint --namenode 10.0.0.1:8020")]
     Secondary {
         #[command(flatten)]
         namenode: NameNodeFlag,
@@ -21,6 +23,7 @@ pub enum Command {
         flags: Flags,
     },
     /// Run a DataNode, which keeps blocks
+    #[command(after_help = "Example:\n  howdah datanode --data /srv/blocks --listen 10.0.0.2 --namenode 10.0.0.1:8020")]
     Datanode {
         /// A NameNode to serve; repeat it for several [default: that of the settings, or 127.0.0.1:8020]
         #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
@@ -29,6 +32,7 @@ pub enum Command {
         flags: Flags,
     },
     /// Run a Master, which keeps the tables' schemas and gives their regions to RegionServers
+    #[command(after_help = "Example:\n  howdah master --data /srv/master --listen 10.0.0.1 --namenode 10.0.0.1:8020")]
     Master {
         #[command(flatten)]
         storage: StorageFlags,
@@ -36,6 +40,9 @@ pub enum Command {
         flags: Flags,
     },
     /// Run a RegionServer, which serves rows
+    #[command(
+        after_help = "Example:\n  howdah regionserver --listen 10.0.0.2 --namenode 10.0.0.1:8020 --master 10.0.0.1:16000"
+    )]
     Regionserver {
         #[command(flatten)]
         master: MasterFlag,
@@ -45,6 +52,9 @@ pub enum Command {
         flags: Flags,
     },
     /// Serve WebHDFS, ZooKeeper, Thrift and REST; given --namenode and no --master, WebHDFS alone
+    #[command(
+        after_help = "Example:\n  howdah gateway --listen 10.0.0.1 --namenode 10.0.0.1:8020 --master 10.0.0.1:16000"
+    )]
     Gateway {
         #[command(flatten)]
         master: MasterFlag,

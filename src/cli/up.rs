@@ -9,6 +9,11 @@ use crate::serve::{self, Greeting};
 use crate::settings::Settings;
 
 pub const DEFAULT_DATA: &str = "howdah-data";
+pub const EXAMPLES: &str = "\
+Examples:
+  howdah up
+  howdah up --temp --free-ports --datanodes 3 -D dfs.blocksize=1m
+  howdah up --data /srv/howdah --listen 0.0.0.0";
 
 #[derive(clap::Args)]
 #[group(id = "up")]

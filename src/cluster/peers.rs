@@ -60,7 +60,9 @@ impl Peers {
         let Self { mut namenodes, master, mut root } = self;
         // `up` leaves the setting alone: a copy of a real cluster's site files must not lead it to that cluster's tables.
         if root.is_none() && namenodes.is_empty() && matches!(alone, Some(Role::Master | Role::RegionServer(_))) {
-            root = settings.parse(ROOT_SETTING, None, ROOT_FORM, |url| url.parse().ok().map(Some))?;
+            // The text as it is, since the case of a path matters.
+            root = settings
+                .parse(ROOT_SETTING, None, ROOT_FORM, |_| settings.text(ROOT_SETTING)?.parse().ok().map(Some))?;
         }
         namenodes.extend(ports.address(Port::NameNode).map(|address| address.to_string()));
         if namenodes.is_empty() {

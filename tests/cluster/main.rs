@@ -8,6 +8,7 @@ mod exec;
 mod faults;
 mod files;
 mod healing;
+mod help;
 mod layout;
 mod library;
 mod pipelines;

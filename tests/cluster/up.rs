@@ -113,7 +113,10 @@ fn a_site_file_that_cannot_be_honoured_is_refused_by_name() {
     for (site, cause) in [
         (&b"<configuration><property><name>a</name></configuration>"[..], "expected `</property>`"),
         (b"<configuration><xi:include href='more.xml'/></configuration>", "include"),
-        (b"<configuration><property><value>1</value></property></configuration>", "missing field `name`"),
+        (b"<configuration><property><value>1</value></property></configuration>", "property 1 has no <name>"),
+        (b"<configuration><property><name>a</name><vaule>1</vaule></property></configuration>", "in place of <value>"),
+        (b"<configuration><property><name>a</name><value/><name>b</name></property></configuration>", "twice"),
+        (b"<configuration/><property><name>a</name><value>1</value></property>", "more after </configuration>"),
         (b"", "it has no <configuration>"),
         (b"<?xml version='1.0'?>\n<!-- to come -->\n", "it has no <configuration>"),
         (b"<project/>", "expected `configuration`"),
@@ -123,5 +126,37 @@ fn a_site_file_that_cannot_be_honoured_is_refused_by_name() {
         let (code, log) = Up::start(home.path(), &["--temp", "--conf", "."]).end(Signal::CONT);
         assert_eq!(code, Some(1));
         assert!(log.starts_with("howdah: ./hbase-site.xml: ") && log.contains(cause), "{log}");
+    }
+}
+
+#[test]
+fn references_and_final_values_mean_what_they_do_to_hadoop() {
+    let home = tempfile::tempdir().unwrap();
+    let core = r#"<configuration>
+        <property><name>base</name><value><![CDATA[a&b]]></value><final>true</final><source>x</source></property>
+        <property name="role" value="base"/>
+        <property><name>java.only</name><value>${java.only}/${nothing}</value></property></configuration>"#;
+    let hdfs = "<configuration>
+        <property><name>base</name><value>overridden</value></property>
+        <property><tag>HDFS</tag><name>dfs.namenode.name.dir</name><display-name>Names</display-name><tag>X</tag>
+          <value>file://${user.dir}/${${role}}/${env.HOWDAH_UNSET:-${user.name}}/${env.CARGO_PKG_NAME-other}</value>
+        </property></configuration>";
+    std::fs::write(home.path().join("core-site.xml"), core).unwrap();
+    std::fs::write(home.path().join("hdfs-site.xml"), hdfs).unwrap();
+    let (code, log) = Up::start(home.path(), &["--regionservers", "0", "--conf", "."]).end(Signal::TERM);
+    assert_eq!(code, Some(0), "{log}");
+    let user = uzers::get_current_username().unwrap();
+    assert!(home.path().join("a&b").join(user).join("howdah/namenode/current").is_dir());
+}
+
+#[test]
+fn a_setting_that_is_read_may_not_keep_a_reference() {
+    let home = tempfile::tempdir().unwrap();
+    for value in ["${hadoop.tmp.dir}/data", "${env.HOWDAH_UNSET}/data", "${empty}data", "${circle}", "${unclosed"] {
+        let definition = format!("dfs.datanode.data.dir={value}");
+        let flags = ["-D", &definition, "-D", "empty=", "-D", "circle=x${dfs.datanode.data.dir}"];
+        let (code, log) = Up::start(home.path(), &flags).end(Signal::CONT);
+        assert_eq!(code, Some(1));
+        assert!(log.contains(&format!("dfs.datanode.data.dir is {value:?}, but must be filled in")), "{log}");
     }
 }

@@ -45,10 +45,13 @@ pub enum Command {
         options: Options,
     },
     /// Print a table's families, options and regions
+    #[command(after_help = "Example:\n  howdah table describe users --json")]
     Describe { table: String },
     /// Print the names of the tables
+    #[command(after_help = "Example:\n  howdah table list")]
     List,
     /// Delete a table with all of its rows
+    #[command(after_help = "Example:\n  howdah table drop users --if-exists")]
     Drop {
         table: String,
         /// Succeed if there is no such table
@@ -56,14 +59,19 @@ pub enum Command {
         if_exists: bool,
     },
     /// Delete all rows of a table
+    #[command(after_help = "Example:\n  howdah table truncate users")]
     Truncate { table: String },
     /// Take a table out of service
+    #[command(after_help = "Example:\n  howdah table disable users")]
     Disable { table: String },
     /// Put a table back in service
+    #[command(after_help = "Example:\n  howdah table enable users")]
     Enable { table: String },
     /// Move what a table holds in memory to files
+    #[command(after_help = "Example:\n  howdah table flush users")]
     Flush { table: String },
     /// Start merging a table's files
+    #[command(after_help = "Example:\n  howdah table compact users --major")]
     Compact {
         table: String,
         /// Merge all files, which drops what has been deleted
@@ -72,16 +80,20 @@ pub enum Command {
     },
     /// Create, list or drop namespaces, in which tables are named NAMESPACE:TABLE
     #[command(subcommand)]
+    #[command(after_help = "Examples:\n  howdah table namespace create shop\n  howdah table create shop:orders info")]
     Namespace(NamespaceCommand),
 }
 
 #[derive(clap::Subcommand)]
 pub enum NamespaceCommand {
     /// Create a namespace
+    #[command(after_help = "Example:\n  howdah table namespace create shop")]
     Create { namespace: String },
     /// Print the names of the namespaces
+    #[command(after_help = "Example:\n  howdah table namespace list")]
     List,
     /// Delete a namespace that has no tables
+    #[command(after_help = "Example:\n  howdah table namespace drop shop")]
     Drop { namespace: String },
 }
 

@@ -11,6 +11,7 @@ use crate::Role;
 #[serde(tag = "fault", rename_all = "kebab-case", deny_unknown_fields)]
 pub enum Order {
     /// Hold calls, or their replies, back
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault delay addBlock --millis 5000"))]
     Delay {
         #[serde(flatten)]
         #[cfg_attr(feature = "cli", command(flatten))]
@@ -20,18 +21,21 @@ pub enum Order {
         millis: u64,
     },
     /// Lose calls, or their replies, and keep the connection
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault drop Scan.next --reply --count 2"))]
     Drop {
         #[serde(flatten)]
         #[cfg_attr(feature = "cli", command(flatten))]
         calls: Calls,
     },
     /// Close the connection at a call, or in place of its reply
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault cut Scan.next --reply --count 1"))]
     Cut {
         #[serde(flatten)]
         #[cfg_attr(feature = "cli", command(flatten))]
         calls: Calls,
     },
     /// Answer calls with an exception
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault fail create --count 1"))]
     Fail {
         #[serde(flatten)]
         #[cfg_attr(feature = "cli", command(flatten))]
@@ -41,36 +45,44 @@ pub enum Order {
         exception: Option<String>,
     },
     /// End a role at once, as kill -9 would
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault kill datanode-0"))]
     Kill {
         /// namenode, secondary, datanode-N, master, regionserver-N or gateway
         #[serde(with = "by_name")]
         role: Role,
     },
     /// Kill a role if it runs, and start it again
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault restart namenode"))]
     Restart {
         #[serde(with = "by_name")]
         role: Role,
     },
     /// Stop a role as SIGSTOP would
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault pause regionserver-0"))]
     Pause {
         #[serde(with = "by_name")]
         role: Role,
     },
     /// End a pause
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault resume regionserver-0"))]
     Resume {
         #[serde(with = "by_name")]
         role: Role,
     },
     /// Make the actors that send a DataNode's heartbeats and reports panic
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault panic datanode-0"))]
     Panic {
         #[serde(with = "by_name")]
         role: Role,
     },
     /// Take a file from its writer, as the end of its lease would
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault expire-lease /logs/current"))]
     ExpireLease { path: String },
     /// End the lease of every open scanner
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault expire-scanners"))]
     ExpireScanners {},
     /// Invert one byte of a file in one replica
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault corrupt /report.csv --offset 100"))]
     Corrupt {
         path: String,
         /// Which byte of the file
@@ -83,13 +95,16 @@ pub enum Order {
         role: Option<Role>,
     },
     /// Leave a role no room on its disk
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault fill-disk datanode-0"))]
     FillDisk {
         #[serde(with = "by_name")]
         role: Role,
     },
     /// Show the faults that are in force
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault list"))]
     List {},
     /// Remove every rule for calls, resume every role and empty every disk
+    #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault clear"))]
     Clear {},
 }
 

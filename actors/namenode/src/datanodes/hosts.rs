@@ -100,8 +100,10 @@ fn read_lines(
 ) -> io::Result<()> {
     let Some(path) = path else { return Ok(()) };
     let refusal = |cause: String| io::Error::new(io::ErrorKind::InvalidData, format!("{}: {cause}", path.display()));
-    let text = String::from_utf8(disk.read(path)?).map_err(|error| refusal(error.to_string()))?;
-    for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+    let text = String::from_utf8(disk.read(path)?).map_err(|_| refusal("it is not UTF-8 text".into()))?;
+    // A line may end in CR alone, and files that were joined have a byte-order mark wherever one began.
+    let text = text.replace("\r\n", "\n").replace('\u{feff}', "");
+    for (number, line) in (1..).zip(text.split(['\r', '\n'])) {
         let words: Vec<_> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
         if !words.is_empty() {
             take(&words).map_err(|cause| refusal(format!("line {number}: {cause}")))?;

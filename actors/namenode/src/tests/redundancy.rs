@@ -276,14 +276,19 @@ fn a_node_is_decommissioned_once_nothing_depends_on_it() {
 }
 
 #[test]
-fn only_listed_hosts_join() {
-    with_namenode(async |rig| {
-        put_file(&rig, "/included", "127.0.0.1:9000");
-        let rig = Rig { settings: rig.settings.clone().with("dfs.hosts", "/included"), ..rig }.after_power_loss().await;
-        let mut registration = rig.nodes(1).await.remove(0).registration;
-        registration.id = DatanodeId { uuid: "other".into(), transfer_port: 9001, ..registration.id };
-        assert_eq!(class_of(rig.call(RegisterDatanode { registration }).await), "DisallowedDatanode");
-    });
+fn only_listed_hosts_join_however_the_list_was_saved() {
+    for text in
+        ["\u{feff}# ours\r\n\r\n 127.0.0.1:9000 \r\n", "# ours\r127.0.0.1:9000\r", "a\n\u{feff}127.0.0.1:9000 # b"]
+    {
+        with_namenode(async |rig| {
+            put_file(&rig, "/included", text);
+            let rig =
+                Rig { settings: rig.settings.clone().with("dfs.hosts", "/included"), ..rig }.after_power_loss().await;
+            let mut registration = rig.nodes(1).await.remove(0).registration;
+            registration.id = DatanodeId { uuid: "other".into(), transfer_port: 9001, ..registration.id };
+            assert_eq!(class_of(rig.call(RegisterDatanode { registration }).await), "DisallowedDatanode");
+        });
+    }
 }
 
 #[test]
