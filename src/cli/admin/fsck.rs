@@ -202,7 +202,7 @@ impl Check<'_> {
         self.out.print(columns(["Checked", &shown(path)], facts.map(|(name, value)| [name.into(), value])), object)?;
         if totals.damaged_files == 0 && totals.unchecked_paths > 0 {
             return Err(Failure::from(format!("{} path(s) could not be checked", totals.unchecked_paths))
-                .and("A superuser may read them all: HADOOP_USER_NAME names the user to act as."));
+                .and("Each is listed with its cause. HADOOP_USER_NAME names the user to act as."));
         }
         Ok(judge(totals.damaged_files, self.out))
     }

@@ -9,6 +9,9 @@ use super::output::{Output, or_dash, shown, size};
 use super::{Outcome, Verdict};
 use crate::table::{Escaped, Failure};
 
+/// The most that a RegionServer gives.
+const SCANNERS_PER_PAGE: u32 = 1000;
+
 /// List regions with their keys, servers and sizes
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  howdah admin regions\n  howdah admin regions users --json")]
@@ -98,8 +101,8 @@ impl Scanners {
 async fn open_on(admin: &Admin, server: &str) -> Outcome<Vec<Scanner>> {
     let mut open: Vec<Scanner> = Vec::new();
     loop {
-        let page = admin.scanners(server, open.last().map_or(0, |last| last.id), u32::MAX).await?;
-        let is_last = page.scanners.is_empty() || open.len() + page.scanners.len() >= page.total as usize;
+        let page = admin.scanners(server, open.last().map_or(0, |last| last.id), SCANNERS_PER_PAGE).await?;
+        let is_last = page.scanners.len() < SCANNERS_PER_PAGE as usize;
         open.extend(page.scanners);
         if is_last {
             return Ok(open);

@@ -8,9 +8,9 @@ use howdah_table_model::RegionInfo;
 
 use super::parse_name;
 use crate::locate::Listed;
-use crate::{Admin, Error, ErrorKind, Result, Scan};
+use crate::{Admin, Error, Result, Scan};
 
-/// What Apache's RPC server says to a method that it does not know.
+/// The cause that Apache's RPC server names, inside another exception, for a method that it does not know.
 const UNKNOWN_METHOD: &str = "java.lang.UnsupportedOperationException";
 
 #[derive(Clone, Debug)]
@@ -59,16 +59,15 @@ impl Admin {
     }
 
     /// The oldest open scanners of the RegionServer at `host:port` whose ids are above `after`: at most `limit`, and
-    /// at most 1,000. It is asked once. Apache's servers cannot tell, which is [`ErrorKind::InvalidInput`].
+    /// at most 1,000. It is asked once. Apache's servers cannot tell, which is [`crate::ErrorKind::InvalidInput`].
     #[doc(hidden)]
     pub async fn scanners(&self, server: &str, after: u64, limit: u32) -> Result<ListScannersResponse> {
         let request = ListScannersRequest { limit, after: Some(after) };
-        self.shared.call(server, &request, &self.shared.attempts()).await.map_err(|error| match error.exception() {
-            Some(UNKNOWN_METHOD) => Error::new(
-                ErrorKind::InvalidInput,
-                format!("the RegionServer {server} cannot list its scanners: only Howdah's can"),
-            ),
-            _ => error,
-        })
+        match self.shared.call(server, &request, &self.shared.attempts()).await {
+            Err(error) if error.to_string().contains(UNKNOWN_METHOD) => {
+                Err(Error::invalid(format!("the RegionServer {server} cannot list its scanners: only Howdah's can")))
+            }
+            outcome => outcome,
+        }
     }
 }
