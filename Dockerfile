@@ -12,7 +12,7 @@ USER howdah
 VOLUME /data
 # NameNode, DataNode, HTTP, ZooKeeper, Master, RegionServer, Thrift, REST
 EXPOSE 8020 9866 9867 9870 2181 16000 16020 9090 8080
-# The file is there only while the cluster takes writes, and /dev/shm is empty at each start of the container.
-HEALTHCHECK --interval=2s --start-period=5m CMD ["test", "-f", "/dev/shm/ready.json"]
+# The image has no curl, so bash asks.
+HEALTHCHECK --interval=2s --start-period=5m CMD ["bash", "-c", "exec 3<>/dev/tcp/127.0.0.1/9870 && printf 'GET /readyz HTTP/1.0\\r\\n\\r\\n' >&3 && head -n 1 <&3 | grep ' 200 '"]
 # Arguments of `docker run`, such as --advertise localhost, are added to these.
-ENTRYPOINT ["howdah", "up", "--data", "/data", "--listen", "0.0.0.0", "--ready-file", "/dev/shm/ready.json"]
+ENTRYPOINT ["howdah", "up", "--data", "/data", "--listen", "0.0.0.0"]

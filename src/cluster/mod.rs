@@ -4,6 +4,7 @@ mod builder;
 mod copy;
 mod error;
 mod faults;
+mod health;
 mod home;
 mod peers;
 mod plan;
@@ -49,7 +50,7 @@ pub struct Cluster {
 pub struct Endpoints {
     /// `hdfs://HOST:PORT`, for `fs.defaultFS`.
     pub hdfs: String,
-    /// `http://HOST:PORT`: WebHDFS, and faults.
+    /// `http://HOST:PORT`: the console, monitoring, WebHDFS and faults.
     pub http: String,
     /// For `hbase.zookeeper.quorum`. Absent without tables.
     pub zookeeper: Option<SocketAddr>,
@@ -154,7 +155,7 @@ impl Cluster {
         self.roster.env.spawn(async move { order.carry_out(&roster).await }).await.map_err(ClusterError::new)?
     }
 
-    /// Every role's metrics, in Prometheus's text format.
+    /// Every role's metrics, in Prometheus's text format, without the gauges for which `/metrics` asks the roles.
     pub fn metrics(&self) -> String {
         self.roster.env.metrics().render()
     }

@@ -153,7 +153,8 @@ impl Ports {
     /// The listener bound at the start, or after that a new one on the same address.
     pub fn listener(&self, env: &Env, port: Port) -> Result<Listener, ClusterError> {
         let bound = self.listeners.lock().remove(&port);
-        bound.map_or_else(|| listen(env, port, self.addresses[&port], ""), Ok)
+        let listener = bound.map_or_else(|| listen(env, port, self.addresses[&port], ""), Ok)?;
+        Ok(listener.metered(&env.metrics().with_label("port", port.key_and_scheme().0)))
     }
 
     pub fn all(&self) -> impl Iterator<Item = Port> {

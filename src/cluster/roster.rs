@@ -30,8 +30,16 @@ pub struct Roster {
 #[derive(Clone)]
 struct Running {
     env: Env,
+    stage: Stage,
     /// Absent while the role starts, and for those that need none.
     handle: Option<Arc<Handle>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Stage {
+    Starting,
+    Serving,
+    Stopping,
 }
 
 pub enum Handle {
@@ -57,6 +65,7 @@ impl Roster {
 
     pub async fn stop_all(&self) -> Result<(), ClusterError> {
         self.clear_faults();
+        self.running.lock().values_mut().for_each(|running| running.stage = Stage::Stopping);
         // The Master goes first, or it would move the regions of each server that stops.
         let first = self.stop_each(|role| matches!(role, Role::Master | Role::Gateway | Role::Secondary)).await;
         let tables = self.stop_each(|role| matches!(role, Role::RegionServer(_))).await;
@@ -66,6 +75,7 @@ impl Roster {
 
     pub async fn stop(&self, role: Role) -> Result<(), ClusterError> {
         let mut outcome = Ok(());
+        self.running.lock().entry(role).and_modify(|running| running.stage = Stage::Stopping);
         self.resume(role);
         if let Some(Handle::RegionServer(server)) = self.live_handle(role).as_deref() {
             outcome = self.env.timeout(STOP_LIMIT, server.stop()).await.unwrap_or_else(|late| Err(late.into()));
@@ -122,8 +132,9 @@ impl Roster {
             if running.get(&role).is_some_and(|rival| rival.env.is_alive()) {
                 return Err(ClusterError::new(format_args!("{role} is being started already")));
             }
-            running.insert(role, Running { env: env.clone(), handle: None });
+            running.insert(role, Running { env: env.clone(), stage: Stage::Starting, handle: None });
         }
+        env.metrics().counter("role_starts", "Starts of the role in this process").inc();
         let (own, ports) = (env.clone(), self.plan.ports.clone());
         // In a task of the role, so that a kill ends it.
         let starting = env.spawn_spread(async move {
@@ -157,7 +168,7 @@ impl Roster {
         let cause = match starting.await {
             Ok(Ok(handle)) => {
                 if let Some(running) = self.running.lock().get_mut(&role).filter(|_| env.is_alive()) {
-                    running.handle = handle.map(Arc::new);
+                    (running.stage, running.handle) = (Stage::Serving, handle.map(Arc::new));
                 }
                 return Ok(());
             }
@@ -197,6 +208,11 @@ impl Roster {
 
     pub fn is_running(&self, role: Role) -> bool {
         self.running.lock().get(&role).is_some_and(|running| running.env.is_alive())
+    }
+
+    /// None before the role's first start.
+    pub fn stage(&self, role: Role) -> Option<(Env, Stage)> {
+        self.running.lock().get(&role).map(|running| (running.env.clone(), running.stage))
     }
 
     pub fn live_handle(&self, role: Role) -> Option<Arc<Handle>> {

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+use howdah_gateway::monitoring::{self, Monitor};
 use howdah_gateway::webhdfs;
 use howdah_runtime::SettingError;
 use howdah_runtime::http::{self, Router};
@@ -9,11 +11,12 @@ use howdah_runtime::http::{self, Router};
 use super::ports::Port;
 use super::roster::Roster;
 use super::wiring::Wiring;
-use super::{ClusterError, Role, faults};
+use super::{ClusterError, Role, faults, health};
 
 pub struct Config {
     pub port: Port,
     http: http::Config,
+    monitoring: monitoring::Config,
     webhdfs: Option<webhdfs::Config>,
 }
 
@@ -22,13 +25,24 @@ impl Config {
         let webhdfs = matches!(port, Port::Http(Role::NameNode | Role::Gateway))
             .then(|| webhdfs::Config::from_settings(wiring.settings, &wiring.peers.namenodes[0]));
         let http = http::Config::from_settings(wiring.settings, wiring.ports.advertised_host())?;
-        Ok(Self { port, http, webhdfs: webhdfs.transpose()? })
+        let monitoring = monitoring::Config {
+            namenode: wiring.peers.namenodes[0].clone(),
+            master: Some(wiring.peers.master.clone()).filter(|master| !master.is_empty()),
+            user: webhdfs::Config::anonymous_user(wiring.settings).into(),
+            has_namenode: wiring.ports.address(Port::NameNode).is_some(),
+            has_master: wiring.ports.address(Port::Master).is_some(),
+            has_webhdfs: webhdfs.is_some(),
+        };
+        Ok(Self { port, http, monitoring, webhdfs: webhdfs.transpose()? })
     }
 }
 
 pub fn start(roster: &Arc<Roster>) -> Result<(), ClusterError> {
     let (env, config) = (roster.env.role("http"), &roster.plan.web);
-    let mut router = faults::mount(Router::default(), roster.clone());
+    let roles = roster.clone();
+    let inspect = move |gauges| health::inspect(roles.clone(), gauges).boxed();
+    let monitor = Monitor::new(&env, config.monitoring.clone(), Box::new(inspect));
+    let mut router = monitoring::mount(faults::mount(Router::default(), roster.clone()), &monitor);
     if let Some(webhdfs) = &config.webhdfs {
         router = webhdfs::mount(router, &env, webhdfs.clone());
     }

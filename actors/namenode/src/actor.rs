@@ -15,7 +15,7 @@ use crate::datanodes::Hosts;
 use crate::groups::{GroupCache, Groups};
 use crate::journal::{Append, Journal, OnDurable};
 use crate::namespace::{Client, Namespace};
-use crate::namesystem::{Caller, LeaseChange, Namesystem, Outcome};
+use crate::namesystem::{Caller, LeaseChange, Namesystem, Outcome, audit};
 use crate::parking::Parking;
 use crate::retry_cache::RetryCache;
 use crate::service::{Kind, Operation};
@@ -116,12 +116,23 @@ impl NameNode {
             self.set_alarm(context);
             return self.schedule_work(context);
         }
+        self.audit(&pending.call, &pending.groups, &result);
         let responder = pending.responder;
         if R::KIND >= Kind::Barrier {
             self.carry_out(Some(Box::new(|| responder.send(result))), context);
         } else {
             responder.send(result);
             self.carry_out(None, context);
+        }
+    }
+
+    fn audit<R: Operation>(&self, call: &Call<R>, groups: &[String], result: &Reply<R>) {
+        if log::log_enabled!(target: audit::TARGET, log::Level::Debug) {
+            let (now, wall_millis) = (self.env.now(), self.env.wall_millis());
+            let caller = Caller { context: &call.context, groups, now, wall_millis, is_repeat: false };
+            if let Some(line) = self.namesystem.audit_line(&caller, &call.request, result.as_ref().map(|it| it as _)) {
+                log::debug!(target: audit::TARGET, "{line}");
+            }
         }
     }
 
@@ -232,6 +243,7 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
         };
         let outcome = self.decide(&call, &groups, false);
         if R::KIND == Kind::Read && outcome.awaited.is_none() {
+            self.audit(&call, &groups, &outcome.result);
             self.carry_out(None, context);
             return Answer::now(outcome.result);
         }

@@ -28,6 +28,7 @@ use std::sync::Arc;
 
 use actix::Addr;
 use howdah_dfs_client::DfsClient;
+use howdah_protocol::RemoteError;
 use howdah_runtime::{Env, Listener, Placement};
 
 pub use config::{Config, Tuning};
@@ -51,6 +52,13 @@ pub struct RegionServerHandle {
     env: Env,
     service: Service,
     server: Addr<RegionServer>,
+}
+
+/// What a serving RegionServer holds.
+pub struct Load {
+    pub regions: usize,
+    pub memstore_bytes: usize,
+    pub memstore_limit: usize,
 }
 
 /// Returns once the Master has given the server its first lease, and waits for as long as the Master is down.
@@ -77,6 +85,14 @@ async fn start_on(env: Env, config: Config, listener: Listener, connect: Connect
 }
 
 impl RegionServerHandle {
+    /// Fails as a read would, while the server has no lease.
+    pub fn load(&self) -> Result<Load, RemoteError> {
+        let incarnation = self.service.incarnation()?;
+        incarnation.check_lease()?;
+        let (regions, memory) = (incarnation.regions.all().len(), &incarnation.shared.memory);
+        Ok(Load { regions, memstore_bytes: memory.used(), memstore_limit: memory.budget() })
+    }
+
     /// The open scanners, oldest first.
     pub fn scanners(&self) -> Vec<ScannerStatus> {
         self.service.incarnation().map(|incarnation| incarnation.scanners.list()).unwrap_or_default()

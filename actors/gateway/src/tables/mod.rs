@@ -69,12 +69,17 @@ impl Config {
 pub(crate) struct Tables {
     env: Env,
     registries: String,
+    options: Options,
     connection: OnceCell<Connection>,
 }
 
 impl Tables {
     pub fn new(env: &Env, config: &Config) -> Self {
-        Self { env: env.clone(), registries: config.registries.join(","), connection: OnceCell::new() }
+        Self::with_options(env, config.registries.join(","), Options::new())
+    }
+
+    pub fn with_options(env: &Env, registries: String, options: Options) -> Self {
+        Self { env: env.clone(), registries, options, connection: OnceCell::new() }
     }
 
     pub async fn connection(&self) -> Result<&Connection> {
@@ -82,7 +87,7 @@ impl Tables {
             return Ok(connection);
         }
         // Each early caller dials for itself, so that none waits out the timeouts of those before it.
-        let connection = connect_on(&self.env, &self.registries, Options::new()).await?;
+        let connection = connect_on(&self.env, &self.registries, self.options.clone()).await?;
         Ok(self.connection.get_or_init(|| async { connection }).await)
     }
 

@@ -42,9 +42,12 @@ pub struct Config {
 
 impl Config {
     pub fn from_settings(settings: &Settings, namenode: impl ToString) -> Result<Self, SettingError> {
-        let anonymous = settings.text("hadoop.http.staticuser.user").unwrap_or("dr.who");
-        let client = howdah_dfs_client::Config::from_settings(settings, anonymous)?;
+        let client = howdah_dfs_client::Config::from_settings(settings, Self::anonymous_user(settings))?;
         Ok(Self { namenode: namenode.to_string(), client })
+    }
+
+    pub fn anonymous_user(settings: &Settings) -> &str {
+        settings.text("hadoop.http.staticuser.user").unwrap_or("dr.who")
     }
 }
 

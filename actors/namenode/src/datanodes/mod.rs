@@ -33,9 +33,18 @@ pub struct Node {
     heard: Option<Instant>,
     heard_wall_millis: u64,
     transfers: u32,
+    pub failed_volumes: u32,
+    /// What the node's last heartbeat said that it still has to report.
+    pub unreported_changes: Option<u64>,
     pub storages: Vec<StorageKey>,
     /// Bounded by the replicas that it holds.
     pub deletions: VecDeque<Block>,
+}
+
+impl Node {
+    pub fn silence(&self, now: Instant) -> Option<Duration> {
+        self.heard.map(|heard| now - heard)
+    }
 }
 
 pub struct Storage {
@@ -127,6 +136,8 @@ impl Datanodes {
             heard: Some(now),
             heard_wall_millis: 0,
             transfers: 0,
+            failed_volumes: 0,
+            unreported_changes: None,
             storages: self.nodes.get(index).map(|former| former.storages.clone()).unwrap_or_default(),
             // Its full report will show what is still to delete.
             deletions: VecDeque::new(),

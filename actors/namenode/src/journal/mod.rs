@@ -85,6 +85,7 @@ pub struct Journal {
     next: Batch,
     syncs: Counter,
     directories: Gauge,
+    unmerged: Gauge,
 }
 
 impl Journal {
@@ -100,6 +101,7 @@ impl Journal {
             next: Batch::default(),
             syncs: env.metrics().counter("journal_syncs", "Batches of edits written and synced"),
             directories: env.metrics().gauge("journal_directories", "Directories that take the journal's writes"),
+            unmerged: env.metrics().gauge("journal_unmerged_transactions", "Transactions since the last checkpoint"),
         };
         journal.take_back(mirrors);
         Ok((namespace, env.start_actor(|_| journal)))
@@ -112,6 +114,11 @@ impl Journal {
         }
         (self.status.last, self.status.segment) = (mirrors.last, mirrors.segment);
         self.mirrors = Some(mirrors);
+        self.count_unmerged();
+    }
+
+    fn count_unmerged(&self) {
+        self.unmerged.set(self.status.last.saturating_sub(self.status.checkpoint) as i64);
     }
 
     /// To be called before work is added.
@@ -177,6 +184,7 @@ impl Handler<Ask> for Journal {
             Ask::Checkpointed(number) => {
                 self.status.checkpoint = self.status.checkpoint.max(number);
                 self.status.checkpointed_at = Some(self.env.now());
+                self.count_unmerged();
             }
             Ask::Roll => {
                 let (answer, responder) = Answer::later();

@@ -104,6 +104,10 @@ impl Blocks {
         self.blocks.find(id)
     }
 
+    pub fn count(&self) -> usize {
+        self.blocks.count()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (Slot, &Block)> {
         self.blocks.rows().iter()
     }

@@ -111,6 +111,10 @@ impl<T: Identified> IdSlab<T> {
         self.index.find(hash(id), |slot| self.rows[*slot].id() == id).copied()
     }
 
+    pub fn count(&self) -> usize {
+        self.index.len()
+    }
+
     pub fn rows(&self) -> &Slab<T> {
         &self.rows
     }

@@ -91,6 +91,10 @@ impl Tree {
         self.inodes.find(id)
     }
 
+    pub fn count(&self) -> usize {
+        self.inodes.count()
+    }
+
     pub fn attributes(&self, inode: Slot) -> &Attributes {
         self.attributes.get(self[inode].attributes)
     }

@@ -22,6 +22,10 @@ pub struct Writers {
 }
 
 impl Writers {
+    pub fn count(&self) -> usize {
+        self.by_file.len()
+    }
+
     pub fn of(&self, file: u64) -> Option<&Writer> {
         self.by_file.get(&file)
     }

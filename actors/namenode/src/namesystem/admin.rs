@@ -7,7 +7,7 @@ use howdah_protocol::hdfs::*;
 
 use super::{Awaited, Caller, Namesystem, Result};
 use crate::datanodes::{Hosts, Node, Standing, Usage, Wanted};
-use crate::namespace::{Flaw, Writer};
+use crate::namespace::{Flaw, Slot, Writer};
 
 impl Namesystem {
     pub fn set_hosts(&mut self, hosts: Hosts) {
@@ -24,11 +24,13 @@ impl Namesystem {
             Selection::Decommissioning => node.standing == Standing::Decommissioning,
             Selection::EnteringMaintenance | Selection::InMaintenance => false,
         };
-        let describe = |node: &Node| {
-            let replicas: u64 = node.storages.iter().map(|storage| self.namespace.blocks.load(*storage).replicas).sum();
-            DatanodeInfo { replicas: Some(replicas as u32), ..self.datanodes.describe(node, caller.context) }
-        };
+        let describe = |node| self.report_on(caller, node);
         Ok(DatanodeReport { nodes: self.datanodes.all().iter().filter(is_selected).map(describe).collect() })
+    }
+
+    pub(super) fn report_on(&self, caller: &Caller<'_>, node: &Node) -> DatanodeInfo {
+        let replicas: u64 = node.storages.iter().map(|storage| self.namespace.blocks.load(*storage).replicas).sum();
+        DatanodeInfo { replicas: Some(replicas as u32), ..self.datanodes.describe(node, caller.context) }
     }
 
     /// As on an Apache NameNode with its default settings, no node is watched for slowness.
@@ -55,8 +57,17 @@ impl Namesystem {
         _: &GetReplicatedBlockStats,
     ) -> Result<ReplicatedBlockStats> {
         let pending_deletion = self.datanodes.all_live(caller.now).map(|node| node.deletions.len() as u64).sum();
-        let (mut stats, mut endangered) = (ReplicatedBlockStats { pending_deletion, ..Default::default() }, 0);
-        for block in self.namespace.blocks.iter().map(|(block, _)| block).filter(|block| self.is_settled(*block)) {
+        let stats = self.count_shortfalls(caller, self.namespace.blocks.iter().map(|(block, _)| block));
+        Ok(ReplicatedBlockStats { pending_deletion, ..stats })
+    }
+
+    pub(super) fn count_shortfalls(
+        &self,
+        caller: &Caller<'_>,
+        blocks: impl Iterator<Item = Slot>,
+    ) -> ReplicatedBlockStats {
+        let (mut stats, mut endangered) = (ReplicatedBlockStats::default(), 0);
+        for block in blocks.filter(|block| self.is_settled(*block)) {
             let (sound, wanted) = (self.sound_replicas(caller, block).count(), self.replication(block));
             let is_short = sound > 0 && self.serving(caller, block).count() < wanted;
             stats.under_replicated += u64::from(is_short);
@@ -65,7 +76,7 @@ impl Namesystem {
             stats.missing_single_replica += u64::from(sound == 0 && wanted == 1);
             endangered += u64::from(is_short && sound == 1);
         }
-        Ok(ReplicatedBlockStats { endangered: Some(endangered), ..stats })
+        ReplicatedBlockStats { endangered: Some(endangered), ..stats }
     }
 
     pub fn get_fs_stats(&mut self, caller: &Caller<'_>, _: &GetFsStats) -> Result<FsStats> {

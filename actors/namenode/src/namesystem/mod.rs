@@ -8,6 +8,7 @@ mod access;
 mod acl;
 mod admin;
 mod attributes;
+pub mod audit;
 mod balancing;
 mod copies;
 mod extended;
@@ -22,6 +23,7 @@ mod redundancy;
 mod reports;
 mod reshaping;
 mod safe_mode;
+mod status;
 mod trash;
 mod writing;
 

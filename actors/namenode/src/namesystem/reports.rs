@@ -61,6 +61,8 @@ impl Namesystem {
         }
         self.effects.news.push(Awaited::Node);
         let node = self.reporting_node(caller, &request.registration, &self.namespace.identity.pool)?;
+        let sender = self.datanodes.at_mut(node);
+        (sender.failed_volumes, sender.unreported_changes) = (request.failed_volumes(), request.unreported_changes);
         reply.report_lease = self.grant_report_lease(caller, node, request.request_report_lease());
         if self.is_in_safe_mode() {
             return Ok(reply);

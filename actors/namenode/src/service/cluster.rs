@@ -1,6 +1,7 @@
 //! Calls about DataNodes and their replicas.
 
 use howdah_protocol::hdfs::*;
+use howdah_protocol::status::{CountBlocks, GetStatus};
 
 super::operations! {
     Change {
@@ -11,6 +12,8 @@ super::operations! {
         Heartbeat => heartbeat,
     }
     Read {
+        GetStatus => get_status,
+        CountBlocks => count_blocks,
         GetFsStats => get_fs_stats,
         ReportBadBlocks => report_bad_blocks,
         VersionRequest => version_request,

@@ -15,6 +15,7 @@ mod reports;
 mod reshaping;
 mod retries;
 mod safe_mode;
+mod status;
 mod trash;
 mod writing;
 mod xattrs;

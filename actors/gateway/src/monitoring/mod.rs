@@ -1,0 +1,128 @@
+//! What every process tells of itself: `/metrics`, `/healthz`, `/readyz`, and beside a NameNode `/jmx`.
+
+mod file_system;
+mod gauges;
+mod jmx;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+use howdah_runtime::http::{Method, Request, Response, Router, StatusCode, header};
+use howdah_runtime::{Env, Metrics};
+use howdah_table_client::{Admin, Options};
+
+use crate::tables::Tables;
+pub(crate) use file_system::{FileSystemStatus, NameNodeLink};
+
+/// How long a role has to answer.
+pub const PATIENCE: Duration = Duration::from_secs(3);
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// `host:port`.
+    pub namenode: String,
+    /// `host:port`, if the process knows of tables.
+    pub master: Option<String>,
+    /// Whom the NameNode takes the process's questions to come from.
+    pub user: String,
+    pub has_namenode: bool,
+    pub has_master: bool,
+    pub has_webhdfs: bool,
+}
+
+/// One role of this process.
+pub struct RoleHealth {
+    pub name: String,
+    pub is_running: bool,
+    /// Why it is not ready, as words that follow its name.
+    pub trouble: Option<String>,
+}
+
+/// Looks at the process's roles, within [`PATIENCE`], and sets their gauges in the metrics that it is given.
+pub type Inspect = Box<dyn Fn(Metrics) -> BoxFuture<'static, Vec<RoleHealth>> + Send + Sync>;
+
+/// Asks the roles how they are, whenever somebody wants to know. It dials nobody before that.
+pub struct Monitor {
+    pub(crate) env: Env,
+    pub(crate) config: Config,
+    pub(crate) namenode: NameNodeLink,
+    tables: Option<Tables>,
+    inspect: Inspect,
+}
+
+impl Monitor {
+    pub fn new(env: &Env, config: Config, inspect: Inspect) -> Arc<Self> {
+        let options = || Options::new().user(&config.user).rpc_timeout(PATIENCE).operation_timeout(PATIENCE);
+        let tables = config.master.clone().map(|master| Tables::with_options(env, master, options()));
+        Arc::new(Self { env: env.clone(), namenode: NameNodeLink::new(env, &config), tables, config, inspect })
+    }
+
+    pub(crate) async fn roles(&self) -> Vec<RoleHealth> {
+        (self.inspect)(Metrics::default()).await
+    }
+
+    /// An error is a sentence for people.
+    pub(crate) async fn ask_tables<T, F>(&self, ask: impl FnOnce(Admin) -> F) -> Result<T, String>
+    where
+        F: Future<Output = howdah_table_client::Result<T>>,
+    {
+        let tables = self.tables.as_ref().ok_or("This process knows of no Master, so it has no tables to show.")?;
+        let asked = async { ask(tables.admin().await?).await }.await;
+        let master = self.config.master.as_deref().unwrap_or_default();
+        asked.map_err(|error| format!("Cannot learn of the tables from the Master at {master}: {error}"))
+    }
+
+    async fn metrics(self: Arc<Self>, _: Request) -> Response {
+        let gauges = gauges::read(&self).await;
+        Response::new(StatusCode::OK).body(OPEN_METRICS, Metrics::render_all(&[&gauges, self.env.metrics()]))
+    }
+
+    /// A role that fails ends its process, so to answer is to be alive.
+    async fn health(self: Arc<Self>, _: Request) -> Response {
+        Response::text(StatusCode::OK, "ok")
+    }
+
+    async fn readiness(self: Arc<Self>, _: Request) -> Response {
+        let reason = |role: RoleHealth| Some(format!("{} {}", role.name, role.trouble?));
+        match &self.roles().await.into_iter().filter_map(reason).collect::<Vec<_>>()[..] {
+            [] => Response::text(StatusCode::OK, "ready"),
+            reasons => Response::text(StatusCode::SERVICE_UNAVAILABLE, reasons.join("\n")),
+        }
+    }
+}
+
+pub fn mount(router: Router, monitor: &Arc<Monitor>) -> Router {
+    let router = mount_read_only(router, "/metrics", monitor, Monitor::metrics);
+    let router = mount_read_only(router, "/healthz", monitor, Monitor::health);
+    let router = mount_read_only(router, "/readyz", monitor, Monitor::readiness);
+    mount_read_only(router, "/jmx", monitor, jmx::answer)
+}
+
+/// Serves GET and HEAD at exactly this path.
+pub(crate) fn mount_read_only<S: Send + Sync + 'static, F: Future<Output = Response> + Send + 'static>(
+    router: Router,
+    path: &'static str,
+    state: &Arc<S>,
+    answer: impl Fn(Arc<S>, Request) -> F + Copy + Send + Sync + 'static,
+) -> Router {
+    let state = state.clone();
+    router.mount(path, move |request| {
+        let state = state.clone();
+        async move {
+            match request.method {
+                _ if request.path().len() > 1 => {
+                    Response::text(StatusCode::NOT_FOUND, "nothing is served at this path")
+                }
+                Method::GET | Method::HEAD => answer(state, request).await,
+                _ => Response::new(StatusCode::METHOD_NOT_ALLOWED).header(header::ALLOW, "GET, HEAD"),
+            }
+        }
+    })
+}
+
+/// The first value of this name in the request's query.
+pub(crate) fn parameter(request: &Request, name: &str) -> Option<String> {
+    form_urlencoded::parse(request.query().as_bytes()).find(|(key, _)| key == name).map(|(_, value)| value.into())
+}

@@ -1,0 +1,134 @@
+//! The audit log: a line in Apache's format for each call on a path that succeeded or was denied.
+
+use std::any::Any;
+use std::fmt::{self, Write};
+
+use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::exception::ACCESS_CONTROL;
+use howdah_protocol::hdfs::*;
+
+use super::{Caller, Namesystem};
+
+/// Its lines are at the debug level, so that it is off unless asked for.
+pub const TARGET: &str = "audit";
+
+#[derive(Default)]
+struct Entry<'a> {
+    command: &'a str,
+    source: String,
+    target: Option<&'a str>,
+    /// The line tells the owner, group and mode that the call left.
+    shows_result: bool,
+}
+
+impl<'a> Entry<'a> {
+    fn plain(command: &'a str, path: &str) -> Self {
+        Self { command, source: path.into(), ..Self::default() }
+    }
+
+    fn change(command: &'a str, path: &str) -> Self {
+        Self { shows_result: true, ..Self::plain(command, path) }
+    }
+
+    fn to(self, target: &'a str) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
+    fn of(request: &'a dyn Any) -> Option<Self> {
+        macro_rules! entries {
+            ($it:ident; $($request:ty => $entry:expr,)+) => {
+                $(if let Some($it) = request.downcast_ref::<$request>() {
+                    return Some($entry);
+                })+
+            };
+        }
+        entries! { it;
+            GetFileInfo => Self::plain("getfileinfo", &it.path),
+            GetFileLinkInfo => Self::plain("getfileinfo", &it.path),
+            GetLocatedFileInfo => Self::plain(if it.to_read() { "open" } else { "getfileinfo" }, it.path()),
+            GetBlockLocations => Self::plain("open", &it.path),
+            GetListing => Self::plain("listStatus", &it.path),
+            GetContentSummary => Self::plain("contentSummary", &it.path),
+            GetQuotaUsage => Self::plain("quotaUsage", &it.path),
+            GetAclStatus => Self::plain("getAclStatus", &it.path),
+            GetXattrs => Self::plain("getXAttrs", &it.path),
+            ListXattrs => Self::plain("listXAttrs", &it.path),
+            CheckAccess => Self::plain("checkAccess", &it.path),
+            Append => Self::plain("append", &it.path),
+            Delete => Self::plain("delete", &it.path),
+            SetReplication => Self::plain("setReplication", &it.path),
+            SetQuota => Self::plain("setQuota", &it.path),
+            Create => Self::change("create", &it.path),
+            Mkdirs => Self::change("mkdirs", &it.path),
+            Truncate => Self::change("truncate", &it.path),
+            SetPermission => Self::change("setPermission", &it.path),
+            SetOwner => Self::change("setOwner", &it.path),
+            SetTimes => Self::change("setTimes", &it.path),
+            SetAcl => Self::change("setAcl", &it.path),
+            ModifyAclEntries => Self::change("modifyAclEntries", &it.path),
+            RemoveAclEntries => Self::change("removeAclEntries", &it.path),
+            RemoveDefaultAcl => Self::change("removeDefaultAcl", &it.path),
+            RemoveAcl => Self::change("removeAcl", &it.path),
+            SetXattr => Self::change("setXAttr", &it.path),
+            RemoveXattr => Self::change("removeXAttr", &it.path),
+            Concat => Self::change("concat", &format!("[{}]", it.sources.join(", "))).to(&it.target),
+            Rename => Self::change("rename", &it.source).to(&it.target),
+            Rename2 => Self::change(rename_command(it), &it.source).to(&it.target),
+        }
+        None
+    }
+}
+
+fn rename_command(rename: &Rename2) -> &'static str {
+    match (rename.overwrite, rename.to_trash()) {
+        (false, false) => "rename (options=[NONE])",
+        (true, false) => "rename (options=[OVERWRITE])",
+        (false, true) => "rename (options=[TO_TRASH])",
+        (true, true) => "rename (options=[OVERWRITE, TO_TRASH])",
+    }
+}
+
+/// A user's text, which cannot end a field or a line.
+struct Field<'a>(Option<&'a str>);
+
+impl fmt::Display for Field<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.unwrap_or("null").chars().try_for_each(|letter| match letter {
+            '\\' | '\t' | '\n' | '\r' => write!(f, "{}", letter.escape_default()),
+            _ if letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}') => {
+                write!(f, "\\u{:04X}", u32::from(letter))
+            }
+            _ => f.write_char(letter),
+        })
+    }
+}
+
+impl Namesystem {
+    /// To be called before the next call is decided.
+    pub fn audit_line(
+        &self,
+        caller: &Caller<'_>,
+        request: &dyn Any,
+        result: Result<&dyn Any, &RemoteError>,
+    ) -> Option<String> {
+        let Entry { command, source, target, shows_result } = Entry::of(request)?;
+        let allowed = match result {
+            Ok(reply) if request.is::<Rename>() && reply.downcast_ref() == Some(&Verdict::from(false)) => return None,
+            Ok(_) => true,
+            Err(error) if error.is(ACCESS_CONTROL) => false,
+            Err(_) => return None,
+        };
+        let changed = Some(target.unwrap_or(&source)).filter(|_| allowed && shows_result);
+        let permission = changed.and_then(|path| self.walk(caller, path).ok()?.found()).map(|inode| {
+            let attributes = self.namespace.tree.attributes(inode);
+            format!("{}:{}:{}", attributes.owner, attributes.group, Permission { bits: attributes.mode.into() })
+        });
+        let [user, source, target, permission] =
+            [Some(&*caller.context.user), Some(&source), target, permission.as_deref()].map(Field);
+        let ip = caller.context.peer.ip();
+        Some(format!(
+            "allowed={allowed}\tugi={user} (auth:SIMPLE)\tip=/{ip}\tcmd={command}\tsrc={source}\tdst={target}\t\
+             perm={permission}\tproto=rpc"
+        ))
+    }
+}

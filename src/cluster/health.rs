@@ -1,0 +1,78 @@
+//! Whether each role of this process is ready, and if not, why.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use howdah_gateway::monitoring::{PATIENCE, RoleHealth};
+use howdah_protocol::Call;
+use howdah_protocol::status::GetStatus;
+use howdah_protocol::status::node_status::Liveness;
+use howdah_runtime::{Env, Metrics};
+
+use super::Role;
+use super::roster::{Handle, Roster, Stage};
+
+/// A split or a move is over sooner, and is no reason to take a Master out of service.
+const REGION_PATIENCE: Duration = Duration::from_millis(500);
+
+pub async fn inspect(roster: Arc<Roster>, gauges: Metrics) -> Vec<RoleHealth> {
+    let (roster, gauges) = (&*roster, &gauges);
+    let look = |role: Role| async move {
+        let name = role.to_string();
+        let trouble = trouble(roster, role, gauges.with_label("role", &name)).await;
+        RoleHealth { name, is_running: roster.is_running(role), trouble }
+    };
+    join_all(roster.plan.roles.keys().copied().map(look)).await
+}
+
+async fn trouble(roster: &Roster, role: Role, gauges: Metrics) -> Option<String> {
+    let Some((env, stage)) = roster.stage(role) else { return Some("is starting".into()) };
+    let is_paused = env.faults().is_some_and(|faults| faults.role(env.name()).is_paused());
+    Some(match (stage, role) {
+        _ if !env.is_alive() => env.failure().map_or("is down".into(), |cause| format!("is down: {cause}")),
+        _ if is_paused => "is not answering: a fault has paused it".into(),
+        (Stage::Stopping, _) => "is stopping".into(),
+        (Stage::Starting, Role::DataNode(_)) => "is starting, and is not registered with its NameNode yet".into(),
+        (Stage::Starting, Role::RegionServer(_)) => "is starting, and has no lease from the Master yet".into(),
+        (Stage::Starting, _) => "is starting".into(),
+        (Stage::Serving, _) => {
+            let handle = roster.live_handle(role)?;
+            match roster.env.timeout(PATIENCE, ask(&roster.env, &handle, &gauges)).await {
+                Ok(trouble) => trouble?,
+                Err(late) => format!("is not answering: {late}"),
+            }
+        }
+    })
+}
+
+async fn ask(env: &Env, handle: &Handle, gauges: &Metrics) -> Option<String> {
+    let set = |name, help, value: usize| gauges.gauge(name, help).set(value as i64);
+    match handle {
+        Handle::NameNode(namenode) => match namenode.send(Call::local("", GetStatus {})).await {
+            Ok(Ok(status)) => match status.safe_mode {
+                Some(cause) => Some(format!("refuses changes: {cause}")),
+                None if status.nodes.iter().any(|node| node.liveness() == Liveness::Live) => None,
+                None => Some("has no DataNode that it hears from".into()),
+            },
+            _ => Some("is down".into()),
+        },
+        Handle::DataNode(node) => {
+            set("failed_volumes", "Directories of the DataNode that have failed", node.failed_volumes());
+            node.trouble().map(|cause| format!("is {cause}"))
+        }
+        Handle::Master(master) => {
+            let opened = env.timeout(REGION_PATIENCE, master.ready()).await;
+            opened.err().map(|_| "has regions that are not open, or no RegionServer".into())
+        }
+        Handle::RegionServer(server) => match server.load() {
+            Ok(load) => {
+                set("regions", "Regions that are open on the server", load.regions);
+                set("memstore_bytes", "Memory of writes that are not in store files yet", load.memstore_bytes);
+                set("memstore_limit_bytes", "The size of the memstores at which writes wait", load.memstore_limit);
+                None
+            }
+            Err(refusal) => Some(format!("has no lease: {}", refusal.message)),
+        },
+    }
+}
