@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use howdah_gateway::monitoring::{self, Monitor};
-use howdah_gateway::webhdfs;
+use howdah_gateway::{console, webhdfs};
 use howdah_runtime::SettingError;
 use howdah_runtime::http::{self, Router};
 
@@ -42,7 +42,8 @@ pub fn start(roster: &Arc<Roster>) -> Result<(), ClusterError> {
     let roles = roster.clone();
     let inspect = move |gauges| health::inspect(roles.clone(), gauges).boxed();
     let monitor = Monitor::new(&env, config.monitoring.clone(), Box::new(inspect));
-    let mut router = monitoring::mount(faults::mount(Router::default(), roster.clone()), &monitor);
+    let router = faults::mount(Router::default(), roster.clone());
+    let mut router = console::mount(monitoring::mount(router, &monitor), &monitor);
     if let Some(webhdfs) = &config.webhdfs {
         router = webhdfs::mount(router, &env, webhdfs.clone());
     }

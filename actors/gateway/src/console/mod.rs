@@ -1,0 +1,112 @@
+//! The console: read-only pages that are rendered here, and that one small script keeps fresh.
+
+mod chart;
+mod history;
+mod pages;
+mod text;
+mod view;
+
+use std::sync::Arc;
+
+use askama::Template;
+use howdah_runtime::http::{Request, Response, Router, StatusCode};
+
+use crate::monitoring::{Monitor, mount_read_only};
+use history::History;
+use view::Page;
+
+const ASSETS: [(&str, &str, &[u8]); 3] = [
+    ("/console/style.css", "text/css; charset=utf-8", include_bytes!("assets/style.css")),
+    ("/console/live.js", "text/javascript; charset=utf-8", include_bytes!("assets/live.js")),
+    ("/console/icon.svg", "image/svg+xml", include_bytes!("assets/icon.svg")),
+];
+
+struct Console {
+    monitor: Arc<Monitor>,
+    history: History,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Tab {
+    Overview,
+    DataNodes,
+    Files,
+    Tables,
+    Scanners,
+    Actors,
+}
+
+impl Tab {
+    const ALL: [Self; 6] = [Self::Overview, Self::DataNodes, Self::Files, Self::Tables, Self::Scanners, Self::Actors];
+
+    fn name_and_path(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Overview => ("Overview", "/"),
+            Self::DataNodes => ("DataNodes", "/console/datanodes"),
+            Self::Files => ("Files", "/console/files"),
+            Self::Tables => ("Tables", "/console/tables"),
+            Self::Scanners => ("Scanners", "/console/scanners"),
+            Self::Actors => ("Actors", "/console/actors"),
+        }
+    }
+
+    fn name(self) -> &'static str {
+        self.name_and_path().0
+    }
+
+    fn path(self) -> &'static str {
+        self.name_and_path().1
+    }
+
+    fn link(self, query: &[(&str, &str)]) -> String {
+        format!("{}?{}", self.path(), form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish())
+    }
+}
+
+/// The template escapes whatever it is given, and nothing else writes HTML.
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Document<'a> {
+    page: Page,
+    tabs: Vec<Tab>,
+    current: Tab,
+    authority: &'a str,
+    version: &'a str,
+}
+
+/// Takes `/` and `/console`, and begins to record for the charts.
+pub fn mount(mut router: Router, monitor: &Arc<Monitor>) -> Router {
+    let console = Arc::new(Console { monitor: monitor.clone(), history: History::record(&monitor.env) });
+    for (path, kind, content) in ASSETS {
+        router = mount_read_only(router, path, &console, move |_, _| async move { Response::asset(kind, content) });
+    }
+    let mount_tab =
+        |router, tab: Tab| mount_read_only(router, tab.path(), &console, move |it, request| it.show(tab, request));
+    Tab::ALL.into_iter().fold(router, mount_tab)
+}
+
+impl Console {
+    async fn show(self: Arc<Self>, tab: Tab, request: Request) -> Response {
+        let monitor = &*self.monitor;
+        let page = match tab {
+            Tab::Overview => pages::overview(monitor, &self.history).await,
+            Tab::DataNodes => pages::datanodes(monitor).await,
+            Tab::Files => pages::files(monitor, &request).await,
+            Tab::Tables => pages::tables(monitor, &request).await,
+            Tab::Scanners => pages::scanners(monitor, &request).await,
+            Tab::Actors => pages::actors(monitor).await,
+        };
+        let applies = |tab: &Tab| monitor.config.master.is_some() || !matches!(tab, Tab::Tables | Tab::Scanners);
+        let document = Document {
+            page,
+            tabs: Tab::ALL.into_iter().filter(applies).collect(),
+            current: tab,
+            authority: &request.authority,
+            version: env!("CARGO_PKG_VERSION"),
+        };
+        match document.render() {
+            Ok(html) => Response::page(StatusCode::OK, html),
+            Err(error) => Response::text(StatusCode::INTERNAL_SERVER_ERROR, error),
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The tables and the servers, and the regions of one table.
+
+use howdah_runtime::http::Request;
+use howdah_table_client::{FamilyDescriptor, RegionReport, ServerStatus};
+
+use crate::console::view::{Cell, Link, Page, Table, Tone};
+use crate::console::{Tab, text};
+use crate::monitoring::{Monitor, parameter};
+use crate::tables::family_option;
+
+const OPEN: &str = "OPEN";
+const CLOSED: &str = "CLOSED";
+
+pub async fn tables(monitor: &Monitor, request: &Request) -> Page {
+    match parameter(request, "name") {
+        Some(name) => one_table(monitor, request, &name).await,
+        None => all_tables(monitor, request).await,
+    }
+}
+
+async fn all_tables(monitor: &Monitor, request: &Request) -> Page {
+    let mut page = Page::live("Tables");
+    let regions = monitor.ask_tables(|admin| async move { admin.region_reports(None).await });
+    let status = monitor.ask_tables(|admin| async move { admin.status().await });
+    let (regions, status) = tokio::join!(biased; regions, status);
+    let status = match status {
+        Ok(status) => status,
+        Err(cause) => return page.failed(cause),
+    };
+    match regions {
+        Ok(regions) => {
+            let tables: Vec<_> = regions.chunk_by(|one, next| one.info.table() == next.info.table()).collect();
+            let headings = &["Table", "State", "Regions", "Store files", "Memstores", "Reads", "Writes"];
+            let table = Table::new("", headings, "There are no tables yet.");
+            page.tables.push(table.with_page_of(&tables, (request, Tab::Tables, &[]), |regions| table_row(regions)));
+        }
+        Err(cause) => page.notice(Tone::Bad, cause),
+    }
+    let dead = status.dead_servers.iter().map(|address| {
+        let figures = [None; 3].map(|figure| Cell::known(figure, Cell::count));
+        [Cell::Word(text::name(address)), Cell::Badge(Tone::Bad, "Dead".into())].into_iter().chain(figures).collect()
+    });
+    let headings = &["Address", "State", "Regions", "Reads", "Writes"];
+    let servers = Table::new("RegionServers", headings, "No RegionServer has registered.");
+    let note = "Reads and writes are counted since each region was opened.".into();
+    page.tables.push(Table { note, ..servers.with_rows(dead.chain(status.live_servers.iter().map(server_row))) });
+    page
+}
+
+fn server_row(server: &ServerStatus) -> Vec<Cell> {
+    let figures = [server.regions as u64, server.reads, server.writes].map(Cell::count);
+    [Cell::Word(text::name(&server.address)), Cell::Badge(Tone::Good, "Live".into())]
+        .into_iter()
+        .chain(figures)
+        .collect()
+}
+
+/// Of one table, which has at least one.
+fn table_row(regions: &[RegionReport]) -> Vec<Cell> {
+    let name = regions[0].info.table().to_string();
+    let count = |state| regions.iter().filter(|region| region.state == state).count();
+    let state = match regions.len() {
+        all if count(OPEN) == all => Cell::Badge(Tone::Good, "Open".into()),
+        all if count(CLOSED) == all => Cell::Badge(Tone::Plain, "Closed".into()),
+        all => Cell::Badge(Tone::Warn, format!("{} of {all} open", count(OPEN))),
+    };
+    let link = Link::new(text::name(&name), Tab::Tables.link(&[("name", &name)]));
+    [Cell::Link(link), state, Cell::count(regions.len() as u64)].into_iter().chain(load(regions)).collect()
+}
+
+fn load(regions: &[RegionReport]) -> [Cell; 4] {
+    let sum = |figure: fn(&RegionReport) -> Option<u64>| regions.iter().filter_map(figure).reduce(u64::saturating_add);
+    [
+        Cell::known(sum(RegionReport::file_bytes), Cell::size),
+        Cell::known(sum(RegionReport::memstore_bytes), Cell::size),
+        Cell::known(sum(|region| region.load.as_ref()?.reads), Cell::count),
+        Cell::known(sum(|region| region.load.as_ref()?.writes), Cell::count),
+    ]
+}
+
+async fn one_table(monitor: &Monitor, request: &Request, name: &str) -> Page {
+    let page = Page { trail: vec![Link::new("Tables", Tab::Tables.path())], ..Page::live(text::name(name)) };
+    let asking = monitor
+        .ask_tables(|admin| async move { Ok((admin.describe(name).await?, admin.region_reports(Some(name)).await?)) });
+    let (schema, regions) = match asking.await {
+        Ok(answer) => answer,
+        Err(cause) => return page.failed(cause),
+    };
+    let headings = &["Family", "Versions", "Time to live", "Compression", "Bloom filter"];
+    let families = Table::new("Families", headings, "").with_rows(schema.families().iter().map(family_row));
+    let headings = &["Region", "From", "Before", "State", "Server", "Store files", "Memstores", "Reads", "Writes"];
+    let place = (request, Tab::Tables, &[("name", name)][..]);
+    let regions = Table::new("Regions", headings, "It has no regions.").with_page_of(&regions, place, region_row);
+    Page { tables: vec![regions, families], ..page }
+}
+
+fn family_row(family: &FamilyDescriptor) -> Vec<Cell> {
+    let option = |key| Cell::Text(text::name(family_option(family, key)));
+    let seconds = family_option(family, "TTL").parse::<i32>().ok().filter(|seconds| *seconds < i32::MAX);
+    let ttl = Cell::Text(seconds.map_or("Forever".into(), |seconds| text::duration(seconds.into())));
+    vec![Cell::Code(text::name(family.name())), option("VERSIONS"), ttl, option("COMPRESSION"), option("BLOOMFILTER")]
+}
+
+fn region_row(region: &RegionReport) -> Vec<Cell> {
+    let bound = |key: &[u8], open| if key.is_empty() { Cell::Text(open) } else { Cell::Code(text::key(key)) };
+    let tone = match &*region.state {
+        OPEN => Tone::Good,
+        CLOSED => Tone::Plain,
+        "FAILED_OPEN" => Tone::Bad,
+        _ => Tone::Warn,
+    };
+    let place = [
+        Cell::Word(region.info.encoded_name().into()),
+        bound(region.info.start_key(), "the start".into()),
+        bound(region.info.end_key(), "the end".into()),
+        Cell::Badge(tone, text::name(&region.state)),
+        Cell::Word(region.server.as_ref().map_or(text::UNKNOWN.into(), text::name)),
+    ];
+    place.into_iter().chain(load(std::slice::from_ref(region))).collect()
+}
