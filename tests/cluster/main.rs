@@ -12,6 +12,7 @@ mod help;
 mod layout;
 mod library;
 mod pipelines;
+mod readiness;
 mod recipe;
 mod replicas;
 mod roles;
