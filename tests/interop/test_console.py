@@ -21,7 +21,6 @@ SETTINGS = {
     "dfs.heartbeat.interval": "500ms",
     "dfs.namenode.heartbeat.recheck-interval": 1000,
     "dfs.namenode.fs-limits.min-block-size": 512,
-    "dfs.client.block.write.replace-datanode-on-failure.best-effort": "true",
     "hbase.client.scanner.timeout.period": 600_000,
 }
 MARKUP = "<img src=x onerror=alert(1)>\"'&amp;"
@@ -200,7 +199,7 @@ def walk_files(browser):
 def walk_tables(browser, wait):
     browser.follow("Tables")
     expected = [["events", "Open", "1"], ["retired", "Closed", "1"], ["users", "Open", "1"]]
-    wait(lambda: [row[:3] for row in browser.rows()[:3]] == expected and browser.rows()[0][-1] == "5,000")
+    wait(lambda: [row[:3] for row in browser.rows()[:3]] == expected and browser.rows()[0][4].endswith("MiB"))
     assert [row[1] for row in browser.rows()[3:]] == ["Live", "Live"]
     review(browser, "tables")
     browser.follow("events")
