@@ -6,6 +6,7 @@ import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.Map;
+import java.util.StringJoiner;
 import java.util.stream.Collectors;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FSDataOutputStream;
@@ -71,6 +72,13 @@ public final class FileSession {
       case "replicate" -> fs.setReplication(path, (short) number);
       case "truncate" -> fs.truncate(path, number);
       case "recover" -> fs.recoverLease(path);
+      case "lost" -> {
+        StringJoiner files = new StringJoiner(" ");
+        for (var lost = fs.listCorruptFileBlocks(path); lost.hasNext(); ) {
+          files.add(lost.next().toUri().getPath());
+        }
+        yield files;
+      }
       case "closed" -> fs.isFileClosed(path);
       default -> throw new IllegalArgumentException(verb);
     };

@@ -39,7 +39,7 @@ fn blocks_that_never_come_are_named_by_file_with_the_way_forward() {
         rig.report_all(&node, &[(&a, Finalized)]).await;
         let refusal = rig.delete("/b", false).await.unwrap_err();
         assert!(refusal.is(exception::SAFE_MODE) && refusal.message.contains(r#"1 block(s) of ["/b"]"#), "{refusal}");
-        assert!(refusal.message.contains("-safemode leave"));
+        assert!(refusal.message.contains("howdah admin safemode leave"));
         assert_eq!(NameNode::safe_mode(&rig.namenode).await, Some(refusal.message));
         assert_eq!(class_of(set(&rig.by("eve"), Action::Leave).await), "AccessControl");
         assert_eq!(set(&rig, Action::Leave).await, Ok(false));
