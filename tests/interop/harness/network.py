@@ -1,4 +1,4 @@
-"""A second host on this machine, and a port forwarder as a container runtime has one."""
+"""More hosts on this machine, and a port forwarder as a container runtime has one."""
 
 import os
 import socket
@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 
@@ -32,21 +32,25 @@ def can_make_namespaces() -> bool:
 
 
 @contextmanager
-def two_hosts() -> Iterator[tuple[Namespace, Namespace]]:
-    """Two network namespaces that reach each other and nothing else."""
-    names = [f"howdah-{os.getpid()}-{end}" for end in "ab"]
-    addresses = ["192.0.2.1", "192.0.2.2"]
+def hosts_at(*addresses: str) -> Iterator[list[Namespace]]:
+    """Network namespaces that reach each other and nothing else."""
+    switch, *names = (f"howdah-{os.getpid()}-{number}" for number in range(len(addresses) + 1))
     with ExitStack() as made:
-        for name in names:
+        for name in switch, *names:
             ip("netns", "add", name)
             made.callback(ip, "netns", "delete", name)
-        ip("link", "add", "wire", "netns", names[0], "type", "veth", "peer", "name", "wire", "netns", names[1])
-        for name, address in zip(names, addresses, strict=True):
+        ip("-n", switch, "link", "add", "switch", "up", "type", "bridge")
+        for number, (name, address) in enumerate(zip(names, addresses, strict=True)):
+            ip("link", "add", "wire", "netns", name, "type", "veth", "peer", "name", f"port{number}", "netns", switch)
+            ip("-n", switch, "link", "set", f"port{number}", "master", "switch", "up")
             ip("-n", name, "address", "add", f"{address}/24", "dev", "wire")
             ip("-n", name, "link", "set", "wire", "up")
             ip("-n", name, "link", "set", "lo", "up")
-        one, other = (Namespace(("ip", "netns", "exec", n), a) for n, a in zip(names, addresses, strict=True))
-        yield one, other
+        yield [Namespace(("ip", "netns", "exec", n), a) for n, a in zip(names, addresses, strict=True)]
+
+
+def two_hosts() -> AbstractContextManager[list[Namespace]]:
+    return hosts_at("192.0.2.1", "192.0.2.2")
 
 
 class Relay(socketserver.BaseRequestHandler):

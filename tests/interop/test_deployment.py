@@ -1,0 +1,112 @@
+"""Every block of docs/deployment.md, as it stands there, on four machines."""
+
+import shutil
+
+import pytest
+
+from harness import docs
+from harness.machines import Machine
+from harness.network import can_make_namespaces, hosts_at
+
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not can_make_namespaces(), reason="network namespaces need root and iproute2"),
+]
+
+
+class Site:
+    def __init__(self, machines, folder):
+        self.machines = machines
+        self.folder = folder
+        self.in_service = ["10.0.0.1", "10.0.0.2", "10.0.0.3"]
+        self.profile = ""
+
+    def blocks(self, heading):
+        return docs.lay_out(docs.section("docs/deployment.md", heading), self.folder)
+
+    def follow(self, *blocks):
+        for block in blocks:
+            match block.splitlines()[0].split()[1:]:
+                case ["In", "every", "shell"]:
+                    self.profile = block
+                case ["On", "any", "machine"]:
+                    self.run(block)
+                case ["On", "every" | "each", "machine", *_]:
+                    for address in self.in_service:
+                        self.run(block, address)
+                case ["On", address]:
+                    self.run(block, address)
+                case _:
+                    pytest.fail(f"this block does not say where it runs:\n{block}")
+
+    def run(self, script, address="10.0.0.2"):
+        return self.machines[address].run(self.profile + script)
+
+    def contents(self):
+        return self.run(
+            "howdah fs stat '%n %b %a %Y' '/reports/*'; howdah fs cat '/reports/*'; howdah table scan users"
+        )
+
+
+@pytest.fixture
+def site(tmp_path):
+    with hosts_at(*(f"10.0.0.{number}" for number in range(1, 5))) as hosts:
+        site = Site({host.address: Machine(host, tmp_path / host.address) for host in hosts}, tmp_path)
+        try:
+            site.follow(*site.blocks("Three machines"))
+            site.run("seq 200000 | howdah fs put -D dfs.blocksize=1m - /reports/numbers")
+            yield site
+        finally:
+            for machine in site.machines.values():
+                machine.switch_off()
+            for log in sorted(tmp_path.glob("*/*.log")):
+                print(f"--- {log.relative_to(tmp_path)}\n{log.read_text()[-1500:]}")
+
+
+def test_machines_come_and_go_and_are_upgraded(site):
+    before = site.contents()
+    assert "hello" in before and "1815" in before
+    site.run(
+        site.blocks("Three machines")[0] + "until [ -e /run/howdah/regionserver/ready.json ]; do sleep 1; done",
+        "10.0.0.4",
+    )
+    site.follow(*site.blocks("Retire a machine"))
+    site.in_service[2] = "10.0.0.4"
+    assert site.contents() == before
+
+    site.follow(*site.blocks("Upgrade"))
+    site.run("howdah table put users bob info:born 1900; howdah table delete users bob")
+    assert site.contents() == before
+
+    # The new machine has a replica of everything that the retired one had.
+    site.run("systemctl stop howdah@datanode", "10.0.0.1")
+    site.run("systemctl stop howdah@datanode", "10.0.0.2")
+    assert site.run("howdah fs cat /reports/numbers | tail -n 1") == "200000\n"
+
+
+def test_files_tables_and_a_lost_namenode_come_back(site):
+    before = site.contents()
+    site.follow(*site.blocks("Back up files and tables"))
+    site.run("howdah fs rm -r /reports; howdah table put users ada info:born 0")
+    site.follow(*site.blocks("Restore files and tables"))
+    assert site.contents() == before
+
+    site.follow(*site.blocks("Back up the NameNode"))
+    site.run("echo later | howdah fs put - /reports/later; howdah table flush users")
+    site.follow(*site.blocks("Restore the NameNode"))
+    assert site.run("howdah fs cat '/reports/*'") in before
+    site.follow(*site.blocks("Restore files and tables"))
+    assert site.contents() == before
+
+
+def test_a_stopped_cluster_comes_back_from_its_archives_and_outlives_a_machine(site):
+    before = site.contents()
+    site.follow(*site.blocks("Back up the whole cluster"))
+    for address in site.in_service:
+        shutil.rmtree(site.machines[address].root / "var/lib/howdah")
+    site.follow(*site.blocks("Restore the whole cluster"), *site.blocks("Three machines")[:3])
+    assert site.contents() == before
+
+    site.machines["10.0.0.3"].switch_off()
+    assert site.contents() == before
+    site.run("howdah table put users bob info:born 1900; echo more | howdah fs put - /more")
