@@ -62,7 +62,10 @@ pub async fn run(flags: Flags, settings: Settings) -> Outcome {
     let builder = flags.builder();
     serve::run(flags.serving, builder, settings, |cluster| Greeting {
         subject: "Howdah",
-        last_line: format!("Try: howdah fs --fs {} ls /", cluster.endpoints().hdfs),
+        last_line: format!(
+            "The console is at the http address.\nTry: howdah fs --fs {} ls /",
+            cluster.endpoints().hdfs
+        ),
     })
     .await
 }
