@@ -73,6 +73,7 @@ fn readyz_names_what_the_tables_lack() {
         probe.finds_after(MINUTE, "master has regions that are not open").await;
         cluster.role(Role::RegionServer(0)).restart().await.unwrap();
         probe.finds_after(MINUTE, "ready").await;
+        assert!(probe.get("/").await.1.contains("All is well"));
         for role in [Role::Master, Role::NameNode] {
             cluster.inject(Fault::pause(role)).await.unwrap();
         }

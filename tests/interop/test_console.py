@@ -32,7 +32,7 @@ HOSTILE = {
     "line\nbreak": r"line\x0Abreak",
     "photo\u202egnp.exe": r"photo\xE2\x80\xAEgnp.exe",
     "w" * 255: "w" * 255,
-    "日本語": "日本語",
+    "δεδομένα": "δεδομένα",
 }
 
 

@@ -87,12 +87,13 @@ fn describe_file(page: &mut Page, monitor: &Monitor, request: &Request, path: &s
         );
     }
     let (modified, block_size) = (text::date(file.modification_time), text::size(file.block_size() as f64));
+    let (day, time) = modified.split_once(' ').unwrap_or_default();
     page.tiles = vec![
         Tile::new("Size", text::size(file.length as f64), text::counted(file.length, "byte")),
         Tile::new("Blocks", text::count(located.blocks.len() as u64), format!("of up to {block_size}")),
         Tile::new("Replication", file.replication().to_string(), "replicas wanted of each block"),
         Tile::new("Permissions", file.permission.to_string(), text::name(format!("{}:{}", file.owner, file.group))),
-        Tile::new("Modified", modified, "UTC"),
+        Tile::new("Modified", day, format!("at {time} UTC")),
     ];
     let row = |located_block: &LocatedBlock| {
         let LocatedBlock { block, offset, locations, corrupt, .. } = located_block;

@@ -63,7 +63,7 @@ fn describe_files(page: &mut Page, status: &FileSystemStatus, is_told: bool) {
         None => {}
     }
     for (tone, number, noun, words) in [
-        (Tone::Bad, blocks.missing, "block", "missing. `howdah admin fsck` names the files.".into()),
+        (Tone::Bad, blocks.missing, "block", "missing. `howdah admin fsck /` names the files.".into()),
         (Tone::Warn, dead.len() as u64, "DataNode", format!("dead: {}", some_of(&dead))),
         (Tone::Warn, stale.len() as u64, "DataNode", format!("silent: {}", some_of(&stale))),
         (Tone::Warn, status.failed_volumes(), "disk", "out of use after a failure".into()),

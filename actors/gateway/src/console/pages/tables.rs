@@ -42,7 +42,7 @@ async fn all_tables(monitor: &Monitor, request: &Request) -> Page {
     });
     let headings = &["Address", "State", "Regions", "Reads", "Writes"];
     let servers = Table::new("RegionServers", headings, "No RegionServer has registered.");
-    let note = "Reads and writes are counted since each region was opened.".into();
+    let note = "Reads and writes are counted since each region was opened, and a batch counts once.".into();
     page.tables.push(Table { note, ..servers.with_rows(dead.chain(status.live_servers.iter().map(server_row))) });
     page
 }
