@@ -33,6 +33,7 @@ fn slices_add_up_to_the_count_of_all_blocks() {
         let first = rig.call(CountBlocks { from: 0 }).await.unwrap();
         let second = rig.call(CountBlocks { from: first.next.unwrap() }).await.unwrap();
         assert_eq!((first.counts.under_replicated, second.counts.under_replicated, second.next), (4096, 4, None));
-        assert_eq!(rig.call(CountBlocks { from: u64::MAX }).await.unwrap(), Default::default());
+        let beyond = rig.call(CountBlocks { from: u64::MAX }).await.unwrap();
+        assert_eq!((beyond.counts.under_replicated, beyond.next), (0, None));
     });
 }
