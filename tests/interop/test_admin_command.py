@@ -10,6 +10,7 @@ from harness.cluster import howdah_binary
 from harness.gateways import thrift
 from harness.session import eventually, session
 from harness.shells import SUPERUSER, HowdahShell
+from harness.web import metrics
 
 BRISK = {
     "dfs.heartbeat.interval": "200ms",
@@ -229,8 +230,11 @@ def test_block_reports_reach_the_namenode_and_a_dead_node_is_named(nodes):
     nodes.add("namenode")
     kept, doomed = nodes.add("datanode"), nodes.add("datanode")
     admin = Command(nodes)
+    reports = 'rpc_calls_total{role="namenode",service="DatanodeProtocol",method="blockReport"}'
+    before = metrics(nodes.http)[reports]
     assert {it["address"] for it in admin("block-report", "--incremental")} == {kept.address, doomed.address}
     assert admin("block-report", kept.address) == [{"address": kept.address, "report": "full"}]
+    eventually(lambda: metrics(nodes.http)[reports] == before + 1, "just the one full report has come")
     doomed.kill()
     eventually(lambda: not admin.report()["healthy"], "the node is dead")
     assert f"The DataNode {doomed.address} is dead" in admin.text("report", status=3)
