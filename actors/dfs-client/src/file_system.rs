@@ -64,8 +64,12 @@ impl FileSystem {
     /// Opens a file that exists, to write at its end. The user must also be allowed to read it.
     pub async fn append(&self, path: &str) -> Result<OutputStream> {
         let path = absolute(path)?;
-        // This refuses an encrypted or an erasure-coded file, which plain bytes would spoil.
-        crate::read::locate(&self.client, &path).await?;
+        // This refuses an encrypted or an erasure-coded file, which plain bytes would spoil. It takes a directory
+        // for a missing file, which the append itself tells apart.
+        match crate::read::locate(&self.client, &path).await {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+            _ => {}
+        }
         let opening = OutputStream::append(self.client.clone(), path);
         self.client.env().spawn(opening).await.map_err(|_| Error::stopped())?
     }

@@ -96,7 +96,8 @@ impl Call<'_> {
             return self.redirect();
         }
         let checksum = self.client.file_system().checksum(&self.path).await?;
-        let (bytes, length) = (xattr::hex(&checksum.bytes), checksum.bytes.len());
+        // Apache sends its whole buffer, and scripts compare this text between clusters.
+        let (bytes, length) = (format!("{:0<64}", xattr::hex(&checksum.bytes)), checksum.bytes.len());
         Ok(json::reply("FileChecksum", json!({"algorithm": checksum.algorithm, "bytes": bytes, "length": length})))
     }
 

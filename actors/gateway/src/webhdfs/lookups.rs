@@ -5,13 +5,15 @@ use std::io;
 use bytes::Bytes;
 use futures::{StreamExt, stream};
 use howdah_dfs_client::xattr::{self, Encoding};
-use howdah_dfs_client::{DfsClient, acl};
+use howdah_dfs_client::{DfsClient, ErrorKind, acl};
 use howdah_protocol::hdfs::{self, FileStatus, Listing, LocatedBlocks};
 use howdah_runtime::http::{Response, StatusCode};
 use serde_json::{Value, json};
 
 use super::query::missing;
 use super::{Call, Failure, Outcome, done, json};
+
+const READ: u32 = 4;
 
 impl Call<'_> {
     pub async fn file_status(&self) -> Outcome<FileStatus> {
@@ -83,6 +85,15 @@ impl Call<'_> {
         let bits = self.query.read("fsaction", "of the form rwx or r--", acl::parse_letters)?;
         let bits = bits.ok_or_else(|| missing("fsaction"))?;
         Ok(done(self.client.call(hdfs::CheckAccess { path: self.path, bits }).await?))
+    }
+
+    /// Apache looks for an encryption zone above the path, which takes the right to read the parent.
+    pub async fn trash_root(self) -> Outcome {
+        let parent = self.path.rsplit_once('/').map(|(parent, _)| parent).filter(|parent| !parent.is_empty());
+        match self.client.call(hdfs::CheckAccess { path: parent.unwrap_or("/").into(), bits: READ }).await {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(json::reply("Path", self.home() + "/.Trash")),
+        }
     }
 
     pub async fn xattrs(self) -> Outcome {

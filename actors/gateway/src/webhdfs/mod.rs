@@ -94,7 +94,7 @@ async fn serve(clients: &Clients, request: Request) -> Outcome {
         ("GET", "GETSERVERDEFAULTS") => call.server_defaults().await,
         ("GET", "GETSTATUS") => call.space().await,
         ("GET", "GETHOMEDIRECTORY") => Ok(json::reply("Path", call.home())),
-        ("GET", "GETTRASHROOT") => Ok(json::reply("Path", call.home() + "/.Trash")),
+        ("GET", "GETTRASHROOT") => call.trash_root().await,
         ("GET", "GETDELEGATIONTOKEN") => Ok(json::reply("Token", ())),
 
         ("PUT", "MKDIRS") => call.mkdirs().await,
