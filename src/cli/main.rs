@@ -1,6 +1,7 @@
 //! The `howdah` command.
 
 mod admin;
+mod bench;
 mod client_conf;
 mod completions;
 mod exec;
@@ -57,6 +58,8 @@ enum Command {
     Fault(fault::Flags),
     /// Print the script with which a shell completes these commands
     Completions(completions::Flags),
+    /// Measure a cluster, Howdah's or Apache's
+    Bench(bench::Flags),
 }
 
 fn main() -> ExitCode {
@@ -85,6 +88,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
             Command::Fs(flags) => return fs::run(flags, settings).await,
             Command::Fault(flags) => fault::run(flags).await,
             Command::Completions(flags) => completions::run(flags, Arguments::command()),
+            Command::Bench(flags) => bench::run(flags, settings).await,
         };
         outcome.map(|()| ExitCode::SUCCESS)
     })

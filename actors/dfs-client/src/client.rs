@@ -28,6 +28,7 @@ struct Shared {
     env: Env,
     config: Config,
     name: String,
+    address: String,
     namenode: ipc::Client,
     server_defaults: OnceLock<ServerDefaults>,
     renewer: Addr<LeaseRenewer>,
@@ -42,9 +43,15 @@ impl DfsClient {
         Self::keeping(env, namenode, config, None)
     }
 
+    /// A client like that of `model`, with connections and a lease of its own.
+    pub fn another_on(env: Env, model: &FileSystem) -> Self {
+        Self::start(env, &model.client.0.address, Config { client_name: None, ..model.client.config().clone() })
+    }
+
     pub(crate) fn keeping(env: Env, namenode: impl ToString, config: Config, threads: Option<Threads>) -> Self {
         let name = config.client_name.clone().unwrap_or_else(|| format!("DFSClient_howdah_{:016x}", env.random()));
-        let namenode = ipc::Client::new(&env, namenode, CLIENT_PROTOCOL, &config.user);
+        let address = namenode.to_string();
+        let namenode = ipc::Client::new(&env, &address, CLIENT_PROTOCOL, &config.user);
         Self(Arc::new(Shared {
             renewer: LeaseRenewer::start(&env, namenode.clone(), name.clone()),
             pool: Pool::new(env.clone()),
@@ -53,6 +60,7 @@ impl DfsClient {
             env,
             config,
             name,
+            address,
             namenode,
         }))
     }

@@ -75,6 +75,12 @@ pub async fn connect_on(env: &Env, addresses: &str, options: Options) -> Result<
     connect(env.clone(), None, addresses, options).await
 }
 
+/// A connection like `model`, with sockets of its own.
+pub async fn another_on(env: &Env, model: &Connection) -> Result<Connection> {
+    let addresses = model.0.registries.lock().join(",");
+    connect_on(env, &addresses, model.0.options.clone()).await
+}
+
 async fn connect(env: Env, threads: Option<Threads>, addresses: &str, options: Options) -> Result<Connection> {
     let registries: Vec<String> = addresses.split(',').map(|address| address.trim().into()).collect();
     let has_port = |address: &&String| address.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());

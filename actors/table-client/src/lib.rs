@@ -24,7 +24,7 @@ pub use admin::RegionReport;
 pub use admin::{Admin, ClusterStatus, Region, ServerStatus};
 pub use atomic::{Checked, Compare, Condition, RowMutations};
 pub use batch::Action;
-pub use connection::{Connection, Options, connect_on};
+pub use connection::{Connection, Options, another_on, connect_on};
 pub use descriptor::{FamilyDescriptor, NamespaceDescriptor, TableDescriptor};
 pub use error::{Error, ErrorKind, Result};
 pub use filter::{Filter, filter_from_wire};

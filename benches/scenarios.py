@@ -1,0 +1,107 @@
+"""What one run does on one system. Each scenario starts a cluster of its own."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+import costs
+import plain_copy
+from clients import GENERATOR, STOCK, Round, drive
+from harness.cluster import Cluster
+from systems import FLUSH, started
+
+RAM_DISK = Path("/dev/shm")
+PLAIN = "plain copy"
+IDLE_SECONDS = 3
+# Java waits 400 ms before it asks again whether a file can close. Howdah's own client waits 2 ms.
+RETRY_AT_ONCE = (
+    "-D dfs.client.block.write.locateFollowingBlock.initial.delay.ms=2"
+    " -D dfs.client.block.write.locateFollowingBlock.retries=15"
+)
+
+# By client, work and quantity.
+Figures = dict[str, dict[str, dict[str, float]]]
+
+
+@dataclass
+class Setup:
+    system: str
+    data: Path | None
+    scale: float
+    clients: list[str]
+
+    def times(self, number: int, multiple: int = 1) -> int:
+        return math.ceil(number * self.scale / multiple) * multiple
+
+    def seconds(self, seconds: float) -> str:
+        return f"--seconds {max(0.1, seconds * self.scale)}"
+
+    def files(self, files: int) -> str:
+        return f"--files {self.times(files, 100)}"
+
+    def drive(self, cluster: Cluster, rounds: Callable[[str], list[Round]]) -> Figures:
+        runs = {client: drive(cluster, client, rounds(client)) for client in self.clients}
+        return {client: {work: asdict(figure) for work, figure in run.items()} for client, run in runs.items()}
+
+
+def start(setup: Setup) -> Figures:
+    launched = time.time()
+    with started(setup.system, setup.data, regionservers=1) as cluster:
+        first = Round("small-files load", f"--fs {cluster.hdfs} --clients 1 --files 1 --rows 1 --regions 1")
+        written = drive(cluster, GENERATOR, [first])["load"].ended
+        time.sleep(IDLE_SECONDS)
+        idle = costs.sample(process.pid for process in cluster.processes.values()).resident_bytes
+    return {GENERATOR: {"start": {"first_write_ms": 1000 * (written - launched), "idle_mib": idle / 2**20}}}
+
+
+def names(setup: Setup) -> Figures:
+    changes, lookups = "mkdirs create rename delete", "small-files stat stat locate locate list list"
+    rounds = [
+        Round(changes, setup.files(20_000), label=None),
+        Round(changes, setup.files(30_000)),
+        Round(lookups, f"{setup.files(1000)} {setup.seconds(2)} {RETRY_AT_ONCE}"),
+    ]
+    with started(setup.system, setup.data) as cluster:
+        return setup.drive(cluster, lambda _: rounds)
+
+
+def blocks(setup: Setup, replicas: int, in_ram: bool) -> Figures:
+    parent, mebibytes = RAM_DISK if in_ram else setup.data, setup.times(1024 if replicas == 1 else 512)
+    label = f" x{replicas}{' in RAM' * in_ram}"
+
+    def rounds(client: str) -> list[Round]:
+        streams = f"--files 100 --mebibytes {mebibytes} {setup.seconds(2)}"
+        small = [Round("small-files", f"{setup.files(2000)} {RETRY_AT_ONCE}", it) for it in (None, label)]
+        as_it_comes = [Round("small-files", setup.files(400), f"{label} as it comes")] * (client == STOCK)
+        return [*([] if in_ram else small + as_it_comes), *(Round("write read", streams, it) for it in (None, label))]
+
+    with started(setup.system, parent, datanodes=replicas) as cluster:
+        figures = setup.drive(cluster, rounds)
+    if setup.system == FLUSH:
+        plain = plain_copy.rates(parent, mebibytes, replicas)
+        figures[PLAIN] = {work + label: {"rate": rate} for work, rate in plain.items()}
+    return figures
+
+
+def tables(setup: Setup) -> Figures:
+    mixes, scans = "ycsb-c ycsb-b ycsb-a ycsb-f", "scan filtered-scan"
+    rounds = [
+        Round(f"load {scans} {mixes}", f"--rows {setup.times(50_000)} {setup.seconds(2)}", label=None),
+        Round(f"load {scans} ycsb-c {mixes}", f"--rows {setup.times(1_000_000)} {setup.seconds(5)}"),
+    ]
+    with started(setup.system, setup.data, regionservers=1) as cluster:
+        return setup.drive(cluster, lambda _: rounds)
+
+
+SCENARIOS: dict[str, Callable[[Setup], Figures]] = {
+    "start": start,
+    "names": names,
+    "disk-1": partial(blocks, replicas=1, in_ram=False),
+    "disk-3": partial(blocks, replicas=3, in_ram=False),
+    "ram-1": partial(blocks, replicas=1, in_ram=True),
+    "ram-3": partial(blocks, replicas=3, in_ram=True),
+    "tables": tables,
+}
