@@ -1,0 +1,26 @@
+"""The benchmark still runs, on both systems. Its figures are not judged."""
+
+import subprocess
+
+import pytest
+
+from harness import PROJECT
+from harness.cluster import howdah_binary
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_generator_drives_apache(apache):
+    works = ["mkdirs", "delete", "stat", "locate", "list", "read", "ycsb-f", "scan", "filtered-scan"]
+    sizes = ["--files", "20", "--mebibytes", "2", "--rows", "1100", "--seconds", "0.1"]
+    command = [howdah_binary(), "bench", "--fs", apache.hdfs, "--hbase", apache.hbase, *sizes, *works]
+    lines = subprocess.check_output(command, text=True, timeout=300).splitlines()
+    assert set(works) < {line.split()[0] for line in lines}
+
+
+def test_a_small_run_writes_the_tables_and_the_chart(tmp_path):
+    flags = ["--runs", "1", "--scale", "0.01", "--systems", "flush", "--scenarios", "start", "ram-3", "tables"]
+    subprocess.run([PROJECT / "benches/run", *flags, "--out", tmp_path], check=True, timeout=600)
+    tables = (tmp_path / "tables.md").read_text()
+    assert tables.count("| ycsb-f |") == tables.count("| read x3 in RAM |") == 2
+    assert (tmp_path / "chart.svg").read_text().startswith("<svg")
