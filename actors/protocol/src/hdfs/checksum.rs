@@ -4,6 +4,7 @@
 use bytes::BufMut;
 use crc_fast::CrcAlgorithm;
 
+use super::crc_lanes::{self, Group, Sums};
 use super::transfer::MAX_PACKET_BYTES;
 use super::{ChecksumSpec, ChecksumType, Malformed};
 
@@ -23,7 +24,7 @@ pub struct Mismatch {
 
 impl Checksum {
     /// Hadoop's default.
-    pub const CRC32C: Self = Self { kind: ChecksumType::Crc32c, chunk_bytes: 512 };
+    pub const CRC32C: Self = Self { kind: ChecksumType::Crc32c, chunk_bytes: crc_lanes::CHUNK_BYTES as u32 };
     pub const NONE: Self = Self { kind: ChecksumType::Null, chunk_bytes: 512 };
 
     /// `kind` is a [`ChecksumType`]'s number, on the wire as on disk.
@@ -60,21 +61,37 @@ impl Checksum {
 
     /// Appends the checksum of each chunk of `data` to `sums`.
     pub fn compute(self, data: &[u8], sums: &mut impl BufMut) {
-        if let Some(algorithm) = self.algorithm() {
-            data.chunks(self.chunk_bytes()).for_each(|chunk| sums.put_slice(&crc(algorithm, chunk)));
-        }
+        self.each_sum(data, self.lanes(), |sum| sums.put_slice(&sum));
     }
 
     /// A chunk without a checksum is a mismatch, and so is a checksum without a chunk.
     pub fn verify(self, data: &[u8], sums: &[u8]) -> Result<(), Mismatch> {
-        let mut sums = sums.chunks(4);
-        if let Some(algorithm) = self.algorithm() {
-            let mut chunks = data.chunks(self.chunk_bytes());
-            if let Some(index) = chunks.position(|chunk| sums.next() != Some(&crc(algorithm, chunk))) {
-                return Err(Mismatch { offset: index * self.chunk_bytes() });
+        let (stated, mut chunks, mut first_wrong) = (sums.as_chunks::<4>().0, 0, None);
+        self.each_sum(data, self.lanes(), |sum| {
+            if stated.get(chunks) != Some(&sum) {
+                first_wrong.get_or_insert(chunks * self.chunk_bytes());
             }
+            chunks += 1;
+        });
+        first_wrong
+            .or((sums.len() > 4 * chunks).then_some(data.len()))
+            .map_or(Ok(()), |offset| Err(Mismatch { offset }))
+    }
+
+    /// Unoptimised, they would be far slower than the library.
+    fn lanes(self) -> Option<fn(&Group) -> Sums> {
+        crc_lanes::routine().filter(|_| self == Self::CRC32C && !cfg!(debug_assertions))
+    }
+
+    fn each_sum(self, mut data: &[u8], lanes: Option<fn(&Group) -> Sums>, mut take: impl FnMut([u8; 4])) {
+        if let Some(lanes) = lanes {
+            let groups;
+            (groups, data) = data.as_chunks();
+            groups.iter().for_each(|group| lanes(group).into_iter().for_each(&mut take));
         }
-        sums.next().map_or(Ok(()), |_| Err(Mismatch { offset: data.len() }))
+        if let Some(algorithm) = self.algorithm() {
+            data.chunks(self.chunk_bytes()).for_each(|chunk| take(crc(algorithm, chunk)));
+        }
     }
 
     /// The checksums of the first byte of `chunk`, of its first two bytes, and so on. None for type NULL.
@@ -159,6 +176,19 @@ mod tests {
         assert_eq!(sums(Checksum::CRC32C, b"123456789"), 0xE306_9283_u32.to_be_bytes());
         assert_eq!(sums(Checksum::new(1, 512).unwrap(), b"123456789"), 0xCBF4_3926_u32.to_be_bytes());
         assert_eq!(sums(Checksum::NONE, b"123456789"), []);
+    }
+
+    #[test]
+    fn lanes_give_the_sums_of_the_library() {
+        let data: Vec<u8> = (0..7000_u32).map(|place| (place.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
+        for (start, length) in [(0, 0), (0, 2047), (0, 2048), (1, 2049), (3, 4096), (5, 6700)] {
+            let [in_lanes, one_by_one] = [crc_lanes::routine(), None].map(|lanes| {
+                let mut sums = Vec::new();
+                Checksum::CRC32C.each_sum(&data[start..][..length], lanes, |sum| sums.push(sum));
+                sums
+            });
+            assert_eq!((in_lanes.len(), in_lanes), (length.div_ceil(512), one_by_one));
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@ mod admin;
 pub mod block_list;
 mod checkpoint_services;
 pub mod checksum;
+mod crc_lanes;
 pub mod exception;
 mod file_calls;
 mod helpers;
