@@ -47,6 +47,20 @@ impl<'a> StoredCell<'a> {
     }
 }
 
+/// The start of a row, padded with zeros. If those of two rows differ, the rows are in their order, so it settles most
+/// comparisons without a visit to the cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RowPrefix(u64, u64);
+
+impl RowPrefix {
+    #[inline]
+    pub fn of(row: &[u8]) -> Self {
+        let padded = row.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| *row.get(at).unwrap_or(&0)));
+        let prefix = u128::from_be_bytes(padded);
+        Self((prefix >> 64) as u64, prefix as u64)
+    }
+}
+
 /// Which of the optional parts the cells of a file have.
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -67,6 +81,7 @@ pub struct CellBounds {
     timestamp: i64,
     kind: CellType,
     pub sequence: Sequence,
+    pub row_prefix: RowPrefix,
 }
 
 impl CellBounds {
@@ -89,6 +104,7 @@ impl CellBounds {
             timestamp: key.timestamp,
             kind: key.kind,
             sequence,
+            row_prefix: RowPrefix::of(key.row),
         }
     }
 

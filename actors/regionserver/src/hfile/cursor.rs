@@ -6,7 +6,7 @@ use bytes::Bytes;
 use howdah_table_model::{CellType, Key};
 
 use super::blocks::Blocks;
-use super::cells::{CellBounds, DataBlock, StoredCell};
+use super::cells::{CellBounds, DataBlock, RowPrefix, StoredCell};
 use super::reader::HFile;
 use super::store_file::StoreFile;
 use crate::clock::Sequence;
@@ -40,6 +40,11 @@ impl FileCursor {
     #[inline]
     pub fn cell(&self) -> Option<StoredCell<'_>> {
         Some(self.bounds.as_ref()?.cell(&self.block.as_ref()?.0.block.bytes))
+    }
+
+    #[inline]
+    pub fn row_prefix(&self) -> Option<RowPrefix> {
+        self.bounds.as_ref().map(|bounds| bounds.row_prefix)
     }
 
     /// Moves to the next cell, if that is at hand.

@@ -26,7 +26,7 @@ mod writer;
 use std::io;
 
 pub use cache::BlockCache;
-pub use cells::{CellBounds, StoredCell};
+pub use cells::{CellBounds, RowPrefix, StoredCell};
 pub use cursor::FileCursor;
 pub use reader::HFile;
 pub use store_file::StoreFile;

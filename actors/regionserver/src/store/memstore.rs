@@ -1,47 +1,49 @@
 //! The cells of one family that are in no file yet.
 //!
 //! A cell stays in the buffer of the write that brought it; the memstore only orders references to it. The lock is held
-//! for one insert, or for taking a few references, so neither side waits long for the other.
+//! for inserting or taking a few references, so neither side waits long for the other.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
-use std::ops::Bound;
 use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use howdah_table_model::{Cell, CellRef, Key, MAX_FAMILY_BYTES, MAX_ROW_BYTES};
 use parking_lot::RwLock;
 
+use super::leaves::Leaves;
 use crate::clock::Sequence;
-use crate::hfile::{CellBounds, StoredCell};
+use crate::hfile::{CellBounds, RowPrefix, StoredCell};
 
 /// A cursor takes few cells after a seek, which may be all that a get needs, and more each time that it runs out.
 const BATCH_CELLS: (usize, usize) = (4, 256);
 const BATCH_BYTES: usize = 64 << 10;
+const CELLS_AN_INSERT: usize = 32;
 /// The count of references to a buffer, and the allocator's heads of both.
 const BUFFER_OVERHEAD_BYTES: usize = 64;
 
 #[derive(Default)]
-pub struct Memstore(RwLock<BTreeSet<Entry>>);
+pub struct Memstore(RwLock<Leaves<Entry>>);
 
 #[derive(Clone)]
 struct Entry {
-    /// The start of the row, padded with zeros. It settles most comparisons without a visit to the cell.
-    row_prefix: [u64; 2],
+    row_prefix: RowPrefix,
     cell: Cell,
     sequence: Sequence,
 }
 
 impl Memstore {
-    /// The memory that a write takes: its buffer, and an entry a cell in tree nodes that may be half empty.
+    /// The memory that a write takes: its buffer, and an entry a cell in leaves that may be half empty.
     pub fn cost(cells: usize, buffer_bytes: usize) -> usize {
         BUFFER_OVERHEAD_BYTES + buffer_bytes + cells * 2 * size_of::<Entry>()
     }
 
     /// Of two cells with one key and sequence id, the later stays.
-    pub fn insert(&self, cell: Cell, sequence: Sequence) {
-        let entry = Entry::new(cell, sequence);
-        self.0.write().replace(entry);
+    pub fn insert(&self, cells: impl IntoIterator<Item = Cell>, sequence: Sequence) {
+        let (mut cells, mut entries) = (cells.into_iter().peekable(), Vec::new());
+        while cells.peek().is_some() {
+            entries.extend(cells.by_ref().take(CELLS_AN_INSERT).map(|cell| Entry::new(cell, sequence)));
+            self.0.write().insert_all(&mut entries);
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,6 +75,11 @@ impl MemstoreCursor {
         Some(self.bounds.as_ref()?.cell(self.batch[self.position].cell.encoded()))
     }
 
+    #[inline]
+    pub fn row_prefix(&self) -> Option<RowPrefix> {
+        self.bounds.as_ref().map(|bounds| bounds.row_prefix)
+    }
+
     /// Moves to the next cell, if that is at hand.
     #[inline]
     pub fn step(&mut self) -> bool {
@@ -83,7 +90,7 @@ impl MemstoreCursor {
     pub fn refill(&mut self, stop: Option<&[u8]>) {
         let cells = (2 * self.batch.len()).min(BATCH_CELLS.1);
         match self.batch.pop().filter(|_| !self.is_last_batch) {
-            Some(last) => self.fill(Bound::Excluded(&last), cells, stop),
+            Some(last) => self.fill(&last, cells, stop),
             None => self.bounds = None,
         }
     }
@@ -96,7 +103,7 @@ impl MemstoreCursor {
                 return;
             }
         }
-        self.fill(Bound::Included(&Entry::before(key)), BATCH_CELLS.0, stop);
+        self.fill(&Entry::before(key), BATCH_CELLS.0, stop);
     }
 
     /// The last row before `limit`. The cursor then stands nowhere.
@@ -105,17 +112,18 @@ impl MemstoreCursor {
         let limit = limit.map(|row| Entry::before(Key::first_on_row(row)));
         let memstore = self.memstore();
         let entries = memstore.0.read();
-        let last =
-            entries.range((Bound::Unbounded, limit.as_ref().map_or(Bound::Unbounded, Bound::Excluded))).next_back();
-        last.map(|entry| Bytes::copy_from_slice(entry.cell.key().row))
+        entries.last_before(limit.as_ref()).map(|entry| Bytes::copy_from_slice(entry.cell.key().row))
     }
 
-    fn fill(&mut self, from: Bound<&Entry>, cells: usize, stop: Option<&[u8]>) {
+    fn fill(&mut self, after: &Entry, cells: usize, stop: Option<&[u8]>) {
         self.batch.clear();
         self.is_last_batch = true;
         let (memstore, mut bytes) = (self.memstore(), 0);
-        for entry in memstore.0.read().range((from, Bound::Unbounded)) {
-            if stop.is_some_and(|stop| entry.cell.key().row >= stop) {
+        let stop = stop.map(|row| (RowPrefix::of(row), row));
+        for entry in memstore.0.read().after(after) {
+            if stop.is_some_and(|(prefix, row)| {
+                entry.row_prefix.cmp(&prefix).then_with(|| entry.cell.key().row.cmp(row)).is_ge()
+            }) {
                 break;
             }
             if self.batch.len() == cells || bytes >= BATCH_BYTES {
@@ -153,10 +161,7 @@ impl Entry {
     }
 
     fn new(cell: Cell, sequence: Sequence) -> Self {
-        let mut padded = [0; 16];
-        padded.iter_mut().zip(cell.key().row).for_each(|(slot, byte)| *slot = *byte);
-        let prefix = u128::from_be_bytes(padded);
-        Self { row_prefix: [(prefix >> 64) as u64, prefix as u64], cell, sequence }
+        Self { row_prefix: RowPrefix::of(cell.key().row), cell, sequence }
     }
 }
 

@@ -15,7 +15,7 @@ use howdah_table_model::Key;
 
 use super::RowRange;
 use super::memstore::{Memstore, MemstoreCursor};
-use crate::hfile::{FileCursor, StoreFile, StoredCell};
+use crate::hfile::{FileCursor, RowPrefix, StoreFile, StoredCell};
 
 /// One merge shares this among its files, within the limits for each.
 const READ_AHEAD_BYTES: u64 = 4 << 20;
@@ -216,8 +216,18 @@ impl Cursor {
     }
 
     #[inline]
+    fn row_prefix(&self) -> Option<RowPrefix> {
+        match &self.cells {
+            Cells::Memstore(cells) => cells.row_prefix(),
+            Cells::File(cells, _) => cells.row_prefix(),
+        }
+    }
+
+    #[inline]
     fn is_standing(&self) -> bool {
-        self.cell().is_some_and(|cell| self.rows.stop.as_deref().is_none_or(|stop| cell.key.row < stop))
+        let Some(prefix) = self.row_prefix() else { return false };
+        let is_before = |stop| prefix < RowPrefix::of(stop) || self.cell().is_some_and(|cell| cell.key.row < stop);
+        self.rows.stop.as_deref().is_none_or(is_before)
     }
 
     async fn seek(&mut self, key: Key<'_>) -> io::Result<()> {
@@ -250,8 +260,10 @@ impl Cursor {
 impl Ord for Cursor {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        let (Some(ours), Some(theirs)) = (self.cell(), other.cell()) else { return Ordering::Equal };
-        theirs.key.cmp(&ours.key).then((ours.sequence, self.rank).cmp(&(theirs.sequence, other.rank)))
+        other.row_prefix().cmp(&self.row_prefix()).then_with(|| {
+            let (Some(ours), Some(theirs)) = (self.cell(), other.cell()) else { return Ordering::Equal };
+            theirs.key.cmp(&ours.key).then((ours.sequence, self.rank).cmp(&(theirs.sequence, other.rank)))
+        })
     }
 }
 

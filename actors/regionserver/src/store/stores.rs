@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::Shared;
-use howdah_table_model::{CellError, Cells};
+use howdah_table_model::{Cell, CellError, Cells};
 use tokio::sync::oneshot;
 
 use super::{Memstore, Merge, Wanted};
@@ -96,13 +96,12 @@ impl Store {
 impl Stores {
     /// Adds the cells of one write, but for those of families that are gone. Gives the memory that they take.
     pub fn insert(&self, cells: &Bytes, sequence: Sequence) -> Result<usize, CellError> {
-        let mut inserted = 0;
-        for cell in Cells(cells.clone()) {
-            let cell = cell?;
-            if let Some(store) = self.0.get(cell.key().family) {
-                store.active.insert(cell, sequence);
-                inserted += 1;
-            }
+        let (mut inserted, mut rest) = (0, Cells(cells.clone()).peekable());
+        while let Some(first) = rest.next().transpose()? {
+            let Some((family, store)) = self.0.get_key_value(first.key().family) else { continue };
+            let is_kin = |next: &Result<Cell, _>| next.as_ref().is_ok_and(|cell| cell.key().family == family);
+            let kin = std::iter::from_fn(|| rest.next_if(is_kin)?.ok());
+            store.active.insert([first].into_iter().chain(kin).inspect(|_| inserted += 1), sequence);
         }
         Ok(if inserted == 0 { 0 } else { Memstore::cost(inserted, cells.len()) })
     }

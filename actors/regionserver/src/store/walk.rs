@@ -109,7 +109,8 @@ impl Walk {
         if self.reversed {
             return merge.previous_row(Some(row)).await.map(drop);
         }
-        for _ in 0..STEPS_BEFORE_SEEK {
+        // A seek out of a row moves every cursor that is in it, so it is worth more steps.
+        for _ in 0..2 * STEPS_BEFORE_SEEK {
             merge.advance().await?;
             if merge.cell().is_none_or(|cell| cell.key.row != row) {
                 return Ok(());
