@@ -114,8 +114,12 @@ impl Tree {
 
     /// Where `name` is among the children, or else where it would go. Bytes compare as signed, as in Apache's listings.
     pub fn position(&self, directory: Slot, name: &[u8]) -> Result<usize, usize> {
-        let signed = |byte: &u8| byte.cast_signed();
-        let compare = |child: &Slot| self[*child].name().iter().map(signed).cmp(name.iter().map(signed));
+        // The sign matters only beyond ASCII, and the plain comparison is much quicker.
+        let (signed, is_ascii) = (|byte: &u8| byte.cast_signed(), name.is_ascii());
+        let compare = |child: &Slot| match self[*child].name() {
+            other if is_ascii && other.is_ascii() => other.cmp(name),
+            other => other.iter().map(signed).cmp(name.iter().map(signed)),
+        };
         self.children(directory).binary_search_by(compare)
     }
 

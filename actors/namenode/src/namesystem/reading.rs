@@ -45,7 +45,7 @@ impl Namesystem {
         self.check(caller, inode, READ | EXECUTE)?;
         let ahead =
             &tree.children(inode)[tree.position(inode, &request.start_after).map_or_else(|gap| gap, |at| at + 1)..];
-        let (mut entries, mut locations) = (Vec::new(), 0);
+        let (mut entries, mut locations) = (Vec::with_capacity(ahead.len().min(self.config.listing_limit)), 0);
         for &child in ahead.iter().take(self.config.listing_limit) {
             let entry = FileStatus { name: Bytes::copy_from_slice(tree[child].name()), ..status(child) };
             locations +=
