@@ -29,10 +29,10 @@ class Machine:
     def run(self, script: str) -> str:
         systemctl = f'systemctl() {{ (cd {INTEROP} && {sys.executable} -m harness.machines {self.root} "$@"); }}'
         own = OWN_PATHS.sub(lambda path: f"{self.root}{path[0]}", script)
-        environment = os.environ | {"PATH": f"{howdah_binary().parent}:{os.environ['PATH']}"}
+        howdah = f'howdah() {{ {howdah_binary()} "$@"; }}'
         self.root.mkdir(exist_ok=True)
-        command = [*self.host.enter, "timeout", "120", "bash", "-ec", f"{systemctl}\n{own}"]
-        done = subprocess.run(command, cwd=self.root, env=environment, capture_output=True, text=True)
+        command = [*self.host.enter, "timeout", "120", "bash", "-ec", f"{systemctl}\n{howdah}\n{own}"]
+        done = subprocess.run(command, cwd=self.root, capture_output=True, text=True)
         assert done.returncode == 0, f"on {self.host.address}:\n{script}\n{done.stdout}{done.stderr}"
         return done.stdout
 
