@@ -12,6 +12,7 @@ from harness import jvm
 from harness.cluster import Cluster, howdah_binary
 
 GENERATOR, STOCK = "howdah bench", "stock"
+FIRST_SCAN = "first scan"
 TIMEOUT = 3600
 
 
@@ -30,7 +31,10 @@ class Figure:
 
 @dataclass
 class Round:
-    """Works on one new directory or table. Of a work that comes twice the first run only warms up."""
+    """Works on one new directory or table. Of a work that comes again, only the last run counts.
+
+    But a table's first scan is another work than its second, since it finds less in the block cache.
+    """
 
     works: str
     flags: str
@@ -59,7 +63,7 @@ def drive(cluster: Cluster, client: str, rounds: Sequence[Round]) -> dict[str, F
         else:
             commands = ([str(howdah_binary()), "bench", "--json", *words(cluster, round)] for round in rounds)
             output = "".join(subprocess.check_output(command, text=True, timeout=TIMEOUT) for command in commands)
-    figures = {}
+    figures: dict[str, Figure] = {}
     labels = [round.label for round in rounds for _ in round.works.split()]
     for label, report in zip(labels, map(json.loads, output.splitlines()), strict=True):
         began = report["began_millis"] / 1000
@@ -68,5 +72,6 @@ def drive(cluster: Cluster, client: str, rounds: Sequence[Round]) -> dict[str, F
         latencies = report["p50_micros"] / 1000, report["p99_micros"] / 1000
         if label is not None:
             cpu_micros = 1e6 * cpu_seconds / report["count"]
-            figures[report["work"] + label] = Figure(report["rate"], *latencies, cpu_micros, peak / 2**20, ended)
+            work = FIRST_SCAN if report["work"] == "scan" and FIRST_SCAN not in figures else report["work"] + label
+            figures[work] = Figure(report["rate"], *latencies, cpu_micros, peak / 2**20, ended)
     return figures

@@ -9,8 +9,8 @@ import report
 from clients import GENERATOR, STOCK
 from harness import PROJECT
 from results import Results
-from scenarios import SCENARIOS, Setup
-from systems import SYSTEMS, settle
+from scenarios import SAME_WITH_FSYNC, SCENARIOS, Setup
+from systems import FSYNC, SYSTEMS, settle
 
 
 def main() -> None:
@@ -30,12 +30,14 @@ def main() -> None:
     options.out.mkdir(parents=True, exist_ok=True)
     saved = options.out / "runs.json"
     results = Results(json.loads(saved.read_text()) if options.add and saved.exists() else {})
-    clients = [GENERATOR] if options.no_stock else [GENERATOR, STOCK]
     for scenario in options.scenarios:
         for run in range(options.runs):
             for system in options.systems:
+                if system == FSYNC and scenario in SAME_WITH_FSYNC:
+                    continue
                 print(f"{scenario}, run {run + 1}, {system}", file=sys.stderr)
                 settle()
+                clients = [GENERATOR] if options.no_stock or system == FSYNC else [GENERATOR, STOCK]
                 figures = SCENARIOS[scenario](Setup(system, options.data, options.scale, clients))
                 results.runs.setdefault(system, []).append(figures)
                 saved.write_text(json.dumps(results.runs))

@@ -15,7 +15,7 @@ CASES = (
     ("Connections", "--clients", 100, "small-files stat", "--files 1000"),
     ("Connections", "--clients", 100, "load ycsb-b", ""),
     ("Rows", "--rows", 100_000, "load", ""),
-    ("Rows", "--rows", 100_000, "load scan ycsb-b", ""),
+    ("Rows", "--rows", 100_000, "load ycsb-b", ""),
     ("Regions", "--regions", 50, "load ycsb-a", ""),
     ("Open scanners", "--scanners", 1_000, "load ycsb-a", ""),
 )

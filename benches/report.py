@@ -11,12 +11,15 @@ from systems import APACHE, FLUSH, FSYNC, SYSTEMS
 QUANTITIES = {
     "first_write_ms": "Launch to first file and row, ms",
     "idle_mib": "Idle memory, MiB",
+    "restart_ms": "Restart with a million files, ms",
+    "bytes_a_file": "NameNode memory, bytes a file",
     "rate": "Rate",
     "p50_ms": "p50, ms",
     "p99_ms": "p99, ms",
     "cpu_micros": "Server CPU, µs",
     "peak_mib": "Peak memory, MiB",
 }
+SINGLE_FIGURES = {"first_write_ms": "start", "idle_mib": "start", "restart_ms": "restart", "bytes_a_file": "namespace"}
 CLIENTS = {GENERATOR: "`howdah bench`", STOCK: "Stock Java clients"}
 COLOURS = {GENERATOR: "#2f81f7", STOCK: "#d29922"}
 
@@ -50,12 +53,12 @@ def targets(results: Results) -> Iterator[list[str]]:
 def markdown(results: Results) -> str:
     systems = ["Apache", "Howdah", "Howdah, `fsync`"]
     starts = [
-        [QUANTITIES[quantity], *(spread(results.samples(system, GENERATOR, "start", quantity)) for system in SYSTEMS)]
-        for quantity in ("first_write_ms", "idle_mib")
+        [QUANTITIES[quantity], *(spread(results.samples(system, GENERATOR, work, quantity)) for system in SYSTEMS)]
+        for quantity, work in SINGLE_FIGURES.items()
     ]
     sections = {
         "Targets": table(["What", "Client", "Times better; a miss is bold", "Target"], list(targets(results)), 3),
-        "Start": table(["", *systems], starts),
+        "Start and memory": table(["", *systems], starts),
     }
     paired = ("p50_ms", "p99_ms", "cpu_micros", "peak_mib")
     for client, title in CLIENTS.items():

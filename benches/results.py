@@ -3,14 +3,14 @@
 import statistics
 from dataclasses import dataclass
 
-from clients import GENERATOR, STOCK
+from clients import FIRST_SCAN, GENERATOR, STOCK
 from scenarios import PLAIN, Figures
 from systems import APACHE, FLUSH
 
 LOOKUPS, CHANGES = ("stat", "locate", "list"), ("mkdirs", "create", "rename", "delete")
 SMALL_FILES = ("small-files x1", "small-files x3")
 STREAMS = tuple(f"{way} x{replicas}{ram}" for ram in ("", " in RAM") for way in ("write", "read") for replicas in "13")
-MIXES, BULK = ("ycsb-a", "ycsb-b", "ycsb-c", "ycsb-f"), ("load", "scan", "filtered-scan")
+MIXES, BULK = ("ycsb-a", "ycsb-b", "ycsb-c", "ycsb-f"), ("load", FIRST_SCAN, "scan", "filtered-scan")
 AS_IT_COMES = tuple(f"{work} as it comes" for work in SMALL_FILES)
 WORKS = (*LOOKUPS, *CHANGES, *SMALL_FILES, *AS_IT_COMES, *STREAMS, *MIXES, *BULK)
 
@@ -28,6 +28,8 @@ class Target:
 TARGETS = (
     Target(("start",), GENERATOR, "first_write_ms", 300),
     Target(("start",), GENERATOR, "idle_mib", 50),
+    Target(("restart",), GENERATOR, "restart_ms", 10),
+    Target(("namespace",), GENERATOR, "bytes_a_file", 2),
     Target(LOOKUPS, GENERATOR, "rate", 3),
     Target(LOOKUPS, GENERATOR, "cpu_micros", 4),
     Target(CHANGES, GENERATOR, "rate", 3),

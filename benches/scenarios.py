@@ -11,7 +11,8 @@ import costs
 import plain_copy
 from clients import GENERATOR, STOCK, Round, drive
 from harness.cluster import Cluster
-from systems import FLUSH, started
+from namenodes import filled, fleet, live_heap_bytes, namenode
+from systems import APACHE, FLUSH, started
 
 RAM_DISK = Path("/dev/shm")
 PLAIN = "plain copy"
@@ -57,8 +58,28 @@ def start(setup: Setup) -> Figures:
     return {GENERATOR: {"start": {"first_write_ms": 1000 * (written - launched), "idle_mib": idle / 2**20}}}
 
 
+def restart(setup: Setup) -> Figures:
+    files = setup.times(1_000_000)
+    home = Path(filled(setup.system, setup.data, files).name)
+    launched = time.time()
+    with namenode(setup.system, home) as cluster:
+        ready = fleet(cluster, 3, files, "report")["restart"]["ended_millis"]
+    return {GENERATOR: {"restart": {"restart_ms": ready - 1000 * launched}}}
+
+
+def namespace(setup: Setup) -> Figures:
+    files = setup.times(5_000_000)
+    with namenode(setup.system, Path(filled(setup.system, setup.data, files).name)) as cluster:
+        fleet(cluster, 15, files, "report")
+        time.sleep(IDLE_SECONDS)
+        pid = cluster.processes["namenode"].pid
+        held = live_heap_bytes(pid) if setup.system == APACHE else costs.sample([pid]).resident_bytes
+    return {GENERATOR: {"namespace": {"bytes_a_file": held / files}}}
+
+
 def names(setup: Setup) -> Figures:
-    changes, lookups = "mkdirs create rename delete", "small-files stat stat locate locate list list"
+    # Apache's rates still climb in the second run of a lookup.
+    changes, lookups = "mkdirs create rename delete", f"small-files {'stat ' * 4}{'locate ' * 3}{'list ' * 3}"
     rounds = [
         Round(changes, setup.files(20_000), label=None),
         Round(changes, setup.files(30_000)),
@@ -87,10 +108,10 @@ def blocks(setup: Setup, replicas: int, in_ram: bool) -> Figures:
 
 
 def tables(setup: Setup) -> Figures:
-    mixes, scans = "ycsb-c ycsb-b ycsb-a ycsb-f", "scan filtered-scan"
+    mixes, scans = "ycsb-c ycsb-b ycsb-a ycsb-f", "scan scan filtered-scan"
     rounds = [
-        Round(f"load {scans} {mixes}", f"--rows {setup.times(50_000)} {setup.seconds(2)}", label=None),
-        Round(f"load {scans} ycsb-c {mixes}", f"--rows {setup.times(1_000_000)} {setup.seconds(5)}"),
+        Round(f"load filtered-scan {mixes}", f"--rows {setup.times(50_000)} {setup.seconds(3)}", label=None),
+        Round(f"load {scans} ycsb-c ycsb-c {mixes}", f"--rows {setup.times(1_000_000)} {setup.seconds(4)}"),
     ]
     with started(setup.system, setup.data, regionservers=1) as cluster:
         return setup.drive(cluster, lambda _: rounds)
@@ -98,6 +119,8 @@ def tables(setup: Setup) -> Figures:
 
 SCENARIOS: dict[str, Callable[[Setup], Figures]] = {
     "start": start,
+    "restart": restart,
+    "namespace": namespace,
     "names": names,
     "disk-1": partial(blocks, replicas=1, in_ram=False),
     "disk-3": partial(blocks, replicas=3, in_ram=False),
@@ -105,3 +128,5 @@ SCENARIOS: dict[str, Callable[[Setup], Figures]] = {
     "ram-3": partial(blocks, replicas=3, in_ram=True),
     "tables": tables,
 }
+# The setting of durability has no bearing on these.
+SAME_WITH_FSYNC = ("restart", "namespace", "names", "ram-1", "ram-3")

@@ -21,6 +21,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use settings::SettingFlags;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
 const EXAMPLES: &str = "\

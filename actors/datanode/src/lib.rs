@@ -12,7 +12,7 @@ mod bp_service;
 mod config;
 mod datanode;
 mod handle;
-mod ibr;
+pub mod ibr;
 mod operator;
 mod recovery;
 mod storage;

@@ -25,6 +25,13 @@ pub use actor::NameNode;
 pub use config::Config;
 use journal::Journal;
 
+/// For the benchmarks of hot loops.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::namespace::edit::{Edit, Make};
+    pub use crate::namespace::{Namespace, ROOT, ROOT_ID};
+}
+
 /// Replays the journal, or begins one in an empty directory, and serves clients and DataNodes on `listener`.
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Addr<NameNode>> {
     let (namenode, journal) = open(&env, config.clone()).await?;

@@ -37,6 +37,15 @@ pub use service::ScannerStatus;
 use server::{Connect, RegionServer, Retire};
 use service::Service;
 
+/// For the benchmarks of hot loops.
+#[doc(hidden)]
+pub mod internals {
+    pub use crate::clock::Sequence;
+    pub use crate::files::{Input, Pending};
+    pub use crate::hfile::{BlockCache, FileOptions, HFile, HFileWriter};
+    pub use crate::store::{FamilyQuery, Listed, Merge, Pace, Query, RowRange, Rows, Step, Store, Stores, Wanted};
+}
+
 /// Declares an actor's messages and their results.
 macro_rules! messages {
     ($($message:ty => $result:ty),+) => {$(

@@ -171,6 +171,18 @@ impl<'a> CellRef<'a> {
         Ok((Self { key: Key::decode(key)?, value }, rest))
     }
 
+    /// Reads `bytes`, which hold exactly one cell, and gives its tags too.
+    #[inline]
+    pub(crate) fn decode_tagged(bytes: &'a [u8]) -> Result<(Self, &'a [u8]), CellError> {
+        match Self::decode(bytes)? {
+            (cell, []) => Ok((cell, &[])),
+            (cell, [high, low, tags @ ..]) if tags.len() == u16::from_be_bytes([*high, *low]).into() => {
+                Ok((cell, tags))
+            }
+            _ => Err(CellError::MalformedTags),
+        }
+    }
+
     /// Whether each part fits the field that holds its length.
     pub fn check(&self) -> Result<(), CellError> {
         let parts = [
@@ -220,11 +232,8 @@ impl Cell {
 
     /// Takes `bytes`, which hold exactly one cell.
     pub fn decode(bytes: Bytes) -> Result<Self, CellError> {
-        match CellRef::decode(&bytes)? {
-            (_, []) => Ok(Self(bytes)),
-            (_, [high, low, tags @ ..]) if tags.len() == u16::from_be_bytes([*high, *low]).into() => Ok(Self(bytes)),
-            _ => Err(CellError::MalformedTags),
-        }
+        CellRef::decode_tagged(&bytes)?;
+        Ok(Self(bytes))
     }
 
     #[inline]

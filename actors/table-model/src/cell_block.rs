@@ -69,6 +69,14 @@ impl Iterator for Cells {
     }
 }
 
+/// Takes the first cell off a block, with its tags.
+#[inline]
+pub fn take_tagged_cell<'a>(block: &mut &'a [u8]) -> Result<(CellRef<'a>, &'a [u8]), CellError> {
+    let (cell, rest) = split_cell(block)?;
+    *block = rest;
+    CellRef::decode_tagged(cell)
+}
+
 #[inline]
 fn split_cell(block: &[u8]) -> Result<(&[u8], &[u8]), CellError> {
     (block.split_first_chunk::<LENGTH_BYTES>())

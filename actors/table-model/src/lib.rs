@@ -15,7 +15,7 @@ pub use catalog::{
     meta_schema,
 };
 pub use cell::{Cell, CellError, CellRef, CellType, Key, LATEST_TIMESTAMP, MAX_FAMILY_BYTES, MAX_ROW_BYTES};
-pub use cell_block::{CellRefs, Cells, encode_cell, encode_tagged_cell};
+pub use cell_block::{CellRefs, Cells, encode_cell, encode_tagged_cell, take_tagged_cell};
 pub use region_info::{META_ENCODED_NAME, RegionInfo, meta_key, region_metrics, specified_region};
 pub use registry::{RegistryCall, host_and_port, meta_server, name_nameless, reachable};
 pub use schema::{BloomKind, Compression, Family, KeepDeleted, Schema, SplitPolicy, SplitTiming};

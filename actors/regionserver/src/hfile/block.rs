@@ -12,6 +12,7 @@ use bytes::{Buf, BufMut, Bytes};
 use crc_fast::CrcAlgorithm;
 use howdah_table_model::Compression;
 
+use super::guide::Guide;
 use super::{MAX_BLOCK_BYTES, codec, damaged};
 use crate::crc32c;
 
@@ -80,6 +81,16 @@ impl Location {
 pub struct Block {
     pub bytes: Bytes,
     pub starts: Box<[u32]>,
+    /// In a data block, the position of each row's first cell.
+    pub rows: Box<[u32]>,
+    /// To the rows of a data block, or to the entries of an index of those.
+    pub guide: Guide,
+}
+
+impl Block {
+    pub fn size(&self) -> usize {
+        self.bytes.len() + size_of_val(&*self.starts) + size_of_val(&*self.rows) + self.guide.size()
+    }
 }
 
 /// The bytes of a file that is being written.

@@ -9,7 +9,7 @@ use howdah_table_model::Key;
 use super::block::Location;
 use super::cells::DataBlock;
 use super::damaged;
-use super::index::{Index, decode_key};
+use super::index::Index;
 use super::reader::HFile;
 
 pub struct Blocks {
@@ -28,9 +28,10 @@ impl Blocks {
         Self { file, keeps, read_ahead: 0, path: Vec::new(), ahead: Bytes::new(), ahead_offset: 0 }
     }
 
-    /// Goes to the last block of those at the front whose index keys pass the test, or else to the first.
-    pub async fn seek(&mut self, passes: impl Fn(Key<'_>) -> bool) -> io::Result<()> {
-        let choose = |index: &Index| index.last_where(|key| passes(decode_key(key))).unwrap_or(0);
+    /// Goes to the last block of those at the front whose index keys pass the test, or else to the first. Keys before
+    /// `row` must pass it, and none after.
+    pub async fn seek(&mut self, row: &[u8], passes: impl Fn(Key<'_>) -> bool) -> io::Result<()> {
+        let choose = |index: &Index| index.last_near(row, &passes).unwrap_or(0);
         self.path.clear();
         self.path.push((self.file.root().clone(), choose(self.file.root())));
         self.descend(choose).await

@@ -19,7 +19,7 @@ const MAX_SHARDS: u64 = 32;
 const USUAL_BLOCK_BYTES: u64 = 32 << 10;
 const HOT_PART: f64 = 0.9;
 /// The cache's entry for a block, and the heads of its allocations.
-const ENTRY_BYTES: usize = 192;
+const ENTRY_BYTES: usize = 288;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct BlockId {
@@ -34,7 +34,7 @@ struct BySize;
 
 impl Weighter<BlockId, Arc<Block>> for BySize {
     fn weight(&self, _: &BlockId, block: &Arc<Block>) -> u64 {
-        (ENTRY_BYTES + block.bytes.len() + size_of_val(&*block.starts)) as u64
+        (ENTRY_BYTES + block.size()) as u64
     }
 }
 

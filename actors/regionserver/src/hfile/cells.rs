@@ -12,6 +12,7 @@ use howdah_table_model::{CellRef, CellType, Key};
 
 use super::block::Block;
 use super::damaged;
+use super::guide::Guide;
 use crate::clock::Sequence;
 
 /// A cell's key follows its two lengths.
@@ -109,7 +110,7 @@ impl CellBounds {
     }
 
     /// Also gives where the next cell starts.
-    #[inline]
+    #[inline(always)]
     fn parse(block: &[u8], start: usize, layout: Layout) -> io::Result<(Self, usize)> {
         let (cell, mut rest) = CellRef::decode(&block[start..]).map_err(damaged)?;
         let mut take_ends = || {
@@ -150,11 +151,16 @@ pub struct DataBlock {
 impl DataBlock {
     pub fn check(bytes: Bytes, layout: Layout) -> io::Result<Block> {
         let (mut starts, mut start) = (Vec::new(), 0);
+        let (mut rows, mut row_keys) = (Vec::new(), Vec::new());
         while starts.is_empty() || start < bytes.len() {
-            starts.push(start as u32);
-            start = CellBounds::parse(&bytes, start, layout)?.1;
+            let (cell, next) = CellBounds::parse(&bytes, start, layout)?;
+            if row_keys.last() != Some(&cell.row(&bytes)) {
+                rows.push(starts.len() as u32);
+                row_keys.push(cell.row(&bytes));
+            }
+            starts.push(std::mem::replace(&mut start, next) as u32);
         }
-        Ok(Block { bytes, starts: starts.into() })
+        Ok(Block { starts: starts.into(), rows: rows.into(), guide: Guide::of(&row_keys), bytes })
     }
 
     #[inline]
@@ -165,7 +171,24 @@ impl DataBlock {
 
     /// The number of cells before `key`.
     pub fn rank(&self, key: Key<'_>) -> usize {
-        self.block.starts.partition_point(|start| self.key_at(*start) < key)
+        let rows = self.block.guide.candidates(key.row);
+        let (first, end) = (self.start_of_row(rows.start), self.start_of_row(rows.end));
+        match &self.block.starts[first..end] {
+            [start, rest @ ..] if self.key_at(*start) < key => {
+                first + 1 + rest.partition_point(|start| self.key_at(*start) < key)
+            }
+            // Most seeks are to the start of a row.
+            _ => first,
+        }
+    }
+
+    /// The position of the last cell that the block has of the row at `position`.
+    pub fn last_of_row(&self, position: usize) -> usize {
+        self.start_of_row(self.block.rows.partition_point(|first| *first as usize <= position)) - 1
+    }
+
+    fn start_of_row(&self, row: usize) -> usize {
+        self.block.rows.get(row).map_or(self.block.starts.len(), |first| *first as usize)
     }
 
     /// Whether both the last cell before `key` and the first from it on are in this block.

@@ -54,6 +54,13 @@ impl FileCursor {
         self.block.as_ref().is_some_and(|(it, _)| next < it.block.starts.len()) && self.stand_at(next)
     }
 
+    /// Makes the next step leave out what the block has left of this row.
+    pub fn pass_row(&mut self) {
+        if let Some((block, _)) = &self.block {
+            self.position = block.last_of_row(self.position);
+        }
+    }
+
     /// Moves to the next cell after [`Self::step`] found none. It may miss those of rows from `stop` on.
     pub async fn refill(&mut self, stop: Option<&[u8]>) -> io::Result<()> {
         self.bounds = None;
@@ -72,7 +79,7 @@ impl FileCursor {
                 return Ok(());
             }
             // Cells with one key can straddle two blocks, but no cell has the type of a separator.
-            self.blocks.seek(|first| first < key || (first == key && key.kind == CellType::Maximum)).await?;
+            self.blocks.seek(key.row, |first| first < key || (first == key && key.kind == CellType::Maximum)).await?;
         }
         let rank = self.load(stop).await?.rank(key);
         if self.stand_at(rank) { Ok(()) } else { self.refill(stop).await }
@@ -87,7 +94,7 @@ impl FileCursor {
         };
         let key = Key::first_on_row(limit);
         if !self.surrounds(key) {
-            self.blocks.seek(|first| first < key).await?;
+            self.blocks.seek(key.row, |first| first < key).await?;
         }
         loop {
             let block = self.load(Some(limit)).await?;

@@ -6,6 +6,7 @@
 //! ```
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Buf, BufMut};
@@ -14,6 +15,7 @@ use howdah_table_model::Key;
 use super::block::{Block, Location};
 use super::cells::{put_vlong, take_vlong};
 use super::damaged;
+use super::guide::Guide;
 
 /// Entries as a non-root block holds them, while they are collected.
 #[derive(Default)]
@@ -87,6 +89,12 @@ impl Entries {
         Ok(self)
     }
 
+    pub fn into_guided_block(self) -> io::Result<Block> {
+        let entries = self.check_keys()?;
+        let guide = Guide::of(&entries.iter().map(|(_, key)| decode_key(key).row).collect::<Vec<_>>());
+        Ok(Block { guide, ..entries.into_block()? })
+    }
+
     pub fn into_block(self) -> io::Result<Block> {
         if self.starts.is_empty() {
             return Err(damaged("an index block is empty"));
@@ -94,7 +102,7 @@ impl Entries {
         if !self.iter().is_sorted_by(|(before, _), (after, _)| before.end() <= after.offset) {
             return Err(damaged("its index names blocks that overlap"));
         }
-        Ok(Block { bytes: self.bytes.into_boxed_slice().into(), starts: self.starts.into() })
+        Ok(Block { bytes: self.bytes.into_boxed_slice().into(), starts: self.starts.into(), ..Block::default() })
     }
 }
 
@@ -117,14 +125,26 @@ impl Index {
         self.entry(position).0
     }
 
-    /// Only in an index whose keys were checked.
+    /// Only in a guided index.
     pub fn key(&self, position: usize) -> Key<'_> {
         decode_key(self.entry(position).1)
     }
 
     /// The last entry of those at the front whose keys pass the test.
     pub fn last_where(&self, passes: impl Fn(&[u8]) -> bool) -> Option<usize> {
-        let (mut low, mut high) = (0, self.len());
+        self.last_among(0..self.len(), passes)
+    }
+
+    /// The same in a guided index, for a test that all keys before `row` pass and none after it.
+    pub fn last_near(&self, row: &[u8], passes: impl Fn(Key<'_>) -> bool) -> Option<usize> {
+        self.last_among(self.0.guide.candidates(row), |key| passes(decode_key(key)))
+    }
+
+    fn last_among(
+        &self,
+        Range { start: mut low, end: mut high }: Range<usize>,
+        passes: impl Fn(&[u8]) -> bool,
+    ) -> Option<usize> {
         while low < high {
             let middle = low.midpoint(high);
             if passes(self.entry(middle).1) { low = middle + 1 } else { high = middle }

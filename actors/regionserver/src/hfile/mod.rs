@@ -15,6 +15,7 @@ mod cells;
 mod codec;
 mod cursor;
 mod encoding;
+mod guide;
 mod index;
 mod index_writer;
 mod reader;

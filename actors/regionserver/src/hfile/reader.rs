@@ -162,7 +162,7 @@ impl HFile {
             BlockKind::Data => DataBlock::check(own(payload), layout),
             BlockKind::EncodedData => DataBlock::check(encoding::decode(&payload, layout, compressed_tags)?, layout),
             BlockKind::Bloom => Ok(Block { bytes: own(payload), ..Block::default() }),
-            _ => Entries::parse_non_root(&payload)?.check_keys()?.into_block(),
+            _ => Entries::parse_non_root(&payload)?.into_guided_block(),
         });
         let block = Arc::new(block.map_err(|error| self.blame(offset, error))?);
         if let Some(cache) = cache {
@@ -195,7 +195,7 @@ impl Source {
 
         let mut tail = self.read(trailer.root_index_offset..trailer_offset).await?;
         let mut root_payload = &take_block(BlockKind::RootIndex, compression, &mut tail)?[..];
-        let root = Entries::take_root(&mut root_payload, trailer.root_entries)?.check_keys()?.into_block()?;
+        let root = Entries::take_root(&mut root_payload, trailer.root_entries)?.into_guided_block()?;
         if root_payload.len() != if trailer.index_levels > 1 { MIDDLE_BYTES } else { 0 } {
             return Err(damaged("its trailer and its root index disagree"));
         }

@@ -48,11 +48,11 @@ impl StoreFile {
         let mut blocks = Blocks::new(self.file.clone(), false);
         let (mut start, mut end) = (0, self.file.size());
         if self.file.first_key().row < self.rows.start {
-            blocks.seek(|first| first.row < self.rows.start).await?;
+            blocks.seek(&self.rows.start, |first| first.row < self.rows.start).await?;
             start = blocks.location().offset;
         }
         if let Some(stop) = self.rows.stop.as_deref().filter(|stop| *stop <= self.file.last_key().row) {
-            blocks.seek(|first| first.row < stop).await?;
+            blocks.seek(stop, |first| first.row < stop).await?;
             end = blocks.location().end();
         }
         Ok(end.saturating_sub(start))

@@ -97,6 +97,16 @@ impl Merge {
         if self.step() { Ok(()) } else { Box::pin(self.refill()).await }
     }
 
+    /// Advances by one cell or more, and leaves out none of a later row.
+    pub async fn hurry_through_row(&mut self) -> io::Result<()> {
+        match self.standing.peek_mut().as_mut().map(|cursor| &mut cursor.cells) {
+            Some(Cells::Memstore(cells)) => cells.pass_row(),
+            Some(Cells::File(cells, _)) => cells.pass_row(),
+            None => {}
+        }
+        self.advance().await
+    }
+
     /// Moves forward to the first cell at or after `key`.
     pub async fn seek(&mut self, key: Key<'_>) -> io::Result<()> {
         if self.direction.is_none() {

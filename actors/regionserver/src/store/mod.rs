@@ -1,10 +1,10 @@
 //! The cells of a region, how a read finds the visible ones, and which of them a flush or a compaction keeps.
 
-mod leaves;
 mod memstore;
 mod merge;
 mod pruning;
 mod rows;
+mod run;
 mod sieve;
 mod stores;
 mod visibility;

@@ -50,12 +50,23 @@ pub struct Sieve {
     /// The cells that this family has given in this row, in its window or before it.
     family_cells: u64,
     passed_over: u32,
+    /// A row with one long column mostly has more, so after the first seek in it no steps are tried.
+    patience: u32,
 }
 
 impl Sieve {
     pub fn new(filter: Option<Filter>, now: i64, reversed: bool, with_tags: bool) -> Self {
         let visibility = Visibility::new(now, filter.is_some());
-        Self { filter, reversed, with_tags, visibility, key_rejected: None, family_cells: 0, passed_over: 0 }
+        Self {
+            filter,
+            reversed,
+            with_tags,
+            visibility,
+            key_rejected: None,
+            family_cells: 0,
+            passed_over: 0,
+            patience: STEPS_BEFORE_SEEK,
+        }
     }
 
     pub fn is_filtered(&self) -> bool {
@@ -81,7 +92,7 @@ impl Sieve {
     #[inline]
     pub fn start_family(&mut self) {
         self.visibility.start_family();
-        (self.family_cells, self.passed_over) = (0, 0);
+        (self.family_cells, self.passed_over, self.patience) = (0, 0, STEPS_BEFORE_SEEK);
     }
 
     /// Appends the family's next cell to `block` if it is to be returned.
@@ -113,7 +124,7 @@ impl Sieve {
             return Ok(Move::LeaveRow);
         }
         self.passed_over += u32::from(!wanted);
-        Ok(if self.passed_over > STEPS_BEFORE_SEEK { self.skip_column(cell.key, query) } else { Move::Step })
+        Ok(if self.passed_over > self.patience { self.skip_column(cell.key, query) } else { Move::Step })
     }
 
     /// Whether the cell is still wanted, and the move that the filter insists on.
@@ -168,7 +179,7 @@ impl Sieve {
     #[cold]
     fn skip_column(&mut self, from: Key<'_>, query: &FamilyQuery) -> Move {
         let Some(qualifier) = self.visibility.next_useful_column(query) else { return Move::Step };
-        self.passed_over = 0;
+        (self.passed_over, self.patience) = (0, 0);
         Move::Seek(OwnedKey::of(Key { family: from.family, qualifier: &qualifier, ..Key::first_on_row(from.row) }))
     }
 

@@ -7,9 +7,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::Shared;
-use howdah_table_model::{Cell, CellError, Cells};
+use howdah_table_model::CellError;
 use tokio::sync::oneshot;
 
+use super::run::Run;
 use super::{Memstore, Merge, Wanted};
 use crate::clock::Sequence;
 use crate::hfile::StoreFile;
@@ -96,14 +97,14 @@ impl Store {
 impl Stores {
     /// Adds the cells of one write, but for those of families that are gone. Gives the memory that they take.
     pub fn insert(&self, cells: &Bytes, sequence: Sequence) -> Result<usize, CellError> {
-        let (mut inserted, mut rest) = (0, Cells(cells.clone()).peekable());
-        while let Some(first) = rest.next().transpose()? {
-            let Some((family, store)) = self.0.get_key_value(first.key().family) else { continue };
-            let is_kin = |next: &Result<Cell, _>| next.as_ref().is_ok_and(|cell| cell.key().family == family);
-            let kin = std::iter::from_fn(|| rest.next_if(is_kin)?.ok());
-            store.active.insert([first].into_iter().chain(kin).inspect(|_| inserted += 1), sequence);
+        let (mut runs, mut rest) = (None, cells.clone());
+        while !rest.is_empty() {
+            let run = Run::take(&mut rest, sequence)?;
+            if let Some(store) = self.0.get(run.last_key().family) {
+                *runs.get_or_insert(0) += store.active.insert(run);
+            }
         }
-        Ok(if inserted == 0 { 0 } else { Memstore::cost(inserted, cells.len()) })
+        Ok(runs.map_or(0, |runs| Memstore::cost(runs, cells.len())))
     }
 
     /// The same cells, with those in memory set aside for a flush. No other flush may be under way.

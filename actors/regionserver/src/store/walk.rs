@@ -109,9 +109,8 @@ impl Walk {
         if self.reversed {
             return merge.previous_row(Some(row)).await.map(drop);
         }
-        // A seek out of a row moves every cursor that is in it, so it is worth more steps.
-        for _ in 0..2 * STEPS_BEFORE_SEEK {
-            merge.advance().await?;
+        for _ in 0..STEPS_BEFORE_SEEK {
+            merge.hurry_through_row().await?;
             if merge.cell().is_none_or(|cell| cell.key.row != row) {
                 return Ok(());
             }

@@ -29,7 +29,7 @@ use scope::{Scope, Stopped, Task};
 /// Above what the connections of a busy role keep in flight, so that `send` seldom has to wait for room.
 const MAILBOX_CAPACITY: usize = 8192;
 
-pub(crate) type MakeTask = Box<dyn FnOnce() -> LocalBoxFuture<'static, ()> + Send>;
+pub(crate) type MakeTask<T = ()> = Box<dyn FnOnce() -> LocalBoxFuture<'static, T> + Send>;
 
 /// What differs between the real world and the simulated one.
 pub(crate) trait World: Send + Sync {
@@ -188,12 +188,12 @@ impl Env {
 
     /// Runs a task on the caller's worker, or else on the role's home. If it panics, the role fails.
     pub fn spawn<F: Future<Output: Send + 'static> + Send + 'static>(&self, task: F) -> Task<F::Output> {
-        self.spawn_on(self.0.world.current_worker().unwrap_or(self.0.home), || task)
+        self.spawn_on(self.0.world.current_worker().unwrap_or(self.0.home), ready_made(task))
     }
 
     /// Like [`Env::spawn`], on the next worker in turn: for work that should use every core.
     pub fn spawn_spread<F: Future<Output: Send + 'static> + Send + 'static>(&self, task: F) -> Task<F::Output> {
-        self.spawn_on(self.next_worker(), || task)
+        self.spawn_on(self.next_worker(), ready_made(task))
     }
 
     /// Runs `job`, which may wait for the disk, away from the workers. It starts whether or not the result is awaited.
@@ -278,14 +278,10 @@ impl Env {
         &self,
         make: impl FnOnce() -> F + Send + 'static,
     ) -> Task<F::Output> {
-        self.spawn_on(self.0.home, make)
+        self.spawn_on(self.0.home, Box::new(|| make().boxed_local()))
     }
 
-    fn spawn_on<F: Future<Output: Send + 'static> + 'static>(
-        &self,
-        worker: usize,
-        make: impl FnOnce() -> F + Send + 'static,
-    ) -> Task<F::Output> {
+    fn spawn_on<T: Send + 'static>(&self, worker: usize, make: MakeTask<T>) -> Task<T> {
         self.0.scope.enclose(make, |task| self.run_on(worker, task))
     }
 
@@ -299,6 +295,12 @@ impl Env {
     fn next_worker(&self) -> usize {
         self.0.turn.fetch_add(1, Ordering::Relaxed) % self.0.world.workers()
     }
+}
+
+/// Boxed at once, a task is not copied into each of its wrappers, and they are compiled once for all tasks.
+fn ready_made<F: Future + Send + 'static>(task: F) -> MakeTask<F::Output> {
+    let task = task.boxed();
+    Box::new(|| task)
 }
 
 #[cfg(test)]

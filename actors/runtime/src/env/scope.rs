@@ -99,11 +99,7 @@ impl Scope {
     }
 
     /// Makes a task a member and hands it to `run`, unless the scope is dead.
-    pub fn enclose<F: Future<Output: Send + 'static> + 'static>(
-        self: &Arc<Self>,
-        make: impl FnOnce() -> F + Send + 'static,
-        run: impl FnOnce(MakeTask),
-    ) -> Task<F::Output> {
+    pub fn enclose<T: Send + 'static>(self: &Arc<Self>, make: MakeTask<T>, run: impl FnOnce(MakeTask)) -> Task<T> {
         let (done, output) = oneshot::channel();
         let Some((ticket, registration)) = self.admit() else { return Task { output, abort: None } };
         let abort = Some(ticket.abort.clone());

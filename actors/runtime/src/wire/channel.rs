@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::{Duration, Instant};
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures::FutureExt;
 use howdah_protocol::RemoteError;
-use tokio::io::AsyncWriteExt;
 use tokio::sync::{mpsc, oneshot};
 
-use super::frames::{Frame, FrameReader, Outbox};
+use super::frames::{Frame, FrameReader};
+use super::outbox::Outbox;
 use crate::{Env, Stopped, TimedOut};
 
 /// Callers wait once this many calls are queued, which happens when this many bytes are unsent.
@@ -137,11 +137,11 @@ impl<D: Dialect> Connection<D> {
                     self.deliver(frame)?;
                     None
                 }
-                request = self.requests.recv(), if outbox.remaining() < MAX_UNSENT_BYTES => match request {
+                request = self.requests.recv(), if outbox.len() < MAX_UNSENT_BYTES => match request {
                     Some(request) => Some(self.admit(request, &mut outbox)),
                     None => return Ok(()),
                 },
-                written = stream.writer.write_buf(&mut outbox), if outbox.has_remaining() => {
+                written = outbox.send_some(&mut stream.writer), if !outbox.is_empty() => {
                     written.map_err(|error| self.naming_server(error))?;
                     None
                 }
@@ -189,7 +189,7 @@ impl<D: Dialect> Connection<D> {
         for (id, timeout) in late {
             let error = self.naming_server(TimedOut(timeout).into());
             // A server that does not even read would otherwise keep the queued calls waiting without a deadline.
-            if outbox.remaining() >= MAX_UNSENT_BYTES {
+            if outbox.len() >= MAX_UNSENT_BYTES {
                 return Err(error);
             }
             self.waiting.remove(&id).map(|call| call.caller.send(Err(error)));

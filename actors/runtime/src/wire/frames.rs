@@ -1,7 +1,6 @@
 //! Reading and writing frames.
 
-use std::collections::VecDeque;
-use std::io::{self, IoSlice};
+use std::io;
 
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
@@ -50,58 +49,15 @@ impl Frame {
     }
 
     pub fn into_vec(self) -> Vec<u8> {
-        self.into_parts().concat()
+        let (mut head, tail) = self.into_parts();
+        head.extend_from_slice(&tail);
+        head
     }
 
-    fn into_parts(mut self) -> [Bytes; 2] {
+    pub(super) fn into_parts(mut self) -> (Vec<u8>, Bytes) {
         let length = (self.body_len() as u32).to_be_bytes();
         self.head[..LENGTH_BYTES].copy_from_slice(&length);
-        [self.head.into(), self.tail]
-    }
-}
-
-/// Bytes that wait for the socket, so that one system call sends many frames.
-#[derive(Default)]
-pub(super) struct Outbox {
-    parts: VecDeque<Bytes>,
-    bytes: usize,
-}
-
-impl Outbox {
-    pub fn push(&mut self, frame: Frame) {
-        frame.into_parts().into_iter().for_each(|part| self.push_raw(part));
-    }
-
-    pub fn push_raw(&mut self, part: Bytes) {
-        if !part.is_empty() {
-            self.bytes += part.len();
-            self.parts.push_back(part);
-        }
-    }
-}
-
-impl Buf for Outbox {
-    fn remaining(&self) -> usize {
-        self.bytes
-    }
-
-    fn chunk(&self) -> &[u8] {
-        self.parts.front().map_or(&[], |part| part)
-    }
-
-    fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
-        slices.iter_mut().zip(&self.parts).map(|(slice, part)| *slice = IoSlice::new(part)).count()
-    }
-
-    fn advance(&mut self, mut count: usize) {
-        self.bytes -= count;
-        while let Some(part) = self.parts.front_mut() {
-            if count < part.len() {
-                return part.advance(count);
-            }
-            count -= part.len();
-            self.parts.pop_front();
-        }
+        (self.head, self.tail)
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod channel;
 mod frames;
+mod outbox;
 mod session;
 
 pub use channel::{CallError, Channel, Dialect};

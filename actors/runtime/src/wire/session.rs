@@ -2,13 +2,13 @@
 
 use std::io;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
-use tokio::io::AsyncWriteExt;
 
-use super::frames::{Frame, FrameReader, Outbox};
+use super::frames::{Frame, FrameReader};
+use super::outbox::Outbox;
 use crate::Writer;
 
 /// A connection is not read while it has this many calls running, or this many bytes of requests and unsent replies.
@@ -52,7 +52,7 @@ pub async fn answer_frames(
     let mut request_bytes = 0;
     let mut outbox = Outbox::default();
     loop {
-        let has_room = calls.len() < MAX_CALLS && request_bytes + outbox.remaining() < MAX_BYTES;
+        let has_room = calls.len() < MAX_CALLS && request_bytes + outbox.len() < MAX_BYTES;
         // In this order a burst of calls is dispatched whole, and its replies leave together.
         let (step, size) = tokio::select! {
             biased;
@@ -72,7 +72,7 @@ pub async fn answer_frames(
                 request_bytes -= size;
                 (step, 0)
             }
-            written = writer.write_buf(&mut outbox), if outbox.has_remaining() => (written.map(|_| Step::Silent)?, 0),
+            written = outbox.send_some(&mut writer), if !outbox.is_empty() => (written.map(|()| Step::Silent)?, 0),
         };
         match step {
             Step::Reply(reply) => outbox.push(reply),
@@ -83,7 +83,7 @@ pub async fn answer_frames(
             Step::Silent => {}
             Step::Close(farewell) => {
                 outbox.push(farewell);
-                return writer.write_all_buf(&mut outbox).await;
+                return outbox.send_all(&mut writer).await;
             }
             Step::Cut => return Ok(()),
         }

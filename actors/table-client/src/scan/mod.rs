@@ -216,6 +216,8 @@ impl Stream for ResultScanner {
     type Item = Result<Row>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        // On the thread of its connection, a reader that never yields would keep the next batch from being asked for.
+        ready!(tokio::task::coop::poll_proceed(context)).made_progress();
         loop {
             if let Some(row) = self.items.next() {
                 self.position.progress.pass(&row);

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use futures::executor::block_on;
-use howdah_table_model::{BloomKind, Cell, CellType};
+use howdah_table_model::{BloomKind, Cell, CellRef, CellType};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -92,7 +92,9 @@ fn open(sources: &[Source], rows: &RowRange) -> (Merge, Vec<Arc<Memstore>>, Vec<
             cells.iter_mut().for_each(|cell| cell.1 = sequence.map_or(cell.1, Reverse));
         } else {
             let memstore = Arc::<Memstore>::default();
-            cells.iter().for_each(|(key, sequence)| memstore.insert(Cell::new(*key, b""), sequence.0));
+            cells
+                .iter()
+                .for_each(|(key, sequence)| _ = memstore.insert_cells([CellRef { key: *key, value: b"" }], sequence.0));
             merge.add_memstore(&memstore);
             memstores.push(memstore);
         }
@@ -174,7 +176,10 @@ fn a_file_is_passed_over_for_other_times_and_columns_unless_a_marker_bears_on_th
 fn a_row_longer_than_any_key_can_be_sought_both_ways() {
     let (long, memstore) = (vec![b'a'; 100_000], Arc::<Memstore>::default());
     for row in [&long[..32_767], b"b"] {
-        memstore.insert(Cell::new(Key { kind: CellType::Put, ..Key::first_on_row(row) }, b""), Sequence(1));
+        memstore.insert_cells(
+            [CellRef { key: Key { kind: CellType::Put, ..Key::first_on_row(row) }, value: b"" }],
+            Sequence(1),
+        );
     }
     let [mut forward, mut reversed] = [(); 2].map(|()| Merge::new(RowRange::default(), true));
     forward.add_memstore(&memstore);

@@ -1,0 +1,108 @@
+//! Loads a NameNode, Howdah's or Apache's, with DataNodes that store nothing. Each stretch of work is one line of JSON.
+
+mod datanode;
+mod files;
+mod stretch;
+
+use std::error::Error;
+use std::num::NonZero;
+use std::pin::pin;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{Parser, Subcommand};
+use futures::future::{Either, select, try_join, try_join_all};
+use howdah_runtime::Env;
+
+use datanode::Fleet;
+use files::Clients;
+use stretch::Stretch;
+
+type Outcome<T = ()> = Result<T, Box<dyn Error + Send + Sync>>;
+
+const REPLICAS: usize = 3;
+
+#[derive(Parser)]
+struct Flags {
+    #[arg(long, value_name = "HOST:PORT")]
+    namenode: String,
+    #[arg(long, value_parser = clap::value_parser!(u16).range(REPLICAS as i64..=10_000))]
+    datanodes: u16,
+    /// Each with one block on three DataNodes
+    #[arg(long)]
+    files: NonZero<u64>,
+    #[command(subcommand)]
+    work: Work,
+}
+
+#[derive(Subcommand)]
+enum Work {
+    /// Writes the files to an empty NameNode, and times each `complete`
+    Write {
+        /// The least time between a DataNode's incremental reports
+        #[arg(long, default_value = "0")]
+        interval_millis: u64,
+        /// Files a second [default: as many as it takes]
+        #[arg(long)]
+        rate: Option<NonZero<u32>>,
+    },
+    /// Reports the files' blocks to a NameNode that is starting, and times its first change
+    Report {
+        /// Then times lookups for so long in calm, and again while every DataNode sends full reports without a pause
+        #[arg(long)]
+        storm_millis: Option<u64>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = futures::executor::block_on(run(Flags::parse()));
+    outcome.inspect_err(|error| eprintln!("fleet: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+async fn run(flags: Flags) -> Outcome {
+    // Two threads, so that no client waits behind a DataNode's work.
+    let (env, _threads) = Env::real(2)?;
+    let (clients, nodes) = (env.role("clients"), env.role("datanodes"));
+    let interval = match flags.work {
+        Work::Write { interval_millis, .. } => Duration::from_millis(interval_millis),
+        Work::Report { .. } => Duration::ZERO,
+    };
+    let fleet = nodes.spawn(Fleet::join(nodes.clone(), flags.namenode.clone(), flags.datanodes, interval)).await??;
+    match select(clients.spawn(perform(flags, clients.clone(), fleet)), pin!(env.failed())).await {
+        Either::Left((outcome, _)) => outcome?,
+        Either::Right((failure, _)) => Err(failure.into()),
+    }
+}
+
+async fn perform(Flags { namenode, files, work, .. }: Flags, env: Env, fleet: Fleet) -> Outcome {
+    let clients = Clients::new(&env, &namenode, files.get());
+    match work {
+        Work::Write { rate, .. } => {
+            fleet.report_all(&fleet.holding(0)).await?;
+            let stretch = Stretch::begin(&env, "write", &fleet);
+            stretch.end(clients.write(&fleet, rate).await?);
+        }
+        Work::Report { storm_millis } => {
+            let (stretch, holdings) = (Stretch::begin(&env, "restart", &fleet), fleet.holding(files.get()));
+            let first_change = async { clients.first_change().await.map(|()| stretch.end(Vec::new())) };
+            try_join(fleet.report_all(&holdings), first_change).await?;
+            clients.check_replicas().await?;
+            let Some(length) = storm_millis.map(Duration::from_millis) else { return Ok(()) };
+
+            // The NameNode reviews every block after a start.
+            env.sleep(3 * length).await;
+            Stretch::begin(&env, "calm", &fleet).end(clients.look_up(length).await?);
+            let (stretch, until) = (Stretch::begin(&env, "storm", &fleet), env.now() + length);
+            let storm = try_join_all(holdings.iter().enumerate().map(async |(node, holding)| {
+                while env.now() < until {
+                    fleet.report(node, holding).await?;
+                }
+                Outcome::Ok(())
+            }));
+            let (_, latencies) = try_join(storm, clients.look_up(length)).await?;
+            stretch.end(latencies);
+            clients.check_replicas().await?;
+        }
+    }
+    Ok(())
+}
