@@ -6,8 +6,10 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.nio.charset.StandardCharsets;
+import java.util.Comparator;
 import java.util.Properties;
 import java.util.stream.LongStream;
+import java.util.stream.Stream;
 import org.apache.hadoop.hdfs.protocol.proto.HdfsProtos.BlockProto;
 import org.apache.hadoop.hdfs.server.namenode.FsImageProto.FileSummary;
 import org.apache.hadoop.hdfs.server.namenode.FsImageProto.INodeDirectorySection.DirEntry;
@@ -73,11 +75,14 @@ public final class NameImage {
         endSection("NS_INFO");
         writeInodes();
         endSection("INODE");
-        writeChildren(ROOT, TOP, TOP + 1);
-        writeChildren(TOP, TOP + 1, firstFile);
+        writeChildren(ROOT, Stream.of(TOP));
+        // The NameNode trusts an image to list each directory in the order of the names.
+        var byName = LongStream.range(0, directories).boxed().sorted(Comparator.comparing(String::valueOf));
+        writeChildren(TOP, byName.map(number -> TOP + 1 + number));
         for (long number = 0; number < directories; number++) {
             long first = number * FILES_A_DIRECTORY;
-            writeChildren(TOP + 1 + number, firstFile + first, firstFile + Math.min(files, first + FILES_A_DIRECTORY));
+            var inside = LongStream.range(first, Math.min(files, first + FILES_A_DIRECTORY));
+            writeChildren(TOP + 1 + number, inside.mapToObj(file -> firstFile + file));
         }
         endSection("INODE_DIR");
         StringTableSection.newBuilder().setNumEntry(2).build().writeDelimitedTo(out);
@@ -120,9 +125,8 @@ public final class NameImage {
         return INode.newBuilder().setId(id).setName(ByteString.copyFromUtf8(name));
     }
 
-    private void writeChildren(long parent, long first, long end) throws IOException {
-        var children = LongStream.range(first, end).boxed().toList();
-        DirEntry.newBuilder().setParent(parent).addAllChildren(children).build().writeDelimitedTo(out);
+    private void writeChildren(long parent, Stream<Long> children) throws IOException {
+        DirEntry.newBuilder().setParent(parent).addAllChildren(children.toList()).build().writeDelimitedTo(out);
     }
 
     private void endSection(String name) {
