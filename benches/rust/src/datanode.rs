@@ -51,12 +51,13 @@ impl Message for ReportAll {
 }
 
 impl Fleet {
-    /// Waits for the NameNode to listen. Connections run on the thread that makes them, so call it from the fleet's.
+    /// Waits for the NameNode to serve. Connections run on the thread that makes them, so call it from the fleet's.
     pub async fn join(env: Env, address: String, count: u16, interval: Duration) -> Outcome<Self> {
         let (env, address) = (&env, &address);
         let namespace = loop {
             match connect(env, address).call(VersionRequest {}).await {
                 Err(CallError::Io(_)) => env.sleep(CONNECT_PAUSE).await,
+                Err(CallError::Remote(starting)) if starting.is(exception::RETRIABLE) => env.sleep(CONNECT_PAUSE).await,
                 reply => break reply?.info,
             }
         };
