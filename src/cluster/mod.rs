@@ -16,9 +16,11 @@ mod wiring;
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use howdah_dfs_client::{DfsClient, FileSystem};
 use howdah_runtime::{Env, Threads};
 use howdah_table_client::{Connection, Options};
@@ -31,7 +33,7 @@ pub use peers::{Peers, Root};
 use plan::Plan;
 use ports::Port;
 pub use role::{Role, RoleHandle};
-use roster::Roster;
+use roster::{Handle, Roster};
 
 /// A running cluster, on threads of its own. Dropping it kills every role, and frees its ports, its threads and its
 /// temporary data; nothing that was promised is lost from a data directory.
@@ -137,6 +139,14 @@ impl Cluster {
     #[doc(hidden)]
     pub fn replication(&self) -> u16 {
         self.roster.plan.client.replication.unwrap_or(3)
+    }
+
+    /// For Howdah's own simulations, and no part of the stable API: the table and the keys of each region that is served.
+    #[doc(hidden)]
+    pub fn served_by(&self, role: Role) -> Vec<(String, Range<Bytes>)> {
+        let handle = self.roster.live_handle(role);
+        let Some(Handle::RegionServer(server)) = handle.as_deref() else { return Vec::new() };
+        server.served().iter().map(|it| (it.table().to_string(), it.start_key().clone()..it.end_key().clone())).collect()
     }
 
     /// Each role that stores something has a directory of its name in here.

@@ -23,6 +23,7 @@ fn contents(length: usize) -> Bytes {
 
 fn trace_of(seed: u64) -> Vec<String> {
     Sim::run(seed, async |sim| {
+        sim.begin_trace();
         let cluster = start(&sim).await;
         let (fs, tables) = (cluster.fs(), cluster.tables().unwrap());
         tables.admin().create_split_table(&TableDescriptor::new("t").with_family("f"), ["5"]).await.unwrap();

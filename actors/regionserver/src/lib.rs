@@ -30,6 +30,7 @@ use actix::Addr;
 use howdah_dfs_client::DfsClient;
 use howdah_protocol::RemoteError;
 use howdah_runtime::{Env, Listener, Placement};
+use howdah_table_model::RegionInfo;
 
 pub use config::{Config, Tuning};
 pub use service::ScannerStatus;
@@ -100,6 +101,12 @@ impl RegionServerHandle {
         incarnation.check_lease()?;
         let (regions, memory) = (incarnation.regions.all().len(), &incarnation.shared.memory);
         Ok(Load { regions, memstore_bytes: memory.used(), memstore_limit: memory.budget() })
+    }
+
+    /// The regions that it would answer a read of now.
+    pub fn served(&self) -> Vec<RegionInfo> {
+        let serving = self.service.incarnation().ok().filter(|incarnation| incarnation.check_lease().is_ok());
+        serving.iter().flat_map(|incarnation| incarnation.regions.all()).map(|region| region.info().clone()).collect()
     }
 
     /// The open scanners, oldest first.

@@ -114,6 +114,12 @@ impl Env {
         }))
     }
 
+    /// The same scope, on another simulated machine.
+    #[cfg(any(test, feature = "sim"))]
+    pub(crate) fn in_world(&self, world: Arc<dyn World>) -> Self {
+        Self(Arc::new(Role { world, metrics: Metrics::default(), ..self.0.twin() }))
+    }
+
     /// The same Env, in which a connection to one of these addresses goes to the other instead. Behind a port mapping,
     /// the addresses that a process advertises may not lead back to it.
     pub fn with_aliases(&self, aliases: BTreeMap<String, SocketAddr>) -> Self {

@@ -29,6 +29,8 @@ struct State {
     locked: BTreeSet<PathBuf>,
     full: Option<PathBuf>,
     steps_left: Option<u64>,
+    /// The chance of an error, and the dice for it.
+    errors: Option<(f64, fastrand::Rng)>,
 }
 
 type Names = BTreeMap<PathBuf, Node>;
@@ -132,7 +134,14 @@ impl State {
     fn step(&mut self, path: &Path) -> io::Result<()> {
         let stopped = || naming(path)(io::Error::other("the disk has stopped"));
         self.steps_left = self.steps_left.map(|left| left.checked_sub(1).ok_or_else(stopped)).transpose()?;
-        Ok(())
+        self.risk_error(path)
+    }
+
+    fn risk_error(&mut self, path: &Path) -> io::Result<()> {
+        match self.errors.as_mut().is_some_and(|(chance, dice)| dice.f64() < *chance) {
+            true => Err(naming(path)(io::Error::other("Input/output error"))),
+            false => Ok(()),
+        }
     }
 
     fn is_full(&self, path: &Path) -> bool {
@@ -151,6 +160,10 @@ impl SimDisk {
 
     pub fn stop_after(&self, steps: Option<u64>) {
         self.state.lock().steps_left = steps;
+    }
+
+    pub fn set_error_chance(&self, chance: f64) {
+        self.state.lock().errors = Some((chance, self.chance.random.lock().fork()));
     }
 
     pub fn power_loss(&self, dir: &Path) {
@@ -304,6 +317,7 @@ impl SimFile {
 
 impl DiskFile for SimFile {
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
+        self.state.lock().risk_error(&self.path)?;
         let contents = self.contents.lock();
         let bytes = contents.bytes.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
         buffer.copy_from_slice(bytes.ok_or_else(|| naming(&self.path)(ErrorKind::UnexpectedEof.into()))?);
@@ -331,9 +345,13 @@ impl DiskFile for SimFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.state.lock().step(&self.path)?;
+        let (mut state, Contents { durable, unsynced, .. }) = (self.state.lock(), &mut *self.contents.lock());
+        let is_stopped = state.steps_left == Some(0);
+        if let Err(error) = state.step(&self.path) {
+            unsynced.retain(|write| is_stopped || matches!(write, Write::Resize(_)));
+            return Err(error);
+        }
         self.chance.record(format_args!("sync {}", self.path.display()));
-        let Contents { durable, unsynced, .. } = &mut *self.contents.lock();
         unsynced.drain(..).for_each(|write| write.apply(durable));
         Ok(())
     }

@@ -1,16 +1,19 @@
 //! The simulated world: every role on one thread, on paused time, with every choice drawn from one seed.
 //!
-//! Time moves only while all tasks wait. Each delivery on the network and each blocking job takes 0 or 1 ms.
+//! Time moves only while all tasks wait. Each delivery on a sound link and each blocking job takes 0 or 1 ms.
 
 #![expect(clippy::disallowed_methods, reason = "this is what Env stands for")]
 
 mod disk;
+mod link;
 mod net;
+mod pipe;
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -20,14 +23,15 @@ use tokio::time::Instant;
 use crate::env::{MakeTask, World};
 use crate::{Disk, Env, Listener, Stream};
 use disk::SimDisk;
-use net::SimNet;
+pub use link::{Cut, Link};
+use net::{Host, SimNet};
 
 /// The wall clock when a simulation begins: 1 January 2026.
 const START_MILLIS: u64 = 1_767_225_600_000;
 /// A simulation that is still waiting after this much of its own time is stuck.
 const TIME_LIMIT: Duration = Duration::from_secs(48 * 3600);
 
-/// The controls of a running simulation.
+/// The controls of a running simulation, and of one of its machines.
 #[derive(Clone)]
 pub struct Sim {
     world: Arc<SimWorld>,
@@ -37,14 +41,22 @@ pub struct Sim {
 struct SimWorld {
     chance: Arc<Chance>,
     net: Arc<SimNet>,
+    host: Host,
     disk: Arc<SimDisk>,
+    clock_error_millis: AtomicI64,
+}
+
+impl SimWorld {
+    fn new(chance: Arc<Chance>, net: Arc<SimNet>, host: Host) -> Arc<Self> {
+        Arc::new(Self { disk: SimDisk::new(chance.clone()), chance, net, host, clock_error_millis: AtomicI64::new(0) })
+    }
 }
 
 /// The seeded generator, and the record of what it led to.
 struct Chance {
     began: Instant,
     random: Mutex<fastrand::Rng>,
-    trace: Mutex<Vec<String>>,
+    trace: Mutex<Option<Vec<String>>>,
 }
 
 impl Chance {
@@ -53,7 +65,9 @@ impl Chance {
     }
 
     fn record(&self, event: std::fmt::Arguments<'_>) {
-        self.trace.lock().push(format!("{} {event}", self.began.elapsed().as_millis()));
+        if let Some(trace) = &mut *self.trace.lock() {
+            trace.push(format!("{} {event}", self.began.elapsed().as_millis()));
+        }
     }
 }
 
@@ -69,8 +83,7 @@ impl Sim {
         tokio::task::LocalSet::new().block_on(&runtime.expect("a runtime without I/O builds"), async {
             let random = Mutex::new(fastrand::Rng::with_seed(seed));
             let chance = Arc::new(Chance { began: Instant::now(), random, trace: Mutex::default() });
-            let (net, disk) = (SimNet::new(chance.clone()), SimDisk::new(chance.clone()));
-            let world = Arc::new(SimWorld { chance, net, disk });
+            let world = SimWorld::new(chance.clone(), SimNet::new(chance), Host(0));
             let root = Root { env: Env::root(world.clone()), seed };
             let outcome = root.env.timeout(TIME_LIMIT, story(Sim { world, env: root.env.clone() })).await;
             root.env.kill().await;
@@ -80,6 +93,25 @@ impl Sim {
 
     pub fn env(&self) -> &Env {
         &self.env
+    }
+
+    /// Another machine, with an address, a disk and a clock of its own. Numbers begin at 1.
+    pub fn machine(&self, number: u8) -> Self {
+        let world = SimWorld::new(self.world.chance.clone(), self.world.net.clone(), Host(number));
+        Self { env: self.env.in_world(world.clone()), world }
+    }
+
+    pub fn ip(&self) -> IpAddr {
+        self.world.host.ip()
+    }
+
+    pub fn link_to(&self, other: &Self) -> Arc<Link> {
+        self.world.net.link(self.world.host, other.world.host)
+    }
+
+    /// Sets the machine's wall clock so far ahead of the true time.
+    pub fn set_clock_error(&self, millis: i64) {
+        self.world.clock_error_millis.store(millis, Ordering::Relaxed);
     }
 
     /// Simulated time since the start.
@@ -103,9 +135,19 @@ impl Sim {
         self.world.disk.stop_after(steps);
     }
 
-    /// Every network and disk event so far, with its time and a digest of its bytes.
+    /// Each read, change and sync fails with this chance. As on Linux, what a failed sync was to write can still be
+    /// read, and no later sync writes it.
+    pub fn set_disk_error_chance(&self, chance: f64) {
+        self.world.disk.set_error_chance(chance);
+    }
+
+    pub fn begin_trace(&self) {
+        *self.world.chance.trace.lock() = Some(Vec::new());
+    }
+
+    /// Every network and disk event since [`Sim::begin_trace`], with its time and a digest of its bytes.
     pub fn trace(&self) -> Vec<String> {
-        self.world.chance.trace.lock().clone()
+        self.world.chance.trace.lock().clone().expect("a trace was begun")
     }
 }
 
@@ -146,7 +188,8 @@ impl World for SimWorld {
     }
 
     fn wall_millis(&self) -> u64 {
-        START_MILLIS + self.chance.began.elapsed().as_millis() as u64
+        let true_time = START_MILLIS + self.chance.began.elapsed().as_millis() as u64;
+        true_time.saturating_add_signed(self.clock_error_millis.load(Ordering::Relaxed))
     }
 
     fn random(&self) -> u64 {
@@ -154,11 +197,11 @@ impl World for SimWorld {
     }
 
     fn listen(&self, address: SocketAddr) -> io::Result<Listener> {
-        self.net.listen(address)
+        self.net.listen(self.host, address)
     }
 
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>> {
-        Box::pin(self.net.clone().connect(address))
+        Box::pin(self.net.clone().connect(self.host, address))
     }
 
     fn disk(&self) -> Arc<dyn Disk> {

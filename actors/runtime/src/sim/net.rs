@@ -1,76 +1,94 @@
-//! One simulated host's network: ports, and pipes that deliver in order after a delay.
+//! The simulated network: its hosts' ports, and the links between them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
-use std::pin::Pin;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering};
-use std::task::{Context, Poll, Waker, ready};
 
-use bytes::Bytes;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::mpsc;
-use tokio::time::{Instant, Sleep};
 
-use super::{Chance, digest};
-use crate::env::net::{Accepted, Acceptor, SocketWriter};
+use super::Chance;
+use super::link::Link;
+use super::pipe::pipe;
+use crate::env::net::{Accepted, Acceptor};
 use crate::{Listener, Stream};
 
-/// Bytes on their way before a writer has to wait.
-const WINDOW: usize = 256 << 10;
 const FIRST_FREE_PORT: u16 = 32_768;
 const BACKLOG: usize = 4096;
 
+/// A machine's number. The first has every address that is no other's.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Host(pub u8);
+
+impl Host {
+    /// From the range that is set aside for documentation.
+    pub fn ip(self) -> IpAddr {
+        if self.0 == 0 { Ipv4Addr::LOCALHOST.into() } else { Ipv4Addr::new(192, 0, 2, self.0).into() }
+    }
+
+    fn resolve(self, ip: IpAddr) -> Self {
+        match ip {
+            IpAddr::V4(ip) if ip.octets()[..3] == [192, 0, 2] => Self(ip.octets()[3]),
+            _ if ip.is_loopback() => self,
+            _ => Self(0),
+        }
+    }
+}
+
 pub struct SimNet {
     chance: Arc<Chance>,
-    listeners: Mutex<BTreeMap<u16, mpsc::Sender<Stream>>>,
+    listeners: Mutex<BTreeMap<(Host, u16), mpsc::Sender<Stream>>>,
+    links: Mutex<BTreeMap<(Host, Host), Arc<Link>>>,
     ports_given: AtomicU16,
 }
 
 impl SimNet {
     pub fn new(chance: Arc<Chance>) -> Arc<Self> {
-        Arc::new(Self { chance, listeners: Mutex::default(), ports_given: AtomicU16::new(0) })
+        Arc::new(Self { chance, listeners: Mutex::default(), links: Mutex::default(), ports_given: AtomicU16::new(0) })
+    }
+
+    pub fn link(&self, from: Host, to: Host) -> Arc<Link> {
+        self.links.lock().entry((from, to)).or_insert_with(|| Link::new(self.chance.clone())).clone()
     }
 
     fn free_port(&self) -> u16 {
         FIRST_FREE_PORT | self.ports_given.fetch_add(1, Ordering::Relaxed)
     }
 
-    pub fn listen(&self, mut address: SocketAddr) -> io::Result<Listener> {
+    pub fn listen(&self, host: Host, mut address: SocketAddr) -> io::Result<Listener> {
         if address.port() == 0 {
             address.set_port(self.free_port());
         }
         let mut listeners = self.listeners.lock();
-        if listeners.get(&address.port()).is_some_and(|backlog| !backlog.is_closed()) {
+        if listeners.get(&(host, address.port())).is_some_and(|backlog| !backlog.is_closed()) {
             return Err(io::ErrorKind::AddrInUse.into());
         }
         let (backlog, arrivals) = mpsc::channel(BACKLOG);
-        listeners.insert(address.port(), backlog);
+        listeners.insert((host, address.port()), backlog);
         Ok(Listener { address, acceptor: Box::new(arrivals) })
     }
 
-    pub async fn connect(self: Arc<Self>, address: String) -> io::Result<Stream> {
+    pub async fn connect(self: Arc<Self>, from: Host, address: String) -> io::Result<Stream> {
         let server: SocketAddr = address.replace("localhost", "127.0.0.1").parse().map_err(io::Error::other)?;
-        tokio::time::sleep(self.chance.delay()).await;
-        let client = SocketAddr::from((Ipv4Addr::LOCALHOST, self.free_port()));
-        let (server_reader, client_writer) = self.pipe(client, server);
-        let (client_reader, server_writer) = self.pipe(server, client);
+        let to = from.resolve(server.ip());
+        let (out, back) = (self.link(from, to), self.link(to, from));
+        tokio::time::sleep(out.delay()).await;
+        for link in [&out, &back] {
+            std::future::poll_fn(|context| link.poll_up(context)).await;
+        }
+        let client = SocketAddr::new(from.ip(), self.free_port());
+        let (server_reader, client_writer) = pipe(&out, &back, (client.port(), server.port()));
+        let (client_reader, server_writer) = pipe(&back, &out, (server.port(), client.port()));
         let accepted = Stream { reader: server_reader, writer: server_writer, local: server, peer: client };
         let listeners = self.listeners.lock();
         listeners
-            .get(&server.port())
+            .get(&(to, server.port()))
             .and_then(|backlog| backlog.try_send(accepted).ok())
             .ok_or(io::ErrorKind::ConnectionRefused)?;
         Ok(Stream { reader: client_reader, writer: client_writer, local: client, peer: server })
-    }
-
-    fn pipe(&self, from: SocketAddr, to: SocketAddr) -> (Box<PipeReader>, Box<PipeWriter>) {
-        let pipe = Arc::new(Mutex::new(Pipe::default()));
-        let reader = PipeReader { pipe: pipe.clone(), timer: Box::pin(tokio::time::sleep_until(Instant::now())) };
-        (Box::new(reader), Box::new(PipeWriter { pipe, chance: self.chance.clone(), ports: (from.port(), to.port()) }))
     }
 }
 
@@ -80,107 +98,5 @@ impl Acceptor for mpsc::Receiver<Stream> {
             let stream = self.recv().await.ok_or(io::ErrorKind::NotConnected)?;
             Ok(Box::new(move || Ok(stream)) as Accepted)
         })
-    }
-}
-
-#[derive(Default)]
-struct Pipe {
-    segments: VecDeque<(Instant, Bytes)>,
-    bytes: usize,
-    reader_gone: bool,
-    writer_gone: bool,
-    waiting_reader: Option<Waker>,
-    waiting_writer: Option<Waker>,
-}
-
-fn wake(waiting: &mut Option<Waker>) {
-    waiting.take().into_iter().for_each(Waker::wake);
-}
-
-struct PipeReader {
-    pipe: Arc<Mutex<Pipe>>,
-    timer: Pin<Box<Sleep>>,
-}
-
-impl AsyncRead for PipeReader {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
-        let this = self.get_mut();
-        let pipe = &mut *this.pipe.lock();
-        let Some((due, segment)) = pipe.segments.front_mut() else {
-            pipe.waiting_reader = Some(context.waker().clone());
-            return if pipe.writer_gone { Poll::Ready(Ok(())) } else { Poll::Pending };
-        };
-        if *due > Instant::now() {
-            this.timer.as_mut().reset(*due);
-            ready!(this.timer.as_mut().poll(context));
-        }
-        let taken = segment.split_to(segment.len().min(buffer.remaining()));
-        if segment.is_empty() {
-            pipe.segments.pop_front();
-        }
-        buffer.put_slice(&taken);
-        pipe.bytes -= taken.len();
-        wake(&mut pipe.waiting_writer);
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl Drop for PipeReader {
-    fn drop(&mut self) {
-        let mut pipe = self.pipe.lock();
-        pipe.reader_gone = true;
-        wake(&mut pipe.waiting_writer);
-    }
-}
-
-struct PipeWriter {
-    pipe: Arc<Mutex<Pipe>>,
-    chance: Arc<Chance>,
-    ports: (u16, u16),
-}
-
-impl PipeWriter {
-    fn close(&self) {
-        let mut pipe = self.pipe.lock();
-        pipe.writer_gone = true;
-        wake(&mut pipe.waiting_reader);
-    }
-}
-
-impl AsyncWrite for PipeWriter {
-    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let mut pipe = self.pipe.lock();
-        if pipe.reader_gone || pipe.writer_gone {
-            return Poll::Ready(Err(io::ErrorKind::BrokenPipe.into()));
-        }
-        if pipe.bytes >= WINDOW {
-            pipe.waiting_writer = Some(context.waker().clone());
-            return Poll::Pending;
-        }
-        let bytes = &bytes[..bytes.len().min(WINDOW)];
-        if !bytes.is_empty() {
-            self.chance.record(format_args!("send {:?} {} {:x}", self.ports, bytes.len(), digest(bytes)));
-            pipe.segments.push_back((Instant::now() + self.chance.delay(), Bytes::copy_from_slice(bytes)));
-            pipe.bytes += bytes.len();
-            wake(&mut pipe.waiting_reader);
-        }
-        Poll::Ready(Ok(bytes.len()))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.close();
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl SocketWriter for PipeWriter {}
-
-impl Drop for PipeWriter {
-    fn drop(&mut self) {
-        self.close();
     }
 }

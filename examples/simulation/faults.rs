@@ -1,0 +1,218 @@
+//! What goes wrong. Each seed has only some kinds of fault, since a restart would mend what another kind has broken.
+
+use std::path::Path;
+use std::time::Duration;
+
+use futures::future::join_all;
+use howdah::{Fault, Role};
+use howdah_runtime::faults::{CallRule, Effect, Stage};
+use howdah_runtime::sim::{Cut, Sim};
+
+use crate::Verdict;
+use crate::machine::{DATA, Machine};
+use crate::world::World;
+
+/// So many faults can be in force at once.
+const STRIKERS: usize = 3;
+/// Well inside `hbase.master.maxclockskew`.
+const CLOCK_ERROR_MILLIS: i64 = 5000;
+
+const NAMENODE_CALLS: &[&str] = &[
+    "blockReceivedAndDeleted",
+    "blockReceivedAndDeleted",
+    "blockReport",
+    "sendHeartbeat",
+    "commitBlockSynchronization",
+    "create",
+    "addBlock",
+    "complete",
+    "updatePipeline",
+    "rename2",
+    "delete",
+    "recoverLease",
+];
+const DATANODE_CALLS: &[&str] = &["initReplicaRecovery", "updateReplicaUnderRecovery"];
+const REGIONSERVER_CALLS: &[&str] = &["Scan.next", "Scan.next", "Scan.open", "Multi", "Mutate"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Kill,
+    PowerLoss,
+    Pause,
+    Partition,
+    Resets,
+    SlowLinks,
+    LostCalls,
+    FullDisk,
+    DiskErrors,
+    ClockJump,
+    Upsets,
+}
+
+const KINDS: [(Kind, &str); 11] = [
+    (Kind::Kill, "faults: kills"),
+    (Kind::PowerLoss, "faults: power losses"),
+    (Kind::Pause, "faults: pauses"),
+    (Kind::Partition, "faults: partitions"),
+    (Kind::Resets, "faults: resets of connections"),
+    (Kind::SlowLinks, "faults: slow links"),
+    (Kind::LostCalls, "faults: lost and late calls"),
+    (Kind::FullDisk, "faults: full disks"),
+    (Kind::DiskErrors, "faults: failing disks"),
+    (Kind::ClockJump, "faults: jumps of a clock"),
+    (Kind::Upsets, "faults: panics of senders, ends of scanners"),
+];
+
+/// Returns when the storm is over, and no fault is in force.
+pub async fn strike(world: &World) -> Verdict {
+    let (mut dice, mut kinds) = (world.dice(), KINDS.to_vec());
+    kinds.retain(|(kind, _)| world.is_durable || *kind != Kind::PowerLoss);
+    dice.shuffle(&mut kinds);
+    kinds.truncate(dice.usize(1..=kinds.len()));
+    let striker = async |_| {
+        while world.goes_on_within(6000).await {
+            let (kind, name) = kinds[world.dice().usize(..kinds.len())];
+            world.count(name);
+            Strike::new(world).carry_out(kind).await;
+        }
+    };
+    join_all((0..STRIKERS).map(striker)).await;
+    world.machines.iter().for_each(|machine| machine.faults.clear());
+    Ok(())
+}
+
+struct Strike<'a> {
+    world: &'a World,
+    /// Most often one, and sometimes all.
+    victims: Vec<&'a Machine>,
+    length: Duration,
+}
+
+impl<'a> Strike<'a> {
+    fn new(world: &'a World) -> Self {
+        let (mut dice, mut victims) = (world.dice(), Vec::from_iter(&world.machines));
+        dice.shuffle(&mut victims);
+        victims.truncate([1, 1, 1, 1, 2, 2, 3, 5, usize::MAX][dice.usize(..9)]);
+        let longest = [100, 3000, 15_000, 40_000][dice.usize(..4)];
+        Self { world, victims, length: Duration::from_millis(dice.u64(..longest)) }
+    }
+
+    async fn carry_out(&self, kind: Kind) {
+        let (roles, mut dice) = (Vec::from_iter(self.victims.iter().map(|it| it.role.to_string())), self.world.dice());
+        log::info!("{kind:?} for {:?} on {roles:?}", self.length);
+        match kind {
+            Kind::Kill => {
+                join_all(self.victims.iter().map(|machine| machine.kill())).await;
+                self.lasting(|_| {}, Machine::release).await;
+            }
+            Kind::PowerLoss => drop(join_all(self.victims.iter().map(|machine| self.power_loss(machine))).await),
+            Kind::Pause => {
+                let of = |machine: &Machine| machine.faults.role(&machine.role.to_string());
+                self.lasting(|machine| of(machine).pause(), |machine| of(machine).resume()).await;
+            }
+            Kind::Partition => self.partition().await,
+            Kind::Resets => {
+                self.victims.iter().for_each(|machine| self.reset_connections(&machine.sim));
+            }
+            Kind::SlowLinks => {
+                let slow_down = |machine: &Machine, by| {
+                    self.others(&machine.sim).for_each(|other| machine.sim.link_to(other).slow_down(by));
+                };
+                let by = Duration::from_millis([10, 200, 2000][dice.usize(..3)]);
+                self.lasting(|machine| slow_down(machine, by), |machine| slow_down(machine, Duration::ZERO)).await;
+            }
+            Kind::LostCalls => self.world.machines.iter().for_each(|machine| self.lose_calls(machine)),
+            Kind::FullDisk => {
+                self.lasting(|it| it.sim.set_full(Some(Path::new(DATA))), |it| it.sim.set_full(None)).await;
+            }
+            Kind::DiskErrors => {
+                let chance = [0.01, 0.1, 1.0][dice.usize(..3)];
+                self.lasting(|it| it.sim.set_disk_error_chance(chance), |it| it.sim.set_disk_error_chance(0.0)).await;
+            }
+            Kind::ClockJump => {
+                for machine in &self.victims {
+                    machine.sim.set_clock_error(dice.i64(-CLOCK_ERROR_MILLIS..=CLOCK_ERROR_MILLIS));
+                }
+            }
+            Kind::Upsets => self.world.machines.iter().for_each(upset),
+        }
+    }
+
+    async fn lasting(&self, begin: impl Fn(&Machine), end: impl Fn(&Machine)) {
+        self.victims.iter().copied().for_each(begin);
+        self.world.sim.env().sleep(self.length).await;
+        self.victims.iter().copied().for_each(end);
+    }
+
+    /// Nobody is told that the machine has gone, and its disk stops in the middle of a job.
+    async fn power_loss(&self, machine: &Machine) {
+        let sim = &machine.sim;
+        let _silence: Vec<Cut> = self.others(sim).flat_map(|other| cut_both_ways(sim, other)).collect();
+        sim.stop_disk_after(Some(self.world.dice().u64(..4)));
+        self.world.pause_within(2).await;
+        machine.kill().await;
+        sim.power_loss(DATA);
+        sim.stop_disk_after(None);
+        sim.env().sleep(self.length).await;
+        self.reset_connections(sim);
+        machine.release();
+    }
+
+    /// The victims lose all the others, or some; in both directions, or in one.
+    async fn partition(&self) {
+        let (mut dice, mut cuts) = (self.world.dice(), Vec::new());
+        let (is_whole, is_one_way) = (dice.bool(), dice.u8(..4) == 0);
+        let is_victim = |sim: &Sim| self.victims.iter().any(|victim| victim.sim.ip() == sim.ip());
+        for victim in &self.victims {
+            for other in self.others(&victim.sim).filter(|other| !is_whole || !is_victim(other)) {
+                if is_whole || dice.bool() {
+                    cuts.extend(cut_both_ways(&victim.sim, other).into_iter().filter(|_| !is_one_way || dice.bool()));
+                }
+            }
+        }
+        self.world.sim.env().sleep(self.length).await;
+    }
+
+    fn reset_connections(&self, sim: &Sim) {
+        self.others(sim).for_each(|other| sim.link_to(other).reset());
+    }
+
+    fn lose_calls(&self, machine: &Machine) {
+        let mut dice = self.world.dice();
+        let methods = match machine.role {
+            Role::NameNode => NAMENODE_CALLS,
+            Role::DataNode(_) => DATANODE_CALLS,
+            Role::RegionServer(_) => REGIONSERVER_CALLS,
+            _ => return,
+        };
+        let rule = CallRule {
+            method: methods[dice.usize(..methods.len())].into(),
+            role: None,
+            stage: if dice.bool() { Stage::Request } else { Stage::Reply },
+            effect: [Effect::Cut, Effect::Cut, Effect::Drop, Effect::Delay(self.length)][dice.usize(..4)].clone(),
+            skip: 0,
+            count: Some(dice.u64(1..=4)),
+            chance: 0.5,
+            seed: dice.u64(..),
+        };
+        log::info!("on {}: {rule:?}", machine.role);
+        machine.faults.add_rule(rule).expect("the role has served the method");
+    }
+
+    fn others(&self, sim: &Sim) -> impl Iterator<Item = &'a Sim> + use<'a> {
+        let (all, own) = (self.world.machines.iter().map(|machine| &machine.sim).chain([&self.world.sim]), sim.ip());
+        all.filter(move |other| other.ip() != own)
+    }
+}
+
+fn cut_both_ways(one: &Sim, other: &Sim) -> [Cut; 2] {
+    [one.link_to(other).cut(), other.link_to(one).cut()]
+}
+
+fn upset(machine: &Machine) {
+    machine.faults.role(&machine.role.to_string()).panic_senders();
+    if let Some(cluster) = &*machine.cluster.borrow() {
+        // Its first poll hands the order to a task.
+        drop(futures::FutureExt::now_or_never(cluster.inject(Fault::expire_scanners())));
+    }
+}

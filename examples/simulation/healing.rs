@@ -1,0 +1,113 @@
+//! Once the faults have stopped, every role serves, nothing is left open, and the NameNode's map of blocks is what the
+//! DataNodes hold.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use howdah::Role;
+use howdah::fs::{FileStatus, FileSystem};
+use howdah_protocol::hdfs::GetBlockLocations;
+
+use crate::machine::{DATA, Machine};
+use crate::world::{Client, World};
+use crate::{Verdict, ensure};
+
+/// The scrubber's first pass is ten minutes after a start, and the next full report is hours away.
+const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const LOOK_PERIOD: Duration = Duration::from_secs(10);
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Replica {
+    block: u64,
+    generation: u64,
+    length: u64,
+    node: String,
+}
+
+pub async fn wait(world: &World) -> Verdict<Client<'_>> {
+    let deadline = world.sim.elapsed() + PATIENCE;
+    loop {
+        world.sim.env().sleep(LOOK_PERIOD).await;
+        match look(world).await {
+            Ok(client) => return Ok(client),
+            Err(trouble) => {
+                log::info!("not healed yet: {trouble}");
+                ensure!(world.sim.elapsed() < deadline, "it has not healed: {trouble}");
+            }
+        }
+    }
+}
+
+async fn look(world: &World) -> Verdict<Client<'_>> {
+    for machine in &world.machines {
+        ensure!(machine.is_serving(), "{} is down: {}", machine.role, machine.last_failure.borrow());
+    }
+    let client = world.client_on(&world.sim).await?;
+    let admin = client.tables.admin();
+    let served: usize = (world.regionservers())
+        .filter_map(|machine| Some(machine.cluster.borrow().as_ref()?.served_by(machine.role).len()))
+        .sum();
+    let mut regions = 0;
+    for table in admin.list_tables().await? {
+        regions += admin.regions(&table).await?.len();
+    }
+    ensure!(served == regions, "{served} of {regions} regions are served");
+    let logs = client.fs.list("/hbase/WALs").await?;
+    ensure!(logs.len() == world.regionservers().count(), "the directories of logs are {logs:?}");
+    compare_blocks(world, &client.fs).await.map(|()| client)
+}
+
+async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
+    let (mut mapped, mut open_blocks) = (BTreeSet::new(), BTreeSet::new());
+    for FileStatus { path, replication, .. } in all_files(fs).await? {
+        let everything = GetBlockLocations { path: path.clone(), offset: 0, length: i64::MAX as u64 };
+        let found = fs.client().call(everything).await?.locations.unwrap_or_default();
+        let is_a_log = path.starts_with("/hbase/WALs/") || path.starts_with("/hbase/master/");
+        ensure!(is_a_log || fs.is_file_closed(&path).await?, "{path} is still open");
+        open_blocks.extend(found.last_block.filter(|_| !found.last_block_complete).map(|last| last.block.id));
+        for located in found.blocks.into_iter().filter(|located| !open_blocks.contains(&located.block.id)) {
+            let (block, count) = (located.block, located.locations.len());
+            ensure!(count == replication.into() && !located.corrupt, "{block} of {path} has {count} replicas");
+            let on = |node| Replica { block: block.id, generation: block.generation, length: block.length(), node };
+            mapped.extend(located.locations.into_iter().map(|node| on(node.id.ip)));
+        }
+    }
+    let (mut held, mut contents) = (BTreeSet::new(), BTreeMap::new());
+    for machine in world.machines.iter().filter(|machine| matches!(machine.role, Role::DataNode(_))) {
+        for (replica, bytes) in replicas_on(machine)?.into_iter().filter(|(it, _)| !open_blocks.contains(&it.block)) {
+            ensure!(mapped.contains(&replica), "the NameNode does not know of {replica:?}");
+            let is_alike = *contents.entry(replica.block).or_insert_with(|| bytes.clone()) == bytes;
+            ensure!(is_alike, "{replica:?} has other bytes than its twins");
+            held.insert(replica);
+        }
+    }
+    ensure!(held == mapped, "the NameNode believes in {:?}", mapped.difference(&held).next());
+    Ok(())
+}
+
+async fn all_files(fs: &FileSystem) -> Verdict<Vec<FileStatus>> {
+    let (mut files, mut ahead) = (Vec::new(), vec!["/".to_owned()]);
+    while let Some(directory) = ahead.pop() {
+        for entry in fs.list(&directory).await? {
+            if entry.is_dir { ahead.push(entry.path) } else { files.push(entry) }
+        }
+    }
+    Ok(files)
+}
+
+fn replicas_on(machine: &Machine) -> Verdict<Vec<(Replica, Vec<u8>)>> {
+    let (disk, mut replicas, mut ahead) = (machine.sim.env().disk(), Vec::new(), vec![PathBuf::from(DATA)]);
+    while let Some(directory) = ahead.pop() {
+        for entry in disk.list(&directory)? {
+            ahead.extend(entry.is_dir.then(|| directory.join(&entry.name)));
+            let numbers = entry.name.strip_prefix("blk_").and_then(|rest| rest.strip_suffix(".meta")?.split_once('_'));
+            if let Some((block, generation)) = numbers {
+                let (bytes, node) = (disk.read(&directory.join(format!("blk_{block}")))?, machine.sim.ip().to_string());
+                let (block, generation, length) = (block.parse()?, generation.parse()?, bytes.len() as u64);
+                replicas.push((Replica { block, generation, length, node }, bytes));
+            }
+        }
+    }
+    Ok(replicas)
+}

@@ -1,0 +1,135 @@
+//! The machines of one run, their settings, and their clients.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Display;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures::future::join_all;
+use howdah::fs::FileSystem;
+use howdah::table::{Connection, Options};
+use howdah::{Cluster, ClusterBuilder, Peers, Role};
+use howdah_dfs_client::DfsClient;
+use howdah_runtime::sim::Sim;
+use howdah_runtime::{Env, process_user};
+
+use crate::machine::Machine;
+use crate::{Tally, Verdict};
+
+pub const SCANNER_GRACE: Duration = Duration::from_secs(60);
+const STORM: Duration = Duration::from_secs(60);
+const DATANODES: usize = 4;
+const REGIONSERVERS: usize = 3;
+
+pub struct World {
+    /// The machine of a client, and of no role.
+    pub sim: Sim,
+    pub machines: Vec<Machine>,
+    /// With `howdah.durability=fsync`, so that a power loss may cost nothing either.
+    pub is_durable: bool,
+    /// What every machine is started with.
+    common: ClusterBuilder,
+    storm_ends: Cell<Duration>,
+    tally: RefCell<Tally>,
+}
+
+pub struct Client<'a> {
+    pub world: &'a World,
+    pub env: Env,
+    pub fs: FileSystem,
+    pub tables: Connection,
+}
+
+impl World {
+    pub fn new(sim: &Sim) -> Self {
+        let mut dice = Rng::with_seed(sim.env().random());
+        let roles = [Role::NameNode, Role::Master, Role::Secondary].into_iter();
+        let roles = roles.chain((0..DATANODES).map(Role::DataNode)).chain((0..REGIONSERVERS).map(Role::RegionServer));
+        let machines: Vec<_> = roles.zip(1..).map(|(role, number)| Machine::new(role, sim.machine(number))).collect();
+        let [namenode, master] = [0, 1].map(|number| machines[number].address());
+        let peers = Peers { namenodes: vec![namenode], master: Some(master), root: None };
+
+        let is_durable = dice.u8(..4) > 0;
+        let mut one_of = |values: &[&'static str]| values[dice.usize(..values.len())];
+        // Sizes so small that something always rolls, flushes or compacts, and times that let a run heal in minutes.
+        let settings = [
+            ("howdah.durability", if is_durable { "fsync" } else { "flush" }),
+            ("dfs.blocksize", one_of(&["4k", "16k", "1m"])),
+            ("dfs.namenode.fs-limits.min-block-size", "0"),
+            ("dfs.blockreport.incremental.intervalMsec", one_of(&["0", "0", "300"])),
+            ("dfs.namenode.heartbeat.recheck-interval", one_of(&["1s", "5m"])),
+            ("dfs.namenode.reconstruction.pending.timeout-sec", "20s"),
+            ("dfs.namenode.lease-hard-limit-sec", "60s"),
+            ("dfs.namenode.checkpoint.period", "10s"),
+            ("dfs.namenode.checkpoint.check.period", "10s"),
+            ("hbase.hregion.memstore.flush.size", one_of(&["4k", "16k", "1m"])),
+            ("howdah.wal.roll.size", one_of(&["3k", "20k", "1m"])),
+            ("hbase.client.scanner.timeout.period", one_of(&["3s", "20s"])),
+        ];
+        let common = Cluster::builder().peers(peers).setting("howdah.scanner.grace", format!("{SCANNER_GRACE:?}"));
+        let common = settings.into_iter().fold(common, |builder, (key, value)| builder.setting(key, value));
+        log::info!("settings: {settings:?}");
+        Self { sim: sim.clone(), machines, is_durable, common, storm_ends: Cell::default(), tally: RefCell::default() }
+    }
+
+    pub async fn keep_running(&self) {
+        join_all(self.machines.iter().map(|machine| machine.keep_running(self, &self.common))).await;
+    }
+
+    pub fn regionservers(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().filter(|machine| matches!(machine.role, Role::RegionServer(_)))
+    }
+
+    /// Most share a machine with a RegionServer, so that they go on asking it when it is cut off from the rest.
+    pub async fn clients(&self) -> Verdict<Vec<Client<'_>>> {
+        let mut clients = Vec::new();
+        while !self.machines.iter().all(Machine::is_serving) {
+            self.sim.env().sleep(Duration::from_millis(100)).await;
+        }
+        for sim in [&self.sim].into_iter().chain(self.regionservers().map(|machine| &machine.sim)) {
+            clients.push(self.client_on(sim).await?);
+        }
+        Ok(clients)
+    }
+
+    pub async fn client_on(&self, sim: &Sim) -> Verdict<Client<'_>> {
+        let env = sim.env().role("client");
+        let options = Options::new().rpc_timeout(Duration::from_secs(3)).operation_timeout(Duration::from_secs(20));
+        let tables = howdah_table_client::connect_on(&env, &self.machines[1].address(), options).await?;
+        let config = howdah_dfs_client::Config::new(process_user());
+        let fs = DfsClient::start(env.clone(), self.machines[0].address(), config).file_system();
+        Ok(Client { world: self, env, fs, tables })
+    }
+
+    pub fn begin_storm(&self) {
+        self.storm_ends.set(self.sim.elapsed() + STORM);
+    }
+
+    /// Waits for up to `millis`, and says whether the storm goes on.
+    pub async fn goes_on_within(&self, millis: u64) -> bool {
+        self.pause_within(millis).await;
+        self.sim.elapsed() < self.storm_ends.get()
+    }
+
+    pub async fn pause_within(&self, millis: u64) {
+        self.sim.env().sleep(Duration::from_millis(self.dice().u64(..=millis))).await;
+    }
+
+    pub fn dice(&self) -> Rng {
+        Rng::with_seed(self.sim.env().random())
+    }
+
+    pub fn count(&self, what: &'static str) {
+        *self.tally.borrow_mut().entry(what).or_default() += 1;
+    }
+
+    /// In a storm any call may fail, and a change may then have been made or not.
+    pub fn outcome<T>(&self, what: &'static str, result: Result<T, impl Display>) -> Option<T> {
+        self.count(if result.is_ok() { what } else { "calls that failed" });
+        result.inspect_err(|error| log::debug!("{what}: {error}")).ok()
+    }
+
+    pub fn into_tally(self) -> Tally {
+        self.tally.into_inner()
+    }
+}
