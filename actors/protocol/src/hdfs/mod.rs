@@ -1,19 +1,17 @@
-//! The file system's protocols: four over Hadoop IPC, and block transfer.
+//! The file system's protocols: five over Hadoop IPC, and block transfer.
 
-mod admin;
 pub mod block_list;
-mod checkpoint_services;
 pub mod checksum;
 mod crc_lanes;
 pub mod exception;
-mod file_calls;
 mod helpers;
 mod services;
 pub mod transfer;
 
-pub use checkpoint_services::NAMENODE_PROTOCOL;
 pub use helpers::is_host_name;
-pub use services::{CLIENT_DATANODE_PROTOCOL, CLIENT_PROTOCOL, DATANODE_PROTOCOL, INTER_DATANODE_PROTOCOL};
+pub use services::{
+    CLIENT_DATANODE_PROTOCOL, CLIENT_PROTOCOL, DATANODE_PROTOCOL, INTER_DATANODE_PROTOCOL, NAMENODE_PROTOCOL,
+};
 
 include!(concat!(env!("OUT_DIR"), "/hdfs.rs"));
 

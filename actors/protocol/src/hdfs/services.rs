@@ -7,6 +7,7 @@ pub const CLIENT_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtoco
 pub const CLIENT_DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
 pub const DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.DatanodeProtocol";
 pub const INTER_DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.InterDatanodeProtocol";
+pub const NAMENODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.NamenodeProtocol";
 
 rpcs!(CLIENT_PROTOCOL;
     "create": Create => StatusReply,
@@ -36,6 +37,40 @@ rpcs!(CLIENT_PROTOCOL;
     "recoverLease": RecoverLease => Verdict,
     "isFileClosed": IsFileClosed => Verdict,
     "msync": Msync => Empty,
+    "append": Append => AppendReply,
+    "truncate": Truncate => Verdict,
+    "concat": Concat => Empty,
+    "setAcl": SetAcl => Empty,
+    "modifyAclEntries": ModifyAclEntries => Empty,
+    "removeAclEntries": RemoveAclEntries => Empty,
+    "removeDefaultAcl": RemoveDefaultAcl => Empty,
+    "removeAcl": RemoveAcl => Empty,
+    "getAclStatus": GetAclStatus => GetAclStatusReply,
+    "checkAccess": CheckAccess => Empty,
+    "setXAttr": SetXattr => Empty,
+    "removeXAttr": RemoveXattr => Empty,
+    "getXAttrs": GetXattrs => Xattrs,
+    "listXAttrs": ListXattrs => Xattrs,
+    "setQuota": SetQuota => Empty,
+    "getQuotaUsage": GetQuotaUsage => GetQuotaUsageReply,
+    "getFileLinkInfo": GetFileLinkInfo => StatusReply,
+    "getPreferredBlockSize": GetPreferredBlockSize => BlockSize,
+    "getEZForPath": GetEncryptionZone => Empty,
+    "getErasureCodingPolicy": GetErasureCodingPolicy => Empty,
+    "getDelegationToken": GetDelegationToken => Empty,
+    "getAdditionalDatanode": GetAdditionalDatanode => LocatedBlockReply,
+    "setSafeMode": SetSafeMode => Verdict,
+    "getDatanodeReport": GetDatanodeReport => DatanodeReport,
+    "getSlowDatanodeReport": GetSlowDatanodeReport => DatanodeReport,
+    "refreshNodes": RefreshNodes => Empty,
+    "getFsReplicatedBlockStats": GetReplicatedBlockStats => ReplicatedBlockStats,
+    "getFsECBlockGroupStats": GetErasureCodedBlockStats => ErasureCodedBlockStats,
+    "listOpenFiles": ListOpenFiles => OpenFiles,
+    "listCorruptFileBlocks": ListCorruptFileBlocks => CorruptFileBlocks,
+    "howdahSetExcluded": SetExcluded => Empty,
+    "howdahGetSafeModeCause": GetSafeModeCause => SafeModeCause,
+    "rollEdits": RollEdits => Transaction,
+    "saveNamespace": SaveNamespace => SaveNamespaceReply,
 );
 
 rpcs!(CLIENT_DATANODE_PROTOCOL;
@@ -65,4 +100,17 @@ rpcs!(INTER_DATANODE_PROTOCOL;
 
 rpcs!("howdah.DatanodeProtocol";
     "awaitCommands": AwaitCommands => Verdict,
+);
+
+rpcs!(NAMENODE_PROTOCOL;
+    "versionRequest": GetNamespaceInfo => VersionReply,
+    "getTransactionId": GetTransactionId => Transaction,
+    "getMostRecentCheckpointTxId": GetCheckpointId => Transaction,
+    "rollEditLog": RollEditLog => RollEditLogReply,
+    "getEditLogManifest": GetEditLogManifest => GetEditLogManifestReply,
+);
+
+rpcs!("howdah.NamenodeProtocol";
+    "readJournalFile": ReadJournalFile => ReadJournalFileReply,
+    "putImage": PutImage => Empty,
 );
