@@ -13,7 +13,7 @@ use howdah_protocol::hdfs::*;
 use howdah_runtime::lease::LeaseEvent;
 
 use super::access::WRITE;
-use super::{Awaited, Caller, LeaseChange, Namesystem, Outcome, Result};
+use super::{Awaited, Caller, LeaseChange, Namesystem, Result};
 use crate::namespace::edit::{Edit, LastBlock};
 use crate::namespace::{Client, Holder, Slot, Writer};
 
@@ -59,13 +59,6 @@ impl Namesystem {
                 }
             }
         }
-    }
-
-    pub fn await_commands(&mut self, caller: &Caller<'_>, request: &AwaitCommands) -> Result<Outcome<Verdict>> {
-        let node = &request.datanode_uuid;
-        let is_wanted =
-            self.datanodes.live(node, caller.now).is_none() || !self.due_recoveries(caller, node).is_empty();
-        Ok(Outcome { result: Ok(is_wanted.into()), awaited: (!is_wanted).then_some(Awaited::Command) })
     }
 
     pub fn commit_block_synchronization(
@@ -199,7 +192,7 @@ impl Namesystem {
     }
 
     /// File ids, each with its last block.
-    fn due_recoveries(&self, caller: &Caller<'_>, node: &str) -> Vec<(u64, Slot)> {
+    pub(super) fn due_recoveries(&self, caller: &Caller<'_>, node: &str) -> Vec<(u64, Slot)> {
         let is_due = |file: &u64| {
             self.recoveries.get(file).is_none_or(|attempt| {
                 // The primary that failed lets the others go first.

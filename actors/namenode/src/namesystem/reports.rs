@@ -82,18 +82,12 @@ impl Namesystem {
 
     /// Whether a heartbeat ahead of its time would get the node something.
     pub fn summon(&mut self, caller: &Caller<'_>, request: &AwaitCommands) -> Result<Outcome<Verdict>> {
-        let Some(node) = self.datanodes.live(&request.datanode_uuid, caller.now).map(|node| node.index) else {
-            return Ok(Outcome::done(true.into()));
-        };
-        if self.is_report_lease_due(caller, node) {
-            Ok(Outcome::done(true.into()))
-        } else if self.is_in_safe_mode() {
-            Ok(Outcome { result: Ok(false.into()), awaited: Some(Awaited::Command) })
-        } else if self.copies.has_orders_for(node) {
-            Ok(Outcome::done(true.into()))
-        } else {
-            self.await_commands(caller, request)
-        }
+        let uuid = &request.datanode_uuid;
+        let has_orders = |node| self.copies.has_orders_for(node) || !self.due_recoveries(caller, uuid).is_empty();
+        let is_wanted = self.datanodes.live(uuid, caller.now).is_none_or(|node| {
+            self.is_report_lease_due(caller, node.index) || (!self.is_in_safe_mode() && has_orders(node.index))
+        });
+        Ok(Outcome { result: Ok(is_wanted.into()), awaited: (!is_wanted).then_some(Awaited::Command) })
     }
 
     pub fn error_report(&mut self, _: &Caller<'_>, request: &ErrorReport) -> Result<Empty> {
