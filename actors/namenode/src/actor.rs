@@ -1,6 +1,6 @@
 //! The NameNode actor: it gives each call to the namesystem, and carries out what that decides.
 //!
-//! A call that has to wait is parked, and long jobs run in slices. So no call holds up another.
+//! A call that has to wait is parked, and full reports and reviews of the block map run in slices between calls.
 
 use std::time::Instant;
 
@@ -74,9 +74,12 @@ impl NameNode {
         namenode.send(ExplainSafeMode).await.ok().flatten()
     }
 
+    fn caller<'a>(&self, context: &'a CallContext, groups: &'a [String]) -> Caller<'a> {
+        Caller { context, groups, now: self.env.now(), wall_millis: self.env.wall_millis(), is_repeat: false }
+    }
+
     fn decide<R: Operation>(&mut self, call: &Call<R>, groups: &[String], is_repeat: bool) -> Outcome<R::Reply> {
-        let (now, wall_millis) = (self.env.now(), self.env.wall_millis());
-        let caller = Caller { context: &call.context, groups, now, wall_millis, is_repeat };
+        let caller = Caller { is_repeat, ..self.caller(&call.context, groups) };
         if R::KIND == Kind::AtMostOnce
             && let Some(reply) = self.replies.get(&call.context)
         {
@@ -89,7 +92,7 @@ impl NameNode {
         }
         let outcome = call.request.decide(&mut self.namesystem, &caller);
         if let (Kind::AtMostOnce, Ok(reply), None) = (R::KIND, &outcome.result, outcome.awaited) {
-            self.replies.insert(&call.context, reply, now);
+            self.replies.insert(&call.context, reply, caller.now);
         }
         outcome
     }
@@ -128,8 +131,7 @@ impl NameNode {
 
     fn audit<R: Operation>(&self, call: &Call<R>, groups: &[String], result: &Reply<R>) {
         if log::log_enabled!(target: audit::TARGET, log::Level::Debug) {
-            let (now, wall_millis) = (self.env.now(), self.env.wall_millis());
-            let caller = Caller { context: &call.context, groups, now, wall_millis, is_repeat: false };
+            let caller = self.caller(&call.context, groups);
             if let Some(line) = self.namesystem.audit_line(&caller, &call.request, result.as_ref().map(|it| it as _)) {
                 log::debug!(target: audit::TARGET, "{line}");
             }
@@ -138,8 +140,9 @@ impl NameNode {
 
     /// Lets the namesystem act with no caller.
     fn on_its_own(&mut self, context: &mut Context<Self>, act: impl FnOnce(&mut Namesystem, &Caller<'_>)) {
-        let (nobody, now, wall_millis) = (CallContext::local(""), self.env.now(), self.env.wall_millis());
-        act(&mut self.namesystem, &Caller { context: &nobody, groups: &[], now, wall_millis, is_repeat: false });
+        let nobody = CallContext::local("");
+        let caller = self.caller(&nobody, &[]);
+        act(&mut self.namesystem, &caller);
         self.carry_out(None, context);
     }
 
@@ -259,8 +262,7 @@ impl Handler<Call<RefreshNodes>> for NameNode {
     fn handle(&mut self, call: Call<RefreshNodes>, context: &mut Context<Self>) -> Self::Result {
         let (answer, responder) = Answer::later();
         self.with_groups(&call.context.clone(), context, move |namenode, groups, context| {
-            let (now, wall_millis) = (namenode.env.now(), namenode.env.wall_millis());
-            let caller = Caller { context: &call.context, groups: &groups, now, wall_millis, is_repeat: false };
+            let caller = namenode.caller(&call.context, &groups);
             if let Err(refusal) = namenode.namesystem.check_superuser(&caller) {
                 return responder.send(Err(refusal));
             }
