@@ -14,30 +14,30 @@ const MAX_USERS: usize = 10_000;
 pub type Groups = Arc<[String]>;
 
 pub struct GroupCache {
-    /// Without an expiry where a setting fixes them.
-    users: HashMap<Arc<str>, (Groups, Option<Instant>)>,
-    fixed: HashMap<Arc<str>, (Groups, Option<Instant>)>,
+    /// By a setting.
+    fixed: HashMap<Arc<str>, Groups>,
+    /// Each with its expiry.
+    learnt: HashMap<Arc<str>, (Groups, Instant)>,
 }
 
 impl GroupCache {
     pub fn new(config: &Config) -> Self {
-        let fixed =
-            config.fixed_groups.iter().map(|(user, groups)| (user.as_str().into(), (groups.as_slice().into(), None)));
+        let mut fixed: HashMap<Arc<str>, Groups> =
+            config.fixed_groups.iter().map(|(user, groups)| (user.as_str().into(), groups.as_slice().into())).collect();
         // No group could add to a superuser's rights.
-        let fixed: HashMap<_, _> =
-            fixed.chain([(config.superuser.as_str().into(), (Groups::default(), None))]).collect();
-        Self { users: fixed.clone(), fixed }
+        fixed.insert(config.superuser.as_str().into(), Groups::default());
+        Self { fixed, learnt: HashMap::new() }
     }
 
     pub fn get(&self, user: &str, now: Instant) -> Option<Groups> {
-        let (groups, expiry) = self.users.get(user)?;
-        expiry.is_none_or(|expiry| now < expiry).then(|| groups.clone())
+        let learnt = || self.learnt.get(user).filter(|(_, expiry)| now < *expiry).map(|(groups, _)| groups);
+        self.fixed.get(user).or_else(learnt).cloned()
     }
 
     pub fn insert(&mut self, user: Arc<str>, groups: Groups, now: Instant) {
-        if self.users.len() >= self.fixed.len() + MAX_USERS {
-            self.users.clone_from(&self.fixed);
+        if self.learnt.len() >= MAX_USERS {
+            self.learnt.clear();
         }
-        self.users.insert(user, (groups, Some(now + LIFETIME)));
+        self.learnt.insert(user, (groups, now + LIFETIME));
     }
 }
