@@ -80,9 +80,8 @@ impl FileSystem {
         if self.client.call(request).await?.result {
             return Ok(());
         }
-        let (closed, patience) = (hdfs::IsFileClosed { path: absolute(path)? }, RECOVERY_ATTEMPTS * RECOVERY_ATTEMPT);
-        let settled = |outcome: &_| !matches!(outcome, Ok(Verdict { result: false }));
-        let is_done = self.client.call_until(closed, patience, settled).await?.result;
+        let patience = RECOVERY_ATTEMPTS * RECOVERY_ATTEMPT;
+        let is_done = self.closes_within(path, patience).await?;
         let late = || Error::new(ErrorKind::Unavailable, format!("{path:?} is still being cut after {patience:?}"));
         is_done.then_some(()).ok_or_else(late)
     }
@@ -258,17 +257,19 @@ impl FileSystem {
 
     /// Like [`FileSystem::recover_lease`], and returns when the file is closed. It gives up after two minutes.
     pub async fn recover(&self, path: &str) -> Result<()> {
-        let settled = |outcome: &Result<Verdict>| !matches!(outcome, Ok(Verdict { result: false }));
         for _ in 0..RECOVERY_ATTEMPTS {
-            let is_closed = hdfs::IsFileClosed { path: path.to_owned() };
-            if self.recover_lease(path).await?
-                || self.client.call_until(is_closed, RECOVERY_ATTEMPT, settled).await?.result
-            {
+            if self.recover_lease(path).await? || self.closes_within(path, RECOVERY_ATTEMPT).await? {
                 return Ok(());
             }
         }
         let cause = format!("{path:?} is still being recovered; the DataNodes with its last block may be down");
         Err(Error::new(ErrorKind::Unavailable, cause))
+    }
+
+    async fn closes_within(&self, path: &str, patience: Duration) -> Result<bool> {
+        let request = hdfs::IsFileClosed { path: absolute(path)? };
+        let settled = |outcome: &Result<Verdict>| !matches!(outcome, Ok(Verdict { result: false }));
+        Ok(self.client.call_until(request, patience, settled).await?.result)
     }
 }
 
