@@ -202,8 +202,12 @@ impl Namesystem {
         };
         let with_block = |file| Some((file, self.namespace.last_block(self.namespace.tree.find(file)?)?));
         let files = self.namespace.writers.files_of(&Writer::Recovery).filter(is_due).filter_map(with_block);
-        files
-            .filter(|(_, block)| self.namespace.blocks.holders(*block).iter().any(|holder| holder.node == node))
-            .collect()
+        // The first node to come back may have lost, with the power, bytes that the others have.
+        let is_expected = |holder: &Holder| {
+            caller.now < self.nodes_return_by && self.datanodes.live(&holder.node, caller.now).is_none()
+        };
+        let can_lead =
+            |holders: &[Holder]| holders.iter().any(|holder| holder.node == node) && !holders.iter().any(is_expected);
+        files.filter(|(_, block)| can_lead(self.namespace.blocks.holders(*block))).collect()
     }
 }

@@ -138,6 +138,27 @@ fn after_a_restart_an_open_block_is_not_taken_for_empty_while_its_nodes_are_away
 }
 
 #[test]
+fn just_after_a_restart_a_recovery_waits_for_its_whole_pipeline_but_not_for_ever() {
+    for second_returns in [true, false] {
+        with_namenode(async |rig| {
+            let nodes = rig.nodes(2).await;
+            rig.begin("/f").await;
+            let rig = rig.after_power_loss().await;
+            rig.nodes(1).await;
+            recover(&rig, "/f").await;
+            assert_eq!(order_for(&rig, &nodes[0]).await, None);
+            if second_returns {
+                rig.call(RegisterDatanode { registration: nodes[1].registration.clone() }).await.unwrap();
+            } else {
+                rig.wait(10).await;
+            }
+            let order = order_for(&rig, &nodes[0]).await.unwrap();
+            assert_eq!(order.block.locations.len(), 1 + usize::from(second_returns));
+        });
+    }
+}
+
+#[test]
 fn a_late_report_cannot_close_a_file_behind_the_back_of_its_recovery() {
     with_namenode(async |rig| {
         let nodes = rig.nodes(1).await;

@@ -133,6 +133,7 @@ fn the_recovery_of_an_append_keeps_the_old_bytes_while_a_node_that_had_them_is_a
         let rig = rig.after_power_loss().await;
         let nodes = rig.nodes(1).await;
         rig.call(RecoverLease { path: "/f".into(), client: "rival".into() }).await.unwrap();
+        rig.wait(10).await;
         let none_found = settlement(&order_for(&rig, &nodes[0]).await.unwrap(), &nodes[0], 0);
         assert_eq!(class_of(rig.call(none_found).await), "IO");
         assert_eq!((rig.is_closed("/f").await, rig.status("/f").await.unwrap().length), (false, 100));
