@@ -76,7 +76,8 @@ impl Namesystem {
             return Err(RemoteError::new(RETRIABLE, cause));
         }
         let precision = self.config.access_time_precision.as_millis() as u64;
-        if precision > 0 && caller.wall_millis > self.namespace.tree[file].accessed.saturating_add(precision) {
+        let is_due = caller.wall_millis > self.namespace.tree[file].accessed.saturating_add(precision);
+        if precision > 0 && is_due && !self.is_in_safe_mode() {
             self.amend(file, Amend { accessed: Some(caller.wall_millis), ..Amend::default() });
         }
         Ok(GetBlockLocationsReply { locations: Some(located) })

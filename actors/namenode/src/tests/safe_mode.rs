@@ -69,6 +69,18 @@ fn in_safe_mode_nothing_is_deleted_or_closed() {
 }
 
 #[test]
+fn in_safe_mode_a_read_leaves_the_access_time_alone() {
+    with_namenode(async |rig| {
+        rig.touch("/f").await.unwrap();
+        let before = rig.status("/f").await;
+        set(&rig, Action::Enter).await.unwrap();
+        rig.wait(3700).await;
+        rig.locate("/f").await.unwrap();
+        assert_eq!(rig.status("/f").await, before);
+    });
+}
+
+#[test]
 fn blocks_newer_than_the_journal_are_kept_until_an_operator_gives_them_up() {
     for by_setting in [false, true] {
         with_settings(Settings::default().with("howdah.namenode.discard-newer-blocks", by_setting), async |rig| {
