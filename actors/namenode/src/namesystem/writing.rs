@@ -1,5 +1,7 @@
 //! A file's way from `create` to `complete`. Every call after `create` can be repeated safely.
 
+use std::collections::BTreeSet;
+
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::{FILE_ALREADY_EXISTS, LEASE_EXPIRED, NOT_REPLICATED_YET, UNSUPPORTED_OPERATION};
 use howdah_protocol::hdfs::*;
@@ -189,6 +191,9 @@ impl Namesystem {
         if let Some(stranger) = request.nodes.iter().find(|node| self.datanodes.live(&node.uuid, caller.now).is_none())
         {
             return Err(RemoteError::io(format!("{} is not a live DataNode", stranger.link_name())));
+        }
+        if request.nodes.iter().map(|node| &node.uuid).collect::<BTreeSet<_>>().len() < request.nodes.len() {
+            return Err(RemoteError::io(format!("the pipeline of {new} has a DataNode twice")));
         }
         let nodes = request.nodes.iter().map(|node| node.uuid.clone()).collect();
         self.commit(Edit::UpdateBlock(LastBlock { generation: new.generation, length: new.length(), nodes, ..old }));

@@ -205,6 +205,8 @@ fn a_new_generation_counts_only_once_the_pipeline_is_updated() {
             nodes: survivors,
             storage_ids: vec![],
         };
+        let twice = UpdatePipeline { nodes: vec![nodes[1].registration.id.clone(); 2], ..update.clone() };
+        assert_eq!(class_of(rig.call(twice).await), "IO");
         rig.call(update).await.unwrap();
         assert_eq!(rig.complete("/f", Some(new_block)).await, Ok(true));
         assert_eq!(nodes_of(&rig.locate("/f").await.unwrap().blocks[0]), ["dn1"]);
