@@ -6,8 +6,10 @@
 use std::io;
 use std::sync::Arc;
 
+use howdah_runtime::Open;
+
 use super::directory::Directory;
-use super::folder::Stored;
+use super::folder::{Folder, Stored};
 use super::segment::Segment;
 
 pub struct Mirrors {
@@ -36,16 +38,30 @@ impl Mirrors {
         Ok(())
     }
 
-    /// Begins a new segment, unless the open one is empty.
+    /// Begins a new segment, unless the open one is empty or no file can be opened just now.
     pub fn roll(&mut self, salt: u64) -> io::Result<()> {
         let first = self.last + 1;
-        if std::mem::replace(&mut self.segment, first) == first {
+        if self.segment == first || !self.directories().any(|directory| self.may_roll(&directory.current)) {
             return Ok(());
         }
+        self.segment = first;
         self.in_each(|Directory { current, .. }, segment| {
             let next = Segment::create(&*current.disk, &current.path_of(Stored::Segment(first)), salt, first, &[])?;
             std::mem::replace(segment, next).seal()
         })
+    }
+
+    /// A roll cannot turn back, and a want of file descriptors must not cost a directory. So the two that it takes are
+    /// tried first. A segment that has vanished is for the roll to fail on: the writes to it are being lost.
+    fn may_roll(&self, folder: &Folder) -> bool {
+        let open = || folder.disk.open(&folder.path_of(Stored::Segment(self.segment)), Open::Read);
+        match open().and_then(|_held| open()) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                log::warn!("no new segment of the journal can be begun: {error}");
+                false
+            }
+            _ => true,
+        }
     }
 
     fn in_each(&mut self, change: impl Fn(&Directory, &mut Segment) -> io::Result<()>) -> io::Result<()> {

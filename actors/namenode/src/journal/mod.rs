@@ -40,7 +40,7 @@ impl Message for Append {
 
 enum Ask {
     Look,
-    /// Closes the open segment after the edits that have come so far.
+    /// Closes the open segment after the edits that have come so far, if the next can be opened.
     Roll,
     /// An image of this transaction is on disk.
     Checkpointed(u64),

@@ -60,7 +60,7 @@ pub fn route(router: Router, env: &Env, config: Config, journal: Addr<Journal>, 
         .on(|it, _: GetNamespaceInfo| async move { it.version().await })
         .on(|it, _: GetTransactionId| async move { Ok(Transaction { id: it.ask(Ask::Look).await?.last }) })
         .on(|it, _: GetCheckpointId| async move { Ok(Transaction { id: it.ask(Ask::Look).await?.checkpoint }) })
-        .on(|it, _: RollEdits| async move { Ok(Transaction { id: it.ask(Ask::Roll).await?.segment }) })
+        .on(|it, _: RollEdits| async move { Ok(Transaction { id: it.roll().await?.segment }) })
         .on(Service::roll_edit_log)
         .on(Service::manifest)
         .on(Service::read_file)
@@ -87,13 +87,21 @@ impl Service {
         Ok(self.journal.send(ask).await?)
     }
 
+    async fn roll(&self) -> Result<Status> {
+        let status = self.ask(Ask::Roll).await?;
+        if status.segment <= status.last {
+            return Err(RemoteError::io("the NameNode cannot open a file for a new segment; its log has the cause"));
+        }
+        Ok(status)
+    }
+
     async fn version(&self) -> Result<VersionReply> {
         self.namenode.send(Call::local(&self.config.superuser, VersionRequest {})).await?
     }
 
     async fn roll_edit_log(self: Arc<Self>, _: RollEditLog) -> Result<RollEditLogReply> {
         let NamespaceInfo { pool, storage, .. } = self.version().await?.info;
-        let Status { checkpoint, segment, .. } = self.ask(Ask::Roll).await?;
+        let Status { checkpoint, segment, .. } = self.roll().await?;
         Ok(RollEditLogReply { signature: Signature { pool, checkpoint, segment, storage } })
     }
 
@@ -151,7 +159,7 @@ impl Service {
         if is_recent && last - checkpoint < request.transactions() {
             return Ok(SaveNamespaceReply { saved: Some(false) });
         }
-        let Status { directories, last, .. } = self.ask(Ask::Roll).await?;
+        let Status { directories, last, .. } = self.roll().await?;
         if last > checkpoint {
             let targets = directories.clone();
             let write = move || {

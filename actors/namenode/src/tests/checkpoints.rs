@@ -165,6 +165,24 @@ fn a_roll_of_nothing_and_a_save_within_its_window_write_nothing() {
 }
 
 #[test]
+fn a_roll_is_refused_while_no_file_can_be_opened_and_the_journal_goes_on() {
+    const SEGMENT: &str = "/name/current/edits_0000000000000000001";
+    Sim::run(1, async |sim| {
+        let (rig, disk) = (serve_on(&sim, &[DIRECTORY]).await.unwrap(), sim.env().disk());
+        // As without descriptors, the open file takes writes and opening it again fails.
+        disk.rename(SEGMENT.as_ref(), "/aside".as_ref()).unwrap();
+        disk.create_dir(SEGMENT.as_ref()).unwrap();
+        assert!(client(&rig).call(RollEdits {}).await.is_err());
+        assert!(client(&rig).call(SaveNamespace::default()).await.is_err());
+        make(&rig, &["/a"]).await;
+        disk.remove_dir_all(SEGMENT.as_ref()).unwrap();
+        disk.rename("/aside".as_ref(), SEGMENT.as_ref()).unwrap();
+        save(&rig).await;
+        assert_eq!(files(&sim, DIRECTORY), ["edits_4", "image_3"]);
+    });
+}
+
+#[test]
 fn an_image_that_is_damaged_short_or_misnamed_is_not_taken() {
     Sim::run(1, async |sim| {
         let rig = serve(&sim).await;
