@@ -15,7 +15,7 @@ use howdah_runtime::wire::CallError;
 use super::Link;
 use super::schedule::Step;
 use crate::ibr::{IbrManager, Report, TakeReport, Urgency};
-use crate::storage::Pool;
+use crate::storage::{Pool, is_out_of_descriptors};
 
 /// From this many replicas, a full report takes a call for each storage, to stay within the limit on a frame.
 const SPLIT_REPORT_AT: usize = 1_000_000;
@@ -49,7 +49,9 @@ impl Session {
             move || store.open_pool(&namespace)
         });
         let pool = pool.await.inspect_err(|error| {
-            link.env.fail(format_args!("cannot serve the NameNode at {}: {error}", link.address));
+            if !is_out_of_descriptors(error) {
+                link.env.fail(format_args!("cannot serve the NameNode at {}: {error}", link.address));
+            }
         })?;
         pool.subscribe(link.reports.clone().recipient());
 

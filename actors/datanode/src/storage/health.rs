@@ -106,10 +106,14 @@ impl Volume {
 
 /// Whether an error comes of wanting space, memory or descriptors. It then says nothing against the disk or the data.
 pub fn is_shortage(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory)
+        || is_out_of_descriptors(error)
+}
+
+pub fn is_out_of_descriptors(error: &io::Error) -> bool {
     // The number is lost when the error is given its path, and the text is not.
     let has_text_of = |code| error.to_string().ends_with(&io::Error::from_raw_os_error(code).to_string());
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory)
-        || OUT_OF_DESCRIPTORS.into_iter().any(has_text_of)
+    OUT_OF_DESCRIPTORS.into_iter().any(has_text_of)
 }
 
 #[cfg(test)]

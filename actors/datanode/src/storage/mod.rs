@@ -29,6 +29,7 @@ use howdah_runtime::{Disk, Env};
 use parking_lot::{Mutex, RwLock};
 
 use crate::Config;
+pub use health::is_out_of_descriptors;
 pub use pool::Pool;
 pub use reader::ReplicaReader;
 pub use replica::{Reopening, Replica};
@@ -94,8 +95,8 @@ impl Store {
         for root in &config.directories {
             match Volume::open(env, disk.clone(), config, root) {
                 Ok(volume) => store.volumes.push(Arc::new(volume)),
-                Err(error) if is_refusal(&error) => return Err(error),
-                Err(error) => store.tolerate(root, 0, error)?,
+                Err(error) if is_failure(&error) => store.tolerate(root, 0, error)?,
+                Err(error) => return Err(error),
             }
         }
         store.uuid = volume::common_owner(&store.volumes)?.unwrap_or_else(|| env.random_uuid());
@@ -164,7 +165,7 @@ impl Store {
 
     fn on_each_volume(&self, mut work: impl FnMut(&Arc<Volume>) -> io::Result<()>) -> io::Result<()> {
         self.volumes().try_for_each(|volume| match work(volume) {
-            Err(error) if !is_refusal(&error) => self.drop_volume(volume, error),
+            Err(error) if is_failure(&error) => self.drop_volume(volume, error),
             outcome => outcome,
         })
     }
@@ -175,7 +176,7 @@ impl Store {
     }
 }
 
-/// Whether a directory is sound, but is another's.
-fn is_refusal(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::WouldBlock)
+/// Whether a directory has failed. It has not if it is another's, or if the process is out of descriptors.
+fn is_failure(error: &io::Error) -> bool {
+    !matches!(error.kind(), io::ErrorKind::InvalidData | io::ErrorKind::WouldBlock) && !is_out_of_descriptors(error)
 }

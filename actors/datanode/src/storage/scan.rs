@@ -8,6 +8,7 @@ use howdah_protocol::hdfs::ReplicaState;
 use howdah_runtime::{Disk, Open};
 
 use super::files::ReplicaFiles;
+use super::health::is_out_of_descriptors;
 use super::layout::{FileName, META_HEADER_BYTES, ReplicaPaths};
 use super::replica::Status;
 use super::slice::Slice;
@@ -29,19 +30,23 @@ pub fn replicas(slice: &Slice) -> io::Result<Vec<(u64, Status)>> {
     }
     let mut open = list(disk, &slice.rbw)?;
     let mut replicas = Vec::new();
-    let mut keep = |id: u64, loaded: io::Result<Option<Status>>| match loaded {
-        Ok(status) => replicas.extend(status.map(|status| (id, status))),
-        Err(error) => log::warn!("block {id} in {} is left out: {error}", slice.volume.root.display()),
+    let mut keep = |id: u64, loaded: io::Result<Option<Status>>| -> io::Result<()> {
+        match loaded {
+            Ok(status) => replicas.extend(status.map(|status| (id, status))),
+            Err(error) if is_out_of_descriptors(&error) => return Err(error),
+            Err(error) => log::warn!("block {id} in {} is left out: {error}", slice.volume.root.display()),
+        }
+        Ok(())
     };
     for branch in subdirectories(disk, &slice.finalized)? {
         for leaf in subdirectories(disk, &branch)? {
             for (id, found) in list(disk, &leaf)? {
-                keep(id, load_finalized(slice, &leaf, id, found, &mut open));
+                keep(id, load_finalized(slice, &leaf, id, found, &mut open))?;
             }
         }
     }
     for (id, found) in open {
-        keep(id, load_open(slice, id, found));
+        keep(id, load_open(slice, id, found))?;
     }
     Ok(replicas)
 }

@@ -115,3 +115,10 @@ impl Slice {
         }
     }
 }
+
+/// A pool whose loading was cut short is loaded again, and must not count twice.
+impl Drop for Slice {
+    fn drop(&mut self) {
+        self.volume.used_bytes.fetch_sub(self.used_bytes.load(Relaxed), Relaxed);
+    }
+}

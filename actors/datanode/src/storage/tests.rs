@@ -1,9 +1,10 @@
 use std::path::Path;
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use howdah_protocol::hdfs::ReplicaState;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_runtime::sim::Sim;
-use howdah_runtime::{Open, Settings};
+use howdah_runtime::{DirEntry, DirLock, File, Open, Settings, Space};
 use proptest::collection::vec;
 use proptest::test_runner::{RngSeed, TestRunner};
 
@@ -165,5 +166,69 @@ fn recovery_puts_no_new_checksum_on_a_damaged_chunk() {
         replica.begin_recovery(GENERATION, 1005).unwrap();
         let error = replica.finish_recovery(1005, 700).unwrap_err();
         assert_eq!(error.to_string(), "the chunk at byte 512 does not match its checksum");
+    });
+}
+
+/// A disk that finds no descriptor once, after a number of calls that take one.
+struct Starved {
+    inner: Arc<dyn Disk>,
+    countdown: AtomicIsize,
+}
+
+impl Starved {
+    fn with_descriptor(&self) -> io::Result<&Arc<dyn Disk>> {
+        if self.countdown.fetch_sub(1, Relaxed) == 0 { Err(io::Error::from_raw_os_error(24)) } else { Ok(&self.inner) }
+    }
+}
+
+impl Disk for Starved {
+    fn open(&self, path: &Path, mode: Open) -> io::Result<File> {
+        self.with_descriptor()?.open(path, mode)
+    }
+    fn size(&self, path: &Path) -> io::Result<u64> {
+        self.inner.size(path)
+    }
+    fn list(&self, dir: &Path) -> io::Result<Vec<DirEntry>> {
+        self.with_descriptor()?.list(dir)
+    }
+    fn create_dir(&self, dir: &Path) -> io::Result<()> {
+        self.inner.create_dir(dir)
+    }
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.inner.rename(from, to)
+    }
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        self.inner.remove_file(path)
+    }
+    fn remove_dir_all(&self, dir: &Path) -> io::Result<()> {
+        self.with_descriptor()?.remove_dir_all(dir)
+    }
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        self.with_descriptor()?.sync_dir(dir)
+    }
+    fn space(&self, dir: &Path) -> io::Result<Space> {
+        self.inner.space(dir)
+    }
+    fn lock(&self, dir: &Path) -> io::Result<DirLock> {
+        self.with_descriptor()?.lock(dir)
+    }
+}
+
+#[test]
+fn running_out_of_descriptors_during_a_start_costs_no_directory_and_no_replica() {
+    Sim::run(1, async |sim| {
+        let first = pool(&sim, &["/a", "/b"]);
+        drop([write(&first, 1, 100, Mark::Plain), write(&first, 2, 100, Mark::Plain)]);
+        drop(first);
+        let tolerant = Config { failed_volumes_tolerated: 1, ..config(&Settings::default(), &["/a", "/b"]) };
+        for calls in 0..30 {
+            let disk: Arc<dyn Disk> = Arc::new(Starved { inner: sim.env().disk(), countdown: AtomicIsize::new(calls) });
+            let start = || Store::open(sim.env(), &disk, &tolerant);
+            let started = start().or_else(|_| start()).unwrap();
+            let load = || started.open_pool(&namespace("ours"));
+            let loaded = load().or_else(|_| load()).unwrap();
+            let used: Vec<u64> = loaded.usage().iter().map(|usage| usage.used()).collect();
+            assert_eq!(used, [100, 100], "after {calls} calls");
+        }
     });
 }
