@@ -68,7 +68,7 @@ impl Primary {
         };
         let length = match recovering.truncate_to {
             Some(block) if !candidates.is_empty() => Some(block.length()),
-            _ => agreed_length(candidates.iter().map(|it| (it.state, it.block.length())))?,
+            _ => agreed_length(candidates.iter().map(|it| (it.state, it.block.length())), commit.block.length()),
         };
         if let Some(length) = length {
             commit.new_length = length;
@@ -152,13 +152,15 @@ pub fn no_truncating_into_a_copy() -> RemoteError {
     RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncating into a copy is not served")
 }
 
-/// The length of the finalized replicas; or else the shortest of those being written; or else the shortest of those
+/// The longest of the finalized replicas; or else the shortest of those being written; or else the shortest of those
 /// that a restart cut off, which may have lost bytes with the power. `None` if there is no replica.
-fn agreed_length(replicas: impl Iterator<Item = (ReplicaState, u64)> + Clone) -> Result<Option<u64>, RemoteError> {
+///
+/// Finalized ones differ after a power loss, or after attempts that each reached other nodes. One with less than the
+/// NameNode has `recorded` has lost acknowledged bytes, and counts only if all have.
+fn agreed_length(replicas: impl Iterator<Item = (ReplicaState, u64)> + Clone, recorded: u64) -> Option<u64> {
+    let least = if replicas.clone().any(|(_, length)| length >= recorded) { recorded } else { 0 };
+    let replicas = replicas.filter(move |(_, length)| *length >= least);
+    let finalized = replicas.clone().filter(|(state, _)| *state == ReplicaState::Finalized).max();
     // The states are numbered in that order.
-    let Some((state, length)) = replicas.clone().min() else { return Ok(None) };
-    if state == ReplicaState::Finalized && replicas.into_iter().any(|other| other.0 == state && other.1 != length) {
-        return Err(RemoteError::io("its finalized replicas differ in length"));
-    }
-    Ok(Some(length))
+    finalized.or(replicas.min()).map(|(_, length)| length)
 }

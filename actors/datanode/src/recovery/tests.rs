@@ -48,12 +48,19 @@ fn ids(nodes: &[&Node]) -> Vec<DatanodeId> {
 
 #[test]
 fn the_best_state_decides_the_length_and_then_the_shortest() {
-    let agreed = |replicas: &[(ReplicaState, u64)]| agreed_length(replicas.iter().copied());
-    assert_eq!(agreed(&[(Rbw, 5), (Finalized, 9), (Rwr, 1)]), Ok(Some(9)));
-    assert_eq!(agreed(&[(Rbw, 9), (Rwr, 1), (Rbw, 5)]), Ok(Some(5)));
-    assert_eq!(agreed(&[(Rwr, 9), (Rwr, 5)]), Ok(Some(5)));
-    assert_eq!(agreed(&[]), Ok(None));
-    assert!(agreed(&[(Finalized, 9), (Finalized, 5)]).is_err());
+    let agreed = |replicas: &[(ReplicaState, u64)]| agreed_length(replicas.iter().copied(), 0);
+    assert_eq!(agreed(&[(Rbw, 5), (Finalized, 9), (Rwr, 1)]), Some(9));
+    assert_eq!(agreed(&[(Rbw, 9), (Rwr, 1), (Rbw, 5)]), Some(5));
+    assert_eq!(agreed(&[(Rwr, 9), (Rwr, 5)]), Some(5));
+    assert_eq!(agreed(&[]), None);
+}
+
+#[test]
+fn a_replica_that_has_lost_bytes_neither_shortens_the_others_nor_holds_them_up() {
+    assert_eq!(agreed_length([(Finalized, 5), (Finalized, 9)].into_iter(), 0), Some(9));
+    assert_eq!(agreed_length([(Rwr, 9), (Rwr, 5), (Rwr, 8)].into_iter(), 7), Some(8));
+    assert_eq!(agreed_length([(Finalized, 5), (Rbw, 9)].into_iter(), 7), Some(9));
+    assert_eq!(agreed_length([(Rwr, 6), (Rwr, 5)].into_iter(), 7), Some(5));
 }
 
 #[test]
