@@ -210,3 +210,21 @@ fn a_kill_at_any_point_loses_no_acknowledged_byte() {
 fn a_power_loss_at_any_point_loses_no_synced_byte() {
     (0..8).for_each(|seed| crash_at_every_point(Some(seed)));
 }
+
+#[test]
+fn a_replica_whose_sync_failed_takes_no_further_writer_but_can_be_recovered() {
+    Sim::run(1, async |sim| {
+        let (pool, checksum) = (pool(&sim, &["/a"]), Checksum::CRC32C);
+        let mut writer = pool.create(Block::new(1, GENERATION, 0), checksum).unwrap();
+        // The data and its checksum are written.
+        sim.stop_disk_after(Some(2));
+        assert!(writer.write(&[packet(0, 0, &content(100), Mark::Sync)]).is_err());
+        sim.stop_disk_after(None);
+
+        let reopening = Reopening { generations: GENERATION..=1002, length: 0..=100, checksum, appends: false };
+        let refusal = writer.replica().reopen(reopening).err().unwrap().to_string();
+        assert!(refusal.contains("could not be synced"), "{refusal}");
+        writer.replica().begin_recovery(GENERATION, 1003).unwrap();
+        writer.replica().finish_recovery(1003, 100).unwrap();
+    });
+}

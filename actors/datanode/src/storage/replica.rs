@@ -38,6 +38,8 @@ pub struct Status {
     pub recovery: Option<u64>,
     /// It cannot be read, or does not match its checksums.
     pub damaged: bool,
+    /// The system may have dropped the bytes that a failed sync did not write, and would still pass the next sync.
+    pub sync_failed: bool,
     pub deleted: bool,
 }
 
@@ -55,7 +57,8 @@ pub struct Reopening {
 
 impl Status {
     pub fn new(state: ReplicaState, generation: u64, length: u64) -> Self {
-        Self { state, generation, length, visible: length, recovery: None, damaged: false, deleted: false }
+        let (damaged, sync_failed, deleted) = (false, false, false);
+        Self { state, generation, length, visible: length, recovery: None, damaged, sync_failed, deleted }
     }
 
     /// Whether the writer that came with `generation` may go on.
@@ -148,6 +151,8 @@ impl Replica {
         let (oldest, new) = (*generations.start(), *generations.end());
         if locked.recovery.is_some() {
             return Err(ReplicaError::RecoveryInProgress(locked.block()));
+        } else if locked.sync_failed {
+            return Err(self.conflict("could not be synced, and takes no further writer".into()));
         } else if appends && locked.state != ReplicaState::Finalized {
             return Err(self.conflict("is not finalized, and cannot be appended to".into()));
         } else if !generations.contains(&locked.generation) || (locked.generation == new && !appends) {
@@ -160,6 +165,8 @@ impl Replica {
         if stored != sent {
             return Err(self.conflict(format!("has a checksum for each {stored} bytes, not for each {sent}")));
         }
+        // The former writer's bytes may fail only now.
+        locked.note_sync(files.data.sync()).inspect_err(|_| self.suspect())?;
         let tail = files.cut(locked.length).inspect_err(|_| self.suspect())?;
         let was_finalized = locked.state == ReplicaState::Finalized;
         locked.move_to(Status { state: ReplicaState::Rbw, generation: new, ..*locked }, true)?;
@@ -268,6 +275,11 @@ impl Locked<'_> {
             *status
         });
         self.replica.slice.account(before, self.length);
+    }
+
+    /// Passes the outcome of a sync on, and remembers a failure.
+    pub fn note_sync(&mut self, outcome: io::Result<()>) -> io::Result<()> {
+        outcome.inspect_err(|_| self.update(|status| status.sync_failed = true))
     }
 
     pub fn announce(&self, status: block_change::Status) {

@@ -61,11 +61,11 @@ impl ReplicaWriter {
         // those bytes under no checksum.
         let replaces_synced_sum = !sums.is_empty() && self.synced > Some(self.files.checksum.chunk_start(before));
         if replaces_synced_sum {
-            self.files.data.sync()?;
+            locked.note_sync(self.files.data.sync())?;
         }
         self.files.meta.write_all_at(&sums, self.files.sum_position(before))?;
         if replaces_synced_sum {
-            self.files.meta.sync()?;
+            locked.note_sync(self.files.meta.sync())?;
         }
         locked.update(|status| status.length = self.length);
 
@@ -73,7 +73,7 @@ impl ReplicaWriter {
         let last = packets.last().is_some_and(|packet| packet.header.last);
         let sync = sync || (last && self.must_close_durably());
         if sync && !replaces_synced_sum {
-            self.files.sync()?;
+            locked.note_sync(self.files.sync())?;
         }
         if last {
             if locked.state != ReplicaState::Temporary {
