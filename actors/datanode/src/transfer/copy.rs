@@ -55,7 +55,8 @@ impl Server {
         let status = replica.status();
         let held = Block::new(ordered.id, status.generation, status.length);
         let has_moved_on = held.generation != ordered.generation || held.length() > ordered.length();
-        if status.state != ReplicaState::Finalized || has_moved_on {
+        // A NameNode counts a replica that has every byte, even if a power loss undid its last move.
+        if !matches!(status.state, ReplicaState::Finalized | ReplicaState::Rwr) || has_moved_on {
             return Err(ReplicaError::Conflict(held, "is not the finalized replica that was asked for".into()));
         } else if held.length() < ordered.length() {
             let short = io::Error::other(format!("it has {} bytes of {}", held.length(), ordered.length()));

@@ -59,6 +59,19 @@ fn an_ordered_copy_reaches_each_target_is_reported_and_outlives_a_power_loss() {
 }
 
 #[test]
+fn a_whole_replica_that_a_start_found_unfinished_is_copied_too() {
+    Sim::run(1, async |sim| {
+        let ((orders, a), (_, b)) = (bystander(&sim, "a").await, bystander(&sim, "b").await);
+        Client::create(&sim, 1, &[&a]).await.write(0, b"data", Mark::Plain).await;
+        a.env.kill().await;
+        let _restarted = Node::ready(&sim, "a", &orders).await;
+        order(&orders, [Block::new(1, GENERATION, 4)], &[&b]);
+        sim.env().sleep(A_BEAT).await;
+        assert_eq!(Client::get(&sim, &b, 1).await.unwrap(), b"data");
+    });
+}
+
+#[test]
 fn a_source_reports_its_replica_if_that_is_corrupt_or_short_and_the_target_keeps_nothing() {
     Sim::run(1, async |sim| {
         let ((namenode, a), (_, b)) = (bystander(&sim, "a").await, bystander(&sim, "b").await);
