@@ -88,7 +88,10 @@ impl Input {
             if !packets.is_empty() {
                 return Ok(packets);
             }
-            let expected = Packet::frame_length(&self.buffer)?.unwrap_or(self.packet_bytes).max(self.buffer.len() + 1);
+            // A long packet gets its room as its bytes come, not on its sender's word.
+            let least = self.buffer.len() + 1;
+            let most = least.next_power_of_two().max(PACKET_BUFFER_BYTES.end);
+            let expected = Packet::frame_length(&self.buffer)?.unwrap_or(self.packet_bytes).clamp(least, most);
             if self.buffer.capacity() < expected {
                 let count = (PACKET_BUFFER_BYTES.end / expected).clamp(1, PACKETS_A_BUFFER);
                 self.buffer.reserve((count * expected).max(PACKET_BUFFER_BYTES.start) - self.buffer.len());
@@ -127,5 +130,24 @@ impl Output {
     pub async fn send_file(&mut self, header: &[u8], file: &File, part: Range<u64>) -> io::Result<()> {
         let sending = self.writer.send_file(header, file, part.start, (part.end - part.start) as usize);
         self.env.timeout(self.timeout, sending).await?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use howdah_runtime::sim::Sim;
+
+    use super::*;
+
+    #[test]
+    fn a_packet_that_is_only_announced_takes_no_more_than_a_usual_buffer() {
+        Sim::run(1, async |sim| {
+            let (near, mut far) = tokio::io::duplex(64);
+            let (env, buffer) = (sim.env().clone(), BytesMut::new());
+            let mut input = Input { env, reader: Box::new(near), timeout: LINGER, buffer, packet_bytes: 0 };
+            far.write_all(&[1, 0, 0, 0, 0, 25]).await.unwrap();
+            assert_eq!(input.packets().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+            assert!(input.buffer.capacity() <= PACKET_BUFFER_BYTES.end);
+        });
     }
 }
