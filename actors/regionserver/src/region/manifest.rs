@@ -122,7 +122,7 @@ impl Manifest {
 
     /// The manifest of `parent`, as a child with `rows` has it. No data is copied.
     pub fn lent(mut self, parent: &RegionInfo, rows: &RowRange) -> Self {
-        let rows = rows.clone().within(&rows_of(parent));
+        let rows = rows.clone().within(&RowRange::of_region(parent));
         for file in self.families.iter_mut().flat_map(|family| &mut family.files) {
             if file.lender.is_empty() {
                 file.lender = parent.encoded_name().into();
@@ -228,10 +228,6 @@ impl ErasEntry {
             all_kept_until: after(self.keep_all_millis),
         }
     }
-}
-
-pub fn rows_of(region: &RegionInfo) -> RowRange {
-    RowRange { start: region.start_key().clone(), stop: Some(region.end_key().clone()).filter(|end| !end.is_empty()) }
 }
 
 #[cfg(test)]

@@ -14,12 +14,12 @@ use howdah_table_model::{RegionInfo, Schema};
 use super::bulk_load::give_back;
 use super::contents::{Change, Contents, Dropped};
 use super::core::Core;
-use super::manifest::{Manifest, rows_of};
+use super::manifest::Manifest;
 use super::rewrite::{Cells, Rewrite, Source};
 use super::{RegionDirectory, Shared, region_key};
 use crate::clock::Sequence;
 use crate::memory::Credit;
-use crate::store::{Store, Stores};
+use crate::store::{RowRange, Store, Stores};
 use crate::wal::{Record, RegionKey, Replay};
 
 const REGIONS_AT_ONCE: usize = 16;
@@ -159,7 +159,7 @@ impl Recovering {
 
 async fn first_manifest(shared: &Shared, directory: &RegionDirectory, assignment: &Assignment) -> io::Result<Manifest> {
     directory.check_new().await?;
-    let (rows, now) = (rows_of(&assignment.info), shared.env.now());
+    let (rows, now) = (RowRange::of_region(&assignment.info), shared.env.now());
     let mut manifests = Vec::new();
     for parent in &assignment.parents {
         manifests.push(directory.manifest_of(parent).await?.lent(parent, &rows));

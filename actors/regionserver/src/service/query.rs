@@ -8,8 +8,8 @@ use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::refusal;
 use howdah_protocol::hbase::{self, Column, FamilyTimeRange, Get, NamedBytes, Scan, TimeRange};
 use howdah_runtime::Env;
+use howdah_table_model::Schema;
 use howdah_table_model::filter::Filter;
-use howdah_table_model::{RegionInfo, Schema};
 
 use super::refusals::{family_index, refuse_attributes};
 use crate::store::{FamilyQuery, Query, Route, RowRange};
@@ -144,8 +144,4 @@ pub fn scan_range(scan: &Scan) -> RowRange {
         Bound::Unbounded => None,
     };
     RowRange { start, stop }
-}
-
-pub fn region_range(region: &RegionInfo) -> RowRange {
-    RowRange { start: region.start_key().clone(), stop: Some(region.end_key().clone()).filter(|end| !end.is_empty()) }
 }

@@ -68,7 +68,7 @@ impl Merge {
         if is_too_new || *times.end() < wanted.times.start || file.lacks(&rows) {
             return;
         }
-        let asks_for_columns = single_row(&rows).is_some() && file.file.has_bloom_of_columns();
+        let asks_for_columns = rows.single_row().is_some() && file.file.has_bloom_of_columns();
         let qualifiers = if asks_for_columns { wanted.qualifiers.iter().cloned().collect() } else { Vec::new() };
         self.add(Cells::File(FileCursor::new(file, self.caches_blocks), qualifiers), rows);
     }
@@ -163,7 +163,7 @@ impl Merge {
                 continue;
             };
             cells.set_read_ahead(if direction == Direction::Forward { read_ahead } else { 0 });
-            if let Some(row) = single_row(rows)
+            if let Some(row) = rows.single_row()
                 && !cells.file().may_hold(row, qualifiers).await?
             {
                 self.waiting.swap_remove(position);
@@ -195,10 +195,6 @@ impl Merge {
             waiting.extend((direction == Some(Direction::Reversed)).then_some(cursor));
         }
     }
-}
-
-fn single_row(rows: &RowRange) -> Option<&[u8]> {
-    rows.stop.as_deref()?.strip_suffix(&[0]).filter(|row| *row == rows.start)
 }
 
 enum Cells {

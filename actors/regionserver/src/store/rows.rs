@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use howdah_runtime::Env;
+use howdah_table_model::RegionInfo;
 use howdah_table_model::filter::{Filter, FilterError};
 
 use super::Stores;
@@ -45,6 +46,16 @@ impl RowRange {
     pub fn only(row: &[u8]) -> Self {
         let stop = Self::after(row);
         Self { start: stop.slice(..row.len()), stop: Some(stop) }
+    }
+
+    pub fn of_region(region: &RegionInfo) -> Self {
+        Self { start: region.start_key().clone(), stop: Some(region.end_key().clone()).filter(|end| !end.is_empty()) }
+    }
+
+    /// The row, if there is room for only one.
+    #[inline]
+    pub fn single_row(&self) -> Option<&[u8]> {
+        self.stop.as_deref()?.strip_suffix(&[0]).filter(|row| *row == self.start)
     }
 
     /// The first row that sorts after `row`.

@@ -36,8 +36,7 @@ enum State {
 
 impl Walk {
     pub fn new(route: &Route) -> Self {
-        let RowRange { start, stop } = &route.range;
-        let single_row = stop.as_deref().and_then(<[u8]>::split_last) == Some((&0, &start[..]));
+        let single_row = route.range.single_row().is_some();
         Self { reversed: route.reversed && !single_row, single_row, state: State::Parked(None) }
     }
 

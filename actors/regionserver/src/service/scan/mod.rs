@@ -19,10 +19,10 @@ use howdah_protocol::{Call, CallContext, RemoteError};
 pub use status::ScannerStatus;
 pub use table::Scanners;
 
-use super::query::{Selection, region_range, scan_bounds, scan_range};
+use super::query::{Selection, scan_bounds, scan_range};
 use super::{Server, Target};
 use crate::clock::Sequence;
-use crate::store::{Query, Rows};
+use crate::store::{Query, RowRange, Rows};
 use scanner::{Batch, Order, Scanner};
 
 /// Some clients do not say how long they wait, so no call reads for longer than the second of these.
@@ -89,7 +89,7 @@ impl Server {
                 &shared.tuning,
             ),
             Target::Region(region) => {
-                let range = scan_range(scan).within(&region_range(region.info()));
+                let range = scan_range(scan).within(&RowRange::of_region(region.info()));
                 let query = selection.query(&shared.env, &region.schema, range)?;
                 let mut query = Query { max_row_bytes: shared.tuning.max_row_bytes, ..query };
                 let pin = region.pin(asked).await?;

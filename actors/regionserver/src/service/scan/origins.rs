@@ -12,7 +12,6 @@ use howdah_table_model::filter::Filter;
 use parking_lot::Mutex;
 
 use crate::clock::Sequence;
-use crate::service::query::region_range;
 use crate::store::{Query, RowRange};
 
 /// The oldest are forgotten.
@@ -34,7 +33,7 @@ impl Origins {
         (region.table().to_string(), &filter.arguments, &scan.stop_row, scan.reversed()).hash(&mut digest);
         let (key, range, mut origins) = ((read_point, digest.finish()), &mut query.route.range, self.0.lock());
         if scan.read_point == Some(read_point.0) {
-            let origin = origins.get(&key).cloned().flatten().map(|origin| origin.within(&region_range(region)));
+            let origin = origins.get(&key).cloned().flatten().map(|origin| origin.within(&RowRange::of_region(region)));
             if let Some(origin) = origin.filter(|origin| range.clone().within(origin) == *range) {
                 query.returned = Some(std::mem::replace(range, origin));
             }
