@@ -47,7 +47,9 @@ pub struct Scanners {
     warm: Arc<Semaphore>,
     pub(super) origins: Origins,
     pub(super) snapshots: Snapshots,
-    open: Gauge,
+    open: Mutex<usize>,
+    /// All the server's incarnations share it.
+    shown_open: Gauge,
     replayed: Counter,
 }
 
@@ -68,8 +70,8 @@ struct Calls {
 
 impl Scanners {
     pub fn start(env: &Env, serial: u32, tuning: &Tuning, owner: Recipient<LeaseEvent<u64>>) -> Self {
-        let open = env.metrics().gauge("scanners", "Open scanners");
-        open.set(0);
+        let shown_open = env.metrics().gauge("scanners", "Open scanners");
+        shown_open.set(0);
         let leases = LeaseManager::start(env, Limits { soft: None, hard: tuning.scanner_lease }, owner);
         Self {
             env: env.clone(),
@@ -84,7 +86,8 @@ impl Scanners {
             replies: Mutex::new(Replies::new(env, tuning.scanner_replay_bytes)),
             warm: Arc::new(Semaphore::new(WARM_SCANNERS)),
             origins: Origins::default(),
-            open,
+            open: Mutex::new(0),
+            shown_open,
             replayed: env.metrics().counter("scanner_replays", "Batches that were sent again"),
         }
     }
@@ -101,7 +104,7 @@ impl Scanners {
     pub(super) fn keep(&self, id: u64, scanner: Scanner, context: &CallContext) -> Result<(), RemoteError> {
         // Clients must still be able to find regions, so scanners of meta have room beyond the limit.
         let room = if scanner.read_point().is_some() { self.max_open } else { self.max_open.saturating_mul(2) };
-        if !scanner.has_ended() && self.open.get() as usize >= room {
+        if !scanner.has_ended() && *self.open.lock() >= room {
             scanner.release();
             let cause = "some client leaves them open, or howdah.scanner.max is too low";
             return Err(refusal(format!("this server has its limit of {} open scanners: {cause}", self.max_open)));
@@ -120,7 +123,7 @@ impl Scanners {
         let calls =
             Arc::new(tokio::sync::Mutex::new(Calls { scanner: Ok(scanner), next_call_seq: 0, was_renewed: false }));
         let mut turn = calls.clone().try_lock_owned().expect("nobody else has the lock yet");
-        self.open.inc();
+        self.count_open(1);
         self.slots.insert(id, Slot { calls, status, idle_since: self.env.now(), has_ended: false });
         self.end_turn(id, &mut turn, None);
         Ok(())
@@ -201,7 +204,7 @@ impl Scanners {
         self.leases.do_send(Renew(id));
         if scanner.has_ended() && !std::mem::replace(&mut slot.has_ended, true) {
             drop(slot);
-            self.open.dec();
+            self.count_open(-1);
             let mut ended = self.ended.lock();
             ended.push_back(id);
             if ended.len() > self.max_open {
@@ -236,11 +239,20 @@ impl Scanners {
     fn remove(&self, id: u64, is_due: impl FnOnce(&Slot) -> bool) -> Option<Slot> {
         let (_, slot) = self.slots.remove_if(&id, |_, slot| is_due(slot))?;
         if !slot.has_ended {
-            self.open.dec();
+            self.count_open(-1);
         }
         self.replies.lock().forget(id);
         self.leases.do_send(Release(id));
         Some(slot)
+    }
+
+    fn count_open(&self, change: isize) {
+        let mut open = self.open.lock();
+        *open = open.saturating_add_signed(change);
+        // A call can outlast its incarnation.
+        if self.env.is_alive() {
+            self.shown_open.set(*open as i64);
+        }
     }
 
     /// The open scanners, oldest first.

@@ -4,6 +4,7 @@ mod snapshots;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use howdah_protocol::hbase::exception::YOU_ARE_DEAD;
 use howdah_protocol::hbase::{Scan, ScanRequest, ScanResponse, WithCells};
 
 use crate::clock::Sequence;
@@ -141,6 +142,21 @@ fn no_id_is_given_twice_even_after_a_restart() {
             server = rig.replace(server, epoch).await;
             assert_eq!(class(server.scan(next(&scanners[0], 0, 1)).await), "UnknownScannerException");
         }
+    });
+}
+
+#[test]
+fn a_scanner_that_ends_after_its_incarnation_does_not_count_in_the_next() {
+    run(&[], async |rig, mut server| {
+        let id = opened(&server).await.scanner_id.unwrap();
+        let former = server.handle.service.incarnation().unwrap();
+        rig.master.update(|master| master.refusal = Some(YOU_ARE_DEAD));
+        rig.master.wait_for(|master| (master.leased_to == 2).then_some(())).await;
+        assert!(former.scanners.expire_now(id));
+        server.start_code = 2;
+        server.open(2, &[1]).await.unwrap();
+        opened(&server).await;
+        assert_eq!(open_scanners(&server), 1);
     });
 }
 
