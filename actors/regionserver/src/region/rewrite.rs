@@ -59,8 +59,15 @@ impl Rewrite {
             if !wrote {
                 return Ok(Written { file: None, left_out_cells });
             }
-            directory.place(family, &name).await?;
-            Ok(Written { file: Some(directory.open(family, entry).await?), left_out_cells })
+            let opened = match directory.place(family, &name).await {
+                Ok(()) => directory.open(family, entry).await,
+                Err(error) => Err(error),
+            };
+            if opened.is_err() {
+                // The file may be in place, and the next try writes another.
+                let _ = directory.discard(&directory.file_path(family, &name)).await;
+            }
+            Ok(Written { file: Some(opened?), left_out_cells })
         };
         directory.unless_failed(&name, outcome.await).await
     }

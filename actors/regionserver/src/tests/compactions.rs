@@ -105,6 +105,21 @@ fn a_file_is_deleted_only_when_the_reads_that_began_with_it_have_ended() {
 }
 
 #[test]
+fn a_flush_that_fails_at_any_step_leaves_only_the_file_of_its_next_try() {
+    for fault in [Fault::Refuse, Fault::LoseAnswer] {
+        for after in 0..5 {
+            run(&[], async |rig, server| {
+                server.put(&["a"], "1").await;
+                rig.files.state.update(|state| state.fault = Some((after, fault)));
+                server.flush().await.unwrap();
+                assert_eq!((rig.store_files(), rig.files.matching("/.tmp/").len()), (1, 0), "{fault:?} after {after}");
+                assert_eq!(server.everything().await, ["a=1"]);
+            });
+        }
+    }
+}
+
+#[test]
 fn a_dropped_family_loses_its_files_and_its_logged_cells_for_good() {
     run(&[], async |mut rig, server| {
         write_files(&server, &["a"]).await;
