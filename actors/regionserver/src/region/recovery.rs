@@ -46,6 +46,8 @@ struct Recovering {
     unflushed: Option<(Sequence, Sequence)>,
     credit: Credit,
     flushed_through: Sequence,
+    /// The paths of the files that the replay has made.
+    written: Vec<String>,
 }
 
 /// Gives those of the regions that are to serve.
@@ -56,6 +58,25 @@ pub async fn recover(
 ) -> io::Result<Vec<Recovered>> {
     let claims = stream::iter(regions).map(|assignment| Recovering::claim(shared, schema, assignment));
     let mut regions: BTreeMap<RegionKey, Recovering> = claims.buffered(REGIONS_AT_ONCE).try_collect().await?;
+    if let Err(error) = replay_logs(shared, schema, &mut regions).await {
+        // The Master tries again every few seconds, and each try would leave its files.
+        for Recovering { core, written, .. } in regions.into_values() {
+            for path in written {
+                let _ = core.directory.discard(&path).await;
+            }
+        }
+        return Err(error);
+    }
+    let regions: Vec<_> = regions.into_values().collect();
+    let finished = stream::iter(regions).map(Recovering::finish).buffered(REGIONS_AT_ONCE);
+    Ok(finished.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+}
+
+async fn replay_logs(
+    shared: &Shared,
+    schema: &Schema,
+    regions: &mut BTreeMap<RegionKey, Recovering>,
+) -> io::Result<()> {
     let logs: BTreeSet<_> = regions.values().flat_map(|region| region.assignment.dead_logs.clone()).collect();
     let mut in_memory = 0;
     for log in &logs {
@@ -79,9 +100,7 @@ pub async fn recover(
             }
         }
     }
-    let regions: Vec<_> = regions.into_values().collect();
-    let finished = stream::iter(regions).map(Recovering::finish).buffered(REGIONS_AT_ONCE);
-    Ok(finished.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
+    Ok(())
 }
 
 impl Recovering {
@@ -108,8 +127,8 @@ impl Recovering {
             let malformed = |error| io::Error::other(format!("the manifest of {} is bad: {error}", core.directory));
             core.nonces.restore(nonces).map_err(malformed)?;
         }
-        let credit = shared.memory.take(0);
-        Ok((region_key(&core.info), Self { core, assignment, unflushed: None, credit, flushed_through }))
+        let (credit, written) = (shared.memory.take(0), Vec::new());
+        Ok((region_key(&core.info), Self { core, assignment, unflushed: None, credit, flushed_through, written }))
     }
 
     /// Gives the memory that it takes.
@@ -135,7 +154,10 @@ impl Recovering {
         for (family, memstore) in frozen.frozen_memstores() {
             let rewrite =
                 Rewrite { family, source: Source::Memstore(memstore), cells: Cells::All, first, newest: through };
-            kept.extend(rewrite.run(core).await?.file.map(|file| (family, file)));
+            if let Some(listed) = rewrite.run(core).await?.file {
+                self.written.push(listed.file.file.path().to_owned());
+                kept.push((family, listed));
+            }
         }
         let contents = &mut core.state.lock().contents;
         contents.stores = frozen;

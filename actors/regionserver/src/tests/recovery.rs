@@ -77,6 +77,21 @@ fn other_damage_keeps_the_region_closed_and_names_the_file_and_offset() {
 }
 
 #[test]
+fn a_replay_that_fails_leaves_none_of_its_files() {
+    let settings = [("hbase.hregion.memstore.flush.size", "100"), ("hbase.hregion.memstore.block.multiplier", "100")];
+    run(&settings, async |rig, server| {
+        rig.files.state.update(|state| state.broken = Some("/.tmp/"));
+        server.put(&["a", "b"], "1").await;
+        server.env.kill().await;
+        rig.files.state.update(|state| state.broken = None);
+        *rig.files.matching(".wal")[0].lock().last_mut().unwrap() ^= 1;
+        let error = rig.start().await.unwrap().open(2, &[1]).await.unwrap_err();
+        assert!(error.message.contains("fails its checksum"), "{error}");
+        assert_eq!(rig.store_files(), 0);
+    });
+}
+
+#[test]
 fn a_write_after_a_restart_wins_although_the_clock_is_behind_the_stored_writes() {
     run(&[], async |rig, server| {
         let read_point = Some(Sequence::first_of(rig.env.wall_millis() + 1900).0);
