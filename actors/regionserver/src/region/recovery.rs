@@ -5,6 +5,7 @@
 //! effect before the one commit at the end.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::io;
 use std::sync::Arc;
 
@@ -81,7 +82,7 @@ async fn replay_logs(
     let mut in_memory = 0;
     for log in &logs {
         let mut records = Replay::open(&*shared.files, log).await?;
-        shared.clock.observe(records.ceiling());
+        observe(shared, records.ceiling(), log)?;
         while let Some(record) = records.next().await? {
             let Some(region) = regions.get_mut(&record.region) else { continue };
             if region.assignment.dead_logs.contains(log) {
@@ -114,7 +115,7 @@ impl Recovering {
             Some(manifest) => manifest,
             None => first_manifest(shared, &directory, &assignment).await?,
         };
-        shared.clock.observe(Sequence(manifest.clock));
+        observe(shared, Sequence(manifest.clock), &directory)?;
         let mut contents = open_files(shared, &directory, schema, &manifest).await?;
         match manifest.closed {
             true => assignment.dead_logs.clear(),
@@ -137,10 +138,10 @@ impl Recovering {
             return Ok(0);
         }
         let core = &self.core;
+        observe(&core.shared, *sequence, &core.directory)?;
         let malformed = |error| io::Error::other(format!("a logged write to {} is malformed: {error}", core.directory));
         let bytes = core.stores().insert(edit.cells(), *sequence).map_err(malformed)?;
         core.nonces.record(edit, *sequence);
-        core.shared.clock.observe(*sequence);
         self.unflushed.get_or_insert((*sequence, *sequence)).1 = *sequence;
         self.credit.grow(bytes);
         Ok(bytes)
@@ -177,6 +178,15 @@ impl Recovering {
         core.directory.tidy(&core.schema, &core.stores()).await?;
         Ok((!stays_closed).then_some(Recovered { core, epoch }))
     }
+}
+
+/// Moves the clock past a stored instant. One that no clock gives would overflow the clock of all the server's regions.
+fn observe(shared: &Shared, instant: Sequence, place: impl Display) -> io::Result<()> {
+    if i64::try_from(instant.0).is_err() {
+        return Err(io::Error::other(format!("{place} has the sequence id {}, which no clock gives", instant.0)));
+    }
+    shared.clock.observe(instant);
+    Ok(())
 }
 
 async fn first_manifest(shared: &Shared, directory: &RegionDirectory, assignment: &Assignment) -> io::Result<Manifest> {

@@ -105,6 +105,16 @@ fn a_write_after_a_restart_wins_although_the_clock_is_behind_the_stored_writes()
 }
 
 #[test]
+fn a_stored_instant_that_would_overflow_the_clock_keeps_the_region_closed() {
+    run(&[], async |rig, server| {
+        server.env.kill().await;
+        drop(rig.files.create("/hbase/WALs/1/clock-ffffffffffffffff").await.unwrap());
+        let error = rig.start().await.unwrap().open(2, &[1]).await.unwrap_err();
+        assert!(error.message.contains("/hbase/WALs/1") && error.message.contains("no clock gives"), "{error}");
+    });
+}
+
+#[test]
 fn a_stop_flushes_and_leaves_no_log() {
     run(&[], async |rig, server| {
         server.put(&["a"], "1").await;
