@@ -7,6 +7,7 @@ use howdah_table_model::{CellType, Key};
 
 use super::blocks::Blocks;
 use super::cells::{CellBounds, DataBlock, RowPrefix, StoredCell};
+use super::damaged;
 use super::reader::HFile;
 use super::store_file::StoreFile;
 use crate::clock::Sequence;
@@ -82,7 +83,15 @@ impl FileCursor {
             self.blocks.seek(key.row, |first| first < key || (first == key && key.kind == CellType::Maximum)).await?;
         }
         let rank = self.load(stop).await?.rank(key);
-        if self.stand_at(rank) { Ok(()) } else { self.refill(stop).await }
+        if self.stand_at(rank) {
+            return Ok(());
+        }
+        self.refill(stop).await?;
+        // A merge seeks until it has reached the key, which a false index would never let it.
+        if self.cell().is_some_and(|cell| cell.key < key) {
+            return Err(self.file().blame(self.blocks.location().offset, damaged("its index and its cells disagree")));
+        }
+        Ok(())
     }
 
     /// The last row before `limit`. The next move must be a seek.

@@ -75,6 +75,18 @@ fn damage_under_a_true_checksum_gives_an_error_or_cells_in_order() {
 }
 
 #[test]
+fn a_seek_that_a_false_index_leaves_short_of_its_key_is_an_error() {
+    let options = FileOptions { block_bytes: 1, ..FileOptions::default() };
+    let file_of = |rows: [u64; 3]| write(&rows.map(|number| stored(put(&row(number)), b"v")), options);
+    let (data, index) = (file_of([10, 11, 12]), file_of([10, 20, 30]));
+    let data_end = blocks(&data)[3].start;
+    let file = HFile::in_memory([&data[..data_end], &index[data_end..]].concat().into()).unwrap();
+    let mut cursor = FileCursor::new(&StoreFile::from(file), true);
+    let error = block_on(cursor.seek(put(&row(15)), None)).unwrap_err();
+    assert!(error.to_string().ends_with("its index and its cells disagree"), "{error}");
+}
+
+#[test]
 fn a_block_does_not_pass_for_one_without_checksums() {
     let mut bytes = two_levels(Compression::None).to_vec();
     bytes[CHECKSUM_TYPE_OFFSET] = 0;
