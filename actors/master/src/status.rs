@@ -46,7 +46,8 @@ impl State {
         let mut servers = BTreeMap::new();
         for (start_code, server) in &self.record.servers {
             let Some(contact) = &server.contact else { continue };
-            let requests = Some(server.loads.values().map(|load| load.reads.saturating_add(load.writes)).sum());
+            let counts = server.loads.values().flat_map(|load| [load.reads, load.writes]);
+            let requests = Some(counts.fold(0, u64::saturating_add));
             let load = Load { requests, regions: Vec::new(), reported_millis: Some(server.reported_millis) };
             servers.insert(*start_code, LiveServer { name: reachable(&contact.name, arrived_on), load });
         }

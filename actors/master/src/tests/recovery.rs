@@ -1,4 +1,5 @@
-use howdah_protocol::hbase::cluster::{DrainRequest, LeaveRequest};
+use howdah_protocol::hbase::GetClusterStatusRequest;
+use howdah_protocol::hbase::cluster::{DrainRequest, LeaveRequest, RegionLoad, Report};
 use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, CONSTRAINT, DO_NOT_RETRY, YOU_ARE_DEAD};
 
 use super::*;
@@ -170,5 +171,18 @@ fn a_server_with_a_wrong_clock_or_an_unsafe_id_is_refused() {
         assert_eq!(register("../b", now).await.unwrap_err().class, DO_NOT_RETRY);
         let late = HeartbeatRequest { server, wall_millis: now - 30_001, ..Default::default() };
         assert_eq!(rig.call(late).await.unwrap_err().class, CLOCK_OUT_OF_SYNC);
+    });
+}
+
+#[test]
+fn reported_counts_do_not_overflow_their_sum() {
+    Rig::run(&[], async |rig| {
+        let server = rig.register("a", 1).await;
+        let load = |region: &str| RegionLoad { region: region.into(), reads: u64::MAX, ..Default::default() };
+        let mut request = heartbeat(&rig.root, &rig.world.lock(), &server);
+        request.report = Some(Report { regions: vec![load("x"), load("y")] });
+        rig.call(request).await.unwrap();
+        let status = rig.call(GetClusterStatusRequest::default()).await.unwrap().status;
+        assert_eq!(status.live_servers[0].load.requests, Some(u64::MAX));
     });
 }
