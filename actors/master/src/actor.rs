@@ -16,7 +16,7 @@ use crate::work::{Outcome, Work, WorkError};
 /// Failed work is planned again after a pause that doubles between these.
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LAST_PAUSE: Duration = Duration::from_secs(3);
-/// Replies pile up only while the file system is away.
+/// Replies pile up while the file system is away, and so do polls of slow procedures.
 const MAX_HELD_REPLIES: usize = 4096;
 
 pub type Reply<T> = Answer<Result<T, RemoteError>>;
@@ -114,13 +114,16 @@ impl Master {
             Ok(decision) => {
                 let until = Box::new(move |state: &State| until(state, decision));
                 let key = self.hold(Some(until), move |state| responder.send(show(state, decision)));
-                context.run_later(patience.min(time_left / 2), move |master, context| {
-                    if let Some(held) = master.held.get_mut(&key) {
-                        held.until = None;
-                        master.advance(context);
-                    }
-                });
                 self.advance(context);
+                // The actor polls all its timers at each message, so a call that is answered already gets none.
+                if self.held.contains_key(&key) {
+                    context.run_later(patience.min(time_left / 2), move |master, context| {
+                        if let Some(held) = master.held.get_mut(&key) {
+                            held.until = None;
+                            master.advance(context);
+                        }
+                    });
+                }
                 answer
             }
             Err(refusal) => self.decide(context, |_, _| Err(refusal)),
