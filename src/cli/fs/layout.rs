@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use howdah::fs::FileStatus;
-use howdah_dfs_client::acl::letters;
+use howdah_protocol::hdfs::Permission;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde_json::{Value, json};
@@ -43,11 +43,7 @@ pub fn human(size: i128) -> String {
 
 /// Such as `rwxrwxrwt`.
 pub fn permission(mode: u16) -> String {
-    let mut text: String = [6, 3, 0].map(|shift| letters((mode >> shift) as u8)).concat();
-    if mode & 0o1000 != 0 {
-        text.replace_range(8.., if mode & 1 != 0 { "t" } else { "T" });
-    }
-    text
+    Permission { bits: mode.into() }.to_string()
 }
 
 pub fn time(time: SystemTime, zone: &TimeZone, format: &str) -> String {
