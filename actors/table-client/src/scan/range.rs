@@ -5,6 +5,7 @@ use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 use bytes::Bytes;
 use howdah_protocol::hbase;
+use howdah_table_model::filter::after_prefix;
 use howdah_table_model::{RegionInfo, TableName, meta_order};
 
 use crate::locate::Rows;
@@ -43,11 +44,7 @@ impl Range {
     }
 
     pub fn keep_prefix(&mut self, prefix: &Bytes) {
-        let mut after = prefix.to_vec();
-        while after.pop_if(|byte| *byte == u8::MAX).is_some() {}
-        if let Some(last) = after.last_mut() {
-            *last += 1;
-        }
+        let after = after_prefix(prefix).unwrap_or_default();
         let (low, high) = (bound(prefix.clone(), true), bound(after.into(), false));
         let (start, stop) = if self.is_reversed { (high, low) } else { (low, high) };
         self.advance_to(start);

@@ -34,6 +34,7 @@ use howdah_protocol::hbase::{self, exception};
 pub use language::{SyntaxError, parse};
 pub use memory::{Memory, memory, take_page_size};
 pub use messages::{all_of, any_of};
+pub use rows::after_prefix;
 
 use crate::{CellType, Key};
 
