@@ -208,7 +208,7 @@ proptest! {
         "(", ")", "'", "''", ",", " ", "AND", " OR ", "SKIP ", "RowFilter(=,", "PageFilter(", "1", "'regexstring:", "\\", "[", "{", "é",
     ][..]), 0..12)) {
         let text = words.concat();
-        prop_assert!(parse(text.as_bytes()).map_or_else(|error| error.offset() <= text.len(), |it| Filter::decode(&it, false, 0).is_ok()));
+        prop_assert!(parse(text.as_bytes()).iter().all(|it| Filter::decode(it, false, 0).is_ok()));
     }
 }
 

@@ -23,15 +23,9 @@ const EXCERPT_BYTES: usize = 30;
 pub struct SyntaxError {
     cause: String,
     place: String,
-    offset: usize,
 }
 
 impl SyntaxError {
-    /// How many bytes of the text lie before the fault.
-    pub fn offset(&self) -> usize {
-        self.offset
-    }
-
     fn new(text: &[u8], offset: usize, cause: impl ToString) -> Self {
         let place = match &text[offset..] {
             [] => "at the end of the filter".into(),
@@ -40,7 +34,7 @@ impl SyntaxError {
                 format!("at byte {} of the filter: {excerpt}", offset + 1)
             }
         };
-        Self { cause: cause.to_string(), place, offset }
+        Self { cause: cause.to_string(), place }
     }
 }
 
