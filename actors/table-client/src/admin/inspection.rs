@@ -6,9 +6,8 @@ use howdah_protocol::hbase::get_cluster_status_request::Part;
 use howdah_protocol::hbase::{GetClusterStatusRequest, ListScannersRequest, ListScannersResponse, RegionMetrics};
 use howdah_table_model::RegionInfo;
 
-use super::parse_name;
 use crate::locate::Listed;
-use crate::{Admin, Error, Result, Scan};
+use crate::{Admin, Error, Result};
 
 /// The cause that Apache's RPC server names, inside another exception, for a method that it does not know.
 const UNKNOWN_METHOD: &str = "java.lang.UnsupportedOperationException";
@@ -39,13 +38,7 @@ impl Admin {
     /// The regions of one table, or of all but `hbase:meta`, in the order of their tables and keys.
     #[doc(hidden)]
     pub async fn region_reports(&self, table: Option<&str>) -> Result<Vec<RegionReport>> {
-        let (shared, table) = (&self.shared, &table.map(parse_name).transpose()?);
-        let attempt = |attempts| async move {
-            let Some(table) = table else { return shared.list_regions_in(Scan::new(), &attempts).await };
-            shared.table_state(table, &attempts).await?.ok_or_else(|| Error::no_table(table))?;
-            shared.list_regions(table, &attempts).await
-        };
-        let regions = shared.persist(shared.attempts(), attempt).await?;
+        let regions = self.listed(table).await?;
         let status = self.ask_master(&GetClusterStatusRequest { parts: vec![Part::LiveServers.into()] }).await?.status;
         let loads = status.live_servers.into_iter().flat_map(|server| server.load.regions);
         let mut loads: BTreeMap<_, _> = loads.map(|load| (load.region.value.clone(), load)).collect();

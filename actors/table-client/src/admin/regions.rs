@@ -17,7 +17,7 @@ use super::parse_name;
 use crate::connection::address_of;
 use crate::locate::{Listed, Rows};
 use crate::query::check_row;
-use crate::{Admin, Error, Result};
+use crate::{Admin, Error, Result, Scan};
 
 const CALLS_AT_ONCE: usize = 16;
 const ALL_ROWS: Rows = (b"", Bound::Unbounded);
@@ -73,12 +73,7 @@ impl Region {
 impl Admin {
     /// The regions of a table, in the order of their keys.
     pub async fn regions(&self, table: &str) -> Result<Vec<Region>> {
-        let (shared, name) = (&self.shared, &parse_name(table)?);
-        let attempt = |attempts| async move {
-            shared.table_state(name, &attempts).await?.ok_or_else(|| Error::no_table(name))?;
-            shared.list_regions(name, &attempts).await
-        };
-        let regions = shared.persist(shared.attempts(), attempt).await?;
+        let regions = self.listed(Some(table)).await?;
         Ok(regions.into_iter().map(|Listed { region, address, .. }| Region { info: region, server: address }).collect())
     }
 
@@ -133,6 +128,17 @@ impl Admin {
         let request = |region| GetRegionInfoRequest { region, wants_compaction: Some(true), wants_split_key: None };
         let replies = self.ask_each_region(&parse_name(table)?, ALL_ROWS, request).await?;
         Ok(replies.iter().any(|reply| reply.compaction() != CompactionState::None))
+    }
+
+    /// What `hbase:meta` says of the regions of one table, which has to exist, or of all.
+    pub(super) async fn listed(&self, table: Option<&str>) -> Result<Vec<Listed>> {
+        let (shared, table) = (&self.shared, &table.map(parse_name).transpose()?);
+        let attempt = |attempts| async move {
+            let Some(table) = table else { return shared.list_regions_in(Scan::new(), &attempts).await };
+            shared.table_state(table, &attempts).await?.ok_or_else(|| Error::no_table(table))?;
+            shared.list_regions(table, &attempts).await
+        };
+        shared.persist(shared.attempts(), attempt).await
     }
 
     async fn split(&self, region: &Region, key: Option<Bytes>) -> Result<()> {
