@@ -147,15 +147,7 @@ pub(crate) async fn run(table: &Table, condition: Option<Condition>, mut mutatio
         let nonce_group = Some(table.shared.nonce_group);
         WithCells::new(MultiRequest { regions: vec![region], nonce_group, condition: None }, cells.clone())
     };
-    let mut doubt = None;
-    let read = |reply: Result<_>| {
-        let outcome = reply.and_then(read_reply);
-        if let Some(error) = outcome.as_ref().err().filter(|error| error.may_have_run()) {
-            doubt = Some(error.clone());
-        }
-        outcome
-    };
-    let checked = table.call_for_row(&row, request, read).await?;
+    let (checked, doubt) = table.change_row(&row, request, read_reply).await?;
     match doubt {
         Some(cause) if condition.is_some() && !checked.passed => Err(Error::unavailable(format!(
             "the condition does not hold now, perhaps because an earlier try made the change: {cause}"

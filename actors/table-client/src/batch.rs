@@ -64,6 +64,8 @@ impl Action {
 }
 
 type Outcome = Result<Option<Row>>;
+/// The errors of tries that may have run, by the places of their mutations in the batch.
+type Doubts = BTreeMap<usize, Error>;
 
 /// The actions for one region, by their places in the batch, ascending.
 struct Share {
@@ -78,7 +80,7 @@ pub(crate) async fn run(table: &Table, mut actions: Vec<Action>) -> Vec<Outcome>
         }
     }
     let mut outcomes = vec![Ok(None); actions.len()];
-    let mut start = 0;
+    let (mut start, mut doubts) = (0, Doubts::new());
     while start < actions.len() {
         let mut bytes = 0;
         let fits = |index: &usize| {
@@ -88,16 +90,27 @@ pub(crate) async fn run(table: &Table, mut actions: Vec<Action>) -> Vec<Outcome>
         };
         let part: Vec<_> = (start..actions.len()).take(ROUND_ACTIONS).take_while(fits).collect();
         start += part.len();
-        if let Err(error) = settle(table, &actions, part, &mut outcomes).await {
+        if let Err(error) = settle(table, &actions, part, &mut outcomes, &mut doubts).await {
             outcomes[start..].fill(Err(error));
             break;
+        }
+    }
+    for (index, doubt) in doubts {
+        if let Err(error) = &mut outcomes[index] {
+            *error = error.after(&doubt);
         }
     }
     outcomes
 }
 
 /// Runs rounds until nothing is pending. It fails when the time is up, and then the rest of the batch is not tried.
-async fn settle(table: &Table, actions: &[Action], mut pending: Vec<usize>, outcomes: &mut [Outcome]) -> Result<()> {
+async fn settle(
+    table: &Table,
+    actions: &[Action],
+    mut pending: Vec<usize>,
+    outcomes: &mut [Outcome],
+    doubts: &mut Doubts,
+) -> Result<()> {
     let mut attempts = table.shared.attempts();
     loop {
         let servers = group(table, actions, &pending, outcomes, &attempts).await;
@@ -108,6 +121,13 @@ async fn settle(table: &Table, actions: &[Action], mut pending: Vec<usize>, outc
             }
             for share in shares.iter().filter(|share| share.indexes.iter().any(|index| may_pass(&outcomes[*index]))) {
                 table.shared.locations.forget(&share.location);
+                for &index in &share.indexes {
+                    if let (Kind::Mutate(_), Err(error)) = (&actions[index].0, &outcomes[index])
+                        && error.may_have_run()
+                    {
+                        doubts.insert(index, error.clone());
+                    }
+                }
             }
         }
         let before = pending.len();

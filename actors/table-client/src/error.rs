@@ -7,7 +7,7 @@ use howdah_protocol::hbase::exception;
 use howdah_runtime::wire::CallError;
 
 /// A server says these before it does anything.
-const TURNED_AWAY: [&str; 7] = [
+const TURNED_AWAY: [&str; 8] = [
     exception::NOT_SERVING_REGION,
     exception::REGION_MOVED,
     exception::REGION_OPENING,
@@ -15,6 +15,7 @@ const TURNED_AWAY: [&str; 7] = [
     exception::WRONG_REGION,
     exception::SERVER_NOT_RUNNING_YET,
     exception::CALL_QUEUE_TOO_BIG,
+    exception::MULTI_RESULT_TOO_LARGE,
 ];
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -120,5 +121,13 @@ impl Error {
     /// Whether a write that failed so may have been made all the same.
     pub(crate) fn may_have_run(&self) -> bool {
         self.is_passing() && !self.never_sent && !self.exception().is_some_and(|class| TURNED_AWAY.contains(&class))
+    }
+
+    /// How a write ends after a try that [may have run](Self::may_have_run). A refusal would say that it was not made.
+    pub(crate) fn after(&self, doubt: &Self) -> Self {
+        match self.is_passing() {
+            true => self.clone(),
+            false => Self::unavailable(format!("{self}; an earlier try may have made the change: {doubt}")),
+        }
     }
 }

@@ -108,12 +108,37 @@ impl Table {
             let message = MutateRequest { region, mutation: mutation.wire(), condition: None, nonce_group };
             WithCells::new(message, cells.clone())
         };
-        let reply = self.call_for_row(&mutation.row, request, identity).await?;
+        let (reply, _) = self.change_row(&mutation.row, request, Ok).await?;
         CellReader::new(reply.cells).result(&reply.message.result.unwrap_or_default())
     }
 
+    /// Like [`Self::call_for_row`], for a write. Also gives the error of an earlier try that may have run.
+    pub(crate) async fn change_row<R, T>(
+        &self,
+        row: &[u8],
+        request: impl Fn(&RegionInfo) -> R,
+        read: impl Fn(R::Reply) -> Result<T>,
+    ) -> Result<(T, Option<Error>)>
+    where
+        R: Rpc<Reply: Body> + Body + Sync,
+    {
+        let mut doubt: Option<Error> = None;
+        let watch = |reply: Result<R::Reply>| {
+            let outcome = reply.and_then(&read);
+            if let Some(error) = outcome.as_ref().err().filter(|error| error.may_have_run()) {
+                doubt = Some(error.clone());
+            }
+            outcome
+        };
+        let outcome = self.call_for_row(row, request, watch).await;
+        match (outcome, doubt) {
+            (Err(error), Some(doubt)) => Err(error.after(&doubt)),
+            (outcome, doubt) => Ok((outcome?, doubt)),
+        }
+    }
+
     /// Calls the server of `row` until `read` makes of the outcome a success, or an error that will not pass.
-    pub(crate) async fn call_for_row<R, T>(
+    async fn call_for_row<R, T>(
         &self,
         row: &[u8],
         request: impl Fn(&RegionInfo) -> R,

@@ -236,6 +236,22 @@ fn a_condition_that_fails_after_a_lost_reply_is_in_doubt_and_each_try_has_the_sa
 }
 
 #[test]
+fn a_write_that_is_refused_after_a_lost_reply_is_in_doubt() {
+    let refused = || fails(exception::NO_SUCH_FAMILY);
+    let batches = script((0..2).flat_map(|_| [None, refused(), fails(exception::NOT_SERVING_REGION), refused()]));
+    Sim::run(1, async |sim| {
+        let table = table(sim.env(), &script([]), &batches).await;
+        let put = || Put::new("r").column("f", "q", "v");
+        for kind in [ErrorKind::Unavailable, ErrorKind::InvalidInput] {
+            assert_eq!(table.mutate_row(put().into()).await.unwrap_err().kind(), kind);
+        }
+        for kind in [ErrorKind::Unavailable, ErrorKind::InvalidInput] {
+            assert_eq!(table.put_all([put()]).await.unwrap_err().kind(), kind);
+        }
+    });
+}
+
+#[test]
 fn a_scan_stops_at_its_limit_and_closes_its_scanner() {
     let (found, requests) = scanned(Scan::new().limit(3), [rows(1, "a:x b:x"), rows(1, "c:x d:x")]);
     assert_eq!(found, "a:x b:x c:x");
