@@ -201,6 +201,19 @@ fn a_scan_whose_scanners_are_all_lost_at_once_gives_up_in_time() {
 }
 
 #[test]
+fn a_scan_that_always_fails_at_the_same_place_gives_up_in_time() {
+    for words in ["", "a:y+"] {
+        Sim::run(1, async |sim| {
+            let round = |id| [rows(id, "a:x+"), rows(id, words), fails(exception::SCANNER_RESET)];
+            let scans = script((0..1000).flat_map(round));
+            let mut scanner = table(sim.env(), &scans, &script([])).await.scan(Scan::new()).await.unwrap();
+            assert_eq!(scanner.next().await.unwrap().unwrap_err().exception(), Some(exception::SCANNER_RESET));
+            assert!((119..=121).contains(&sim.elapsed().as_secs()));
+        });
+    }
+}
+
+#[test]
 fn a_token_that_is_not_whole_or_not_for_this_table_is_refused_with_the_cause() {
     Sim::run(1, async |sim| {
         let table = table(sim.env(), &script([rows(1, "a:x."), rows(2, "b:x.")]), &script([])).await;

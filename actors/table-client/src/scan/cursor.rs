@@ -19,6 +19,8 @@ use crate::{Error, ErrorKind, Result, Row, Table};
 /// The server's ways of saying that a scanner cannot go on, though the scan can.
 const SCANNER_LOST: [&str; 4] =
     [exception::UNKNOWN_SCANNER, exception::OUT_OF_ORDER_SCANNER_NEXT, exception::SCANNER_RESET, exception::LEASE];
+/// A scan may lose so many scanners without giving a row, however long it reads between them.
+const FREE_LOSSES: u32 = 10;
 /// What a server does not hear in this time, its lease will tell it.
 pub const PARTING_TIME: Duration = Duration::from_secs(2);
 
@@ -47,6 +49,9 @@ pub struct Cursor {
     /// One that failed but may still be open, and so holds the read point until its successor does.
     abandoned: Option<Scanner>,
     attempts: Option<Attempts>,
+    /// The scanners that were lost since the last item or region, and the tries of the first. Their successors read the
+    /// same cells again, so a call that succeeds does not show that the scan will get past a failure.
+    losses: Option<(u32, Attempts)>,
     has_begun: bool,
 }
 
@@ -67,7 +72,17 @@ struct Scanner {
 impl Cursor {
     pub fn new(table: Table, plan: Arc<Plan>, progress: Progress, read_point: ReadPoint) -> Self {
         let assembler = Assembler::new(progress, plan.batch);
-        Self { table, plan, assembler, read_point, scanner: None, abandoned: None, attempts: None, has_begun: false }
+        Self {
+            table,
+            plan,
+            assembler,
+            read_point,
+            scanner: None,
+            abandoned: None,
+            attempts: None,
+            losses: None,
+            has_begun: false,
+        }
     }
 
     /// The outcome of the next call that succeeds. It may have no items.
@@ -82,7 +97,13 @@ impl Cursor {
                     self.attempts = is_opening.then_some(attempts);
                     return self.absorb(reply);
                 }
-                Err(error) => shared.retry_after(self.abandon_scanner(error), &mut attempts).await?,
+                Err(error) if is_opening => shared.retry_after(self.abandon_scanner(error), &mut attempts).await?,
+                Err(error) => {
+                    let error = self.abandon_scanner(error);
+                    let (count, first) = self.losses.get_or_insert((0, attempts));
+                    *count += 1;
+                    shared.retry_after(error, if *count > FREE_LOSSES { first } else { &mut attempts }).await?;
+                }
             }
             self.attempts = Some(attempts);
         }
@@ -208,7 +229,7 @@ impl Cursor {
             let was_kept =
                 self.read_point != ReadPoint::OfScanner && (scanner.had_read_point || scanner.next_call_seq > 0);
             scanner.id.take_if(|_| !was_kept);
-            self.attempts = None;
+            (self.attempts, self.losses) = (None, None);
             self.assembler.end_row();
             match range.after(&scanner.location.region) {
                 Some(rest) => self.assembler.progress.range = rest,
@@ -216,7 +237,11 @@ impl Cursor {
             }
         }
         is_last |= self.assembler.progress.is_over();
-        Ok(Batch { items: self.assembler.take_items(), range, is_last })
+        let items = self.assembler.take_items();
+        if !items.is_empty() {
+            self.losses = None;
+        }
+        Ok(Batch { items, range, is_last })
     }
 }
 
