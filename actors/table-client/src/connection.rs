@@ -60,7 +60,7 @@ pub(crate) struct Shared {
     pub env: Env,
     pub client: hbase_rpc::Client,
     options: Options,
-    /// Servers that can say who is up. The last one that did comes first.
+    /// Servers that can say who is up. The last one that did comes first, and the last that failed last.
     registries: Mutex<Vec<String>>,
     pub locations: Locations,
     pub cluster_id: String,
@@ -215,6 +215,11 @@ impl Shared {
                     return Ok(reply);
                 }
                 Err(error) => first_error = first_error.or(Some(error)),
+            }
+            // Silent ones can take all of the time, and then the next operation has to begin with the others.
+            self.registries.lock().sort_by_key(|other| *other == address);
+            if self.env.now() >= attempts.deadline {
+                break;
             }
         }
         Err(first_error.unwrap_or_else(|| Error::invalid("no address was given")))

@@ -316,6 +316,32 @@ fn a_batch_that_is_never_answered_fails_whole_at_the_operation_timeout() {
     });
 }
 
+#[test]
+fn a_silent_registry_does_not_keep_the_next_operation_from_the_others() {
+    Sim::run(1, async |sim| {
+        let addresses = [true, false].map(|is_silent| {
+            let listener = sim.env().listen(([127, 0, 0, 1], 0).into()).unwrap();
+            let address = listener.address().to_string();
+            let master = move |_: Call<GetActiveMasterRequest>| async move {
+                if is_silent {
+                    std::future::pending::<()>().await;
+                }
+                Ok(GetActiveMasterResponse::default())
+            };
+            let router = Router::default().route(master);
+            let router = router.route(|_: Call<GetClusterIdRequest>| async { Ok(ClusterIdResponse::default()) });
+            router.serve(sim.env(), listener, Placement::Home);
+            address
+        });
+        let options = Options::new().user("ada").operation_timeout(Duration::from_secs(3));
+        let shared = connect_on(sim.env(), &addresses.join(","), options).await.unwrap().0;
+        for is_answered in [false, true] {
+            let reply = shared.ask_registry(&GetActiveMasterRequest {}, &shared.attempts()).await;
+            assert_eq!(reply.is_ok(), is_answered);
+        }
+    });
+}
+
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(Connection, Table, Admin, ResultScanner)>();
