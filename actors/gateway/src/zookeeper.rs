@@ -16,12 +16,12 @@ use howdah_protocol::hbase::cluster::{Directory, GetDirectoryRequest};
 use howdah_protocol::hbase::zookeeper::{Connect, MAX_PACKET_BYTES, Operation, Request, Status, Znode, encode_status};
 use howdah_protocol::hbase::{ClusterIdZnode, ServerZnode};
 use howdah_runtime::wire::{Frame, FrameReader};
-use howdah_runtime::{Env, Listener, Placement, SettingError, Settings, Stream, hbase_rpc};
+use howdah_runtime::{Env, Listener, Placement, SettingError, Settings, Stream, Writer, hbase_rpc};
 use howdah_table_model::{host_and_port, meta_server, name_nameless, reachable};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 
-/// A connection that is silent for its session's timeout is closed. Clients ask for one within these bounds.
+/// A connection that is silent or unread for its session's timeout is closed. Clients ask for one within these bounds.
 const MIN_SESSION_MILLIS: i32 = 4_000;
 const MAX_SESSION_MILLIS: i32 = 600_000;
 /// Well below the time after which a client gives up on the shortest session.
@@ -71,12 +71,11 @@ pub fn start(env: Env, config: Config, listener: Listener) {
 impl Endpoint {
     async fn converse(self: Arc<Self>, Stream { reader, mut writer, local, .. }: Stream) -> io::Result<()> {
         let mut packets = FrameReader::new(reader, MAX_PACKET_BYTES);
-        let mut send = async |packet: Vec<u8>| writer.write_all(&Frame::default().tail(packet.into()).into_vec()).await;
         let Some(first) = self.receive(&mut packets, MIN_SESSION_MILLIS).await? else { return Ok(()) };
         let asked = Connect::decode(first).map_err(io::Error::other)?;
         let timeout_millis = asked.timeout_millis.clamp(MIN_SESSION_MILLIS, MAX_SESSION_MILLIS);
         let session = if asked.session == 0 { (self.env.random() >> 1) as i64 | 1 } else { asked.session };
-        send(Connect { timeout_millis, session }.encode_grant()).await?;
+        self.send(&mut writer, Connect { timeout_millis, session }.encode_grant(), timeout_millis).await?;
         while let Some(packet) = self.receive(&mut packets, timeout_millis).await? {
             let Request { xid, operation } = Request::decode(packet).map_err(io::Error::other)?;
             let reply = match operation {
@@ -88,16 +87,23 @@ impl Endpoint {
                     }
                 }
                 Operation::Ping => encode_status(xid, Status::Ok),
-                Operation::Close => return send(encode_status(xid, Status::Ok)).await,
+                Operation::Close => {
+                    return self.send(&mut writer, encode_status(xid, Status::Ok), timeout_millis).await;
+                }
                 Operation::Read { .. } | Operation::Other { .. } => encode_status(xid, Status::Unimplemented),
             };
-            send(reply).await?;
+            self.send(&mut writer, reply, timeout_millis).await?;
         }
         Ok(())
     }
 
     async fn receive(&self, packets: &mut FrameReader, within_millis: i32) -> io::Result<Option<Bytes>> {
         self.env.timeout(Duration::from_millis(within_millis as u64), packets.next()).await?
+    }
+
+    async fn send(&self, writer: &mut Writer, packet: Vec<u8>, within_millis: i32) -> io::Result<()> {
+        let frame = Frame::default().tail(packet.into()).into_vec();
+        self.env.timeout(Duration::from_millis(within_millis as u64), writer.write_all(&frame)).await?
     }
 
     async fn directory(&self) -> io::Result<Directory> {
@@ -143,7 +149,6 @@ mod tests {
     use bytes::{Buf, BufMut};
     use howdah_protocol::Call;
     use howdah_protocol::hbase::ServerName;
-    use howdah_runtime::Writer;
     use howdah_runtime::sim::Sim;
 
     use super::*;
@@ -213,6 +218,17 @@ mod tests {
             assert_eq!(session.ask(GET_DATA, "/hbase/mast", false).await.0, Status::NoNode as i32);
             assert_eq!(session.ask(GET_CHILDREN, "/", false).await, (0, "\0\0\0\x01\0\0\0\x05hbase".into()));
             assert_eq!((session.0.next().await.unwrap(), sim.elapsed().as_secs()), (None, 4));
+        });
+    }
+
+    #[test]
+    fn a_session_that_reads_no_reply_ends_at_its_timeout() {
+        Sim::run(1, async |sim| {
+            let mut session = Session::open(sim.env(), sim.env()).await;
+            let pings = [8, -2, 11].map(i32::to_be_bytes).concat().repeat(1000);
+            let pinging = async { while session.1.write_all(&pings).await.is_ok() {} };
+            sim.env().timeout(Duration::from_secs(60), pinging).await.unwrap();
+            assert!(sim.elapsed().as_secs() >= 4);
         });
     }
 }
