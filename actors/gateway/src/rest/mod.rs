@@ -14,6 +14,8 @@ mod reads;
 mod row_spec;
 mod scanners;
 mod schema;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 use std::sync::Arc;

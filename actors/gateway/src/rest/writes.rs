@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
 use super::json::{Base64, CellSet, Loose, or};
 use super::row_spec::RowSpec;
-use crate::tables::Column;
+use crate::tables::{Allowance, Column};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,11 +46,15 @@ struct NewCell {
 }
 
 impl GivenRow {
-    fn complete(self, path: &RowSpec) -> Result<Change, Refusal> {
-        let row = match self.key {
+    fn complete(self, path: &RowSpec, allowance: &mut Allowance) -> Result<Change, Refusal> {
+        let row: Vec<u8> = match self.key {
             Some(key) => key.0,
             None => path.row()?.into(),
         };
+        allowance.spend(&row, self.cells.len().max(1))?;
+        for column in path.columns.iter().take(self.cells.len()) {
+            allowance.spend(column, 1)?;
+        }
         let mut columns = path.columns.iter().cloned();
         let cells = self.cells.into_iter().map(|GivenCell { column, timestamp, value }| {
             let column = column.map(|column| column.0).or_else(|| columns.next());
@@ -125,7 +129,8 @@ impl Exchange<'_> {
         }
         let check = self.parameters.parsed::<String>("check")?.unwrap_or_default();
         let returns_row = self.parameters.parsed("rr")? == Some(true);
-        let rows = self.json::<GivenSet>().await?.rows.into_iter().map(|row| row.complete(&path));
+        let mut allowance = Allowance::default();
+        let rows = self.json::<GivenSet>().await?.rows.into_iter().map(|row| row.complete(&path, &mut allowance));
         let mut changes = rows.collect::<Result<Vec<_>, _>>()?;
         let table = self.table(table).await?;
         if check.is_empty() {
@@ -172,6 +177,7 @@ impl Exchange<'_> {
 
     pub async fn delete(&mut self, table: &str, path: &[&str]) -> Reply {
         let path = RowSpec::parse(path, self.key_encoding()?)?;
+        Allowance::default().spend(path.row()?, path.columns.len())?;
         let delete = path.columns.iter().fold(Delete::new(path.row()?), |delete, column| Column(column).add_to(delete));
         self.table(table).await?.delete(delete.up_to(path.timestamp()?)).await?;
         Ok(ok())

@@ -1,10 +1,12 @@
 //! What the Thrift and REST gateways share: their settings, their way to the tables, and their scanners.
 
+mod allowance;
 mod scanners;
 mod selection;
 
 use std::time::Duration;
 
+pub(crate) use allowance::Allowance;
 use howdah_runtime::{Env, SettingError, Settings};
 use howdah_table_client::{Admin, Connection, FamilyDescriptor, Options, Result, Table, connect_on};
 pub(crate) use scanners::{OpenScan, Scanners};

@@ -91,7 +91,7 @@ impl<'a> Read<'a> for Pairs<'a> {
 /// A list of structs that are read one at a time, since an empty one takes a byte to send and far more to hold.
 #[derive(Clone, Copy)]
 pub struct Structs<'a> {
-    left: usize,
+    pub left: usize,
     kind: Type,
     cursor: Cursor<'a>,
 }

@@ -48,6 +48,24 @@ async fn last_words(mut stream: Stream, request: &[u8]) -> String {
     String::from_utf8_lossy(&reply).into()
 }
 
+/// The reply of a gateway with the default limits, and without a cluster.
+fn reply_to(method: &str, arguments: impl IntoIterator<Item = Value>) -> String {
+    let request = envelope(FORMS[3], CALL, method).encode(&Value::record(arguments));
+    Sim::run(1, async |sim| {
+        let listener = sim.env().listen(([127, 0, 0, 1], 0).into()).unwrap();
+        let address = listener.address();
+        start(sim.env().clone(), Config::from_settings(&Settings::default(), Vec::new()).unwrap(), listener);
+        let mut stream = sim.env().connect(address).await.unwrap();
+        stream.writer.write_all(&request).await.unwrap();
+        stream.writer.shutdown().await.unwrap();
+        last_words(stream, b"").await
+    })
+}
+
+fn empty_structs(count: usize) -> Value {
+    Value::structs((0..count).map(|_| Value::record([])))
+}
+
 #[test]
 fn each_form_is_answered_in_kind_however_it_is_cut_and_however_long_the_connection_was_idle() {
     with_gateway(async |env, connect| {
@@ -112,6 +130,19 @@ fn what_is_past_a_limit_is_refused_from_its_first_bytes() {
         assert!(last_words(connect().await, b"POST / HTTP/1.1\r\n").await.starts_with("HTTP/1.0 400"));
         assert_eq!(last_words(connect().await, b"\x80\x01\0\x01\0\0").await, "");
     });
+}
+
+#[test]
+fn a_long_key_with_many_cells_is_refused_before_they_are_made() {
+    let (table, row) = (|| Value::binary("t"), || Value::binary([b'r'; 30_000]));
+    let strings = || Value::List(Type::Binary, (0..10_000).map(|_| Value::binary("f:")).collect());
+    for reply in [
+        reply_to("mutateRow", [table(), row(), empty_structs(10_000)]),
+        reply_to("mutateRows", [table(), Value::structs([Value::record([row(), empty_structs(10_000)])])]),
+        reply_to("append", [Value::record([table(), row(), strings(), strings()])]),
+    ] {
+        assert!(reply.contains("the keys of the cells come to more than"), "{reply}");
+    }
 }
 
 #[test]

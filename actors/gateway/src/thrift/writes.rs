@@ -9,7 +9,7 @@ use super::encoding::Value;
 use super::failure::Failure;
 use super::fields::{Struct, Structs};
 use super::{Call, Outcome, done, reads};
-use crate::tables::Column;
+use crate::tables::{Allowance, Column};
 
 /// What the mutations of one row come to.
 struct Changes {
@@ -52,9 +52,11 @@ impl Changes {
 impl Call<'_> {
     /// As in Apache, the deletes go first here and last in `mutateRows`.
     pub async fn mutate_row(&mut self, is_timed: bool) -> Outcome {
-        let (table, row, mutations): (_, _, Structs<'_>) =
-            (self.table().await?, self.next("row")?, self.next("mutations")?);
+        let (table, row, mutations): (_, &[u8], Structs<'_>) =
+            (self.table_name()?, self.next("row")?, self.next("mutations")?);
+        Allowance::default().spend(row, mutations.left)?;
         let changes = Changes::gather(row, mutations, self.next_if(is_timed, "timestamp")?, self.attributes()?)?;
+        let table = self.service.tables.table(table).await?;
         if let Some(delete) = changes.delete {
             table.delete(delete).await?;
         }
@@ -65,16 +67,19 @@ impl Call<'_> {
     }
 
     pub async fn mutate_rows(&mut self, is_timed: bool) -> Outcome {
-        let (table, batches): (_, Structs<'_>) = (self.table().await?, self.next("rowBatches")?);
+        let (table, batches): (_, Structs<'_>) = (self.table_name()?, self.next("rowBatches")?);
         let (timestamp, ttl) = (self.next_if(is_timed, "timestamp")?, self.attributes()?);
-        let (mut puts, mut deletes) = (Vec::new(), Vec::new());
+        let (mut puts, mut deletes, mut allowance) = (Vec::new(), Vec::new(), Allowance::default());
         for batch in batches {
             let batch = batch?;
             let mutations: Structs<'_> = batch.need(2, "a batch's mutations")?;
-            let changes = Changes::gather(batch.need(1, "a batch's row")?, mutations, timestamp, ttl)?;
+            let row: &[u8] = batch.need(1, "a batch's row")?;
+            allowance.spend(row, mutations.left)?;
+            let changes = Changes::gather(row, mutations, timestamp, ttl)?;
             puts.extend(changes.put);
             deletes.extend(changes.delete);
         }
+        let table = self.service.tables.table(table).await?;
         table.put_all(puts).await?;
         done(table.batch(deletes).await.into_iter().try_for_each(|outcome| outcome.map(drop)))
     }
@@ -132,7 +137,9 @@ impl Call<'_> {
         if columns.len() != values.len() {
             return Err(format!("an append has {} columns and {} values", columns.len(), values.len()).into());
         }
-        let mut append = Append::new(given.need::<&[u8]>(2, "row")?);
+        let row: &[u8] = given.need(2, "row")?;
+        Allowance::default().spend(row, columns.len())?;
+        let mut append = Append::new(row);
         for (column, value) in columns.into_iter().zip(values) {
             let (family, qualifier) = Column(column).single()?;
             append = append.column(family, qualifier, value);
