@@ -5,8 +5,8 @@ use super::encoding::Type;
 
 /// The greatest that any struct of the service has.
 const MAX_FIELD_ID: usize = 10;
-/// In one list of rows or columns. An empty string takes a byte to send, and far more to act on.
-const MAX_STRINGS: usize = 1_000_000;
+/// In one list of rows, columns or mutations. An empty one takes a byte to send, and far more to act on.
+const MAX_VALUES: usize = 1_000_000;
 
 /// A value that is yet to be read.
 #[derive(Clone, Copy)]
@@ -28,12 +28,18 @@ impl<'a> Item<'a> {
         }
     }
 
-    fn values<T: Read<'a>>(self, kind: Type) -> Result<Vec<T>> {
+    /// How many values a list or a map has, their types, and where the first is.
+    fn collection(self, kind: Type) -> Result<(usize, [Type; 2], Cursor<'a>)> {
         let mut cursor = self.expect(kind)?;
         let (count, kinds) = cursor.collection(kind)?;
-        if count > MAX_STRINGS {
-            return malformed(format_args!("a list of {count} strings is over the limit of {MAX_STRINGS}"));
+        if count > MAX_VALUES {
+            return malformed(format_args!("a list of {count} values is over the limit of {MAX_VALUES}"));
         }
+        Ok((count, kinds, cursor))
+    }
+
+    fn values<T: Read<'a>>(self, kind: Type) -> Result<Vec<T>> {
+        let (count, kinds, mut cursor) = self.collection(kind)?;
         (0..count).map(|index| T::read(Item::take(&mut cursor, kinds[index % 2])?)).collect()
     }
 }
@@ -98,8 +104,7 @@ pub struct Structs<'a> {
 
 impl<'a> Read<'a> for Structs<'a> {
     fn read(item: Item<'a>) -> Result<Self> {
-        let mut cursor = item.expect(Type::List)?;
-        let (left, [kind, _]) = cursor.collection(Type::List)?;
+        let (left, [kind, _], cursor) = item.collection(Type::List)?;
         Ok(Self { left, kind, cursor })
     }
 }

@@ -146,6 +146,11 @@ fn a_long_key_with_many_cells_is_refused_before_they_are_made() {
 }
 
 #[test]
+fn a_list_of_structs_has_the_limit_of_any_other() {
+    assert!(reply_to("incrementRows", [empty_structs(1_000_001)]).contains("over the limit of 1000000"));
+}
+
+#[test]
 fn no_damaged_message_causes_a_panic() {
     let mutation = Value::record([Value::Bool(true), Value::binary("f:q")]);
     let attributes = Value::Map(Type::Binary, vec![(b"k".into(), Value::binary("v"))]);
