@@ -65,15 +65,16 @@ macro_rules! selecting_cells {
     };
 }
 
-/// A whole family includes its columns, in whichever order they were named.
+/// A whole family includes its columns, in whichever order they were named. The families are kept sorted.
 fn select(columns: &mut Vec<Column>, family: &[u8], qualifier: Option<&[u8]>) {
     let qualifier = qualifier.map(Bytes::copy_from_slice);
-    match (columns.iter_mut().find(|column| column.family == family), qualifier) {
-        (Some(column), None) => column.qualifiers.clear(),
-        (Some(column), Some(_)) if column.qualifiers.is_empty() => {}
-        (Some(column), Some(qualifier)) => column.qualifiers.push(qualifier),
-        (None, qualifier) => {
-            columns.push(Column { family: Bytes::copy_from_slice(family), qualifiers: Vec::from_iter(qualifier) });
+    match (columns.binary_search_by(|column| column.family[..].cmp(family)), qualifier) {
+        (Ok(place), None) => columns[place].qualifiers.clear(),
+        (Ok(place), Some(_)) if columns[place].qualifiers.is_empty() => {}
+        (Ok(place), Some(qualifier)) => columns[place].qualifiers.push(qualifier),
+        (Err(place), qualifier) => {
+            let column = Column { family: Bytes::copy_from_slice(family), qualifiers: Vec::from_iter(qualifier) };
+            columns.insert(place, column);
         }
     }
 }

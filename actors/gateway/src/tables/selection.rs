@@ -11,6 +11,8 @@ pub const MAX_REPLY_BYTES: usize = 256 << 20;
 /// What holding a cell costs besides its bytes, roughly.
 const CELL_OVERHEAD_BYTES: usize = 200;
 const ROWS_A_CALL: usize = 1000;
+/// Each get of a call has its own copy of the columns.
+const COLUMN_BYTES_A_CALL: usize = 16 << 20;
 
 pub fn size_of_row(row: &Row) -> usize {
     row.key().len()
@@ -74,8 +76,11 @@ impl Default for Selection {
 macro_rules! select {
     ($selection:ident, $read:expr) => {{
         let mut read = $read.time_range($selection.times.clone()).versions($selection.versions);
-        for column in &$selection.columns {
-            read = match Column(column).parts() {
+        let mut columns: Vec<_> = $selection.columns.iter().map(|column| Column(column).parts()).collect();
+        // In any other order, each new family would move those after it.
+        columns.sort_by_key(|column| column.0);
+        for column in columns {
+            read = match column {
                 (family, Some(qualifier)) => read.column(family, qualifier),
                 (family, None) => read.family(family),
             };
@@ -109,7 +114,7 @@ impl Selection {
     /// Those of the rows that exist, in the order of `keys`.
     pub async fn read_rows(&self, table: &Table, keys: &[&[u8]]) -> Result<Vec<Row>, ReadError> {
         let (mut rows, mut bytes) = (Vec::new(), 0);
-        for keys in keys.chunks(ROWS_A_CALL) {
+        for keys in keys.chunks(self.rows_a_call()) {
             let gets: Vec<_> = keys.iter().map(|key| self.get(key)).collect();
             for row in table.get_all(gets).await.map_err(ReadError::Table)?.into_iter().flatten() {
                 if bytes > MAX_REPLY_BYTES {
@@ -125,5 +130,29 @@ impl Selection {
 
     pub fn scan(&self) -> Scan {
         select!(self, Scan::new().reply_bytes(SCAN_REPLY_BYTES))
+    }
+
+    fn rows_a_call(&self) -> usize {
+        let bytes: usize = self.columns.iter().map(|column| CELL_OVERHEAD_BYTES + column.len()).sum();
+        (COLUMN_BYTES_A_CALL / bytes.max(1)).clamp(1, ROWS_A_CALL)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of_families(numbers: impl Iterator<Item = u32>) -> Selection {
+        Selection {
+            columns: numbers.map(|number| format!("{number:06}").into_bytes()).collect(),
+            ..Selection::default()
+        }
+    }
+
+    #[test]
+    fn a_read_of_very_many_families_is_quick_to_make_and_takes_one_row_a_call() {
+        let (rising, falling) = (of_families(0..200_000), of_families((0..200_000).rev()));
+        assert!(format!("{:?}", rising.get(b"r")) == format!("{:?}", falling.get(b"r")));
+        assert_eq!([of_families(0..0), of_families(0..50), rising].map(|it| it.rows_a_call()), [1000, 1000, 1]);
     }
 }
