@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::exchange::{Exchange, JSON, Refusal, Reply, ok};
 use super::json::{Loose, base64, respond};
-use crate::tables::FAMILY_DEFAULTS;
+use crate::tables::{FAMILY_DEFAULTS, check_family_count};
 
 /// A name, and options beside it.
 type Attributes = BTreeMap<String, Loose<String>>;
@@ -52,6 +52,7 @@ impl Exchange<'_> {
     /// Replacing drops the families that are not named. Otherwise those stay as they are.
     pub async fn write_schema(&mut self, name: &str, replaces: bool) -> Reply {
         let given: GivenSchema = self.json().await?;
+        check_family_count(given.families.len())?;
         let admin = self.admin().await?;
         let existing = match admin.describe(name).await {
             Err(error) if error.kind() == ErrorKind::TableNotFound => None,

@@ -26,3 +26,9 @@ fn a_long_key_with_many_cells_is_refused_before_they_are_made() {
     assert_refused(&format!("PUT /t/{row}"), &format!(r#"{{"Row":[{{"Cell":[{cells}]}}]}}"#), cause);
     assert_refused(&format!("DELETE /t/{row}/{}", "f,".repeat(10_000)), "", cause);
 }
+
+#[test]
+fn a_schema_of_too_many_families_is_refused() {
+    let families = ["{}"].repeat(1001).join(",");
+    assert_refused("PUT /t/schema", &format!(r#"{{"ColumnSchema":[{families}]}}"#), "1001 families is over");
+}

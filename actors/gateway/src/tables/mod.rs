@@ -26,6 +26,16 @@ pub(crate) const FAMILY_DEFAULTS: [(&str, &str); 9] = [
     ("VERSIONS", "1"),
 ];
 
+/// Each family of a schema is compared with all before it, on a thread that other roles share.
+const MAX_FAMILIES: usize = 1000;
+
+pub(crate) fn check_family_count(count: usize) -> std::result::Result<(), String> {
+    match count {
+        ..=MAX_FAMILIES => Ok(()),
+        _ => Err(format!("a schema of {count} families is over the limit of {MAX_FAMILIES}")),
+    }
+}
+
 pub(crate) fn family_option<'a>(family: &'a FamilyDescriptor, key: &str) -> &'a str {
     let default = || FAMILY_DEFAULTS.iter().find(|(name, _)| *name == key).map(|(_, value)| *value);
     family.option(key).or_else(default).unwrap_or_default()

@@ -6,7 +6,7 @@ use super::encoding::{Type, Value};
 use super::failure::Failure;
 use super::fields::{Struct, Structs};
 use super::{Call, Outcome, done};
-use crate::tables::family_option;
+use crate::tables::{check_family_count, family_option};
 
 impl Call<'_> {
     async fn admin(&self) -> Result<Admin, Failure> {
@@ -31,7 +31,9 @@ impl Call<'_> {
 
     pub async fn create_table(&mut self) -> Outcome {
         let mut table = TableDescriptor::new(self.table_name()?);
-        for descriptor in self.next::<Structs<'_>>("columnFamilies")? {
+        let descriptors: Structs<'_> = self.next("columnFamilies")?;
+        check_family_count(descriptors.left)?;
+        for descriptor in descriptors {
             let family = family_from(&descriptor?)?;
             if table.family(family.name()).is_some() {
                 return Err(format!("the family {} is given twice", family.name()).into());

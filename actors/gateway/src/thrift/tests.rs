@@ -151,6 +151,11 @@ fn a_list_of_structs_has_the_limit_of_any_other() {
 }
 
 #[test]
+fn a_schema_of_too_many_families_is_refused() {
+    assert!(reply_to("createTable", [Value::binary("t"), empty_structs(1001)]).contains("1001 families is over"));
+}
+
+#[test]
 fn no_damaged_message_causes_a_panic() {
     let mutation = Value::record([Value::Bool(true), Value::binary("f:q")]);
     let attributes = Value::Map(Type::Binary, vec![(b"k".into(), Value::binary("v"))]);
