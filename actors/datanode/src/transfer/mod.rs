@@ -97,7 +97,8 @@ pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listen
         evictions: Watched::default(),
     });
     let serving = server.clone();
-    env.serve(listener, Placement::Spread, move |stream| serving.clone().converse(stream));
+    // A write has a replica's two files open, and a socket to the next node.
+    env.serve(listener.taking_descriptors(4), Placement::Spread, move |stream| serving.clone().converse(stream));
     server
 }
 

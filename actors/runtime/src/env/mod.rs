@@ -4,6 +4,7 @@
 //! so messages between them wake no thread. The simulated world has one worker and paused time.
 
 pub mod disk;
+pub mod guests;
 pub mod net;
 pub mod scope;
 
@@ -23,6 +24,7 @@ use tokio::sync::oneshot;
 use crate::Metrics;
 use crate::faults::{Faults, RoleFaults};
 use disk::Disk;
+use guests::Guests;
 use net::{Listener, Stream};
 use scope::{Scope, Stopped, Task};
 
@@ -41,6 +43,8 @@ pub(crate) trait World: Send + Sync {
     fn wall_millis(&self) -> u64;
     fn random(&self) -> u64;
     fn listen(&self, address: SocketAddr) -> io::Result<Listener>;
+    /// Those of the whole process, and the file descriptors that it may have.
+    fn guests(&self) -> (Guests, usize);
     /// Must be polled on a worker.
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>>;
     fn disk(&self) -> Arc<dyn Disk>;

@@ -9,14 +9,13 @@ use std::time::Duration;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::Semaphore;
 
 use super::Env;
 use super::disk::File;
 use super::scope::describe_panic;
 
-/// Per listener. Further clients wait in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 16_384;
+/// However many the system allows, since each connection takes memory too.
+const MAX_DESCRIPTORS: usize = 65_536;
 /// After a failed accept, most often for want of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Hadoop's `ipc.client.connect.timeout`.
@@ -64,9 +63,19 @@ pub(crate) trait Acceptor: Send + Sync {
 pub struct Listener {
     pub(crate) address: SocketAddr,
     pub(crate) acceptor: Box<dyn Acceptor>,
+    pub(crate) descriptors_each: usize,
 }
 
 impl Listener {
+    pub(crate) fn new(address: SocketAddr, acceptor: impl Acceptor + 'static) -> Self {
+        Self { address, acceptor: Box::new(acceptor), descriptors_each: 1 }
+    }
+
+    /// For connections that open files or sockets besides their own.
+    pub fn taking_descriptors(self, descriptors_each: usize) -> Self {
+        Self { descriptors_each, ..self }
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -111,9 +120,10 @@ impl Env {
         converse: impl Fn(Stream) -> F + Send + Sync + 'static,
     ) {
         let (env, converse) = (self.clone(), Arc::new(converse));
-        let (address, places) = (listener.address, Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        let (address, (guests, descriptors)) = (listener.address, self.0.world.guests());
+        let limit = (descriptors / 4 * 3).min(MAX_DESCRIPTORS);
         self.spawn_home(move || async move {
-            while let Ok(place) = places.clone().acquire_owned().await {
+            loop {
                 let accepted = match listener.acceptor.accept().await {
                     Ok(accepted) => accepted,
                     Err(error) => {
@@ -122,15 +132,16 @@ impl Env {
                         continue;
                     }
                 };
-                let converse = converse.clone();
-                let connection = async move {
+                let pass = guests.admit(&env, address, listener.descriptors_each, limit).await;
+                let (converse, own) = (converse.clone(), env.clone());
+                let conversation = async move {
                     match AssertUnwindSafe(async { converse(accepted()?).await }).catch_unwind().await {
                         Ok(Ok(())) => {}
                         Ok(Err(error)) => log::debug!("a connection to {address} ended: {error}"),
                         Err(panic) => log::error!("a connection to {address} ended: {}", describe_panic(&*panic)),
                     }
-                    drop(place);
                 };
+                let connection = async move { pass.stay(&own, conversation).await };
                 match placement {
                     Placement::Home => env.spawn(connection),
                     Placement::Spread => env.spawn_spread(connection),

@@ -19,7 +19,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::{decode_body, encode_frame};
 use crate::metrics::{Meter, Timing};
-use crate::wire::{Frame, FrameReader, Step, answer_frames};
+use crate::wire::{Backlog, Frame, FrameReader, Step, answer_frames};
 use crate::{Env, Listener, Placement, Stream};
 
 /// It holds a few names, which are kept for as long as the connection and quoted in refusals.
@@ -43,6 +43,7 @@ struct Arguments {
 #[derive(Default)]
 pub struct Router {
     services: HashMap<&'static str, HashMap<&'static [u8], Route>>,
+    backlog: Backlog,
 }
 
 impl Router {
@@ -119,8 +120,8 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
     }
     let farewell = match &preamble {
         rpc::PREAMBLE => {
-            let mut session = Session { router, env, context, service: None, codec: false };
-            return answer_frames(frames, writer, |frame| session.on_frame(frame)).await;
+            let mut session = Session { router: router.clone(), env: env.clone(), context, service: None, codec: false };
+            return answer_frames(&env, &router.backlog, frames, writer, |frame| session.on_frame(frame)).await;
         }
         rpc::REGISTRY_PREAMBLE => answer_registry(&router, &env, context).await,
         [b'H', b'B', b'a', b's', 0, _] => sasl_refusal(),

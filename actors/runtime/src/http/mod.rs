@@ -92,7 +92,8 @@ impl Router {
     /// Serves on `listener` until `env` is killed.
     pub fn serve(self, env: &Env, config: Config, listener: Listener) {
         let server = Arc::new(Server { env: env.clone(), config, router: self });
-        env.serve(listener, Placement::Spread, move |stream| server.clone().converse(stream));
+        // A handler may pass a file on from a DataNode.
+        env.serve(listener.taking_descriptors(2), Placement::Spread, move |stream| server.clone().converse(stream));
     }
 
     fn find(&self, path: &str) -> Option<&(&'static str, Handler)> {

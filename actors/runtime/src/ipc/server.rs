@@ -15,7 +15,7 @@ use prost::Message;
 use tokio::io::AsyncWriteExt;
 
 use crate::metrics::{Meter, Timing};
-use crate::wire::{Frame, FrameReader, Step, answer_frames};
+use crate::wire::{Backlog, Frame, FrameReader, Step, answer_frames, decode_rationed};
 use crate::{Env, Listener, Placement, Stream};
 
 const MAX_USER_BYTES: usize = 255;
@@ -37,6 +37,7 @@ impl Route {
 #[derive(Default)]
 pub struct Router {
     protocols: HashMap<&'static [u8], HashMap<&'static [u8], Route>>,
+    backlog: Backlog,
 }
 
 impl Router {
@@ -46,9 +47,9 @@ impl Router {
         R: Rpc<Reply: Message> + Message + Default,
         F: Future<Output = Result<R::Reply, RemoteError>> + Send + 'static,
     {
-        let route = move |context: CallContext, arguments: Bytes, timing: Timing| {
+        let route = move |context: CallContext, mut arguments: Bytes, timing: Timing| {
             let to = ReplyTo { call_id: context.call_id, client_id: Some(context.client_id.clone()) };
-            match R::decode_length_delimited(arguments) {
+            match decode_rationed::<R>(&mut arguments) {
                 Ok(request) => Step::Call(Box::pin(handle(Call { context, request }).map(move |result| {
                     timing.end(result.is_ok());
                     match result {
@@ -107,8 +108,9 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
         return writer.write_all(&refusal.into_vec()).await;
     }
     let context = CallContext { arrived_on: local, peer, ..CallContext::local("") };
-    let mut session = Session { router, env, context, introduced: false, sasl_allowed: auth == ipc::AUTH_SASL };
-    answer_frames(frames, writer, |frame| session.on_frame(frame)).await
+    let sasl_allowed = auth == ipc::AUTH_SASL;
+    let mut session = Session { router: router.clone(), env: env.clone(), context, introduced: false, sasl_allowed };
+    answer_frames(&env, &router.backlog, frames, writer, |frame| session.on_frame(frame)).await
 }
 
 struct Session {

@@ -20,7 +20,7 @@ impl Listener {
             received: metrics.counter("received_bytes", "Bytes that a port has received"),
             sent: metrics.counter("sent_bytes", "Bytes that a port has sent"),
         };
-        Self { address: self.address, acceptor: Box::new(acceptor) }
+        Self { acceptor: Box::new(acceptor), ..self }
     }
 }
 

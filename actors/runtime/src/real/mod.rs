@@ -9,8 +9,8 @@ use std::cell::Cell;
 use std::io;
 use std::net::SocketAddr;
 use std::num::NonZero;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::thread::JoinHandle;
 use std::time::SystemTime;
 
@@ -18,6 +18,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
+use crate::env::guests::Guests;
 use crate::env::{MakeTask, World};
 use crate::{Disk, Env, Listener, Stream};
 
@@ -25,6 +26,7 @@ use crate::{Disk, Env, Listener, Stream};
 const MAX_BLOCKING_THREADS: usize = 64;
 
 static WORLDS: AtomicU64 = AtomicU64::new(0);
+static GUESTS: LazyLock<Guests> = LazyLock::new(Guests::default);
 
 thread_local! {
     /// The world and the worker that this thread is.
@@ -146,6 +148,11 @@ impl World for RealWorld {
 
     fn listen(&self, address: SocketAddr) -> io::Result<Listener> {
         net::listen(address)
+    }
+
+    fn guests(&self) -> (Guests, usize) {
+        let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+        (GUESTS.clone(), limit.map_or(usize::MAX, |limit| limit as usize))
     }
 
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>> {

@@ -31,10 +31,7 @@ pub fn listen(address: SocketAddr) -> io::Result<Listener> {
     let socket = std::net::TcpListener::bind(address)?;
     rustix::net::listen(&socket, BACKLOG)?;
     socket.set_nonblocking(true)?;
-    Ok(Listener {
-        address: socket.local_addr()?,
-        acceptor: Box::new(TcpAcceptor { bound: Some(socket), registered: None }),
-    })
+    Ok(Listener::new(socket.local_addr()?, TcpAcceptor { bound: Some(socket), registered: None }))
 }
 
 impl Acceptor for TcpAcceptor {

@@ -20,6 +20,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::env::guests::Guests;
 use crate::env::{MakeTask, World};
 use crate::{Disk, Env, Listener, Stream};
 use disk::SimDisk;
@@ -42,13 +43,15 @@ struct SimWorld {
     chance: Arc<Chance>,
     net: Arc<SimNet>,
     host: Host,
+    guests: Guests,
     disk: Arc<SimDisk>,
     clock_error_millis: AtomicI64,
 }
 
 impl SimWorld {
     fn new(chance: Arc<Chance>, net: Arc<SimNet>, host: Host) -> Arc<Self> {
-        Arc::new(Self { disk: SimDisk::new(chance.clone()), chance, net, host, clock_error_millis: AtomicI64::new(0) })
+        let (disk, guests) = (SimDisk::new(chance.clone()), Guests::default());
+        Arc::new(Self { chance, net, host, guests, disk, clock_error_millis: AtomicI64::new(0) })
     }
 }
 
@@ -198,6 +201,10 @@ impl World for SimWorld {
 
     fn listen(&self, address: SocketAddr) -> io::Result<Listener> {
         self.net.listen(self.host, address)
+    }
+
+    fn guests(&self) -> (Guests, usize) {
+        (self.guests.clone(), usize::MAX)
     }
 
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>> {

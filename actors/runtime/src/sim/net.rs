@@ -68,7 +68,7 @@ impl SimNet {
         }
         let (backlog, arrivals) = mpsc::channel(BACKLOG);
         listeners.insert((host, address.port()), backlog);
-        Ok(Listener { address, acceptor: Box::new(arrivals) })
+        Ok(Listener::new(address, arrivals))
     }
 
     pub async fn connect(self: Arc<Self>, from: Host, address: String) -> io::Result<Stream> {

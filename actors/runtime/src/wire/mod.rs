@@ -4,8 +4,10 @@
 mod channel;
 mod frames;
 mod outbox;
+mod rationed;
 mod session;
 
 pub use channel::{CallError, Channel, Dialect};
 pub use frames::{Frame, FrameReader};
-pub use session::{Step, answer_frames};
+pub use rationed::decode_rationed;
+pub use session::{Backlog, Step, answer_frames};
