@@ -13,7 +13,7 @@ fn only_the_root_crate_depends_on_a_server() {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["metadata", "--format-version=1", "--no-deps", "--offline"]).current_dir(env!("CARGO_MANIFEST_DIR"));
     let metadata: Value = serde_json::from_slice(&cargo.output().unwrap().stdout).unwrap();
-    for package in metadata["packages"].as_array().unwrap().iter().filter(|it| it["name"] != "howdah-benches") {
+    for package in metadata["packages"].as_array().unwrap().iter().filter(|it| it["publish"].is_null()) {
         let dependencies = package["dependencies"].as_array().unwrap();
         let servers =
             SERVERS.iter().filter(|server| dependencies.iter().any(|dependency| dependency["name"] == **server));

@@ -21,7 +21,10 @@ impl Up {
 
     /// Any server, with its ready file in `home`.
     pub fn spawn(home: &Path, arguments: &[&str]) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_howdah"));
+        Self::spawn_by(Command::new(env!("CARGO_BIN_EXE_howdah")), home, arguments)
+    }
+
+    pub fn spawn_by(mut command: Command, home: &Path, arguments: &[&str]) -> Self {
         command.args(arguments).args(["--free-ports", "--ready-file", "ready.json"]);
         command.current_dir(home).env("TMPDIR", home).env_remove("HOWDAH_LOG");
         let process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

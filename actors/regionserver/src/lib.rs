@@ -38,13 +38,14 @@ pub use service::ScannerStatus;
 use server::{Connect, RegionServer, Retire};
 use service::Service;
 
-/// For the benchmarks of hot loops.
+/// For the benchmarks of hot loops, and the fuzz targets.
 #[doc(hidden)]
 pub mod internals {
     pub use crate::clock::Sequence;
     pub use crate::files::{Input, Pending};
     pub use crate::hfile::{BlockCache, FileOptions, HFile, HFileWriter};
     pub use crate::store::{FamilyQuery, Listed, Merge, Pace, Query, RowRange, Rows, Step, Store, Stores, Wanted};
+    pub use crate::wal::{Edit, Record, RecordReader, put_file_header};
 }
 
 /// Declares an actor's messages and their results.

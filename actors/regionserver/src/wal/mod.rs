@@ -17,7 +17,7 @@ use bytes::{BufMut, Bytes};
 use howdah_runtime::{Answer, Counter, Env, Responder};
 
 pub use ceiling::Ceiling;
-pub use record::{Edit, Record, RegionKey};
+pub use record::{Edit, Record, RecordReader, RegionKey, put_file_header};
 pub use replay::Replay;
 
 use crate::clock::Sequence;
@@ -156,7 +156,7 @@ impl Wal {
 fn encode(records: Vec<Record>, starts_file: bool) -> Vec<Bytes> {
     let (mut pieces, mut small) = (Vec::new(), Vec::new());
     if starts_file {
-        record::put_file_header(&mut small);
+        put_file_header(&mut small);
     }
     for record in records {
         record.put_head(&mut small);

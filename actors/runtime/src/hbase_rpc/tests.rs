@@ -12,7 +12,7 @@ use tokio::io::AsyncWriteExt;
 use super::{Client, Router};
 use crate::sim::Sim;
 use crate::wire::{CallError, Frame, FrameReader};
-use crate::{Env, Placement};
+use crate::{Counter, Env, Placement};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -108,4 +108,33 @@ fn a_connection_that_cannot_be_served_is_told_why() {
         let reply = &exchange(sent, 1)[0];
         assert_eq!((reply.0.call_id, class(reply)), (rpc::CONNECTION_CALL_ID, expected));
     }
+}
+
+#[test]
+fn clients_that_never_read_hold_a_bounded_backlog_and_keep_no_other_waiting() {
+    Sim::run(1, async |sim| {
+        let (env, served) = (sim.env(), Counter::default());
+        let (listener, cells) = (env.listen(([127, 0, 0, 1], 0).into()).unwrap(), Bytes::from(vec![0; 16 << 20]));
+        let (address, counter) = (listener.address().to_string(), served.clone());
+        let large = move |_: Call<WithCells<ScanRequest>>| {
+            counter.inc();
+            std::future::ready(Ok(WithCells::new(ScanResponse::default(), cells.clone())))
+        };
+        Router::default().route(large).serve(env, listener, Placement::Home);
+        let mut deaf = Vec::new();
+        for _ in 0..20 {
+            let mut stream = env.connect(&address).await.unwrap();
+            let calls = [introduction(ConnectionHeader::default()), scan(None).repeat(100)];
+            stream.writer.write_all(&calls.concat()).await.unwrap();
+            deaf.push(stream);
+        }
+        env.sleep(Duration::from_millis(500)).await;
+        // As many as fill 512 MiB, and one for each connection.
+        assert!((32..=32 + 20).contains(&served.get()), "{}", served.get());
+        let request = WithCells::from(ScanRequest::default());
+        let reply = Client::new(env, "ada").call(&address, &request, Duration::from_millis(400)).await.unwrap();
+        assert_eq!(reply.cells.len(), 16 << 20);
+        env.sleep(Duration::from_secs(2)).await;
+        assert_eq!(deaf[0].writer.write(b"?").await.unwrap_err().kind(), std::io::ErrorKind::BrokenPipe);
+    });
 }

@@ -12,7 +12,7 @@ const LENGTH_BYTES: usize = 4;
 const MIN_READ: usize = 2 << 10;
 const BUFFER_BYTES: usize = 16 << 10;
 /// Memory taken on a sender's word alone. Beyond it, the buffer only doubles what has really arrived.
-const TRUSTED_BYTES: usize = 256 << 10;
+const TRUSTED_BYTES: usize = 4 << 20;
 
 /// An outgoing frame: its length and messages, then bulk bytes that are sent without a copy.
 #[derive(Debug)]
