@@ -166,7 +166,9 @@ impl Client {
         let is_right = match fastrand::u8(..100) {
             ..40 => table.get(Get::new(key)).await?.is_some_and(|found| found.value("f", "value") == Some(&value(row))),
             40..80 => table.put(put(row)).await.map(|()| true)?,
-            80..88 => table.increment(Increment::new(key).column("f", "count", 1)).await?.counter("f", "count") > Some(0),
+            80..88 => {
+                table.increment(Increment::new(key).column("f", "count", 1)).await?.counter("f", "count") > Some(0)
+            }
             88..92 => table.delete(Delete::new(key).column("f", "count")).await.map(|()| true)?,
             92..96 => {
                 let scan = table.scan(Scan::new().start_at(key).limit(50).caching(10)).await?;

@@ -76,7 +76,10 @@ impl Lists {
             let Ok(row) = row else { return Ok(None) };
             let own = u64::from_be_bytes(row.key().try_into()?);
             let previous = row.counter("link", "").filter(|_| row.value("padding", "") == Some(&padding(own)));
-            if links.insert(own, previous.ok_or_else(|| format!("a row is not whole: {row:?}"))?.cast_unsigned()).is_some() {
+            if links
+                .insert(own, previous.ok_or_else(|| format!("a row is not whole: {row:?}"))?.cast_unsigned())
+                .is_some()
+            {
                 return Err(format!("a scan gave a row twice: {row:?}").into());
             }
         }

@@ -58,7 +58,13 @@ fn main() -> Outcome {
     let (flags, this) = (Flags::parse(), std::env::current_exe()?);
     if flags.namespaces && !flags.in_own_namespace {
         let mut unshare = Command::new("unshare");
-        return Err(unshare.arg("--net").arg(this).args(std::env::args_os().skip(1)).arg("--in-own-namespace").exec().into());
+        return Err(unshare
+            .arg("--net")
+            .arg(this)
+            .args(std::env::args_os().skip(1))
+            .arg("--in-own-namespace")
+            .exec()
+            .into());
     }
     let binary = flags.binary.clone().unwrap_or_else(|| this.with_file_name("../howdah"));
     let home = tempfile::Builder::new().prefix("howdah-chaos-").tempdir()?;

@@ -45,7 +45,9 @@ impl Network {
     /// What the role sends to the others is lost without a word.
     pub fn cut(&self, number: usize, mut others: impl Iterator<Item = usize>) -> Outcome {
         let (name, nobody) = (&self.namespaces[number], "02:00:00:00:00:01");
-        others.try_for_each(|it| ip(&format!("-n {name} neighbour replace {} lladdr {nobody} dev eth0", Self::address(it))))
+        others.try_for_each(|it| {
+            ip(&format!("-n {name} neighbour replace {} lladdr {nobody} dev eth0", Self::address(it)))
+        })
     }
 
     pub fn heal(&self, number: usize) -> Outcome {

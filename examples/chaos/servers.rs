@@ -125,7 +125,9 @@ impl Servers {
     /// Returns when no fault is in force any more.
     pub fn strike_while(&mut self, seed: u64, goes_on: impl Fn() -> bool) -> Outcome {
         let (mut dice, faults) = (fastrand::Rng::with_seed(seed), [Fault::Kill, Fault::Stop, Fault::Pause]);
-        let faults = [&faults[..], &[Fault::Kill], &self.network.iter().flat_map(|_| [Fault::Partition; 3]).collect::<Vec<_>>()].concat();
+        let faults =
+            [&faults[..], &[Fault::Kill], &self.network.iter().flat_map(|_| [Fault::Partition; 3]).collect::<Vec<_>>()]
+                .concat();
         while goes_on() {
             self.tend()?;
             let in_force = self.servers.iter().filter(|server| server.fault.is_some()).count();
@@ -158,6 +160,9 @@ impl Servers {
                 return Err(format!("{}: {line}", log.display()).into());
             }
         }
-        Ok(format!("faults: {:?}; roles that stopped by themselves, and were started again: {}", self.struck, self.own_stops))
+        Ok(format!(
+            "faults: {:?}; roles that stopped by themselves, and were started again: {}",
+            self.struck, self.own_stops
+        ))
     }
 }

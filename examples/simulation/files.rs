@@ -97,10 +97,16 @@ impl Files {
         match fs.read(path).await {
             Ok(bytes) => {
                 ensure!(expected.exists != Some(false), "{path} is there, and should not be");
-                ensure!((expected.least..=expected.most).contains(&bytes.len()), "{path} has {} bytes, and is to be {expected:?}", bytes.len());
+                ensure!(
+                    (expected.least..=expected.most).contains(&bytes.len()),
+                    "{path} has {} bytes, and is to be {expected:?}",
+                    bytes.len()
+                );
                 ensure!(expected.contents().starts_with(&bytes), "{path} has other bytes than were written");
             }
-            Err(error) if error.kind() == ErrorKind::NotFound => ensure!(expected.exists != Some(true), "{path} is gone"),
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                ensure!(expected.exists != Some(true), "{path} is gone")
+            }
             Err(error) => return Ok(Err(error)),
         }
         Ok(Ok(()))

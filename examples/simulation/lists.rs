@@ -84,7 +84,8 @@ impl Lists {
 
     /// A new number, and the least length that the row has now.
     fn send(&self, row: usize) -> (u32, usize) {
-        let (number, mut history) = (self.numbers_used.replace(self.numbers_used.get() + 1), self.rows[row].borrow_mut());
+        let (number, mut history) =
+            (self.numbers_used.replace(self.numbers_used.get() + 1), self.rows[row].borrow_mut());
         history.sent.insert(number);
         (number, history.least_length)
     }

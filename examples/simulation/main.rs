@@ -69,7 +69,9 @@ fn main() -> ExitCode {
     let work = || {
         for seed in (0..).map(|_| first + taken.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < first + count) {
             match if seed == first && count > 1 { run_twice(seed) } else { run(seed, false).map(|(tally, _)| tally) } {
-                Ok(tally) => tally.into_iter().for_each(|(what, times)| *total.lock().entry(what).or_default() += times),
+                Ok(tally) => {
+                    tally.into_iter().for_each(|(what, times)| *total.lock().entry(what).or_default() += times)
+                }
                 Err(broken) => {
                     failed.fetch_add(1, Ordering::Relaxed);
                     println!("seed {seed}: {broken}");

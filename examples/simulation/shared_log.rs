@@ -50,7 +50,8 @@ impl SharedLog {
             Err(error) => return Ok(Err(error)),
         };
         for _ in 0..dice.u8(..20) {
-            let (offset, record) = (file.position() as usize, Bytes::from_iter((0..dice.u16(1..700)).map(|_| dice.u8(..))));
+            let (offset, record) =
+                (file.position() as usize, Bytes::from_iter((0..dice.u16(1..700)).map(|_| dice.u8(..))));
             let writing = async {
                 file.write_bytes(record.clone()).await?;
                 if world.is_durable { file.hsync().await } else { file.hflush().await }

@@ -125,7 +125,9 @@ impl Snapshots {
             };
             match (row, next.await) {
                 (_, Err(error)) => return Ok(Err(error)),
-                (Some(row), Ok(Some(found))) if found.key() == key(row) => self.judge(row, &found, least[row], most[row])?,
+                (Some(row), Ok(Some(found))) if found.key() == key(row) => {
+                    self.judge(row, &found, least[row], most[row])?
+                }
                 (row, Ok(found)) => ensure!(row.is_none() && found.is_none(), "a scan gave {found:?} for row {row:?}"),
             }
         }

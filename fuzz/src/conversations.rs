@@ -173,7 +173,8 @@ fn thrift() -> Vec<Vec<u8>> {
     let text = |field: u8, text: &str| [&[11, 0, field][..], &sized(text.as_bytes())].concat();
     let number = |field: u8, number: u8| vec![8, 0, field, 0, 0, 0, number];
     let record = |field: u8, fields: &[Vec<u8>]| [&[12, 0, field][..], &fields.concat(), &[0]].concat();
-    let list_of_one = |field: u8, fields: &[Vec<u8>]| [&[15, 0, field, 12, 0, 0, 0, 1][..], &fields.concat(), &[0]].concat();
+    let list_of_one =
+        |field: u8, fields: &[Vec<u8>]| [&[15, 0, field, 12, 0, 0, 0, 1][..], &fields.concat(), &[0]].concat();
     let call = |method: &str, fields: &[Vec<u8>]| {
         [&[0x80, 1, 0, 1][..], &sized(method.as_bytes()), &[0; 4], &fields.concat(), &[0]].concat()
     };
@@ -211,7 +212,11 @@ fn http() -> Vec<Vec<u8>> {
         (0, "PUT /t/scanner".into(), r#"{"batch":1,"filter":"{\"type\":\"PrefixFilter\",\"value\":\"YQ==\"}"}"#),
         (0, "PUT /u/schema".into(), r#"{"name":"u","ColumnSchema":[{"name":"f","VERSIONS":"2"}]}"#),
         (1, format!("GET /webhdfs/v1/d/file?op=OPEN&offset=1&length=9&user.name={user}"), ""),
-        (1, format!("PUT /webhdfs/v1/d/new?op=CREATE&data=true&blocksize=1024&permission=644&user.name={user}"), "text"),
+        (
+            1,
+            format!("PUT /webhdfs/v1/d/new?op=CREATE&data=true&blocksize=1024&permission=644&user.name={user}"),
+            "text",
+        ),
         (1, format!("PUT /webhdfs/v1/d?op=SETACL&aclspec=user::rwx,group::r-x,other::---&user.name={user}"), ""),
         (1, "GET /jmx?qry=Hadoop:service=NameNode,name=*".into(), ""),
     ];

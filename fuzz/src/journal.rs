@@ -30,7 +30,8 @@ pub const IMAGE: Format = Format { magic: b"HOWDAHIM", prefix: "image_" };
 
 impl Format {
     pub fn start_on(&self, input: &[u8]) -> bool {
-        let mut files = vec![(self.name(1), if input.starts_with(self.magic) { input.into() } else { self.frame(input) })];
+        let mut files =
+            vec![(self.name(1), if input.starts_with(self.magic) { input.into() } else { self.frame(input) })];
         if self.magic == IMAGE.magic {
             files.push((SEGMENT.name(2), SEGMENT.frame(&[])));
         }

@@ -65,8 +65,11 @@ fn start_thread() -> Link {
 }
 
 async fn converse(env: &Env, port: u16, bytes: Vec<u8>) -> bool {
-    let (Ok(mut stream), mut reply) = (env.connect(format!("127.0.0.1:{port}")).await, Vec::new()) else { return false };
-    let exchange = async { tokio::join!(biased; stream.writer.write_all(&bytes), stream.reader.read_to_end(&mut reply)) };
+    let (Ok(mut stream), mut reply) = (env.connect(format!("127.0.0.1:{port}")).await, Vec::new()) else {
+        return false;
+    };
+    let exchange =
+        async { tokio::join!(biased; stream.writer.write_all(&bytes), stream.reader.read_to_end(&mut reply)) };
     drop(env.timeout(PATIENCE, exchange).await);
     !reply.is_empty()
 }

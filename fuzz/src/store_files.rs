@@ -60,7 +60,8 @@ pub fn samples() -> Vec<Vec<u8>> {
     let stores = holding(Store::default());
     stores.insert(&sample_block(6), WRITTEN).unwrap();
     let write = async |(compression, bloom, block_bytes)| {
-        let mut writer = HFileWriter::new(FileOptions { block_bytes, compression, bloom, index_block_bytes: block_bytes });
+        let mut writer =
+            HFileWriter::new(FileOptions { block_bytes, compression, bloom, index_block_bytes: block_bytes });
         let mut merge = Merge::new(RowRange::default(), false);
         stores.0.values().for_each(|store| store.sources(&mut merge, WRITTEN, Wanted::ALL));
         merge.seek(Key::first_on_row(b"")).await.unwrap();

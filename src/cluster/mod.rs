@@ -146,7 +146,11 @@ impl Cluster {
     pub fn served_by(&self, role: Role) -> Vec<(String, Range<Bytes>)> {
         let handle = self.roster.live_handle(role);
         let Some(Handle::RegionServer(server)) = handle.as_deref() else { return Vec::new() };
-        server.served().iter().map(|it| (it.table().to_string(), it.start_key().clone()..it.end_key().clone())).collect()
+        server
+            .served()
+            .iter()
+            .map(|it| (it.table().to_string(), it.start_key().clone()..it.end_key().clone()))
+            .collect()
     }
 
     /// Each role that stores something has a directory of its name in here.

@@ -53,7 +53,8 @@ async fn fill(cluster: &Cluster) -> OutputStream {
     admin.create_table(&TableDescriptor::new("disabled").with_family("f")).await.unwrap();
     admin.disable_table("disabled").await.unwrap();
     let table = tables.table(TABLE).unwrap();
-    let put = |row, at: i64| Put::new(key(row)).version("plain", "q", at, key(row)).version("packed", "q", at, [at as u8]);
+    let put =
+        |row, at: i64| Put::new(key(row)).version("plain", "q", at, key(row)).version("packed", "q", at, [at as u8]);
     table.put_all((0..20).map(|row| put(row, 1))).await.unwrap();
     admin.flush(TABLE).await.unwrap();
     admin.split_region_at(&admin.regions(TABLE).await.unwrap()[0], key(10)).await.unwrap();

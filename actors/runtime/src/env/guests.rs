@@ -85,7 +85,8 @@ impl Register {
     }
 
     fn make_room(&mut self, address: SocketAddr, descriptors: usize, limit: usize, now: Instant) -> Room {
-        let (has_room, own) = (self.has_room(descriptors, limit), self.ports.get(&address).map_or(0, Port::descriptors));
+        let (has_room, own) =
+            (self.has_room(descriptors, limit), self.ports.get(&address).map_or(0, Port::descriptors));
         let Some(fullest) = self.ports.values_mut().max_by_key(|port| port.descriptors()).filter(|_| !has_room) else {
             return Room::Free;
         };

@@ -120,7 +120,8 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
     }
     let farewell = match &preamble {
         rpc::PREAMBLE => {
-            let mut session = Session { router: router.clone(), env: env.clone(), context, service: None, codec: false };
+            let mut session =
+                Session { router: router.clone(), env: env.clone(), context, service: None, codec: false };
             return answer_frames(&env, &router.backlog, frames, writer, |frame| session.on_frame(frame)).await;
         }
         rpc::REGISTRY_PREAMBLE => answer_registry(&router, &env, context).await,
