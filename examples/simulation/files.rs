@@ -78,9 +78,10 @@ impl Files {
         if dice.u8(..4) == 0 {
             expected.exists = world.outcome("files deleted", fs.delete(path).await).map(|_| false);
         } else {
+            let contents = expected.contents();
             let appending = async {
                 let mut file = fs.append(path).await?;
-                file.write_bytes(expected.contents().slice(old..new)).await?;
+                file.write_bytes(contents.slice(old..new)).await?;
                 file.close().await
             };
             let done = match new < old {

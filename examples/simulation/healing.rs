@@ -68,7 +68,7 @@ async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
         open_blocks.extend(found.last_block.filter(|_| !found.last_block_complete).map(|last| last.block.id));
         for located in found.blocks.into_iter().filter(|located| !open_blocks.contains(&located.block.id)) {
             let (block, count) = (located.block, located.locations.len());
-            ensure!(count == replication.into() && !located.corrupt, "{block} of {path} has {count} replicas");
+            ensure!(count == replication as usize && !located.corrupt, "{block} of {path} has {count} replicas");
             let on = |node| Replica { block: block.id, generation: block.generation, length: block.length(), node };
             mapped.extend(located.locations.into_iter().map(|node| on(node.id.ip)));
         }

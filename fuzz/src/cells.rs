@@ -68,7 +68,7 @@ pub fn log(input: &[u8]) -> bool {
     let file = if input.starts_with(b"HOWDAH") { input.into() } else { log_of(Bytes::copy_from_slice(input)) };
     for piece in file.chunks(100) {
         records.push(piece);
-        while let Some(record) = records.next().transpose() {
+        while let Some(record) = records.next_record().transpose() {
             if !record.is_ok_and(|record| stores.insert(record.edit.cells(), WRITTEN).is_ok()) {
                 return false;
             }

@@ -97,7 +97,7 @@ impl RecordReader {
     }
 
     /// The next record, if all of it has been pushed.
-    pub fn next(&mut self) -> Result<Option<Record>, LogError> {
+    pub fn next_record(&mut self) -> Result<Option<Record>, LogError> {
         if self.offset == 0 {
             let Some(header) = self.buffer.get(..FILE_HEADER_BYTES) else { return Ok(None) };
             match header.strip_prefix(MAGIC).ok_or(LogError::NotALog)?.get_u32() {
@@ -159,7 +159,7 @@ mod tests {
         let (mut reader, mut records) = (RecordReader::default(), Vec::new());
         for piece in file.chunks(7) {
             reader.push(piece);
-            while let Some(record) = reader.next()? {
+            while let Some(record) = reader.next_record()? {
                 records.push(record);
             }
         }

@@ -58,7 +58,7 @@ impl<'a> Replay<'a> {
 impl LogFile {
     async fn next(&mut self, is_last: bool) -> io::Result<Option<Record>> {
         loop {
-            if let Some(record) = self.records.next().map_err(io::Error::other)? {
+            if let Some(record) = self.records.next_record().map_err(io::Error::other)? {
                 return Ok(Some(record));
             }
             let end = self.input.length().min(self.read + READ_BYTES);

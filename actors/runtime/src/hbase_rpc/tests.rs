@@ -113,7 +113,7 @@ fn a_connection_that_cannot_be_served_is_told_why() {
 #[test]
 fn clients_that_never_read_hold_a_bounded_backlog_and_keep_no_other_waiting() {
     Sim::run(1, async |sim| {
-        let (env, served) = (sim.env(), Counter::default());
+        let (env, served) = (sim.env(), Counter::<u64>::default());
         let (listener, cells) = (env.listen(([127, 0, 0, 1], 0).into()).unwrap(), Bytes::from(vec![0; 16 << 20]));
         let (address, counter) = (listener.address().to_string(), served.clone());
         let large = move |_: Call<WithCells<ScanRequest>>| {
