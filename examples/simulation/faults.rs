@@ -77,7 +77,14 @@ pub async fn strike(world: &World) -> Verdict {
         }
     };
     join_all((0..STRIKERS).map(striker)).await;
-    world.machines.iter().for_each(|machine| machine.faults.clear());
+    for machine in &world.machines {
+        machine.faults.clear();
+        // Only a start finds the replicas that a failing disk would not open or remove.
+        if machine.has_had_disk_errors.get() && matches!(machine.role, Role::DataNode(_)) {
+            machine.kill().await;
+            machine.release();
+        }
+    }
     Ok(())
 }
 
@@ -127,6 +134,7 @@ impl<'a> Strike<'a> {
             }
             Kind::DiskErrors => {
                 let chance = [0.01, 0.1, 1.0][dice.usize(..3)];
+                self.victims.iter().for_each(|machine| machine.has_had_disk_errors.set(true));
                 self.lasting(|it| it.sim.set_disk_error_chance(chance), |it| it.sim.set_disk_error_chance(0.0)).await;
             }
             Kind::ClockJump => {

@@ -1,6 +1,6 @@
 //! A simulated machine with one role, which is started again whenever it stops, as a service manager would.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +22,7 @@ pub struct Machine {
     pub cluster: RefCell<Option<Cluster>>,
     /// Why it last stopped by itself.
     pub last_failure: RefCell<String>,
+    pub has_had_disk_errors: Cell<bool>,
     /// How many faults keep it down.
     holds: Watched<usize>,
     has_process: Watched<bool>,
@@ -29,8 +30,8 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(role: Role, sim: Sim) -> Self {
-        let (cluster, last_failure, holds, has_process) = Default::default();
-        Self { role, sim, faults: Arc::default(), cluster, last_failure, holds, has_process }
+        let (cluster, last_failure, has_had_disk_errors, holds, has_process) = Default::default();
+        Self { role, sim, faults: Arc::default(), cluster, last_failure, has_had_disk_errors, holds, has_process }
     }
 
     /// Of the NameNode or the Master.

@@ -24,6 +24,8 @@ const MAX_MOURNED: usize = 64;
 pub struct Server {
     pub id: String,
     pub nonce: u64,
+    /// By its own clock; 0 if it registered with an earlier Master.
+    pub registered_millis: u64,
     pub serial: u32,
     /// The id of the Master in whose process it runs, if any.
     pub housed_by: Option<String>,
@@ -103,13 +105,16 @@ impl DeadServer {
 
 impl State {
     pub fn register(&mut self, request: RegisterRequest, now: Now) -> Result<RegisterResponse, RemoteError> {
-        let RegisterRequest { id, nonce, wall_millis } = request;
-        check_id(&id)?;
-        self.check_clock(&id, wall_millis, now)?;
-        let former = self.record.servers.iter().find(|(_, server)| server.id == id);
+        check_id(&request.id)?;
+        self.check_clock(&request.id, request.wall_millis, now)?;
+        let former = self.record.servers.iter().find(|(_, server)| server.id == request.id);
         let start_code = match former {
-            Some((start_code, server)) if server.nonce == nonce => *start_code,
-            former => self.admit(id, nonce, former.map(|(start_code, _)| *start_code), now),
+            Some((start_code, server)) if server.nonce == request.nonce => *start_code,
+            // A call that the network held back must not end its successor's lease. One whose clock was set back retries.
+            Some((_, server)) if request.wall_millis < server.registered_millis => {
+                return Err(RemoteError::new(exception::PLEASE_HOLD, format!("{:?} has registered since", server.id)));
+            }
+            former => self.admit(request, former.map(|(start_code, _)| *start_code), now),
         };
         let server = &self.record.servers[&start_code];
         Ok(RegisterResponse {
@@ -123,7 +128,8 @@ impl State {
         })
     }
 
-    fn admit(&mut self, id: String, nonce: u64, former: Option<StartCode>, now: Now) -> StartCode {
+    fn admit(&mut self, request: RegisterRequest, former: Option<StartCode>, now: Now) -> StartCode {
+        let RegisterRequest { id, nonce, wall_millis: registered_millis } = request;
         let (start_code, serial) = (self.allot_id(now), self.record.last_serial.wrapping_add(1));
         self.record.last_serial = serial;
         match former {
@@ -135,7 +141,7 @@ impl State {
         self.mourned.retain(|(mourned, _)| *mourned != id);
         let housed_by = self.config.local_servers.contains(&id).then(|| self.config.id.clone());
         let lease = self.config.server_lease;
-        let server = Server { id, nonce, serial, housed_by, lease, heard: true, ..Server::default() };
+        let server = Server { id, nonce, registered_millis, serial, housed_by, lease, heard: true, ..Server::default() };
         self.record.servers.insert(start_code, server);
         start_code
     }

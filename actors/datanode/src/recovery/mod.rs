@@ -77,17 +77,17 @@ impl Primary {
         self.namenode.call(commit).await.map(drop)
     }
 
-    /// Returns the replicas that hold any bytes. At least one node must answer, and all must before a block that is
-    /// known to have had bytes is given up.
+    /// Returns the replicas that hold any bytes. None is a verdict on the block: all nodes must answer if it is known
+    /// to have had bytes, and otherwise most, since one that has no replica may have lost it.
     async fn stop_writers<'a>(&self, recovering: &'a RecoveringBlock) -> Result<Vec<Candidate<'a>>, CallError> {
         let nodes = || recovering.block.locations.iter().map(|location| &location.id);
         let replies = join_all(nodes().map(|node| self.ask(node, InitReplicaRecovery { block: recovering.clone() })));
         let mut candidates = Vec::new();
-        let (mut any_answer, mut failure) = (false, None);
+        let (mut answers, mut failure) = (0, None);
         for (node, reply) in nodes().zip(replies.await) {
             match reply {
                 Ok(reply) => {
-                    any_answer = true;
+                    answers += 1;
                     let block = reply.block.filter(|block| reply.found && block.length() > 0);
                     candidates.extend(block.map(|block| Candidate { node, block, state: reply.state() }));
                 }
@@ -95,10 +95,10 @@ impl Primary {
                 Err(error) => failure = Some(error),
             }
         }
-        let bytes_are_missing = candidates.is_empty() && recovering.block.block.length() > 0;
+        let may_have_bytes = recovering.block.block.length() > 0 || answers <= nodes().count() / 2;
         match failure {
-            Some(error) if !any_answer || bytes_are_missing => Err(error),
-            None if !any_answer => Err(RemoteError::io("the block has no locations").into()),
+            Some(error) if candidates.is_empty() && may_have_bytes => Err(error),
+            None if answers == 0 => Err(RemoteError::io("the block has no locations").into()),
             _ => Ok(candidates),
         }
     }

@@ -166,3 +166,14 @@ fn a_block_that_had_bytes_is_not_dropped_while_a_node_that_may_hold_them_is_down
         assert_eq!(order(&namenode, appended).await, None);
     });
 }
+
+#[test]
+fn flushed_bytes_are_not_dropped_on_the_word_of_one_node_that_has_lost_them() {
+    Sim::run(1, async |sim| {
+        let (namenode, [a, b, c]) = cluster(&sim).await;
+        let _writers = [flush(&sim, &b, 10).await, flush(&sim, &c, 10).await];
+        b.env.kill().await;
+        c.env.kill().await;
+        assert_eq!(recover(&namenode, 1005, &[&a, &b, &c]).await, None);
+    });
+}

@@ -168,11 +168,7 @@ impl Replica {
         // The former writer's bytes may fail only now.
         locked.note_sync(files.data.sync()).inspect_err(|_| self.suspect())?;
         let tail = files.cut(locked.length).inspect_err(|_| self.suspect())?;
-        let was_finalized = locked.state == ReplicaState::Finalized;
         locked.move_to(Status { state: ReplicaState::Rbw, generation: new, ..*locked }, true)?;
-        if was_finalized {
-            locked.announce(block_change::Status::Receiving);
-        }
         Ok(ReplicaWriter::resume(&locked, files, tail, checksum))
     }
 
@@ -291,9 +287,7 @@ impl Locked<'_> {
         self.replica.slice.prepare_finalized(self.replica.id, durably)?;
         let finalized =
             Status { damaged: self.damaged, ..Status::new(ReplicaState::Finalized, generation, self.length) };
-        self.move_to(finalized, durably)?;
-        self.announce(block_change::Status::Received);
-        Ok(())
+        self.move_to(finalized, durably)
     }
 
     /// The replica is gone even if its files could not be removed; the next start finds them again.
@@ -303,7 +297,8 @@ impl Locked<'_> {
         self.disk().remove_file(&data).and(self.disk().remove_file(&meta))
     }
 
-    /// Gives the files the names that go with `status`. The next start mends a move that a crash cut in two.
+    /// Gives the files the names that go with `status`, and tells the NameNodes. The next start mends a move that a
+    /// crash cut in two.
     pub fn move_to(&mut self, status: Status, durably: bool) -> io::Result<()> {
         let Replica { id, slice, .. } = &**self.replica;
         let (from, to, disk) = (self.paths(), slice.paths(*id, &status), &slice.volume.disk);
@@ -313,6 +308,8 @@ impl Locked<'_> {
         }
         let synced = if durably { disk.sync_dir(&slice.directory(*id, status.state)) } else { Ok(()) };
         self.update(|current| *current = status);
+        let is_whole = status.state == ReplicaState::Finalized && synced.is_ok();
+        self.announce(if is_whole { block_change::Status::Received } else { block_change::Status::Receiving });
         synced
     }
 }

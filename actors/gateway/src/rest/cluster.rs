@@ -47,14 +47,15 @@ impl Exchange<'_> {
         let status = self.admin().await?.status().await?;
         let live = &status.live_servers;
         let regions: usize = live.iter().map(|server| server.regions).sum();
-        let nodes = live.iter().map(|server| {
-            json!({ "name": server.address, "startCode": server.start_code, "requests": server.reads + server.writes })
-        });
+        let requests = live.iter().map(|server| server.reads.saturating_add(server.writes));
+        let nodes = live.iter().zip(requests.clone()).map(
+            |(server, requests)| json!({ "name": server.address, "startCode": server.start_code, "requests": requests }),
+        );
         Ok(respond(json!({
             "LiveNodes": Value::from_iter(nodes),
             "DeadNodes": status.dead_servers,
             "regions": regions,
-            "requests": live.iter().map(|server| server.reads + server.writes).sum::<u64>(),
+            "requests": requests.fold(0, u64::saturating_add),
             "averageLoad": regions as f64 / live.len().max(1) as f64,
         })))
     }

@@ -175,6 +175,16 @@ fn a_server_with_a_wrong_clock_or_an_unsafe_id_is_refused() {
 }
 
 #[test]
+fn a_registration_that_its_successors_has_overtaken_buries_nobody() {
+    Rig::run(&[], async |rig| {
+        let overtaken = RegisterRequest { id: "a".into(), nonce: 1, wall_millis: rig.root.wall_millis() - 1 };
+        let successor = rig.register("a", 2).await;
+        assert_eq!(rig.call(overtaken).await.unwrap_err().message, "\"a\" has registered since");
+        assert!(rig.heartbeat(&successor).await.is_ok());
+    });
+}
+
+#[test]
 fn reported_counts_do_not_overflow_their_sum() {
     Rig::run(&[], async |rig| {
         let server = rig.register("a", 1).await;

@@ -212,8 +212,8 @@ impl Datanodes {
         self.all_live(now).filter(|node| !node.storages.is_empty()).count() >= count.into()
     }
 
-    pub fn node_mut(&mut self, uuid: &str) -> Option<&mut Node> {
-        Some(&mut self.nodes[*self.by_uuid.get(uuid)?])
+    pub fn index_of(&self, uuid: &str) -> Option<NodeIndex> {
+        self.by_uuid.get(uuid).copied()
     }
 
     pub fn is_live(&self, node: &Node, now: Instant) -> bool {
@@ -262,7 +262,7 @@ impl Datanodes {
             self.storages[position(key)].usage = usage;
             working.push(key);
         }
-        let Some(node) = self.node_mut(uuid) else { return Ok(Vec::new()) };
+        let Some(node) = self.index_of(uuid).map(|index| &mut self.nodes[index]) else { return Ok(Vec::new()) };
         (node.heard, node.heard_wall_millis, node.transfers) = (Some(now), wall_millis, transfers);
         let mut lost = std::mem::replace(&mut node.storages, working);
         lost.retain(|key| !node.storages.contains(key));

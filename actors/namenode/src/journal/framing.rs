@@ -86,7 +86,8 @@ pub struct Reader {
     pub salt: u64,
     /// The number that the next batch must have.
     pub next: u64,
-    /// Where the sound batches end.
+    /// Where the last of the sound batches begins, and where it ends.
+    pub last_start: u64,
     pub end: u64,
 }
 
@@ -116,7 +117,8 @@ impl Reader {
                 format!("{path} has format version {version}, and this Howdah reads {VERSION}: use a newer one");
             return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
         }
-        Ok(Self { window, path, salt, next: first, end: FILE_HEADER_BYTES as u64 })
+        let end = FILE_HEADER_BYTES as u64;
+        Ok(Self { window, path, salt, next: first, last_start: end, end })
     }
 
     /// Gives each sound batch to `take`, and says whether the end mark followed them.
@@ -137,7 +139,7 @@ impl Reader {
             };
             let batch = Batch { first: self.next, last: next - 1, checksum: header.checksum, body };
             take(batch).map_err(|cause| self.damage(cause))?;
-            (self.next, self.end) = (next, body_start + header.length as u64);
+            (self.next, self.last_start, self.end) = (next, self.end, body_start + header.length as u64);
         }
         Ok(false)
     }

@@ -64,7 +64,11 @@ impl Segment {
             log::warn!("{}: cutting off an unfinished batch at offset {}", reader.path.display(), reader.end);
             file.set_size(reader.end)?;
         }
-        // A killed process may have left its last batch unsynced, and what was replayed is about to be relied on.
+        // The last batch is about to be relied on, and may be only in memory. If its sync failed, the system takes its
+        // pages for written, and would pass over them.
+        let mut last_batch = vec![0; (reader.end - reader.last_start) as usize];
+        file.read_exact_at(&mut last_batch, reader.last_start)?;
+        file.write_all_at(&last_batch, reader.last_start)?;
         file.sync()?;
         Ok(Self { size: file.size()?, file, salt: reader.salt, next: reader.next, end: reader.end })
     }

@@ -57,6 +57,9 @@ pub struct Orphan {
     pub holders: Vec<Holder>,
 }
 
+/// A replica of a block that has changed since.
+pub type Displaced = (StorageKey, hdfs::Block);
+
 /// Why a replica that is there does not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
@@ -260,9 +263,10 @@ impl Blocks {
         self.pipelines.remove(&block);
     }
 
-    /// Replicas count again only if they were reported finished in just this shape.
-    pub(super) fn update(&mut self, block: Slot, generation: u64, length: u64, committed: bool) {
-        self.forget_replicas(block);
+    /// Replicas count again only if they were reported finished in just this shape. Returns those that it had.
+    pub(super) fn update(&mut self, block: Slot, generation: u64, length: u64, committed: bool) -> Vec<Displaced> {
+        let former = self[block].to_wire();
+        let displaced = self.forget_replicas(block).into_iter().map(|storage| (storage, former)).collect();
         let row = &mut self.blocks[block];
         (row.generation, row.length, row.committed) = (generation, length, committed);
         let shape = Some(row.to_wire());
@@ -270,6 +274,7 @@ impl Blocks {
         for storage in matching.filter_map(|holder| holder.storage).collect::<Vec<_>>() {
             self.add_replica(block, storage);
         }
+        displaced
     }
 
     pub(super) fn remove(&mut self, block: Slot) -> Orphan {

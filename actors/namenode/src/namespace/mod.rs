@@ -14,7 +14,7 @@ mod writers;
 use howdah_protocol::hdfs::Xattr;
 
 pub use attributes::Attributes;
-pub use blocks::{Blocks, Flaw, Holder, Orphan, StorageKey};
+pub use blocks::{Blocks, Displaced, Flaw, Holder, Orphan, StorageKey};
 use edit::{Amend, Edit, Identity, LastBlock, Make, Quota};
 use quotas::Quotas;
 pub use quotas::Use;
@@ -42,6 +42,7 @@ pub struct Namespace {
 #[derive(Default)]
 pub struct Released {
     pub blocks: Vec<Orphan>,
+    pub replicas: Vec<Displaced>,
     /// Clients that are left without an open file.
     pub clients: Vec<Client>,
 }
@@ -122,9 +123,9 @@ impl Namespace {
                 self.next_block_id = (new.id >= self.next_block_id).then_some(new.id)?.checked_add(1)?;
                 let block = self.blocks.insert(new.id, new.generation, file);
                 self.tree.push_block(file, block);
-                self.update_last_block(new)?;
+                self.update_last_block(new, released)?;
             }
-            Edit::UpdateBlock(update) => self.update_last_block(update)?,
+            Edit::UpdateBlock(update) => self.update_last_block(update, released)?,
             Edit::DropBlock(file) => {
                 let block = self.tree.pop_block(self.open_file(*file)?)?;
                 released.blocks.push(self.blocks.remove(block));
@@ -137,12 +138,12 @@ impl Namespace {
             }
             Edit::BeginRecovery(id) => {
                 let block = self.last_block(self.open_file(*id)?)?;
-                self.blocks.update(block, self.blocks[block].generation, self.blocks[block].length, false);
+                self.uncommit(block, released);
                 released.clients.extend(self.writers.close(*id));
                 self.writers.open_for_recovery(*id, None);
             }
             Edit::IssueGeneration(generation) => self.use_generation(*generation)?,
-            Edit::Reopen(reopen) => self.reopen(reopen)?,
+            Edit::Reopen(reopen) => self.reopen(reopen, released)?,
             Edit::Shorten(shorten) => self.shorten(shorten, released)?,
             Edit::Join(join) => self.join(join)?,
             Edit::Restore(restore) => self.restore(restore)?,
@@ -197,14 +198,19 @@ impl Namespace {
         Some(())
     }
 
-    fn update_last_block(&mut self, update: &LastBlock) -> Option<()> {
+    fn update_last_block(&mut self, update: &LastBlock, released: &mut Released) -> Option<()> {
         let block =
             self.last_block(self.open_file(update.file)?).filter(|block| self.blocks[*block].id == update.id)?;
         if !update.nodes.is_empty() {
             self.blocks.set_pipeline(block, &update.nodes);
         }
-        self.blocks.update(block, update.generation, update.length, update.committed);
+        released.replicas.extend(self.blocks.update(block, update.generation, update.length, update.committed));
         self.use_generation(update.generation)
+    }
+
+    fn uncommit(&mut self, block: Slot, released: &mut Released) {
+        let (generation, length) = (self.blocks[block].generation, self.blocks[block].length);
+        released.replicas.extend(self.blocks.update(block, generation, length, false));
     }
 
     fn use_generation(&mut self, generation: u64) -> Option<()> {

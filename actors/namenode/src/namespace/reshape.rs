@@ -17,10 +17,10 @@ impl Namespace {
         (blocks.len(), None)
     }
 
-    pub(super) fn reopen(&mut self, reopen: &Reopen) -> Option<()> {
+    pub(super) fn reopen(&mut self, reopen: &Reopen, released: &mut Released) -> Option<()> {
         let file = self.closed_file(reopen.file)?;
         self.writers.open(reopen.file, Writer::Client(reopen.client.as_str().into()));
-        if reopen.nodes.is_empty() { Some(()) } else { self.reopen_last_block(file, &reopen.nodes) }
+        if reopen.nodes.is_empty() { Some(()) } else { self.reopen_last_block(file, &reopen.nodes, released) }
     }
 
     pub(super) fn shorten(&mut self, shorten: &Shorten, released: &mut Released) -> Option<()> {
@@ -33,7 +33,7 @@ impl Namespace {
         self.tree.set_times(file, Some(shorten.time), None);
         if cut.is_some() {
             self.writers.open_for_recovery(shorten.file, cut);
-            self.reopen_last_block(file, &shorten.nodes)?;
+            self.reopen_last_block(file, &shorten.nodes, released)?;
         }
         Some(())
     }
@@ -54,10 +54,10 @@ impl Namespace {
         Some(())
     }
 
-    fn reopen_last_block(&mut self, file: Slot, nodes: &[String]) -> Option<()> {
+    fn reopen_last_block(&mut self, file: Slot, nodes: &[String], released: &mut Released) -> Option<()> {
         let block = self.last_block(file)?;
         self.blocks.set_pipeline(block, nodes);
-        self.blocks.update(block, self.blocks[block].generation, self.blocks[block].length, false);
+        self.uncommit(block, released);
         Some(())
     }
 

@@ -12,7 +12,7 @@ use howdah_protocol::hdfs::{Block, Command, DatanodeInfo};
 use super::redundancy::Need;
 use super::{Awaited, Caller, Namesystem};
 use crate::datanodes::{NodeIndex, Wanted};
-use crate::namespace::{Slot, StorageKey};
+use crate::namespace::{Flaw, Slot, StorageKey};
 
 /// Needy blocks looked at in one planning.
 const LOOKAHEAD: usize = 512;
@@ -138,6 +138,22 @@ impl Namesystem {
         for key in lost {
             self.copies.under_way.remove(&key);
             self.review_soon(key.0);
+        }
+    }
+
+    /// A disk that once failed to read a block's last replica may do so now. A copy checks every byte, so one that
+    /// arrives is sound.
+    pub(super) fn try_corrupt_replica(&mut self, caller: &Caller<'_>, block: Slot) {
+        let corrupt = self.flawed_replicas(caller, block, Flaw::Corrupt).map(|it| self.datanodes.node_of(it).index);
+        let free: Vec<_> =
+            corrupt.filter(|node| self.copies.sent_by(*node) < self.config.replicas.copies_per_node).collect();
+        if let Some(source) = self.random.choice(free)
+            && self.is_settled(block)
+            && self.sound_replicas(caller, block).next().is_none()
+            && self.copies.targets(self.namespace.blocks[block].id).next().is_none()
+            && let Some(target) = self.choose_target(caller, block, Need::OneReplicaLeft)
+        {
+            self.add_copy(caller, block, source, target, None);
         }
     }
 

@@ -14,6 +14,7 @@ mod copies;
 mod extended;
 mod full_reports;
 mod inspection;
+mod leftovers;
 mod locations;
 mod names;
 mod quotas;
@@ -31,15 +32,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
-use howdah_protocol::hdfs::{Block, NO_DELETION_REPORT};
 use howdah_protocol::{CallContext, RemoteError};
 
 use crate::Config;
 use crate::datanodes::Datanodes;
 use crate::namespace::edit::Edit;
-use crate::namespace::{Client, Namespace, Orphan};
+use crate::namespace::{Client, Namespace};
 use copies::Copies;
 use full_reports::FullReports;
+use leftovers::Leftovers;
 use recovery::Attempt;
 use redundancy::Redundancy;
 use safe_mode::SafeMode;
@@ -69,6 +70,7 @@ pub struct Namesystem {
     safe_mode: SafeMode,
     full_reports: FullReports,
     redundancy: Redundancy,
+    leftovers: Leftovers,
     copies: Copies,
     random: fastrand::Rng,
     pub effects: Effects,
@@ -146,6 +148,7 @@ impl Namesystem {
             safe_mode: SafeMode::at_start(&namespace, config.replicas.safe_share),
             full_reports: FullReports::default(),
             redundancy: Redundancy::default(),
+            leftovers: Leftovers::new(),
             copies: Copies::default(),
             config,
             namespace,
@@ -186,22 +189,10 @@ impl Namesystem {
             self.machines.remove(&client);
             self.effects.leases.push(LeaseChange::Release(client));
         }
+        // An append may be adding to these under the same generation.
+        released.replicas.into_iter().for_each(|(storage, replica)| self.note_leftover(storage, replica, false));
         released.blocks.into_iter().for_each(|orphan| self.delete_everywhere(orphan));
         self.recoveries.retain(|file, _| self.namespace.writers.of(*file).is_some());
-    }
-
-    fn delete_everywhere(&mut self, Orphan { block, replicas, holders }: Orphan) {
-        let with_replica = replicas.into_iter().map(|storage| self.datanodes.node_of(storage).id.uuid.clone());
-        for node in with_replica.chain(holders.into_iter().map(|holder| holder.node)).collect::<BTreeSet<_>>() {
-            self.delete_replica(&node, block);
-        }
-        self.delete_misfits(block.id);
-    }
-
-    fn delete_replica(&mut self, node: &str, replica: Block) {
-        if let Some(node) = self.datanodes.node_mut(node) {
-            node.deletions.push_back(Block { length: Some(NO_DELETION_REPORT), ..replica });
-        }
     }
 
     fn issue_generation(&mut self) -> u64 {

@@ -96,10 +96,11 @@ impl Namesystem {
         let is_away = |holder: &Holder| {
             self.datanodes.live(&holder.node, caller.now).is_none_or(|node| self.datanodes.is_stale(node, caller.now))
         };
-        if request.delete_block && stored.length > 0 && self.namespace.blocks.holders(block).iter().any(is_away) {
-            let cause =
-                format!("{} had {} bytes, and a DataNode that may have them is away", request.block, stored.length);
-            return Err(RemoteError::io(cause));
+        let holders = self.namespace.blocks.holders(block);
+        // Flushes are not recorded here, so the word of a few does not show that a block never had bytes.
+        let may_be_away = if stored.length > 0 { 0 } else { holders.len() / 2 };
+        if request.delete_block && holders.iter().filter(|holder| is_away(holder)).count() > may_be_away {
+            return Err(RemoteError::io(format!("a DataNode that may have bytes of {} is away", request.block)));
         }
         if request.delete_block {
             self.commit(Edit::DropBlock(stored.file));

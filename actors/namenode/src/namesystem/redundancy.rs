@@ -3,9 +3,7 @@
 //! A block is reviewed when something has happened to it, and all are when the nodes have changed. No replica is
 //! deleted unless a sound one is known, and a block never wants more replicas than there are nodes.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-
-use howdah_protocol::hdfs::Block;
+use std::collections::{BTreeSet, VecDeque};
 
 use super::{Caller, Namesystem, SLICE};
 use crate::datanodes::{Node, NodeIndex, Reach, Standing};
@@ -34,8 +32,6 @@ pub struct Redundancy {
     fresh: Vec<u64>,
     ripening: Vec<u64>,
     ripe: VecDeque<u64>,
-    /// Replicas of another generation or length, by block id.
-    misfits: BTreeMap<(u64, NodeIndex), Block>,
     /// Whether each node was live, and in which standing and rack, at the last round.
     roll_call: Vec<(bool, Standing, String)>,
     is_survey_due: bool,
@@ -57,11 +53,6 @@ impl Redundancy {
 
     pub fn ask_for_survey(&mut self) {
         self.is_survey_due = true;
-    }
-
-    /// Only a node's latest word on a block counts.
-    pub fn forget_misfit(&mut self, block: u64, node: NodeIndex) {
-        self.misfits.remove(&(block, node));
     }
 }
 
@@ -124,6 +115,7 @@ impl Namesystem {
         for block in blocks {
             self.review(caller, block, None);
             if let Some(survey) = &mut survey {
+                self.try_corrupt_replica(caller, block);
                 survey.dispensable.retain(|node| !self.depends_on(caller, block, *node));
             }
         }
@@ -151,7 +143,7 @@ impl Namesystem {
             return self.redundancy.has_unfinished = true;
         }
         let id = self.namespace.blocks[block].id;
-        self.delete_misfits(id);
+        self.delete_leftovers(block);
         if let Some(need) = self.need(caller, block) {
             self.redundancy.needy.insert((need, id));
         }
@@ -211,17 +203,6 @@ impl Namesystem {
         self.namespace.blocks.set_flaw(block, storage, Flaw::Doomed);
         let node = self.datanodes.node_of(storage).index;
         self.datanodes.at_mut(node).deletions.push_back(self.namespace.blocks[block].to_wire());
-    }
-
-    pub(super) fn note_misfit(&mut self, storage: StorageKey, replica: Block) {
-        self.redundancy.misfits.insert((replica.id, self.datanodes.node_of(storage).index), replica);
-    }
-
-    pub(super) fn delete_misfits(&mut self, block: u64) {
-        while let Some((&key, &replica)) = self.redundancy.misfits.range((block, 0)..=(block, NodeIndex::MAX)).next() {
-            self.redundancy.misfits.remove(&key);
-            self.datanodes.at_mut(key.1).deletions.push_back(replica);
-        }
     }
 
     fn wanted(&self, block: Slot) -> usize {

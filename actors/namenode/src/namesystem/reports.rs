@@ -35,7 +35,7 @@ impl Namesystem {
         check_label("a DataNode", &registration.id.uuid)?;
         let id = self.datanodes.register(registration.id.clone(), caller.context, caller.now)?;
         self.abandon_attempts_of(&id.uuid);
-        if let Some(node) = self.datanodes.node_mut(&id.uuid).map(|node| node.index) {
+        if let Some(node) = self.datanodes.index_of(&id.uuid) {
             self.abandon_copies(|copy| copy.source == node || copy.target == node);
             self.full_reports.release_lease(node);
         }
@@ -110,12 +110,7 @@ impl Namesystem {
                 match change.status() {
                     Status::Receiving => self.on_replica(caller, storage, replica(ReplicaState::Rbw)),
                     Status::Received => self.on_replica(caller, storage, replica(ReplicaState::Finalized)),
-                    Status::Deleted => self
-                        .namespace
-                        .blocks
-                        .find(id)
-                        .into_iter()
-                        .for_each(|block| self.drop_replicas_of_node(block, storage, None)),
+                    Status::Deleted => self.on_deleted_replica(storage, id),
                 }
                 if self.namespace.blocks.find(id).is_some_and(|block| self.is_settled(block)) {
                     self.review_soon(id);
@@ -172,7 +167,6 @@ impl Namesystem {
         let is_at_rest = matches!(replica.state, ReplicaState::Finalized | ReplicaState::Rwr);
         let is_stale = replica.generation < stored.generation;
         blocks.confirm(block, storage);
-        self.redundancy.forget_misfit(replica.id, node.index);
         if is_open && !is_stale {
             blocks.note_holder(
                 block,
@@ -180,19 +174,29 @@ impl Namesystem {
             );
         }
         if committed && is_at_rest && reported == stored {
-            self.on_good_replica(caller, block, storage, is_open);
-        } else if is_stale || is_at_rest {
+            return self.on_good_replica(caller, block, storage, is_open);
+        }
+        if is_stale || is_at_rest {
             self.drop_replicas_of_node(block, storage, None);
-            // A newer one may be on its way into the journal, or show that the journal is an old copy.
-            if is_stale || (committed && replica.generation == stored.generation) {
-                self.note_misfit(storage, reported);
-            }
+        }
+        if replica.generation < self.namespace.next_generation {
+            self.note_leftover(storage, reported, is_at_rest);
+        } else {
+            self.forget_leftover(storage, replica.id);
+        }
+    }
+
+    fn on_deleted_replica(&mut self, storage: StorageKey, id: u64) {
+        self.forget_leftover(storage, id);
+        if let Some(block) = self.namespace.blocks.find(id) {
+            self.drop_replicas_of_node(block, storage, None);
         }
     }
 
     fn on_good_replica(&mut self, caller: &Caller<'_>, block: Slot, storage: StorageKey, is_open: bool) {
         let (id, node) = (self.namespace.blocks[block].id, self.datanodes.node_of(storage).index);
         let is_first = self.namespace.blocks.replicas(block).next().is_none();
+        self.forget_leftover(storage, id);
         self.drop_replicas_of_node(block, storage, Some(storage));
         self.namespace.blocks.add_replica(block, storage);
         if self.namespace.blocks.flaw(block, storage) == Some(Flaw::Doomed) {
@@ -210,7 +214,7 @@ impl Namesystem {
     /// A block that this journal never issued means that the journal is an old copy, not that the data is waste.
     fn on_stray_replica(&mut self, storage: StorageKey, replica: Block) {
         if replica.id < self.namespace.next_block_id && replica.generation < self.namespace.next_generation {
-            self.delete_replica(&self.datanodes.node_of(storage).id.uuid.clone(), replica);
+            self.delete_unreported(self.datanodes.node_of(storage).index, replica);
         } else {
             self.on_replica_from_the_future(replica);
         }

@@ -111,6 +111,26 @@ fn a_journal_that_cannot_be_written_acknowledges_nothing_and_deletes_no_block() 
 }
 
 #[test]
+fn a_batch_whose_sync_failed_is_on_disk_before_anything_follows_it() {
+    let mut replayed = 0;
+    for seed in 0..20 {
+        replayed += Sim::run(seed, async |sim| {
+            let rig = Rig::open(sim.clone(), Settings::default()).await.unwrap();
+            sim.set_disk_error_chance(0.5);
+            let is_acknowledged = rig.mkdirs("/a", 0o755).await.is_ok();
+            sim.set_disk_error_chance(0.0);
+            rig.env.kill().await;
+            let rig = Rig::open(sim, Settings::default()).await.unwrap();
+            rig.mkdirs("/b", 0o755).await.unwrap();
+            let paths = rig.paths().await;
+            assert_eq!(rig.after_power_loss().await.paths().await, paths);
+            u32::from(!is_acknowledged && paths.len() == 2)
+        });
+    }
+    assert!(replayed > 0);
+}
+
+#[test]
 fn a_last_batch_torn_at_any_byte_is_cut_off_whole() {
     with_namenode(async |mut rig| {
         rig.mkdirs("/kept", 0o755).await.unwrap();

@@ -231,6 +231,22 @@ fn corrupt_replicas_stay_while_there_is_no_sound_one() {
 }
 
 #[test]
+fn a_last_replica_that_was_called_corrupt_is_replaced_if_a_copy_of_it_arrives() {
+    with_farm(2, no_balancing(), async |mut farm| {
+        let block = farm.write("/f", 1, &[0]).await;
+        farm.accuse(0, &block).await;
+        farm.unreachable = Some(1);
+        farm.run(60).await;
+        assert_eq!(farm.holders(&block), [0]);
+        farm.unreachable = None;
+        farm.rig.report_all(&farm.nodes[0], &[(&block, ReplicaState::Finalized)]).await;
+        farm.run(30).await;
+        assert_eq!(farm.holders(&block), [1]);
+        assert!(!farm.rig.locate("/f").await.unwrap().blocks[0].corrupt);
+    });
+}
+
+#[test]
 fn a_pipeline_spans_two_racks_and_a_block_in_one_is_spread() {
     with_settings(no_balancing(), async |rig| {
         let racks = "\u{feff}# racks\r\n127.0.0.1 /a\r\n\r\n127.0.0.1:9003\t/b # spare\r\n127.0.0.1:9004 /b\r\n";

@@ -1,0 +1,69 @@
+//! Replicas that the block map does not count, and their deletion.
+//!
+//! A node that drops out of a pipeline, or misses a recovery or an append, keeps an old replica and has no cause to
+//! speak of it before its next full report. So each node's latest word on a block is kept until its replica counts.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use howdah_protocol::hdfs::{Block, NO_DELETION_REPORT};
+
+use super::Namesystem;
+use crate::datanodes::NodeIndex;
+use crate::namespace::{Orphan, Slot, StorageKey};
+
+/// By block id.
+pub type Leftovers = BTreeMap<(u64, NodeIndex), Leftover>;
+
+pub struct Leftover {
+    replica: Block,
+    /// No writer is adding to it.
+    is_at_rest: bool,
+}
+
+fn of_block(id: u64) -> RangeInclusive<(u64, NodeIndex)> {
+    (id, 0)..=(id, NodeIndex::MAX)
+}
+
+impl Namesystem {
+    pub(super) fn note_leftover(&mut self, storage: StorageKey, replica: Block, is_at_rest: bool) {
+        self.leftovers.insert((replica.id, self.datanodes.node_of(storage).index), Leftover { replica, is_at_rest });
+    }
+
+    pub(super) fn forget_leftover(&mut self, storage: StorageKey, block: u64) {
+        self.leftovers.remove(&(block, self.datanodes.node_of(storage).index));
+    }
+
+    /// For a block that is settled, and has a sound replica.
+    pub(super) fn delete_leftovers(&mut self, block: Slot) {
+        let stored = self.namespace.blocks[block].to_wire();
+        if self.leftovers.range(of_block(stored.id)).next().is_none() {
+            return;
+        }
+        for storage in self.namespace.blocks.replicas(block).collect::<Vec<_>>() {
+            self.forget_leftover(storage, stored.id);
+        }
+        // A newer one may show that the journal is an old copy.
+        let is_outdated = |it: &Leftover| {
+            let has_other_length = it.is_at_rest && it.replica.generation == stored.generation && it.replica != stored;
+            it.replica.generation < stored.generation || has_other_length
+        };
+        for ((_, node), leftover) in self.leftovers.extract_if(of_block(stored.id), |_, it| is_outdated(it)) {
+            self.datanodes.at_mut(node).deletions.push_back(leftover.replica);
+        }
+    }
+
+    pub(super) fn delete_everywhere(&mut self, Orphan { block, replicas, holders }: Orphan) {
+        let with_replica = replicas.into_iter().map(|storage| self.datanodes.node_of(storage).index);
+        let in_pipeline = holders.iter().filter_map(|holder| self.datanodes.index_of(&holder.node));
+        let mut held: BTreeMap<_, _> = in_pipeline.map(|node| (node, block)).collect();
+        let leftovers = self.leftovers.extract_if(of_block(block.id), |_, _| true);
+        held.extend(leftovers.map(|((_, node), leftover)| (node, leftover.replica)));
+        held.extend(with_replica.map(|node| (node, block)));
+        held.into_iter().for_each(|(node, replica)| self.delete_unreported(node, replica));
+    }
+
+    pub(super) fn delete_unreported(&mut self, node: NodeIndex, replica: Block) {
+        self.datanodes.at_mut(node).deletions.push_back(Block { length: Some(NO_DELETION_REPORT), ..replica });
+    }
+}
