@@ -1,5 +1,6 @@
 """The benchmark still runs, on both systems. Its figures are not judged."""
 
+import re
 import subprocess
 
 import pytest
@@ -24,3 +25,15 @@ def test_a_small_run_writes_the_tables_and_the_chart(tmp_path):
     tables = (tmp_path / "tables.md").read_text()
     assert tables.count("| ycsb-f |") == tables.count("| read x3 in RAM |") == 2
     assert (tmp_path / "chart.svg").read_text().startswith("<svg")
+
+
+def test_simulated_datanodes_fill_and_restart_either_namenode(tmp_path):
+    flags = ["--runs", "1", "--scale", "0.002", "--scenarios", "restart", "namespace"]
+    subprocess.run([PROJECT / "benches/run", *flags, "--out", tmp_path], check=True, timeout=600)
+    tables = (tmp_path / "tables.md").read_text()
+    assert "restart " in tables and "namespace " in tables
+
+
+def test_a_small_fleet_reports_at_each_interval_and_in_a_storm():
+    output = subprocess.check_output([PROJECT / "benches/run", "datanodes", "--scale", "0.01"], text=True, timeout=600)
+    assert {"0", "1,000", "Apache, storm", "Howdah, storm"} < set(re.findall(r"^\| (.*?) \|", output, re.MULTILINE))

@@ -141,7 +141,8 @@ impl State {
         self.mourned.retain(|(mourned, _)| *mourned != id);
         let housed_by = self.config.local_servers.contains(&id).then(|| self.config.id.clone());
         let lease = self.config.server_lease;
-        let server = Server { id, nonce, registered_millis, serial, housed_by, lease, heard: true, ..Server::default() };
+        let server =
+            Server { id, nonce, registered_millis, serial, housed_by, lease, heard: true, ..Server::default() };
         self.record.servers.insert(start_code, server);
         start_code
     }

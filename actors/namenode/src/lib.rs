@@ -28,6 +28,7 @@ use journal::Journal;
 /// For the benchmarks of hot loops.
 #[doc(hidden)]
 pub mod internals {
+    pub use crate::journal::image::apply as apply_batch;
     pub use crate::namespace::edit::{Edit, Make};
     pub use crate::namespace::{Namespace, ROOT, ROOT_ID};
 }

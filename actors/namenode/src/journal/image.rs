@@ -7,11 +7,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use howdah_runtime::{Disk, Open};
-use prost::Message;
 
 use super::framing::{Batch, Magic, Reader, STRIDE, file_header, put_batch};
 use crate::namespace::Namespace;
-use crate::namespace::edit::{Edit, Edits, Identity};
+use crate::namespace::edit::{Edit, Identity};
 
 const MAGIC: Magic = b"HOWDAHIM";
 
@@ -51,23 +50,17 @@ pub fn read(
     if reader.read(take)? { Ok(()) } else { Err(reader.damage("a batch is missing or fails its checksum")) }
 }
 
-pub fn apply(namespace: &mut Namespace, body: &[u8]) -> Result<(), String> {
-    const NEWER: &str = "an edit is of a kind that only a newer Howdah knows";
-    let edits = Edits::decode(body).map_err(|error| error.to_string())?;
-    // Decoding skips unknown fields, and the next image would lose them for good.
-    if edits.encoded_len() < body.len() {
-        return Err(NEWER.into());
-    }
-    for record in edits.records {
-        namespace.apply(&record.edit.ok_or(NEWER)?).map_err(|misfit| misfit.to_string())?;
+pub fn apply(namespace: &mut Namespace, mut body: &[u8]) -> Result<(), String> {
+    while !body.is_empty() {
+        namespace.apply(&Edit::take_from(&mut body)?).map_err(|misfit| misfit.to_string())?;
     }
     Ok(())
 }
 
 /// From the first batch of an image or of the first segment.
-pub fn identity(body: &[u8]) -> Result<Identity, String> {
-    match Edits::decode(body).map_err(|error| error.to_string())?.records.into_iter().next().and_then(|it| it.edit) {
-        Some(Edit::Format(identity)) => Ok(identity),
+pub fn identity(mut body: &[u8]) -> Result<Identity, String> {
+    match Edit::take_from(&mut body)? {
+        Edit::Format(identity) => Ok(identity),
         _ => Err("the first edit does not name the file system".into()),
     }
 }

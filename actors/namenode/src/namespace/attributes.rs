@@ -24,6 +24,8 @@ pub struct SharedAttributes {
     /// Each with the count of inodes that use it.
     sets: Slab<(Attributes, u32)>,
     slots: HashMap<Attributes, Slot>,
+    /// The next inode most often has the same.
+    latest: Slot,
 }
 
 impl SharedAttributes {
@@ -32,9 +34,11 @@ impl SharedAttributes {
     }
 
     pub fn share(&mut self, attributes: Attributes) -> Slot {
-        let slot = *self.slots.entry(attributes).or_insert_with_key(|new| self.sets.insert((new.clone(), 0)));
-        self.sets[slot].1 += 1;
-        slot
+        if !self.sets.contains(self.latest) || *self.get(self.latest) != attributes {
+            self.latest = *self.slots.entry(attributes).or_insert_with_key(|new| self.sets.insert((new.clone(), 0)));
+        }
+        self.sets[self.latest].1 += 1;
+        self.latest
     }
 
     pub fn release(&mut self, slot: Slot) {

@@ -5,17 +5,13 @@
 use howdah_protocol::hdfs::{AclEntry, Xattr};
 use prost::{Message, Oneof};
 
-/// The edits of one journal batch. Two encodings joined are the encoding of both lists.
-#[derive(Clone, PartialEq, Message)]
-pub struct Edits {
-    #[prost(message, repeated, tag = 1)]
-    pub records: Vec<Record>,
-}
+/// A batch is a message whose repeated field 1 holds its records. This is that field's key.
+const RECORD_KEY: u8 = 0x0A;
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Record {
+struct Record {
     #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
-    pub edit: Option<Edit>,
+    edit: Option<Edit>,
 }
 
 #[derive(Clone, PartialEq, Oneof)]
@@ -281,7 +277,19 @@ impl Edit {
         }
     }
 
-    /// Appends the encoding of an [`Edits`] that holds just this one.
+    /// Takes the first edit off a batch.
+    pub fn take_from(batch: &mut &[u8]) -> Result<Self, String> {
+        const NEWER: &str = "an edit is of a kind that only a newer Howdah knows";
+        *batch = batch.strip_prefix(&[RECORD_KEY]).ok_or(NEWER)?;
+        let length = prost::decode_length_delimiter(&mut *batch).map_err(|error| error.to_string())?;
+        let bytes = batch.split_off(..length).ok_or("an edit is cut short")?;
+        let record = Record::decode(bytes).map_err(|error| error.to_string())?;
+        // Decoding skips unknown fields, and the next image would lose them for good.
+        let is_whole = record.encoded_len() >= length;
+        record.edit.filter(|_| is_whole).ok_or_else(|| NEWER.into())
+    }
+
+    /// Adds it to a batch.
     pub fn append_to(self, bytes: &mut Vec<u8>) {
         prost::encoding::message::encode(1, &Record { edit: Some(self) }, bytes);
     }

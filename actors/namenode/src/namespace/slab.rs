@@ -88,9 +88,13 @@ impl<T> Default for IdSlab<T> {
     }
 }
 
-/// Ids are ours and consecutive, so one multiplication spreads them well.
+/// Ids are ours and consecutive, so one multiplication spreads them well. The low bits place a row, and keep each run of
+/// ids in one cache line, for an image and a block report. The high bits tell the rows of a line apart.
 fn hash(id: u64) -> u64 {
-    id.wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    const RUN: u64 = 8;
+    const PLACE: u64 = (1 << 48) - 1;
+    let spread = |number: u64| number.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    (spread(id) & !PLACE) | ((spread(id / RUN).wrapping_mul(RUN) + id % RUN) & PLACE)
 }
 
 impl<T: Identified> IdSlab<T> {

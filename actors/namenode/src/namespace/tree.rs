@@ -1,5 +1,6 @@
 //! Files and directories. An inode takes 64 bytes, with a name of up to 22 bytes and one block inside.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::ops::Index;
 
@@ -48,6 +49,18 @@ impl Name {
             None => return Self::Heap(name.as_bytes().into()),
         }
         Self::Inline(name.len() as u8, bytes)
+    }
+}
+
+/// Bytes compare as signed, as in Apache's listings.
+#[inline]
+fn compare_names(one: &[u8], other: &[u8]) -> Ordering {
+    let signed = |byte: &u8| byte.cast_signed();
+    // The sign matters only beyond ASCII, and the plain comparison is much quicker.
+    if one.is_ascii() && other.is_ascii() {
+        one.cmp(other)
+    } else {
+        one.iter().map(signed).cmp(other.iter().map(signed))
     }
 }
 
@@ -112,15 +125,9 @@ impl Tree {
         }
     }
 
-    /// Where `name` is among the children, or else where it would go. Bytes compare as signed, as in Apache's listings.
+    /// Where `name` is among the children, or else where it would go.
     pub fn position(&self, directory: Slot, name: &[u8]) -> Result<usize, usize> {
-        // The sign matters only beyond ASCII, and the plain comparison is much quicker.
-        let (signed, is_ascii) = (|byte: &u8| byte.cast_signed(), name.is_ascii());
-        let compare = |child: &Slot| match self[*child].name() {
-            other if is_ascii && other.is_ascii() => other.cmp(name),
-            other => other.iter().map(signed).cmp(name.iter().map(signed)),
-        };
-        self.children(directory).binary_search_by(compare)
+        self.children(directory).binary_search_by(|child| compare_names(self[*child].name(), name))
     }
 
     pub fn child(&self, directory: Slot, name: &str) -> Option<Slot> {
@@ -163,7 +170,10 @@ impl Tree {
 
     /// Gives nothing if `parent` is a file or the name is taken.
     pub(super) fn attach(&mut self, inode: Slot, parent: Slot, name: &str, time: u64) -> Option<()> {
-        let position = self.position(parent, name.as_bytes()).err()?;
+        // An image lists each directory in order, and so do many writers.
+        let siblings = self.children(parent);
+        let is_last = siblings.last().is_some_and(|last| compare_names(self[*last].name(), name.as_bytes()).is_lt());
+        let position = if is_last { siblings.len() } else { self.position(parent, name.as_bytes()).err()? };
         self.changed_children(parent, time)?.insert(position, inode);
         (self.inodes[inode].parent, self.inodes[inode].name) = (parent, Name::new(name));
         Some(())

@@ -57,7 +57,8 @@ impl StorageBlocks {
 }
 
 fn from_buffers(count: u64, mut encoded: &[u8]) -> Result<Vec<ReportedReplica>, Malformed> {
-    let mut replicas = Vec::new();
+    // Each takes four bytes or more.
+    let mut replicas = Vec::with_capacity(count.min(encoded.len() as u64 / 4) as usize);
     while encoded.has_remaining() {
         let mut next = || decode_varint(&mut encoded);
         let (zigzag, length, generation, state) = (next()?, next()?, next()?, next()?);
