@@ -18,6 +18,7 @@ use crate::ports::with_cluster;
 
 const CURRENT: &str = "/data/namenode/current";
 const FILE_HEADER_BYTES: usize = 24;
+const BATCH_HEADER_BYTES: usize = 20;
 const ADDRESS: &str = "127.0.0.1:8020";
 
 pub struct Format {
@@ -49,12 +50,14 @@ impl Format {
             write_files(&fs).await;
             change_names(&fs).await;
             let _open = fs.create("/d/open").await.unwrap();
-            fs.client().call(SaveNamespace::default()).await.unwrap();
+            if self.magic == IMAGE.magic {
+                fs.client().call(SaveNamespace::default()).await.unwrap();
+            }
             let first = disk.list(current).unwrap().into_iter().find(|entry| entry.name.starts_with(self.prefix));
             disk.read(&current.join(first.unwrap().name)).unwrap()
         });
         let (mut batches, mut edits) = (&file[FILE_HEADER_BYTES..], Vec::new());
-        while !batches.is_empty() {
+        while batches.len() >= BATCH_HEADER_BYTES {
             let (_number, length, _checksums) = (batches.get_u64(), batches.get_u32(), batches.get_u64());
             edits.extend(batches.copy_to_bytes(length as usize));
         }

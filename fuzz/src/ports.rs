@@ -20,7 +20,7 @@ pub const HTTP: &[u16] = &[8080, 9870];
 
 /// Then a new one is started, since inputs may have deleted everything. A start costs as much as this many inputs.
 const INPUTS_A_CLUSTER: usize = 50;
-const PATIENCE: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_millis(500);
 
 struct Link {
     inputs: Sender<(u16, Vec<u8>)>,

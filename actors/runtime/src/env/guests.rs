@@ -188,11 +188,11 @@ mod tests {
         Sim::run(1, async |sim| {
             let (guests, env) = (Guests::default(), sim.env());
             let heartbeats = connect(&guests, env, 1, Duration::from_secs(3)).await;
-            env.sleep(Duration::from_secs(4)).await;
+            env.sleep(Duration::from_secs(7)).await;
             for _ in 0..100 * (LIMIT - 1) {
                 connect(&guests, env, 1, Duration::from_secs(3600)).await;
             }
-            assert_eq!(sim.elapsed().as_secs(), 4 + 24);
+            assert_eq!(sim.elapsed().as_secs(), 7 + 24);
             assert!(env.timeout(LEAST_SILENCE, heartbeats).await.is_err());
         });
     }
@@ -210,7 +210,7 @@ mod tests {
             busy.iter().for_each(Task::abort);
             connect(&guests, env, 1, period).await;
             assert_eq!(sim.elapsed().as_secs(), 60);
-            assert!(env.metrics().render().contains("howdah_connections_evicted_total 1\n"));
+            assert_eq!(env.metrics().counter("connections_evicted", "").get(), 1);
         });
     }
 }
