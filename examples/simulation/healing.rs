@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use howdah::Role;
 use howdah::fs::{FileStatus, FileSystem};
+use howdah::table::Get;
 use howdah_protocol::hdfs::GetBlockLocations;
 
 use crate::machine::{DATA, Machine};
@@ -50,10 +51,13 @@ async fn look(world: &World) -> Verdict<Client<'_>> {
         .sum();
     let mut regions = 0;
     for table in admin.list_tables().await? {
-        regions += admin.regions(&table).await?.len();
+        for region in admin.regions(&table).await? {
+            client.tables.table(&table)?.get(Get::new([region.start_key(), &[0]].concat())).await?;
+            regions += 1;
+        }
     }
     ensure!(served == regions, "{served} of {regions} regions are served");
-    let logs = client.fs.list("/hbase/WALs").await?;
+    let logs = Vec::from_iter(client.fs.list("/hbase/WALs").await?.into_iter().map(|entry| entry.path));
     ensure!(logs.len() == world.regionservers().count(), "the directories of logs are {logs:?}");
     compare_blocks(world, &client.fs).await.map(|()| client)
 }

@@ -23,6 +23,7 @@ use crate::compactor::{Compactor, Reconsider};
 use crate::files::Files;
 use crate::flusher::Flusher;
 use crate::hfile::BlockCache;
+use crate::janitor::Janitor;
 use crate::memory::{Memory, Shares};
 use crate::nonces::NoncePool;
 use crate::region::{Assignment, RegionHandle, Regions, Shared, recover, region_key};
@@ -67,6 +68,7 @@ impl Incarnation {
             wal: Wal::start(&env, files.clone(), log_directory.clone(), tuning, regions.clone(), lease.clone()),
             flusher: Flusher::start(&env, regions.clone(), memory.clone()),
             compactor: Compactor::start(&env, regions.clone()),
+            janitor: Janitor::start(&env, files.clone(), log_directory.clone()),
             compacts: tuning.compactions_enabled.into(),
             relief: Watched::default(),
             memory,

@@ -13,6 +13,7 @@ mod files;
 mod flusher;
 mod hfile;
 mod incarnation;
+mod janitor;
 mod memory;
 mod nonces;
 mod region;

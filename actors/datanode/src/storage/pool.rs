@@ -43,8 +43,19 @@ impl Pool {
         let replicas = self.replicas.get_mut();
         let rank = |status: Status| (status.generation, status.state == ReplicaState::Finalized, status.length);
         for (id, status) in scan::replicas(&slice)? {
-            if replicas.get(&id).is_none_or(|other| rank(other.status()) < rank(status)) {
-                replicas.insert(id, Arc::new(Replica::new(id, slice.clone(), status)));
+            let mut other = Arc::new(Replica::new(id, slice.clone(), status));
+            let kept = replicas.entry(id).or_insert_with(|| other.clone());
+            if rank(kept.status()) < rank(status) {
+                std::mem::swap(kept, &mut other);
+            }
+            // A deletion failed, or the power undid it. Nothing else would ever remove these files.
+            let (kept, lesser) = (kept.status(), other.status());
+            let is_contained = lesser.generation < kept.generation || lesser.length <= kept.length;
+            if rank(lesser) < rank(kept)
+                && is_contained
+                && let Err(error) = other.discard()
+            {
+                log::warn!("cannot delete an outdated replica of block {id}: {error}");
             }
         }
         volume.health.note_formatted();

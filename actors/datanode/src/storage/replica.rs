@@ -172,7 +172,7 @@ impl Replica {
         Ok(ReplicaWriter::resume(&locked, files, tail, checksum))
     }
 
-    /// Deletes a copy that was not installed.
+    /// Deletes one that is not in the pool.
     pub fn discard(self: &Arc<Self>) -> Result<(), ReplicaError> {
         Ok(self.lock()?.delete()?)
     }

@@ -112,6 +112,10 @@ fn list(disk: &dyn Disk, directory: &Path) -> io::Result<BTreeMap<u64, Found>> {
             FileName::Data { id } => replicas.entry(id).or_default().data = true,
             FileName::Meta { id, generation } => {
                 let found = replicas.entry(id).or_default();
+                // Left by a deletion that failed half-way.
+                if let Some(older) = found.generation.min(Some(generation)) {
+                    let _ = disk.remove_file(&ReplicaPaths::new(directory, id, older).meta);
+                }
                 found.generation = found.generation.max(Some(generation));
             }
         }

@@ -13,6 +13,8 @@ pub(super) struct Handoff {
     state: Mutex<State>,
     /// Wakes the streamer.
     work: Notify,
+    /// Wakes the part of it that has the lease confirmed.
+    lease_needed: Notify,
     /// Wakes the flushes.
     progress: Notify,
 }
@@ -28,7 +30,7 @@ pub(super) struct State {
 impl State {
     /// A goal that was reached stays reached, whatever fails afterwards.
     pub fn verdict_on(&self, goal: Goal) -> Option<Result<()>> {
-        if self.outbox.has_reached(goal) {
+        if self.outbox.has_reached(goal) && (self.outbox.is_leased(goal) || matches!(self.outcome, Some(Ok(())))) {
             return Some(Ok(()));
         }
         let too_late = |()| Err(Error::new(ErrorKind::InvalidInput, "the file was closed before it was synced"));
@@ -39,7 +41,7 @@ impl State {
 impl Handoff {
     pub fn new(outbox: Outbox) -> Self {
         let state = Mutex::new(State { outbox, outcome: None, owner: None });
-        Self { state, work: Notify::new(), progress: Notify::new() }
+        Self { state, work: Notify::new(), lease_needed: Notify::new(), progress: Notify::new() }
     }
 
     pub fn look<R>(&self, look: impl FnOnce(&Outbox) -> R) -> R {
@@ -48,8 +50,13 @@ impl Handoff {
 
     /// For the owner: asks something of the streamer.
     pub fn request<R>(&self, change: impl FnOnce(&mut Outbox) -> R) -> R {
-        let result = change(&mut self.state.lock().outbox);
+        let mut state = self.state.lock();
+        let (result, needs_lease) = (change(&mut state.outbox), state.outbox.needs_lease());
+        drop(state);
         self.work.notify_one();
+        if needs_lease {
+            self.lease_needed.notify_one();
+        }
         result
     }
 
@@ -85,6 +92,12 @@ impl Handoff {
                 return work;
             }
             self.work.notified().await;
+        }
+    }
+
+    pub async fn lease_needed(&self) {
+        while !self.look(Outbox::needs_lease) {
+            self.lease_needed.notified().await;
         }
     }
 

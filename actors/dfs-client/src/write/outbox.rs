@@ -7,6 +7,8 @@
 //!   An append that begins inside a chunk fills that one with packets of its own.
 //! - A full block ends only when more data is due or the file closes. Until then it can still take a sync.
 //! - A packet is kept until its ack, and goes out again on a new pipeline.
+//! - A recovery that comes before a block's replicas exist drops the block, and stops no writer. So a flush also waits
+//!   until the NameNode has confirmed the lease at some time after they were made.
 
 use std::collections::VecDeque;
 
@@ -71,6 +73,8 @@ pub(super) struct Outbox {
     sent: u64,
     acked: u64,
     synced: u64,
+    /// The end of the last block for which the lease has been confirmed.
+    leased: u64,
     flush_to: u64,
     sync_to: u64,
     /// The earliest sync that no packet has carried. Aiming at `sync_to` alone would let later ones starve it.
@@ -86,7 +90,8 @@ impl Outbox {
     /// For a block that has `origin` bytes, fewer than `block_size`.
     pub fn appending(block_size: u64, origin: u64) -> Self {
         let (written, sent, acked, synced, sync_to) = (origin, origin, origin, origin, origin);
-        Self { block_size, origin, written, sent, acked, synced, sync_to, ..Self::default() }
+        let leased = origin.next_multiple_of(block_size);
+        Self { block_size, origin, written, sent, acked, synced, leased, sync_to, ..Self::default() }
     }
 
     pub fn written(&self) -> u64 {
@@ -151,6 +156,28 @@ impl Outbox {
 
     pub fn has_reached(&self, goal: Goal) -> bool {
         goal.position <= if goal.on_disk { self.synced } else { self.acked }
+    }
+
+    pub fn is_leased(&self, goal: Goal) -> bool {
+        goal.position <= self.leased
+    }
+
+    /// A flush waits for the lease to be confirmed for the open block. A close confirms it by itself.
+    pub fn needs_lease(&self) -> bool {
+        !self.closing && self.flush_to > self.leased && self.leased <= self.block_start
+    }
+
+    pub fn lease_ended_blocks(&mut self) {
+        self.leased = self.leased.max(self.block_start);
+    }
+
+    /// `start` is where the block began that was open when the NameNode was asked.
+    pub fn lease_block(&mut self, start: u64) {
+        self.leased = start.saturating_add(self.block_size);
+    }
+
+    pub fn block_start(&self) -> u64 {
+        self.block_start
     }
 
     pub fn is_data_due(&self) -> bool {

@@ -92,7 +92,12 @@ impl DataStreamer {
     async fn write_block(&mut self, mut route: Route, mut pipeline: Pipeline) -> Result<PoolBlock> {
         let (mut acked, mut fruitless) = (0, 0);
         let length = loop {
-            let fault = match pipeline.stream(self.client.env(), &self.handoff).await {
+            let streamed = tokio::select! {
+                biased;
+                streamed = pipeline.stream(self.client.env(), &self.handoff) => streamed,
+                Err(refusal) = self.confirm_lease() => return Err(refusal),
+            };
+            let fault = match streamed {
                 Ok(length) => break length,
                 Err(fault) => fault,
             };
@@ -112,11 +117,21 @@ impl DataStreamer {
         Ok(PoolBlock { length: Some(length), ..route.block })
     }
 
+    /// Once for a block, and only if it is flushed. Java makes the same call.
+    async fn confirm_lease(&self) -> Result<()> {
+        self.handoff.lease_needed().await;
+        let start = self.handoff.look(Outbox::block_start);
+        self.client.call_until(self.file.fsync(&self.client), PATIENCE, |outcome| !is_passing(outcome)).await?;
+        self.handoff.report(|state| state.outbox.lease_block(start));
+        Ok(())
+    }
+
     async fn open_block(&mut self, previous: Option<PoolBlock>) -> Result<(Route, Pipeline)> {
         let (mut causes, mut vigil) = (BTreeSet::new(), Vigil::new(self.client.env()));
         loop {
             let goes_on = match self.add_block(previous.clone()).await {
                 Ok(mut route) => {
+                    self.handoff.report(|state| state.outbox.lease_ended_blocks());
                     let op = route.write_op(self.client.name(), self.file.block_size, Stage::Create);
                     let fault = match Pipeline::open(self.client.env(), &route, op).await {
                         Ok(pipeline) => return Ok((route, pipeline)),
@@ -185,7 +200,7 @@ impl DataStreamer {
     /// One lease covers all the client's files, so a broken one would stay locked for as long as any other is open.
     async fn give_up_file(&self) -> Result<()> {
         // Recovery goes by path and spares no writer. So first: is the file still ours, and still at that path?
-        self.client.call(self.file.fsync(&self.client)).await?;
+        self.client.call_until(self.file.fsync(&self.client), PATIENCE, |outcome| !is_passing(outcome)).await?;
         let fs = self.client.file_system();
         if Some(fs.status(&self.file.path).await?.id) == self.file.id {
             fs.recover_lease(&self.file.path).await?;

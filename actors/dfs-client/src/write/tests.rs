@@ -260,9 +260,22 @@ fn a_broken_stream_leaves_alone_a_file_that_is_another_writers() {
             });
             drop(file);
             stage.pass(1).await;
-            assert_eq!((stage.seen(&["fsync"]).len(), stage.seen(&["recoverLease"]).len()), (1, 0));
+            assert_eq!((stage.seen(&["fsync"]).len(), stage.seen(&["recoverLease"]).len()), (2, 0));
         });
     }
+}
+
+#[test]
+fn the_first_flush_into_each_block_fails_if_the_lease_is_gone_though_the_pipeline_takes_it() {
+    Stage::run(async |stage| {
+        let mut file = flushed_file(&stage).await;
+        file.write_all(b"more").await.unwrap();
+        file.hflush().await.unwrap();
+        assert_eq!(stage.seen(&["fsync"]).len(), 1);
+        stage.script.update(|script| script.refusals.push_back(("fsync", exception::LEASE_EXPIRED)));
+        file.write_bytes(contents(0..BLOCK_BYTES).into()).await.unwrap();
+        failed_flush(&mut file).await;
+    });
 }
 
 #[test]

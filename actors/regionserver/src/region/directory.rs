@@ -20,6 +20,7 @@ use super::manifest::{FileEntry, Manifest};
 use crate::clock::Sequence;
 use crate::files::{Files, Output};
 use crate::hfile::{BlockCache, HFile, StoreFile};
+use crate::janitor::Janitor;
 use crate::store::{Listed, Readers, Stores};
 
 const MANIFEST_PREFIX: &str = ".manifest-";
@@ -28,6 +29,7 @@ const FENCED_SUFFIX: &str = "-fenced";
 pub struct RegionDirectory {
     files: Arc<dyn Files>,
     cache: BlockCache,
+    janitor: Janitor,
     table_path: String,
     path: String,
     epoch: u64,
@@ -44,6 +46,7 @@ impl RegionDirectory {
         let directory = Self {
             files: shared.files.clone(),
             cache: shared.cache.clone(),
+            janitor: shared.janitor.clone(),
             table_path: info.table().directory(&shared.root),
             workplace: format!("{path}/.tmp/{epoch}-{random:08x}"),
             path,
@@ -151,8 +154,8 @@ impl RegionDirectory {
 
     /// Removes a draft that failed, since it may be what fills the disk.
     pub async fn unless_failed<T>(&self, name: &str, outcome: io::Result<T>) -> io::Result<T> {
-        if outcome.is_err() {
-            let _ = self.files.delete(&self.draft_path(name)).await;
+        if outcome.is_err() && self.files.delete(&self.draft_path(name)).await.is_err() {
+            self.janitor.delete_later(self.draft_path(name));
         }
         outcome
     }

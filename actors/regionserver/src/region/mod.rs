@@ -40,6 +40,7 @@ use crate::config::Tuning;
 use crate::files::Files;
 use crate::flusher::Flusher;
 use crate::hfile::BlockCache;
+use crate::janitor::Janitor;
 use crate::memory::Memory;
 use crate::nonces::NoncePool;
 use crate::wal::{Ceiling, RegionKey, Wal};
@@ -57,6 +58,7 @@ pub struct Shared {
     pub ceiling: Arc<Ceiling>,
     pub memory: Arc<Memory>,
     pub cache: BlockCache,
+    pub janitor: Janitor,
     pub nonces: NoncePool,
     pub wal: Addr<Wal>,
     pub flusher: Addr<Flusher>,
