@@ -112,6 +112,23 @@ fn replicas_go_to_the_directories_in_turn_and_are_found_again_with_their_sizes()
 }
 
 #[test]
+fn a_start_deletes_what_a_later_generation_of_the_replica_has_outranked() {
+    Sim::run(1, async |sim| {
+        let (disk, current) = (sim.env().disk(), Path::new("/a/current").join(POOL).join("current"));
+        write(&pool(&sim, &["/a"]), 1, 700, Mark::Last);
+        let (rbw, leaf) = (current.join("rbw"), current.join("finalized/subdir0/subdir0"));
+        let meta = |generation| format!("blk_1_{generation}.meta");
+        let copy = |from: &str, to: &Path| disk.write_atomically(to, &disk.read(&leaf.join(from)).unwrap()).unwrap();
+        copy("blk_1", &rbw.join("blk_1"));
+        [&rbw, &leaf].iter().for_each(|directory| copy(&meta(GENERATION), &directory.join(meta(GENERATION - 1))));
+
+        let pool = pool(&sim, &["/a"]);
+        assert_eq!((pool.replica(1).unwrap().block(), pool.usage()[0].used()), (Block::new(1, GENERATION, 700), 700));
+        assert_eq!([rbw, leaf].map(|directory| disk.list(&directory).unwrap().len()), [0, 2]);
+    });
+}
+
+#[test]
 fn a_full_report_lists_more_replicas_than_one_stride() {
     Sim::run(1, async |sim| {
         let pool = pool(&sim, &["/a"]);

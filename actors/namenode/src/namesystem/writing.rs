@@ -112,6 +112,8 @@ impl Namesystem {
             nodes,
             ..LastBlock::default()
         }));
+        // Its pipeline may have lost nodes, and the file may stay open for long.
+        previous.into_iter().for_each(|previous| self.review_soon(previous.id));
         let block = self.namespace.last_block(file).expect("it was just added");
         holders.into_iter().for_each(|holder| self.namespace.blocks.note_holder(block, holder));
         Ok(Outcome::done(self.pipeline_reply(caller, block)))

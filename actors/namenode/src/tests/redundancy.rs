@@ -148,6 +148,18 @@ fn the_most_endangered_block_is_copied_first() {
 }
 
 #[test]
+fn a_finished_block_gets_its_replicas_while_its_file_is_still_open() {
+    with_farm(3, no_balancing(), async |mut farm| {
+        farm.run(30).await;
+        let block = sized(&farm.rig.begin("/log").await, 1 << 20);
+        farm.store(0, &block).await;
+        farm.rig.add_block("/log", Some(block.clone())).await.unwrap();
+        farm.run(30).await;
+        assert_eq!(farm.holders(&block), [0, 1, 2]);
+    });
+}
+
+#[test]
 fn a_copy_that_fails_is_tried_again() {
     with_farm(2, no_balancing(), async |mut farm| {
         let block = farm.write("/f", 2, &[0]).await;

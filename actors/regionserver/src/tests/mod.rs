@@ -4,6 +4,7 @@ mod bulk_load;
 mod compactions;
 mod gohbase;
 mod history;
+mod janitor;
 mod memory_files;
 mod model;
 mod reads;
