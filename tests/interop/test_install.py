@@ -70,6 +70,6 @@ def test_the_wheel_in_a_new_environment(clone, tmp_path):
 
 
 def test_every_crate_builds_from_its_package(clone):
-    run("cargo", "package", "--locked", "--workspace", cwd=clone)
+    run("cargo", "package", "--locked", "--workspace", "--exclude=howdah-benches", "--exclude=howdah-fuzz", cwd=clone)
     packed = {path.name.rsplit("-", 1)[0] for path in (PROJECT / "target/install/package").glob("*.crate")}
     assert packed == {"howdah", *(f"howdah-{folder.name}" for folder in (clone / "actors").iterdir())}
