@@ -273,7 +273,7 @@ fn the_first_flush_into_each_block_fails_if_the_lease_is_gone_though_the_pipelin
         file.hflush().await.unwrap();
         assert_eq!(stage.seen(&["fsync"]).len(), 1);
         stage.script.update(|script| script.refusals.push_back(("fsync", exception::LEASE_EXPIRED)));
-        file.write_bytes(contents(0..BLOCK_BYTES).into()).await.unwrap();
+        file.write_bytes(contents(0..BLOCK_BYTES)).await.unwrap();
         failed_flush(&mut file).await;
     });
 }
