@@ -10,7 +10,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent
 HOME = PROJECT / "target/planted"
-SIMULATION = "run --profile checked --example simulation"
+SIMULATION = "run --profile checked --example simulation -- --count 32"
 # Of a test, and of a seed. A build that fails says neither.
 OBJECTIONS = ("test result: FAILED", "seed ")
 

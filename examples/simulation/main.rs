@@ -55,7 +55,7 @@ struct Flags {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     first: u64,
-    #[arg(long, default_value_t = 16)]
+    #[arg(long, default_value_t = 10)]
     count: u64,
     /// [default: one for each core]
     #[arg(long)]
