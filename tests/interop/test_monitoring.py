@@ -45,7 +45,8 @@ def test_metrics_follow_the_work_and_each_is_documented(start_howdah):
     section = (PROJECT / "docs/monitoring.md").read_text().split("\n## Metrics")[1].split("\n## ")[0]
     cells = re.findall(r"^\| (`[^|]+)\|", section, re.MULTILINE)
     documented = set(re.findall(r"`(\w+)`", "".join(cells)))
-    assert len(served) == len(set(served)) and {*served, "rpc_unknown_calls_total"} == documented
+    absent_until_counted = {"rpc_unknown_calls_total", "connections_evicted_total"}
+    assert len(served) == len(set(served)) and {*served, *absent_until_counted} == documented
 
     fault(cluster.http, "kill", role="namenode")
     seen = metrics(cluster.http)
