@@ -135,9 +135,12 @@ def test_a_reader_gets_past_flipped_bits_and_has_them_mended(nodes, client):
     _, datanodes = start(nodes, 3, **{"dfs.datanode.scan.period.hours": -1})
     url = f"{nodes.hdfs}/file"
     client.put(url, 100_000)
-    (name,) = client.blocks(url)
-    for node in datanodes[:2]:
-        flip_a_bit(node, name)
+    eventually(lambda: client.is_replicated(url, 3, datanodes), "all replicas are reported")
+    # A reader meets only those that are listed before a sound one.
+    name, listed = client.ask("blocks", url).split("=")
+    for node in datanodes:
+        if node.address in listed.split(",")[:2]:
+            flip_a_bit(node, name)
     eventually(lambda: client.read(url) and client.is_replicated(url, 3, datanodes), "both replicas are replaced")
     assert client.read(url) == 100_000
 
