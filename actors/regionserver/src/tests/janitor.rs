@@ -11,10 +11,10 @@ use crate::janitor::Janitor;
 fn a_draft_is_deleted_once_the_file_system_lets_it() {
     Sim::run(1, async |sim| {
         let (env, files) = (sim.env(), MemoryFiles::new(sim.env()));
-        files.mkdirs("/work").await.unwrap();
-        let _open = files.create("/work/draft").await.unwrap();
+        files.mkdirs("/temp").await.unwrap();
+        let _open = files.create("/temp/draft").await.unwrap();
         files.state.update(|state| state.fault = Some((0, Fault::Refuse)));
-        Janitor::start(env, Arc::new(files.clone()), "/WALs/a,1".into()).delete_later("/work/draft".into());
+        Janitor::start(env, Arc::new(files.clone()), "/WALs/a,1".into()).delete_later("/temp/draft".into());
         env.sleep(Duration::from_secs(1)).await;
         assert_eq!(files.paths("draft").len(), 1);
         env.sleep(Duration::from_secs(5)).await;
