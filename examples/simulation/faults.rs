@@ -79,7 +79,7 @@ pub async fn strike(world: &World) -> Verdict {
     join_all((0..STRIKERS).map(striker)).await;
     for machine in &world.machines {
         machine.faults.clear();
-        // Only a start finds the replicas that a failing disk would not open or remove.
+        // Only a start finds the replicas that a failing disk would not remove.
         if machine.has_had_disk_errors.get() && matches!(machine.role, Role::DataNode(_)) {
             machine.kill().await;
             machine.release();

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use howdah::Role;
 use howdah::fs::{FileStatus, FileSystem};
-use howdah::table::Get;
+use howdah::table::{Delete, Get};
 use howdah_protocol::hdfs::GetBlockLocations;
 
 use crate::machine::{DATA, Machine};
@@ -52,7 +52,9 @@ async fn look(world: &World) -> Verdict<Client<'_>> {
     let mut regions = 0;
     for table in admin.list_tables().await? {
         for region in admin.regions(&table).await? {
-            client.tables.table(&table)?.get(Get::new([region.start_key(), &[0]].concat())).await?;
+            let (table, unused_row) = (client.tables.table(&table)?, [region.start_key(), &[0]].concat());
+            table.get(Get::new(unused_row.clone())).await?;
+            table.delete(Delete::new(unused_row)).await?;
             regions += 1;
         }
     }

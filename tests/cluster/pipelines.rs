@@ -115,6 +115,28 @@ fn an_append_does_without_a_datanode_of_the_last_block() {
 }
 
 #[test]
+fn an_append_makes_up_the_replicas_that_its_last_block_lacks() {
+    Sim::run(1, async |sim| {
+        let cluster = start(&sim, 3, 0).await;
+        let mut log = synced_log(&cluster).await;
+        let away = [1, 2].map(|node| cluster.role(Role::DataNode(node)));
+        for node in &away {
+            node.kill().await.unwrap();
+        }
+        log.write_all(b" alone").await.unwrap();
+        log.close().await.unwrap();
+        for node in &away {
+            node.restart().await.unwrap();
+        }
+        let mut log = cluster.fs().append("/log").await.unwrap();
+        log.write_all(b" and together").await.unwrap();
+        log.hsync().await.unwrap();
+        cluster.role(Role::DataNode(0)).kill().await.unwrap();
+        assert_eq!(cluster.fs().read("/log").await.unwrap(), "kept alone and together");
+    });
+}
+
+#[test]
 fn a_stream_breaks_when_its_last_datanode_stays_away_and_what_was_synced_is_kept() {
     Sim::run(1, async |sim| {
         let cluster = start(&sim, 1, 0).await;

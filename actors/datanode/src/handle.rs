@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::{Arc, Weak};
 
+use actix::MailboxError;
 use futures::future::try_join_all;
 use howdah_protocol::hdfs::{
     DatanodeId, GetReplicaVisibleLength, InitReplicaRecovery, PoolBlock, UpdateReplicaUnderRecovery,
@@ -33,6 +34,13 @@ pub(crate) struct Service {
     contact: Watched<Contact>,
 }
 
+impl Service {
+    /// Sends a report whatever the intervals, and waits until the NameNode has taken it.
+    pub async fn report(&self, kind: ReportKind) -> Result<(), MailboxError> {
+        self.actor.address().await.send(Trigger(kind)).await
+    }
+}
+
 /// Locks the directories and starts serving. The NameNodes need not be up.
 pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) -> io::Result<Handle> {
     let config = Arc::new(config);
@@ -55,7 +63,6 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
     let datanode =
         DataNode { env: env.clone(), config: config.clone(), store: store.clone(), transfers: transfers.clone() };
     let datanode = env.start_actor(|_| datanode);
-    upkeep::start(&env, &config, &store);
 
     let services = config.namenodes.iter().map(|namenode| {
         let contact = Watched::new(Contact::default());
@@ -75,6 +82,7 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
         Arc::new(Service { address: namenode.clone(), actor, contact })
     });
     let services: Vec<_> = services.collect();
+    upkeep::start(&env, &config, &store, &services);
 
     let operations = Operations {
         env: env.clone(),
@@ -132,11 +140,7 @@ impl Handle {
     /// Sends each NameNode a report whatever the intervals, and waits until they have taken it.
     pub async fn trigger_block_report(&self, kind: ReportKind) -> io::Result<()> {
         let services = self.services.clone();
-        let triggering = self.env.spawn(async move {
-            let triggers =
-                services.into_iter().map(|it| async move { it.actor.address().await.send(Trigger(kind)).await });
-            try_join_all(triggers).await
-        });
+        let triggering = self.env.spawn(async move { try_join_all(services.iter().map(|it| it.report(kind))).await });
         triggering.await?.map(drop).map_err(|_| io::Error::other("a NameNode did not take the report"))
     }
 }

@@ -191,6 +191,18 @@ fn a_scan_fetches_one_reply_ahead_and_then_renews_its_lease_until_the_consumer_i
 }
 
 #[test]
+fn a_scanner_that_could_not_be_renewed_is_not_asked_again() {
+    Sim::run(1, async |sim| {
+        let scans = script([rows(1, "a:x"), rows(1, "b:x"), fails(exception::UNKNOWN_SCANNER), rows(2, "c:x.")]);
+        let scanner = table(sim.env(), &scans, &script([])).await.scan(Scan::new()).await.unwrap();
+        sim.env().sleep(Duration::from_secs(70)).await;
+        assert_eq!(scanner.try_collect::<Vec<_>>().await.unwrap().len(), 3);
+        let sent: Vec<_> = scans.lock().requests.iter().map(|it| (it.scanner_id, it.renew())).collect();
+        assert_eq!(sent, [(None, false), (Some(1), false), (Some(1), true), (None, false)]);
+    });
+}
+
+#[test]
 fn a_scan_whose_scanners_are_all_lost_at_once_gives_up_in_time() {
     Sim::run(1, async |sim| {
         let scans = script((0..1000).flat_map(|id| [rows(id, ""), fails(exception::UNKNOWN_SCANNER)]));

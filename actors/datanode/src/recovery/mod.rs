@@ -74,7 +74,10 @@ impl Primary {
             commit.new_length = length;
             self.finalize_replicas(candidates, &mut commit).await?;
         }
-        self.namenode.call(commit).await.map(drop)
+        let (block, length, replicas) = (commit.block.block(), commit.new_length, commit.nodes.len());
+        self.namenode.call(commit).await?;
+        log::info!("recovered {block} to {length} bytes on {replicas} DataNode(s)");
+        Ok(())
     }
 
     /// Returns the replicas that hold any bytes. None is a verdict on the block: all nodes must answer if it is known

@@ -212,6 +212,31 @@ fn a_power_loss_at_any_point_loses_no_synced_byte() {
 }
 
 #[test]
+fn bytes_that_a_failed_sync_left_only_in_the_cache_are_on_disk_after_a_recovery() {
+    for (seed, restarts) in (0..40).flat_map(|seed| [(seed, false), (seed, true)]) {
+        Sim::run(seed, async |sim| {
+            let (mut held, data) = (pool(&sim, &["/a"]), content(2000));
+            let mut writer = held.create(Block::new(1, GENERATION, 0), Checksum::CRC32C).unwrap();
+            writer.write(&[packet(0, 0, &data[..1024], Mark::Sync)]).unwrap();
+            sim.set_disk_error_chance(0.3);
+            drop((writer.write(&[packet(1, 1024, &data[1024..], Mark::Sync)]), writer));
+            sim.set_disk_error_chance(0.0);
+            if restarts {
+                drop(held);
+                held = pool(&sim, &["/a"]);
+            }
+            let replica = held.replica(1).unwrap();
+            let length = replica.begin_recovery(GENERATION, 1002).unwrap().0.length();
+            replica.finish_recovery(1002, length).unwrap();
+            drop((replica, held));
+            sim.power_loss("/a");
+            let found = verified(&reader(&pool(&sim, &["/a"]).replica(1).unwrap()));
+            assert_eq!(found, data[..length.max(1024) as usize], "seed {seed}");
+        });
+    }
+}
+
+#[test]
 fn a_replica_whose_sync_failed_takes_no_further_writer_but_can_be_recovered() {
     Sim::run(1, async |sim| {
         let (pool, checksum) = (pool(&sim, &["/a"]), Checksum::CRC32C);

@@ -11,6 +11,8 @@ use howdah_runtime::{Disk, File, Open};
 
 use super::layout::{self, META_HEADER_BYTES, ReplicaPaths};
 
+const REWRITE_BYTES: u64 = 1 << 20;
+
 pub struct ReplicaFiles {
     pub data: File,
     pub meta: File,
@@ -53,6 +55,21 @@ impl ReplicaFiles {
         self.meta.sync()
     }
 
+    /// Syncs the data, and only then its checksums. `rewrites` is for files whose sync may have failed: Linux then
+    /// keeps the bytes in its cache as if they were on disk, and passes the next sync without writing them.
+    pub fn sync_in_order(&self, rewrites: bool) -> io::Result<()> {
+        for file in [&self.data, &self.meta] {
+            let (size, mut part) = (if rewrites { file.size()? } else { 0 }, Vec::new());
+            for start in (0..size).step_by(REWRITE_BYTES as usize) {
+                part.resize((size - start).min(REWRITE_BYTES) as usize, 0);
+                file.read_exact_at(&mut part, start)?;
+                file.write_all_at(&part, start)?;
+            }
+            file.sync()?;
+        }
+        Ok(())
+    }
+
     /// The length up to the last byte that a checksum vouches for. Mends a torn checksum.
     ///
     /// It searches from the end. Damage further in is for readers to find: to cut the replica there would make
@@ -74,8 +91,8 @@ impl ReplicaFiles {
         Ok(0)
     }
 
-    /// Durably shortens both files to `length`, and returns the bytes of the last chunk if it is partial. A crash
-    /// meanwhile leaves at least `length` to salvage.
+    /// Durably shortens both files, which are synced, to `length`, and returns the bytes of the last chunk if it is
+    /// partial. A crash meanwhile leaves at least `length` to salvage.
     pub fn cut(&self, length: u64) -> io::Result<Vec<u8>> {
         let start = self.checksum.chunk_start(length);
         let (kept, mut tail) = ((length - start) as usize, Vec::new());
@@ -87,7 +104,6 @@ impl ReplicaFiles {
             }
             tail.truncate(kept);
         }
-        self.data.sync()?;
         self.meta.set_size(layout::meta_length(self.checksum, length))?;
         self.write_sum(start, &tail)?;
         self.meta.sync()?;

@@ -76,6 +76,11 @@ impl Health {
 }
 
 impl Volume {
+    pub(super) fn check_sound(&self) -> io::Result<()> {
+        let failure = || io::Error::other(format!("{} has failed", self.root.display()));
+        if self.health.has_failed() { Err(failure()) } else { Ok(()) }
+    }
+
     /// Measures the free space and sees that the directory is still there. If it is in doubt, tries a synced write.
     /// An error means that it has failed; a full one has not.
     pub fn examine(&self) -> io::Result<()> {

@@ -172,7 +172,7 @@ impl Store {
 
     /// The replica with the block's id, of whichever generation.
     pub fn replica(&self, block: &PoolBlock) -> Result<Arc<Replica>, ReplicaError> {
-        self.pool(&block.pool)?.replica(block.id).ok_or(ReplicaError::NotFound(block.block()))
+        self.pool(&block.pool)?.find(block.block())
     }
 }
 

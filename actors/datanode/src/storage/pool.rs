@@ -1,7 +1,7 @@
 //! The replicas of one file system, over all volumes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ pub struct Pool {
     slices: Vec<Arc<Slice>>,
     /// New replicas go to the slices in turn.
     turn: AtomicUsize,
-    /// Those on a failed volume count as absent.
+    /// Those on a failed volume are not reported, and new ones may take their place.
     replicas: RwLock<BTreeMap<u64, Arc<Replica>>>,
     news: Arc<News>,
 }
@@ -40,27 +40,51 @@ impl Pool {
     /// Adds a volume with its replicas.
     pub(super) fn load(&mut self, volume: &Arc<Volume>) -> io::Result<()> {
         let slice = Arc::new(Slice::new(&self.id, volume, &self.news));
-        let replicas = self.replicas.get_mut();
-        let rank = |status: Status| (status.generation, status.state == ReplicaState::Finalized, status.length);
-        for (id, status) in scan::replicas(&slice)? {
-            let mut other = Arc::new(Replica::new(id, slice.clone(), status));
-            let kept = replicas.entry(id).or_insert_with(|| other.clone());
-            if rank(kept.status()) < rank(status) {
-                std::mem::swap(kept, &mut other);
-            }
-            // A deletion failed, or the power undid it. Nothing else would ever remove these files.
-            let (kept, lesser) = (kept.status(), other.status());
-            let is_contained = lesser.generation < kept.generation || lesser.length <= kept.length;
-            if rank(lesser) < rank(kept)
-                && is_contained
-                && let Err(error) = other.discard()
-            {
-                log::warn!("cannot delete an outdated replica of block {id}: {error}");
-            }
-        }
+        self.adopt(&slice, scan::all(&slice)?);
         volume.health.note_formatted();
         self.slices.push(slice);
         Ok(())
+    }
+
+    /// Tries again on the replicas that the disk of `volume` failed on. Returns whether it has loaded any.
+    pub fn load_unread(&self, volume: &Arc<Volume>) -> io::Result<bool> {
+        let Some(slice) = self.sound_slices().find(|it| Arc::ptr_eq(&it.volume, volume)) else { return Ok(false) };
+        let unread = slice.unread.lock().clone();
+        // A block can have a replica in `finalized` that is in use, and one in `rbw` that is unread.
+        let is_in_use = |id: &u64| self.replica(*id).is_some_and(|held| Arc::ptr_eq(&held.slice, slice));
+        let (in_use, idle): (BTreeSet<_>, _) = unread.into_iter().partition(is_in_use);
+        if idle.is_empty() {
+            return Ok(false);
+        }
+        let mut loaded = scan::only(slice, &idle)?;
+        let has_news = !loaded.replicas.is_empty();
+        loaded.unread.extend(in_use);
+        self.adopt(slice, loaded);
+        Ok(has_news)
+    }
+
+    /// Of two replicas of one block, the better stays.
+    fn adopt(&self, slice: &Arc<Slice>, loaded: scan::Loaded) {
+        let rank = |status: Status| (status.generation, status.state == ReplicaState::Finalized, status.length);
+        let (mut replicas, mut outdated) = (self.replicas.write(), Vec::new());
+        for (id, status) in loaded.replicas {
+            let mut other = Arc::new(Replica::new(id, slice.clone(), status));
+            let kept = replicas.entry(id).or_insert_with(|| other.clone());
+            if kept.volume().health.has_failed() || rank(kept.status()) < rank(status) {
+                std::mem::swap(kept, &mut other);
+            }
+            let (kept, lesser) = (kept.status(), other.status());
+            let is_contained = lesser.generation < kept.generation || lesser.length <= kept.length;
+            outdated.extend((rank(lesser) < rank(kept) && is_contained).then_some(other));
+        }
+        *slice.unread.lock() = loaded.unread;
+        drop(replicas);
+        // A deletion failed, or the power undid it. Nothing else would ever remove these files.
+        for replica in outdated {
+            if let Err(error) = replica.discard() {
+                log::warn!("cannot delete an outdated replica of block {}: {error}", replica.id());
+            }
+        }
     }
 
     pub fn id(&self) -> &str {
@@ -77,6 +101,18 @@ impl Pool {
 
     pub fn replica(&self, id: u64) -> Option<Arc<Replica>> {
         self.replicas.read().get(&id).filter(|replica| !replica.volume().health.has_failed()).cloned()
+    }
+
+    /// Recoveries and readers take "not found" to mean that a block has no bytes. So a replica that is only out of
+    /// reach gets another error.
+    pub fn find(&self, block: Block) -> Result<Arc<Replica>, ReplicaError> {
+        let replicas = self.replicas.read();
+        let Some(replica) = replicas.get(&block.id) else {
+            self.slices.iter().try_for_each(|slice| slice.check_read(block.id))?;
+            return Err(ReplicaError::NotFound(block));
+        };
+        replica.volume().check_sound()?;
+        Ok(replica.clone())
     }
 
     /// From the lowest id of a replica to the highest.
@@ -198,6 +234,7 @@ impl Pool {
         slices.rotate_left(first.unwrap_or(0));
         slices.sort_by_cached_key(|slice| Reverse(slice.volume.health.space().available.min(block.length().max(1))));
         let attempt = |slice: &Arc<Slice>| {
+            slice.check_read(block.id)?;
             if slice.volume.health.space().available == 0 && slice.volume.measure()?.available == 0 {
                 let cause = format!("{} is full", slice.volume.root.display());
                 return Err(io::Error::new(io::ErrorKind::StorageFull, cause).into());

@@ -165,9 +165,7 @@ impl Replica {
         if stored != sent {
             return Err(self.conflict(format!("has a checksum for each {stored} bytes, not for each {sent}")));
         }
-        // The former writer's bytes may fail only now.
-        locked.note_sync(files.data.sync()).inspect_err(|_| self.suspect())?;
-        let tail = files.cut(locked.length).inspect_err(|_| self.suspect())?;
+        let tail = locked.secure(&files).and_then(|()| files.cut(locked.length)).inspect_err(|_| self.suspect())?;
         locked.move_to(Status { state: ReplicaState::Rbw, generation: new, ..*locked }, true)?;
         Ok(ReplicaWriter::resume(&locked, files, tail, checksum))
     }
@@ -204,20 +202,19 @@ impl Replica {
         } else if length > locked.length {
             return Err(self.conflict(format!("has {} bytes, and cannot be recovered to {length}", locked.length)));
         }
+        let files = locked.open(Open::Write)?;
+        locked.secure(&files)?;
         if locked.state == ReplicaState::Finalized && length < locked.length {
             // Only in `rbw` does a start mend a replica that a crash left half cut.
             locked.move_to(Status { state: ReplicaState::Rwr, ..*locked }, true)?;
         }
-        let files = locked.open(Open::Write)?;
         files.cut(length)?;
         locked.update(|status| (status.length, status.visible) = (length, status.visible.min(length)));
         Ok(locked.finalize(id, true)?)
     }
 
     pub(super) fn lock(self: &Arc<Self>) -> Result<Locked<'_>, ReplicaError> {
-        if self.volume().health.has_failed() {
-            return Err(ReplicaError::NotFound(self.block()));
-        }
+        self.volume().check_sound()?;
         let guard = self.files.lock();
         let locked = Locked { replica: self, status: self.status(), _guard: guard };
         if locked.deleted { Err(ReplicaError::NotFound(locked.block())) } else { Ok(locked) }
@@ -278,6 +275,11 @@ impl Locked<'_> {
         outcome.inspect_err(|_| self.update(|status| status.sync_failed = true))
     }
 
+    /// Puts on disk all that the former writer has left. Whether a sync failed before a restart is not known.
+    fn secure(&mut self, files: &ReplicaFiles) -> io::Result<()> {
+        self.note_sync(files.sync_in_order(self.sync_failed || self.state == ReplicaState::Rwr))
+    }
+
     pub fn announce(&self, status: block_change::Status) {
         self.replica.slice.announce(self.block(), status);
     }
@@ -294,7 +296,11 @@ impl Locked<'_> {
     pub fn delete(&mut self) -> io::Result<()> {
         self.update(|status| *status = Status { length: 0, visible: 0, deleted: true, ..*status });
         let ReplicaPaths { data, meta } = self.paths();
-        self.disk().remove_file(&data).and(self.disk().remove_file(&meta))
+        match self.disk().remove_file(&data) {
+            // A start would leave data without its checksums alone.
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => self.disk().remove_file(&meta),
+        }
     }
 
     /// Gives the files the names that go with `status`, and tells the NameNodes. The next start mends a move that a

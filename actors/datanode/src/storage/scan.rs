@@ -1,7 +1,7 @@
-//! Finds the replicas of a slice at a start, and tidies what a crash left half done.
+//! Finds the replicas of a slice, and tidies what a crash left half done.
 
-use std::collections::BTreeMap;
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use howdah_protocol::hdfs::ReplicaState;
@@ -21,34 +21,65 @@ struct Found {
     generation: Option<u64>,
 }
 
-/// Deletes unfinished copies. A replica that cannot be read is logged, left as it is and not listed.
-pub fn replicas(slice: &Slice) -> io::Result<Vec<(u64, Status)>> {
-    let disk = &*slice.volume.disk;
-    match disk.remove_dir_all(&slice.tmp) {
-        Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-        _ => {}
-    }
-    let mut open = list(disk, &slice.rbw)?;
-    let mut replicas = Vec::new();
-    let mut keep = |id: u64, loaded: io::Result<Option<Status>>| -> io::Result<()> {
-        match loaded {
-            Ok(status) => replicas.extend(status.map(|status| (id, status))),
+#[derive(Default)]
+pub struct Loaded {
+    pub replicas: Vec<(u64, Status)>,
+    /// The blocks whose files the disk failed on. Another look may succeed.
+    pub unread: BTreeSet<u64>,
+}
+
+impl Loaded {
+    /// A replica that cannot be loaded is logged, left as it is and not listed.
+    fn add(&mut self, slice: &Slice, id: u64, outcome: io::Result<Option<Status>>) -> io::Result<()> {
+        match outcome {
+            Ok(status) => self.replicas.extend(status.map(|status| (id, status))),
             Err(error) if is_out_of_descriptors(&error) => return Err(error),
-            Err(error) => log::warn!("block {id} in {} is left out: {error}", slice.volume.root.display()),
-        }
-        Ok(())
-    };
-    for branch in subdirectories(disk, &slice.finalized)? {
-        for leaf in subdirectories(disk, &branch)? {
-            for (id, found) in list(disk, &leaf)? {
-                keep(id, load_finalized(slice, &leaf, id, found, &mut open))?;
+            Err(error) => {
+                log::warn!("block {id} in {} is left out: {error}", slice.volume.root.display());
+                let is_malformed = matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::Unsupported);
+                self.unread.extend((!is_malformed).then_some(id));
             }
         }
+        Ok(())
     }
-    for (id, found) in open {
-        keep(id, load_open(slice, id, found))?;
+}
+
+/// Also deletes unfinished copies.
+pub fn all(slice: &Slice) -> io::Result<Loaded> {
+    let disk = &*slice.volume.disk;
+    match disk.remove_dir_all(&slice.tmp) {
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+        _ => {}
     }
-    Ok(replicas)
+    let mut leaves = BTreeSet::new();
+    for branch in subdirectories(disk, &slice.finalized)? {
+        leaves.extend(subdirectories(disk, &branch)?);
+    }
+    load(slice, leaves, |_| true)
+}
+
+/// Nobody else may touch the files of these blocks meanwhile.
+pub fn only(slice: &Slice, ids: &BTreeSet<u64>) -> io::Result<Loaded> {
+    let leaves = ids.iter().map(|id| slice.directory(*id, ReplicaState::Finalized));
+    load(slice, leaves.collect(), |id| ids.contains(&id))
+}
+
+fn load(slice: &Slice, leaves: BTreeSet<PathBuf>, is_wanted: impl Fn(u64) -> bool) -> io::Result<Loaded> {
+    let (disk, mut loaded) = (&*slice.volume.disk, Loaded::default());
+    let mut open = list(disk, &slice.rbw, &is_wanted)?;
+    for leaf in leaves {
+        let finalized = match list(disk, &leaf, &is_wanted) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            listed => listed?,
+        };
+        for (id, found) in finalized {
+            loaded.add(slice, id, load_finalized(slice, &leaf, id, found, &mut open))?;
+        }
+    }
+    // A lone file may be the other half of one that could not be moved back.
+    open.retain(|id, _| !loaded.unread.contains(id));
+    open.into_iter().try_for_each(|(id, found)| loaded.add(slice, id, load_open(slice, id, found)))?;
+    Ok(loaded)
 }
 
 fn load_finalized(
@@ -59,7 +90,7 @@ fn load_finalized(
     open: &mut BTreeMap<u64, Found>,
 ) -> io::Result<Option<Status>> {
     if leaf != slice.directory(id, ReplicaState::Finalized) {
-        return Err(io::Error::other(format!("it does not belong in {}", leaf.display())));
+        return Err(io::Error::new(ErrorKind::InvalidData, format!("it does not belong in {}", leaf.display())));
     }
     let disk = &*slice.volume.disk;
     let generation = found.generation.unwrap_or_default();
@@ -88,7 +119,11 @@ fn load_open(slice: &Slice, id: u64, found: Found) -> io::Result<Option<Status>>
     let Found { data: true, generation: Some(generation) } = found else {
         return settle_lone_file(disk, found, &paths).map(|()| None);
     };
-    if disk.size(&paths.meta)? < META_HEADER_BYTES as u64 {
+    let mut header = [0; META_HEADER_BYTES];
+    if disk.size(&paths.meta)? >= META_HEADER_BYTES as u64 {
+        disk.open(&paths.meta, Open::Read)?.read_exact_at(&mut header, 0)?;
+    }
+    if header == [0; META_HEADER_BYTES] {
         // The power went before anything was synced.
         return disk.remove_file(&paths.data).and_then(|()| disk.remove_file(&paths.meta)).map(|()| None);
     }
@@ -98,17 +133,22 @@ fn load_open(slice: &Slice, id: u64, found: Found) -> io::Result<Option<Status>>
 
 /// A crash in creating or deleting a replica leaves only its checksums. Data alone is none of our doing.
 fn settle_lone_file(disk: &dyn Disk, found: Found, paths: &ReplicaPaths) -> io::Result<()> {
-    if found.data { Err(io::Error::other("it has no checksum file")) } else { disk.remove_file(&paths.meta) }
+    if found.data {
+        Err(io::Error::new(ErrorKind::InvalidData, "it has no checksum file"))
+    } else {
+        disk.remove_file(&paths.meta)
+    }
 }
 
 fn subdirectories(disk: &dyn Disk, directory: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(disk.list(directory)?.into_iter().filter(|entry| entry.is_dir).map(|entry| directory.join(entry.name)).collect())
 }
 
-fn list(disk: &dyn Disk, directory: &Path) -> io::Result<BTreeMap<u64, Found>> {
+fn list(disk: &dyn Disk, directory: &Path, is_wanted: impl Fn(u64) -> bool) -> io::Result<BTreeMap<u64, Found>> {
     let mut replicas = BTreeMap::<u64, Found>::new();
     for name in disk.list(directory)?.iter().filter_map(|entry| FileName::parse(&entry.name)) {
         match name {
+            FileName::Data { id } | FileName::Meta { id, .. } if !is_wanted(id) => {}
             FileName::Data { id } => replicas.entry(id).or_default().data = true,
             FileName::Meta { id, generation } => {
                 let found = replicas.entry(id).or_default();

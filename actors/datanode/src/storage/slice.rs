@@ -1,6 +1,6 @@
 //! The part of a pool that is on one volume.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -23,6 +23,8 @@ pub struct Slice {
     /// The directories under `finalized` that are known to exist, and whether they are known to be durable.
     prepared: Mutex<BTreeMap<PathBuf, bool>>,
     used_bytes: AtomicU64,
+    /// Blocks whose files the disk failed on at the start. They count as neither present nor absent.
+    pub unread: Mutex<BTreeSet<u64>>,
     pub news: Arc<News>,
 }
 
@@ -50,6 +52,7 @@ impl Slice {
             tmp: directory.with_file_name("tmp"),
             prepared: Mutex::default(),
             used_bytes: AtomicU64::new(0),
+            unread: Mutex::default(),
             news: news.clone(),
         }
     }
@@ -64,6 +67,12 @@ impl Slice {
 
     pub fn paths(&self, id: u64, status: &Status) -> ReplicaPaths {
         ReplicaPaths::new(&self.directory(id, status.state), id, status.generation)
+    }
+
+    /// Refuses a block that may have a replica here which is not loaded.
+    pub fn check_read(&self, id: u64) -> io::Result<()> {
+        let cause = || format!("the files of block {id} in {} could not be read", self.volume.root.display());
+        if self.unread.lock().contains(&id) { Err(io::Error::other(cause())) } else { Ok(()) }
     }
 
     /// Makes the directory of a finalized replica, which most often is there.

@@ -9,7 +9,7 @@ use proptest::collection::vec;
 use proptest::test_runner::{RngSeed, TestRunner};
 
 use super::*;
-use crate::testing::{GENERATION, Mark, POOL, config, content, namespace, packet};
+use crate::testing::{GENERATION, Mark, POOL, config, content, finalized, namespace, packet};
 
 fn store(sim: &Sim, directories: &[&str]) -> io::Result<Store> {
     Store::open(sim.env(), &sim.env().disk(), &config(&Settings::default(), directories))
@@ -173,6 +173,46 @@ fn a_start_leaves_an_unreadable_replica_alone_and_serves_the_rest() {
         assert_eq!(second.replica(2).unwrap().status().state, ReplicaState::Rwr);
         assert_eq!(sim.env().disk().list(format!("/a/current/{POOL}/current/rbw").as_ref()).unwrap().len(), 4);
     });
+}
+
+#[test]
+fn a_start_deletes_a_replica_whose_header_never_reached_the_disk() {
+    Sim::run(1, async |sim| {
+        drop(write(&pool(&sim, &["/a"]), 1, 100, Mark::Plain));
+        overwrite(&sim, "rbw/blk_1_1001.meta", 0, &[0; 7]);
+        assert!(pool(&sim, &["/a"]).replica(1).is_none());
+        assert_eq!(sim.env().disk().list(format!("/a/current/{POOL}/current/rbw").as_ref()).unwrap().len(), 0);
+    });
+}
+
+#[test]
+fn a_replica_that_the_disk_fails_on_at_a_start_is_never_called_absent_and_is_loaded_later() {
+    let is_left_unread = |(seed, is_half_moved)| {
+        Sim::run(seed, async |sim| {
+            let (block, disk) = (Block::new(1, GENERATION, 0), sim.env().disk());
+            drop(write(&pool(&sim, &["/a"]), 1, 100, Mark::Last));
+            let whole_or_half = ["blk_1", "blk_1_1001.meta"].into_iter().skip(usize::from(is_half_moved));
+            for name in whole_or_half {
+                let [from, to] = [finalized("a"), format!("/a/current/{POOL}/current/rbw")];
+                disk.rename(&Path::new(&from).join(name), &Path::new(&to).join(name)).unwrap();
+            }
+            let store = store(&sim, &["/a"]).unwrap();
+            sim.set_disk_error_chance(0.1);
+            let opened = store.open_pool(&namespace("ours"));
+            sim.set_disk_error_chance(0.0);
+            let Ok(pool) = opened else { return false };
+            let is_unread = pool.replica(1).is_none();
+            if is_unread {
+                assert!(matches!(pool.find(block), Err(ReplicaError::Disk(_))), "seed {seed}");
+                assert!(pool.create(block, Checksum::CRC32C).is_err());
+            }
+            assert_eq!(pool.load_unread(store.volumes().next().unwrap()).unwrap(), is_unread);
+            assert_eq!(verified(&reader(&pool.find(block).unwrap())), content(100));
+            is_unread
+        })
+    };
+    let cases = (0..60).flat_map(|seed| [(seed, false), (seed, true)]);
+    assert!(cases.filter(|case| is_left_unread(*case)).count() > 10);
 }
 
 #[test]

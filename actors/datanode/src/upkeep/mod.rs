@@ -5,17 +5,24 @@ mod scrubber;
 mod tests;
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures::future::join_all;
 use howdah_runtime::Env;
 
-use crate::Config;
+use crate::handle::Service;
 use crate::storage::{Store, Volume};
+use crate::{Config, ReportKind};
 use scrubber::Scrubber;
 
-pub fn start(env: &Env, config: &Arc<Config>, store: &Arc<Store>) {
+/// A bad sector can stall its disk for seconds each time that it is tried.
+const UNREAD_RETRY_PAUSE: Duration = Duration::from_secs(60);
+
+pub fn start(env: &Env, config: &Arc<Config>, store: &Arc<Store>, services: &[Arc<Service>]) {
     let scrubbed = env.metrics().counter("scrubbed_bytes", "Bytes of replicas that were checked in the background");
     for volume in store.volumes() {
         env.spawn(watch(env.clone(), config.clone(), store.clone(), volume.clone()));
+        env.spawn(retry_unread(env.clone(), store.clone(), volume.clone(), services.to_vec()));
         if let Some(pace) = config.scrubbing {
             let (store, volume, scrubbed) = (store.clone(), volume.clone(), scrubbed.clone());
             env.spawn(Scrubber { env: env.clone(), pace, store, volume, scrubbed }.run());
@@ -38,5 +45,19 @@ async fn watch(env: Env, config: Arc<Config>, store: Arc<Store>, volume: Arc<Vol
     {
         let (root, key) = (volume.root.display(), "dfs.datanode.failed.volumes.tolerated");
         env.fail(format_args!("{root} has failed, which is one directory more than {key} allows: {cause}"));
+    }
+}
+
+/// Loads the replicas that the disk failed on at the start, once it can, and tells the NameNodes.
+async fn retry_unread(env: Env, store: Arc<Store>, volume: Arc<Volume>, services: Vec<Arc<Service>>) {
+    while !volume.health.has_failed() {
+        env.sleep(UNREAD_RETRY_PAUSE).await;
+        for pool in store.pools() {
+            let volume = volume.clone();
+            if env.blocking(move || pool.load_unread(&volume)).await.unwrap_or(false) {
+                // A service that fails reports in full anyway.
+                join_all(services.iter().map(|service| service.report(ReportKind::Full))).await;
+            }
+        }
     }
 }

@@ -119,6 +119,8 @@ fn a_failed_directory_is_named_and_dropped_and_one_too_many_stops_the_node() {
         node.handle.trigger_block_report(ReportKind::Full).await.unwrap();
         let Some((_, Seen::Full { replicas, .. })) = namenode.timed_calls().pop() else { panic!("no full report") };
         assert_eq!(replicas.iter().map(|replica| replica.id).collect::<Vec<_>>(), [2, 3]);
+        let refusal = Client::get(sim, &node, 1).await.unwrap_err();
+        assert!(format!("{refusal:?}").contains("/a has failed"), "{refusal:?}");
         Client::put(sim, 1, &[&node], b"again").await;
         assert_eq!(Client::get(sim, &node, 1).await.unwrap(), b"again");
 

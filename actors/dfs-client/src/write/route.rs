@@ -12,7 +12,7 @@ pub(super) struct Route {
     pub token: Token,
     /// The nearest first.
     pub hops: Vec<Hop>,
-    /// How many the NameNode chose.
+    /// How many it is to have.
     pub full_length: usize,
 }
 

@@ -48,7 +48,9 @@ impl OutputStream {
     pub(crate) async fn append(client: DfsClient, path: String) -> Result<Self> {
         let request = Append { path: path.clone(), client: client.name().to_owned(), flags: Some(create_flag::APPEND) };
         let AppendReply { block, status } = client.call(request).await?;
-        let (status, unfinished) = (status.unwrap_or_default(), block.map(Route::of));
+        let status = status.unwrap_or_default();
+        // The last block may be short of replicas, and the NameNode copies none of an open one.
+        let unfinished = block.map(|block| Route { full_length: status.replication() as usize, ..Route::of(block) });
         let (block_size, origin) = (status.block_size(), unfinished.as_ref().map_or(0, |route| route.block.length()));
         let fits = origin < block_size && block_size.is_multiple_of(CHECKSUM.chunk_bytes() as u64);
         let Some(base) = status.length.checked_sub(origin).filter(|_| fits) else {

@@ -60,8 +60,12 @@ impl DataStreamer {
         if let Err(failure) = outcome {
             log::debug!("{failure}");
             self.handoff.work(|outbox| outbox.is_closing().then_some(())).await;
-            if let Err(error) = self.give_up_file().await {
-                log::debug!("cannot have {:?} closed after its stream broke: {error}", self.file.path);
+            while let outcome @ Err(_) = self.give_up_file().await {
+                log::debug!("cannot have {:?} closed after its stream broke: {outcome:?}", self.file.path);
+                if !is_passing(&outcome) {
+                    break;
+                }
+                self.client.env().sleep(RESTART_WAIT).await;
             }
         }
     }

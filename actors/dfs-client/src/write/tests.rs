@@ -248,6 +248,19 @@ fn a_broken_stream_has_its_file_recovered_once_it_is_let_go() {
 }
 
 #[test]
+fn a_broken_stream_waits_for_as_long_as_the_namenode_cannot_recover_its_file() {
+    Stage::run(async |stage| {
+        let mut file = flushed_file(&stage).await;
+        doom(&stage, 2, Manner::Refuses);
+        failed_flush(&mut file).await;
+        stage.script.update(|script| script.refusals.extend([("fsync", exception::SAFE_MODE); 200]));
+        drop(file);
+        stage.pass(600).await;
+        assert_eq!(stage.seen(&["recoverLease"]), ["recoverLease"]);
+    });
+}
+
+#[test]
 fn a_broken_stream_leaves_alone_a_file_that_is_another_writers() {
     for replaced in [true, false] {
         Stage::run(async |stage| {

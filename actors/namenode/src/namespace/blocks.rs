@@ -41,7 +41,7 @@ impl Identified for Block {
     }
 }
 
-/// A node that was asked to store a block of an open file, or that says it does.
+/// A node of the pipeline of a block of an open file, or of one that its writer is setting up.
 #[derive(Clone, Debug)]
 pub struct Holder {
     pub node: String,

@@ -12,7 +12,7 @@ use howdah_protocol::hdfs::{Block, Command, DatanodeInfo};
 use super::redundancy::Need;
 use super::{Awaited, Caller, Namesystem};
 use crate::datanodes::{NodeIndex, Wanted};
-use crate::namespace::{Flaw, Slot, StorageKey};
+use crate::namespace::{Slot, StorageKey};
 
 /// Needy blocks looked at in one planning.
 const LOOKAHEAD: usize = 512;
@@ -51,7 +51,7 @@ impl Copies {
         self.under_way.values().any(|copy| copy.source == node && !copy.is_ordered)
     }
 
-    fn sent_by(&self, node: NodeIndex) -> usize {
+    pub fn sent_by(&self, node: NodeIndex) -> usize {
         self.under_way.values().filter(|copy| copy.source == node).count()
     }
 }
@@ -141,22 +141,6 @@ impl Namesystem {
         }
     }
 
-    /// A disk that once failed to read a block's last replica may do so now. A copy checks every byte, so one that
-    /// arrives is sound.
-    pub(super) fn try_corrupt_replica(&mut self, caller: &Caller<'_>, block: Slot) {
-        let corrupt = self.flawed_replicas(caller, block, Flaw::Corrupt).map(|it| self.datanodes.node_of(it).index);
-        let free: Vec<_> =
-            corrupt.filter(|node| self.copies.sent_by(*node) < self.config.replicas.copies_per_node).collect();
-        if let Some(source) = self.random.choice(free)
-            && self.is_settled(block)
-            && self.sound_replicas(caller, block).next().is_none()
-            && self.copies.targets(self.namespace.blocks[block].id).next().is_none()
-            && let Some(target) = self.choose_target(caller, block, Need::OneReplicaLeft)
-        {
-            self.add_copy(caller, block, source, target, None);
-        }
-    }
-
     /// False if the block has to wait for one of its nodes to be free.
     fn plan_copy(&mut self, caller: &Caller<'_>, block: Slot, listed_as: Need) -> bool {
         let id = self.namespace.blocks[block].id;
@@ -182,7 +166,7 @@ impl Namesystem {
         true
     }
 
-    fn choose_target(&mut self, caller: &Caller<'_>, block: Slot, need: Need) -> Option<StorageKey> {
+    pub(super) fn choose_target(&mut self, caller: &Caller<'_>, block: Slot, need: Need) -> Option<StorageKey> {
         let (nodes, row) = (&self.datanodes, &self.namespace.blocks[block]);
         let serving: Vec<_> = self.serving(caller, block).collect();
         let coming = self.copies.targets(row.id).map(|node| &nodes.all()[node]);

@@ -16,9 +16,11 @@ use crate::namespace::{Orphan, Slot, StorageKey};
 pub type Leftovers = BTreeMap<(u64, NodeIndex), Leftover>;
 
 pub struct Leftover {
-    replica: Block,
+    pub replica: Block,
     /// No writer is adding to it.
-    is_at_rest: bool,
+    pub is_at_rest: bool,
+    /// It has a pipeline's generation, on a node that is not in that pipeline.
+    pub is_bystander: bool,
 }
 
 fn of_block(id: u64) -> RangeInclusive<(u64, NodeIndex)> {
@@ -26,8 +28,8 @@ fn of_block(id: u64) -> RangeInclusive<(u64, NodeIndex)> {
 }
 
 impl Namesystem {
-    pub(super) fn note_leftover(&mut self, storage: StorageKey, replica: Block, is_at_rest: bool) {
-        self.leftovers.insert((replica.id, self.datanodes.node_of(storage).index), Leftover { replica, is_at_rest });
+    pub(super) fn note_leftover(&mut self, storage: StorageKey, leftover: Leftover) {
+        self.leftovers.insert((leftover.replica.id, self.datanodes.node_of(storage).index), leftover);
     }
 
     pub(super) fn forget_leftover(&mut self, storage: StorageKey, block: u64) {
@@ -45,8 +47,8 @@ impl Namesystem {
         }
         // A newer one may show that the journal is an old copy.
         let is_outdated = |it: &Leftover| {
-            let has_other_length = it.is_at_rest && it.replica.generation == stored.generation && it.replica != stored;
-            it.replica.generation < stored.generation || has_other_length
+            let is_astray = it.is_bystander || (it.is_at_rest && it.replica != stored);
+            it.replica.generation < stored.generation || (it.replica.generation == stored.generation && is_astray)
         };
         for ((_, node), leftover) in self.leftovers.extract_if(of_block(stored.id), |_, it| is_outdated(it)) {
             self.datanodes.at_mut(node).deletions.push_back(leftover.replica);

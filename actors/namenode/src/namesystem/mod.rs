@@ -24,6 +24,7 @@ mod redundancy;
 mod reports;
 mod reshaping;
 mod safe_mode;
+mod salvage;
 mod status;
 mod trash;
 mod writing;
@@ -40,10 +41,11 @@ use crate::namespace::edit::Edit;
 use crate::namespace::{Client, Namespace};
 use copies::Copies;
 use full_reports::FullReports;
-use leftovers::Leftovers;
+use leftovers::{Leftover, Leftovers};
 use recovery::Attempt;
 use redundancy::Redundancy;
 use safe_mode::SafeMode;
+use salvage::Salvage;
 
 type Result<T> = std::result::Result<T, RemoteError>;
 
@@ -71,6 +73,7 @@ pub struct Namesystem {
     full_reports: FullReports,
     redundancy: Redundancy,
     leftovers: Leftovers,
+    salvage: Salvage,
     copies: Copies,
     random: fastrand::Rng,
     pub effects: Effects,
@@ -149,6 +152,7 @@ impl Namesystem {
             full_reports: FullReports::default(),
             redundancy: Redundancy::default(),
             leftovers: Leftovers::new(),
+            salvage: Salvage::default(),
             copies: Copies::default(),
             config,
             namespace,
@@ -190,7 +194,9 @@ impl Namesystem {
             self.effects.leases.push(LeaseChange::Release(client));
         }
         // An append may be adding to these under the same generation.
-        released.replicas.into_iter().for_each(|(storage, replica)| self.note_leftover(storage, replica, false));
+        for (storage, replica) in released.replicas {
+            self.note_leftover(storage, Leftover { replica, is_at_rest: false, is_bystander: false });
+        }
         released.blocks.into_iter().for_each(|orphan| self.delete_everywhere(orphan));
         self.recoveries.retain(|file, _| self.namespace.writers.of(*file).is_some());
     }

@@ -83,6 +83,7 @@ impl Namesystem {
             state.survey = Some(Survey { next_slot: 0, dispensable });
         }
         self.begin_copy_round();
+        self.salvage_blocks(caller);
         self.plan_copies(caller);
     }
 
@@ -115,7 +116,7 @@ impl Namesystem {
         for block in blocks {
             self.review(caller, block, None);
             if let Some(survey) = &mut survey {
-                self.try_corrupt_replica(caller, block);
+                self.salvage.hasten(self.namespace.blocks[block].id);
                 survey.dispensable.retain(|node| !self.depends_on(caller, block, *node));
             }
         }
@@ -135,8 +136,10 @@ impl Namesystem {
 
     /// `to_vacate` is the first choice for a replica that is in excess.
     pub(super) fn review(&mut self, caller: &Caller<'_>, block: Slot, to_vacate: Option<StorageKey>) {
-        if !self.is_settled(block) || self.is_in_safe_mode() || self.sound_replicas(caller, block).next().is_none() {
+        if !self.is_settled(block) || self.is_in_safe_mode() {
             return;
+        } else if self.sound_replicas(caller, block).next().is_none() {
+            return self.consider_salvage(caller, block);
         }
         let is_silent = |storage| self.datanodes.is_stale(self.datanodes.node_of(storage), caller.now);
         if self.sound_replicas(caller, block).all(is_silent) {

@@ -7,6 +7,7 @@ use howdah_protocol::hdfs::exception::UNREGISTERED_NODE;
 use howdah_protocol::hdfs::*;
 
 use super::attributes::check_label;
+use super::leftovers::Leftover;
 use super::{Awaited, Caller, Namesystem, Outcome, Result};
 use crate::datanodes::NodeIndex;
 use crate::namespace::{Flaw, Holder, Slot, StorageKey};
@@ -166,8 +167,13 @@ impl Namesystem {
         // A replica that a restart found unfinished is whole if it has every byte: only its last move was lost.
         let is_at_rest = matches!(replica.state, ReplicaState::Finalized | ReplicaState::Rwr);
         let is_stale = replica.generation < stored.generation;
+        // A writer that has lost the file can still order a copy, which then misses what the pipeline acknowledges.
+        // A later generation is that of a pipeline which is about to be recorded.
+        let is_bystander = is_open
+            && replica.generation == stored.generation
+            && blocks.holders(block).iter().all(|holder| holder.node != node.id.uuid);
         blocks.confirm(block, storage);
-        if is_open && !is_stale {
+        if is_open && !is_stale && !is_bystander {
             blocks.note_holder(
                 block,
                 Holder { node: node.id.uuid.clone(), storage: Some(storage), finished: is_at_rest.then_some(reported) },
@@ -180,7 +186,7 @@ impl Namesystem {
             self.drop_replicas_of_node(block, storage, None);
         }
         if replica.generation < self.namespace.next_generation {
-            self.note_leftover(storage, reported, is_at_rest);
+            self.note_leftover(storage, Leftover { replica: reported, is_at_rest, is_bystander });
         } else {
             self.forget_leftover(storage, replica.id);
         }

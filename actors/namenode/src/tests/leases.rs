@@ -172,3 +172,19 @@ fn a_late_report_cannot_close_a_file_behind_the_back_of_its_recovery() {
         assert_eq!(rig.locate("/f").await.unwrap().blocks[0].block.generation, order.recovery_id);
     });
 }
+
+#[test]
+fn a_copy_outside_the_pipeline_has_no_say_in_a_recovery_unless_a_newer_pipeline_has_it() {
+    with_namenode(async |rig| {
+        rig.nodes(1).await;
+        let block = rig.begin("/f").await;
+        let nodes = rig.nodes(3).await;
+        let renewal = UpdateBlockForPipeline { block: block.clone(), client: WRITER.into() };
+        let renewed = rig.call(renewal).await.unwrap().block.block;
+        rig.report(&nodes[1], Status::Receiving, &sized(&block, 10)).await;
+        rig.report(&nodes[2], Status::Receiving, &sized(&renewed, 20)).await;
+        recover(&rig, "/f").await;
+        assert_eq!(order_for(&rig, &nodes[1]).await, None);
+        assert_eq!(nodes_of(&order_for(&rig, &nodes[0]).await.unwrap().block), ["dn0", "dn2"]);
+    });
+}

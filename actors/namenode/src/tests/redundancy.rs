@@ -251,10 +251,25 @@ fn a_last_replica_that_was_called_corrupt_is_replaced_if_a_copy_of_it_arrives() 
         farm.run(60).await;
         assert_eq!(farm.holders(&block), [0]);
         farm.unreachable = None;
+        farm.run(60).await;
+        assert_eq!(farm.holders(&block), [1]);
+        assert!(!farm.rig.locate("/f").await.unwrap().blocks[0].corrupt);
+    });
+}
+
+#[test]
+fn a_corrupt_last_replica_is_tried_ever_less_often_until_its_node_reports_anew() {
+    with_farm(2, no_balancing(), async |mut farm| {
+        let block = farm.write("/f", 1, &[0]).await;
+        farm.accuse(0, &block).await;
+        farm.unreachable = Some(1);
+        farm.run(1200).await;
+        farm.unreachable = None;
+        farm.run(60).await;
+        assert_eq!(farm.holders(&block), [0]);
         farm.rig.report_all(&farm.nodes[0], &[(&block, ReplicaState::Finalized)]).await;
         farm.run(30).await;
         assert_eq!(farm.holders(&block), [1]);
-        assert!(!farm.rig.locate("/f").await.unwrap().blocks[0].corrupt);
     });
 }
 
@@ -368,5 +383,20 @@ fn a_writer_gets_a_further_node_after_those_it_has() {
             class_of(farm.rig.call(GetAdditionalDatanode { client: "rival".into(), ..request }).await),
             "LeaseExpired"
         );
+    });
+}
+
+#[test]
+fn an_unfinished_copy_outside_the_pipeline_is_deleted_once_the_file_is_closed() {
+    with_farm(2, no_balancing(), async |mut farm| {
+        farm.rig.call(Create { replication: 1, ..creation("/f") }).await.unwrap();
+        let located = farm.rig.add_block("/f", None).await.unwrap();
+        let (block, member) = (sized(&located.block, 100), usize::from(nodes_of(&located) == ["dn1"]));
+        farm.stored[1 - member].insert(block.id, block.clone());
+        farm.rig.report(&farm.nodes[1 - member], Status::Receiving, &block).await;
+        farm.store(member, &block).await;
+        assert!(farm.rig.complete("/f", Some(block.clone())).await.unwrap());
+        farm.run(30).await;
+        assert_eq!(farm.holders(&block), [member]);
     });
 }

@@ -15,9 +15,10 @@ use tokio::sync::oneshot;
 use super::actor::Region;
 use super::compaction::Compactions;
 use super::core::Core;
-use super::messages::{Done, Flush, FlushSoon, Settle, Stop, Write};
+use super::messages::{Flush, FlushSoon, Settle, Stop, Write};
 use super::recovery::Recovered;
 use super::region_key;
+use super::writes::write_in_doubt;
 use crate::clock::Sequence;
 use crate::memory::Credit;
 use crate::nonces::Nonces;
@@ -80,21 +81,16 @@ impl RegionHandle {
         credit: Credit,
         rows: RowGuard,
     ) -> impl Future<Output = Result<(), RemoteError>> + use<> {
-        let (done, outcome) = self.promise();
+        let (done, outcome) = oneshot::channel();
         self.actor.do_send(Write { edit, persistence, credit, rows, done });
-        outcome
+        async move { outcome.await.unwrap_or_else(|_| Err(write_in_doubt("its region was given up"))) }
     }
 
     /// Ends when the writes that were queued before this call are visible.
     pub fn settle(&self) -> impl Future<Output = Result<(), RemoteError>> + use<> {
-        let (done, outcome) = self.promise();
-        self.actor.do_send(Settle(done));
-        outcome
-    }
-
-    fn promise(&self) -> (Done, impl Future<Output = Result<(), RemoteError>> + use<>) {
         let ((done, outcome), core) = (oneshot::channel(), self.core.clone());
-        (done, async move { outcome.await.unwrap_or_else(|_| Err(core.closed())) })
+        self.actor.do_send(Settle(done));
+        async move { outcome.await.unwrap_or_else(|_| Err(core.closed())) }
     }
 
     pub fn active_bytes(&self) -> usize {

@@ -33,6 +33,7 @@ pub use handle::{RegionHandle, Regions};
 pub use messages::Logged;
 pub use pin::Pin;
 pub use recovery::{Assignment, recover};
+pub use writes::write_in_doubt;
 
 use crate::clock::{HybridClock, Sequence};
 use crate::compactor::{Compactor, Reconsider};

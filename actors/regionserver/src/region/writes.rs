@@ -2,7 +2,15 @@
 
 use std::collections::VecDeque;
 
+use howdah_protocol::RemoteError;
+use howdah_protocol::hbase::exception::SERVER_ABORTED;
+
 use crate::clock::Sequence;
+
+/// Clients try again, as after `NotServingRegionException`. But that would tell them that nothing was written.
+pub fn write_in_doubt(cause: &str) -> RemoteError {
+    RemoteError::new(SERVER_ABORTED, format!("the write may have been made or not: {cause}"))
+}
 
 pub struct InFlight<W> {
     queue: VecDeque<Pending<W>>,

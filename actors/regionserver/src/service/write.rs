@@ -19,7 +19,7 @@ use super::mutation::{Batch, is_delta};
 use super::refusals::check_row;
 use crate::clock::Sequence;
 use crate::nonces::Nonce;
-use crate::region::RegionHandle;
+use crate::region::{RegionHandle, write_in_doubt};
 use crate::row_locks::RowGuard;
 use crate::store::Memstore;
 use crate::wal::{Edit, Persistence};
@@ -169,7 +169,10 @@ impl Server {
         let written = region.write(edit, batch.persistence, credit, guard);
         // A replaced server finds its log closed. Only the lease can stop a write that skips the log.
         let unlogged_by = (batch.persistence == Persistence::None).then(|| self.incarnation.clone());
-        let safe = async move { written.await.and_then(|()| unlogged_by.map_or(Ok(()), |it| it.check_lease())) };
+        let safe = async move {
+            written.await?;
+            unlogged_by.map_or(Ok(()), |it| it.check_lease()).map_err(|lapse| write_in_doubt(&lapse.message))
+        };
         Ok(Begun { outcome: Ok(outcome), safe: safe.boxed() })
     }
 

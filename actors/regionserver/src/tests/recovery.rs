@@ -219,6 +219,16 @@ fn a_server_that_reaches_nobody_serves_no_row_after_its_lease_and_a_call_waits_f
 }
 
 #[test]
+fn a_write_that_awaits_the_log_when_its_server_is_declared_dead_is_not_called_unmade() {
+    run(&[], async |rig, server| {
+        server.put(&["a"], "1").await;
+        rig.files.state.update(|files| files.halted = true);
+        rig.master.update(|master| master.refusal = Some(YOU_ARE_DEAD));
+        assert_eq!(class(server.mutate(put("a", "f", "2")).await), "RegionServerAbortedException");
+    });
+}
+
+#[test]
 fn a_server_that_is_declared_dead_drops_its_regions_and_begins_a_new_life() {
     run(&[], async |rig, mut server| {
         server.put(&["a"], "1").await;

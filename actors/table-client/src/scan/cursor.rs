@@ -132,7 +132,8 @@ impl Cursor {
     pub async fn renew(&mut self) {
         let request = ScanRequest { renew: Some(true), number_of_rows: Some(0), ..self.request() };
         if let Err(error) = self.call(request, &self.table.shared.attempts()).await {
-            log::debug!("the scan will need a new scanner: {}", self.abandon_scanner(error));
+            log::debug!("the scan will need a new scanner: {error}");
+            self.abandon_scanner(error);
             // Nothing will renew it now.
             self.abandoned.iter_mut().for_each(|scanner| scanner.read_point = None);
         }
