@@ -59,6 +59,7 @@ mod tests {
         for Target { name, run, samples } in &TARGETS {
             let (samples, mut dice) = (samples(), fastrand::Rng::with_seed(1));
             samples.iter().for_each(|sample| assert!(run(sample), "{name}: {}", sample.escape_ascii()));
+            run(&[]);
             for _ in 0..MUTATIONS {
                 let mut input = dice.choice(&samples).unwrap().clone();
                 let place = dice.usize(..input.len());

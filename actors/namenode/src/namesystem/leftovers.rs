@@ -16,6 +16,7 @@ use crate::namespace::{Orphan, Slot, StorageKey};
 pub type Leftovers = BTreeMap<(u64, NodeIndex), Leftover>;
 
 pub struct Leftover {
+    pub storage: StorageKey,
     pub replica: Block,
     /// No writer is adding to it.
     pub is_at_rest: bool,
@@ -28,8 +29,17 @@ fn of_block(id: u64) -> RangeInclusive<(u64, NodeIndex)> {
 }
 
 impl Namesystem {
-    pub(super) fn note_leftover(&mut self, storage: StorageKey, leftover: Leftover) {
-        self.leftovers.insert((leftover.replica.id, self.datanodes.node_of(storage).index), leftover);
+    pub(super) fn note_leftover(&mut self, leftover: Leftover) {
+        self.leftovers.insert((leftover.replica.id, self.datanodes.node_of(leftover.storage).index), leftover);
+    }
+
+    /// For a block whose writer has just fixed its length.
+    pub(super) fn count_whole_bystanders(&mut self, block: Slot) {
+        let stored = self.namespace.blocks[block].to_wire();
+        let is_whole = |it: &Leftover| it.is_bystander && it.is_at_rest && it.replica == stored;
+        for (_, whole) in self.leftovers.extract_if(of_block(stored.id), |_, it| is_whole(it)) {
+            self.namespace.blocks.add_replica(block, whole.storage);
+        }
     }
 
     pub(super) fn forget_leftover(&mut self, storage: StorageKey, block: u64) {

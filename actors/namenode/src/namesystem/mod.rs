@@ -195,7 +195,7 @@ impl Namesystem {
         }
         // An append may be adding to these under the same generation.
         for (storage, replica) in released.replicas {
-            self.note_leftover(storage, Leftover { replica, is_at_rest: false, is_bystander: false });
+            self.note_leftover(Leftover { storage, replica, is_at_rest: false, is_bystander: false });
         }
         released.blocks.into_iter().for_each(|orphan| self.delete_everywhere(orphan));
         self.recoveries.retain(|file, _| self.namespace.writers.of(*file).is_some());

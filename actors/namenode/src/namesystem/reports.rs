@@ -186,7 +186,7 @@ impl Namesystem {
             self.drop_replicas_of_node(block, storage, None);
         }
         if replica.generation < self.namespace.next_generation {
-            self.note_leftover(storage, Leftover { replica: reported, is_at_rest, is_bystander });
+            self.note_leftover(Leftover { storage, replica: reported, is_at_rest, is_bystander });
         } else {
             self.forget_leftover(storage, replica.id);
         }

@@ -284,6 +284,7 @@ impl Namesystem {
         }
         if !stored.committed {
             self.commit(Edit::UpdateBlock(LastBlock { length, committed: true, ..stored }));
+            self.count_whole_bystanders(block);
         }
         Ok(())
     }

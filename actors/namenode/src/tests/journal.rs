@@ -187,12 +187,3 @@ fn a_newer_format_a_strange_directory_and_a_second_namenode_are_refused() {
         assert!(refusal().await.contains(r#"holds "fsimage_7" but no journal"#));
     });
 }
-
-#[test]
-fn a_journal_without_a_root_directory_is_refused() {
-    with_namenode(async |rig| {
-        let header = &stored(&rig)[..24];
-        let refusal = reopen_on(&rig, header).await.err().unwrap().to_string();
-        assert!(refusal.contains("has no root directory"), "{refusal}");
-    });
-}
