@@ -74,6 +74,7 @@ impl FileCursor {
 
     /// Moves, either way, to the first cell at or after `key`. It may miss those of rows from `stop` on.
     pub async fn seek(&mut self, key: Key<'_>, stop: Option<&[u8]>) -> io::Result<()> {
+        let to_pass = self.place().filter(|_| self.is_before(key));
         if !self.surrounds(key) {
             if key > self.file().last_key() || stop.is_some_and(|stop| key.row >= stop) {
                 self.bounds = None;
@@ -83,13 +84,11 @@ impl FileCursor {
             self.blocks.seek(key.row, |first| first < key || (first == key && key.kind == CellType::Maximum)).await?;
         }
         let rank = self.load(stop).await?.rank(key);
-        if self.stand_at(rank) {
-            return Ok(());
+        if !self.stand_at(rank) {
+            self.refill(stop).await?;
         }
-        self.refill(stop).await?;
-        // A merge seeks until it has reached the key, which a false index would never let it.
-        if self.cell().is_some_and(|cell| cell.key < key) {
-            return Err(self.file().blame(self.blocks.location().offset, damaged("its index and its cells disagree")));
+        if self.is_before(key) || self.place().zip(to_pass).is_some_and(|(place, to_pass)| place <= to_pass) {
+            return Err(self.disorder());
         }
         Ok(())
     }
@@ -108,12 +107,26 @@ impl FileCursor {
         loop {
             let block = self.load(Some(limit)).await?;
             if let Some(position) = block.rank(key).checked_sub(1) {
-                return Ok(Some(block.row(position)));
+                return Some(block.row(position)).filter(|row| row < limit).map(Some).ok_or_else(|| self.disorder());
             }
             if !self.blocks.back().await? {
                 return Ok(None);
             }
         }
+    }
+
+    fn is_before(&self, key: Key<'_>) -> bool {
+        self.cell().is_some_and(|cell| cell.key < key)
+    }
+
+    /// Of the cell that the last move found: its block's offset, and its position there.
+    fn place(&self) -> Option<(u64, usize)> {
+        self.bounds.and(self.block.as_ref()).map(|(_, offset)| (*offset, self.position))
+    }
+
+    /// A walk would go round for ever in such a file.
+    fn disorder(&self) -> io::Error {
+        self.file().blame(self.blocks.location().offset, damaged("its cells are out of order, or its index is false"))
     }
 
     fn surrounds(&self, key: Key<'_>) -> bool {

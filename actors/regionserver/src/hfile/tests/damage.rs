@@ -9,6 +9,7 @@ use crate::hfile::cells::DataBlock;
 use crate::hfile::summary::TRAILER_BYTES;
 
 const CHECKSUM_TYPE_OFFSET: usize = 24;
+const HEADER_BYTES: usize = 33;
 
 /// Does all that can be done with a file.
 fn exercise(bytes: Vec<u8>) -> io::Result<Vec<Stored>> {
@@ -83,7 +84,42 @@ fn a_seek_that_a_false_index_leaves_short_of_its_key_is_an_error() {
     let file = HFile::in_memory([&data[..data_end], &index[data_end..]].concat().into()).unwrap();
     let mut cursor = FileCursor::new(&StoreFile::from(file), true);
     let error = block_on(cursor.seek(put(&row(15)), None)).unwrap_err();
-    assert!(error.to_string().ends_with("its index and its cells disagree"), "{error}");
+    assert!(error.to_string().ends_with("or its index is false"), "{error}");
+}
+
+#[test]
+fn no_order_of_the_rows_in_a_block_makes_a_seek_fall_short_or_turn_back() {
+    let sorted = write(&[10, 20, 30, 40].map(|number| stored(put(&row(number)), b"v")), FileOptions::default());
+    let (block, mut errors) = (blocks(&sorted)[0].clone(), 0);
+    let cell_bytes = (block.len() - HEADER_BYTES) / 4;
+    for (one, other) in [(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)] {
+        let mut bytes = sorted.to_vec();
+        let mut cells: Vec<_> = bytes[block.start + HEADER_BYTES..block.end].chunks_mut(cell_bytes).collect();
+        let [one, other] = cells.get_disjoint_mut([one, other]).unwrap();
+        one.swap_with_slice(other);
+        let checksum = crc32c(&bytes[block.clone()]);
+        bytes[block.end..][..4].copy_from_slice(&checksum.to_be_bytes());
+        let file = StoreFile::from(HFile::in_memory(bytes.into()).unwrap());
+        for (steps, wanted) in (0..4).flat_map(|steps| [15, 25, 35].map(|number| (steps, row(number)))) {
+            let mut cursor = FileCursor::new(&file, true);
+            block_on(cursor.seek(Key::first_on_row(b""), None)).unwrap();
+            let mut passed = Vec::from_iter(cursor.cell().map(|cell| cell.key.row.to_vec()));
+            while passed.len() <= steps && cursor.step() {
+                passed.push(cursor.cell().unwrap().key.row.to_vec());
+            }
+            let goes_forward = cursor.cell().unwrap().key < put(&wanted);
+            match block_on(cursor.seek(put(&wanted), None)).map(|()| cursor.cell()) {
+                Ok(Some(StoredCell { key, .. })) => {
+                    assert!(key >= put(&wanted) && !(goes_forward && passed.contains(&key.row.to_vec())));
+                }
+                Ok(None) => {}
+                Err(_) => errors += 1,
+            }
+            let before = block_on(cursor.row_before(Some(&wanted))).unwrap_or_default();
+            assert!(before.is_none_or(|row| *row < *wanted));
+        }
+    }
+    assert!(errors > 0);
 }
 
 #[test]
