@@ -128,8 +128,8 @@ fn replay(best: &Directory, found: &Survey, others: &[Sound]) -> io::Result<Name
         }
         image::apply(&mut namespace, batch.body)
     })?;
-    if namespace.tree.find(ROOT_ID).is_none_or(|root| !namespace.tree[root].is_directory()) {
-        let cause = format!("the journal in {} has no root directory", best.root.display());
+    if let Some(defect) = namespace.defect() {
+        let cause = format!("the journal in {} {defect}", best.root.display());
         return Err(io::Error::new(ErrorKind::InvalidData, cause));
     }
     forked.map_or(Ok(namespace), |(other, _)| Err(disagreement(best, other, "each hold edits that the other lacks")))

@@ -244,7 +244,7 @@ pub struct Restore {
 }
 
 /// The next of each kind of number to issue.
-#[derive(Clone, PartialEq, Message)]
+#[derive(Clone, Copy, PartialEq, Message)]
 pub struct Counters {
     #[prost(uint64, tag = 1)]
     pub inode_id: u64,

@@ -19,10 +19,13 @@ impl Namespace {
     pub(super) fn restore(&mut self, restore: &Restore) -> Option<()> {
         (restore.inode.file.is_some() || restore.blocks.is_empty()).then_some(())?;
         let inode = self.make(&restore.inode, 0)?;
+        self.raise_counters(Counters { inode_id: restore.inode.id.checked_add(1)?, ..Counters::default() });
         self.tree.set_times(inode, None, Some(restore.accessed));
         self.tree.set_xattrs(inode, restore.xattrs.clone());
         for stored in &restore.blocks {
             self.blocks.find(stored.id).is_none().then_some(())?;
+            let (block_id, generation) = (stored.id.checked_add(1)?, stored.generation.checked_add(1)?);
+            self.raise_counters(Counters { inode_id: 0, block_id, generation });
             let block = self.blocks.insert(stored.id, stored.generation, inode);
             self.tree.push_block(inode, block);
             if !stored.nodes.is_empty() {
@@ -31,11 +34,19 @@ impl Namespace {
             self.blocks.update(block, stored.generation, stored.length, stored.committed);
         }
         if restore.in_recovery {
+            restore.inode.file.as_ref().filter(|file| file.client.is_empty())?;
             self.writers.open_for_recovery(restore.inode.id, restore.cut);
         }
         self.count_in(inode);
         self.set_quota(inode, restore.quota.unwrap_or_default());
         Some(())
+    }
+
+    /// None ever falls, so no id that is in use is issued again.
+    pub(super) fn raise_counters(&mut self, least: Counters) {
+        self.next_inode_id = self.next_inode_id.max(least.inode_id);
+        self.next_block_id = self.next_block_id.max(least.block_id);
+        self.next_generation = self.next_generation.max(least.generation);
     }
 
     fn record(&self, slot: Slot) -> Restore {

@@ -82,6 +82,15 @@ impl Namespace {
         Ok(released)
     }
 
+    /// What keeps a namespace from being served, although each of its stored edits has fitted.
+    pub fn defect(&self) -> Option<&'static str> {
+        if self.tree.find(ROOT_ID).is_none_or(|root| !self.tree[root].is_directory()) {
+            return Some("has no root directory");
+        }
+        let counters = [self.next_inode_id, self.next_block_id, self.next_generation];
+        counters.iter().any(|next| next.cast_signed() < 0).then_some("has an id or a generation of over 63 bits")
+    }
+
     pub fn last_block(&self, file: Slot) -> Option<Slot> {
         self.tree.blocks(file).last().copied()
     }
@@ -147,10 +156,7 @@ impl Namespace {
             Edit::Shorten(shorten) => self.shorten(shorten, released)?,
             Edit::Join(join) => self.join(join)?,
             Edit::Restore(restore) => self.restore(restore)?,
-            Edit::Counters(next) => {
-                (self.next_inode_id, self.next_block_id, self.next_generation) =
-                    (next.inode_id, next.block_id, next.generation);
-            }
+            Edit::Counters(next) => self.raise_counters(*next),
         }
         Some(())
     }

@@ -9,6 +9,8 @@ use super::quotas::{NONE, set_quota};
 use super::reshaping::{FULL, append, concat, fill, truncate};
 use super::xattrs::{set, xattr};
 use super::*;
+use crate::namespace::edit::{Counters, Edit, Make, Restore};
+use crate::namespace::{Namespace, ROOT_ID};
 
 /// Many are refused, which must leave no trace either.
 async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
@@ -97,4 +99,16 @@ fn a_restart_gives_back_all_that_clients_could_see() {
             }
         });
     }
+}
+
+#[test]
+fn an_image_with_false_counters_issues_no_id_twice_or_is_refused() {
+    let mut namespace = Namespace::default();
+    assert_eq!(namespace.defect(), Some("has no root directory"));
+    let root = Restore { inode: Make { id: ROOT_ID, ..Make::default() }, ..Restore::default() };
+    namespace.apply(&Edit::Restore(root.into())).unwrap();
+    namespace.apply(&Edit::Counters(Counters::default())).unwrap();
+    assert_eq!((namespace.next_inode_id, namespace.defect()), (ROOT_ID + 1, None));
+    namespace.apply(&Edit::Counters(Counters { block_id: u64::MAX, ..Counters::default() })).unwrap();
+    assert_eq!(namespace.defect(), Some("has an id or a generation of over 63 bits"));
 }
