@@ -47,7 +47,7 @@ BUGS = {
         "actors/master/src/work.rs",
         "logs.iter().map(|log| self.fs.recover(&log.path))",
         "logs.iter().take(0).map(|log| self.fs.recover(&log.path))",
-        SIMULATION,
+        "test --test cluster table_recovery::a_paused",
     ),
     "compaction-ignores-read-points": Bug(
         "actors/regionserver/src/region/contents.rs",

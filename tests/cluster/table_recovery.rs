@@ -277,6 +277,36 @@ fn a_paused_server_that_wakes_serves_no_stale_read_acknowledges_no_lost_write_an
     }
 }
 
+/// Otherwise it could wake, and have a write acknowledged that the replay has missed.
+#[test]
+fn a_paused_server_has_its_log_closed_in_the_recovery_of_its_regions() {
+    Sim::run(1, async |sim| {
+        let env = sim.env();
+        let builder = Cluster::builder().data_dir(DATA).regionservers(2).faults(true);
+        let cluster = builder.start_on(env).await.unwrap();
+        create_table(&cluster).await.put_all([put("a", 1), put("z", 1)]).await.unwrap();
+        cluster.inject(Fault::pause(Role::RegionServer(0))).await.unwrap();
+        let (fs, mut was_closed) = (cluster.fs(), false);
+        // The directory is renamed for the recovery, and deleted after it.
+        let directories = async || Vec::from_iter(fs.list("/hbase/WALs").await.unwrap().into_iter().map(|it| it.path));
+        let living = directories().await;
+        let fenced = loop {
+            match directories().await.into_iter().find(|path| !living.contains(path)) {
+                Some(fenced) => break fenced,
+                None => env.sleep(Duration::from_millis(1)).await,
+            }
+        };
+        let log = fs.list(&fenced).await.unwrap().pop().unwrap().path;
+        while let Ok(is_closed) = fs.is_file_closed(&log).await {
+            was_closed |= is_closed;
+            env.sleep(Duration::from_millis(1)).await;
+        }
+        assert!(was_closed, "{log} was replayed while it was open");
+        cluster.inject(Fault::resume(Role::RegionServer(0))).await.unwrap();
+        assert_eq!(contents(&table(&cluster)).await.len(), 2);
+    });
+}
+
 #[test]
 fn a_region_with_a_damaged_file_says_so_and_the_rest_of_the_cluster_starts() {
     Sim::run(1, async |sim| {

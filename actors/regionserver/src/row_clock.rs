@@ -10,6 +10,8 @@ use bytes::Bytes;
 use howdah_table_model::{Cell, CellType, Key};
 use parking_lot::Mutex;
 
+use crate::clock::Sequence;
+
 const LONGEST_LEAD_MILLIS: i64 = 10;
 /// A cell that is further ahead has a client's timestamp, and not that of a server whose clock is a little fast.
 const OWN_LEAD_MILLIS: i64 = 1000;
@@ -22,6 +24,11 @@ pub fn after(old: i64, now: i64) -> i64 {
         LONGEST_LEAD_MILLIS..=OWN_LEAD_MILLIS => old,
         _ => now.max(old.saturating_add(1)),
     }
+}
+
+/// From when nothing that was stamped up to `stored` hides a write. A region that opens knows no recent cells.
+pub fn clear_of_all(stored: Sequence) -> Sequence {
+    Sequence::first_of((stored.timestamp() + LONGEST_LEAD_MILLIS + 1) as u64).max(stored)
 }
 
 /// The cells of one region that the server stamped, and that may hide a write that it stamps now.

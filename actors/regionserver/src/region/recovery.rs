@@ -20,6 +20,7 @@ use super::rewrite::{Cells, Rewrite, Source};
 use super::{RegionDirectory, Shared, region_key};
 use crate::clock::Sequence;
 use crate::memory::Credit;
+use crate::row_clock;
 use crate::store::{RowRange, Store, Stores};
 use crate::wal::{Record, RegionKey, Replay};
 
@@ -185,7 +186,7 @@ fn observe(shared: &Shared, instant: Sequence, place: impl Display) -> io::Resul
     if i64::try_from(instant.0).is_err() {
         return Err(io::Error::other(format!("{place} has the sequence id {}, which no clock gives", instant.0)));
     }
-    shared.clock.observe(instant);
+    shared.clock.observe(row_clock::clear_of_all(instant));
     Ok(())
 }
 

@@ -139,6 +139,22 @@ fn a_stop_that_cannot_flush_fails_only_if_a_write_skipped_the_log() {
 }
 
 #[test]
+fn a_delete_hides_no_later_put_where_the_region_opens_under_a_slower_clock() {
+    Sim::run(1, async |sim| {
+        let server = Rig::new(sim.env(), &[]).start().await.unwrap();
+        server.open(1, &[]).await.unwrap();
+        sim.set_clock_error(5000);
+        server.put(&["a"], "1").await;
+        sim.set_clock_error(0);
+        server.mutate(delete("a")).await.unwrap();
+        server.close(1).await;
+        server.open(2, &[]).await.unwrap();
+        server.put(&["a"], "2").await;
+        assert_eq!(server.everything().await, ["a=2"]);
+    });
+}
+
+#[test]
 fn a_close_flushes_and_its_epoch_cannot_be_opened_again() {
     run(&[], async |rig, server| {
         server.put(&["a"], "1").await;
