@@ -47,12 +47,12 @@ impl RegionHandle {
             Ok(change) => self.actor.send(Apply(change)).await.ok().and_then(Result::ok).ok_or_else(|| core.closed()),
             Err(error) => Err(RemoteError::io(format!("cannot load files into {}: {error}", core.directory))),
         };
-        match outcome {
-            Ok(()) => core.commit_until_done(false).await,
-            Err(_) if give_back(&*core.shared.files, &moves).await.is_ok() => {
-                core.state.lock().contents.arriving.retain(|arrival| !moves.contains(arrival));
-            }
-            Err(_) => log::warn!("the files of a failed bulk load go back when {} is next opened", core.directory),
+        if outcome.is_ok() {
+            core.commit_until_done(false).await;
+        } else {
+            // Once the region is closed, a split or a drop may delete its directory.
+            core.until_done("give back the files of a bulk load into", || give_back(&*core.shared.files, &moves)).await;
+            core.state.lock().contents.arriving.retain(|arrival| !moves.contains(arrival));
         }
         core.shared.compactor.do_send(Reconsider);
         outcome

@@ -30,7 +30,7 @@ pub struct Core {
     pub directory: RegionDirectory,
     pub nonces: Nonces,
     pub state: Mutex<State>,
-    /// Why a flush or a commit is being tried again.
+    /// Why a flush, a commit or the undoing of a bulk load is being tried again.
     pub trouble: Watched<Option<String>>,
     /// Bulk loads share it, and the last commit waits for it.
     pub loading: tokio::sync::RwLock<()>,

@@ -5,6 +5,7 @@ use howdah_protocol::hbase::{
 };
 use howdah_table_model::{Cell, CellType, Key};
 
+use super::memory_files::Fault;
 use super::rig::{Rig, Server, class, run, shown};
 use crate::clock::Sequence;
 use crate::files::Files;
@@ -109,4 +110,18 @@ fn a_copy_leaves_the_original_and_cleanup_removes_only_a_tokens_directory() {
         assert!(rig.files.matching("/staging/").is_empty());
         assert_eq!(server.everything().await, ["a=f"]);
     });
+}
+
+#[test]
+fn a_failed_load_gives_its_files_back_although_a_step_of_that_fails_too() {
+    for after in 0..30 {
+        run(&[], async |rig, server| {
+            store(&rig, "/in/sound", hfile(&rig, "f", &["a"])).await;
+            store(&rig, "/in/unopenable", Vec::new()).await;
+            rig.files.state.update(|state| state.fault = Some((after, Fault::Refuse)));
+            let paths = ["/in/sound", "/in/unopenable"];
+            server.region().bulk_load(paths.map(|path| ("f".into(), path.into())).into()).await.unwrap_err();
+            assert_eq!(rig.files.paths("/in/"), paths, "a fault after {after} operations");
+        });
+    }
 }
