@@ -38,6 +38,7 @@ pub fn start(env: &Env, script: &Watched<Script>) {
             (GetServerDefaultsReply { defaults }, String::new())
         })
         .on(|script, _: Create| (status(script), String::new()))
+        .on(|script, _: Append| (AppendReply { block: None, status: status(script).status }, String::new()))
         .on(|script, _: GetFileInfo| (status(script), String::new()))
         .on(|script, request: AddBlock| {
             let nodes: Vec<_> = (0..3).filter(|&index| !request.excluded.contains(&node(index))).collect();

@@ -56,6 +56,10 @@ impl OutputStream {
         let Some(base) = status.length.checked_sub(origin).filter(|_| fits) else {
             let cause =
                 format!("cannot append to {path:?}, with its blocks of {block_size} bytes and a last of {origin}");
+            // One lease covers all the client's files, so it may never lapse.
+            if let Err(error) = client.file_system().recover_lease(&path).await {
+                log::debug!("cannot have {path:?} closed again: {error}");
+            }
             return Err(Error::new(ErrorKind::Other, cause));
         };
         let file = WrittenFile { path, id: status.file_id, block_size };

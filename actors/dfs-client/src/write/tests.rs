@@ -341,6 +341,15 @@ fn one_renewal_every_30_seconds_covers_all_open_files_and_ends_with_the_last() {
 }
 
 #[test]
+fn a_file_whose_block_size_rules_out_an_append_is_not_left_open() {
+    Stage::run(async |stage| {
+        let refusal = stage.fs.append("/file").await.unwrap_err();
+        assert!(refusal.to_string().contains("blocks of 0 bytes"), "{refusal}");
+        assert_eq!(stage.seen(&["append", "recoverLease"]), ["append", "recoverLease"]);
+    });
+}
+
+#[test]
 fn a_failed_renewal_is_repeated_after_a_second() {
     Stage::run(async |stage| {
         stage.script.update(|script| script.refusals.push_back(("renewLease", exception::SAFE_MODE)));
