@@ -40,13 +40,10 @@ impl DataNode {
 
     fn invalidate(&self, BlockCommand { pool, blocks, .. }: BlockCommand) {
         let Ok(pool) = self.store.pool(&pool) else { return };
+        let delete = pool.condemn(blocks);
         // The job runs though nobody waits for it.
         drop(self.env.blocking(move || {
-            for block in blocks {
-                if let Err(error) = pool.delete(block) {
-                    log::warn!("cannot delete {block}: {error}");
-                }
-            }
+            delete();
             Ok(())
         }));
     }

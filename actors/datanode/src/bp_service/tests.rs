@@ -264,6 +264,25 @@ fn an_invalidated_replica_is_deleted_unless_it_is_newer_and_reported_unless_the_
 }
 
 #[test]
+fn a_full_report_leaves_out_a_replica_whose_deletion_still_waits_for_the_disk() {
+    for seed in 0..20 {
+        Sim::run(seed, async |sim| {
+            let namenode = NameNode::start(&sim);
+            let node = Node::ready(&sim, "a", &namenode).await;
+            put(&sim, &node, 1).await;
+            put(&sim, &node, 2).await;
+            node.env.kill().await;
+            let blocks = vec![Block::new(1, GENERATION, 4), Block::new(2, GENERATION - 1, 4)];
+            namenode.script(|script| script.commands.push(Command::invalidate(POOL, blocks)));
+            Node::ready(&sim, "a", &namenode).await;
+            let last_report =
+                namenode.calls_after(MOMENT).await.into_iter().rfind(|it| matches!(it, Seen::Full { .. }));
+            assert_eq!(last_report, Some(full(77, &[2])), "seed {seed}");
+        });
+    }
+}
+
+#[test]
 fn a_standby_namenode_is_not_obeyed() {
     registered(Settings::default(), async |sim, namenode, node| {
         put(sim, &node, 1).await;

@@ -11,7 +11,7 @@ use actix::Recipient;
 use howdah_protocol::hdfs::block_list::ReportedReplica;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::{Block, ReplicaState, Storage, StorageUsage, block_change};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 
 use super::replica::{Locked, Replica, Status};
 use super::slice::{News, Slice};
@@ -28,13 +28,15 @@ pub struct Pool {
     turn: AtomicUsize,
     /// Those on a failed volume are not reported, and new ones may take their place.
     replicas: RwLock<BTreeMap<u64, Arc<Replica>>>,
+    /// By block id, the generations whose deletion waits for the disk.
+    condemned: Mutex<BTreeMap<u64, u64>>,
     news: Arc<News>,
 }
 
 impl Pool {
     pub(super) fn new(id: &str) -> Self {
-        let (turn, replicas, news) = Default::default();
-        Self { id: id.to_owned(), slices: Vec::new(), turn, replicas, news }
+        let (turn, replicas, condemned, news) = Default::default();
+        Self { id: id.to_owned(), slices: Vec::new(), turn, replicas, condemned, news }
     }
 
     /// Adds a volume with its replicas.
@@ -171,8 +173,22 @@ impl Pool {
         Ok(moved.inspect_err(|_| self.remove(&locked))?)
     }
 
+    /// Gives the job that deletes the replicas. No full report lists them meanwhile: a NameNode that has started again
+    /// would count one, and have its twin deleted as spare.
+    pub fn condemn(self: Arc<Self>, blocks: Vec<Block>) -> impl FnOnce() {
+        self.condemned.lock().extend(blocks.iter().map(|block| (block.id, block.generation)));
+        move || {
+            for block in blocks {
+                if let Err(error) = self.delete(block) {
+                    log::warn!("cannot delete {block}: {error}");
+                }
+                self.condemned.lock().remove(&block.id);
+            }
+        }
+    }
+
     /// Deletes the replica, unless it is of a later generation than the NameNode meant.
-    pub fn delete(&self, block: Block) -> Result<(), ReplicaError> {
+    pub(super) fn delete(&self, block: Block) -> Result<(), ReplicaError> {
         let Some(replica) = self.replica(block.id) else { return Ok(()) };
         let Ok(mut locked) = replica.lock() else { return Ok(()) };
         if locked.generation > block.generation {
@@ -201,14 +217,15 @@ impl Pool {
     pub fn replicas_by_storage(&self) -> Vec<(Storage, Vec<ReportedReplica>)> {
         let mut lists: Vec<_> =
             self.sound_slices().map(|it| (Storage::disk(&it.volume.storage_id), Vec::new())).collect();
-        let mut next = Some(0);
+        let (condemned, mut next) = (self.condemned.lock().clone(), Some(0));
         while let Some(from) = next {
             let replicas = self.replicas.read();
             let mut rest = replicas.range(from..);
             for (&id, replica) in rest.by_ref().take(REPORT_STRIDE) {
                 let Status { generation, length, state, deleted, .. } = replica.status();
                 let list = lists.iter_mut().find(|(storage, _)| storage.id == replica.storage_id());
-                if let Some((_, list)) = list.filter(|_| !deleted && state != ReplicaState::Temporary) {
+                let is_going = deleted || condemned.get(&id) >= Some(&generation);
+                if let Some((_, list)) = list.filter(|_| !is_going && state != ReplicaState::Temporary) {
                     list.push(ReportedReplica { id, generation, length, state });
                 }
             }

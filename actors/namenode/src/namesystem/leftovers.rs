@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use howdah_protocol::hdfs::{Block, NO_DELETION_REPORT};
+use howdah_protocol::hdfs::{Block, Command, NO_DELETION_REPORT};
 
-use super::Namesystem;
+use super::{Caller, Namesystem};
 use crate::datanodes::NodeIndex;
 use crate::namespace::{Orphan, Slot, StorageKey};
 
@@ -77,5 +77,14 @@ impl Namesystem {
 
     pub(super) fn delete_unreported(&mut self, node: NodeIndex, replica: Block) {
         self.datanodes.at_mut(node).deletions.push_back(Block { length: Some(NO_DELETION_REPORT), ..replica });
+    }
+
+    /// An order may have waited for so long that the node has a new copy of the block, which counts.
+    pub(super) fn order_deletions(&mut self, caller: &Caller<'_>, node: NodeIndex) -> Option<Command> {
+        let waiting = &mut self.datanodes.at_mut(node).deletions;
+        let mut due: Vec<_> = waiting.drain(..waiting.len().min(self.config.deletions_per_heartbeat)).collect();
+        let counts = |block| self.sound_replicas(caller, block).any(|it| self.datanodes.node_of(it).index == node);
+        due.retain(|replica| !self.namespace.blocks.find(replica.id).is_some_and(counts));
+        (!due.is_empty()).then(|| Command::invalidate(&self.namespace.identity.pool, due))
     }
 }

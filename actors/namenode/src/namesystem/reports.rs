@@ -73,11 +73,7 @@ impl Namesystem {
             reply.commands.push(Command::recover(recoveries));
         }
         reply.commands.extend(self.order_copies(caller, node, request.copies_in_progress()));
-        let deletions = &mut self.datanodes.at_mut(node).deletions;
-        if !deletions.is_empty() {
-            let blocks = deletions.drain(..deletions.len().min(self.config.deletions_per_heartbeat)).collect();
-            reply.commands.push(Command::invalidate(&self.namespace.identity.pool, blocks));
-        }
+        reply.commands.extend(self.order_deletions(caller, node));
         Ok(reply)
     }
 

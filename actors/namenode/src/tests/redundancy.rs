@@ -202,6 +202,24 @@ fn a_replica_that_is_reported_again_before_its_deletion_does_not_cost_the_other_
 }
 
 #[test]
+fn an_order_to_delete_that_has_waited_spares_a_new_copy_on_the_same_node() {
+    with_farm(2, no_balancing(), async |mut farm| {
+        let block = farm.write("/f", 1, &[0, 1]).await;
+        farm.rig.wait(12).await;
+        for node in &farm.nodes {
+            farm.rig.report(node, Status::Deleted, &block).await;
+        }
+        farm.store(0, &block).await;
+        farm.store(1, &block).await;
+        for node in &farm.nodes {
+            assert_eq!(farm.rig.deletions(node).await.len(), 0);
+        }
+        farm.run(30).await;
+        assert_eq!(farm.holders(&block).len(), 1);
+    });
+}
+
+#[test]
 fn no_excess_is_removed_on_the_word_of_a_node_that_has_not_reported_since_it_came_back() {
     with_farm(2, no_balancing(), async |mut farm| {
         let block = farm.write("/f", 1, &[0, 1]).await;
