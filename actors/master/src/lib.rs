@@ -56,18 +56,17 @@ impl MasterHandle {
 pub async fn start(env: Env, config: Config, listener: Listener) -> Result<MasterHandle, StartError> {
     layout::check_id(&config.id)?;
     let fs = DfsClient::start(env.clone(), config.namenode.clone(), config.dfs.clone()).file_system();
-    let began = Now::read(&env);
-    let (tenure, record) = Tenure::take(&env, fs.clone(), &config.root, &config.id).await?;
+    let (tenure, record) = Tenure::take(&env, &fs, &config.root, &config.id).await?;
     let record = record.unwrap_or_else(|| Record { cluster_id: env.random_uuid(), ..Record::default() });
     let address = listener.address();
     let own_host = || if address.ip().is_unspecified() { String::new() } else { address.ip().to_string() };
     let name = ServerName {
         host: config.advertised_host.clone().unwrap_or_else(own_host),
         port: config.advertised_port.unwrap_or(address.port()).into(),
-        start_code: began.wall_millis,
+        start_code: env.wall_millis(),
     };
     let mut state = State::new(config, record, tenure.term(), name, Now::read(&env));
-    state.grants.tenure_confirmed = began.instant;
+    state.grants.tenure_confirmed = tenure.sought;
     let worker = Arc::new(Worker { fs, tenure, servers: hbase_rpc::Client::new(&env, "master") });
     let (master, ready) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
     calls::router(&master).serve(&env, listener, Placement::Home);

@@ -12,6 +12,7 @@
 //! to a record or a table goes through a directory that no longer exists.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use howdah_dfs_client::{CreateOptions, Error, ErrorKind, FileSystem, OutputStream};
@@ -22,6 +23,8 @@ use parking_lot::Mutex;
 use crate::layout::{apache_marker, master_directory};
 use crate::state::Record;
 use crate::stored;
+
+const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -41,6 +44,8 @@ pub struct Tenure {
     env: Env,
     fs: FileSystem,
     term: u64,
+    /// No later Master can have taken over before this.
+    pub sought: Instant,
     directory: String,
     /// Each attempt at a save has its own number, so one that ends late cannot overwrite a newer one.
     next_record: AtomicU64,
@@ -50,9 +55,30 @@ pub struct Tenure {
 }
 
 impl Tenure {
-    /// Replaces whichever Master ran before, and gives the record that it left.
-    pub async fn take(env: &Env, fs: FileSystem, root: &str, id: &str) -> Result<(Self, Option<Record>), StartError> {
-        let home = master_directory(root);
+    /// Replaces whichever Master ran before, and gives the record that it left. Roles start in any order, so this
+    /// waits for a file system that is away or in safe mode.
+    pub async fn take(env: &Env, fs: &FileSystem, root: &str, id: &str) -> Result<(Self, Option<Record>), StartError> {
+        let mut has_said_so = false;
+        loop {
+            match Self::try_to_take(env, fs.clone(), root, id).await {
+                Err(StartError::FileSystem(error)) if error.kind() == ErrorKind::Unavailable => {
+                    if !std::mem::replace(&mut has_said_so, true) {
+                        log::info!("the Master waits for the file system: {error}");
+                    }
+                    env.sleep(PAUSE).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_to_take(
+        env: &Env,
+        fs: FileSystem,
+        root: &str,
+        id: &str,
+    ) -> Result<(Self, Option<Record>), StartError> {
+        let (home, sought) = (master_directory(root), env.now());
         let (former_term, former_id) = match &terms(&fs, &home).await?[..] {
             [] if fs.exists(&apache_marker(root)).await? => return Err(StartError::Foreign(root.into())),
             [] => found(&fs, &home, id).await?,
@@ -76,7 +102,8 @@ impl Tenure {
         let (record, last, names) = if is_unchanged { seen } else { read_newest(&fs, &directory).await? };
         let superseded = Mutex::new(names.iter().map(|name| format!("{directory}/{name}")).collect());
         let next_record = AtomicU64::new(last + 1);
-        Ok((Self { env: env.clone(), fs, term, directory, next_record, superseded, _lock: Mutex::new(lock?) }, record))
+        let _lock = Mutex::new(lock?);
+        Ok((Self { env: env.clone(), fs, term, sought, directory, next_record, superseded, _lock }, record))
     }
 
     pub fn term(&self) -> u64 {

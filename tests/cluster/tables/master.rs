@@ -57,6 +57,26 @@ fn another_master_is_kept_out_until_the_first_ones_lease_has_run_out() {
 }
 
 #[test]
+fn a_master_waits_for_a_namenode_that_is_away_and_then_for_the_end_of_its_safe_mode() {
+    Sim::run(1, async |sim| {
+        let cluster = cluster(&sim, 1).await;
+        cluster.tables().unwrap().admin().create_table(&descriptor("before")).await.unwrap();
+        let below = [Role::NameNode, Role::DataNode(0)].map(|role| cluster.role(role));
+        for role in &below {
+            role.kill().await.unwrap();
+        }
+        let bring_back = async {
+            for role in &below {
+                sim.env().sleep(Duration::from_secs(100)).await;
+                role.restart().await.unwrap();
+            }
+        };
+        join(cluster.role(Role::Master).restart(), bring_back).await.0.unwrap();
+        assert_eq!(cluster.tables().unwrap().admin().list_tables().await.unwrap(), ["before"]);
+    });
+}
+
+#[test]
 fn a_replaced_master_changes_nothing_and_stops() {
     Sim::run(1, async |sim| {
         let cluster = cluster(&sim, 1).await;
