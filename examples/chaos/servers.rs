@@ -1,6 +1,6 @@
 //! One process for each role, and the faults that strike them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -155,14 +155,15 @@ impl Servers {
 
     /// Fails if a role has panicked.
     pub fn summary(&self) -> Outcome<String> {
+        let (mut last_words, Self { struck, own_stops, .. }) = (BTreeSet::new(), self);
         for Server { log, .. } in &self.servers {
-            if let Some(line) = std::fs::read_to_string(log)?.lines().find(|line| line.contains("panicked")) {
+            let text = std::fs::read_to_string(log)?;
+            if let Some(line) = text.lines().find(|line| line.contains("panicked")) {
                 return Err(format!("{}: {line}", log.display()).into());
             }
+            last_words.extend(text.lines().filter_map(|line| Some(format!("\n  {}", line.strip_prefix("howdah: ")?))));
         }
-        Ok(format!(
-            "faults: {:?}; roles that stopped by themselves, and were started again: {}",
-            self.struck, self.own_stops
-        ))
+        let causes = String::from_iter(last_words);
+        Ok(format!("faults: {struck:?}; roles that stopped by themselves, and were started again: {own_stops}{causes}"))
     }
 }
