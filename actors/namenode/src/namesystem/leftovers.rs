@@ -79,12 +79,19 @@ impl Namesystem {
         self.datanodes.at_mut(node).deletions.push_back(Block { length: Some(NO_DELETION_REPORT), ..replica });
     }
 
-    /// An order may have waited for so long that the node has a new copy of the block, which counts.
     pub(super) fn order_deletions(&mut self, caller: &Caller<'_>, node: NodeIndex) -> Option<Command> {
         let waiting = &mut self.datanodes.at_mut(node).deletions;
         let mut due: Vec<_> = waiting.drain(..waiting.len().min(self.config.deletions_per_heartbeat)).collect();
-        let counts = |block| self.sound_replicas(caller, block).any(|it| self.datanodes.node_of(it).index == node);
-        due.retain(|replica| !self.namespace.blocks.find(replica.id).is_some_and(counts));
+        due.retain(|replica| !self.is_overtaken(caller, node, *replica));
         (!due.is_empty()).then(|| Command::invalidate(&self.namespace.identity.pool, due))
+    }
+
+    /// Whether an order to delete has waited for so long that the node has a new copy of the block, or is getting one.
+    fn is_overtaken(&self, caller: &Caller<'_>, node: NodeIndex, replica: Block) -> bool {
+        let Some(block) = self.namespace.blocks.find(replica.id) else { return false };
+        // A replica that differs from the block is in the way of the copy.
+        let is_coming =
+            replica == self.namespace.blocks[block].to_wire() && self.copies.targets(replica.id).any(|it| it == node);
+        is_coming || self.sound_replicas(caller, block).any(|it| self.datanodes.node_of(it).index == node)
     }
 }

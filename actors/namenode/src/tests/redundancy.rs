@@ -220,6 +220,26 @@ fn an_order_to_delete_that_has_waited_spares_a_new_copy_on_the_same_node() {
 }
 
 #[test]
+fn an_order_to_delete_that_has_waited_spares_a_copy_that_is_on_its_way() {
+    for (source, target) in [(0, 1), (1, 0)] {
+        with_farm(2, no_balancing(), async |mut farm| {
+            let block = farm.write("/f", 1, &[0, 1]).await;
+            farm.rig.wait(12).await;
+            for node in &farm.nodes {
+                farm.rig.report(node, Status::Deleted, &block).await;
+            }
+            farm.stored[target].clear();
+            farm.store(source, &block).await;
+            farm.rig.call(SetReplication { path: "/f".into(), replication: 2 }).await.unwrap();
+            farm.rig.wait(12).await;
+            assert_eq!(farm.rig.deletions(&farm.nodes[target]).await.len(), 0);
+            farm.run(30).await;
+            assert_eq!(farm.holders(&block), [0, 1]);
+        });
+    }
+}
+
+#[test]
 fn no_excess_is_removed_on_the_word_of_a_node_that_has_not_reported_since_it_came_back() {
     with_farm(2, no_balancing(), async |mut farm| {
         let block = farm.write("/f", 1, &[0, 1]).await;
