@@ -85,6 +85,12 @@ impl NameNode {
         {
             return Outcome { result: Ok(reply), awaited: None };
         }
+        if R::KIND == Kind::AtMostOnce
+            && !is_repeat
+            && let Some(refusal) = self.replies.refusal(&call.context)
+        {
+            return Outcome { result: Err(refusal), awaited: None };
+        }
         if R::KIND >= Kind::Change
             && let Some(refusal) = self.namesystem.refuse_change(&caller)
         {
