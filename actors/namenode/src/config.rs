@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use howdah_runtime::lease::Limits;
 use howdah_runtime::{SettingError, Settings};
+use jiff::tz::TimeZone;
 
 const SECOND: Duration = Duration::from_secs(1);
 const MILLISECOND: Duration = Duration::from_millis(1);
@@ -34,6 +35,8 @@ pub struct Config {
     pub(crate) access_time_precision: Duration,
     pub(crate) trash_minutes: u64,
     trash_checkpoint_minutes: u64,
+    /// In which the trash's checkpoints are named.
+    pub(crate) trash_zone: TimeZone,
     pub(crate) heartbeat_interval: Duration,
     pub(crate) stale_after: Duration,
     pub(crate) dead_after: Duration,
@@ -53,7 +56,7 @@ impl Config {
         };
         let heartbeat_interval = settings.duration("dfs.heartbeat.interval", 3 * SECOND, SECOND)?;
         let recheck = settings.duration("dfs.namenode.heartbeat.recheck-interval", 300 * SECOND, MILLISECOND)?;
-        let config = Self {
+        let mut config = Self {
             journal: crate::journal::Config::from_settings(settings, directory.clone())?,
             superuser: superuser.into(),
             supergroup: settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").into(),
@@ -80,6 +83,7 @@ impl Config {
             )?,
             trash_minutes: settings.number("fs.trash.interval", 0)?,
             trash_checkpoint_minutes: settings.number("fs.trash.checkpoint.interval", 0)?,
+            trash_zone: TimeZone::UTC,
             heartbeat_interval,
             stale_after: settings.duration("dfs.namenode.stale.datanode.interval", 30 * SECOND, MILLISECOND)?,
             dead_after: 2 * recheck + 10 * heartbeat_interval,
@@ -104,6 +108,13 @@ impl Config {
             fits,
             &format!("a multiple of 512, and at least {}", config.min_block_size),
         )?;
+        // Finding the zone takes a look through the system's database, which a start without a trash is spared.
+        if config.trash_minutes > 0 {
+            match TimeZone::try_system() {
+                Ok(zone) => config.trash_zone = zone,
+                Err(error) => log::warn!("the trash's checkpoints are named in UTC: {error}"),
+            }
+        }
         Ok(config)
     }
 
