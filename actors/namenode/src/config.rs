@@ -57,7 +57,7 @@ impl Config {
         let heartbeat_interval = settings.duration("dfs.heartbeat.interval", 3 * SECOND, SECOND)?;
         let recheck = settings.duration("dfs.namenode.heartbeat.recheck-interval", 300 * SECOND, MILLISECOND)?;
         let mut config = Self {
-            journal: crate::journal::Config::from_settings(settings, directory.clone())?,
+            journal: crate::journal::Config::from_settings(settings, directory)?,
             superuser: superuser.into(),
             supergroup: settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").into(),
             permissions_enabled: settings.flag("dfs.permissions.enabled", true)?,
@@ -88,7 +88,7 @@ impl Config {
             stale_after: settings.duration("dfs.namenode.stale.datanode.interval", 30 * SECOND, MILLISECOND)?,
             dead_after: 2 * recheck + 10 * heartbeat_interval,
             deletions_per_heartbeat: at_least_one("dfs.block.invalidate.limit", 1000)?,
-            replicas: crate::datanodes::Tuning::from_settings(settings, &directory)?,
+            replicas: crate::datanodes::Tuning::from_settings(settings)?,
             lease_limits: Limits {
                 soft: Some(SOFT_LEASE_LIMIT),
                 hard: settings.duration("dfs.namenode.lease-hard-limit-sec", 1200 * SECOND, SECOND)?,

@@ -24,6 +24,7 @@ use howdah_runtime::{Env, Listener, Placement};
 pub use actor::NameNode;
 pub use config::Config;
 use journal::Journal;
+pub use journal::Surroundings;
 
 /// For the benchmarks of hot loops.
 #[doc(hidden)]
@@ -36,7 +37,7 @@ pub mod internals {
 /// Replays the journal, or begins one in an empty directory, and serves clients and DataNodes on `listener`.
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Addr<NameNode>> {
     let (namenode, journal) = open(&env, config.clone()).await?;
-    let router = operator::route(service::router(&namenode), &env, &config, &namenode);
+    let router = operator::route(service::router(&namenode), &namenode);
     let router = journal::service::route(router, &env, config, journal, namenode.clone());
     router.serve(&env, listener, Placement::Home);
     Ok(namenode)

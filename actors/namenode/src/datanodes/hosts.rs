@@ -14,19 +14,20 @@ use super::Tuning;
 
 const DEFAULT_RACK: &str = "/default-rack";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Hosts {
     /// Empty lets every host in.
     included: BTreeSet<String>,
     excluded: BTreeSet<String>,
     racks: BTreeMap<String, String>,
+    /// Excluded by a call, and so kept in the journal.
+    pub decommissioned: BTreeSet<String>,
 }
 
 impl Hosts {
     /// Blocks on the disk.
     pub fn read(disk: &dyn Disk, tuning: &Tuning) -> io::Result<Self> {
-        let mut hosts = Self { excluded: read_decommissioned(disk, &tuning.decommissioned)?, ..Self::default() };
-        hosts.excluded.extend(read_list(disk, tuning.excluded_hosts.as_deref())?);
+        let mut hosts = Self { excluded: read_list(disk, tuning.excluded_hosts.as_deref())?, ..Self::default() };
         hosts.included = read_list(disk, tuning.included_hosts.as_deref())?;
         read_lines(disk, tuning.racks.as_deref(), |words| match words {
             [name, rack] if rack.starts_with('/') => {
@@ -42,7 +43,7 @@ impl Hosts {
     }
 
     pub fn excludes(&self, node: &DatanodeId) -> bool {
-        names_of(node).iter().any(|name| self.excluded.contains(name))
+        names_of(node).iter().any(|name| self.excluded.contains(name) || self.decommissioned.contains(name))
     }
 
     pub fn rack(&self, node: &DatanodeId) -> &str {
@@ -50,27 +51,7 @@ impl Hosts {
     }
 }
 
-/// Lists a node in the NameNode's own exclude file, or takes it out. It goes by UUID, since a node's address can change
-/// at any restart. Blocks on the disk.
-pub fn set_decommissioned(disk: &dyn Disk, path: &Path, uuid: &str, is_listed: bool) -> io::Result<()> {
-    let (mut listed, uuid) = (read_decommissioned(disk, path)?, host(uuid).map_err(io::Error::other)?);
-    listed.retain(|other| *other != uuid);
-    listed.extend(is_listed.then_some(uuid));
-    let lines: String = listed.into_iter().map(|uuid| uuid + "\n").collect();
-    disk.write_atomically(
-        path,
-        format!("# The DataNodes that `howdah admin decommission` has named.\n{lines}").as_bytes(),
-    )
-}
-
-fn read_decommissioned(disk: &dyn Disk, path: &Path) -> io::Result<BTreeSet<String>> {
-    match read_list(disk, Some(path)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
-        outcome => outcome,
-    }
-}
-
-fn read_list(disk: &dyn Disk, path: Option<&Path>) -> io::Result<BTreeSet<String>> {
+pub fn read_list(disk: &dyn Disk, path: Option<&Path>) -> io::Result<BTreeSet<String>> {
     let mut list = BTreeSet::new();
     read_lines(disk, path, |words| {
         list.extend(words.iter().map(|word| host(word)).collect::<Result<Vec<_>, _>>()?);

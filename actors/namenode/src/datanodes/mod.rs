@@ -15,7 +15,7 @@ use howdah_protocol::{CallContext, RemoteError};
 
 use crate::Config;
 use crate::namespace::StorageKey;
-pub use hosts::{Hosts, set_decommissioned};
+pub use hosts::{Hosts, read_list};
 pub use placement::Wanted;
 pub use tuning::{DISCARD_NEWER_BLOCKS, Tuning};
 
@@ -151,6 +151,10 @@ impl Datanodes {
         }
         self.by_uuid.insert(id.uuid.clone(), index);
         Ok(id)
+    }
+
+    pub fn hosts(&self) -> &Hosts {
+        &self.hosts
     }
 
     pub fn set_hosts(&mut self, hosts: Hosts) {

@@ -1,6 +1,6 @@
 //! The settings of how replicas are watched and mended.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use howdah_runtime::{SettingError, Settings};
@@ -13,8 +13,6 @@ const SECOND: Duration = Duration::from_secs(1);
 pub struct Tuning {
     pub included_hosts: Option<PathBuf>,
     pub excluded_hosts: Option<PathBuf>,
-    /// A second exclude file, which the NameNode writes itself. It need not exist.
-    pub decommissioned: PathBuf,
     pub racks: Option<PathBuf>,
     /// The share of the blocks that ends the safe mode of a start.
     pub safe_share: f64,
@@ -30,7 +28,7 @@ pub struct Tuning {
 }
 
 impl Tuning {
-    pub fn from_settings(settings: &Settings, directory: &Path) -> Result<Self, SettingError> {
+    pub fn from_settings(settings: &Settings) -> Result<Self, SettingError> {
         const SCRIPT: &str = "net.topology.script.file.name";
         const SAFE_SHARE: &str = "dfs.namenode.safemode.threshold-pct";
         const INTERVAL: &str = "dfs.namenode.redundancy.interval.seconds";
@@ -40,7 +38,6 @@ impl Tuning {
         let tuning = Self {
             included_hosts: settings.text("dfs.hosts").map(Into::into),
             excluded_hosts: settings.text("dfs.hosts.exclude").map(Into::into),
-            decommissioned: directory.join("decommissioned"),
             racks: settings.text("net.topology.table.file.name").map(Into::into),
             safe_share: settings.number(SAFE_SHARE, 0.999)?,
             discards_newer_blocks: settings.flag(DISCARD_NEWER_BLOCKS, false)?,

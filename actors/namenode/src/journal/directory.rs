@@ -4,6 +4,7 @@
 //! current       the images and segments
 //! current.tmp   what is to replace them; it is whole and synced before `current` is moved
 //! replaced      what `current` held before it was last replaced
+//! acknowledged  how far `current` must reach
 //! ```
 
 use std::io;
@@ -12,7 +13,11 @@ use std::sync::Arc;
 
 use howdah_runtime::{DirLock, Disk, Open};
 
-use super::folder::Folder;
+use super::folder::{Folder, Stored, Survey};
+use super::image;
+use super::mark::Mark;
+use super::segment::Segment;
+use crate::namespace::Namespace;
 
 const CURRENT: &str = "current";
 const NEXT: &str = "current.tmp";
@@ -42,6 +47,26 @@ impl Directory {
         Ok(Self { root: root.into(), current: Folder { disk, path }, _lock: lock })
     }
 
+    /// The images and segments of a directory that another may hold.
+    pub fn peek(disk: Arc<dyn Disk>, root: &Path) -> Folder {
+        Folder { disk, path: root.join(CURRENT) }
+    }
+
+    /// `None` if it has never held a journal. One that falls short of its mark is damaged.
+    pub fn survey(&self) -> io::Result<Option<Survey>> {
+        let mark = Mark::read(&*self.current.disk, &self.root)?;
+        let cause = match (self.current.survey()?, mark) {
+            (None, Some(_)) => format!("{} has lost its images and segments", self.current.path.display()),
+            (Some(found), Some(mark)) if found.resumption.last() < mark => {
+                let newest = self.current.path_of(Stored::Segment(found.listing.segments.last().map_or(1, |it| *it)));
+                let (newest, last) = (newest.display(), found.resumption.last());
+                format!("{newest} is sound only up to transaction {last}, and {mark} was acknowledged")
+            }
+            (found, _) => return Ok(found),
+        };
+        Err(io::Error::new(io::ErrorKind::InvalidData, cause))
+    }
+
     /// An empty folder beside `current`.
     pub fn scratch(&self, name: &str) -> io::Result<Folder> {
         let folder = Folder { disk: self.current.disk.clone(), path: self.root.join(name) };
@@ -57,7 +82,7 @@ impl Directory {
     }
 
     /// Puts the files that `fill` makes in the place of `current`. A crash leaves all the old ones or all the new.
-    pub fn replace(&self, fill: impl FnOnce(&Folder) -> io::Result<()>) -> io::Result<()> {
+    fn replace(&self, fill: impl FnOnce(&Folder) -> io::Result<()>) -> io::Result<()> {
         let (disk, next) = (&self.current.disk, self.scratch(NEXT)?);
         fill(&next)?;
         next.list()?.files().try_for_each(|file| disk.open(&next.path_of(file), Open::Write)?.sync())?;
@@ -70,7 +95,17 @@ impl Directory {
         disk.sync_dir(&self.root)
     }
 
-    pub fn replace_with_copy_of(&self, source: &Folder) -> io::Result<()> {
+    /// Leaves an image of the namespace after transaction `last`, and an empty segment.
+    pub fn replace_with_image_of(&self, namespace: &Namespace, last: u64, salt: u64) -> io::Result<()> {
+        self.replace(|next| {
+            image::write(&*next.disk, &next.path_of(Stored::Image(last)), last, namespace)?;
+            Segment::create(&*next.disk, &next.path_of(Stored::Segment(last + 1)), salt, last + 1, &[]).map(drop)
+        })?;
+        Mark::store(&*self.current.disk, &self.root, last)
+    }
+
+    /// `last` is the last transaction of `source`.
+    pub fn replace_with_copy_of(&self, source: &Folder, last: u64) -> io::Result<()> {
         self.replace(|next| {
             source.list()?.files().try_for_each(|file| {
                 let (copy, mut offset) = (next.disk.open(&next.path_of(file), Open::Create)?, 0);
@@ -80,6 +115,7 @@ impl Directory {
                 }
                 Ok(())
             })
-        })
+        })?;
+        Mark::store(&*self.current.disk, &self.root, last)
     }
 }

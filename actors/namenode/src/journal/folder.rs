@@ -128,8 +128,7 @@ impl Folder {
     ) -> io::Result<(Reader, bool)> {
         let checkpoint = listing.checkpoint();
         if checkpoint > 0 {
-            let file = Stored::Image(checkpoint);
-            image::read(&*self.disk, self.path_of(file), checkpoint, |batch| take(file, batch))?;
+            self.read_image(checkpoint, |batch| take(Stored::Image(checkpoint), batch))?;
         }
         let mut last: Option<(Reader, bool)> = None;
         for &first in listing.segments.iter().filter(|first| **first > checkpoint) {
@@ -153,8 +152,7 @@ impl Folder {
         let (mut listing, mut namespace) = (self.list()?, Namespace::default());
         listing.segments.retain(|first| *first <= last);
         if listing.checkpoint() == last {
-            let path = self.path_of(Stored::Image(last));
-            image::read(&*self.disk, path, last, |batch| image::apply(&mut namespace, batch.body))?;
+            self.read_image(last, |batch| image::apply(&mut namespace, batch.body))?;
             return Ok(namespace);
         }
         let (reader, _) = self.read(&listing, |_, batch| image::apply(&mut namespace, batch.body))?;
@@ -217,7 +215,11 @@ impl Folder {
         drafts.try_for_each(|entry| self.disk.remove_file(&self.path.join(entry.name)))
     }
 
-    fn open_segment(&self, first: u64) -> io::Result<Reader> {
+    pub fn read_image(&self, number: u64, take: impl FnMut(Batch<'_>) -> Result<(), String>) -> io::Result<()> {
+        image::read(&*self.disk, self.path_of(Stored::Image(number)), number, take)
+    }
+
+    pub fn open_segment(&self, first: u64) -> io::Result<Reader> {
         Reader::open(&*self.disk, self.path_of(Stored::Segment(first)), segment::MAGIC, first)
     }
 

@@ -1,22 +1,43 @@
 //! The journal in each of its directories. Every call blocks on the disk.
 //!
 //! A change is made in all of them. One that fails is left out until the next start, and the last one to fail is the
-//! journal's failure.
+//! journal's failure. One that is left out looks whole, and may later be the only one that is found. So its mark, if
+//! that can still be written, and a mark on the witness's disk say that the journal went on.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use howdah_runtime::Open;
 
 use super::directory::Directory;
 use super::folder::{Folder, Stored};
-use super::segment::Segment;
+use super::mark::Mark;
+use super::segment::{Resumption, Segment};
+
+pub struct Mirror {
+    directory: Arc<Directory>,
+    segment: Segment,
+    mark: Mark,
+}
+
+impl Mirror {
+    pub fn resume(directory: Arc<Directory>, resumption: &Resumption) -> io::Result<Self> {
+        let disk = &*directory.current.disk;
+        let segment = Segment::resume(disk, resumption)?;
+        let mark = Mark::open(disk, &directory.root, resumption.last())?;
+        Ok(Self { directory, segment, mark })
+    }
+}
 
 pub struct Mirrors {
     /// At least one.
-    live: Vec<(Arc<Directory>, Segment)>,
+    live: Vec<Mirror>,
     /// Still locked, so that no second NameNode starts on what they hold.
     dropped: Vec<Arc<Directory>>,
+    witness: Option<PathBuf>,
+    /// A directory was left out, and no mark says yet that it lacks a transaction.
+    owes_notice: bool,
     /// The first transaction of the open segment.
     pub segment: u64,
     /// The last transaction.
@@ -24,18 +45,57 @@ pub struct Mirrors {
 }
 
 impl Mirrors {
-    pub fn new(live: Vec<(Arc<Directory>, Segment)>, dropped: Vec<Arc<Directory>>, segment: u64, last: u64) -> Self {
-        Self { live, dropped, segment, last }
+    pub fn new(first: Mirror, segment: u64, witness: Option<PathBuf>) -> Self {
+        let last = first.segment.next - 1;
+        Self { live: vec![first], dropped: Vec::new(), witness, owes_notice: false, segment, last }
+    }
+
+    pub fn add(&mut self, mirror: Mirror) {
+        self.live.push(mirror);
+    }
+
+    /// `None` for a directory that could not be locked.
+    pub fn leave_out(&mut self, directory: Option<Arc<Directory>>) {
+        self.dropped.extend(directory);
+        self.owes_notice = true;
     }
 
     pub fn directories(&self) -> impl ExactSizeIterator<Item = &Arc<Directory>> {
-        self.live.iter().map(|(directory, _)| directory)
+        self.live.iter().map(|mirror| &mirror.directory)
     }
 
     pub fn append(&mut self, edits: &[u8]) -> io::Result<()> {
-        self.in_each(|_, segment| segment.append(edits))?;
-        self.last = self.live[0].1.next - 1;
+        self.in_each(|Mirror { segment, mark, .. }| {
+            segment.append(edits).and_then(|()| mark.record(segment.next - 1))
+        })?;
+        self.last = self.live[0].segment.next - 1;
+        if std::mem::take(&mut self.owes_notice) {
+            self.give_notice();
+        }
         Ok(())
+    }
+
+    /// Ends a start: the witness keeps a mark only while a directory is left out.
+    pub fn settle_notice(&self) -> io::Result<()> {
+        let disk = &self.live[0].directory.current.disk;
+        match &self.witness {
+            _ if self.owes_notice => self.give_notice(),
+            Some(witness) if disk.size(&Mark::path(witness)).is_ok() => {
+                disk.remove_file(&Mark::path(witness))?;
+                disk.sync_dir(witness)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn give_notice(&self) {
+        let disk = &*self.live[0].directory.current.disk;
+        for place in self.dropped.iter().map(|directory| &directory.root).chain(&self.witness) {
+            if let Err(error) = disk.create_dir_all(place).and_then(|()| Mark::store(disk, place, self.last)) {
+                log::warn!("cannot note that the journal goes on without a directory: {error}");
+            }
+        }
     }
 
     /// Begins a new segment, unless the open one is empty or no file can be opened just now.
@@ -45,7 +105,8 @@ impl Mirrors {
             return Ok(());
         }
         self.segment = first;
-        self.in_each(|Directory { current, .. }, segment| {
+        self.in_each(|Mirror { directory, segment, .. }| {
+            let current = &directory.current;
             let next = Segment::create(&*current.disk, &current.path_of(Stored::Segment(first)), salt, first, &[])?;
             std::mem::replace(segment, next).seal()
         })
@@ -64,16 +125,16 @@ impl Mirrors {
         }
     }
 
-    fn in_each(&mut self, change: impl Fn(&Directory, &mut Segment) -> io::Result<()>) -> io::Result<()> {
+    fn in_each(&mut self, change: impl Fn(&mut Mirror) -> io::Result<()>) -> io::Result<()> {
         let mut index = 0;
-        while let Some((directory, segment)) = self.live.get_mut(index) {
-            match change(directory, segment) {
+        while let Some(mirror) = self.live.get_mut(index) {
+            match change(mirror) {
                 Ok(()) => index += 1,
                 Err(error) if self.live.len() == 1 => return Err(error),
                 Err(error) => {
-                    let (directory, _) = self.live.remove(index);
+                    let directory = self.live.remove(index).directory;
                     log::error!("the journal goes on without {} until a restart: {error}", directory.root.display());
-                    self.dropped.push(directory);
+                    self.leave_out(Some(directory));
                 }
             }
         }

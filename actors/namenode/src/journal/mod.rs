@@ -8,8 +8,10 @@ pub mod directory;
 pub mod folder;
 mod framing;
 pub mod image;
+mod mark;
 mod mirrors;
 mod opening;
+mod salvage;
 pub mod segment;
 pub mod service;
 
@@ -21,7 +23,7 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use howdah_runtime::{Answer, Counter, Env, Gauge, Responder};
 
 use crate::namespace::Namespace;
-pub use config::Config;
+pub use config::{Config, Surroundings};
 use directory::Directory;
 use mirrors::Mirrors;
 use opening::Opened;

@@ -1,19 +1,25 @@
 //! A start: the most complete directory is replayed, and the others are made like it. Every call blocks on the disk.
 //!
-//! Nothing is changed until it is clear that the directories agree, and that no edit would be lost by the choice.
+//! Nothing is changed until it is clear that the directories agree, and that no edit would be lost by the choice. A
+//! file system is begun only where nothing shows that one existed.
 
 use std::io::{self, ErrorKind};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use howdah_runtime::Env;
 
+use super::config::RECOVER_TO;
 use super::directory::Directory;
-use super::folder::{Stored, Survey};
+use super::folder::{Folder, Stored, Survey};
 use super::image;
-use super::mirrors::Mirrors;
+use super::mark::Mark;
+use super::mirrors::{Mirror, Mirrors};
+use super::salvage::Salvage;
 use super::segment::Segment;
 use crate::Config;
-use crate::namespace::edit::{Edit, Identity, Make};
+use crate::datanodes::read_list;
+use crate::namespace::edit::{Decommission, Edit, Identity, Make};
 use crate::namespace::{Namespace, ROOT_ID};
 
 type Sound = (Arc<Directory>, Survey);
@@ -26,93 +32,211 @@ pub struct Opened {
 
 #[derive(Default)]
 struct Findings {
+    /// The one that reaches furthest is first.
     sound: Vec<Sound>,
-    empty: Vec<Arc<Directory>>,
-    /// With the directory, if it could be locked.
-    failed: Vec<(Option<Arc<Directory>>, io::Error)>,
+    /// Empty, damaged or unreadable.
+    unfit: Vec<Arc<Directory>>,
+    /// Not made before the start is certain, so that a refusal leaves room to put one back.
+    absent: Vec<PathBuf>,
+    faults: Vec<io::Error>,
+    /// The highest transaction of which there is any sign.
+    reach: u64,
 }
 
 pub fn open(env: &Env, config: &Config) -> io::Result<Opened> {
-    let Findings { mut sound, mut empty, mut failed } = survey_all(env, config)?;
-    if sound.is_empty() {
-        // One that cannot be read may hold the file system, so the empty ones are not formatted.
-        let first = if failed.is_empty() { empty.remove(0) } else { return Err(failed.remove(0).1) };
-        let path = first.current.path_of(Stored::Segment(1));
-        Segment::create(&*env.disk(), &path, env.random(), 1, &first_edits(env, config))?;
-        sound.push((first.clone(), survey(&first)?));
+    let mut findings = Findings::gather(env, config)?;
+    if findings.sound.first().is_none_or(|(_, found)| found.resumption.last() < findings.reach) {
+        findings.make_one_sound(env, config)?;
     }
-    sound.sort_by_key(|(_, it)| {
-        std::cmp::Reverse((it.resumption.last(), it.listing.segments.last().copied(), it.listing.checkpoint()))
-    });
-    let (best, found) = sound.remove(0);
-    let last = found.resumption.last();
-    if let Some((other, _)) = sound.iter().find(|(_, other)| other.identity != found.identity) {
-        return Err(disagreement(&best, other, "hold different file systems"));
-    }
+    let (best, found) = findings.sound.remove(0);
     if let Some(wanted) = config.journal.cluster_id.as_ref().filter(|id| **id != found.identity.cluster_id) {
         let (root, id) = (best.root.display(), &found.identity.cluster_id);
         return Err(io::Error::other(format!("{root} belongs to the cluster {id:?}, not to {wanted:?}")));
     }
-    for (directory, error) in &failed {
-        if directory.as_ref().is_some_and(|directory| directory.current.reach() > last) {
-            let advice = "Mend it, or empty its directory to give those up";
-            let cause = format!("{error}; it had edits that {} lacks. {advice}", best.root.display());
-            return Err(io::Error::new(error.kind(), cause));
-        }
-    }
-    let namespace = replay(&best, &found, &sound)?;
+    let mut namespace = replay(&best, &found, &findings.sound)?;
 
-    let mut live = vec![(best.clone(), Segment::resume(&*env.disk(), &found.resumption)?)];
-    let (mut others, mut dropped) = (Vec::from_iter(empty.into_iter().map(|directory| (directory, None))), Vec::new());
-    for (directory, error) in failed {
-        log::error!("a directory of the journal is of no use as it is: {error}");
-        others.extend(directory.map(|directory| (directory, None)));
+    findings.make_absent(env)?;
+    let Findings { sound, unfit, faults, .. } = findings;
+    faults.iter().for_each(|error| log::error!("a directory of the journal is of no use as it is: {error}"));
+    let Config { journal: super::Config { directories, surroundings, .. }, .. } = config;
+    let (last, segment) = (found.resumption.last(), found.listing.segments.last().copied().unwrap_or(1));
+    let witness = surroundings.witness.clone().filter(|witness| !directories.contains(witness));
+    let mut mirrors = Mirrors::new(Mirror::resume(best.clone(), &found.resumption)?, segment, witness);
+    if 1 + sound.len() + unfit.len() < directories.len() {
+        mirrors.leave_out(None);
     }
     let is_level = |other: &Survey| other.listing == found.listing && other.resumption.last() == last;
-    others.extend(sound.into_iter().map(|(directory, other)| (directory, Some(other).filter(is_level))));
-    for (directory, level) in others {
-        let level = level.map_or_else(|| heal(&directory, &best), Ok);
-        match level.and_then(|level| Segment::resume(&*env.disk(), &level.resumption)) {
-            Ok(segment) => live.push((directory, segment)),
+    let sound = sound.into_iter().map(|(directory, other)| (directory, Some(other).filter(is_level)));
+    for (directory, level) in unfit.into_iter().map(|directory| (directory, None)).chain(sound) {
+        let level = level.map_or_else(|| heal(&directory, &best, last), Ok);
+        match level.and_then(|level| Mirror::resume(directory.clone(), &level.resumption)) {
+            Ok(mirror) => mirrors.add(mirror),
             Err(error) => {
                 log::error!("the journal goes on without {}: {error}", directory.root.display());
-                dropped.push(directory);
+                mirrors.leave_out(Some(directory));
             }
         }
     }
-    let segment = found.listing.segments.last().copied().unwrap_or(1);
-    Ok(Opened {
-        namespace,
-        mirrors: Mirrors::new(live, dropped, segment, last),
-        checkpoint: found.listing.checkpoint(),
-    })
+    mirrors.settle_notice()?;
+    take_in_decommissioned(&mut mirrors, &mut namespace)?;
+    Ok(Opened { namespace, mirrors, checkpoint: found.listing.checkpoint() })
 }
 
-fn survey_all(env: &Env, config: &Config) -> io::Result<Findings> {
-    let mut findings = Findings::default();
-    for root in &config.journal.directories {
-        match Directory::open(env.disk(), root).map(Arc::new) {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(error),
-            Err(error) => findings.failed.push((None, error)),
-            Ok(directory) => match directory.current.survey() {
+impl Findings {
+    fn gather(env: &Env, config: &Config) -> io::Result<Self> {
+        let (disk, mut findings) = (env.disk(), Self::default());
+        for root in &config.journal.directories {
+            if disk.list(root).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                findings.absent.push(root.clone());
+                continue;
+            }
+            let Some(directory) = findings.lock(env, root.clone())? else { continue };
+            match directory.survey() {
                 Ok(Some(survey)) => findings.sound.push((directory, survey)),
-                Ok(None) => findings.empty.push(directory),
+                Ok(None) => findings.unfit.push(directory),
                 Err(error) if error.kind() == ErrorKind::Unsupported => return Err(error),
-                Err(error) => findings.failed.push((Some(directory), error)),
-            },
+                Err(error) => {
+                    let mark = Mark::read(&*disk, root).unwrap_or_default().unwrap_or(0);
+                    findings.reach = findings.reach.max(directory.current.reach()).max(mark);
+                    findings.unfit.push(directory);
+                    findings.faults.push(error);
+                }
+            }
+        }
+        if let Some(witness) = &config.journal.surroundings.witness {
+            findings.reach = findings.reach.max(Mark::read(&*disk, witness)?.unwrap_or(0));
+        }
+        findings.sound.sort_by_key(|(_, it)| {
+            std::cmp::Reverse((it.resumption.last(), it.listing.segments.last().copied(), it.listing.checkpoint()))
+        });
+        if let [(best, found), others @ ..] = &findings.sound[..]
+            && let Some((other, _)) = others.iter().find(|(_, other)| other.identity != found.identity)
+        {
+            return Err(disagreement(best, other, "hold different file systems"));
+        }
+        Ok(findings)
+    }
+
+    fn lock(&mut self, env: &Env, root: PathBuf) -> io::Result<Option<Arc<Directory>>> {
+        match Directory::open(env.disk(), &root) {
+            Ok(directory) => Ok(Some(Arc::new(directory))),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Err(error),
+            Err(error) => {
+                self.faults.push(error);
+                Ok(None)
+            }
         }
     }
-    Ok(findings)
+
+    fn make_absent(&mut self, env: &Env) -> io::Result<()> {
+        for root in std::mem::take(&mut self.absent) {
+            let directory = self.lock(env, root)?;
+            self.unfit.extend(directory);
+        }
+        Ok(())
+    }
+
+    /// No directory holds all that was acknowledged. Leaves one that the start can go on from, or says why not.
+    fn make_one_sound(&mut self, env: &Env, config: &Config) -> io::Result<()> {
+        let secondary = config.journal.surroundings.secondary.as_ref().map(|root| Directory::peek(env.disk(), root));
+        let salvaged = match self.loss(env, config, secondary.as_ref()) {
+            Some(loss) => Some(self.salvage(config, secondary.as_ref(), &loss)?),
+            None => None,
+        };
+        self.make_absent(env)?;
+        self.unfit.extend(self.sound.drain(..).map(|(directory, _)| directory));
+        if self.unfit.is_empty() {
+            return Err(self.faults.remove(0));
+        }
+        let first = self.unfit.remove(0);
+        match salvaged {
+            Some((namespace, last)) => first.replace_with_image_of(&namespace, last, env.random())?,
+            None => {
+                let path = first.current.path_of(Stored::Segment(1));
+                Segment::create(&*env.disk(), &path, env.random(), 1, &first_edits(env, config))?;
+            }
+        }
+        self.sound.push((first.clone(), survey(&first)?));
+        Ok(())
+    }
+
+    /// What is amiss, unless the file system is new. A directory that cannot be read may hold one.
+    fn loss(&self, env: &Env, config: &Config, secondary: Option<&Folder>) -> Option<String> {
+        if !self.faults.is_empty() {
+            return Some(Vec::from_iter(self.faults.iter().map(ToString::to_string)).join("; "));
+        } else if let Some((best, _)) = self.sound.first() {
+            return Some(format!("the journal went on without {}, in a directory that is gone", best.root.display()));
+        }
+        let super::Config { directories, surroundings, .. } = &config.journal;
+        let image = secondary.and_then(|folder| Some(folder.path_of(folder.list().ok()?.files().next()?)));
+        let notice = surroundings.witness.as_deref().map(Mark::path);
+        let mut traces = image.iter().chain(&surroundings.traces).chain(&notice);
+        let trace = traces.find(|path| env.disk().size(path).is_ok())?.display();
+        let directories = Vec::from_iter(directories.iter().map(|root| root.display().to_string())).join(" or ");
+        Some(format!("there is no journal in {directories}, yet {trace} shows that the file system existed"))
+    }
+
+    /// The namespace and its last transaction, if nothing is lost or the operator has given up just what is.
+    fn salvage(&mut self, config: &Config, secondary: Option<&Folder>, loss: &str) -> io::Result<(Namespace, u64)> {
+        let directories = self.sound.iter().map(|(directory, _)| directory).chain(&self.unfit);
+        let salvage = Salvage::find(&Vec::from_iter(directories.map(|it| it.current.clone())), secondary);
+        let (last, reach) = (salvage.last, self.reach);
+        let lost = match reach > last {
+            true => format!("transactions {} to {reach}, and any after them", last + 1),
+            false => format!("any transactions after {last}"),
+        };
+        let refuse = |way_on: &str| {
+            let cause = format!("{loss}. Put back what is missing, or a backup. {way_on}");
+            Err(io::Error::new(ErrorKind::InvalidData, cause))
+        };
+        if last == 0 {
+            return refuse(
+                "Nothing here can stand in for it; an empty file system needs new directories for every role",
+            );
+        } else if salvage.reaches_the_end && last >= reach {
+            log::warn!("{loss}. The journal is rebuilt from the files that are sound, and nothing is lost");
+        } else if config.journal.recover_to == last {
+            log::warn!("{loss}. As {RECOVER_TO} asks, the journal goes on without {lost}");
+        } else {
+            return refuse(&format!(
+                "To go on without the newest changes ({lost}), start once with -D {RECOVER_TO}={last}"
+            ));
+        }
+        self.faults.clear();
+        Ok((salvage.replay()?, last))
+    }
 }
 
 fn survey(directory: &Directory) -> io::Result<Survey> {
-    directory.current.survey()?.ok_or_else(|| io::Error::other(format!("{} was emptied", directory.root.display())))
+    directory.survey()?.ok_or_else(|| io::Error::other(format!("{} was emptied", directory.root.display())))
 }
 
-fn heal(directory: &Directory, best: &Directory) -> io::Result<Survey> {
+fn heal(directory: &Directory, best: &Directory, last: u64) -> io::Result<Survey> {
     log::info!("copying the journal from {} to {}", best.root.display(), directory.root.display());
-    directory.replace_with_copy_of(&best.current)?;
+    directory.replace_with_copy_of(&best.current, last)?;
     survey(directory)
+}
+
+/// A directory of an earlier version lists the decommissioned nodes in a text file. A crash before that is removed only repeats the edits.
+fn take_in_decommissioned(mirrors: &mut Mirrors, namespace: &mut Namespace) -> io::Result<()> {
+    for directory in Vec::from_iter(mirrors.directories().cloned()) {
+        let (disk, path, mut bytes) = (&*directory.current.disk, directory.root.join("decommissioned"), Vec::new());
+        let nodes = match read_list(disk, Some(&path)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            other => other?,
+        };
+        for node in nodes {
+            let edit = Edit::Decommission(Decommission { node, is_undone: false });
+            namespace.apply(&edit).map_err(io::Error::other)?;
+            edit.append_to(&mut bytes);
+        }
+        if !bytes.is_empty() {
+            mirrors.append(&bytes)?;
+        }
+        disk.remove_file(&path)?;
+        disk.sync_dir(&directory.root)?;
+    }
+    Ok(())
 }
 
 /// Also checks that each of the others ends in a batch of this one. Two that were used apart do not.

@@ -10,7 +10,7 @@ const RECORD_KEY: u8 = 0x0A;
 
 #[derive(Clone, PartialEq, Message)]
 struct Record {
-    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16")]
+    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
     edit: Option<Edit>,
 }
 
@@ -53,6 +53,8 @@ pub enum Edit {
     /// Ends an image.
     #[prost(message, tag = 16)]
     Counters(Counters),
+    #[prost(message, tag = 17)]
+    Decommission(Decommission),
 }
 
 /// What tells this file system from every other.
@@ -254,6 +256,16 @@ pub struct Counters {
     pub generation: u64,
 }
 
+/// An operator's order that a DataNode is to leave.
+#[derive(Clone, PartialEq, Message)]
+pub struct Decommission {
+    /// Its UUID in lower case, since its address can change at any restart.
+    #[prost(string, tag = 1)]
+    pub node: String,
+    #[prost(bool, tag = 2)]
+    pub is_undone: bool,
+}
+
 impl Edit {
     /// The inode whose use of space this may change, if it stays where it is.
     pub(super) fn resized(&self) -> Option<u64> {
@@ -273,7 +285,8 @@ impl Edit {
             | Self::Close(_)
             | Self::IssueGeneration(_)
             | Self::Restore(_)
-            | Self::Counters(_) => None,
+            | Self::Counters(_)
+            | Self::Decommission(_) => None,
         }
     }
 

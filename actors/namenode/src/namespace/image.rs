@@ -2,7 +2,7 @@
 
 use std::iter::once;
 
-use super::edit::{Counters, Edit, LastBlock, Make, NewFile, Quota, Restore};
+use super::edit::{Counters, Decommission, Edit, LastBlock, Make, NewFile, Quota, Restore};
 use super::{Namespace, ROOT, ROOT_ID, Slot, Writer};
 
 impl Namespace {
@@ -11,8 +11,10 @@ impl Namespace {
         let inodes = self.tree.find(ROOT_ID).into_iter().flat_map(|root| self.tree.subtree(root));
         let counters =
             Counters { inode_id: self.next_inode_id, block_id: self.next_block_id, generation: self.next_generation };
+        let order = |node: &String| Edit::Decommission(Decommission { node: node.clone(), is_undone: false });
         once(Edit::Format(self.identity.clone()))
             .chain(inodes.map(|inode| Edit::Restore(Box::new(self.record(inode)))))
+            .chain(self.decommissioned.iter().map(order))
             .chain(once(Edit::Counters(counters)))
     }
 

@@ -11,6 +11,8 @@ mod slab;
 mod tree;
 mod writers;
 
+use std::collections::BTreeSet;
+
 use howdah_protocol::hdfs::Xattr;
 
 pub use attributes::Attributes;
@@ -33,6 +35,8 @@ pub struct Namespace {
     pub blocks: Blocks,
     pub writers: Writers,
     quotas: Quotas,
+    /// The DataNodes that an operator has ordered to leave.
+    pub decommissioned: BTreeSet<String>,
     pub next_inode_id: u64,
     pub next_block_id: u64,
     pub next_generation: u64,
@@ -63,6 +67,7 @@ impl Default for Namespace {
             blocks: Blocks::default(),
             writers: Writers::default(),
             quotas: Quotas::default(),
+            decommissioned: BTreeSet::new(),
             next_inode_id: ROOT_ID,
             next_block_id: FIRST_BLOCK_ID,
             next_generation: FIRST_GENERATION,
@@ -157,6 +162,8 @@ impl Namespace {
             Edit::Join(join) => self.join(join)?,
             Edit::Restore(restore) => self.restore(restore)?,
             Edit::Counters(next) => self.raise_counters(*next),
+            Edit::Decommission(order) if order.is_undone => drop(self.decommissioned.remove(&order.node)),
+            Edit::Decommission(order) => drop(self.decommissioned.insert(order.node.clone())),
         }
         Some(())
     }

@@ -1,18 +1,43 @@
 //! Calls about the DataNodes: reports and counts for operators, and a further node for a writer.
 
 use howdah_protocol::RemoteError;
-use howdah_protocol::hdfs::exception::LEASE_EXPIRED;
+use howdah_protocol::hdfs::exception::{ILLEGAL_ARGUMENT, LEASE_EXPIRED};
 use howdah_protocol::hdfs::get_datanode_report::Selection;
 use howdah_protocol::hdfs::*;
 
 use super::{Awaited, Caller, Namesystem, Result};
 use crate::datanodes::{Hosts, Node, Standing, Usage, Wanted};
+use crate::namespace::edit::{Decommission, Edit};
 use crate::namespace::{Flaw, Slot, Writer};
 
 impl Namesystem {
-    pub fn set_hosts(&mut self, hosts: Hosts) {
+    pub fn set_hosts(&mut self, mut hosts: Hosts) {
+        hosts.decommissioned.clone_from(&self.namespace.decommissioned);
         self.datanodes.set_hosts(hosts);
         self.effects.news.push(Awaited::Command);
+    }
+
+    /// Decommissions a node, or takes that back.
+    pub fn set_excluded(&mut self, caller: &Caller<'_>, request: &SetExcluded) -> Result<Empty> {
+        self.check_superuser(caller)?;
+        let SetExcluded { datanode_uuid: uuid, excluded } = request;
+        let Some(node) = self.datanodes.all().iter().find(|node| node.id.uuid == *uuid) else {
+            return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("no DataNode has the UUID {uuid:?}")));
+        };
+        let (id, name) = (node.id.clone(), node.id.link_name());
+        if *excluded && self.datanodes.in_service(caller.now).all(|other| other.id.uuid == *uuid) {
+            let cause = format!("no other live DataNode is in service to take the blocks of {name}; start one first");
+            return Err(RemoteError::io(cause));
+        }
+        self.commit(Edit::Decommission(Decommission { node: uuid.to_ascii_lowercase(), is_undone: !excluded }));
+        self.set_hosts(self.datanodes.hosts().clone());
+        if !excluded && self.datanodes.hosts().excludes(&id) {
+            let cause = format!("{name} is listed in the file of dfs.hosts.exclude; take it out there, and try again");
+            return Err(RemoteError::io(cause));
+        }
+        let verb = if *excluded { "decommissions" } else { "recommissions" };
+        log::info!("{:?} {verb} the DataNode {name}", caller.context.user);
+        Ok(Empty {})
     }
 
     pub fn get_datanode_report(&mut self, caller: &Caller<'_>, request: &GetDatanodeReport) -> Result<DatanodeReport> {

@@ -15,8 +15,6 @@ use howdah_runtime::{Env, Open, ipc};
 use super::Config;
 use crate::journal::directory::Directory;
 use crate::journal::folder::{Folder, Stored};
-use crate::journal::image;
-use crate::journal::segment::Segment;
 
 /// The folder of what came from the NameNode.
 const FETCHED: &str = "fetched";
@@ -45,7 +43,7 @@ impl Checkpointer {
         let (disk, root) = (env.disk(), config.directory.clone());
         let open = move || {
             let directory = Directory::open(disk, &root)?;
-            let survey = match directory.current.survey() {
+            let survey = match directory.survey() {
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                     log::warn!("the next checkpoint will replace this one: {error}");
                     None
@@ -99,10 +97,7 @@ impl Checkpointer {
         self.on_disk(move |directory| {
             let namespace = fetched.merge(last)?;
             directory.remove(FETCHED)?;
-            directory.replace(|next| {
-                image::write(&*next.disk, &next.path_of(Stored::Image(last)), last, &namespace)?;
-                Segment::create(&*next.disk, &next.path_of(Stored::Segment(last + 1)), salt, last + 1, &[]).map(drop)
-            })
+            directory.replace_with_image_of(&namespace, last, salt)
         })
         .await?;
         if base < last {

@@ -9,6 +9,7 @@ super::operations! {
     }
     Barrier {
         SetSafeMode => set_safe_mode,
+        SetExcluded => set_excluded,
         Heartbeat => heartbeat,
     }
     Read {

@@ -29,14 +29,14 @@ async fn refusal(sim: &Sim, directories: &[&str]) -> String {
     serve_on(sim, directories).await.err().unwrap().to_string()
 }
 
-async fn start_secondary(sim: &Sim, settings: &[(&str, &str)]) -> io::Result<Env> {
+pub async fn start_secondary(sim: &Sim, settings: &[(&str, &str)]) -> io::Result<Env> {
     let named = |all: Settings, (key, value): &(&str, &str)| all.with(format!("dfs.namenode.checkpoint.{key}"), value);
     let (env, settings) = (sim.env().role("secondary"), settings.iter().fold(Settings::default(), named));
     let config = secondary::Config::from_settings(&settings, SECOND_DIRECTORY.into(), ADDRESS, SUPERUSER)?;
     secondary::start(env.clone(), config).await.map(|()| env)
 }
 
-fn client(rig: &Rig) -> ipc::Client {
+pub fn client(rig: &Rig) -> ipc::Client {
     ipc::Client::new(rig.sim.env(), ADDRESS, NAMENODE_PROTOCOL, rig.user)
 }
 
@@ -50,13 +50,13 @@ fn files(sim: &Sim, directory: &str) -> Vec<String> {
     sim.env().disk().list(&Path::new(directory).join("current")).unwrap().iter().map(|it| short(&it.name)).collect()
 }
 
-fn flip_a_bit(sim: &Sim, path: &str, offset: usize) {
+pub fn flip_a_bit(sim: &Sim, path: &str, offset: usize) {
     let mut bytes = sim.env().disk().read(path.as_ref()).unwrap();
     bytes[offset] ^= 1;
     sim.env().disk().open(path.as_ref(), Open::Write).unwrap().write_all_at(&bytes, 0).unwrap();
 }
 
-async fn make(rig: &Rig, paths: &[&str]) {
+pub async fn make(rig: &Rig, paths: &[&str]) {
     for path in paths {
         rig.mkdirs(path, 0o755).await.unwrap();
     }
@@ -203,7 +203,8 @@ fn an_image_that_is_damaged_short_or_misnamed_is_not_taken() {
 }
 
 #[test]
-fn a_damaged_image_and_a_missing_segment_are_refused_by_name_and_the_older_image_still_serves() {
+fn the_only_image_damaged_and_a_missing_segment_are_refused_by_name_and_the_older_image_still_serves() {
+    const OLDER: &str = "/name/current/image_0000000000000000002";
     const IMAGE: &str = "/name/current/image_0000000000000000003";
     Sim::run(1, async |sim| {
         let (rig, disk) = (serve_on(&sim, &[DIRECTORY]).await.unwrap(), sim.env().disk());
@@ -214,16 +215,18 @@ fn a_damaged_image_and_a_missing_segment_are_refused_by_name_and_the_older_image
         client(&rig).call(RollEdits {}).await.unwrap();
         rig.env.kill().await;
 
+        disk.rename(OLDER.as_ref(), "/older".as_ref()).unwrap();
         for offset in (0..disk.size(IMAGE.as_ref()).unwrap() as usize).step_by(5) {
             flip_a_bit(&sim, IMAGE, offset);
             assert!(refusal(&sim, &[DIRECTORY]).await.starts_with(&format!("{IMAGE} is damaged at offset ")));
             flip_a_bit(&sim, IMAGE, offset);
         }
+        disk.rename("/older".as_ref(), OLDER.as_ref()).unwrap();
         disk.remove_file(IMAGE.as_ref()).unwrap();
         for first in 3..=5 {
             let segment = format!("/name/current/edits_{first:019}");
             disk.rename(segment.as_ref(), "/aside".as_ref()).unwrap();
-            assert_eq!(refusal(&sim, &[DIRECTORY]).await, format!("{segment} is missing"));
+            assert!(refusal(&sim, &[DIRECTORY]).await.starts_with(&format!("{segment} is missing")));
             disk.rename("/aside".as_ref(), segment.as_ref()).unwrap();
         }
         assert_eq!(serve_on(&sim, &[DIRECTORY]).await.unwrap().paths().await, ["/a", "/b"]);
@@ -265,7 +268,7 @@ fn a_damaged_directory_is_healed_unless_it_had_more_and_directories_that_disagre
         };
         use_alone(DIRECTORY, &["/a", "/b"]).await;
         flip_a_bit(&sim, SEGMENT, 50);
-        assert!(refusal(&sim, &[DIRECTORY, MIRROR]).await.contains("it had edits that /mirror lacks"));
+        assert!(refusal(&sim, &[DIRECTORY, MIRROR]).await.contains("transactions 3 to 4"));
         assert!(refusal(&sim, &["/empty", DIRECTORY]).await.contains("is damaged at offset 24"));
         flip_a_bit(&sim, SEGMENT, 50);
 

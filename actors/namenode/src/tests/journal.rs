@@ -7,6 +7,7 @@ use tokio::join;
 use super::*;
 
 const SEGMENT: &str = "/name/current/edits_0000000000000000001";
+const MARK: &str = "/name/acknowledged";
 
 fn syncs(rig: &Rig) -> u64 {
     rig.env.metrics().counter("journal_syncs", "").get()
@@ -134,7 +135,7 @@ fn a_batch_whose_sync_failed_is_on_disk_before_anything_follows_it() {
 fn a_last_batch_torn_at_any_byte_is_cut_off_whole() {
     with_namenode(async |mut rig| {
         rig.mkdirs("/kept", 0o755).await.unwrap();
-        let before = stored(&rig);
+        let (before, mark) = (stored(&rig), rig.env.disk().read(MARK.as_ref()).unwrap());
         rig.mkdirs("/torn/with/its/parents", 0o755).await.unwrap();
         let after = stored(&rig);
         let changed: Vec<_> = (0..after.len()).filter(|at| before[*at] != after[*at]).collect();
@@ -144,6 +145,8 @@ fn a_last_batch_torn_at_any_byte_is_cut_off_whole() {
                 after[..cut].to_vec(),
                 [&before[..=cut], &after[cut + 1..]].concat(),
             ] {
+                // A batch that is torn has not been marked.
+                rig.env.disk().write_atomically(MARK.as_ref(), &mark).unwrap();
                 rig = reopen_on(&rig, &torn).await.unwrap();
                 rig.mkdirs("/new", 0o755).await.unwrap();
                 rig = rig.after_power_loss().await;

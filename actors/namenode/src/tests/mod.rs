@@ -3,6 +3,7 @@
 mod acls;
 mod checkpoints;
 mod journal;
+mod journal_damage;
 mod leases;
 mod memory;
 mod names;

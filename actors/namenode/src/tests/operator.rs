@@ -14,8 +14,7 @@ fn with_port(settings: Settings, story: impl AsyncFnOnce(Rig)) {
 }
 
 fn serving(rig: Rig) -> Rig {
-    let config = Config::from_settings(&rig.settings, DIRECTORY.into(), SUPERUSER).unwrap();
-    let router = crate::operator::route(ipc::Router::default(), &rig.env, &config, &rig.namenode);
+    let router = crate::operator::route(ipc::Router::default(), &rig.namenode);
     router.serve(&rig.env, rig.env.listen(ADDRESS.parse().unwrap()).unwrap(), howdah_runtime::Placement::Home);
     rig
 }
@@ -125,6 +124,24 @@ fn a_decommissioning_outlasts_a_power_loss_until_it_is_undone() {
         let rig = rig.after_power_loss().await;
         rig.nodes(2).await;
         assert_eq!(standings(&rig).await, [InService, InService]);
+    });
+}
+
+#[test]
+fn a_list_of_an_earlier_version_is_taken_into_the_journal_and_its_images() {
+    Sim::run(1, async |sim| {
+        let (disk, list) = (sim.env().disk(), "/name/decommissioned".as_ref());
+        checkpoints::serve(&sim).await.env.kill().await;
+        disk.write_atomically(list, b"# named\ndn1\n").unwrap();
+        let rig = checkpoints::serve(&sim).await;
+        checkpoints::save(&rig).await;
+        rig.env.kill().await;
+        assert_eq!(disk.size(list).unwrap_err().kind(), std::io::ErrorKind::NotFound);
+
+        disk.remove_dir_all(DIRECTORY.as_ref()).unwrap();
+        let rig = checkpoints::serve(&sim).await;
+        rig.nodes(2).await;
+        assert_eq!(standings(&rig).await, [InService, Decommissioning]);
     });
 }
 
