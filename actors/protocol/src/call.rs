@@ -56,6 +56,20 @@ pub struct CallContext {
     /// The server's end of the connection: an address that the caller is known to reach.
     pub arrived_on: SocketAddr,
     pub peer: SocketAddr,
+    /// As an HBase client states it. Only Java's and Howdah's do.
+    pub client_version: Option<ClientVersion>,
+}
+
+/// The major, minor and patch numbers of a release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ClientVersion(pub u16, pub u16, pub u16);
+
+impl ClientVersion {
+    /// Reads the start of texts such as `2.6.4-hadoop3` and `3.0.0-beta-1`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.split(['.', '-']).map(|number| number.parse().ok());
+        Some(Self(numbers.next()??, numbers.next()??, numbers.next().flatten().unwrap_or(0)))
+    }
 }
 
 impl CallContext {
@@ -68,6 +82,7 @@ impl CallContext {
             deadline: None,
             arrived_on: loopback,
             peer: loopback,
+            client_version: None,
         }
     }
 }
@@ -104,5 +119,17 @@ impl From<std::io::Error> for RemoteError {
 impl From<actix::MailboxError> for RemoteError {
     fn from(_: actix::MailboxError) -> Self {
         Self::io("the server is stopping")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_is_read_without_its_suffix() {
+        let versions = ["2.6.4-hadoop3", "3.0.0-beta-1", "2.4.17.7.1.9.0-387", "2.5-SNAPSHOT", "Unknown", ""];
+        let numbers = versions.map(|text| ClientVersion::parse(text).map(|it| (it.0, it.1, it.2)));
+        assert_eq!(numbers, [Some((2, 6, 4)), Some((3, 0, 0)), Some((2, 4, 17)), Some((2, 5, 0)), None, None]);
     }
 }

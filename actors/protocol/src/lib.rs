@@ -2,7 +2,7 @@
 
 mod call;
 
-pub use call::{Call, CallContext, RemoteError, Rpc};
+pub use call::{Call, CallContext, ClientVersion, RemoteError, Rpc};
 
 pub mod hbase;
 

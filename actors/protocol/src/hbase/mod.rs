@@ -25,6 +25,7 @@ rpcs!(CLIENT_SERVICE;
     "Get": WithCells<GetRequest> => WithCells<GetResponse>,
     "Mutate": WithCells<MutateRequest> => WithCells<MutateResponse>,
     "Multi": WithCells<MultiRequest> => WithCells<MultiResponse>,
+    "Multi": WithCells<PackedMultiRequest> => WithCells<PackedMultiResponse>,
     "Scan": WithCells<ScanRequest> => WithCells<ScanResponse>,
     "PinSnapshot": PinSnapshotRequest => PinSnapshotResponse,
     "PrepareBulkLoad": PrepareBulkLoadRequest => PrepareBulkLoadResponse,

@@ -13,7 +13,7 @@ use howdah_protocol::hbase::rpc::{
     self, CONNECTION_CALL_ID, ConnectionHeader, Exception, RequestHeader, ResponseHeader,
 };
 use howdah_protocol::hbase::{Body, GetConnectionRegistryRequest, ScanRequest, exception};
-use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
+use howdah_protocol::{Call, CallContext, ClientVersion, RemoteError, Rpc};
 use prost::Message;
 use tokio::io::AsyncWriteExt;
 
@@ -188,6 +188,7 @@ impl Session {
             }
         }
         self.codec = !header.codec().is_empty();
+        self.context.client_version = header.version.and_then(|stated| ClientVersion::parse(&stated.version));
         self.context.user = header.user.unwrap_or_default().effective.into();
         self.service = Some(header.service.unwrap_or_default());
         Ok(())

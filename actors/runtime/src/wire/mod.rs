@@ -9,5 +9,5 @@ mod session;
 
 pub use channel::{CallError, Channel, Dialect};
 pub use frames::{Frame, FrameReader};
-pub use rationed::decode_rationed;
+pub use rationed::{decode_rationed, decode_whole_rationed};
 pub use session::{Backlog, Step, answer_frames};

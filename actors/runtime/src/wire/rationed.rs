@@ -4,15 +4,24 @@
 use std::io;
 
 use bytes::{Buf, Bytes};
-use prost::Message;
+use prost::{DecodeError, Message};
 
 const MAX_FIELDS: usize = 4_000_000;
 
 /// Takes a message and the length before it off `bytes`.
 pub fn decode_rationed<M: Message + Default>(bytes: &mut Bytes) -> io::Result<M> {
+    within_ration(bytes, |rationed| M::decode_length_delimited(rationed))
+}
+
+/// The same for a message that fills `bytes`, with no length before it.
+pub fn decode_whole_rationed<M: Message + Default>(mut bytes: Bytes) -> io::Result<M> {
+    within_ration(&mut bytes, |rationed| M::decode(rationed))
+}
+
+fn within_ration<M>(bytes: &mut Bytes, decode: impl FnOnce(&mut Rationed) -> Result<M, DecodeError>) -> io::Result<M> {
     // A field takes a step for its key, and one for its value or its length.
     let mut rationed = Rationed { bytes, steps_left: 2 * MAX_FIELDS };
-    let decoded = M::decode_length_delimited(&mut rationed);
+    let decoded = decode(&mut rationed);
     if rationed.steps_left == 0 {
         return Err(io::Error::new(io::ErrorKind::InvalidData, format!("it is over the limit of {MAX_FIELDS} fields")));
     }
