@@ -121,8 +121,10 @@ def test_batches_and_counters(table):
         raise KeyError
     with table.batch() as batch:
         batch.delete(b"d", columns=[b"f:q"])
-        batch.put(b"d", {b"f:q": b"deletes come last"}, wal=False)
-    assert keys(table.scan()) == "b c"
+        batch.put(b"d", {b"f:q": b"after the delete"}, wal=False)
+        batch.put(b"e", {b"f:q": b"before the delete"})
+        batch.delete(b"e")
+    assert keys(table.scan()) == "b c d"
 
     assert table.counter_get(b"n", b"f:n") == 0
     table.counter_set(b"n", b"f:n", 2**40)
@@ -178,7 +180,7 @@ def test_calls_that_happybase_leaves_to_its_client(table):
     client.deleteAllRowTs(name, b"a", 1, {})
     client.deleteAllRow(name, b"ab", {})
     assert list(table.scan()) == [(b"b", {b"f:q": b"b"})]
-    client.mutateRow(name, b"b", [put(b"f:new", b"x"), wire.Mutation(isDelete=True, column=b"f")], {})
+    client.mutateRow(name, b"b", [put(b"f:gone", b""), wire.Mutation(isDelete=True, column=b"f"), put(b"f:new", b"x")], {})
     assert table.row(b"b") == {b"f:new": b"x"}
 
     assert [cell.value for cell in client.append(wire.TAppend(name, b"b", [b"f:new"], [b"y"]))] == [b"xy"]

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use crate::clock::Sequence;
 
-const LONGEST_LEAD_MILLIS: i64 = 10;
+pub const LONGEST_LEAD_MILLIS: i64 = 10;
 /// A cell that is further ahead has a client's timestamp, and not that of a server whose clock is a little fast.
 const OWN_LEAD_MILLIS: i64 = 1000;
 /// With more recent cells than this in a row, it is cheaper to wait for them all than to see which matter.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use howdah_table_client::{Append, Condition, Delete, Durability, Increment, Put, Table};
+use howdah_table_client::{Append, Condition, Delete, Durability, Increment, Mutation, Put, RowMutations, Table};
 use howdah_table_model::LATEST_TIMESTAMP;
 
 use super::encoding::Value;
@@ -11,57 +11,58 @@ use super::fields::{Struct, Structs};
 use super::{Call, Outcome, done, reads};
 use crate::tables::{Allowance, Column};
 
-/// What the mutations of one row come to.
-struct Changes {
-    put: Option<Put>,
-    delete: Option<Delete>,
+/// Neighbours of one kind among the mutations of a row.
+enum Change {
+    Put(Put),
+    Delete(Delete),
 }
 
-impl Changes {
-    /// A delete takes every version through `timestamp`.
+impl Change {
+    /// In the order of the mutations. A delete takes every version through `timestamp`.
     fn gather<'a>(
         row: &[u8],
         mutations: impl IntoIterator<Item = super::decoding::Result<Struct<'a>>>,
         timestamp: Option<i64>,
         ttl: Option<Duration>,
-    ) -> Result<Self, Failure> {
+    ) -> Result<Vec<Mutation>, Failure> {
         let timestamp = timestamp.unwrap_or(LATEST_TIMESTAMP);
-        let (mut put, mut delete, mut is_logged) = (None, None, false);
+        let (mut changes, mut is_logged) = (Vec::new(), false);
         for mutation in mutations {
             let mutation = mutation?;
-            let column = Column(mutation.need(2, "a mutation's column")?);
+            let (column, deletes) = (Column(mutation.need(2, "a mutation's column")?), mutation.get(1)? == Some(true));
             is_logged |= mutation.get(4)?.unwrap_or(true);
-            if mutation.get(1)? == Some(true) {
-                delete = Some(column.add_to(delete.unwrap_or_else(|| Delete::new(row).up_to(timestamp))));
-            } else {
-                let ((family, qualifier), value) = (column.single()?, mutation.get::<&[u8]>(3)?.unwrap_or_default());
-                put = Some(put.unwrap_or_else(|| Put::new(row)).version(family, qualifier, timestamp, value));
-            }
+            let change = match changes.pop_if(|last| matches!(last, Self::Delete(_)) == deletes) {
+                Some(change) => change,
+                None if deletes => Self::Delete(Delete::new(row).up_to(timestamp)),
+                None => Self::Put(ttl.into_iter().fold(Put::new(row), Put::ttl)),
+            };
+            changes.push(match change {
+                Self::Delete(delete) => Self::Delete(column.add_to(delete)),
+                Self::Put(put) => {
+                    let ((family, qualifier), value) = (column.single()?, mutation.get::<&[u8]>(3)?);
+                    Self::Put(put.version(family, qualifier, timestamp, value.unwrap_or_default()))
+                }
+            });
         }
-        if let Some(ttl) = ttl {
-            put = put.map(|put| put.ttl(ttl));
-        }
-        if !is_logged {
-            put = put.map(|put| put.durability(Durability::SkipWal));
-            delete = delete.map(|delete| delete.durability(Durability::SkipWal));
-        }
-        Ok(Self { put, delete })
+        let finish = |change| match change {
+            Self::Put(put) if is_logged => put.into(),
+            Self::Put(put) => put.durability(Durability::SkipWal).into(),
+            Self::Delete(delete) if is_logged => delete.into(),
+            Self::Delete(delete) => delete.durability(Durability::SkipWal).into(),
+        };
+        Ok(changes.into_iter().map(finish).collect())
     }
 }
 
 impl Call<'_> {
-    /// As in Apache, the deletes go first here and last in `mutateRows`.
     pub async fn mutate_row(&mut self, is_timed: bool) -> Outcome {
         let (table, row, mutations): (_, &[u8], Structs<'_>) =
             (self.table_name()?, self.next("row")?, self.next("mutations")?);
         Allowance::default().spend(row, mutations.left)?;
-        let changes = Changes::gather(row, mutations, self.next_if(is_timed, "timestamp")?, self.attributes()?)?;
+        let changes = Change::gather(row, mutations, self.next_if(is_timed, "timestamp")?, self.attributes()?)?;
         let table = self.service.tables.table(table).await?;
-        if let Some(delete) = changes.delete {
-            table.delete(delete).await?;
-        }
-        if let Some(put) = changes.put {
-            table.put(put).await?;
+        if !changes.is_empty() {
+            table.mutate_row(changes.into_iter().fold(RowMutations::new(), RowMutations::with)).await?;
         }
         Ok(None)
     }
@@ -69,19 +70,16 @@ impl Call<'_> {
     pub async fn mutate_rows(&mut self, is_timed: bool) -> Outcome {
         let (table, batches): (_, Structs<'_>) = (self.table_name()?, self.next("rowBatches")?);
         let (timestamp, ttl) = (self.next_if(is_timed, "timestamp")?, self.attributes()?);
-        let (mut puts, mut deletes, mut allowance) = (Vec::new(), Vec::new(), Allowance::default());
+        let (mut changes, mut allowance) = (Vec::new(), Allowance::default());
         for batch in batches {
             let batch = batch?;
             let mutations: Structs<'_> = batch.need(2, "a batch's mutations")?;
             let row: &[u8] = batch.need(1, "a batch's row")?;
             allowance.spend(row, mutations.left)?;
-            let changes = Changes::gather(row, mutations, timestamp, ttl)?;
-            puts.extend(changes.put);
-            deletes.extend(changes.delete);
+            changes.extend(Change::gather(row, mutations, timestamp, ttl)?);
         }
         let table = self.service.tables.table(table).await?;
-        table.put_all(puts).await?;
-        done(table.batch(deletes).await.into_iter().try_for_each(|outcome| outcome.map(drop)))
+        done(table.batch(changes).await.into_iter().try_for_each(|outcome| outcome.map(drop)))
     }
 
     pub async fn delete_all(&mut self, has_column: bool, is_timed: bool) -> Outcome {
@@ -157,8 +155,11 @@ impl Call<'_> {
             None => Condition::absent(family, qualifier),
         };
         self.next_id = 6;
-        let changes = Changes::gather(row, [Ok(self.next("mput")?)], None, self.attributes()?)?;
-        let put = changes.put.ok_or_else(|| "checkAndPut cannot delete".to_owned())?;
+        let mutation: Struct<'_> = self.next("mput")?;
+        if mutation.get(1)? == Some(true) {
+            return Err("checkAndPut cannot delete".to_owned().into());
+        }
+        let put = Change::gather(row, [Ok(mutation)], None, self.attributes()?)?.remove(0);
         Ok(Some(Value::Bool(table.check_and_mutate(condition, put).await?.passed)))
     }
 }

@@ -51,10 +51,15 @@ impl Server {
     pub(super) async fn read_latest(
         &self,
         region: &RegionHandle,
+        draft: Option<&Arc<Stores>>,
         get: &Get,
         block: &mut Vec<u8>,
     ) -> Result<u32, RemoteError> {
-        self.read_first(Query { with_tags: true, ..self.query_of(region, get)? }, region.latest()?, block).await
+        let mut latest = region.latest()?;
+        if let Some(draft) = draft {
+            latest.1 = draft.clone();
+        }
+        self.read_first(Query { with_tags: true, ..self.query_of(region, get)? }, latest, block).await
     }
 
     fn query_of(&self, region: &RegionHandle, get: &Get) -> Result<Query, RemoteError> {

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
@@ -13,6 +14,8 @@ use howdah_table_model::{Cell, CellRef, Cells, Key};
 use super::Server;
 use super::mutation::deletes_newest;
 use crate::region::RegionHandle;
+use crate::row_clock::LONGEST_LEAD_MILLIS;
+use crate::store::Stores;
 
 /// A region, some rows of which the caller has locked. It shows the writes that are still on their way to the log, so
 /// nothing learnt here may be told to a client before those have arrived.
@@ -20,13 +23,15 @@ use crate::region::RegionHandle;
 pub struct Locked<'a> {
     pub server: &'a Server,
     pub region: &'a RegionHandle,
+    /// Read in place of the region's stores. It has the earlier mutations of the caller's write too.
+    pub draft: Option<&'a Arc<Stores>>,
 }
 
 impl Locked<'_> {
     /// With their tags.
     async fn read(self, get: Get) -> Result<Vec<Cell>, RemoteError> {
         let mut block = Vec::new();
-        self.server.read_latest(self.region, &get, &mut block).await?;
+        self.server.read_latest(self.region, self.draft, &get, &mut block).await?;
         Ok(Cells(block.into()).flatten().collect())
     }
 
@@ -46,9 +51,12 @@ impl Locked<'_> {
     }
 
     /// A delete of one version that states no timestamp means the newest; the second on a column, the next; and so on.
-    pub async fn aim_version_deletes(self, cells: &mut [CellRef<'_>]) -> Result<(), RemoteError> {
+    /// One that finds no version is stamped `now`. Gives the time from which none hides a cell that the server stamps.
+    pub async fn aim_version_deletes(self, cells: &mut [CellRef<'_>], now: i64) -> Result<i64, RemoteError> {
+        let mut clear_from = 0;
         let mut by_column: BTreeMap<_, Vec<&mut CellRef<'_>>> = BTreeMap::new();
         for cell in cells.iter_mut().filter(|cell| deletes_newest(cell.key)) {
+            cell.key.timestamp = now;
             by_column.entry((cell.key.family, cell.key.qualifier)).or_default().push(cell);
         }
         for markers in by_column.into_values() {
@@ -56,9 +64,12 @@ impl Locked<'_> {
             let get = Get { row, columns, max_versions: Some(markers.len() as u32), ..Get::default() };
             for (marker, version) in markers.into_iter().zip(self.read(get).await?) {
                 marker.key.timestamp = version.key().timestamp;
+                if marker.key.timestamp <= now + LONGEST_LEAD_MILLIS {
+                    clear_from = clear_from.max(marker.key.timestamp + 1);
+                }
             }
         }
-        Ok(())
+        Ok(clear_from)
     }
 
     /// If the condition holds, gives the timestamp of the cell that it looked at, or zero.

@@ -14,6 +14,7 @@ mod query;
 mod refusals;
 mod results;
 mod scan;
+mod timetable;
 mod write;
 
 use std::future::ready;

@@ -3,10 +3,10 @@
 //! The actions are begun in their order, and only then are the writes waited for, so that they share their syncs. An
 //! atomic part is one write. In any other, each increment or append is one, and so are the puts and deletes between.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use howdah_protocol::hbase::exception::{MULTI_RESULT_TOO_LARGE, refusal};
+use howdah_protocol::hbase::exception::{MULTI_RESULT_TOO_LARGE, is_passing, refusal};
 use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, CallContext, RemoteError};
 use howdah_table_model::{CellRefs, Cells};
@@ -46,6 +46,8 @@ struct Run<'a> {
     inline_bytes: usize,
     /// The regions with writes that a Get would not see yet.
     unsettled: BTreeSet<&'a [u8]>,
+    /// The regions with a write that the client will send again. Later ones fail with it, so as not to overtake it.
+    put_off: BTreeMap<&'a [u8], RemoteError>,
 }
 
 impl Server {
@@ -75,6 +77,7 @@ impl Server {
             block: Vec::new(),
             inline_bytes: 0,
             unsettled: BTreeSet::new(),
+            put_off: BTreeMap::new(),
         };
         let mut begun = Vec::new();
         for part in &parts {
@@ -162,12 +165,20 @@ impl<'a> Run<'a> {
     }
 
     async fn begin(&mut self, part: &Part<'a>, write: Write<'_>) -> Result<Begun, RemoteError> {
-        if write.batch.changes.iter().any(|change| change.returns_cells) {
-            self.check_room()?;
+        let region = &part.request.region.value[..];
+        if let Some(error) = self.put_off.get(region) {
+            return Err(error.clone());
         }
-        let begun = self.server.begin(self.context, write).await?;
+        let begun = match self.check_room() {
+            Err(full) if write.batch.changes.iter().any(|change| change.returns_cells) => Err(full),
+            _ => self.server.begin(self.context, write).await,
+        };
+        if let Some(error) = begun.as_ref().map_or_else(Some, Begun::failure).filter(|it| is_passing(&it.class)) {
+            self.put_off.insert(region, error.clone());
+        }
+        let begun = begun?;
         self.inline_bytes += begun.returned_bytes();
-        self.unsettled.insert(&part.request.region.value);
+        self.unsettled.insert(region);
         Ok(begun)
     }
 

@@ -1,5 +1,6 @@
 //! Checks mutations, and finds their cells: inside the message, or in the request's cell block.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use howdah_protocol::RemoteError;
@@ -94,6 +95,15 @@ impl<'a> Batch<'a> {
     /// Whether what is written depends on what is there.
     pub fn reads(&self) -> bool {
         self.changes.iter().any(|change| is_delta(change.kind)) || self.cells.iter().any(|it| deletes_newest(it.key))
+    }
+
+    /// Whether a mutation may have to see an earlier one, or be stamped after it. Of puts alone the later wins anyway.
+    pub fn depends_on_order(&self) -> bool {
+        let mut rows = BTreeSet::new();
+        self.changes.len() > 1
+            && self.changes.iter().any(|change| change.kind != Kind::Put)
+            && (self.reads() || self.cells.iter().any(|cell| cell.key.timestamp == LATEST_TIMESTAMP))
+            && !self.changes.iter().all(|change| rows.insert(change.row))
     }
 
     pub fn check_size(&self, bytes: usize) -> Result<(), RemoteError> {

@@ -1,8 +1,10 @@
 //! The way of every write: its rows are locked, what it depends on is read, memory is reserved, timestamps are filled
 //! in, and the cells go to their region.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use howdah_protocol::hbase::Condition;
@@ -10,13 +12,14 @@ use howdah_protocol::hbase::exception::{REGION_TOO_BUSY, refusal};
 use howdah_protocol::hbase::mutation::Kind;
 use howdah_protocol::hbase::rpc::MAX_FRAME_BYTES;
 use howdah_protocol::{CallContext, RemoteError};
-use howdah_table_model::{CellRef, Cells, LATEST_TIMESTAMP, encode_cell, encode_tagged_cell, ttl_tag};
+use howdah_table_model::{CellRef, CellType, Cells, Key, LATEST_TIMESTAMP, encode_cell, encode_tagged_cell, ttl_tag};
 
 use super::Server;
 use super::deltas::{Sum, remember, repeat};
 use super::locked::Locked;
 use super::mutation::{Batch, is_delta};
 use super::refusals::check_row;
+use super::timetable::Timetable;
 use crate::clock::Sequence;
 use crate::nonces::Nonce;
 use crate::region::{RegionHandle, write_in_doubt};
@@ -54,6 +57,10 @@ impl Begun {
         self.outcome.as_ref().map_or(0, |outcome| outcome.cells.len())
     }
 
+    pub fn failure(&self) -> Option<&RemoteError> {
+        self.outcome.as_ref().err()
+    }
+
     pub async fn finish(self) -> Result<Outcome, RemoteError> {
         self.safe.await.and(self.outcome)
     }
@@ -72,6 +79,10 @@ struct Findings {
     sums: Vec<Sum>,
     /// No put is stamped before the cell that the condition looked at.
     checked_timestamp: i64,
+    /// For each mutation, if their order matters: the time that it takes for the server's.
+    times: Vec<i64>,
+    /// The rows stay locked until then, or the next write could be stamped before this one has taken effect.
+    not_before: i64,
     nonce: Option<Nonce>,
 }
 
@@ -86,7 +97,7 @@ impl Server {
             }
             rows = vec![&condition.row];
         }
-        let reads = write.condition.is_some() || write.batch.reads();
+        let reads = write.condition.is_some() || write.batch.reads() || write.batch.depends_on_order();
         let lock = async {
             match reads {
                 true => region.row_locks.exclusive(&rows).await,
@@ -110,7 +121,7 @@ impl Server {
 
     async fn plan(&self, write: &mut Write<'_>) -> Result<Plan, RemoteError> {
         let Write { region, batch, condition, nonce_group } = write;
-        let (rows, nonce) = (Locked { server: self, region }, Nonce::new(*nonce_group, batch.nonce));
+        let (rows, nonce) = (Locked { server: self, region, draft: None }, Nonce::new(*nonce_group, batch.nonce));
         if let Some(answer) = nonce.and_then(|nonce| region.nonces.answer(nonce)) {
             return Ok(Plan::Answer(Outcome { processed: true, cells: repeat(rows, batch, &answer).await? }));
         }
@@ -119,10 +130,32 @@ impl Server {
             let Some(timestamp) = rows.check(condition).await? else { return Ok(Plan::Answer(Outcome::default())) };
             findings.checked_timestamp = timestamp;
         }
-        let mut bytes = 0;
-        for change in &batch.changes {
+        self.rehearse(rows, batch, findings).await.map(Plan::Write)
+    }
+
+    /// Goes through the mutations in their order. Each reads its row as those before it leave it.
+    async fn rehearse(
+        &self,
+        rows: Locked<'_>,
+        batch: &mut Batch<'_>,
+        mut findings: Findings,
+    ) -> Result<Findings, RemoteError> {
+        let shared = &self.incarnation.shared;
+        let (mut timetable, mut draft, mut bytes) = (None, None, 0);
+        if batch.depends_on_order() {
+            // The cells are about to be copied, and a small request can stand for any amount of them.
+            check_write_size(batch.cells.iter().map(CellRef::encoded_len).sum())?;
+            timetable = Some(Timetable::new(batch, self.timestamp_for(rows.region, batch, &findings).await));
+            draft = batch.reads().then_some(rows.region.latest()?).map(|latest| Arc::new(latest.1.draft()));
+        }
+        let rows = Locked { draft: draft.as_ref(), ..rows };
+        for index in 0..batch.changes.len() {
+            let time = timetable.as_ref().map(|it| it.time_of(batch, index)).transpose()?;
+            let (change, first_sum) = (&batch.changes[index], findings.sums.len());
             if change.kind == Kind::Delete {
-                rows.aim_version_deletes(&mut batch.cells[change.cells.clone()]).await?;
+                let now = time.unwrap_or_else(|| shared.tick().timestamp());
+                let clear_from = rows.aim_version_deletes(&mut batch.cells[change.cells.clone()], now).await?;
+                findings.not_before = findings.not_before.max(clear_from);
             } else if is_delta(change.kind) {
                 let deltas = &batch.cells[change.cells.clone()];
                 for (delta, old) in deltas.iter().zip(rows.newest(deltas, change.time_range).await?) {
@@ -133,8 +166,22 @@ impl Server {
                     findings.sums.push(sum);
                 }
             }
+            let Some((timetable, time)) = timetable.as_mut().zip(time) else { continue };
+            findings.times.push(time);
+            findings.not_before = findings.not_before.max(time);
+            let mut block = Vec::new();
+            findings.each_cell_of(batch, index, &mut findings.sums[first_sum..].iter(), time, |cell, tags, _| {
+                encode_tagged_cell(cell, tags, &mut block);
+            });
+            let block = Bytes::from(block);
+            for (sent, stored) in batch.cells[change.cells.clone()].iter().zip(Cells(block.clone()).flatten()) {
+                timetable.note(Key { timestamp: stored.key().timestamp, ..sent.key }, time);
+            }
+            if let Some(draft) = &draft {
+                draft.insert(&block, shared.tick()).expect("a batch holds checked cells");
+            }
         }
-        Ok(Plan::Write(findings))
+        Ok(findings)
     }
 
     async fn apply(
@@ -186,7 +233,7 @@ impl Server {
             (!follows_old && cell.key.timestamp == LATEST_TIMESTAMP).then_some(cell.key)
         });
         let now = shared.tick().timestamp();
-        let earliest = region.row_clock.earliest(unstamped, now);
+        let earliest = region.row_clock.earliest(unstamped, now).max(findings.not_before);
         if earliest > now {
             shared.env.sleep(Duration::from_millis(earliest.abs_diff(now))).await;
             shared.clock.observe(Sequence::first_of(earliest as u64));
@@ -200,23 +247,37 @@ impl Findings {
     /// Shows each cell as it is to be stored, with its tags, and says whether the client is to get it.
     fn each_cell(&self, batch: &Batch<'_>, now: i64, mut visit: impl FnMut(CellRef<'_>, &[u8], bool)) {
         let mut sums = self.sums.iter();
-        for change in &batch.changes {
-            let own_ttl = change.ttl_millis.map(ttl_tag);
-            let own_tags = own_ttl.as_ref().map(|tag| &tag[..]);
-            let cells = &batch.cells[change.cells.clone()];
-            if is_delta(change.kind) {
-                for (delta, sum) in cells.iter().zip(&mut sums) {
-                    visit(sum.cell(delta.key, now), own_tags.unwrap_or(sum.old_tags()), change.returns_cells);
-                }
-                continue;
+        for index in 0..batch.changes.len() {
+            self.each_cell_of(batch, index, &mut sums, self.times.get(index).copied().unwrap_or(now), &mut visit);
+        }
+    }
+
+    /// The same for one mutation, which takes its own sums from `sums`.
+    fn each_cell_of<'a>(
+        &self,
+        batch: &Batch<'_>,
+        index: usize,
+        sums: &mut impl Iterator<Item = &'a Sum>,
+        now: i64,
+        mut visit: impl FnMut(CellRef<'_>, &[u8], bool),
+    ) {
+        let change = &batch.changes[index];
+        let own_ttl = change.ttl_millis.map(ttl_tag);
+        let own_tags = own_ttl.as_ref().map(|tag| &tag[..]);
+        let cells = &batch.cells[change.cells.clone()];
+        if is_delta(change.kind) {
+            for (delta, sum) in cells.iter().zip(sums) {
+                visit(sum.cell(delta.key, now), own_tags.unwrap_or(sum.old_tags()), change.returns_cells);
             }
-            let stamp = if change.kind == Kind::Put { now.max(self.checked_timestamp) } else { now };
-            for mut cell in cells.iter().copied() {
-                if cell.key.timestamp == LATEST_TIMESTAMP {
-                    cell.key.timestamp = stamp;
-                }
-                visit(cell, own_tags.unwrap_or_default(), false);
+            return;
+        }
+        let stamp = if change.kind == Kind::Put { now.max(self.checked_timestamp) } else { now };
+        for mut cell in cells.iter().copied() {
+            // A delete of one version has been aimed by now, perhaps at a loaded cell that has this very timestamp.
+            if cell.key.timestamp == LATEST_TIMESTAMP && cell.key.kind != CellType::Delete {
+                cell.key.timestamp = stamp;
             }
+            visit(cell, own_tags.unwrap_or_default(), false);
         }
     }
 }

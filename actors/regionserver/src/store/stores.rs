@@ -43,6 +43,8 @@ pub struct Store {
     pub(super) active: Arc<Memstore>,
     /// Takes no more writes, and is on its way to a file.
     pub frozen: Option<Arc<Memstore>>,
+    /// In a [draft](Stores::draft): the memstore that takes the region's writes.
+    beneath: Option<Arc<Memstore>>,
     /// By their newest cell.
     pub files: Vec<Listed>,
 }
@@ -78,7 +80,7 @@ impl Readers {
 impl Store {
     /// Gives `merge` all that a read at `read_point` may see.
     pub fn sources(&self, merge: &mut Merge, read_point: Sequence, wanted: Wanted<'_>) {
-        self.frozen.iter().chain([&self.active]).for_each(|memstore| merge.add_memstore(memstore));
+        self.frozen.iter().chain(&self.beneath).chain([&self.active]).for_each(|memstore| merge.add_memstore(memstore));
         for listed in self.files.iter().filter(|listed| listed.seen.contains(&read_point)) {
             merge.add_file(&listed.file, wanted.clone());
         }
@@ -113,6 +115,13 @@ impl Stores {
         for store in stores.0.values_mut().filter(|store| !store.active.is_empty()) {
             store.frozen = Some(std::mem::take(&mut store.active));
         }
+        stores
+    }
+
+    /// The same cells, in stores whose further writes nobody else sees.
+    pub fn draft(&self) -> Self {
+        let mut stores = self.clone();
+        stores.0.values_mut().for_each(|store| store.beneath = Some(std::mem::take(&mut store.active)));
         stores
     }
 

@@ -7,6 +7,7 @@ mod history;
 mod janitor;
 mod memory_files;
 mod model;
+mod order;
 mod reads;
 mod recovery;
 mod retries;

@@ -258,20 +258,20 @@ fn a_multi_runs_its_actions_in_order_and_fails_only_those_that_are_wrong() {
 }
 
 #[test]
-fn row_mutations_read_the_row_as_it_was_and_give_their_cells_together() {
+fn row_mutations_read_what_the_earlier_ones_leave_and_give_their_cells_together() {
     run(&[], async |rig, server| {
         server.put(&["a"], "1").await;
         let mut in_g = append("a", "x");
         in_g.families[0].family = "g".into();
-        let mutations = || part(&rig, true, [put("a", "f", "unseen"), append("a", "2"), in_g.clone()]);
+        let mutations = || part(&rig, true, [put("a", "f", "1"), append("a", "2"), in_g.clone()]);
         let is = |value| Some(condition("a", value, CompareOperator::Equal));
         let cases = [
             (RegionAction { condition: is("0"), ..mutations() }, None, false, ""),
             (RegionAction { condition: is("1"), ..mutations() }, None, true, "12;x;"),
             // As clients before 2.4 ask.
             (mutations(), is("1"), false, ""),
-            (mutations(), is("12"), true, "122;xx;"),
-            (mutations(), None, true, "1222;xxx;"),
+            (mutations(), is("12"), true, "12;xx;"),
+            (mutations(), None, true, "12;xxx;"),
         ];
         for (part, condition, processed, cells) in cases {
             let request = MultiRequest { regions: vec![part], condition, nonce_group: None };
