@@ -49,7 +49,7 @@ impl FileSystemBuilder {
 }
 
 /// The NameNode's `host:port`.
-fn address_in(url: &str) -> Option<String> {
+pub(crate) fn address_in(url: &str) -> Option<String> {
     let authority = url.strip_prefix("hdfs://")?.trim_end_matches('/');
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if !authority.ends_with(']') => (host, port.parse().ok()?),

@@ -34,6 +34,7 @@ impl State {
         let schema = &self.table(info.table())?.schema;
         self.check_switch(Switch::Split, schema.split_enabled, "SPLIT_ENABLED", info.table())?;
         self.check_room(1)?;
+        self.check_quotas(info.table().namespace(), 0, 1)?;
         let key = key.filter(|key| !key.is_empty()).map(|key| split_key(schema, &info, &key, id)).transpose()?;
         Ok(self.intend(&[info], Some(Intent::Split(key)), id))
     }

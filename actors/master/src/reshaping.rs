@@ -45,7 +45,7 @@ impl State {
 
     /// Takes the row that a region's server has proposed.
     pub fn found_split_key(&mut self, info: &RegionInfo, row: Result<Option<Bytes>, RemoteError>, now: Now) {
-        let id = self.next_id(now);
+        let (id, row) = (self.next_id(now), self.check_quotas(info.table().namespace(), 0, 1).and(row));
         let Some(table) = self.record.tables.get_mut(info.table()) else { return };
         let Some(index) = table.position(info) else { return };
         let region = &mut table.regions[index];

@@ -26,6 +26,7 @@ impl State {
 
     pub fn create(&mut self, schema: TableSchema, mut split_keys: Vec<Bytes>, id: u64) -> Result<Task, RemoteError> {
         let schema = Schema::from_wire(schema)?;
+        schema.admit(None)?;
         let name = schema.name.clone();
         check_not_system(&name)?;
         self.namespace(name.namespace())?;
@@ -33,6 +34,7 @@ impl State {
             return Err(RemoteError::new(exception::TABLE_EXISTS, name.as_str()));
         }
         self.check_room(split_keys.len() + 1)?;
+        self.check_quotas(name.namespace(), 1, split_keys.len() + 1)?;
         split_keys.push(Bytes::new());
         split_keys.sort();
         if !split_keys.is_sorted_by(|left, right| left < right) {
@@ -88,6 +90,7 @@ impl State {
         let name = TableName::from_wire(name)?;
         let table = self.user_table(&name)?;
         let schema = Schema::from_wire(change.apply(&table.schema)?)?;
+        schema.admit(Some(&table.schema))?;
         if schema.name != name {
             return Err(exception::refusal(format!("the schema is that of {}, not of {name}", schema.name)));
         }

@@ -2,11 +2,15 @@
 
 use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use howdah_dfs_client::{CreateOptions, ErrorKind, FileSystem, InputStream, OutputStream};
+use howdah_dfs_client::{CreateOptions, DfsClient, ErrorKind, FileSystem, InputStream, OutputStream};
+
+const STICKY: u16 = 0o1000;
+const WRITE_AND_EXECUTE: u8 = 3;
 
 pub type Pending<'a, T> = BoxFuture<'a, io::Result<T>>;
 
@@ -20,6 +24,12 @@ pub trait Files: Send + Sync {
     /// Never makes the directory, so whoever removes or renames that stops the writer.
     fn create<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Output>>;
     fn open<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Input>>;
+    /// Blocks that are written from now on get so many replicas at once, and the others soon.
+    fn set_replication<'a>(&'a self, path: &'a str, replicas: u16) -> Pending<'a, ()>;
+    /// Whether the user may take this file out of its directory.
+    fn may_remove<'a>(&'a self, path: &'a str) -> Pending<'a, bool>;
+    /// The file system at `hdfs://HOST:PORT`, or else this one, as `user` or else as this one's user.
+    fn visit(&self, url: Option<&str>, user: Option<&str>) -> io::Result<Arc<dyn Files>>;
 }
 
 pub trait Output: Send {
@@ -68,6 +78,44 @@ impl Files for FileSystem {
 
     fn open<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Input>> {
         async move { Ok(Box::new(self.open(path).await?) as _) }.boxed()
+    }
+
+    fn set_replication<'a>(&'a self, path: &'a str, replicas: u16) -> Pending<'a, ()> {
+        async move {
+            match self.set_replication(path, replicas).await {
+                // The number is outside the NameNode's limits. To fail would stop every flush, and so the change of
+                // schema that could mend it.
+                Err(refusal) if refusal.exception() == Some("java.io.IOException") => {
+                    log::warn!("a family's DFS_REPLICATION is refused, so its file has the default: {refusal}");
+                    Ok(())
+                }
+                outcome => Ok(outcome?),
+            }
+        }
+        .boxed()
+    }
+
+    fn may_remove<'a>(&'a self, path: &'a str) -> Pending<'a, bool> {
+        async move {
+            let directory = &path[..path.rfind('/').unwrap_or(0).max(1)];
+            if !self.has_access(directory, WRITE_AND_EXECUTE).await? {
+                return Ok(false);
+            }
+            let directory = self.status(directory).await?;
+            if directory.permission & STICKY == 0 || directory.owner == self.user() {
+                return Ok(true);
+            }
+            // That leaves the file's owner and the superusers, and only they may set its mode, here to what it is.
+            match self.set_permission(path, self.status(path).await?.permission).await {
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
+                outcome => Ok(outcome.map(|()| true)?),
+            }
+        }
+        .boxed()
+    }
+
+    fn visit(&self, url: Option<&str>, user: Option<&str>) -> io::Result<Arc<dyn Files>> {
+        Ok(Arc::new(DfsClient::visiting(self, url, user)?.file_system()))
     }
 }
 

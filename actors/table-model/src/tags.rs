@@ -1,4 +1,4 @@
-//! A cell's tags. The only one that has a meaning here is the cell's own time to live.
+//! A cell's tags. The only one of Apache's that is served is the cell's own time to live.
 
 const TTL_TYPE: u8 = 8;
 const TTL_TAG_BYTES: usize = 2 + 1 + 8;
@@ -13,15 +13,30 @@ pub fn ttl_tag(millis: i64) -> [u8; TTL_TAG_BYTES] {
 
 /// For how many milliseconds after its timestamp a cell with these tags lives, if they say.
 #[inline]
-pub fn cell_ttl(mut tags: &[u8]) -> Option<i64> {
-    loop {
+pub fn cell_ttl(tags: &[u8]) -> Option<i64> {
+    let millis = each_tag(tags).find_map(|tag| tag.strip_prefix(&[TTL_TYPE]))?;
+    millis.try_into().ok().map(i64::from_be_bytes)
+}
+
+/// Why a cell with these tags cannot be stored: Apache would hide it from some readers, or give another value for it.
+pub fn objection_to_tags(tags: &[u8]) -> Option<&'static str> {
+    each_tag(tags).find_map(|tag| match tag {
+        [1, ..] => Some("whose ACL is not served"),
+        [2 | 4 | 7, ..] => Some("whose visibility labels are not served"),
+        [5, ..] => Some("which only points to its value in a MOB file: copy such a table with Export and Import"),
+        _ => None,
+    })
+}
+
+/// Each starts with its type.
+#[inline]
+fn each_tag(mut tags: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
         let (length, rest) = tags.split_first_chunk()?;
         let (tag, rest) = rest.split_at_checked(u16::from_be_bytes(*length).into())?;
-        if let [TTL_TYPE, millis @ ..] = tag {
-            return millis.try_into().ok().map(i64::from_be_bytes);
-        }
         tags = rest;
-    }
+        Some(tag)
+    })
 }
 
 #[cfg(test)]

@@ -109,3 +109,41 @@ fn a_namespace_keeps_its_configuration_and_goes_only_when_it_is_empty() {
         assert_eq!(rig.call(create("n:t", &[])).await.unwrap_err().class, NAMESPACE_NOT_FOUND);
     });
 }
+
+#[test]
+fn a_namespaces_quotas_hold_for_new_tables_and_splits() {
+    Rig::run(&[], async |rig| {
+        rig.join("a").await;
+        let with_quotas = |tables: &str| {
+            let quota =
+                |kind, value: &str| TextPair { key: format!("hbase.namespace.quota.max{kind}"), value: value.into() };
+            let configuration = vec![quota("tables", tables), quota("regions", "3")];
+            CreateNamespaceRequest { namespace: Namespace { name: "n".into(), configuration }, ..Default::default() }
+        };
+        assert_eq!(rig.call(with_quotas("many")).await.unwrap_err().class, CONSTRAINT);
+        rig.carry_out(with_quotas("2")).await;
+        assert_eq!(rig.call(create("n:t", &["a", "b", "c"])).await.unwrap_err().class, QUOTA_EXCEEDED);
+        rig.carry_out(create("n:t", &[])).await;
+        rig.carry_out(create("n:u", &[])).await;
+        assert!(rig.call(create("n:v", &[])).await.unwrap_err().message.contains("maxtables=2"));
+        rig.carry_out(split(&rig.region(""), Some("m"))).await;
+        assert!(rig.call(split(&rig.region("m"), Some("p"))).await.unwrap_err().message.contains("maxregions=3"));
+        rig.world.lock().middle = Some("p");
+        rig.world.lock().file_bytes = 20 << 30;
+        rig.pass(5).await;
+        assert_eq!(rig.world.lock().catalog.tables.iter().map(|table| table.regions.len()).sum::<usize>(), 3);
+    });
+}
+
+#[test]
+fn an_option_that_is_not_served_is_refused_in_a_new_table_and_in_a_change() {
+    Rig::run(&[], async |rig| {
+        rig.two_servers().await;
+        let configuration = vec![TextPair { key: "ERASURE_CODING_POLICY".into(), value: "RS-3-2-1024k".into() }];
+        let mut creation = create("u", &[]);
+        creation.schema.configuration = configuration.clone();
+        assert_eq!(rig.call(creation).await, Err(refusal("table u: ERASURE_CODING_POLICY is not served")));
+        let addition = AddColumnRequest { family: FamilySchema { configuration, ..family("g") }, ..add("g") };
+        assert_eq!(rig.call(addition).await, Err(refusal("column family \"g\": ERASURE_CODING_POLICY is not served")));
+    });
+}

@@ -41,6 +41,7 @@ classes! { FINAL:
     REGION_REFUSAL = "client.DoNotRetryRegionException",
     MERGE_REFUSAL = "exceptions.MergeRegionException",
     CONSTRAINT = "constraint.ConstraintException",
+    QUOTA_EXCEEDED = "quotas.QuotaExceededException",
     NO_SUCH_FAMILY = "regionserver.NoSuchColumnFamilyException",
     FAILED_SANITY_CHECK = "exceptions.FailedSanityCheckException",
     ROW_TOO_BIG = "client.RowTooBigException",

@@ -6,9 +6,8 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use howdah_protocol::hbase::FamilySchema;
 use howdah_runtime::{SettingError, Settings};
-use howdah_table_model::Schema;
+use howdah_table_model::{PURGE_DELAY, Schema};
 
 const MIN_FILES: &str = "hbase.hstore.compaction.min";
 const FORMER_MIN_FILES: &str = "hbase.hstore.compactionThreshold";
@@ -19,8 +18,18 @@ const MAX_BYTES: &str = "hbase.hstore.compaction.max.size";
 const BLOCKING_FILES: &str = "hbase.hstore.blockingStoreFiles";
 const MAJOR_PERIOD: &str = "hbase.hregion.majorcompaction";
 const MAJOR_JITTER: &str = "hbase.hregion.majorcompaction.jitter";
-const KEYS: [&str; 9] =
-    [MIN_FILES, FORMER_MIN_FILES, MAX_FILES, RATIO, MIN_BYTES, MAX_BYTES, BLOCKING_FILES, MAJOR_PERIOD, MAJOR_JITTER];
+const KEYS: [&str; 10] = [
+    MIN_FILES,
+    FORMER_MIN_FILES,
+    MAX_FILES,
+    RATIO,
+    MIN_BYTES,
+    MAX_BYTES,
+    BLOCKING_FILES,
+    MAJOR_PERIOD,
+    MAJOR_JITTER,
+    PURGE_DELAY,
+];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
@@ -35,6 +44,8 @@ pub struct Policy {
     /// Zero for never.
     major_period: Duration,
     major_jitter: f64,
+    /// For so long after its timestamp a marker outlasts compactions, if this is above zero.
+    purge_delay_millis: i64,
 }
 
 impl Policy {
@@ -48,19 +59,19 @@ impl Policy {
             blocking_files: 16,
             major_period: Duration::from_secs(7 * 24 * 3600),
             major_jitter: 0.5,
+            purge_delay_millis: 0,
         };
         defaults.with(settings)
     }
 
     /// With the table's and the family's own values of the settings.
-    pub fn for_family(self, schema: &Schema, family: &FamilySchema) -> Self {
-        let of_family =
-            |key| family.configuration.iter().rfind(|pair| pair.key == key).map(|pair| (&pair.value).into());
-        let own = |key| Some((key, of_family(key).or_else(|| schema.setting(key))?));
+    pub fn for_family(self, schema: &Schema, family: usize) -> Self {
+        let own = |key| Some((key, schema.family_setting(family, key)?));
         let settings = KEYS.into_iter().filter_map(own).fold(Settings::default(), |all, (key, it)| all.with(key, it));
         self.with(&settings).unwrap_or_else(|error| {
-            log::warn!("{}:{} compacts by the server's settings: {error}", schema.name, family.name.escape_ascii());
-            self
+            log::warn!("{}:{} compacts by the server's settings: {error}", schema.name, schema.families[family].name);
+            // This one is no tuning, so it holds whatever is wrong with the others.
+            Self { purge_delay_millis: settings.number(PURGE_DELAY, self.purge_delay_millis).unwrap_or(0), ..self }
         })
     }
 
@@ -74,6 +85,7 @@ impl Policy {
             blocking_files: settings.number(BLOCKING_FILES, self.blocking_files)?,
             major_period: settings.duration(MAJOR_PERIOD, self.major_period, Duration::from_millis(1))?,
             major_jitter: settings.number(MAJOR_JITTER, self.major_jitter)?,
+            purge_delay_millis: settings.number(PURGE_DELAY, self.purge_delay_millis)?,
         };
         settings.require(MAX_FILES, policy.max_files >= 2, "at least 2")?;
         settings.require(RATIO, policy.ratio > 0.0, "above zero")?;
@@ -101,6 +113,11 @@ impl Policy {
         };
         let best = runs().filter(is_worthwhile).min_by_key(|run| (std::cmp::Reverse(run.len()), total(run)));
         best.or_else(|| runs().filter(|_| blocks_writers).min_by_key(total))
+    }
+
+    /// The timestamp of the oldest marker that a compaction of all files must keep.
+    pub fn keeps_markers_from(&self, now: i64) -> Option<i64> {
+        (self.purge_delay_millis > 0).then(|| now - self.purge_delay_millis)
     }
 
     /// The age at which a store is compacted whole. `chance`, from 0 to 1, spreads the stores over time.

@@ -105,7 +105,8 @@ impl Region {
         let shared = &self.core.shared;
         shared.memory.filled(bytes);
         let active = self.active.get_or_insert_with(|| {
-            if let Some(interval) = shared.tuning.flush_interval {
+            let interval = self.core.schema.flush_interval.or(shared.tuning.flush_interval);
+            if let Some(interval) = interval.filter(|interval| !interval.is_zero()) {
                 let now = shared.env.now();
                 self.age_alarm.set(context, now, now + interval, Self::flush_for_age);
             }

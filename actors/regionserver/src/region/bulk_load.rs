@@ -64,6 +64,9 @@ impl RegionHandle {
         for Arrival { family: index, name, paths } in arrivals {
             let (directory, family) = (&self.core.directory, &self.schema.families[index]);
             self.core.shared.files.rename(&paths.from, &directory.draft_path(&name)).await?;
+            if let Some(replicas) = family.replication {
+                self.core.shared.files.set_replication(&directory.draft_path(&name), replicas).await?;
+            }
             directory.place(family, &name).await?;
             let entry = FileEntry::own(name, Sequence::NEVER..Sequence::NEVER, Sequence::NEVER);
             files.push((index, directory.open(family, entry).await?));

@@ -55,7 +55,7 @@ pub struct Compaction {
 
 impl Compactions {
     pub fn new(core: &Core) -> Self {
-        let families = core.schema.wire().families.iter();
+        let families = 0..core.schema.families.len();
         let policies = families.clone().map(|it| core.shared.tuning.compaction.for_family(&core.schema, it)).collect();
         Self { policies, stores: Mutex::new(families.map(|_| Progress::default()).collect()) }
     }
@@ -127,14 +127,14 @@ impl RegionHandle {
         let oldest = free.iter().map(|file| file.seen.start.timestamp()).min()?;
 
         if let Some(ttl) = family.ttl_seconds.filter(|_| family.min_versions == 0) {
-            let has_expired = |file: &&Listed| *file.file.file.time_range().end() < now - i64::from(ttl) * 1000;
-            let expired: Vec<_> = free.iter().copied().filter(has_expired).collect();
+            let expired = expired_files(store, &free, now - i64::from(ttl) * 1000);
             if !expired.is_empty() {
                 return take(Kind::Expired, &expired);
             }
         }
         let chance = f64::from(crc32c(self.info().name())) / f64::from(u32::MAX);
-        let is_settled = matches!(free[..], [only] if only.major) && family.ttl_seconds.is_none();
+        let ages = family.ttl_seconds.is_some() || policy.keeps_markers_from(now).is_some();
+        let is_settled = matches!(free[..], [only] if only.major) && !ages;
         let is_due = !is_settled && policy.major_age_millis(chance).is_some_and(|age| now - oldest >= age);
         let whole = match progress.wish == Some(Kind::Major) || is_due {
             true => Some(Kind::Major),
@@ -151,6 +151,20 @@ impl RegionHandle {
         let run = policy.choose(&sizes, max_bytes, is_crowded)?;
         take(Kind::Minor, &free[run])
     }
+}
+
+/// Those of `free` that can go unread. One stays while its markers may hide a put in a file that stays, since that put
+/// would show again under a longer TTL.
+fn expired_files<'a>(store: &Store, free: &[&'a Listed], oldest_unexpired: i64) -> Vec<&'a Listed> {
+    let latest = |listed: &Listed| *listed.file.file.time_range().end();
+    let taken = store.current().filter(|listed| !free.iter().any(|it| it.readers.is(&listed.readers)));
+    let mut goes_before = taken.map(|listed| listed.file.file.earliest_put()).fold(oldest_unexpired, i64::min);
+    let mut expired = free.to_vec();
+    expired.sort_by_key(|listed| latest(listed));
+    while let Some(stays) = expired.pop_if(|listed| latest(listed) >= goes_before) {
+        goes_before = goes_before.min(stays.file.file.earliest_put());
+    }
+    expired
 }
 
 impl Compaction {
@@ -178,11 +192,13 @@ impl Compaction {
     async fn rewrite(self) -> io::Result<()> {
         let (core, family, newest) = (&self.region.core, self.family, self.newest());
         let files: Vec<_> = self.inputs.iter().map(|listed| listed.file.clone()).collect();
+        let now = core.shared.tick();
+        let keeps_markers_from = self.region.compactions.policies[family].keeps_markers_from(now.timestamp());
         let extent = match files.iter().map(|file| file.file.earliest_put()).min() {
-            Some(earliest_put) if self.takes_all_files => Extent::Whole { earliest_put },
+            Some(earliest_put) if self.takes_all_files => Extent::Whole { earliest_put, keeps_markers_from },
             _ => Extent::Part,
         };
-        let cells = Cells::Kept(extent, core.shared.tick());
+        let cells = Cells::Kept(extent, now);
         let output = match self.kind {
             Kind::Expired => None,
             _ => Rewrite { family, source: Source::Files(files), cells, first: newest, newest }.run(core).await?.file,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
 use howdah_runtime::Env;
-use howdah_table_model::{Key, cell_ttl};
+use howdah_table_model::{Family, Key, cell_ttl};
 use tokio::sync::Notify;
 
 use super::core::Core;
@@ -104,13 +104,13 @@ impl Rewrite {
                     core.while_open(|_| ()).map_err(io::Error::other)?;
                 }
                 if let Some(piece) = writer.take(PIECE_BYTES / 2) {
-                    draft(&mut output, &core, &name).await?.write(piece).await?;
+                    draft(&mut output, &core, family, &name).await?.write(piece).await?;
                 }
                 tokio::task::yield_now().await;
             }
         }
         if writer.cells() > 0 {
-            draft(&mut output, &core, &name).await?.write(writer.finish(self.newest)).await?;
+            draft(&mut output, &core, family, &name).await?.write(writer.finish(self.newest)).await?;
         }
         match output {
             Some(output) => output.close().await.map(|()| (true, left_out)),
@@ -126,11 +126,18 @@ fn has_outlived(cell: &StoredCell<'_>, now: i64) -> bool {
 async fn draft<'a>(
     output: &'a mut Option<Box<dyn Output>>,
     core: &Core,
+    family: &Family,
     name: &str,
 ) -> io::Result<&'a mut Box<dyn Output>> {
     match output {
         Some(output) => Ok(output),
-        None => Ok(output.insert(core.directory.start_draft(name).await?)),
+        None => {
+            let output = output.insert(core.directory.start_draft(name).await?);
+            if let Some(replicas) = family.replication {
+                core.shared.files.set_replication(&core.directory.draft_path(name), replicas).await?;
+            }
+            Ok(output)
+        }
     }
 }
 

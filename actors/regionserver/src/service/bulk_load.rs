@@ -1,11 +1,14 @@
 //! Adds store files that a client has written to the file system. All the files of one call appear at once, or none.
 //!
-//! A file is checked where it lies, and then moved into the region. The directory that a token names is made only when
-//! copies are asked for.
+//! A file is checked where it lies, and then moved into the region, or copied if that is asked for or it lies on another
+//! file system. The server has more rights than its callers, so it reads as the caller, and moves only what the caller
+//! could. The directory that a token names is made only for copies.
 
-use std::collections::BTreeSet;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use howdah_protocol::hbase::exception::refusal;
@@ -24,6 +27,22 @@ use crate::region::RegionHandle;
 /// All are open at once. The stock tool sends up to 32 a family.
 const MAX_FILES: usize = 4096;
 const COPY_BYTES: u64 = 2 << 20;
+const LONGEST_WAIT_FOR_NAMENODE: Duration = Duration::from_secs(10);
+const LOAD_A_COPY: &str = "load a copy, with always.copy.files=true";
+
+/// A file system as the caller sees it.
+#[derive(Clone)]
+struct Origin {
+    files: Arc<dyn Files>,
+    holds_tables: bool,
+}
+
+struct Source<'a> {
+    family: Bytes,
+    url: &'a str,
+    path: &'a str,
+    origin: Origin,
+}
 
 impl Server {
     pub(super) async fn prepare_bulk_load(
@@ -47,76 +66,105 @@ impl Server {
         let Target::Region(region) = self.target(&request.region)? else {
             return Err(not_served("a bulk load into hbase:meta"));
         };
-        let sources = self.sources(&region, &request)?;
+        let sources = self.sources(&region, &request, &call.context.user).await?;
+        let copies = request.copy() || sources.iter().any(|source| !source.origin.holds_tables);
         let mut opened = Vec::new();
-        for (_, path) in &sources {
-            let file = Arc::new(self.open_source(path).await?);
+        for source in &sources {
+            if !copies && source.path.starts_with(&self.below_root("data/")) {
+                return Err(refusal(format!("{:?} belongs to a table: {LOAD_A_COPY}", source.url)));
+            }
+            let file = Arc::new(source.open().await?);
+            if !copies && !source.origin.files.may_remove(source.path).await.map_err(failure)? {
+                let (user, url) = (&call.context.user, source.url);
+                return Err(refusal(format!("the user {user:?} may not remove {url:?}: {LOAD_A_COPY}")));
+            }
             if !region.info().contains(file.first_key().row) || !region.info().contains(file.last_key().row) {
                 return Ok(BulkLoadResponse { loaded: false });
             }
             opened.push(file);
         }
-        for (file, (family, _)) in opened.into_iter().zip(&sources) {
-            file.verify(family).await.map_err(failure)?;
+        for (file, source) in opened.into_iter().zip(&sources) {
+            file.verify(&source.family).await.map_err(failure)?;
         }
-        match request.copy() {
+        match copies {
             _ if sources.is_empty() => {}
-            true => self.load_copies(&region, sources, request.token).await?,
-            false => region.bulk_load(sources).await?,
+            true => self.load_copies(&region, &sources, request.token.as_deref()).await?,
+            false => region.bulk_load(sources.into_iter().map(|it| (it.family, it.path.into())).collect()).await?,
         }
         Ok(BulkLoadResponse { loaded: true })
     }
 
-    /// The family and the path of each file.
-    fn sources(&self, region: &RegionHandle, request: &BulkLoadRequest) -> Result<Vec<(Bytes, String)>, RemoteError> {
+    async fn sources<'a>(
+        &self,
+        region: &RegionHandle,
+        request: &'a BulkLoadRequest,
+        user: &str,
+    ) -> Result<Vec<Source<'a>>, RemoteError> {
         if region.schema.read_only {
             return Err(refusal(format!("table {} is read only", region.schema.name)));
         }
         if request.files.len() > MAX_FILES {
             return Err(refusal(format!("a bulk load takes up to {MAX_FILES} files, not {}", request.files.len())));
         }
-        let (tables, mut seen) = (self.below_root("data/"), BTreeSet::new());
-        let mut sources = Vec::new();
+        let (mut origins, mut seen, mut sources) = (BTreeMap::new(), BTreeSet::new(), Vec::new());
         for file in &request.files {
             family_index(&region.schema, &file.family)?;
-            let path = path_of(&file.path)?;
-            if !seen.insert(path) {
+            let (namenode, path) = split_url(&file.path)?;
+            let origin = match origins.entry(namenode) {
+                Entry::Occupied(known) => Origin::clone(known.get()),
+                Entry::Vacant(new) => new.insert(self.origin(namenode, user).await?).clone(),
+            };
+            if !seen.insert((namenode.filter(|_| !origin.holds_tables), path)) {
                 return Err(refusal(format!("a bulk load names {path:?} twice")));
             }
-            if path.starts_with(&tables) && !request.copy() {
-                return Err(refusal(format!("{path:?} belongs to a table: load a copy, with always.copy.files=true")));
-            }
-            sources.push((file.family.clone(), path.to_owned()));
+            sources.push(Source { family: file.family.clone(), url: &file.path, path, origin });
         }
         Ok(sources)
     }
 
-    async fn open_source(&self, path: &str) -> Result<HFile, RemoteError> {
-        let input = self.files().open(path).await.map_err(|error| match error.kind() {
-            io::ErrorKind::NotFound => refusal(format!("the file system of the tables has no file {path:?}")),
-            _ => failure(error),
-        })?;
-        HFile::open(path.into(), input).await.map_err(failure)
+    async fn origin(&self, namenode: Option<&str>, user: &str) -> Result<Origin, RemoteError> {
+        let other = match namenode {
+            Some(url) if !self.holds_tables(url).await? => Some(url),
+            _ => None,
+        };
+        Ok(Origin { files: self.files().visit(other, Some(user)).map_err(failure)?, holds_tables: other.is_none() })
+    }
+
+    /// A NameNode has many names, and a clone of its cluster has all its ids. Only it shows what was made just now.
+    async fn holds_tables(&self, namenode: &str) -> Result<bool, RemoteError> {
+        let (there, directory) = (self.files().visit(Some(namenode), None).map_err(failure)?, self.new_token());
+        self.files().mkdirs(&format!("{directory}/mark")).await.map_err(failure)?;
+        let listing = self.incarnation.shared.env.timeout(LONGEST_WAIT_FOR_NAMENODE, there.list(&directory)).await;
+        self.files().delete(&directory).await.map_err(failure)?;
+        match listing.unwrap_or_else(|late| Err(late.into())) {
+            Ok(names) => Ok(!names.is_empty()),
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::PermissionDenied) => {
+                Ok(false)
+            }
+            Err(error) => Err(refusal(format!(
+                "the RegionServer cannot reach {namenode:?} ({error}): name the files by an address that it can"
+            ))),
+        }
     }
 
     async fn load_copies(
         &self,
         region: &Arc<RegionHandle>,
-        sources: Vec<(Bytes, String)>,
-        token: Option<String>,
+        sources: &[Source<'_>],
+        token: Option<&str>,
     ) -> Result<(), RemoteError> {
         // Below the token, so that the client's cleanup removes what a crash leaves.
         let directory = match token.filter(|token| !token.is_empty()) {
-            Some(token) => self.check_token(&token).map(|()| format!("{token}/{}", self.random_name()))?,
+            Some(token) => self.check_token(token).map(|()| format!("{token}/{}", self.random_name()))?,
             None => self.new_token(),
         };
         let load = async {
             self.files().mkdirs(&directory).await.map_err(failure)?;
             let mut copies = Vec::new();
-            for (family, from) in sources {
+            for source in sources {
                 let to = format!("{directory}/{}", copies.len());
-                copy(self.files(), &from, &to).await.map_err(failure)?;
-                copies.push((family, to));
+                source.copy(self.files(), &to).await.map_err(failure)?;
+                copies.push((source.family.clone(), to));
             }
             region.bulk_load(copies).await
         };
@@ -151,11 +199,32 @@ impl Server {
     }
 }
 
-/// A client may know the NameNode by any name, so the host and port of a URL say nothing.
-fn path_of(url: &str) -> Result<&str, RemoteError> {
-    let path = match url.strip_prefix("hdfs://") {
-        Some(rest) => rest.find('/').map_or("", |start| &rest[start..]),
-        None => url.strip_prefix("hdfs:").unwrap_or(url),
+impl Source<'_> {
+    async fn open(&self) -> Result<HFile, RemoteError> {
+        let input = self.origin.files.open(self.path).await.map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => refusal(format!("there is no file {:?}", self.url)),
+            _ => failure(error),
+        })?;
+        HFile::open(self.url.into(), input).await.map_err(failure)
+    }
+
+    async fn copy(&self, files: &dyn Files, to: &str) -> io::Result<()> {
+        let (input, mut output) = (self.origin.files.open(self.path).await?, files.create(to).await?);
+        for start in (0..input.length()).step_by(COPY_BYTES as usize) {
+            output.write(input.read(start..input.length().min(start + COPY_BYTES)).await?).await?;
+        }
+        output.close().await
+    }
+}
+
+/// `hdfs://HOST:PORT`, if the URL has a host, and the path.
+fn split_url(url: &str) -> Result<(Option<&str>, &str), RemoteError> {
+    let (namenode, path) = match url.strip_prefix("hdfs://").and_then(|rest| rest.find('/')) {
+        Some(length) => {
+            let (namenode, path) = url.split_at("hdfs://".len() + length);
+            ((length > 0).then_some(namenode), path)
+        }
+        None => (None, url.strip_prefix("hdfs:").unwrap_or(url)),
     };
     match path.strip_prefix('/') {
         None => Err(refusal(format!("{url:?} is not on the file system of the tables: copy it there to load it"))),
@@ -163,16 +232,8 @@ fn path_of(url: &str) -> Result<&str, RemoteError> {
         Some(names) if names.split('/').any(|name| matches!(name, "" | "." | ".." | ".reserved")) => {
             Err(refusal(format!("{url:?} is not the plain path of a file")))
         }
-        Some(_) => Ok(path),
+        Some(_) => Ok((namenode, path)),
     }
-}
-
-async fn copy(files: &dyn Files, from: &str, to: &str) -> io::Result<()> {
-    let (input, mut output) = (files.open(from).await?, files.create(to).await?);
-    for start in (0..input.length()).step_by(COPY_BYTES as usize) {
-        output.write(input.read(start..input.length().min(start + COPY_BYTES)).await?).await?;
-    }
-    output.close().await
 }
 
 /// The client tries again unless the fault is in what it gave.

@@ -10,6 +10,7 @@ use super::mutation::{Batch, Unclaimed, is_delta};
 use super::results::{counted, reply};
 use super::write::{Outcome, Write};
 use super::{Server, Target};
+use crate::hfile::MAX_CELL_BYTES;
 use crate::region::RegionHandle;
 use crate::wal::Persistence;
 
@@ -49,7 +50,8 @@ impl Server {
             Durability::Fsync => Persistence::Synced,
             Durability::Flush => Persistence::Flushed,
         };
-        let batch = Batch::new(region.info(), &region.schema, tuning.max_cell_bytes, persistence);
+        let max_cell_bytes = region.schema.max_cell_bytes.map_or(tuning.max_cell_bytes, |own| own.min(MAX_CELL_BYTES));
+        let batch = Batch::new(region.info(), &region.schema, max_cell_bytes, persistence);
         Write { region, batch, condition: None, nonce_group }
     }
 }

@@ -15,6 +15,7 @@ pub fn not_served(what: impl Display) -> RemoteError {
 pub fn refuse_attributes(attributes: &[NamedBytes]) -> Result<(), RemoteError> {
     attributes.iter().try_for_each(|attribute| match attribute.name.as_str() {
         "VISIBILITY" => Err(not_served("cell visibility")),
+        "hbase.mob.scan.ref.only" if attribute.value() != [0] => Err(not_served("a scan of MOB references")),
         "acl" => Err(not_served("a cell's ACL")),
         _ => Ok(()),
     })

@@ -15,6 +15,7 @@ use howdah_table_model::Key;
 
 use super::RowRange;
 use super::memstore::{Memstore, MemstoreCursor};
+use super::visibility::is_after;
 use crate::hfile::{FileCursor, RowPrefix, StoreFile, StoredCell};
 
 /// One merge shares this among its files, within the limits for each.
@@ -63,9 +64,7 @@ impl Merge {
 
     pub fn add_file(&mut self, file: &StoreFile, wanted: Wanted<'_>) {
         let (rows, times) = (self.rows.clone().within(&file.rows), file.file.time_range());
-        // A range with no end of its own also takes in the last timestamp.
-        let is_too_new = *times.start() >= wanted.times.end && wanted.times.end != i64::MAX;
-        if is_too_new || *times.end() < wanted.times.start || file.lacks(&rows) {
+        if is_after(*times.start(), &wanted.times) || *times.end() < wanted.times.start || file.lacks(&rows) {
             return;
         }
         let asks_for_columns = rows.single_row().is_some() && file.file.has_bloom_of_columns();

@@ -20,4 +20,6 @@ pub use visibility::FamilyQuery;
 pub use walk::Route;
 
 #[cfg(test)]
+mod pruning_model;
+#[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! Which cells a flush or a compaction keeps.
 //!
 //! Raw scans, and deletes that uncover an older version, show what was kept. So these are Apache's rules, for a store
-//! that has no scanner open.
+//! that has no scanner open, but for one: a marker goes only with all that it hides, so no deleted cell comes back.
 
 use howdah_table_model::{CellType, Family, KeepDeleted, Key};
 
@@ -10,8 +10,9 @@ use howdah_table_model::{CellType, Family, KeepDeleted, Key};
 pub enum Extent {
     /// Markers stay, since they may hide cells elsewhere.
     Part,
-    /// Every file. None of them has a put with a timestamp before `earliest_put`.
-    Whole { earliest_put: i64 },
+    /// Every file. None of them has a put with a timestamp before `earliest_put`. Markers from `keeps_markers_from` on
+    /// stay, for puts that arrive late.
+    Whole { earliest_put: i64, keeps_markers_from: Option<i64> },
 }
 
 /// Judges the cells of one family, in their order.
@@ -71,10 +72,20 @@ impl Pruner {
             key.qualifier.clone_into(&mut self.qualifier);
             self.column = Column::default();
         }
+        let has_lapsed = self.min_versions == 0 && self.is_expired(key);
+        // Versions and expiry do not excuse such a marker: the newer versions may be deleted, and the TTL raised.
+        let may_hide_others = match self.extent {
+            _ if key.kind == CellType::Put => false,
+            Extent::Part => true,
+            Extent::Whole { keeps_markers_from, .. } => {
+                keeps_markers_from.is_some_and(|from| key.timestamp >= from) && !has_lapsed
+            }
+        };
         let verdict = match key.kind {
-            _ if self.column.finished => Verdict::Drop,
-            _ if self.min_versions == 0 && self.is_expired(key) => Verdict::DropRestOfColumn,
             _ if outlived => Verdict::Drop,
+            _ if may_hide_others => self.keep_marker(key),
+            _ if self.column.finished => Verdict::Drop,
+            _ if has_lapsed => Verdict::DropRestOfColumn,
             CellType::Put => self.judge_put(key),
             _ => self.judge_marker(key),
         };
@@ -102,29 +113,46 @@ impl Pruner {
         }
     }
 
+    /// It goes only if a marker that was kept hides all that it does, from every read.
+    fn keep_marker(&mut self, key: Key<'_>) -> Verdict {
+        let is_covered = self.column.deleted || Some(key.timestamp) <= self.family_deleted_through;
+        if is_covered && self.column.finished && self.keep_deleted == KeepDeleted::No {
+            return Verdict::Drop;
+        }
+        self.note_marker(key);
+        Verdict::Keep
+    }
+
+    /// Every put that the marker hides is among the cells that follow.
     fn judge_marker(&mut self, key: Key<'_>) -> Verdict {
-        let spares_cells = match self.keep_deleted {
+        self.note_marker(key);
+        match self.extent {
+            _ if !self.spares_cells(key) => Verdict::Drop,
+            Extent::Whole { earliest_put, .. } if key.timestamp < earliest_put => Verdict::DropRestOfColumn,
+            _ => self.count(key),
+        }
+    }
+
+    fn spares_cells(&self, marker: Key<'_>) -> bool {
+        match self.keep_deleted {
             KeepDeleted::No => false,
             KeepDeleted::Yes => true,
-            KeepDeleted::UntilTtl => !self.is_expired(key),
-        };
+            KeepDeleted::UntilTtl => !self.is_expired(marker),
+        }
+    }
+
+    fn note_marker(&mut self, key: Key<'_>) {
         let version = Some(key.timestamp);
         match key.kind {
-            _ if spares_cells => {}
+            _ if self.spares_cells(key) => {}
             CellType::DeleteFamily => self.family_deleted_through = self.family_deleted_through.max(version),
             CellType::DeleteFamilyVersion => self.family_deleted_versions.push(key.timestamp),
             CellType::DeleteColumn => self.column.deleted = true,
             _ => self.column.deleted_version = version,
         }
-        match self.extent {
-            Extent::Part => Verdict::Keep,
-            Extent::Whole { .. } if !spares_cells => Verdict::Drop,
-            Extent::Whole { earliest_put } if key.timestamp < earliest_put => Verdict::DropRestOfColumn,
-            Extent::Whole { .. } => self.count(key),
-        }
     }
 
-    /// A marker is no version, but it goes with the versions that it lies among.
+    /// A marker is no version, but it goes with the versions that it lies among, unless it hides other columns too.
     fn count(&mut self, key: Key<'_>) -> Verdict {
         let counted = Some((key.timestamp, key.kind));
         if self.column.last_counted == counted {
@@ -132,7 +160,8 @@ impl Pruner {
         }
         self.column.versions = self.column.versions.saturating_add((key.kind == CellType::Put).into());
         let allowed = if self.is_expired(key) { self.min_versions } else { self.max_versions };
-        if self.column.versions > allowed {
+        let covers_family = matches!(key.kind, CellType::DeleteFamily | CellType::DeleteFamilyVersion);
+        if self.column.versions > allowed && !covers_family {
             return Verdict::DropRestOfColumn;
         }
         self.column.last_counted = counted;
@@ -146,7 +175,7 @@ mod tests {
 
     use super::*;
 
-    const WHOLE: Extent = Extent::Whole { earliest_put: 0 };
+    const WHOLE: Extent = Extent::Whole { earliest_put: 0, keeps_markers_from: None };
 
     fn family(max_versions: u32, min_versions: u32, expired_before: u32, keep_deleted: KeepDeleted) -> (Family, i64) {
         let plain = Schema::plain(&"t".parse().unwrap(), &["f"]).unwrap().families.remove(0);
@@ -181,17 +210,17 @@ mod tests {
     }
 
     #[test]
-    fn only_live_puts_count_as_versions_and_the_first_excess_one_ends_its_column() {
+    fn only_live_puts_count_as_versions_and_markers_behind_an_excess_one_stay_for_other_files() {
         let family = family(2, 0, 0, KeepDeleted::No);
         let cells = "a:X9 a:P8 a:P8 a:D7 a:P7 a:P6 a:D5 a:P4 a:D3 b:P1";
-        assert_eq!(kept(&family, Extent::Part, cells), "a:P8 a:D7 a:P6 a:D5 b:P1");
+        assert_eq!(kept(&family, Extent::Part, cells), "a:P8 a:D7 a:P6 a:D5 a:D3 b:P1");
         assert_eq!(kept(&family, Extent::Part, ":P9 :P8 :P7 :F6 a:P5"), ":P9 :P8 :F6");
     }
 
     #[test]
-    fn the_minimum_of_versions_outlives_the_ttl_and_so_do_markers_then() {
+    fn the_minimum_of_versions_outlives_the_ttl() {
         let cells = "a:P6 a:D4 a:P4 a:P3 a:P2";
-        assert_eq!(kept(&family(9, 0, 5, KeepDeleted::No), Extent::Part, cells), "a:P6");
+        assert_eq!(kept(&family(9, 0, 5, KeepDeleted::No), Extent::Part, cells), "a:P6 a:D4");
         assert_eq!(kept(&family(9, 2, 5, KeepDeleted::No), Extent::Part, cells), "a:P6 a:D4 a:P3");
     }
 
@@ -199,7 +228,11 @@ mod tests {
     fn kept_deleted_cells_count_as_versions_and_a_marker_goes_once_no_put_is_older() {
         let family = family(2, 0, 0, KeepDeleted::Yes);
         assert_eq!(kept(&family, WHOLE, "a:C9 a:P8 a:D7 a:P7 a:P6 a:D5"), "a:C9 a:P8 a:D7 a:P7");
-        assert_eq!(kept(&family, Extent::Whole { earliest_put: 4 }, ":F3 a:D4 a:P4 b:C3"), "a:D4 a:P4");
+        assert_eq!(kept(&family, WHOLE, ":P9 :P8 :P7 :F6 :V5 a:P5"), ":P9 :P8 :F6 :V5 a:P5");
+        assert_eq!(
+            kept(&family, Extent::Whole { earliest_put: 4, keeps_markers_from: None }, ":F3 a:D4 a:P4 b:C3"),
+            "a:D4 a:P4"
+        );
     }
 
     #[test]

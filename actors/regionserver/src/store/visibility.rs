@@ -53,6 +53,13 @@ impl FamilyQuery {
     }
 }
 
+/// As in Apache, the range of all time has no end, although it is written with one. Only a bulk load can store a cell
+/// at that last timestamp, which in a write asks for the server's.
+#[inline]
+pub fn is_after(timestamp: i64, range: &Range<i64>) -> bool {
+    timestamp >= range.end && (range.start > 0 || range.end < i64::MAX)
+}
+
 /// Follows the cells of one family in one row.
 pub struct Visibility {
     /// The time at which expiry is judged.
@@ -107,7 +114,7 @@ impl Visibility {
         if !tags.is_empty() && cell_ttl(tags).is_some_and(|ttl| timestamp.saturating_add(ttl) < self.now) {
             return false;
         }
-        let after_range = timestamp >= query.time_range.end;
+        let after_range = is_after(timestamp, &query.time_range);
         if key.kind != CellType::Put && !query.raw {
             if !(after_range && query.keeps_deleted_cells) {
                 self.note_marker(key);

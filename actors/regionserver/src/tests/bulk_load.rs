@@ -1,23 +1,28 @@
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::{
-    BulkLoadRequest, CleanupBulkLoadRequest, PrepareBulkLoadRequest, Scan, ScanRequest, bulk_load_request,
+    BulkLoadRequest, CleanupBulkLoadRequest, Mutation, PrepareBulkLoadRequest, Scan, ScanRequest, bulk_load_request,
 };
 use howdah_table_model::{Cell, CellType, Key};
 
 use super::memory_files::Fault;
-use super::rig::{Rig, Server, class, run, shown};
+use super::rig::{Rig, Server, class, delete, put, run, shown};
+use super::row_operations::append;
 use crate::clock::Sequence;
 use crate::files::Files;
 use crate::hfile::{FileOptions, HFileWriter, StoredCell};
 
 /// A file with `family:q` of each row, whose sequence ids are from a clock far ahead.
 fn hfile(rig: &Rig, family: &str, rows: &[&str]) -> Vec<u8> {
+    hfile_with(family, rows, rig.env.wall_millis() as i64, &[])
+}
+
+fn hfile_with(family: &str, rows: &[&str], timestamp: i64, tags: &[u8]) -> Vec<u8> {
     let (mut writer, sequence) = (HFileWriter::new(FileOptions::default()), Sequence(1 << 62));
     for row in rows {
-        let (row, family, timestamp) = (row.as_bytes(), family.as_bytes(), rig.env.wall_millis() as i64);
+        let (row, family) = (row.as_bytes(), family.as_bytes());
         let key = Key { row, family, qualifier: b"q", timestamp, kind: CellType::Put };
-        writer.append(StoredCell { key, encoded: Cell::new(key, family).unwrap().encoded(), tags: &[], sequence });
+        writer.append(StoredCell { key, encoded: Cell::new(key, family).unwrap().encoded(), tags, sequence });
     }
     writer.finish(sequence).into()
 }
@@ -70,11 +75,17 @@ fn one_bad_file_stops_the_whole_load_and_none_is_moved() {
         store(&rig, "/in/stranger", hfile(&rig, "h", &["a"])).await;
         store(&rig, "/in/wide", hfile(&rig, "g", &["a", "zz"])).await;
         store(&rig, "/in/empty", Vec::new()).await;
+        for (path, tag) in [("/tagged/acl", 1), ("/tagged/labels", 2), ("/tagged/pointer", 5)] {
+            store(&rig, path, hfile_with("g", &["a"], 1, &[0, 1, 70, 0, 2, tag, 0])).await;
+        }
         for (path, cause) in [
+            ("/tagged/acl", "ACL is not served"),
+            ("/tagged/labels", "visibility labels are not served"),
+            ("/tagged/pointer", "MOB file"),
             ("/in/flipped", "a block fails its checksum"),
             ("/in/stranger", "not of the family"),
             ("/in/empty", "too short to be an HFile"),
-            ("/in/absent", "has no file"),
+            ("/in/absent", "there is no file"),
             ("/in/good", "twice"),
             ("file:/in/wide", "not on the file system of the tables"),
             ("/in/../hbase/data/t", "not the plain path"),
@@ -122,6 +133,25 @@ fn a_failed_load_gives_its_files_back_although_a_step_of_that_fails_too() {
             let paths = ["/in/sound", "/in/unopenable"];
             server.region().bulk_load(paths.map(|path| ("f".into(), path.into())).into()).await.unwrap_err();
             assert_eq!(rig.files.paths("/in/"), paths, "a fault after {after} operations");
+        });
+    }
+}
+
+#[test]
+fn a_loaded_cell_with_the_last_timestamp_shows_outlives_compactions_and_its_ttl_and_can_be_changed_and_deleted() {
+    for family in ["f", "g"] {
+        run(&[], async |rig, server| {
+            server.mutate(put("a", family, "old")).await.unwrap();
+            store(&rig, "/in/one", hfile_with(family, &["a"], i64::MAX, &[])).await;
+            assert_eq!(load(&rig, &server, &[(family, "/in/one")]).await, Ok(true));
+            assert_eq!(server.everything().await, [format!("a={family}")]);
+            server.compact(&rig, true).await;
+            rig.env.sleep(std::time::Duration::from_secs(60)).await;
+            let families = put("a", family, "+").families;
+            server.mutate(Mutation { families: families.clone(), ..append("a", "") }).await.unwrap();
+            assert_eq!(server.everything().await, [format!("a={family}+")]);
+            server.mutate(Mutation { families, ..delete("a") }).await.unwrap();
+            assert_eq!(server.everything().await, [""; 0]);
         });
     }
 }

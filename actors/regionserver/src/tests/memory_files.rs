@@ -32,6 +32,8 @@ pub struct State {
     /// No operation ends while this is set.
     pub halted: bool,
     pub strikes: usize,
+    /// Each that was set.
+    pub replications: Vec<u16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -145,6 +147,19 @@ impl Files for MemoryFiles {
             let content = state.nodes.get(path)?.clone()?;
             Some(Box::new(MemoryFile { files: self.clone(), path: path.into(), content }) as _)
         })
+    }
+
+    fn set_replication<'a>(&'a self, path: &'a str, replicas: u16) -> Pending<'a, ()> {
+        self.change(|state| state.nodes.contains_key(path).then(|| state.replications.push(replicas)))
+    }
+
+    fn may_remove<'a>(&'a self, _: &'a str) -> Pending<'a, bool> {
+        std::future::ready(Ok(true)).boxed()
+    }
+
+    /// It has every name, and is the same to every user.
+    fn visit(&self, _: Option<&str>, _: Option<&str>) -> io::Result<Arc<dyn Files>> {
+        Ok(Arc::new(self.clone()))
     }
 }
 

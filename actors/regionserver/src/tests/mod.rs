@@ -2,11 +2,13 @@
 
 mod bulk_load;
 mod compactions;
+mod deletes;
 mod gohbase;
 mod history;
 mod janitor;
 mod memory_files;
 mod model;
+mod options;
 mod order;
 mod reads;
 mod recovery;

@@ -7,6 +7,9 @@ use crate::{Invalid, MAX_FAMILY_BYTES};
 
 /// Served only at the value beside them, which is their default.
 const FIXED_OPTIONS: [(&str, &str); 2] = [("NEW_VERSION_BEHAVIOR", "false"), ("ENCRYPTION", "")];
+pub(super) const REPLICATION: &str = "DFS_REPLICATION";
+/// The default of `dfs.replication.max`.
+pub(super) const MAX_REPLICATION: i64 = 512;
 /// The TTL that means none.
 const FOREVER: u32 = i32::MAX as u32;
 
@@ -42,6 +45,8 @@ pub struct Family {
     pub compression: Compression,
     pub bloom: BloomKind,
     pub caches_blocks: bool,
+    /// Of its store files, if not the file system's default.
+    pub replication: Option<u16>,
 }
 
 /// Whether deleted cells stay for reads of a time range that ends before their marker.
@@ -70,7 +75,7 @@ pub enum BloomKind {
 }
 
 impl Family {
-    pub(super) fn from_wire(wire: &FamilySchema) -> Result<Self, Invalid> {
+    pub(super) fn from_wire(wire: &FamilySchema, table: &Options<'_>) -> Result<Self, Invalid> {
         let is_legal = |name: &&str| {
             (1..=MAX_FAMILY_BYTES).contains(&name.len())
                 && !name.starts_with('.')
@@ -84,8 +89,8 @@ impl Family {
                 wire.name.escape_ascii()
             ))
         })?;
-        let owner = format!("column family {name:?}");
-        let options = Options { owner, attributes: &wire.attributes, configuration: &wire.configuration };
+        let options = options(wire);
+        let replication = |of: &Options<'_>| of.integer(REPLICATION).filter(|it| (1..=MAX_REPLICATION).contains(it));
         options.require(&FIXED_OPTIONS)?;
         options.choice("DATA_BLOCK_ENCODING", &ENCODINGS)?;
         let max_versions = options.number("VERSIONS", 1..=i32::MAX as u32)?.unwrap_or(1);
@@ -99,6 +104,12 @@ impl Family {
             compression: options.choice("COMPRESSION", &COMPRESSIONS)?,
             bloom: options.choice("BLOOMFILTER", &BLOOMS)?,
             caches_blocks: options.is_on("BLOCKCACHE")?,
+            replication: replication(&options).or_else(|| replication(table)).map(|replicas| replicas as u16),
         })
     }
+}
+
+pub(super) fn options(wire: &FamilySchema) -> Options<'_> {
+    let owner = format!("column family {:?}", String::from_utf8_lossy(&wire.name));
+    Options { owner, attributes: &wire.attributes, configuration: &wire.configuration }
 }

@@ -1,13 +1,15 @@
 //! A table's families and options.
 //!
 //! Options are kept as the client gave them, known or not. Those that would change a result or a promise, and are
-//! not served, are refused when the schema is read. The others only tune Apache's storage, and have no effect.
+//! not served, are refused. The others only tune Apache's storage, and have no effect.
 
+mod admission;
 mod family;
 mod options;
 mod split_policy;
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use bytes::Bytes;
 use howdah_protocol::hbase::mutation::Durability;
@@ -19,6 +21,11 @@ pub use split_policy::{SplitPolicy, SplitTiming};
 use crate::{Invalid, TableName};
 use options::Options;
 
+/// For how many milliseconds a delete marker outlasts major compactions.
+pub const PURGE_DELAY: &str = "hbase.hstore.time.to.purge.deletes";
+const MAX_CELL_BYTES: &str = "hbase.server.keyvalue.maxsize";
+const FLUSH_INTERVAL: &str = "hbase.regionserver.optionalcacheflushinterval";
+const HSYNC: &str = "hbase.wal.hsync";
 /// Served only at the value beside them, which is their default.
 const FIXED_OPTIONS: [(&str, &str); 1] = [("REGION_REPLICATION", "1")];
 
@@ -33,6 +40,10 @@ pub struct Schema {
     pub flush_bytes: Option<u64>,
     /// The table's own `hbase.hregion.max.filesize`.
     pub split_bytes: Option<u64>,
+    /// The table's own `hbase.server.keyvalue.maxsize`.
+    pub max_cell_bytes: Option<usize>,
+    /// The table's own `hbase.regionserver.optionalcacheflushinterval`. Zero for never.
+    pub flush_interval: Option<Duration>,
     pub split_policy: SplitPolicy,
     pub read_only: bool,
     pub split_enabled: bool,
@@ -42,17 +53,19 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// Reads a schema that may have been stored by an earlier release. A new one must pass [`Self::admit`] too.
     pub fn from_wire(mut wire: TableSchema) -> Result<Self, Invalid> {
         let name = TableName::from_wire(&wire.name)?;
         wire.families.sort_by(|left, right| left.name.cmp(&right.name));
-        let families = wire.families.iter().map(Family::from_wire).collect::<Result<Vec<_>, _>>()?;
+        let options = options(&name, &wire);
+        let families =
+            wire.families.iter().map(|family| Family::from_wire(family, &options)).collect::<Result<Vec<_>, _>>()?;
         if families.is_empty() {
             return Err(Invalid(format!("table {name} needs at least one column family")));
         }
         if !families.is_sorted_by(|left, right| left.name < right.name) {
             return Err(Invalid(format!("table {name} names a column family twice")));
         }
-        let options = options(&name, &wire);
         options.require(&FIXED_OPTIONS)?;
         let is_coprocessor = |key: &[u8]| key.to_ascii_lowercase().starts_with(b"coprocessor$");
         if let Some(pair) = wire.attributes.iter().find(|pair| is_coprocessor(&pair.key)) {
@@ -63,7 +76,16 @@ impl Schema {
             options.number(key, range.clone())?.map_or_else(|| options.number(setting, range), |size| Ok(Some(size)))
         };
         Ok(Self {
-            durability: options.read("DURABILITY", Durability::from_str_name)?.unwrap_or(Durability::UseDefault),
+            durability: match options.read("DURABILITY", Durability::from_str_name)? {
+                None | Some(Durability::UseDefault) if options.is_true(HSYNC) => Durability::FsyncWal,
+                stated => stated.unwrap_or(Durability::UseDefault),
+            },
+            max_cell_bytes: options
+                .integer(MAX_CELL_BYTES)
+                .map(|bytes| if bytes > 0 { bytes as usize } else { usize::MAX }),
+            flush_interval: options
+                .integer(FLUSH_INTERVAL)
+                .map(|millis| Duration::from_millis(millis.clamp(0, i32::MAX.into()) as u64)),
             flush_bytes: size("MEMSTORE_FLUSHSIZE", "hbase.hregion.memstore.flush.size", 1 << 20)?,
             split_bytes: size("MAX_FILESIZE", "hbase.hregion.max.filesize", 2 << 20)?,
             split_policy: SplitPolicy::read(&options)?,
@@ -88,9 +110,9 @@ impl Schema {
         &self.wire
     }
 
-    /// The table's own value of a server's setting.
-    pub fn setting(&self, key: &str) -> Option<Cow<'_, str>> {
-        options(&self.name, &self.wire).text(key)
+    /// The value of a server's setting in the family at this place, or else in the table.
+    pub fn family_setting(&self, family: usize, key: &str) -> Option<Cow<'_, str>> {
+        family::options(&self.wire.families[family]).text(key).or_else(|| options(&self.name, &self.wire).text(key))
     }
 
     /// The family's place in [`Self::families`].

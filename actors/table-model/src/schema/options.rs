@@ -1,6 +1,7 @@
 //! Reads the pairs of text in which clients give a table's or a family's options.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -35,6 +36,22 @@ impl<'a> Options<'a> {
     {
         self.read(key, |text| text.parse().ok().filter(|number| range.contains(number)))
             .map_err(|invalid| Invalid(format!("{invalid}; use {} to {}", range.start(), range.end())))
+    }
+
+    /// None also if it is no number.
+    pub fn integer(&self, key: &str) -> Option<i64> {
+        self.text(key)?.trim().parse().ok()
+    }
+
+    pub fn is_true(&self, key: &str) -> bool {
+        self.text(key).is_some_and(|text| text.trim().eq_ignore_ascii_case("true"))
+    }
+
+    /// Each key with the value that counts.
+    pub fn pairs(&self) -> BTreeMap<Cow<'a, str>, Cow<'a, str>> {
+        let text = |bytes| String::from_utf8_lossy(bytes);
+        let attributes = self.attributes.iter().map(|pair| (text(&pair.key), text(&pair.value)));
+        attributes.chain(self.configuration.iter().map(|pair| (Cow::from(&pair.key), Cow::from(&pair.value)))).collect()
     }
 
     /// The first choice is the default.
