@@ -3,7 +3,9 @@
 #![expect(clippy::disallowed_methods, reason = "the command line is no role")]
 
 use std::ffi::OsString;
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode};
 
@@ -55,7 +57,7 @@ async fn supervise(Flags { cluster: mut flags, command }: Flags, settings: Setti
         Some(origin) = signals.recv() => return Ok(SIGNALLED + origin.signal as u8),
         started = flags.serving.start(flags.builder(), settings.clone()) => started?,
     };
-    let conf = tempfile::Builder::new().prefix("howdah-conf-").tempdir()?;
+    let conf = tempfile::Builder::new().prefix("howdah-conf-").permissions(Permissions::from_mode(0o700)).tempdir()?;
     client_conf::write(conf.path(), &cluster, settings)?;
 
     let mut child = Command::new(&command[0]);

@@ -1,7 +1,9 @@
 //! What a cluster is to be like.
 
 use std::collections::BTreeMap;
+use std::fs::Permissions;
 use std::net::{IpAddr, Ipv4Addr};
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use howdah_runtime::{Env, Settings};
@@ -117,7 +119,7 @@ impl ClusterBuilder {
     pub async fn start(mut self) -> Result<Cluster, ClusterError> {
         let mut temporary = None;
         if self.data.is_none() {
-            let made = tempfile::Builder::new().prefix("howdah-").tempdir();
+            let made = tempfile::Builder::new().prefix("howdah-").permissions(Permissions::from_mode(0o700)).tempdir();
             let directory =
                 made.map_err(|error| ClusterError::new(format_args!("cannot make a temporary directory: {error}")))?;
             self.data = Some(temporary.insert(directory).path().into());

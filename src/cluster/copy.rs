@@ -2,11 +2,12 @@
 
 #![expect(clippy::disallowed_methods, reason = "no role runs yet, and the simulated disk has no original")]
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
-use howdah_runtime::LOCK_FILE;
+use howdah_runtime::{RESERVE_FILE, share_lock};
 
 use super::Role;
 
@@ -17,11 +18,12 @@ pub fn data_directory(original: &Path, copy: &Path) -> io::Result<()> {
     }
     let mut locks = Vec::new();
     for entry in fs::read_dir(original)? {
-        let Ok(lock) = File::open(entry?.path().join(LOCK_FILE)) else { continue };
-        match lock.try_lock_shared() {
-            Ok(()) => locks.push(lock),
-            Err(TryLockError::WouldBlock) => return Err(io::Error::other("a server is using it: stop that first")),
-            Err(TryLockError::Error(error)) => return Err(error),
+        match share_lock(&entry?.path()) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                return Err(io::Error::other("a server is using it: stop that first"));
+            }
+            // Not every entry is a role's directory.
+            lock => locks.extend(lock),
         }
     }
     tree(original, copy)
@@ -33,10 +35,13 @@ fn tree(from: &Path, to: &Path) -> io::Result<()> {
         let entry = entry?;
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         if from.is_dir() {
-            fs::create_dir(&to)?;
+            DirBuilder::new().mode(0o700).create(&to)?;
             tree(&from, &to)?;
-        } else {
-            io::copy(&mut File::open(from)?, &mut File::create_new(to)?)?;
+        } else if entry.file_name() != RESERVE_FILE {
+            io::copy(
+                &mut File::open(from)?,
+                &mut OpenOptions::new().write(true).create_new(true).mode(0o600).open(to)?,
+            )?;
         }
     }
     Ok(())

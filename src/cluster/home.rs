@@ -18,6 +18,7 @@ pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, usize)> {
     env.blocking(move || {
         disk.create_dir_all(&data)?;
         let (lock, entries) = (disk.lock(&data)?, disk.list(&data)?);
+        disk.make_private(&data, &|name| name.parse::<Role>().is_ok_and(|role| role.to_string() == name));
         let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == Role::DataNode(*number).to_string());
         Ok((lock, (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1)))
     })
@@ -32,6 +33,7 @@ pub async fn identity(env: &Env, role: Role, directory: PathBuf) -> io::Result<(
     env.blocking(move || {
         disk.create_dir_all(&directory)?;
         let (lock, entries) = (disk.lock(&directory)?, disk.list(&directory)?);
+        disk.make_private(&directory, &|name| name.starts_with(ID_PREFIX));
         match entries.iter().find_map(|entry| entry.name.strip_prefix(ID_PREFIX)) {
             Some(id) if id.starts_with(&kind) => Ok((lock, id.to_owned())),
             Some(id) => Err(io::Error::other(format!("{} belongs to {id}, not to a {kind}", directory.display()))),

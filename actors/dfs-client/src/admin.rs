@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use howdah_protocol::Rpc;
 use howdah_protocol::hdfs::DatanodeId;
+use howdah_protocol::status::{GetRoom, Room};
 use howdah_runtime::ipc;
 use prost::Message;
 
@@ -17,6 +18,12 @@ impl FileSystem {
     #[doc(hidden)]
     pub fn client(&self) -> &DfsClient {
         &self.client
+    }
+
+    /// Unlike `stats`, it takes no longer for more blocks. Only Howdah's NameNode serves it.
+    #[doc(hidden)]
+    pub async fn room(&self) -> Result<Room> {
+        self.client.call(GetRoom {}).await
     }
 }
 

@@ -1,5 +1,6 @@
 //! Who the client is, and what its new files get unless told otherwise.
 
+use howdah_protocol::hdfs::Claim;
 use howdah_runtime::{SettingError, Settings};
 
 #[derive(Clone, Debug)]
@@ -11,11 +12,25 @@ pub struct Config {
     pub block_size: Option<u64>,
     pub replication: Option<u16>,
     pub umask: u16,
+    /// Of new files and directories.
+    pub claim: Claim,
 }
 
 impl Config {
     pub fn new(user: impl Into<String>) -> Self {
-        Self { user: user.into(), client_name: None, block_size: None, replication: None, umask: 0o022 }
+        Self {
+            user: user.into(),
+            client_name: None,
+            block_size: None,
+            replication: None,
+            umask: 0o022,
+            claim: Claim::Ordinary,
+        }
+    }
+
+    /// For a server of the tables, whose files are what frees a full disk.
+    pub fn for_upkeep(&self) -> Self {
+        Self { claim: Claim::Upkeep, ..self.clone() }
     }
 
     pub fn from_settings(settings: &Settings, user: impl Into<String>) -> Result<Self, SettingError> {

@@ -105,6 +105,7 @@ fn kind_of(class: &str) -> ErrorKind {
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         let kind = match error.kind {
+            _ if error.exception() == Some(exception::DISK_OUT_OF_SPACE) => io::ErrorKind::StorageFull,
             ErrorKind::NotFound => io::ErrorKind::NotFound,
             ErrorKind::AlreadyExists => io::ErrorKind::AlreadyExists,
             ErrorKind::PermissionDenied => io::ErrorKind::PermissionDenied,

@@ -157,8 +157,11 @@ impl FileSystem {
     pub(crate) async fn make_directory(&self, path: &str, create_parent: bool, mode: Option<u16>) -> Result<()> {
         let mode = mode.unwrap_or(0o777);
         let (permission, unmasked) = (permission(mode & !self.client.config().umask)?, Some(permission(mode)?));
-        let made =
-            self.client.call(hdfs::Mkdirs { path: absolute(path)?, permission, create_parent, unmasked }).await?;
+        let claim = Some(self.client.config().claim.into());
+        let made = self
+            .client
+            .call(hdfs::Mkdirs { path: absolute(path)?, permission, create_parent, unmasked, claim })
+            .await?;
         made.result.then_some(()).ok_or_else(|| Error::new(ErrorKind::Other, format!("{path:?} was not made")))
     }
 

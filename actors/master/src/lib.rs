@@ -55,7 +55,7 @@ impl MasterHandle {
 /// Takes over the tables under the configured root, and serves on `listener` until `env` is killed.
 pub async fn start(env: Env, config: Config, listener: Listener) -> Result<MasterHandle, StartError> {
     layout::check_id(&config.id)?;
-    let fs = DfsClient::start(env.clone(), config.namenode.clone(), config.dfs.clone()).file_system();
+    let fs = DfsClient::start(env.clone(), config.namenode.clone(), config.dfs.for_upkeep()).file_system();
     let (tenure, record) = Tenure::take(&env, &fs, &config.root, &config.id).await?;
     let record = record.unwrap_or_else(|| Record { cluster_id: env.random_uuid(), ..Record::default() });
     let address = listener.address();

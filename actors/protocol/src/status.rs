@@ -8,5 +8,6 @@ pub const STATUS_PROTOCOL: &str = "howdah.StatusProtocol";
 
 rpcs!(STATUS_PROTOCOL;
     "getStatus": GetStatus => NameNodeStatus,
+    "getRoom": GetRoom => Room,
     "countBlocks": CountBlocks => BlockCounts,
 );

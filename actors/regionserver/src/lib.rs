@@ -75,7 +75,7 @@ pub struct Load {
 
 /// Returns once the Master has given the server its first lease, and waits for as long as the Master is down.
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<RegionServerHandle> {
-    let (namenode, dfs) = (config.namenode.clone(), config.dfs.clone());
+    let (namenode, dfs) = (config.namenode.clone(), config.dfs.for_upkeep());
     let connect = move |env: &Env| Arc::new(DfsClient::start(env.clone(), &namenode, dfs.clone()).file_system()) as _;
     start_on(env, config, listener, Box::new(connect)).await
 }

@@ -12,6 +12,7 @@ pub mod ipc;
 pub mod lease;
 mod metrics;
 mod real;
+mod reserve;
 mod settings;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;
@@ -26,7 +27,8 @@ pub use env::net::{Listener, Placement, Reader, SocketWriter, Stream, Writer};
 pub use env::scope::{AbortOnDrop, Stopped, Task};
 pub use env::{Env, TimedOut};
 pub use metrics::{Counter, Distribution, Gauge, Histogram, Labels, Metrics};
-pub use real::{Threads, process_user};
+pub use real::{Threads, process_user, share_lock};
+pub use reserve::{RESERVE_FILE, Reserve, is_out_of_space};
 pub use settings::{Durability, SettingError, Settings};
 pub use supervise::Supervised;
 pub use watched::Watched;

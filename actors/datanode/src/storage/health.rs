@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::{Replica, Volume};
 
+pub const PROBE_FILE: &str = "probe.tmp";
 /// With more than this waiting, the disk is at fault, and the rest are found by a pass of the scrubber.
 const MAX_SUSPECTS: usize = 1024;
 /// `ENFILE` and `EMFILE`, which have no `ErrorKind`.
@@ -102,7 +103,7 @@ impl Volume {
     }
 
     fn probe(&self) -> io::Result<()> {
-        let path = self.root.join("probe.tmp");
+        let path = self.root.join(PROBE_FILE);
         let file = self.disk.open(&path, Open::Create)?;
         let written = file.write_all_at(&[0], 0).and_then(|()| file.sync());
         written.and(self.disk.remove_file(&path))

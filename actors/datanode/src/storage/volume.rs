@@ -15,8 +15,11 @@ use std::sync::atomic::AtomicU64;
 use howdah_protocol::hdfs::{DATANODE_LAYOUT_VERSION, NamespaceInfo};
 use howdah_runtime::{DirLock, Disk, Durability, Env};
 
-use super::health::Health;
+use super::health::{Health, PROBE_FILE};
 use crate::Config;
+
+/// An Apache DataNode leaves these in a pool as it stops, and for some minutes trusts them over the blocks themselves.
+const APACHE_CACHES: [&str; 2] = ["replicas", "dfsUsed"];
 
 pub struct Volume {
     pub disk: Arc<dyn Disk>,
@@ -40,6 +43,7 @@ impl Volume {
             Some(version) => (version.get("storageID")?.into(), Some(version.get("datanodeUuid")?.to_owned())),
             None => (format!("DS-{}", env.random_uuid()).into(), None),
         };
+        disk.make_private(root, &|name| ["current", PROBE_FILE].contains(&name));
         let volume = Self {
             disk,
             root: root.to_owned(),
@@ -88,7 +92,7 @@ impl Volume {
             self.ensure_directory(directory)?;
         }
         if VersionFile::read(&*self.disk, &pool_current)?.is_some() {
-            return Ok(());
+            return self.remove_apache_caches(&pool_current);
         }
         if VersionFile::read(&*self.disk, &current)?.is_none() {
             let (storage_id, cluster) = (&self.storage_id, &storage.cluster_id);
@@ -98,6 +102,13 @@ impl Volume {
         [&self.root, &current, &pool_root].into_iter().try_for_each(|directory| self.disk.sync_dir(directory))?;
         let (namespace, created) = (storage.namespace_id, storage.creation_time);
         self.write_version(&pool_current, &format!("namespaceID={namespace}\ncTime={created}\nblockpoolID={pool}\n"))
+    }
+
+    fn remove_apache_caches(&self, pool_directory: &Path) -> io::Result<()> {
+        let entries = self.disk.list(pool_directory)?;
+        entries.iter().filter(|entry| APACHE_CACHES.contains(&&*entry.name)).try_for_each(|entry| {
+            self.disk.remove_file(&pool_directory.join(&entry.name)).and_then(|()| self.disk.sync_dir(pool_directory))
+        })
     }
 
     /// Leaves syncing the parent to the caller.

@@ -1,6 +1,6 @@
 //! How a file is created.
 
-use howdah_protocol::hdfs::{Create, create_flag};
+use howdah_protocol::hdfs::{Claim, Create, create_flag};
 
 use super::outbox::CHECKSUM;
 use crate::error::Result;
@@ -21,6 +21,7 @@ pub struct CreateOptions {
     permission: Option<u16>,
     pub(crate) unmasked: Option<u16>,
     pub(super) sync_blocks: bool,
+    claim: Option<Claim>,
 }
 
 impl Default for CreateOptions {
@@ -39,6 +40,7 @@ impl CreateOptions {
             permission: None,
             unmasked: None,
             sync_blocks: false,
+            claim: None,
         }
     }
 
@@ -72,6 +74,12 @@ impl CreateOptions {
         Self { sync_blocks, ..self }
     }
 
+    /// For Howdah's own servers, and no part of the stable API.
+    #[doc(hidden)]
+    pub fn claim(self, claim: Claim) -> Self {
+        Self { claim: Some(claim), ..self }
+    }
+
     /// What is not set here comes from the client's settings, and failing that from the NameNode's.
     pub(super) async fn request(&self, client: &DfsClient, path: String) -> Result<Create> {
         let (config, defaults) = (client.config(), client.server_defaults().await?);
@@ -90,6 +98,7 @@ impl CreateOptions {
             create_parent: self.create_parents,
             replication: self.replication.or(config.replication).map_or(defaults.replication, u32::from),
             block_size,
+            claim: Some(self.claim.unwrap_or(config.claim).into()),
             ..Create::default()
         })
     }

@@ -106,7 +106,7 @@ impl DataStreamer {
         let renewed = self.client.call_until(renewal, PATIENCE, |outcome| !is_passing(outcome)).await?.block;
         route.token = renewed.token;
 
-        let mut op = route.write_op(&client, self.file.block_size, stage);
+        let mut op = route.write_op(&client, &self.file, stage);
         (op.min_bytes_received, op.max_bytes_received) = (block.length(), extent.sent);
         op.new_generation = renewed.block.generation;
         let pipeline = match Pipeline::open(self.client.env(), route, op).await {

@@ -5,6 +5,7 @@ use howdah_protocol::hdfs::{DatanodeInfo, LocatedBlock, OpHeader, PoolBlock, Sto
 
 use super::outbox::CHECKSUM;
 use super::pipeline::Fault;
+use super::streamer::WrittenFile;
 
 #[derive(Clone)]
 pub(super) struct Route {
@@ -35,9 +36,9 @@ impl Route {
     }
 
     /// There is at least one hop.
-    pub fn write_op(&self, client: &str, block_size: u64, stage: Stage) -> WriteBlock {
+    pub fn write_op(&self, client: &str, file: &WrittenFile, stage: Stage) -> WriteBlock {
         // An Apache DataNode reserves space for the length given here.
-        let block = PoolBlock { length: Some(block_size), ..self.block.clone() };
+        let block = PoolBlock { length: Some(file.block_size), ..self.block.clone() };
         let (first, rest) = (&self.hops[0], &self.hops[1..]);
         WriteBlock {
             header: OpHeader::new(block, self.token.clone(), client),
@@ -49,6 +50,7 @@ impl Route {
             target_storage_types: rest.iter().map(|hop| hop.storage_type).collect(),
             storage_id: Some(first.storage_id.clone()),
             target_storage_ids: rest.iter().map(|hop| hop.storage_id.clone()).collect(),
+            claim: file.claim,
             ..WriteBlock::default()
         }
     }

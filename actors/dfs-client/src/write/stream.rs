@@ -37,9 +37,9 @@ pub struct OutputStream {
 impl OutputStream {
     pub(crate) async fn create(client: DfsClient, path: String, options: CreateOptions) -> Result<Self> {
         let request = options.request(&client, path.clone()).await?;
-        let block_size = request.block_size;
+        let (block_size, claim) = (request.block_size, request.claim);
         let id = client.call(request).await?.status.and_then(|status| status.file_id);
-        let file = WrittenFile { path, id, block_size };
+        let file = WrittenFile { path, id, block_size, claim };
         let handoff = Arc::new(Handoff::new(Outbox::new(block_size, options.sync_blocks)));
         DataStreamer::start(client.clone(), file.clone(), handoff.clone(), None);
         Ok(Self { client, file, handoff, base: 0 })
@@ -62,7 +62,7 @@ impl OutputStream {
             }
             return Err(Error::new(ErrorKind::Other, cause));
         };
-        let file = WrittenFile { path, id: status.file_id, block_size };
+        let file = WrittenFile { path, id: status.file_id, block_size, claim: None };
         let handoff = Arc::new(Handoff::new(Outbox::appending(block_size, origin)));
         DataStreamer::start(client.clone(), file.clone(), handoff.clone(), unfinished);
         Ok(Self { client, file, handoff, base })

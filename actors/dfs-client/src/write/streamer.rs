@@ -30,6 +30,7 @@ pub(super) struct WrittenFile {
     pub path: String,
     pub id: Option<u64>,
     pub block_size: u64,
+    pub claim: Option<i32>,
 }
 
 impl WrittenFile {
@@ -136,7 +137,7 @@ impl DataStreamer {
             let goes_on = match self.add_block(previous.clone()).await {
                 Ok(mut route) => {
                     self.handoff.report(|state| state.outbox.lease_ended_blocks());
-                    let op = route.write_op(self.client.name(), self.file.block_size, Stage::Create);
+                    let op = route.write_op(self.client.name(), &self.file, Stage::Create);
                     let fault = match Pipeline::open(self.client.env(), &route, op).await {
                         Ok(pipeline) => return Ok((route, pipeline)),
                         Err(fault) => fault,
@@ -183,6 +184,7 @@ impl DataStreamer {
             previous,
             excluded: self.excluded(),
             file_id: self.file.id,
+            claim: self.file.claim,
             ..AddBlock::default()
         };
         let located = self.client.call_until(request, PATIENCE, |outcome| !is_passing(outcome)).await?.block;

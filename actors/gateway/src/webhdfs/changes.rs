@@ -20,7 +20,9 @@ impl Call<'_> {
         let permission = self.permission("permission")?.unwrap_or(Permission { bits: DIRECTORY_MODE.into() });
         let unmasked = self.permission("unmaskedpermission")?;
         Ok(verdict(
-            self.client.call(hdfs::Mkdirs { path: self.path, permission, create_parent: true, unmasked }).await?,
+            self.client
+                .call(hdfs::Mkdirs { path: self.path, permission, create_parent: true, unmasked, claim: None })
+                .await?,
         ))
     }
 

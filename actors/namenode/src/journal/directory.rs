@@ -5,6 +5,8 @@
 //! current.tmp   what is to replace them; it is whole and synced before `current` is moved
 //! replaced      what `current` held before it was last replaced
 //! acknowledged  how far `current` must reach
+//! fetched       what a Secondary is getting from the NameNode
+//! reserve       space for the journal, for when the disk is full
 //! ```
 
 use std::io;
@@ -22,6 +24,7 @@ use crate::namespace::Namespace;
 const CURRENT: &str = "current";
 const NEXT: &str = "current.tmp";
 const REPLACED: &str = "replaced";
+pub const FETCHED: &str = "fetched";
 
 pub struct Directory {
     pub root: PathBuf,
@@ -44,7 +47,14 @@ impl Directory {
             disk.create_dir(&path)?;
         }
         disk.sync_dir(root)?;
-        Ok(Self { root: root.into(), current: Folder { disk, path }, _lock: lock })
+        let current = Folder { disk, path };
+        // A folder that cannot be listed may be another program's.
+        if current.list().is_ok() {
+            let is_own =
+                |name: &str| [CURRENT, NEXT, REPLACED, FETCHED].contains(&name) || Mark::path(root).ends_with(name);
+            current.disk.make_private(root, &is_own);
+        }
+        Ok(Self { root: root.into(), current, _lock: lock })
     }
 
     /// The images and segments of a directory that another may hold.

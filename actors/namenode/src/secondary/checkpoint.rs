@@ -13,11 +13,10 @@ use howdah_runtime::wire::CallError;
 use howdah_runtime::{Env, Open, ipc};
 
 use super::Config;
-use crate::journal::directory::Directory;
+use crate::journal::directory::{Directory, FETCHED};
 use crate::journal::folder::{Folder, Stored};
 
 /// The folder of what came from the NameNode.
-const FETCHED: &str = "fetched";
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// The NameNode checks and syncs a whole image before it answers the last piece.

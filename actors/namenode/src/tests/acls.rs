@@ -77,7 +77,9 @@ fn a_default_acl_passes_down_and_takes_the_place_of_the_umask() {
     with_home(0o755, async |rig| {
         modify(&rig, "/home", "default:user:eve:7 default:other::0").await.unwrap();
         let (permission, unmasked) = (Permission { bits: 0o700 }, Some(Permission { bits: 0o777 }));
-        rig.call(Mkdirs { path: "/home/d".into(), permission, create_parent: false, unmasked }).await.unwrap();
+        rig.call(Mkdirs { path: "/home/d".into(), permission, create_parent: false, unmasked, claim: None })
+            .await
+            .unwrap();
         let default = "default:user::7 default:user:eve:7 default:group::5 default:mask::7 default:other::0";
         assert_acl(&rig, "/home/d", 0o770, &format!("user:eve:7 group::5 {default}")).await;
         for (path, mode, acl) in [("/home/d/e/f", 0o660, "user:eve:7 group::5"), ("/plain", 0o644, "")] {

@@ -122,8 +122,13 @@ impl Rig {
     }
 
     async fn mkdirs(&self, path: &str, bits: u32) -> Result<Verdict> {
-        self.call(Mkdirs { path: path.into(), permission: Permission { bits }, create_parent: true, unmasked: None })
-            .await
+        self.call(Mkdirs {
+            path: path.into(),
+            permission: Permission { bits },
+            create_parent: true,
+            ..Mkdirs::default()
+        })
+        .await
     }
 
     /// An empty closed file.

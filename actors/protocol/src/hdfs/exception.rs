@@ -18,6 +18,7 @@ pub const MAX_DIRECTORY_ITEMS_EXCEEDED: &str =
     "org.apache.hadoop.hdfs.protocol.FSLimitException$MaxDirectoryItemsExceededException";
 pub const NAME_QUOTA_EXCEEDED: &str = "org.apache.hadoop.hdfs.protocol.NSQuotaExceededException";
 pub const SPACE_QUOTA_EXCEEDED: &str = "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException";
+pub const DISK_OUT_OF_SPACE: &str = "org.apache.hadoop.util.DiskChecker$DiskOutOfSpaceException";
 pub const ACL: &str = "org.apache.hadoop.hdfs.protocol.AclException";
 pub const XATTR_NOT_FOUND: &str = "org.apache.hadoop.hdfs.protocol.XAttrNotFoundException";
 

@@ -1,6 +1,7 @@
 //! The disk as a role sees it. Every call may block, and every error names its path.
 //!
-//! Bytes survive a power loss once their file is synced; names do once their directory is.
+//! Bytes survive a power loss once their file is synced; names do once their directory is. What is made is for its
+//! owner's eyes alone.
 
 use std::io;
 use std::os::fd::BorrowedFd;
@@ -18,7 +19,7 @@ pub type DirLock = Box<dyn Send + Sync>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Open {
     Read,
-    /// An existing file, to read and write.
+    /// An existing file, to read and write. One that has other hard links is copied first, so that those stay as they are.
     Write,
     /// An empty file, in place of any that is there.
     Create,
@@ -53,6 +54,10 @@ pub trait Disk: Send + Sync {
     fn space(&self, dir: &Path) -> io::Result<Space>;
     /// Fails with `WouldBlock` while another holder, in any process, has `dir`.
     fn lock(&self, dir: &Path) -> io::Result<DirLock>;
+
+    /// Takes from other users all access to the entries of `dir` that are the caller's own, and to `dir` itself unless
+    /// it holds other people's too. What cannot be changed is logged.
+    fn make_private(&self, _dir: &Path, _is_own: &dyn Fn(&str) -> bool) {}
 
     /// Makes `dir` and its missing ancestors, durably.
     fn create_dir_all(&self, dir: &Path) -> io::Result<()> {
@@ -96,6 +101,10 @@ pub trait DiskFile: Send + Sync {
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
     fn size(&self) -> io::Result<u64>;
     fn set_size(&self, size: u64) -> io::Result<()>;
+    /// Grows the file to `size` with zeros that take up space. After an error it may have grown by less.
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        write_zeros(self, size)
+    }
     /// Puts the bytes and the size on the disk. After an error, what the file holds is unknown.
     fn sync(&self) -> io::Result<()>;
     /// Starts writing a range out without waiting, so that a later `sync` is short.
@@ -108,7 +117,13 @@ pub trait DiskFile: Send + Sync {
     }
 }
 
-fn parent_of(path: &Path) -> &Path {
+pub(crate) fn write_zeros(file: &(impl DiskFile + ?Sized), size: u64) -> io::Result<()> {
+    const STRIDE: u64 = 1 << 20;
+    let mut starts = (file.size()?..size).step_by(STRIDE as usize);
+    starts.try_for_each(|start| file.write_all_at(&vec![0; STRIDE.min(size - start) as usize], start))
+}
+
+pub(crate) fn parent_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 

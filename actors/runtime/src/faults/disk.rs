@@ -13,14 +13,24 @@ pub struct Fillable<T: ?Sized> {
     pub role: Arc<RoleFaults>,
 }
 
-fn no_space() -> io::Error {
-    io::Error::new(io::ErrorKind::StorageFull, "No space left on device (injected fault)")
+impl<T: ?Sized> Fillable<T> {
+    fn take_room(&self, bytes: u64) -> io::Result<()> {
+        let no_space = || io::Error::new(io::ErrorKind::StorageFull, "No space left on device (injected fault)");
+        let Some(room) = &mut *self.role.disk_room.lock() else { return Ok(()) };
+        room.checked_sub(bytes).map(|left| *room = left).ok_or_else(no_space)
+    }
+}
+
+impl Fillable<dyn DiskFile> {
+    fn grow_to(&self, size: u64) -> io::Result<()> {
+        if self.role.disk_is_full() { self.take_room(size.saturating_sub(self.inner.size()?)) } else { Ok(()) }
+    }
 }
 
 impl Disk for Fillable<dyn Disk> {
     fn open(&self, path: &Path, mode: Open) -> io::Result<File> {
-        if matches!(mode, Open::Create | Open::CreateNew) && self.role.disk_is_full() {
-            return Err(no_space());
+        if matches!(mode, Open::Create | Open::CreateNew) {
+            self.take_room(1)?;
         }
         Ok(Arc::new(Fillable { inner: self.inner.open(path, mode)?, role: self.role.clone() }))
     }
@@ -35,7 +45,7 @@ impl Disk for Fillable<dyn Disk> {
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
         if self.role.disk_is_full() && self.inner.list(dir).is_err() {
-            return Err(no_space());
+            self.take_room(1)?;
         }
         self.inner.create_dir(dir)
     }
@@ -59,11 +69,15 @@ impl Disk for Fillable<dyn Disk> {
     fn space(&self, dir: &Path) -> io::Result<Space> {
         self.inner
             .space(dir)
-            .map(|space| if self.role.disk_is_full() { Space { available: 0, ..space } } else { space })
+            .map(|space| Space { available: self.role.disk_room.lock().unwrap_or(space.available), ..space })
     }
 
     fn lock(&self, dir: &Path) -> io::Result<DirLock> {
         self.inner.lock(dir)
+    }
+
+    fn make_private(&self, dir: &Path, is_own: &dyn Fn(&str) -> bool) {
+        self.inner.make_private(dir, is_own);
     }
 }
 
@@ -73,9 +87,7 @@ impl DiskFile for Fillable<dyn DiskFile> {
     }
 
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        if self.role.disk_is_full() && offset + bytes.len() as u64 > self.inner.size()? {
-            return Err(no_space());
-        }
+        self.grow_to(offset + bytes.len() as u64)?;
         self.inner.write_all_at(bytes, offset)
     }
 
@@ -84,10 +96,15 @@ impl DiskFile for Fillable<dyn DiskFile> {
     }
 
     fn set_size(&self, size: u64) -> io::Result<()> {
-        if self.role.disk_is_full() && size > self.inner.size()? {
-            return Err(no_space());
+        self.grow_to(size)?;
+        if let Some(room) = &mut *self.role.disk_room.lock() {
+            *room += self.inner.size()?.saturating_sub(size);
         }
         self.inner.set_size(size)
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.grow_to(size).and_then(|()| self.inner.allocate(size))
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -9,7 +9,6 @@ mod tests;
 use std::collections::{BTreeMap, BTreeSet};
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Poll, Waker};
 
 use parking_lot::Mutex;
@@ -33,7 +32,8 @@ pub struct Faults {
 pub struct RoleFaults {
     /// Present during a pause, with the tasks that want to run.
     paused: Mutex<Option<Vec<Waker>>>,
-    disk_is_full: AtomicBool,
+    /// Present while the disk is full, with the bytes that the role has freed since by cutting its files.
+    disk_room: Mutex<Option<u64>>,
     senders: Mutex<BTreeSet<String>>,
     panic: Notify,
 }
@@ -68,13 +68,13 @@ impl RoleFaults {
         self.paused.lock().is_some()
     }
 
-    /// On a full disk no file is made and none grows.
+    /// On a full disk files are made and grow only in the space that the role frees by cutting others, such as its reserve.
     pub fn set_disk_full(&self, is_full: bool) {
-        self.disk_is_full.store(is_full, Ordering::Relaxed);
+        *self.disk_room.lock() = is_full.then_some(0);
     }
 
     pub fn disk_is_full(&self) -> bool {
-        self.disk_is_full.load(Ordering::Relaxed)
+        self.disk_room.lock().is_some()
     }
 
     /// Makes the role's supervised actors panic, and gives their names.

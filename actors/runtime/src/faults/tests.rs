@@ -1,5 +1,5 @@
 use std::io::ErrorKind;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use howdah_protocol::Call;

@@ -1,14 +1,22 @@
 //! The operating system's files.
 
-use std::fs::{self, TryLockError};
+use std::fs;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::env::disk::{LOCK_FILE, locked_by_another, naming};
-use crate::{DirEntry, DirLock, Disk, DiskFile, File, Open, Space};
+use crate::env::disk::{LOCK_FILE, naming, parent_of};
+use crate::{DirEntry, DirLock, Disk, DiskFile, File, Open, RESERVE_FILE, Space};
+
+pub(super) const PRIVATE_FILE: u32 = 0o600;
+const PRIVATE_DIRECTORY: u32 = 0o700;
+const GROUP_AND_OTHERS: u32 = 0o077;
+/// Marks a directory that is meant for everybody, such as `/tmp`.
+const STICKY: u32 = 0o1000;
+/// With fewer free inodes a disk counts as full, which keeps the last ones for the writes that free it.
+const SPARE_INODES: u64 = 256;
 
 pub struct RealDisk;
 
@@ -20,9 +28,19 @@ struct RealFile {
 impl Disk for RealDisk {
     fn open(&self, path: &Path, mode: Open) -> io::Result<File> {
         let mut options = fs::OpenOptions::new();
-        options.read(true).write(mode != Open::Read).create_new(mode == Open::CreateNew);
-        options.create(mode == Open::Create).truncate(mode == Open::Create);
-        Ok(Arc::new(RealFile { file: options.open(path).map_err(naming(path))?, path: path.into() }))
+        options.read(true).write(mode != Open::Read).mode(PRIVATE_FILE);
+        options.create_new(matches!(mode, Open::Create | Open::CreateNew));
+        let file = match (options.open(path), mode) {
+            // To empty the file that is there would empty its other hard links too.
+            (Err(error), Open::Create) if error.kind() == io::ErrorKind::AlreadyExists => {
+                fs::remove_file(path).and_then(|()| options.open(path))
+            }
+            (Ok(file), Open::Write) if file.metadata().map_err(naming(path))?.nlink() > 1 => {
+                self.break_links(file, path).and_then(|()| options.open(path))
+            }
+            (opened, _) => opened,
+        };
+        Ok(Arc::new(RealFile { file: file.map_err(naming(path))?, path: path.into() }))
     }
 
     fn size(&self, path: &Path) -> io::Result<u64> {
@@ -41,7 +59,7 @@ impl Disk for RealDisk {
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
-        fs::create_dir(dir).map_err(naming(dir))
+        fs::DirBuilder::new().mode(PRIVATE_DIRECTORY).create(dir).map_err(naming(dir))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -62,27 +80,60 @@ impl Disk for RealDisk {
 
     fn space(&self, dir: &Path) -> io::Result<Space> {
         let stats = rustix::fs::statvfs(dir).map_err(io::Error::from).map_err(naming(dir))?;
-        Ok(Space { total: stats.f_blocks * stats.f_frsize, available: stats.f_bavail * stats.f_frsize })
+        let has_inodes = stats.f_files == 0 || stats.f_favail >= SPARE_INODES.min(stats.f_files / 8);
+        let available = if has_inodes { stats.f_bavail * stats.f_frsize } else { 0 };
+        Ok(Space { total: stats.f_blocks * stats.f_frsize, available })
     }
 
     fn lock(&self, dir: &Path) -> io::Result<DirLock> {
-        let path = dir.join(LOCK_FILE);
-        let file = fs::OpenOptions::new().append(true).create(true).open(&path).map_err(naming(&path))?;
-        match file.try_lock() {
-            Ok(()) => Ok(Box::new(HeldLock(file))),
-            Err(TryLockError::WouldBlock) => Err(naming(dir)(locked_by_another())),
-            Err(TryLockError::Error(error)) => Err(naming(&path)(error)),
+        super::lock::lock(dir)
+    }
+
+    fn make_private(&self, dir: &Path, is_own: &dyn Fn(&str) -> bool) {
+        let is_own = |entry: &&DirEntry| [LOCK_FILE, RESERVE_FILE].contains(&&*entry.name) || is_own(&entry.name);
+        let tighten_all = || {
+            let (entries, mode) = (self.list(dir)?, fs::metadata(dir)?.mode());
+            let is_shared = mode & STICKY != 0 || entries.iter().any(|it| !is_own(&it) && it.name != "lost+found");
+            let outer = if is_shared { Ok(()) } else { close_to_others(dir, mode) };
+            entries.iter().filter(is_own).map(|entry| tighten(&dir.join(&entry.name))).fold(outer, Result::and)
+        };
+        if let Err(error) = tighten_all() {
+            log::warn!("other users may be able to read {}: {error}", dir.display());
         }
     }
 }
 
-struct HeldLock(fs::File);
-
-impl Drop for HeldLock {
-    /// Closing is not enough: a child process that is being started holds a copy of the descriptor.
-    fn drop(&mut self) {
-        let _ = self.0.unlock();
+impl RealDisk {
+    /// Puts a copy in the place of `original`. The draft has the name that an Apache DataNode gives, and tidies, its own.
+    fn break_links(&self, mut original: fs::File, path: &Path) -> io::Result<()> {
+        let mut draft = path.as_os_str().to_owned();
+        draft.push(".unlinked");
+        let _ = fs::remove_file(&draft);
+        let mut copy = fs::OpenOptions::new().write(true).create_new(true).mode(PRIVATE_FILE).open(&draft)?;
+        let copied = io::copy(&mut original, &mut copy).and_then(|_| copy.sync_all());
+        copied.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        self.sync_dir(parent_of(path))
     }
+}
+
+/// A directory comes after what is in it, so one that is private already needs no walk. No symbolic link is followed.
+fn tighten(path: &Path) -> io::Result<()> {
+    let metadata = fs::symlink_metadata(path).map_err(naming(path))?;
+    if metadata.is_symlink() || metadata.mode() & GROUP_AND_OTHERS == 0 {
+        return Ok(());
+    }
+    let mut inner = Ok(());
+    if metadata.is_dir() {
+        inner = fs::read_dir(path).and_then(|mut entries| entries.try_for_each(|entry| tighten(&entry?.path())));
+    }
+    close_to_others(path, metadata.mode()).and(inner)
+}
+
+fn close_to_others(path: &Path, mode: u32) -> io::Result<()> {
+    if mode & GROUP_AND_OTHERS == 0 {
+        return Ok(());
+    }
+    fs::set_permissions(path, fs::Permissions::from_mode(mode & !GROUP_AND_OTHERS)).map_err(naming(path))
 }
 
 impl DiskFile for RealFile {
@@ -100,6 +151,15 @@ impl DiskFile for RealFile {
 
     fn set_size(&self, size: u64) -> io::Result<()> {
         self.file.set_len(size).map_err(naming(&self.path))
+    }
+
+    #[cfg(target_os = "linux")]
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        let start = self.size()?;
+        match rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::empty(), start, size - start) {
+            Err(rustix::io::Errno::OPNOTSUPP) => crate::env::disk::write_zeros(self, size),
+            outcome => outcome.map_err(io::Error::from).map_err(naming(&self.path)),
+        }
     }
 
     fn sync(&self) -> io::Result<()> {

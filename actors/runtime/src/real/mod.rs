@@ -3,6 +3,9 @@
 #![expect(clippy::disallowed_methods, reason = "this is what Env stands for")]
 
 mod disk;
+#[cfg(all(test, target_os = "linux"))]
+mod disk_tests;
+mod lock;
 mod net;
 
 use std::cell::Cell;
@@ -13,6 +16,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::thread::JoinHandle;
 use std::time::SystemTime;
+
+pub use lock::share_lock;
 
 use futures::future::BoxFuture;
 use parking_lot::Mutex;

@@ -28,6 +28,7 @@ struct State {
     journal: Vec<NameChange>,
     locked: BTreeSet<PathBuf>,
     full: Option<PathBuf>,
+    capacity: Option<u64>,
     steps_left: Option<u64>,
     /// The chance of an error, and the dice for it.
     errors: Option<(f64, fastrand::Rng)>,
@@ -52,6 +53,14 @@ struct Contents {
     bytes: Vec<u8>,
     durable: Vec<u8>,
     unsynced: Vec<Write>,
+    /// The size with the zeros that were allocated after `bytes`. They take no memory, and no power loss undoes them.
+    allocated: usize,
+}
+
+impl Contents {
+    fn size(&self) -> u64 {
+        self.bytes.len().max(self.allocated) as u64
+    }
 }
 
 enum Write {
@@ -147,6 +156,12 @@ impl State {
     fn is_full(&self, path: &Path) -> bool {
         self.full.as_ref().is_some_and(|dir| path.starts_with(dir))
     }
+
+    /// Of a disk that has a capacity.
+    fn room(&self) -> Option<u64> {
+        let size = |node: &Node| if let Node::File(contents) = node { contents.lock().size() } else { 0 };
+        self.capacity.map(|capacity| capacity.saturating_sub(self.names.values().map(size).sum()))
+    }
 }
 
 impl SimDisk {
@@ -156,6 +171,10 @@ impl SimDisk {
 
     pub fn set_full(&self, dir: Option<&Path>) {
         self.state.lock().full = dir.map(Path::to_owned);
+    }
+
+    pub fn set_capacity(&self, bytes: Option<u64>) {
+        self.state.lock().capacity = bytes;
     }
 
     pub fn stop_after(&self, steps: Option<u64>) {
@@ -182,7 +201,7 @@ impl SimDisk {
         }
         for (_, node) in subtree(&state.names, dir) {
             let Node::File(contents) = node else { continue };
-            let Contents { bytes, durable, unsynced } = &mut *contents.lock();
+            let Contents { bytes, durable, unsynced, .. } = &mut *contents.lock();
             let kept = random.usize(0..=unsynced.len());
             unsynced[..kept].iter().for_each(|write| write.apply(durable));
             if let Some(Write::At(offset, torn)) = unsynced.get(kept) {
@@ -211,7 +230,7 @@ impl Disk for SimDisk {
     }
 
     fn size(&self, path: &Path) -> io::Result<u64> {
-        Ok(self.state.lock().file(path)?.lock().bytes.len() as u64)
+        Ok(self.state.lock().file(path)?.lock().size())
     }
 
     fn list(&self, dir: &Path) -> io::Result<Vec<DirEntry>> {
@@ -276,7 +295,9 @@ impl Disk for SimDisk {
     }
 
     fn space(&self, dir: &Path) -> io::Result<Space> {
-        Ok(Space { total: CAPACITY, available: if self.state.lock().is_full(dir) { 0 } else { CAPACITY } })
+        let state = self.state.lock();
+        let available = if state.is_full(dir) { 0 } else { state.room().unwrap_or(CAPACITY) };
+        Ok(Space { total: state.capacity.unwrap_or(CAPACITY), available })
     }
 
     fn lock(&self, dir: &Path) -> io::Result<DirLock> {
@@ -308,6 +329,14 @@ struct SimFile {
 }
 
 impl SimFile {
+    fn check_room_for(&self, size: u64) -> io::Result<()> {
+        let (growth, state) = (size.saturating_sub(self.size()?), self.state.lock());
+        match state.is_full(&self.path) || state.room().is_some_and(|room| room < growth) {
+            true => Err(naming(&self.path)(ErrorKind::StorageFull.into())),
+            false => Ok(()),
+        }
+    }
+
     fn write(&self, write: Write) {
         let mut contents = self.contents.lock();
         write.apply(&mut contents.bytes);
@@ -319,15 +348,17 @@ impl DiskFile for SimFile {
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.state.lock().risk_error(&self.path)?;
         let contents = self.contents.lock();
+        if contents.bytes.is_empty() && offset as usize + buffer.len() <= contents.allocated {
+            buffer.fill(0);
+            return Ok(());
+        }
         let bytes = contents.bytes.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
         buffer.copy_from_slice(bytes.ok_or_else(|| naming(&self.path)(ErrorKind::UnexpectedEof.into()))?);
         Ok(())
     }
 
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        if self.state.lock().is_full(&self.path) {
-            return Err(naming(&self.path)(ErrorKind::StorageFull.into()));
-        }
+        self.check_room_for(offset + bytes.len() as u64)?;
         self.state.lock().step(&self.path)?;
         self.chance.record(format_args!("write {} {offset} {} {:x}", self.path.display(), bytes.len(), digest(bytes)));
         self.write(Write::At(offset as usize, bytes.into()));
@@ -335,13 +366,21 @@ impl DiskFile for SimFile {
     }
 
     fn size(&self) -> io::Result<u64> {
-        Ok(self.contents.lock().bytes.len() as u64)
+        Ok(self.contents.lock().size())
     }
 
     fn set_size(&self, size: u64) -> io::Result<()> {
         self.state.lock().step(&self.path)?;
-        self.write(Write::Resize(size as usize));
+        if self.contents.lock().allocated > 0 {
+            self.contents.lock().allocated = size as usize;
+        } else {
+            self.write(Write::Resize(size as usize));
+        }
         Ok(())
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.check_room_for(size).map(|()| self.contents.lock().allocated = size as usize)
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -133,6 +133,11 @@ impl Sim {
         self.world.disk.set_full(dir);
     }
 
+    /// Limits the bytes of all the files on this machine's disk.
+    pub fn set_capacity(&self, bytes: Option<u64>) {
+        self.world.disk.set_capacity(bytes);
+    }
+
     /// After this many more changes and syncs, every one fails. So a power loss can fall inside a blocking job.
     pub fn stop_disk_after(&self, steps: Option<u64>) {
         self.world.disk.stop_after(steps);
