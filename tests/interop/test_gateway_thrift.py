@@ -180,7 +180,9 @@ def test_calls_that_happybase_leaves_to_its_client(table):
     client.deleteAllRowTs(name, b"a", 1, {})
     client.deleteAllRow(name, b"ab", {})
     assert list(table.scan()) == [(b"b", {b"f:q": b"b"})]
-    client.mutateRow(name, b"b", [put(b"f:gone", b""), wire.Mutation(isDelete=True, column=b"f"), put(b"f:new", b"x")], {})
+    client.mutateRow(
+        name, b"b", [put(b"f:gone", b""), wire.Mutation(isDelete=True, column=b"f"), put(b"f:new", b"x")], {}
+    )
     assert table.row(b"b") == {b"f:new": b"x"}
 
     assert [cell.value for cell in client.append(wire.TAppend(name, b"b", [b"f:new"], [b"y"]))] == [b"xy"]

@@ -79,10 +79,14 @@ final class RandomWrite implements Side.Call {
   }
 
   private RowMutations mutations(String row) throws IOException {
-    List<Mutation> mutations = new ArrayList<>();
-    for (int count = 1 + dice.below(4); count > 0; count--) {
-      mutations.add(mutation(row));
+    List<Mutation> mutations = new ArrayList<>(List.of(mutation(row)));
+    // On Apache the later ones would not see the earlier, or be stamped after them. So they neither read nor use the clock.
+    boolean wasClocked = clocked;
+    clocked = false;
+    for (int count = dice.below(4); count > 0; count--) {
+      mutations.add(withOptions(dice.oneIn(4) ? delete(row) : put(row)));
     }
+    clocked = wasClocked;
     return new RowMutations(Dice.bytes(row)).add(mutations);
   }
 
@@ -120,12 +124,15 @@ final class RandomWrite implements Side.Call {
   }
 
   private Mutation mutation(String row) throws IOException {
-    Mutation mutation = switch (dice.below(10)) {
+    return withOptions(switch (dice.below(10)) {
       case 0, 1 -> delete(row);
       case 2 -> increment(row);
       case 3 -> append(row);
       default -> put(row);
-    };
+    });
+  }
+
+  private Mutation withOptions(Mutation mutation) {
     if (!(mutation instanceof Delete) && dice.oneIn(6)) {
       // The first ends the life of a cell from the past, and the second does not.
       long hours = dice.oneIn(2) ? 1 : 100;

@@ -2,8 +2,12 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
 import java.util.SplittableRandom;
+import java.util.TreeSet;
 import java.util.stream.Collectors;
+import org.apache.hadoop.hbase.Cell;
+import org.apache.hadoop.hbase.CellComparator;
 import org.apache.hadoop.hbase.KeepDeletedCells;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
@@ -77,16 +81,39 @@ final class Round {
   }
 
   private boolean rewrite(boolean compact) throws IOException, InterruptedException {
-    for (Side side : List.of(howdah, apache)) {
-      if (compact) {
-        side.compact();
-      } else {
-        side.flush();
-      }
+    if (compact) {
+      howdah.compact();
+      apache.compact();
+    } else {
+      flush();
     }
     history.add(step + (compact ? " compact" : " flush"));
     counts.merge(compact ? "compactions" : "flushes", 1, Integer::sum);
     return compareStores();
+  }
+
+  /** Apache's flush drops markers that may hide cells in older files, and Howdah's does not. So they are put back. */
+  private void flush() throws IOException {
+    List<Cell> before = apache.markers();
+    howdah.flush();
+    apache.flush();
+    apache.write(keptOnlyByHowdah(before));
+    apache.flush();
+    // No file of Apache's takes an expired marker, so both hold those in memory.
+    List<Cell> expired = keptOnlyByHowdah(before);
+    howdah.write(expired);
+    apache.write(expired);
+  }
+
+  private List<Cell> keptOnlyByHowdah(List<Cell> apachesBefore) throws IOException {
+    List<String> surplus = new ArrayList<>(howdah.markers().stream().map(Answers::shown).toList());
+    Set<Cell> dropped = new TreeSet<>(CellComparator.getInstance());
+    dropped.addAll(apachesBefore);
+    for (Cell kept : apache.markers()) {
+      surplus.remove(Answers.shown(kept));
+      dropped.remove(kept);
+    }
+    return dropped.stream().filter(marker -> surplus.remove(Answers.shown(marker))).toList();
   }
 
   private boolean write(long stepSeed) throws IOException, InterruptedException {

@@ -1,14 +1,20 @@
 import java.io.IOException;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import org.apache.hadoop.hbase.Cell;
+import org.apache.hadoop.hbase.CellUtil;
 import org.apache.hadoop.hbase.client.Admin;
 import org.apache.hadoop.hbase.client.CompactionState;
 import org.apache.hadoop.hbase.client.Connection;
+import org.apache.hadoop.hbase.client.Delete;
 import org.apache.hadoop.hbase.client.RegionInfo;
+import org.apache.hadoop.hbase.client.ResultScanner;
+import org.apache.hadoop.hbase.client.Scan;
 import org.apache.hadoop.hbase.client.Table;
 import org.apache.hadoop.hbase.client.TableDescriptor;
 
@@ -58,6 +64,20 @@ final class Side {
   void flush() throws IOException {
     for (RegionInfo region : regions) {
       admin.flushRegion(region.getRegionName());
+    }
+  }
+
+  List<Cell> markers() throws IOException {
+    List<Cell> markers = new ArrayList<>();
+    try (ResultScanner scanner = table.getScanner(new Scan().setRaw(true).readAllVersions())) {
+      scanner.forEach(row -> row.listCells().stream().filter(CellUtil::isDelete).forEach(markers::add));
+    }
+    return markers;
+  }
+
+  void write(List<Cell> markers) throws IOException {
+    for (Cell marker : markers) {
+      table.delete(new Delete(CellUtil.cloneRow(marker)).add(marker));
     }
   }
 
