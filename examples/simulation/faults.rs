@@ -8,9 +8,9 @@ use howdah::{Fault, Role};
 use howdah_runtime::faults::{CallRule, Effect, Stage};
 use howdah_runtime::sim::{Cut, Sim};
 
-use crate::Verdict;
 use crate::machine::{DATA, Machine};
 use crate::world::World;
+use crate::{Verdict, damage};
 
 /// So many faults can be in force at once.
 const STRIKERS: usize = 3;
@@ -67,6 +67,7 @@ const KINDS: [(Kind, &str); 11] = [
 pub async fn strike(world: &World) -> Verdict {
     let (mut dice, mut kinds) = (world.dice(), KINDS.to_vec());
     kinds.retain(|(kind, _)| world.is_durable || *kind != Kind::PowerLoss);
+    kinds.retain(|(kind, _)| !world.has_damage || matches!(kind, Kind::Kill | Kind::ClockJump | Kind::Upsets));
     dice.shuffle(&mut kinds);
     kinds.truncate(dice.usize(1..=kinds.len()));
     let striker = async |_| {
@@ -76,7 +77,10 @@ pub async fn strike(world: &World) -> Verdict {
             Strike::new(world).carry_out(kind).await;
         }
     };
-    join_all((0..STRIKERS).map(striker)).await;
+    match world.has_damage {
+        true => tokio::join!(biased; damage::strike(world), striker(0)).0?,
+        false => drop(join_all((0..STRIKERS).map(striker)).await),
+    }
     for machine in &world.machines {
         machine.faults.clear();
         // Only a start finds the replicas that a failing disk would not remove.
@@ -98,6 +102,7 @@ struct Strike<'a> {
 impl<'a> Strike<'a> {
     fn new(world: &'a World) -> Self {
         let (mut dice, mut victims) = (world.dice(), Vec::from_iter(&world.machines));
+        victims.retain(|machine| !world.has_damage || !matches!(machine.role, Role::NameNode | Role::DataNode(_)));
         dice.shuffle(&mut victims);
         victims.truncate([1, 1, 1, 1, 2, 2, 3, 5, usize::MAX][dice.usize(..9)]);
         let longest = [100, 3000, 15_000, 40_000][dice.usize(..4)];

@@ -2,15 +2,13 @@
 //! DataNodes hold.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 use std::time::Duration;
 
-use howdah::Role;
 use howdah::fs::{FileStatus, FileSystem};
 use howdah::table::{Delete, Get};
 use howdah_protocol::hdfs::GetBlockLocations;
 
-use crate::machine::{DATA, Machine};
+use crate::machine::Machine;
 use crate::world::{Client, World};
 use crate::{Verdict, ensure};
 
@@ -80,7 +78,7 @@ async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
         }
     }
     let (mut held, mut contents) = (BTreeSet::new(), BTreeMap::new());
-    for machine in world.machines.iter().filter(|machine| matches!(machine.role, Role::DataNode(_))) {
+    for machine in world.datanodes() {
         for (replica, bytes) in replicas_on(machine)?.into_iter().filter(|(it, _)| !open_blocks.contains(&it.block)) {
             ensure!(mapped.contains(&replica), "the NameNode does not know of {replica:?}");
             let is_alike = *contents.entry(replica.block).or_insert_with(|| bytes.clone()) == bytes;
@@ -103,16 +101,15 @@ async fn all_files(fs: &FileSystem) -> Verdict<Vec<FileStatus>> {
 }
 
 fn replicas_on(machine: &Machine) -> Verdict<Vec<(Replica, Vec<u8>)>> {
-    let (disk, mut replicas, mut ahead) = (machine.sim.env().disk(), Vec::new(), vec![PathBuf::from(DATA)]);
-    while let Some(directory) = ahead.pop() {
-        for entry in disk.list(&directory)? {
-            ahead.extend(entry.is_dir.then(|| directory.join(&entry.name)));
-            let numbers = entry.name.strip_prefix("blk_").and_then(|rest| rest.strip_suffix(".meta")?.split_once('_'));
-            if let Some((block, generation)) = numbers {
-                let (bytes, node) = (disk.read(&directory.join(format!("blk_{block}")))?, machine.sim.ip().to_string());
-                let (block, generation, length) = (block.parse()?, generation.parse()?, bytes.len() as u64);
-                replicas.push((Replica { block, generation, length, node }, bytes));
-            }
+    let (disk, mut replicas) = (machine.sim.env().disk(), Vec::new());
+    for path in machine.files()? {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let numbers = name.strip_prefix("blk_").and_then(|rest| rest.strip_suffix(".meta")?.split_once('_'));
+        if let Some((block, generation)) = numbers {
+            let (bytes, node) =
+                (disk.read(&path.with_file_name(format!("blk_{block}")))?, machine.sim.ip().to_string());
+            let (block, generation, length) = (block.parse()?, generation.parse()?, bytes.len() as u64);
+            replicas.push((Replica { block, generation, length, node }, bytes));
         }
     }
     Ok(replicas)

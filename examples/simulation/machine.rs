@@ -1,6 +1,8 @@
 //! A simulated machine with one role, which is started again whenever it stops, as a service manager would.
 
 use std::cell::{Cell, RefCell};
+use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +15,7 @@ use crate::world::World;
 
 pub const DATA: &str = "/data";
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
+const STOP_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Machine {
     pub role: Role,
@@ -23,6 +26,8 @@ pub struct Machine {
     /// Why it last stopped by itself.
     pub last_failure: RefCell<String>,
     pub has_had_disk_errors: Cell<bool>,
+    /// Its next start is on other ports than the usual ones.
+    pub has_free_ports: Cell<bool>,
     /// How many faults keep it down.
     holds: Watched<usize>,
     has_process: Watched<bool>,
@@ -30,8 +35,9 @@ pub struct Machine {
 
 impl Machine {
     pub fn new(role: Role, sim: Sim) -> Self {
-        let (cluster, last_failure, has_had_disk_errors, holds, has_process) = Default::default();
-        Self { role, sim, faults: Arc::default(), cluster, last_failure, has_had_disk_errors, holds, has_process }
+        let (faults, cluster, last_failure, has_had_disk_errors, has_free_ports, holds, has_process) =
+            Default::default();
+        Self { role, sim, faults, cluster, last_failure, has_had_disk_errors, has_free_ports, holds, has_process }
     }
 
     /// Of the NameNode or the Master.
@@ -43,14 +49,34 @@ impl Machine {
         self.cluster.borrow().is_some()
     }
 
+    pub async fn serves_within(&self, limit: Duration) -> bool {
+        let serving = async {
+            while !self.is_serving() {
+                self.sim.env().sleep(Duration::from_millis(100)).await;
+            }
+        };
+        self.sim.env().timeout(limit, serving).await.is_ok()
+    }
+
+    /// Every file on its disk.
+    pub fn files(&self) -> io::Result<Vec<PathBuf>> {
+        let (disk, mut files, mut ahead) = (self.sim.env().disk(), Vec::new(), vec![PathBuf::from(DATA)]);
+        while let Some(directory) = ahead.pop() {
+            for entry in disk.list(&directory)? {
+                if entry.is_dir { &mut ahead } else { &mut files }.push(directory.join(&entry.name));
+            }
+        }
+        Ok(files)
+    }
+
     pub async fn keep_running(&self, world: &World, common: &ClusterBuilder) {
-        let builder = common.clone().alone(self.role).data_dir(DATA).listen(self.sim.ip()).free_ports(false);
+        let builder = common.clone().alone(self.role).data_dir(DATA).listen(self.sim.ip());
         loop {
             self.holds.wait_for(|holds| (*holds == 0).then_some(())).await;
             self.has_process.set(true);
             let process = self.sim.env().role("process").with_faults(&self.faults);
             let life = async {
-                match builder.clone().start_on(&process).await {
+                match builder.clone().free_ports(self.has_free_ports.get()).start_on(&process).await {
                     Ok(cluster) => self.cluster.replace(Some(cluster)),
                     Err(error) => return error.to_string(),
                 };
@@ -80,6 +106,14 @@ impl Machine {
     pub async fn kill(&self) {
         self.holds.update(|holds| *holds += 1);
         self.has_process.wait_for(|has_process| (!has_process).then_some(())).await;
+    }
+
+    /// As a service manager does it: SIGTERM, and `kill -9` if that takes too long.
+    pub async fn stop(&self) {
+        if let Some(cluster) = self.cluster.take() {
+            drop(self.sim.env().timeout(STOP_PATIENCE, cluster.stop()).await);
+        }
+        self.kill().await;
     }
 
     pub fn release(&self) {

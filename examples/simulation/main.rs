@@ -7,6 +7,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "the runner is no role")]
 
+mod damage;
 mod faults;
 mod files;
 mod healing;
@@ -92,7 +93,7 @@ fn run(seed: u64, is_traced: bool) -> Verdict<(Tally, Vec<String>)> {
         Sim::run(seed, async |sim| {
             RUNNING.set(Some(sim.clone()));
             is_traced.then(|| sim.begin_trace());
-            let verdict = story::tell(&sim).await.map_err(|broken| format!("at {:.3?}: {broken}", sim.elapsed()));
+            let verdict = story::tell(&sim, seed).await.map_err(|broken| format!("at {:.3?}: {broken}", sim.elapsed()));
             Ok((verdict?, if is_traced { sim.trace() } else { Vec::new() }))
         })
     });

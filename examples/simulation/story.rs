@@ -10,8 +10,8 @@ use crate::snapshots::Snapshots;
 use crate::world::World;
 use crate::{Tally, Verdict, faults, healing, regions};
 
-pub async fn tell(sim: &Sim) -> Verdict<Tally> {
-    let world = World::new(sim);
+pub async fn tell(sim: &Sim, seed: u64) -> Verdict<Tally> {
+    let world = World::new(sim, seed.is_multiple_of(3));
     tokio::select! {
         biased;
         () = world.keep_running() => {}

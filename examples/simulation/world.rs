@@ -27,6 +27,8 @@ pub struct World {
     pub machines: Vec<Machine>,
     /// With `howdah.durability=fsync`, so that a power loss may cost nothing either.
     pub is_durable: bool,
+    /// Files are [damaged](crate::damage), and the other faults spare the file system.
+    pub has_damage: bool,
     /// What every machine is started with.
     common: ClusterBuilder,
     storm_ends: Cell<Duration>,
@@ -41,7 +43,7 @@ pub struct Client<'a> {
 }
 
 impl World {
-    pub fn new(sim: &Sim) -> Self {
+    pub fn new(sim: &Sim, has_damage: bool) -> Self {
         let mut dice = Rng::with_seed(sim.env().random());
         let roles = [Role::NameNode, Role::Master, Role::Secondary].into_iter();
         let roles = roles.chain((0..DATANODES).map(Role::DataNode)).chain((0..REGIONSERVERS).map(Role::RegionServer));
@@ -62,6 +64,7 @@ impl World {
             ("dfs.namenode.lease-hard-limit-sec", "60s"),
             ("dfs.namenode.checkpoint.period", "10s"),
             ("dfs.namenode.checkpoint.check.period", "10s"),
+            ("dfs.datanode.scan.period.hours", if has_damage { "45s" } else { "504" }),
             ("hbase.hregion.memstore.flush.size", one_of(&["4k", "16k", "1m"])),
             ("howdah.wal.roll.size", one_of(&["3k", "20k", "1m"])),
             ("hbase.client.scanner.timeout.period", one_of(&["3s", "20s"])),
@@ -69,11 +72,16 @@ impl World {
         let common = Cluster::builder().peers(peers).setting("howdah.scanner.grace", format!("{SCANNER_GRACE:?}"));
         let common = settings.into_iter().fold(common, |builder, (key, value)| builder.setting(key, value));
         log::info!("settings: {settings:?}");
-        Self { sim: sim.clone(), machines, is_durable, common, storm_ends: Cell::default(), tally: RefCell::default() }
+        let (storm_ends, tally) = Default::default();
+        Self { sim: sim.clone(), machines, is_durable, has_damage, common, storm_ends, tally }
     }
 
     pub async fn keep_running(&self) {
         join_all(self.machines.iter().map(|machine| machine.keep_running(self, &self.common))).await;
+    }
+
+    pub fn datanodes(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().filter(|machine| matches!(machine.role, Role::DataNode(_)))
     }
 
     pub fn regionservers(&self) -> impl Iterator<Item = &Machine> {
