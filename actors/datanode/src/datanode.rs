@@ -95,7 +95,11 @@ impl Handler<Call<GetReplicaVisibleLength>> for DataNode {
 
     fn handle(&mut self, call: Call<GetReplicaVisibleLength>, _: &mut Context<Self>) -> Self::Result {
         let block = call.request.block;
-        Ok(VisibleLength { length: self.store.replica(&block)?.status_since(block.generation)?.visible })
+        match self.store.replica(&block)?.status_since(block.generation)? {
+            // Readers believe the first node that answers.
+            status if status.damaged => Err(RemoteError::io(format!("this DataNode's replica of {block} is damaged"))),
+            status => Ok(VisibleLength { length: status.visible }),
+        }
     }
 }
 
@@ -107,9 +111,12 @@ impl Handler<Call<InitReplicaRecovery>> for DataNode {
         let generation = block.generation;
         self.with_replica(&block, move |replica| {
             match replica.and_then(|replica| replica.begin_recovery(generation, recovery_id)) {
-                Ok((block, state)) => {
-                    Ok(InitReplicaRecoveryReply { found: true, state: Some(state.into()), block: Some(block) })
-                }
+                Ok((block, state, soundness)) => Ok(InitReplicaRecoveryReply {
+                    found: true,
+                    state: Some(state.into()),
+                    block: Some(block),
+                    soundness: Some(soundness.into()),
+                }),
                 Err(ReplicaError::NotFound(_)) => Ok(InitReplicaRecoveryReply::default()),
                 Err(error) => Err(error),
             }

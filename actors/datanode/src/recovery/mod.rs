@@ -1,20 +1,25 @@
 //! Block recovery, as led by the primary: the DataNode that the NameNode picked for it.
 //!
-//! The primary stops every replica's writer, picks one length, has the replicas that reach it finalized there under
-//! the recovery's generation, and tells the NameNode. A byte is acknowledged only once every node of the pipeline has
-//! it, so even the shortest replica holds all that was promised. For a truncate, the NameNode gives the length.
+//! The primary stops every replica's writer, picks one [length], and has the replicas that reach it finalized there under
+//! the recovery's generation. It has one of those copied over the others, and tells the NameNode. For a truncate, the
+//! NameNode gives the length.
 
+mod length;
 #[cfg(test)]
 mod tests;
 
+use std::io;
 use std::sync::Arc;
 
 use actix::{Addr, Handler};
 use futures::StreamExt;
 use futures::future::join_all;
+use howdah_protocol::hdfs::init_replica_recovery_reply::Soundness;
+use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{
-    Block, CommitBlockSynchronization, DatanodeId, INTER_DATANODE_PROTOCOL, InitReplicaRecovery, RecoveringBlock,
-    ReplicaState, UpdateReplicaUnderRecovery, exception,
+    Block, CommitBlockSynchronization, DatanodeId, INTER_DATANODE_PROTOCOL, InitReplicaRecovery, LocatedBlock,
+    OpHeader, OpReply, PoolBlock, RecoveringBlock, ReportBadReplicas, StorageType, Token, TransferBlock,
+    UpdateReplicaUnderRecovery, exception,
 };
 use howdah_protocol::{Call, RemoteError, Rpc};
 use howdah_runtime::wire::CallError;
@@ -23,6 +28,8 @@ use prost::Message;
 
 use crate::Config;
 use crate::datanode::DataNode;
+use crate::transfer::Connection;
+use length::{Finding, agreed_length, is_conclusive};
 
 /// Enough that a dead peer's timeouts overlap, and few enough to leave threads for other disk work.
 const CONCURRENT_RECOVERIES: usize = 16;
@@ -39,7 +46,16 @@ pub struct Primary {
 struct Candidate<'a> {
     node: &'a DatanodeId,
     block: Block,
-    state: ReplicaState,
+    finding: Finding,
+}
+
+/// What the nodes of a pipeline have answered.
+#[derive(Default)]
+struct Survey<'a> {
+    /// The replicas that hold any bytes.
+    candidates: Vec<Candidate<'a>>,
+    /// The nodes that have no byte.
+    empty: Vec<&'a DatanodeId>,
 }
 
 impl Primary {
@@ -58,7 +74,7 @@ impl Primary {
         if recovering.truncate_to.is_some_and(|block| block.id != recovering.block.block.id) {
             return Err(no_truncating_into_a_copy().into());
         }
-        let candidates = self.stop_writers(recovering).await?;
+        let Survey { candidates, empty } = self.stop_writers(recovering).await?;
         let mut commit = CommitBlockSynchronization {
             block: recovering.block.block.clone(),
             new_generation: recovering.recovery_id,
@@ -68,51 +84,77 @@ impl Primary {
         };
         let length = match recovering.truncate_to {
             Some(block) if !candidates.is_empty() => Some(block.length()),
-            _ => agreed_length(candidates.iter().map(|it| (it.state, it.block.length())), commit.block.length()),
+            _ => agreed_length(&findings(&candidates), commit.block.length()),
         };
-        if let Some(length) = length {
-            commit.new_length = length;
-            self.finalize_replicas(candidates, &mut commit).await?;
+        commit.new_length = length.unwrap_or(0);
+        let recovered = PoolBlock { generation: commit.new_generation, length, ..commit.block.clone() };
+        let (sound, mut unsound): (Vec<_>, Vec<_>) =
+            candidates.into_iter().partition(|it| it.finding.reaches(commit.new_length));
+        if !sound.is_empty() {
+            self.finalize_replicas(&sound, &mut commit).await?;
+            let lagging = unsound.iter().map(|it| it.node).chain(empty);
+            join_all(lagging.map(|target| self.bring_level(&recovered, &commit.nodes[0], target))).await;
+        } else if !unsound.is_empty() {
+            unsound.retain(|it| it.finding.soundness == Soundness::Damaged);
+            self.finalize_replicas(&unsound, &mut commit).await?;
         }
-        let (block, length, replicas) = (commit.block.block(), commit.new_length, commit.nodes.len());
+        let (block, length, nodes) = (commit.block.block(), commit.new_length, commit.nodes.clone());
         self.namenode.call(commit).await?;
-        log::info!("recovered {block} to {length} bytes on {replicas} DataNode(s)");
+        log::info!("recovered {block} to {length} bytes on {} DataNode(s)", nodes.len());
+        if sound.is_empty() && !nodes.is_empty() {
+            log::error!("every replica of {block} is damaged, so some of its {length} bytes may not be readable");
+            // The nodes report that too, but the NameNode passes over what comes before the commit.
+            let locations = nodes.into_iter().map(Into::into).collect();
+            let blocks = vec![LocatedBlock { block: recovered, locations, ..LocatedBlock::default() }];
+            self.namenode.call(ReportBadReplicas { blocks }).await?;
+        }
         Ok(())
     }
 
-    /// Returns the replicas that hold any bytes. None is a verdict on the block: all nodes must answer if it is known
-    /// to have had bytes, and otherwise most, since one that has no replica may have lost it.
-    async fn stop_writers<'a>(&self, recovering: &'a RecoveringBlock) -> Result<Vec<Candidate<'a>>, CallError> {
+    /// Fails if a node that has not answered may know better. No candidate is a verdict on the block: all nodes must
+    /// answer if it is known to have had bytes, and otherwise most, since one that has no replica may have lost it.
+    async fn stop_writers<'a>(&self, recovering: &'a RecoveringBlock) -> Result<Survey<'a>, CallError> {
         let nodes = || recovering.block.locations.iter().map(|location| &location.id);
         let replies = join_all(nodes().map(|node| self.ask(node, InitReplicaRecovery { block: recovering.clone() })));
-        let mut candidates = Vec::new();
-        let (mut answers, mut failure) = (0, None);
+        let (mut survey, mut failure) = (Survey::default(), None);
         for (node, reply) in nodes().zip(replies.await) {
             match reply {
-                Ok(reply) => {
-                    answers += 1;
-                    let block = reply.block.filter(|block| reply.found && block.length() > 0);
-                    candidates.extend(block.map(|block| Candidate { node, block, state: reply.state() }));
-                }
+                Ok(reply) => match reply.block.filter(|block| reply.found && block.length() > 0) {
+                    Some(block) => {
+                        let finding =
+                            Finding { state: reply.state(), length: block.length(), soundness: reply.soundness() };
+                        survey.candidates.push(Candidate { node, block, finding });
+                    }
+                    None => survey.empty.push(node),
+                },
                 Err(CallError::Remote(error)) if error.is(exception::RECOVERY_IN_PROGRESS) => return Err(error.into()),
                 Err(error) => failure = Some(error),
             }
         }
-        let may_have_bytes = recovering.block.block.length() > 0 || answers <= nodes().count() / 2;
-        match failure {
-            Some(error) if candidates.is_empty() && may_have_bytes => Err(error),
-            None if answers == 0 => Err(RemoteError::io("the block has no locations").into()),
-            _ => Ok(candidates),
+        let recorded = recovering.truncate_to.map_or(recovering.block.block.length(), |block| block.length());
+        if survey.candidates.is_empty() {
+            let may_have_bytes = recorded > 0 || survey.empty.len() <= nodes().count() / 2;
+            match failure {
+                Some(error) if may_have_bytes => return Err(error),
+                None if survey.empty.is_empty() => return Err(RemoteError::io("the block has no locations").into()),
+                _ => {}
+            }
+        } else if !is_conclusive(&findings(&survey.candidates), recorded) {
+            let absence = (recovering.absent_nodes() > 0).then(|| "it is not live".to_owned());
+            if let Some(cause) = failure.map(|error| error.to_string()).or(absence) {
+                let cause = format!("no replica at hand is sound, and a node with another does not answer: {cause}");
+                return Err(RemoteError::io(cause).into());
+            }
         }
+        Ok(survey)
     }
 
     /// Lists in `commit` the nodes that succeeded. At least one must.
     async fn finalize_replicas(
         &self,
-        mut candidates: Vec<Candidate<'_>>,
+        candidates: &[Candidate<'_>],
         commit: &mut CommitBlockSynchronization,
     ) -> Result<(), CallError> {
-        candidates.retain(|candidate| candidate.block.length() >= commit.new_length);
         let updates = candidates.iter().map(|candidate| {
             let update = UpdateReplicaUnderRecovery {
                 block: candidate.block.in_pool(&commit.block.pool),
@@ -135,6 +177,33 @@ impl Primary {
         if commit.nodes.is_empty() { Err(failure) } else { Ok(()) }
     }
 
+    /// The commit outdates every replica that is not finalized, and would leave the block with too few until the
+    /// NameNode's next repair. That repair makes up for a copy that fails or is slow. The target reports its own.
+    async fn bring_level(&self, block: &PoolBlock, source: &DatanodeId, target: &DatanodeId) {
+        let (from, to, length) = (source.link_name(), target.link_name(), block.length());
+        log::warn!("the replica of {block} on {to} is damaged or short of {length} bytes, and is replaced from {from}");
+        let mut op = Vec::new();
+        let transfer = TransferBlock {
+            header: OpHeader::new(block.clone(), Token::default(), "block recovery"),
+            targets: vec![target.clone().into()],
+            target_storage_types: vec![StorageType::Disk.into()],
+            target_storage_ids: Vec::new(),
+        };
+        Op::Transfer(transfer).put(&mut op);
+        // The NameNode starts another attempt after three heartbeats.
+        let patience = self.config.heartbeat_interval;
+        let copying = async {
+            let stream = self.env.connect(source.transfer_address()?).await?;
+            let mut connection = Connection::new(&self.env, stream, patience, patience);
+            connection.output.send(&op).await?;
+            let reply: OpReply = connection.input.message().await?;
+            if reply.is_success() { Ok(()) } else { Err(io::Error::other(reply.message())) }
+        };
+        if let Err(error) = self.env.timeout(patience, copying).await.unwrap_or_else(|late| Err(late.into())) {
+            log::info!("{block} is not copied to {to} yet: {error}");
+        }
+    }
+
     async fn ask<R>(&self, node: &DatanodeId, request: R) -> Result<R::Reply, CallError>
     where
         R: Rpc<Reply: Message + Default> + Message,
@@ -155,15 +224,6 @@ pub fn no_truncating_into_a_copy() -> RemoteError {
     RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncating into a copy is not served")
 }
 
-/// The longest of the finalized replicas; or else the shortest of those being written; or else the shortest of those
-/// that a restart cut off, which may have lost bytes with the power. `None` if there is no replica.
-///
-/// Finalized ones differ after a power loss, or after attempts that each reached other nodes. One with less than the
-/// NameNode has `recorded` has lost acknowledged bytes, and counts only if all have.
-fn agreed_length(replicas: impl Iterator<Item = (ReplicaState, u64)> + Clone, recorded: u64) -> Option<u64> {
-    let least = if replicas.clone().any(|(_, length)| length >= recorded) { recorded } else { 0 };
-    let replicas = replicas.filter(move |(_, length)| *length >= least);
-    let finalized = replicas.clone().filter(|(state, _)| *state == ReplicaState::Finalized).max();
-    // The states are numbered in that order.
-    finalized.or(replicas.min()).map(|(_, length)| length)
+fn findings(candidates: &[Candidate<'_>]) -> Vec<Finding> {
+    candidates.iter().map(|candidate| candidate.finding).collect()
 }

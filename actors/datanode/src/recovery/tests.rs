@@ -1,18 +1,19 @@
 use std::time::Duration;
 
-use howdah_protocol::hdfs::ReplicaState::{Finalized, Rbw, Rwr};
-use howdah_protocol::hdfs::{Command, GetReplicaVisibleLength, LocatedBlock, Status};
+use howdah_protocol::hdfs::ReplicaState::Rwr;
+use howdah_protocol::hdfs::{Command, GetReplicaVisibleLength, Status};
+use howdah_runtime::Open;
 use howdah_runtime::sim::Sim;
 
 use super::*;
-use crate::testing::{Client, GENERATION, Mark, NameNode, Node, Seen, block, cluster, content};
+use crate::testing::{Client, GENERATION, Mark, NameNode, Node, POOL, Seen, block, cluster, content};
 
 fn recovering(recovery_id: u64, nodes: &[&Node]) -> RecoveringBlock {
     let locations = nodes.iter().map(|node| node.handle.id().clone().into()).collect();
     RecoveringBlock {
         recovery_id,
         block: LocatedBlock { block: block(1), locations, ..LocatedBlock::default() },
-        truncate_to: None,
+        ..RecoveringBlock::default()
     }
 }
 
@@ -47,23 +48,6 @@ fn ids(nodes: &[&Node]) -> Vec<DatanodeId> {
 }
 
 #[test]
-fn the_best_state_decides_the_length_and_then_the_shortest() {
-    let agreed = |replicas: &[(ReplicaState, u64)]| agreed_length(replicas.iter().copied(), 0);
-    assert_eq!(agreed(&[(Rbw, 5), (Finalized, 9), (Rwr, 1)]), Some(9));
-    assert_eq!(agreed(&[(Rbw, 9), (Rwr, 1), (Rbw, 5)]), Some(5));
-    assert_eq!(agreed(&[(Rwr, 9), (Rwr, 5)]), Some(5));
-    assert_eq!(agreed(&[]), None);
-}
-
-#[test]
-fn a_replica_that_has_lost_bytes_neither_shortens_the_others_nor_holds_them_up() {
-    assert_eq!(agreed_length([(Finalized, 5), (Finalized, 9)].into_iter(), 0), Some(9));
-    assert_eq!(agreed_length([(Rwr, 9), (Rwr, 5), (Rwr, 8)].into_iter(), 7), Some(8));
-    assert_eq!(agreed_length([(Finalized, 5), (Rbw, 9)].into_iter(), 7), Some(9));
-    assert_eq!(agreed_length([(Rwr, 6), (Rwr, 5)].into_iter(), 7), Some(5));
-}
-
-#[test]
 fn recovery_fences_the_writer_and_cuts_the_live_replicas_to_one_length() {
     Sim::run(1, async |sim| {
         let (namenode, [a, b, c]) = cluster(&sim).await;
@@ -80,13 +64,14 @@ fn recovery_fences_the_writer_and_cuts_the_live_replicas_to_one_length() {
 }
 
 #[test]
-fn a_replica_that_is_shorter_than_a_finalized_one_is_left_out() {
+fn a_replica_that_is_shorter_than_a_finalized_one_is_replaced_by_a_copy() {
     Sim::run(1, async |sim| {
         let (namenode, [a, b, c]) = cluster(&sim).await;
         Client::put(&sim, 1, &[&a], &content(900)).await;
         let _writers = [flush(&sim, &b, 900).await, flush(&sim, &c, 512).await];
         let commit = recover(&namenode, 1005, &[&a, &b, &c]).await.unwrap();
         assert_eq!((commit.new_length, commit.nodes), (900, ids(&[&a, &b])));
+        assert_eq!(Client::get(&sim, &c, 1).await.unwrap(), content(900));
     });
 }
 
@@ -176,4 +161,94 @@ fn flushed_bytes_are_not_dropped_on_the_word_of_one_node_that_has_lost_them() {
         c.env.kill().await;
         assert_eq!(recover(&namenode, 1005, &[&a, &b, &c]).await, None);
     });
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Damage {
+    Cut(&'static str, u64),
+    Flip(&'static str, u64),
+    Delete(&'static [&'static str]),
+}
+
+const DATA: &str = "blk_1";
+const META: &str = "blk_1_1001.meta";
+const DAMAGES: [Damage; 11] = [
+    Damage::Cut(DATA, 1000),
+    Damage::Cut(DATA, 1024),
+    Damage::Cut(META, 11),
+    Damage::Cut(META, 3),
+    Damage::Flip(DATA, 100),
+    Damage::Flip(DATA, 1999),
+    Damage::Flip(META, 22),
+    Damage::Delete(&[DATA]),
+    Damage::Delete(&[META]),
+    Damage::Delete(&[DATA, META]),
+    Damage::Flip(META, 1),
+];
+
+/// Kills the nodes with 2,000 bytes of block 1 open, damages the replica of "a", and starts them again.
+async fn crash_with(sim: &Sim, names: &[&str], mark: Mark, damage: Damage) -> (NameNode, Vec<Node>) {
+    let (namenode, disk) = (NameNode::start(sim), sim.env().disk());
+    let nodes = join_all(names.iter().map(|name| Node::ready(sim, name, &namenode))).await;
+    Client::create(sim, 1, &Vec::from_iter(&nodes)).await.write(0, &content(2000), mark).await;
+    join_all(nodes.iter().map(|node| node.env.kill())).await;
+    let path = |name| std::path::PathBuf::from(format!("/a/current/{POOL}/current/rbw/{name}"));
+    match damage {
+        Damage::Cut(name, size) => disk.open(&path(name), Open::Write).unwrap().set_size(size).unwrap(),
+        Damage::Flip(name, at) => {
+            let byte = disk.read(&path(name)).unwrap()[at as usize];
+            disk.open(&path(name), Open::Write).unwrap().write_all_at(&[byte ^ 4], at).unwrap();
+        }
+        Damage::Delete(names) => names.iter().for_each(|name| disk.remove_file(&path(name)).unwrap()),
+    }
+    let nodes = join_all(names.iter().map(|name| Node::ready(sim, name, &namenode))).await;
+    (namenode, nodes)
+}
+
+#[test]
+fn a_damaged_replica_costs_the_sound_ones_no_byte() {
+    for (damage, mark) in DAMAGES.into_iter().flat_map(|damage| [(damage, Mark::Sync), (damage, Mark::Plain)]) {
+        Sim::run(1, async |sim| {
+            let (namenode, nodes) = crash_with(&sim, &["a", "b", "c"], mark, damage).await;
+            let commit = recover(&namenode, 1005, &Vec::from_iter(&nodes)).await.unwrap();
+            assert_eq!(commit.new_length, 2000, "{damage:?}");
+            // Without a mark, data that has lost its checksum file is of no known generation, and takes no part.
+            let is_left_out = matches!((damage, mark), (Damage::Delete([META]), Mark::Plain));
+            for node in &nodes[usize::from(is_left_out)..] {
+                assert!(Client::get(&sim, node, 1).await.unwrap() == content(2000), "{damage:?} {mark:?}");
+            }
+        });
+    }
+}
+
+#[test]
+fn an_only_replica_that_has_lost_synced_bytes_keeps_its_length_and_is_reported() {
+    for damage in DAMAGES {
+        Sim::run(1, async |sim| {
+            let (namenode, nodes) = crash_with(&sim, &["a"], Mark::Sync, damage).await;
+            let commit = recover(&namenode, 1005, &[&nodes[0]]).await.unwrap();
+            assert_eq!((commit.new_length, commit.delete_block), (2000, false), "{damage:?}");
+            let is_header = matches!(damage, Damage::Flip(META, 1));
+            let told = call(&sim, &nodes[0], GetReplicaVisibleLength { block: block(1) }).await;
+            match told.map_err(|error| error.message) {
+                Ok(told) => assert!(is_header && told.length == 2000, "{damage:?}"),
+                Err(cause) => assert!(!is_header && cause.ends_with("blk_1_1001 is damaged"), "{damage:?}: {cause}"),
+            }
+        });
+    }
+}
+
+#[test]
+fn a_replica_that_may_have_been_cut_waits_for_the_absent_nodes() {
+    for mark in [Mark::Sync, Mark::Plain] {
+        Sim::run(1, async |sim| {
+            let (namenode, nodes) = crash_with(&sim, &["a", "b"], mark, Damage::Cut(DATA, 1000)).await;
+            nodes[1].env.kill().await;
+            assert_eq!(recover(&namenode, 1005, &Vec::from_iter(&nodes)).await, None);
+            let alone = RecoveringBlock { absent_nodes: Some(1), ..recovering(1006, &[&nodes[0]]) };
+            assert_eq!(order(&namenode, alone).await, None);
+            let back = Node::ready(&sim, "b", &namenode).await;
+            assert_eq!(recover(&namenode, 1007, &[&nodes[0], &back]).await.unwrap().new_length, 2000);
+        });
+    }
 }

@@ -4,14 +4,15 @@
 //! that is of a shorter chunk than the data file holds. A power loss may also leave checksums without their data, and
 //! a last checksum that is part old and part new.
 
-use std::io;
+use std::io::{self, ErrorKind};
 
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_runtime::{Disk, File, Open};
 
 use super::layout::{self, META_HEADER_BYTES, ReplicaPaths};
 
-const REWRITE_BYTES: u64 = 1 << 20;
+/// Of a pass over a whole file.
+const PART_BYTES: u64 = 1 << 20;
 
 pub struct ReplicaFiles {
     pub data: File,
@@ -60,8 +61,8 @@ impl ReplicaFiles {
     pub fn sync_in_order(&self, rewrites: bool) -> io::Result<()> {
         for file in [&self.data, &self.meta] {
             let (size, mut part) = (if rewrites { file.size()? } else { 0 }, Vec::new());
-            for start in (0..size).step_by(REWRITE_BYTES as usize) {
-                part.resize((size - start).min(REWRITE_BYTES) as usize, 0);
+            for start in (0..size).step_by(PART_BYTES as usize) {
+                part.resize((size - start).min(PART_BYTES) as usize, 0);
                 file.read_exact_at(&mut part, start)?;
                 file.write_all_at(&part, start)?;
             }
@@ -72,8 +73,7 @@ impl ReplicaFiles {
 
     /// The length up to the last byte that a checksum vouches for. Mends a torn checksum.
     ///
-    /// It searches from the end. Damage further in is for readers to find: to cut the replica there would make
-    /// recovery cut the sound ones too.
+    /// It searches from the end, so that a start is quick. Damage further in is for [`Self::verify`] to find.
     pub fn salvage(&self) -> io::Result<u64> {
         let (size, chunk_bytes) = (self.data.size()?, self.checksum.chunk_bytes() as u64);
         let sums_length = self.meta.size()?.saturating_sub(META_HEADER_BYTES as u64);
@@ -91,25 +91,62 @@ impl ReplicaFiles {
         Ok(0)
     }
 
+    /// Checks the first `length` bytes against their checksums.
+    pub fn verify(&self, length: u64) -> io::Result<()> {
+        let step = PART_BYTES.next_multiple_of(self.checksum.chunk_bytes() as u64);
+        let (whole_chunks, mut data, mut sums) = (self.checksum.chunk_start(length), Vec::new(), Vec::new());
+        for start in (0..whole_chunks).step_by(step as usize) {
+            data.resize(step.min(whole_chunks - start) as usize, 0);
+            sums.resize(self.checksum.sums_length(data.len() as u64) as usize, 0);
+            self.data.read_exact_at(&mut data, start)?;
+            self.meta.read_exact_at(&mut sums, self.sum_position(start))?;
+            self.checksum.verify(&data, &sums).map_err(|mismatch| mismatch_at(start + mismatch.offset as u64))?;
+        }
+        self.tail(length).map(drop)
+    }
+
+    /// Whether both files end where a replica of `length` bytes does.
+    pub fn end_at(&self, length: u64) -> io::Result<bool> {
+        Ok(self.data.size()? == length && self.meta.size()? == layout::meta_length(self.checksum, length))
+    }
+
+    /// Like [`Self::cut`], for a replica that is known to be damaged. What it lacks of `length` becomes zeros that fail
+    /// their checksums, so that readers are refused those bytes and get the others.
+    pub fn resize_damaged(&self, length: u64) -> io::Result<()> {
+        if self.checksum.sum_bytes() == 0 && self.data.size()? < length {
+            return Err(io::Error::new(ErrorKind::InvalidData, "it was cut, and has no checksums to show where"));
+        }
+        match self.cut(length) {
+            Err(error) if is_damage(&error) => self.meta.set_size(layout::meta_length(self.checksum, length))?,
+            cut => return cut.map(drop),
+        }
+        self.data.set_size(length)?;
+        self.sync()
+    }
+
     /// Durably shortens both files, which are synced, to `length`, and returns the bytes of the last chunk if it is
     /// partial. A crash meanwhile leaves at least `length` to salvage.
     pub fn cut(&self, length: u64) -> io::Result<Vec<u8>> {
-        let start = self.checksum.chunk_start(length);
-        let (kept, mut tail) = ((length - start) as usize, Vec::new());
-        if kept > 0 {
-            // A new checksum must not pass damaged bytes off as sound.
-            match self.examine(start)? {
-                (chunk, Coverage::Prefix(covered)) if covered >= kept => tail = chunk,
-                _ => return Err(mismatch_at(start)),
-            }
-            tail.truncate(kept);
-        }
+        // A new checksum must not pass damaged bytes off as sound.
+        let (start, tail) = (self.checksum.chunk_start(length), self.tail(length)?);
         self.meta.set_size(layout::meta_length(self.checksum, length))?;
         self.write_sum(start, &tail)?;
         self.meta.sync()?;
         self.data.set_size(length)?;
         self.data.sync()?;
         Ok(tail)
+    }
+
+    /// What the first `length` bytes have of a last, partial chunk, if its checksum vouches for that.
+    fn tail(&self, length: u64) -> io::Result<Vec<u8>> {
+        let start = self.checksum.chunk_start(length);
+        match (length - start) as usize {
+            0 => Ok(Vec::new()),
+            kept => match self.examine(start)? {
+                (chunk, Coverage::Prefix(covered)) if covered >= kept => Ok(chunk[..kept].to_vec()),
+                _ => Err(mismatch_at(start)),
+            },
+        }
     }
 
     fn write_sum(&self, start: u64, chunk: &[u8]) -> io::Result<()> {
@@ -133,7 +170,13 @@ impl ReplicaFiles {
 }
 
 pub fn mismatch_at(chunk_start: u64) -> io::Error {
-    io::Error::other(format!("the chunk at byte {chunk_start} does not match its checksum"))
+    io::Error::new(ErrorKind::InvalidData, format!("the chunk at byte {chunk_start} does not match its checksum"))
+}
+
+/// The disk works, and a replica's files are not as they were written. Any other error may pass.
+pub fn is_damage(error: &io::Error) -> bool {
+    use ErrorKind::{InvalidData, NotFound, UnexpectedEof, Unsupported};
+    matches!(error.kind(), InvalidData | NotFound | UnexpectedEof | Unsupported)
 }
 
 fn coverage(prefixes: &[[u8; 4]], stored: &[u8]) -> Coverage {

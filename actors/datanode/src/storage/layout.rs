@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! tmp/                                     copies that are not whole yet
+//! synced/<id>                              Howdah's own: how much of an open replica is synced
 //! current/rbw/                             replicas that are not finalized
 //! current/finalized/subdirA/subdirB/       A is bits 16 to 20 of the block's id, B is bits 8 to 12
 //! blk_<id>                                 the data

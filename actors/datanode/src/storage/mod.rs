@@ -13,6 +13,7 @@ mod reader;
 mod replica;
 mod scan;
 mod slice;
+mod sync_mark;
 #[cfg(test)]
 mod tests;
 mod volume;

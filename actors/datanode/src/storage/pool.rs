@@ -67,10 +67,13 @@ impl Pool {
 
     /// Of two replicas of one block, the better stays.
     fn adopt(&self, slice: &Arc<Slice>, loaded: scan::Loaded) {
-        let rank = |status: Status| (status.generation, status.state == ReplicaState::Finalized, status.length);
+        let rank = |it: Status| (it.generation, !it.damaged, it.state == ReplicaState::Finalized, it.length);
         let (mut replicas, mut outdated) = (self.replicas.write(), Vec::new());
         for (id, status) in loaded.replicas {
             let mut other = Arc::new(Replica::new(id, slice.clone(), status));
+            if status.damaged {
+                slice.note_damage(Arc::downgrade(&other));
+            }
             let kept = replicas.entry(id).or_insert_with(|| other.clone());
             if kept.volume().health.has_failed() || rank(kept.status()) < rank(status) {
                 std::mem::swap(kept, &mut other);

@@ -8,14 +8,16 @@ use std::ops::{Deref, RangeInclusive};
 use std::sync::Arc;
 
 use howdah_protocol::hdfs::checksum::Checksum;
+use howdah_protocol::hdfs::init_replica_recovery_reply::Soundness;
 use howdah_protocol::hdfs::{Block, ReplicaState, block_change};
 use howdah_runtime::{Disk, Open, Watched};
 use parking_lot::{Mutex, MutexGuard};
 
-use super::files::ReplicaFiles;
+use super::files::{ReplicaFiles, is_damage};
 use super::health::is_shortage;
 use super::layout::ReplicaPaths;
 use super::slice::Slice;
+use super::sync_mark::{SyncMark, if_found};
 use super::{ReplicaError, ReplicaWriter, Volume};
 
 pub struct Replica {
@@ -30,7 +32,7 @@ pub struct Status {
     /// Finalized, RBW, RWR or temporary. A recovery leaves it as it was until it ends.
     pub state: ReplicaState,
     pub generation: u64,
-    /// The bytes that are in the data file and under a checksum.
+    /// The bytes that are in the data file and under a checksum. Of a damaged replica, those that should be.
     pub length: u64,
     /// Those of them that readers are told of: while it is written, those that the rest of the pipeline has too.
     pub visible: u64,
@@ -151,6 +153,8 @@ impl Replica {
         let (oldest, new) = (*generations.start(), *generations.end());
         if locked.recovery.is_some() {
             return Err(ReplicaError::RecoveryInProgress(locked.block()));
+        } else if locked.damaged {
+            return Err(self.conflict("is damaged, and takes no further writer".into()));
         } else if locked.sync_failed {
             return Err(self.conflict("could not be synced, and takes no further writer".into()));
         } else if appends && locked.state != ReplicaState::Finalized {
@@ -165,9 +169,15 @@ impl Replica {
         if stored != sent {
             return Err(self.conflict(format!("has a checksum for each {stored} bytes, not for each {sent}")));
         }
+        if !appends {
+            // The nodes that the pipeline has lost fall a generation behind, so this may become the only replica.
+            files.verify(locked.length)?;
+        }
         let tail = locked.secure(&files).and_then(|()| files.cut(locked.length)).inspect_err(|_| self.suspect())?;
         locked.move_to(Status { state: ReplicaState::Rbw, generation: new, ..*locked }, true)?;
-        Ok(ReplicaWriter::resume(&locked, files, tail, checksum))
+        let writer = ReplicaWriter::resume(&locked, files, tail, checksum);
+        writer.mark_synced();
+        Ok(writer)
     }
 
     /// Deletes one that is not in the pool.
@@ -182,8 +192,12 @@ impl Replica {
         file.write_all_at(&[!byte[0]], offset)
     }
 
-    /// Stops the writer, and returns the replica as it leaves it.
-    pub fn begin_recovery(self: &Arc<Self>, generation: u64, id: u64) -> Result<(Block, ReplicaState), ReplicaError> {
+    /// Stops the writer, and returns the replica as it leaves it, which is read through.
+    pub fn begin_recovery(
+        self: &Arc<Self>,
+        generation: u64,
+        id: u64,
+    ) -> Result<(Block, ReplicaState, Soundness), ReplicaError> {
         let mut locked = self.lock()?;
         if locked.recovery.is_some_and(|holder| holder >= id) {
             return Err(ReplicaError::RecoveryInProgress(locked.block()));
@@ -191,26 +205,42 @@ impl Replica {
             return Err(self.conflict(format!("is not between generation {generation} and recovery {id}")));
         }
         locked.update(|status| status.recovery = Some(id));
-        Ok((locked.block(), locked.state))
+        let soundness = match locked.soundness() {
+            Err(error) if is_damage(&error) => {
+                log::warn!("{} in {} is damaged: {error}", locked.block(), self.volume().root.display());
+                Soundness::Damaged
+            }
+            soundness => soundness?,
+        };
+        locked.update(|status| status.damaged = soundness == Soundness::Damaged);
+        Ok((locked.block(), locked.state, soundness))
     }
 
-    /// Cuts the replica to `length`, and finalizes it, durably, with the recovery's id as its generation.
+    /// Cuts the replica to `length`, and finalizes it, durably, with the recovery's id as its generation. A damaged one
+    /// stays damaged, and can be given any length.
     pub fn finish_recovery(self: &Arc<Self>, id: u64, length: u64) -> Result<(), ReplicaError> {
         let mut locked = self.lock()?;
         if locked.recovery != Some(id) {
             return Err(self.conflict(format!("is not held by recovery {id}")));
-        } else if length > locked.length {
+        } else if length > locked.length && !locked.damaged {
             return Err(self.conflict(format!("has {} bytes, and cannot be recovered to {length}", locked.length)));
         }
         let files = locked.open(Open::Write)?;
         locked.secure(&files)?;
-        if locked.state == ReplicaState::Finalized && length < locked.length {
-            // Only in `rbw` does a start mend a replica that a crash left half cut.
-            locked.move_to(Status { state: ReplicaState::Rwr, ..*locked }, true)?;
+        if length < locked.length {
+            SyncMark::remove_durably(&self.slice, self.id)?;
+            if locked.state == ReplicaState::Finalized {
+                // Only in `rbw` does a start mend a replica that a crash left half cut.
+                locked.move_to(Status { state: ReplicaState::Rwr, ..*locked }, true)?;
+            }
         }
-        files.cut(length)?;
+        if locked.damaged { files.resize_damaged(length) } else { files.cut(length).map(drop) }?;
         locked.update(|status| (status.length, status.visible) = (length, status.visible.min(length)));
-        Ok(locked.finalize(id, true)?)
+        locked.finalize(id, true)?;
+        if locked.damaged {
+            self.slice.note_damage(Arc::downgrade(self));
+        }
+        Ok(())
     }
 
     pub(super) fn lock(self: &Arc<Self>) -> Result<Locked<'_>, ReplicaError> {
@@ -270,6 +300,15 @@ impl Locked<'_> {
         self.replica.slice.account(before, self.length);
     }
 
+    fn soundness(&self) -> io::Result<Soundness> {
+        let files = self.open(Open::Read)?;
+        files.verify(self.length)?;
+        // Of these two kinds the length does not come from the files, so a cut would have failed the check above.
+        let is_marked = || SyncMark::read(&self.replica.slice, self.replica.id).map(|mark| mark.is_some());
+        let is_sure = self.state == ReplicaState::Rbw || is_marked()?;
+        Ok(if is_sure || files.end_at(self.length)? { Soundness::Sound } else { Soundness::Torn })
+    }
+
     /// Passes the outcome of a sync on, and remembers a failure.
     pub fn note_sync(&mut self, outcome: io::Result<()>) -> io::Result<()> {
         outcome.inspect_err(|_| self.update(|status| status.sync_failed = true))
@@ -289,18 +328,22 @@ impl Locked<'_> {
         self.replica.slice.prepare_finalized(self.replica.id, durably)?;
         let finalized =
             Status { damaged: self.damaged, ..Status::new(ReplicaState::Finalized, generation, self.length) };
-        self.move_to(finalized, durably)
+        self.move_to(finalized, durably)?;
+        // A start removes one that stays.
+        drop(SyncMark::remove(&self.replica.slice, self.replica.id));
+        Ok(())
     }
 
     /// The replica is gone even if its files could not be removed; the next start finds them again.
     pub fn delete(&mut self) -> io::Result<()> {
         self.update(|status| *status = Status { length: 0, visible: 0, deleted: true, ..*status });
         let ReplicaPaths { data, meta } = self.paths();
-        match self.disk().remove_file(&data) {
-            // A start would leave data without its checksums alone.
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-            _ => self.disk().remove_file(&meta),
+        // In this order a start does not take what is left for damage.
+        if self.state != ReplicaState::Temporary {
+            SyncMark::remove(&self.replica.slice, self.replica.id)?;
         }
+        if_found(self.disk().remove_file(&data))?;
+        if_found(self.disk().remove_file(&meta)).map(drop)
     }
 
     /// Gives the files the names that go with `status`, and tells the NameNodes. The next start mends a move that a

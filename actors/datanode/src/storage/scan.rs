@@ -1,17 +1,19 @@
 //! Finds the replicas of a slice, and tidies what a crash left half done.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use howdah_protocol::hdfs::ReplicaState;
 use howdah_runtime::{Disk, Open};
 
-use super::files::ReplicaFiles;
+use super::files::{ReplicaFiles, is_damage};
 use super::health::is_out_of_descriptors;
-use super::layout::{FileName, META_HEADER_BYTES, ReplicaPaths};
+use super::layout::{self, FileName, META_HEADER_BYTES, ReplicaPaths};
 use super::replica::Status;
 use super::slice::Slice;
+use super::sync_mark::SyncMark;
 
 /// What one directory has of a replica.
 #[derive(Clone, Copy, Default)]
@@ -76,9 +78,18 @@ fn load(slice: &Slice, leaves: BTreeSet<PathBuf>, is_wanted: impl Fn(u64) -> boo
             loaded.add(slice, id, load_finalized(slice, &leaf, id, found, &mut open))?;
         }
     }
+    let mut marked = SyncMark::list(slice)?;
+    marked.retain(|id| is_wanted(*id));
+    for (id, _) in loaded.replicas.iter().filter(|(id, _)| marked.remove(id)) {
+        drop(SyncMark::remove(slice, *id));
+    }
+    marked.iter().for_each(|id| _ = open.entry(*id).or_default());
     // A lone file may be the other half of one that could not be moved back.
     open.retain(|id, _| !loaded.unread.contains(id));
-    open.into_iter().try_for_each(|(id, found)| loaded.add(slice, id, load_open(slice, id, found)))?;
+    for (id, found) in open {
+        let status = if marked.contains(&id) { load_marked(slice, id, found) } else { load_open(slice, id, found) };
+        loaded.add(slice, id, status)?;
+    }
     Ok(loaded)
 }
 
@@ -108,7 +119,7 @@ fn load_finalized(
             disk.rename(&here.meta, &in_rbw.meta)?;
             rest.generation = found.generation;
         }
-        _ => settle_lone_file(disk, found, &here)?,
+        _ => return load_lone_file(disk, found, &here, ReplicaState::Finalized),
     }
     Ok(None)
 }
@@ -117,7 +128,7 @@ fn load_open(slice: &Slice, id: u64, found: Found) -> io::Result<Option<Status>>
     let disk = &*slice.volume.disk;
     let paths = ReplicaPaths::new(&slice.rbw, id, found.generation.unwrap_or_default());
     let Found { data: true, generation: Some(generation) } = found else {
-        return settle_lone_file(disk, found, &paths).map(|()| None);
+        return load_lone_file(disk, found, &paths, ReplicaState::Rwr);
     };
     let mut header = [0; META_HEADER_BYTES];
     if disk.size(&paths.meta)? >= META_HEADER_BYTES as u64 {
@@ -127,17 +138,54 @@ fn load_open(slice: &Slice, id: u64, found: Found) -> io::Result<Option<Status>>
         // The power went before anything was synced.
         return disk.remove_file(&paths.data).and_then(|()| disk.remove_file(&paths.meta)).map(|()| None);
     }
-    let length = ReplicaFiles::open(disk, &paths, Open::Write)?.salvage()?;
-    Ok(Some(Status::new(ReplicaState::Rwr, generation, length)))
+    match ReplicaFiles::open(disk, &paths, Open::Write) {
+        Err(error) if is_damage(&error) => {
+            Ok(Some(damaged(&paths, Status::new(ReplicaState::Rwr, generation, disk.size(&paths.data)?), error)))
+        }
+        files => Ok(Some(Status::new(ReplicaState::Rwr, generation, files?.salvage()?))),
+    }
 }
 
-/// A crash in creating or deleting a replica leaves only its checksums. Data alone is none of our doing.
-fn settle_lone_file(disk: &dyn Disk, found: Found, paths: &ReplicaPaths) -> io::Result<()> {
-    if found.data {
-        Err(io::Error::new(ErrorKind::InvalidData, "it has no checksum file"))
-    } else {
-        disk.remove_file(&paths.meta)
+/// All that a mark speaks of was on disk. So whatever is missing of it is damage, and no crash's doing.
+fn load_marked(slice: &Slice, id: u64, found: Found) -> io::Result<Option<Status>> {
+    let is_current = |mark: &SyncMark| mark.length > 0 && found.generation.is_none_or(|it| it == mark.generation);
+    let Some(SyncMark { generation, length: synced, checksum }) = SyncMark::read(slice, id)?.filter(is_current) else {
+        SyncMark::remove(slice, id)?;
+        return load_open(slice, id, found);
+    };
+    let paths = ReplicaPaths::new(&slice.rbw, id, generation);
+    let open = |path, exists| slice.volume.disk.open(path, if exists { Open::Write } else { Open::CreateNew });
+    let (meta, data) = (open(&paths.meta, found.generation.is_some())?, open(&paths.data, found.data)?);
+    let mut header = [0; META_HEADER_BYTES];
+    if meta.read_exact_at(&mut header, 0).is_err() || header != layout::meta_header(checksum) {
+        meta.write_all_at(&layout::meta_header(checksum), 0)?;
     }
+    let length = ReplicaFiles { data, meta, checksum }.salvage()?;
+    let status = Status::new(ReplicaState::Rwr, generation, length.max(synced));
+    let cause = format_args!("{synced} bytes were synced, and {length} are left");
+    Ok(Some(if length < synced { damaged(&paths, status, cause) } else { status }))
+}
+
+/// A crash in creating or deleting a replica leaves only its checksums. Data alone has lost them, and its generation
+/// with them. As generation 0 it is never called absent, and is deleted as outdated once the block has a sound replica.
+fn load_lone_file(
+    disk: &dyn Disk,
+    found: Found,
+    paths: &ReplicaPaths,
+    state: ReplicaState,
+) -> io::Result<Option<Status>> {
+    match found {
+        Found { data: true, .. } => {
+            Ok(Some(damaged(paths, Status::new(state, 0, disk.size(&paths.data)?), "it has no checksum file")))
+        }
+        Found { generation: Some(_), .. } => disk.remove_file(&paths.meta).map(|()| None),
+        _ => Ok(None),
+    }
+}
+
+fn damaged(paths: &ReplicaPaths, status: Status, cause: impl Display) -> Status {
+    log::warn!("{} is damaged: {cause}", paths.data.display());
+    Status { damaged: true, ..status }
 }
 
 fn subdirectories(disk: &dyn Disk, directory: &Path) -> io::Result<Vec<PathBuf>> {

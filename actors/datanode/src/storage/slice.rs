@@ -20,6 +20,7 @@ pub struct Slice {
     pub rbw: PathBuf,
     pub finalized: PathBuf,
     pub tmp: PathBuf,
+    pub marks: PathBuf,
     /// The directories under `finalized` that are known to exist, and whether they are known to be durable.
     prepared: Mutex<BTreeMap<PathBuf, bool>>,
     used_bytes: AtomicU64,
@@ -50,6 +51,7 @@ impl Slice {
             rbw: directory.join("rbw"),
             finalized: directory.join("finalized"),
             tmp: directory.with_file_name("tmp"),
+            marks: directory.with_file_name("synced"),
             prepared: Mutex::default(),
             used_bytes: AtomicU64::new(0),
             unread: Mutex::default(),

@@ -169,7 +169,7 @@ fn a_start_leaves_an_unreadable_replica_alone_and_serves_the_rest() {
         drop(first);
         overwrite(&sim, "rbw/blk_1_1001.meta", 0, &[0, 2]);
         let second = pool(&sim, &["/a"]);
-        assert!(second.replica(1).is_none());
+        assert!(second.replica(1).unwrap().status().damaged);
         assert_eq!(second.replica(2).unwrap().status().state, ReplicaState::Rwr);
         assert_eq!(sim.env().disk().list(format!("/a/current/{POOL}/current/rbw").as_ref()).unwrap().len(), 4);
     });
@@ -219,8 +219,8 @@ fn a_replica_that_the_disk_fails_on_at_a_start_is_never_called_absent_and_is_loa
 fn recovery_puts_no_new_checksum_on_a_damaged_chunk() {
     Sim::run(1, async |sim| {
         let replica = write(&pool(&sim, &["/a"]), 1, 1000, Mark::Plain).replica().clone();
-        overwrite(&sim, "rbw/blk_1", 600, b"rot");
         replica.begin_recovery(GENERATION, 1005).unwrap();
+        overwrite(&sim, "rbw/blk_1", 600, b"rot");
         let error = replica.finish_recovery(1005, 700).unwrap_err();
         assert_eq!(error.to_string(), "the chunk at byte 512 does not match its checksum");
     });

@@ -12,6 +12,7 @@ use howdah_runtime::Durability;
 
 use super::files::ReplicaFiles;
 use super::replica::Locked;
+use super::sync_mark::SyncMark;
 use super::{Replica, ReplicaError};
 
 /// Write-back starts in steps of this size, so that the sync at the end of a block has little left to do.
@@ -83,6 +84,7 @@ impl ReplicaWriter {
             if self.synced.replace(self.length).is_none() {
                 locked.disk().sync_dir(&replica.slice.rbw)?;
             }
+            self.mark_synced();
         } else if self.must_close_durably() {
             let [from, to] = [before, self.length].map(|offset| offset - offset % WRITEBACK_BYTES);
             if from < to {
@@ -90,6 +92,12 @@ impl ReplicaWriter {
             }
         }
         Ok(())
+    }
+
+    /// For when all of the replica is on disk.
+    pub(super) fn mark_synced(&self) {
+        let mark = SyncMark { generation: self.generation, length: self.length, checksum: self.files.checksum };
+        mark.write(&self.replica.slice, self.replica.id());
     }
 
     /// Finalizes a reopened replica as it is.

@@ -75,6 +75,9 @@ impl Server {
         let status = replica.status_since(block.generation)?;
         if status.recovery.is_some() {
             return Err(ReplicaError::RecoveryInProgress(block.block()).into());
+        } else if status.visible < block.length() {
+            let cause = format!("has {} bytes of {}", status.visible, block.length());
+            return Err(ReplicaError::Conflict(block.block(), cause).into());
         }
         (block.generation, block.length) = (status.generation, Some(status.visible));
         let stage = if status.state == ReplicaState::Finalized { Stage::TransferFinalized } else { Stage::TransferRbw };

@@ -161,9 +161,11 @@ impl Namesystem {
             let ends = caller.now + self.config.heartbeat_interval * patience;
             self.recoveries.insert(file, Attempt { generation, primary: node.into(), patience, ends });
             let (id, cut) = (self.namespace.blocks[block].id, self.namespace.writers.cut_of(file));
+            let located = self.locate_pipeline(caller, block, 0);
             RecoveringBlock {
                 recovery_id: generation,
-                block: self.locate_pipeline(caller, block, 0),
+                absent_nodes: Some((self.namespace.blocks.holders(block).len() - located.locations.len()) as u32),
+                block: located,
                 truncate_to: cut.map(|length| Block::new(id, generation, length)),
             }
         };
