@@ -12,6 +12,7 @@ mod healing;
 mod help;
 mod layout;
 mod library;
+mod open_blocks;
 mod overload;
 mod pipelines;
 mod readiness;

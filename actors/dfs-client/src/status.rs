@@ -106,11 +106,14 @@ pub struct Stats {
     pub corrupt_blocks: u64,
     /// Blocks with no sound replica.
     pub missing_blocks: u64,
+    /// Under-replicated blocks that are being written, though further DataNodes are there. Apache's NameNode says 0.
+    pub short_pipelines: u64,
 }
 
 impl Stats {
     pub(crate) fn new(stats: hdfs::FsStats) -> Self {
         let hdfs::FsStats { capacity, used, remaining, under_replicated, corrupt_blocks, missing_blocks, .. } = stats;
-        Self { capacity, used, remaining, under_replicated_blocks: under_replicated, corrupt_blocks, missing_blocks }
+        let (under_replicated_blocks, short_pipelines) = (under_replicated, stats.short_pipelines());
+        Self { capacity, used, remaining, under_replicated_blocks, corrupt_blocks, missing_blocks, short_pipelines }
     }
 }

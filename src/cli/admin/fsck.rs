@@ -140,9 +140,8 @@ impl Check<'_> {
         let (state, count) = match () {
             () if located.locations.is_empty() => ("missing", Some(&mut totals.missing_blocks)),
             () if located.corrupt => ("corrupt", Some(&mut totals.corrupt_blocks)),
-            // Its pipeline is its writer's business.
-            () if is_open => ("open", None),
             () if replicas < replication => ("under-replicated", Some(&mut totals.under_replicated_blocks)),
+            () if is_open => ("open", None),
             () => ("sound", None),
         };
         match count {

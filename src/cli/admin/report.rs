@@ -20,6 +20,13 @@ pub async fn of_files(fs: &FileSystem, out: &mut Output) -> Outcome {
         let count = stats.missing_blocks;
         problems.push(format!("{count} block(s) have no sound replica. `howdah admin fsck` names their files."));
     }
+    if stats.short_pipelines > 0 {
+        problems.push(format!(
+            "{} open block(s) lack replicas until their writers add a DataNode or close them. `howdah admin fsck` \
+             names their files.",
+            stats.short_pipelines
+        ));
+    }
     if !nodes.iter().any(|node| node.is_live && node.is(Standing::InService)) {
         problems.push("No live DataNode is in service, so nothing can be written.".into());
     }

@@ -7,6 +7,7 @@ mod options;
 mod outbox;
 mod pipeline;
 mod recovery;
+mod replacement;
 mod route;
 mod stream;
 mod streamer;

@@ -4,21 +4,17 @@
 //! No packet goes out until the NameNode has recorded the new pipeline, so a writer that has lost its lease adds
 //! nothing.
 
-use std::io;
 use std::time::Duration;
 
-use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::write_block::Stage;
-use howdah_protocol::hdfs::{
-    GetAdditionalDatanode, OpHeader, PoolBlock, TransferBlock, UpdateBlockForPipeline, UpdatePipeline,
-};
+use howdah_protocol::hdfs::{DatanodeInfo, PoolBlock, UpdateBlockForPipeline, UpdatePipeline};
 
-use super::outbox::Extent;
+use super::outbox::{Extent, Outbox};
 use super::pipeline::{Fault, Pipeline};
-use super::route::{Hop, Route};
+use super::replacement::{FIRST_SEARCH_PAUSE, LONGEST_SEARCH_PAUSE, Newcomer};
+use super::route::Route;
 use super::streamer::{DataStreamer, Vigil, is_passing};
 use crate::client::PATIENCE;
-use crate::connection::{Connection, refusal};
 use crate::error::Result;
 use crate::{Error, ErrorKind};
 
@@ -26,6 +22,8 @@ use crate::{Error, ErrorKind};
 const COPY_ATTEMPTS: usize = 3;
 /// For a copy of any size, and besides that a second for each MiB.
 const COPY_TIMEOUT: Duration = Duration::from_secs(70);
+/// The same for a pipeline that works, whose writer waits meanwhile.
+const WIDENING_TIMEOUT: Duration = Duration::from_secs(10);
 
 enum Setback {
     Node(Fault),
@@ -37,27 +35,57 @@ impl DataStreamer {
     /// Gives the new pipeline, or none if the block could only be closed, with all its bytes.
     pub(super) async fn recover(&mut self, route: &mut Route, fault: Fault) -> Result<Option<Pipeline>> {
         log::warn!("rebuilding the pipeline of {} in {:?}: {}", route.block, self.file.path, route.describe(&fault));
+        let former = route.clone();
         self.drop_node(route, &fault);
-        self.reopen(route, Stage::StreamingRecovery).await
+        self.reopen(route, &former, Stage::StreamingRecovery, COPY_ATTEMPTS).await
     }
 
-    /// Also opens a file's last block for an append.
-    pub(super) async fn reopen(&mut self, route: &mut Route, mut stage: Stage) -> Result<Option<Pipeline>> {
-        let extent = self.handoff.look(|outbox| outbox.extent());
+    pub(super) async fn open_for_append(&mut self, route: &mut Route) -> Result<Option<Pipeline>> {
+        self.reopen(route, &route.clone(), Stage::Append, COPY_ATTEMPTS).await
+    }
+
+    /// Rebuilds a pipeline that was working, with one more node if that takes its copy.
+    pub(super) async fn widen(&mut self, route: &mut Route, newcomer: Newcomer) -> Result<Option<Pipeline>> {
+        let (former, name) = (route.clone(), newcomer.hop.node.id.link_name());
+        route.block.length = Some(self.handoff.look(Outbox::extent).acked);
+        // The copy takes the link that the packets will.
+        self.admit(route, former.hops.len() - 1, newcomer, copy_time(route, WIDENING_TIMEOUT)).await;
+        let pipeline = self.reopen(route, &former, Stage::StreamingRecovery, 0).await?;
+        self.search_pause = if route.hops.len() > former.hops.len() {
+            log::info!("DataNode {name} has joined the pipeline of {} in {:?}", route.block, self.file.path);
+            FIRST_SEARCH_PAUSE
+        } else {
+            LONGEST_SEARCH_PAUSE.min(2 * self.search_pause)
+        };
+        Ok(pipeline)
+    }
+
+    /// Each node of the `former` pipeline has all that was acknowledged, so any of them that comes back will do.
+    async fn reopen(
+        &mut self,
+        route: &mut Route,
+        former: &Route,
+        mut stage: Stage,
+        mut copy_attempts: usize,
+    ) -> Result<Option<Pipeline>> {
+        let extent = self.handoff.look(Outbox::extent);
         route.block.length = Some(extent.acked);
-        let (survivors, mut vigil, mut copy_attempts) = (route.clone(), Vigil::new(self.client.env()), COPY_ATTEMPTS);
+        let (mut survivors, mut vigil) = (route.clone(), Vigil::new(self.client.env()));
         loop {
             // The NameNode itself makes up the replicas of a block that has ended.
             if !extent.is_ending {
-                self.replace_nodes(route, &mut copy_attempts).await;
+                self.replace_nodes(route, former, &mut copy_attempts).await;
             }
             let outcome = self.rebuild(route, stage, extent).await?;
             if stage == Stage::Append {
                 stage = Stage::AppendRecovery;
             }
-            let cause = match outcome {
-                Ok(pipeline) => return Ok(Some(pipeline)),
-                Err(Setback::NameNode(error)) => error.to_string(),
+            let (cause, is_stranded) = match outcome {
+                Ok(pipeline) => {
+                    self.readmit(route);
+                    return Ok(Some(pipeline));
+                }
+                Err(Setback::NameNode(error)) => (error.to_string(), false),
                 Err(Setback::Node(fault)) => {
                     let cause = route.describe(&fault);
                     if self.drop_node(route, &fault) {
@@ -66,11 +94,14 @@ impl DataStreamer {
                     if extent.is_ending && self.close_on_any(route, survivors.clone(), extent).await? {
                         return Ok(None);
                     }
-                    cause
+                    (cause, true)
                 }
             };
             if !vigil.wait().await {
                 return Err(Error::new(ErrorKind::Broken, format!("{}: {cause}", route.block)));
+            }
+            if is_stranded && let hops @ [_, ..] = &self.roll_call(former).await[..] {
+                (route.hops, survivors.hops) = (hops.to_vec(), hops.to_vec());
             }
         }
     }
@@ -128,45 +159,19 @@ impl DataStreamer {
     }
 
     /// Fewer nodes are better than none, so a failure here only ends the search.
-    async fn replace_nodes(&self, route: &mut Route, attempts: &mut usize) {
-        let mut excluded = self.excluded();
+    async fn replace_nodes(&self, route: &mut Route, former: &Route, attempts: &mut usize) {
+        let mut tried: Vec<DatanodeInfo> = former.hops.iter().map(|hop| hop.node.clone()).collect();
         while route.hops.len() < route.full_length && *attempts > 0 {
-            let request = GetAdditionalDatanode {
-                path: self.file.path.clone(),
-                block: route.block.clone(),
-                existing: route.hops.iter().map(|hop| hop.node.clone()).collect(),
-                excluded: excluded.clone(),
-                count: 1,
-                client: self.client.name().to_owned(),
-                existing_storage_ids: route.hops.iter().map(|hop| hop.storage_id.clone()).collect(),
-                file_id: self.file.id,
-            };
-            let Ok(offer) = self.client.call(request).await.map(|reply| Route::of(reply.block)) else { return };
-            let is_new = |hop: &Hop| route.hops.iter().all(|old| old.node.id.uuid != hop.node.id.uuid);
-            let Some(new) = offer.hops.into_iter().find(is_new) else { return };
-            route.token = offer.token;
+            let Some(newcomer) = self.find_newcomer(route, &mut tried).await else { return };
             // Either end of a failed copy may be at fault, so the next try changes both.
-            match self.copy(route, &route.hops[*attempts % route.hops.len()], &new).await {
-                Ok(()) => route.hops.push(new),
-                Err(error) => {
-                    log::debug!("cannot copy {} to DataNode {}: {error}", route.block, new.node.id.link_name());
-                    excluded.push(new.node);
-                    *attempts -= 1;
-                }
+            let source = *attempts % route.hops.len();
+            if !self.admit(route, source, newcomer, copy_time(route, COPY_TIMEOUT)).await {
+                *attempts -= 1;
             }
         }
     }
+}
 
-    async fn copy(&self, route: &Route, from: &Hop, to: &Hop) -> io::Result<()> {
-        let op = Op::Transfer(TransferBlock {
-            header: OpHeader::new(route.block.clone(), route.token.clone(), self.client.name()),
-            targets: vec![to.node.clone()],
-            target_storage_types: vec![to.storage_type],
-            target_storage_ids: vec![to.storage_id.clone()],
-        });
-        let (env, limit) = (self.client.env(), COPY_TIMEOUT + Duration::from_secs(route.block.length() >> 20));
-        let copying = async { Connection::open(env, &from.node.id.transfer_address()?).await?.request(&op).await };
-        let reply = env.timeout(limit, copying).await??;
-        reply.is_success().then_some(()).ok_or_else(|| refusal(&reply))
-    }
+fn copy_time(route: &Route, least: Duration) -> Duration {
+    least + Duration::from_secs(route.block.length() >> 20)
 }

@@ -25,14 +25,15 @@ pub(super) struct Hop {
 }
 
 impl Route {
-    pub fn of(LocatedBlock { block, token, locations, storage_types, storage_ids, .. }: LocatedBlock) -> Self {
+    pub fn of(located: LocatedBlock, full_length: usize) -> Self {
+        let LocatedBlock { block, token, locations, storage_types, storage_ids, .. } = located;
         let (mut types, mut ids) = (storage_types.into_iter(), storage_ids.into_iter());
         let hop = |node| Hop {
             node,
             storage_type: types.next().unwrap_or(StorageType::Disk.into()),
             storage_id: ids.next().unwrap_or_default(),
         };
-        Self { block, token, full_length: locations.len(), hops: locations.into_iter().map(hop).collect() }
+        Self { block, token, full_length, hops: locations.into_iter().map(hop).collect() }
     }
 
     /// There is at least one hop.

@@ -23,9 +23,9 @@ use crate::{DfsClient, Error, ErrorKind};
 /// As an [`AsyncWrite`], `flush` is [`hflush`](Self::hflush) and `shutdown` is [`close`](Self::close). Dropping the
 /// stream closes the file in the background, where nobody hears of an error.
 ///
-/// If a DataNode fails, the stream goes on with the others, and with a new one if there is one. If the last is gone for
-/// 30 seconds, or the file is taken away, the stream ends with [`ErrorKind::Broken`]. Closing or dropping it then has
-/// the cluster close the file, with at least what was flushed.
+/// If a DataNode fails, the stream goes on with the others, and takes in another as soon as there is one. If all are
+/// gone for 30 seconds, or the file is taken away, the stream ends with [`ErrorKind::Broken`]. Closing or dropping it
+/// then has the cluster close the file, with at least what was flushed.
 pub struct OutputStream {
     client: DfsClient,
     file: WrittenFile,
@@ -38,8 +38,9 @@ impl OutputStream {
     pub(crate) async fn create(client: DfsClient, path: String, options: CreateOptions) -> Result<Self> {
         let request = options.request(&client, path.clone()).await?;
         let (block_size, claim) = (request.block_size, request.claim);
+        let replication = request.replication as usize;
         let id = client.call(request).await?.status.and_then(|status| status.file_id);
-        let file = WrittenFile { path, id, block_size, claim };
+        let file = WrittenFile { path, id, replication, block_size, claim };
         let handoff = Arc::new(Handoff::new(Outbox::new(block_size, options.sync_blocks)));
         DataStreamer::start(client.clone(), file.clone(), handoff.clone(), None);
         Ok(Self { client, file, handoff, base: 0 })
@@ -49,8 +50,8 @@ impl OutputStream {
         let request = Append { path: path.clone(), client: client.name().to_owned(), flags: Some(create_flag::APPEND) };
         let AppendReply { block, status } = client.call(request).await?;
         let status = status.unwrap_or_default();
-        // The last block may be short of replicas, and the NameNode copies none of an open one.
-        let unfinished = block.map(|block| Route { full_length: status.replication() as usize, ..Route::of(block) });
+        let replication = status.replication() as usize;
+        let unfinished = block.map(|block| Route::of(block, replication));
         let (block_size, origin) = (status.block_size(), unfinished.as_ref().map_or(0, |route| route.block.length()));
         let fits = origin < block_size && block_size.is_multiple_of(CHECKSUM.chunk_bytes() as u64);
         let Some(base) = status.length.checked_sub(origin).filter(|_| fits) else {
@@ -62,7 +63,7 @@ impl OutputStream {
             }
             return Err(Error::new(ErrorKind::Other, cause));
         };
-        let file = WrittenFile { path, id: status.file_id, block_size, claim: None };
+        let file = WrittenFile { path, id: status.file_id, replication, block_size, claim: None };
         let handoff = Arc::new(Handoff::new(Outbox::appending(block_size, origin)));
         DataStreamer::start(client.clone(), file.clone(), handoff.clone(), unfinished);
         Ok(Self { client, file, handoff, base })

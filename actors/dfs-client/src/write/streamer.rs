@@ -10,7 +10,8 @@ use howdah_runtime::Env;
 
 use super::handoff::Handoff;
 use super::outbox::Outbox;
-use super::pipeline::Pipeline;
+use super::pipeline::{Fault, Pipeline};
+use super::replacement::{FIRST_SEARCH_PAUSE, Newcomer};
 use super::route::Route;
 use crate::client::PATIENCE;
 use crate::error::Result;
@@ -29,6 +30,7 @@ pub(super) struct WrittenFile {
     /// Where it was created. The NameNode goes by `id`, so it may be renamed meanwhile.
     pub path: String,
     pub id: Option<u64>,
+    pub replication: usize,
     pub block_size: u64,
     pub claim: Option<i32>,
 }
@@ -45,14 +47,23 @@ pub(super) struct DataStreamer {
     pub handoff: Arc<Handoff>,
     /// Nodes that failed, and until when to do without them.
     excluded: Vec<(DatanodeInfo, Instant)>,
+    /// Between two searches for a node that the pipeline lacks.
+    pub search_pause: Duration,
     _lease: Lease,
+}
+
+/// Why a pipeline has to be rebuilt before its block ends.
+enum Interruption {
+    Fault(Fault),
+    Newcomer(Box<Newcomer>),
 }
 
 impl DataStreamer {
     /// `unfinished` is the last block of a file that is appended to, if it has room.
     pub fn start(client: DfsClient, file: WrittenFile, handoff: Arc<Handoff>, unfinished: Option<Route>) {
-        let env = client.env().clone();
-        env.spawn(Self { _lease: client.hold_lease(), client, file, handoff, excluded: Vec::new() }.run(unfinished));
+        let (env, _lease) = (client.env().clone(), client.hold_lease());
+        let streamer = Self { client, file, handoff, excluded: Vec::new(), search_pause: FIRST_SEARCH_PAUSE, _lease };
+        env.spawn(streamer.run(unfinished));
     }
 
     async fn run(mut self, unfinished: Option<Route>) {
@@ -83,12 +94,20 @@ impl DataStreamer {
             if route.hops.is_empty() {
                 return Err(Error::new(ErrorKind::Broken, format!("no DataNode is known to have {}", route.block)));
             }
-            if let Some(pipeline) = self.reopen(&mut route, Stage::Append).await? {
+            if let Some(pipeline) = self.open_for_append(&mut route).await? {
                 last = Some(self.write_block(route, pipeline).await?);
             }
         }
         while self.handoff.work(|outbox| outbox.has_work().then(|| outbox.is_data_due())).await {
-            let (route, pipeline) = self.open_block(last).await?;
+            let (mut route, mut pipeline) = self.open_block(last).await?;
+            // Nodes that were excluded may be back, and no byte is to rest on one replica for want of a look.
+            if route.hops.len() < route.full_length.min(2)
+                && !self.excluded.is_empty()
+                && let Some(newcomer) = self.find_newcomer(&route, &mut Vec::new()).await
+            {
+                drop(pipeline);
+                pipeline = self.widen(&mut route, newcomer).await?.expect("an empty block is not ending");
+            }
             last = Some(self.write_block(route, pipeline).await?);
         }
         self.complete(last).await
@@ -99,21 +118,26 @@ impl DataStreamer {
         let length = loop {
             let streamed = tokio::select! {
                 biased;
-                streamed = pipeline.stream(self.client.env(), &self.handoff) => streamed,
+                streamed = pipeline.stream(self.client.env(), &self.handoff) => streamed.map_err(Interruption::Fault),
                 Err(refusal) = self.confirm_lease() => return Err(refusal),
+                newcomer = self.await_newcomer(&route) => Err(Interruption::Newcomer(newcomer.into())),
             };
-            let fault = match streamed {
+            let rebuilt = match streamed {
                 Ok(length) => break length,
-                Err(fault) => fault,
+                Err(Interruption::Newcomer(newcomer)) => self.widen(&mut route, *newcomer).await?,
+                Err(Interruption::Fault(fault)) => {
+                    let before = std::mem::replace(&mut acked, self.handoff.look(Outbox::packets_acked));
+                    // A pipeline that waited for packets failed through none of them.
+                    let is_stuck = acked == before && self.handoff.look(Outbox::awaits_acks);
+                    fruitless = if is_stuck { fruitless + 1 } else { 0 };
+                    if fruitless > FRUITLESS_RECOVERIES {
+                        let cause = format!("{}: {}", route.block, route.describe(&fault));
+                        return Err(Error::new(ErrorKind::Broken, cause));
+                    }
+                    self.recover(&mut route, fault).await?
+                }
             };
-            let before = std::mem::replace(&mut acked, self.handoff.look(Outbox::packets_acked));
-            // A pipeline that waited for packets failed through none of them.
-            let is_stuck = acked == before && self.handoff.look(Outbox::awaits_acks);
-            fruitless = if is_stuck { fruitless + 1 } else { 0 };
-            if fruitless > FRUITLESS_RECOVERIES {
-                return Err(Error::new(ErrorKind::Broken, format!("{}: {}", route.block, route.describe(&fault))));
-            }
-            match self.recover(&mut route, fault).await? {
+            match rebuilt {
                 Some(rebuilt) => pipeline = rebuilt,
                 None => break self.handoff.report(|state| state.outbox.settle_block()),
             }
@@ -171,6 +195,10 @@ impl DataStreamer {
         is_news
     }
 
+    pub fn readmit(&mut self, route: &Route) {
+        self.excluded.retain(|(node, _)| route.hops.iter().all(|hop| hop.node.id.uuid != node.id.uuid));
+    }
+
     pub fn excluded(&self) -> Vec<DatanodeInfo> {
         let now = self.client.env().now();
         self.excluded.iter().filter(|(_, until)| *until > now).map(|(node, _)| node.clone()).collect()
@@ -191,7 +219,7 @@ impl DataStreamer {
         if located.locations.is_empty() {
             return Err(Error::new(ErrorKind::Broken, format!("the NameNode gave no DataNode for {}", located.block)));
         }
-        Ok(Route::of(located))
+        Ok(Route::of(located, self.file.replication))
     }
 
     async fn complete(&self, last: Option<PoolBlock>) -> Result<()> {

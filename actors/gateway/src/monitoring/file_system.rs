@@ -68,6 +68,7 @@ impl NameNodeLink {
             total.missing += slice.counts.missing;
             total.missing_single_replica += slice.counts.missing_single_replica;
             total.endangered = Some(total.endangered() + slice.counts.endangered());
+            total.short_pipelines = Some(total.short_pipelines() + slice.counts.short_pipelines());
             next = slice.next.filter(|next| *next > from);
         }
         let ended = self.env.now();

@@ -91,8 +91,16 @@ impl Namesystem {
         caller: &Caller<'_>,
         blocks: impl Iterator<Item = Slot>,
     ) -> ReplicatedBlockStats {
-        let (mut stats, mut endangered) = (ReplicatedBlockStats::default(), 0);
-        for block in blocks.filter(|block| self.is_settled(*block)) {
+        let (mut stats, mut endangered, mut open) = (ReplicatedBlockStats::default(), 0, 0);
+        for block in blocks {
+            if !self.is_settled(block) {
+                let width = self.pipeline_width(caller, block);
+                let is_short = (1..self.replication(block)).contains(&width);
+                stats.under_replicated += u64::from(is_short);
+                endangered += u64::from(is_short && width == 1);
+                open += u64::from(is_short && width < self.redundancy.reach.nodes);
+                continue;
+            }
             let (sound, wanted) = (self.sound_replicas(caller, block).count(), self.replication(block));
             let is_short = sound > 0 && self.serving(caller, block).count() < wanted;
             stats.under_replicated += u64::from(is_short);
@@ -101,7 +109,7 @@ impl Namesystem {
             stats.missing_single_replica += u64::from(sound == 0 && wanted == 1);
             endangered += u64::from(is_short && sound == 1);
         }
-        ReplicatedBlockStats { endangered: Some(endangered), ..stats }
+        ReplicatedBlockStats { endangered: Some(endangered), short_pipelines: Some(open), ..stats }
     }
 
     pub fn get_fs_stats(&mut self, caller: &Caller<'_>, _: &GetFsStats) -> Result<FsStats> {
@@ -118,6 +126,7 @@ impl Namesystem {
             missing_single_replica_blocks: Some(blocks.missing_single_replica),
             blocks_in_future: None,
             pending_deletion_blocks: Some(blocks.pending_deletion),
+            short_pipelines: blocks.short_pipelines,
         })
     }
 
@@ -127,9 +136,9 @@ impl Namesystem {
         caller: &Caller<'_>,
         request: &GetAdditionalDatanode,
     ) -> Result<LocatedBlockReply> {
-        let file = self.namespace.blocks.find(request.block.id).map(|block| self.namespace.blocks[block].file);
-        let Some(file) =
-            file.filter(|file| self.writer_of(*file) == Some(&Writer::Client(request.client.as_str().into())))
+        let found = self.namespace.blocks.find(request.block.id).map(|it| (it, self.namespace.blocks[it].file));
+        let Some((open, file)) =
+            found.filter(|(_, file)| self.writer_of(*file) == Some(&Writer::Client(request.client.as_str().into())))
         else {
             return Err(RemoteError::new(
                 LEASE_EXPIRED,
@@ -144,8 +153,20 @@ impl Namesystem {
             writer: caller.context.peer.ip(),
         };
         let existing =
-            request.existing.iter().filter_map(|node| self.datanodes.live(&node.id.uuid, caller.now)).collect();
-        let (added, _) = self.datanodes.place_beside(existing, &wanted, caller.now, &mut self.random);
+            || request.existing.iter().filter_map(|node| self.datanodes.live(&node.id.uuid, caller.now)).collect();
+        let (mut added, _) = self.datanodes.place_beside(existing(), &wanted, caller.now, &mut self.random);
+        if added.is_empty() {
+            // Java excludes a node for as long as the stream lives, so a rolling restart would use them all up. One that
+            // an earlier rebuild dropped, and that sends heartbeats, is better than none.
+            let is_back = |node: &DatanodeInfo| {
+                let silence = self.datanodes.live(&node.id.uuid, caller.now).and_then(|it| it.silence(caller.now));
+                silence.is_some_and(|silence| silence < 2 * self.config.heartbeat_interval)
+                    && self.namespace.blocks.holders(open).iter().all(|holder| holder.node != node.id.uuid)
+            };
+            let excluded = Vec::from_iter(request.excluded.iter().filter(|node| !is_back(node)).cloned());
+            let wanted = Wanted { excluded: &excluded, ..wanted };
+            (added, _) = self.datanodes.place_beside(existing(), &wanted, caller.now, &mut self.random);
+        }
         let mut block = LocatedBlock {
             block: request.block.clone(),
             locations: request.existing.clone(),

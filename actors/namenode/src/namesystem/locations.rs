@@ -1,5 +1,7 @@
 //! Where a client finds a block.
 
+use std::cmp::Reverse;
+
 use howdah_protocol::hdfs::{LocatedBlock, LocatedBlocks, StorageType};
 
 use super::{Caller, Namesystem};
@@ -25,6 +27,12 @@ impl Namesystem {
     pub(super) fn live_replicas(&self, caller: &Caller<'_>, block: Slot) -> impl Iterator<Item = StorageKey> {
         let is_live = |storage: &StorageKey| self.datanodes.is_live(self.datanodes.node_of(*storage), caller.now);
         self.namespace.blocks.replicas(block).filter(is_live)
+    }
+
+    /// The live nodes of an open block's pipeline.
+    pub(super) fn pipeline_width(&self, caller: &Caller<'_>, block: Slot) -> usize {
+        let holders = self.namespace.blocks.holders(block).iter();
+        holders.filter(|holder| self.datanodes.live(&holder.node, caller.now).is_some()).count()
     }
 
     /// Its length is fixed, and it has no pipeline any more or enough replicas to do without.
@@ -87,9 +95,13 @@ impl Namesystem {
     }
 
     pub(super) fn locate_pipeline(&self, caller: &Caller<'_>, block: Slot, offset: u64) -> LocatedBlock {
-        let holders = self.namespace.blocks.holders(block).iter();
-        let places =
-            holders.filter_map(|holder| Some((self.datanodes.live(&holder.node, caller.now)?, holder.storage)));
+        let mut holders = Vec::from_iter(self.namespace.blocks.holders(block));
+        // Readers take the length from the first node that tells one, and a replica that a restart found may have been
+        // cut. So those still being written come first, then the longest, and last those that are not reported yet.
+        holders.sort_by_key(|holder| (holder.storage.is_none(), holder.finished.map(|it| Reverse(it.length()))));
+        let places = holders
+            .into_iter()
+            .filter_map(|holder| Some((self.datanodes.live(&holder.node, caller.now)?, holder.storage)));
         self.located(caller, block, offset, places)
     }
 

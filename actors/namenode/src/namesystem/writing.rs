@@ -101,6 +101,10 @@ impl Namesystem {
                 let refusal = RemoteError::new(NOT_REPLICATED_YET, refusal.message);
                 return Ok(Outcome { result: Err(refusal), awaited: Some(Awaited::Node) });
             }
+            Ok(holders) if holders.len() == 1 && self.expects_more_nodes(caller, file) => {
+                let refusal = RemoteError::new(NOT_REPLICATED_YET, "the DataNodes are not all back yet");
+                return Ok(Outcome { result: Err(refusal), awaited: Some(Awaited::Node) });
+            }
             chosen => chosen?,
         };
         let (id, generation) = (self.namespace.next_block_id, self.namespace.next_generation);
@@ -268,6 +272,18 @@ impl Namesystem {
             finished: None,
         };
         Ok(storages.into_iter().map(holder).collect())
+    }
+
+    /// Nodes register again one by one after a start, and a block that went to the first alone would be lost with its
+    /// disk. The journal names only the nodes of open pipelines, so those are the ones to wait for.
+    fn expects_more_nodes(&self, caller: &Caller<'_>, file: Slot) -> bool {
+        let Self { namespace, datanodes, .. } = self;
+        let open_blocks =
+            namespace.writers.after(0).filter_map(|(id, _)| namespace.last_block(namespace.tree.find(id)?));
+        let is_away = |it: &Holder| datanodes.live(&it.node, caller.now).is_none_or(|node| node.storages.is_empty());
+        caller.now < self.nodes_return_by
+            && namespace.tree.attributes(file).replication > 1
+            && open_blocks.flat_map(|block| namespace.blocks.holders(block)).any(is_away)
     }
 
     fn pipeline_reply(&self, caller: &Caller<'_>, last: Slot) -> LocatedBlockReply {
