@@ -43,6 +43,10 @@ pub async fn strike(world: &World) -> Verdict {
 async fn restart_in_turn(world: &World) -> Verdict {
     world.count("faults: rolling restarts");
     let (mut dice, mut machines) = (world.dice(), Vec::from_iter(&world.machines));
+    if dice.bool() {
+        // A RegionServer that restarts begins a fresh log, which would hide one that has lost its replicas.
+        machines = world.datanodes().collect();
+    }
     dice.shuffle(&mut machines);
     for machine in machines {
         log::info!("restarting {}", machine.role);
@@ -79,7 +83,7 @@ fn replace_disk(world: &World, victim: &Machine) -> io::Result<()> {
 
 fn damage(world: &World, victim: &Machine, is_down: bool) -> io::Result<()> {
     let (mut dice, disk) = (world.dice(), victim.sim.env().disk());
-    if is_down && dice.u8(..4) == 0 {
+    if is_down && dice.u8(..3) == 0 {
         return replace_disk(world, victim);
     }
     let is_block = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("blk_"));
