@@ -10,7 +10,7 @@ use howdah_runtime::{Env, Settings};
 
 use super::peers::Peers;
 use super::ports::Addressing;
-use super::{Cluster, ClusterError, Role, copy};
+use super::{Cluster, ClusterError, Role, copy, safeguards};
 
 /// Made by [`Cluster::builder`]. Left as it is, it gives a temporary cluster with one DataNode and one RegionServer, on
 /// free loopback ports.
@@ -147,6 +147,7 @@ impl ClusterBuilder {
     /// For Howdah's own simulations, and no part of the stable API.
     #[doc(hidden)]
     pub async fn start_on(self, env: &Env) -> Result<Cluster, ClusterError> {
+        safeguards::refuse_unserved(&self.settings)?;
         env.spawn(Cluster::launch(env.clone(), self))
             .await
             .map_err(|_| ClusterError::new(env.failure().unwrap_or_default()))?

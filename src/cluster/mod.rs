@@ -11,6 +11,7 @@ mod plan;
 mod ports;
 mod role;
 mod roster;
+mod safeguards;
 mod web;
 mod wiring;
 

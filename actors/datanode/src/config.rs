@@ -55,7 +55,7 @@ pub struct Scrubbing {
 impl Scrubbing {
     fn from_settings(settings: &Settings) -> Result<Option<Self>, SettingError> {
         const PERIOD_KEY: &str = "dfs.datanode.scan.period.hours";
-        let bytes_per_second = settings.size("dfs.block.scanner.volume.bytes.per.second", 1 << 20)?;
+        let bytes_per_second = settings.limit("dfs.block.scanner.volume.bytes.per.second", 1 << 20)?.unwrap_or(0);
         if settings.text(PERIOD_KEY).is_some_and(|period| period.starts_with('-')) || bytes_per_second == 0 {
             return Ok(None);
         }
@@ -76,8 +76,8 @@ impl Config {
         };
         // To Hadoop's sockets, a timeout of zero is none.
         let timeout = |key, default_seconds| {
-            let value = settings.duration(key, Duration::from_secs(default_seconds), MILLISECOND)?;
-            Ok(if value.is_zero() { SECOND * u32::MAX } else { value })
+            let value = settings.period(key, Duration::from_secs(default_seconds), MILLISECOND)?;
+            Ok(value.unwrap_or(SECOND * u32::MAX))
         };
         const TOLERATED_KEY: &str = "dfs.datanode.failed.volumes.tolerated";
         let tolerated: i64 = settings.number(TOLERATED_KEY, 0)?;

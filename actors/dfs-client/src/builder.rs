@@ -3,9 +3,7 @@
 use howdah_runtime::{Env, Settings, process_user};
 
 use crate::error::Result;
-use crate::{Config, DfsClient, Error, ErrorKind, FileSystem};
-
-const DEFAULT_PORT: u16 = 8020;
+use crate::{Config, DfsClient, Error, ErrorKind, FileSystem, addresses};
 
 /// From [`FileSystem::builder`].
 #[derive(Clone, Debug)]
@@ -27,7 +25,8 @@ impl FileSystemBuilder {
     }
 
     /// Sets one of Hadoop's client settings. Those that are read are `dfs.blocksize` and `dfs.replication`, which
-    /// default to the NameNode's own, and `fs.permissions.umask-mode`.
+    /// default to the NameNode's own, and `fs.permissions.umask-mode`. One that asks for Kerberos or for protected
+    /// transfers makes [`connect`](Self::connect) fail.
     pub fn setting(mut self, key: impl Into<String>, value: impl ToString) -> Self {
         self.settings.set(key, value);
         self
@@ -35,9 +34,8 @@ impl FileSystemBuilder {
 
     /// Fails at once, as [`ErrorKind::Unavailable`], if nothing listens at the address.
     pub async fn connect(self) -> Result<FileSystem> {
-        let namenode = address_in(&self.url).ok_or_else(|| {
-            Error::new(ErrorKind::InvalidInput, format!("{:?} is not of the form hdfs://HOST:PORT", self.url))
-        })?;
+        let namenode = addresses::resolve(&self.url, &self.settings)
+            .map_err(|cause| Error::new(ErrorKind::InvalidInput, cause))?;
         let config = Config::from_settings(&self.settings, self.user.unwrap_or_else(process_user))
             .map_err(|error| Error::new(ErrorKind::InvalidInput, error.to_string()))?;
         let (env, threads) = Env::real(1)
@@ -48,33 +46,11 @@ impl FileSystemBuilder {
     }
 }
 
-/// The NameNode's `host:port`.
-pub(crate) fn address_in(url: &str) -> Option<String> {
-    let authority = url.strip_prefix("hdfs://")?.trim_end_matches('/');
-    let (host, port) = match authority.rsplit_once(':') {
-        Some((host, port)) if !authority.ends_with(']') => (host, port.parse().ok()?),
-        _ => (authority, DEFAULT_PORT),
-    };
-    (!host.is_empty() && !host.contains(['/', '@'])).then(|| format!("{host}:{port}"))
-}
-
 #[cfg(test)]
 mod tests {
     use futures::executor::block_on;
 
     use super::*;
-
-    #[test]
-    fn a_url_names_a_host_and_perhaps_a_port_and_nothing_else() {
-        for (url, address) in [("hdfs://nn:9000/", "nn:9000"), ("hdfs://nn", "nn:8020"), ("hdfs://[::1]", "[::1]:8020")]
-        {
-            assert_eq!(address_in(url).as_deref(), Some(address));
-        }
-        for url in ["nn:9000", "http://nn", "hdfs://", "hdfs://:1", "hdfs://nn:99999", "hdfs://nn/data", "hdfs://a@nn"]
-        {
-            assert_eq!(address_in(url), None, "{url}");
-        }
-    }
 
     #[test]
     fn a_bad_setting_is_named_before_anything_is_dialled() {

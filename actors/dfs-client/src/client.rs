@@ -6,14 +6,13 @@ use std::time::Duration;
 use actix::Addr;
 use howdah_protocol::Rpc;
 use howdah_protocol::hdfs::{CLIENT_PROTOCOL, GetServerDefaults, ServerDefaults, exception};
-use howdah_runtime::{Env, Threads, ipc};
+use howdah_runtime::{Env, Settings, Threads, ipc};
 use prost::Message;
 
-use crate::builder::address_in;
 use crate::connection::Pool;
 use crate::error::Result;
 use crate::lease_renewer::{Lease, LeaseRenewer};
-use crate::{Config, CreateOptions, Error, ErrorKind, FileSystem, OutputStream};
+use crate::{Config, CreateOptions, Error, ErrorKind, FileSystem, OutputStream, addresses};
 
 /// How long a server may go on saying "not yet". Java gives up after 12 s.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
@@ -52,9 +51,10 @@ impl DfsClient {
     /// A client like that of `model`, but of the NameNode at `url` or for `user`.
     pub fn visiting(model: &FileSystem, url: Option<&str>, user: Option<&str>) -> Result<Self> {
         let Shared { env, config, address, .. } = &*model.client.0;
-        let malformed =
-            |url| Error::new(ErrorKind::InvalidInput, format!("{url:?} is not of the form hdfs://HOST:PORT"));
-        let address = url.map_or_else(|| Ok(address.clone()), |url| address_in(url).ok_or_else(|| malformed(url)))?;
+        let resolve = |url| addresses::resolve(url, &Settings::default());
+        let address = url
+            .map_or_else(|| Ok(address.clone()), resolve)
+            .map_err(|cause| Error::new(ErrorKind::InvalidInput, cause))?;
         let config = Config { user: user.unwrap_or(&config.user).into(), client_name: None, ..config.clone() };
         Ok(Self::start(env.clone(), address, config))
     }

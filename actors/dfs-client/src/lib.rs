@@ -4,6 +4,7 @@
 //! lives in that Env's tasks, so the caller's executor does not matter.
 
 pub mod acl;
+pub mod addresses;
 mod admin;
 mod blocks;
 mod builder;

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use howdah_runtime::{SettingError, Settings};
 
+const NEVER: Duration = Duration::from_secs(u32::MAX as u64);
+
 #[derive(Clone, Debug)]
 pub struct Config {
     /// Stays the same across restarts. Whoever runs under it must know that its former self is gone, for instance by
@@ -46,7 +48,7 @@ impl Config {
         Ok(Self {
             id: id.into(),
             namenode: namenode.into(),
-            dfs: howdah_dfs_client::Config::from_settings(settings, howdah_runtime::process_user())?,
+            dfs: howdah_dfs_client::Config::from_settings(&settings.for_tables(), howdah_runtime::process_user())?,
             root: root.into(),
             local_servers: Vec::new(),
             advertised_host: None,
@@ -54,7 +56,9 @@ impl Config {
             report_interval: duration("hbase.regionserver.msginterval", 3)?,
             server_lease,
             server_timeout,
-            balancer_period: duration("hbase.balancer.period", 300)?,
+            balancer_period: settings
+                .period("hbase.balancer.period", Duration::from_secs(300), Duration::from_millis(1))?
+                .map_or(NEVER, |period| period.max(Duration::from_millis(10))),
             split_bytes: settings.size("hbase.hregion.max.filesize", 10 << 30)?,
             flush_bytes: settings.size("hbase.hregion.memstore.flush.size", 128 << 20)?,
             max_clock_skew: duration("hbase.master.maxclockskew", 30)?,

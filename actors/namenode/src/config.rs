@@ -21,6 +21,9 @@ pub struct Config {
     pub(crate) permissions_enabled: bool,
     /// Users whose groups are not asked of the machine.
     pub(crate) fixed_groups: BTreeMap<String, Vec<String>>,
+    /// Each as the names on its path.
+    pub(crate) protected_directories: Vec<Vec<String>>,
+    pub(crate) protects_subdirectories: bool,
     pub(crate) block_size: u64,
     pub(crate) min_block_size: u64,
     pub(crate) max_blocks_per_file: usize,
@@ -54,6 +57,8 @@ impl Config {
             let value = settings.number(key, default)?;
             settings.require(key, value > 0, "at least 1").map(|()| value)
         };
+        let default_unless_positive =
+            |key, default| settings.limit(key, default).map(|it| it.unwrap_or(default) as usize);
         let heartbeat_interval = settings.duration("dfs.heartbeat.interval", 3 * SECOND, SECOND)?;
         let recheck = settings.duration("dfs.namenode.heartbeat.recheck-interval", 300 * SECOND, MILLISECOND)?;
         let mut config = Self {
@@ -62,33 +67,32 @@ impl Config {
             supergroup: settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").into(),
             permissions_enabled: settings.flag("dfs.permissions.enabled", true)?,
             fixed_groups: fixed_groups(settings)?,
+            protected_directories: protected_directories(settings)?,
+            protects_subdirectories: settings.flag("dfs.protected.subdirectories.enable", false)?,
             block_size: settings.size("dfs.blocksize", 128 << 20)?,
             min_block_size: settings.size("dfs.namenode.fs-limits.min-block-size", 1 << 20)?,
             max_blocks_per_file: at_least_one("dfs.namenode.fs-limits.max-blocks-per-file", 10_000)?,
             replication: settings.number("dfs.replication", 3)?,
             min_replication: settings.number("dfs.namenode.replication.min", 1)?,
             max_replication: settings.number("dfs.replication.max", 512)?,
-            max_name_bytes: match settings.number("dfs.namenode.fs-limits.max-component-length", 255)? {
-                0 => usize::MAX,
-                limit => limit,
-            },
+            max_name_bytes: settings
+                .limit("dfs.namenode.fs-limits.max-component-length", 255)?
+                .map_or(usize::MAX, |limit| limit as usize),
             max_directory_items: at_least_one("dfs.namenode.fs-limits.max-directory-items", 1 << 20)?,
             max_xattrs: settings.number("dfs.namenode.fs-limits.max-xattrs-per-inode", 32)?,
             max_xattr_bytes: at_least_one("dfs.namenode.fs-limits.max-xattr-size", 16_384)?,
-            listing_limit: at_least_one("dfs.ls.limit", 1000)?,
-            access_time_precision: settings.duration(
-                "dfs.namenode.accesstime.precision",
-                3600 * SECOND,
-                MILLISECOND,
-            )?,
+            listing_limit: default_unless_positive("dfs.ls.limit", 1000)?,
+            access_time_precision: settings
+                .period("dfs.namenode.accesstime.precision", 3600 * SECOND, MILLISECOND)?
+                .unwrap_or_default(),
             trash_minutes: settings.number("fs.trash.interval", 0)?,
             trash_checkpoint_minutes: settings.number("fs.trash.checkpoint.interval", 0)?,
             trash_zone: TimeZone::UTC,
             heartbeat_interval,
             stale_after: settings.duration("dfs.namenode.stale.datanode.interval", 30 * SECOND, MILLISECOND)?,
             dead_after: 2 * recheck + 10 * heartbeat_interval,
-            deletions_per_heartbeat: at_least_one("dfs.block.invalidate.limit", 1000)?,
             replicas: crate::datanodes::Tuning::from_settings(settings)?,
+            deletions_per_heartbeat: default_unless_positive("dfs.block.invalidate.limit", 1000)?,
             lease_limits: Limits {
                 soft: Some(SOFT_LEASE_LIMIT),
                 hard: settings.duration("dfs.namenode.lease-hard-limit-sec", 1200 * SECOND, SECOND)?,
@@ -128,12 +132,23 @@ impl Config {
     }
 }
 
+/// Hadoop passes over an entry that it cannot use, and so leaves that directory open. Here it stops the start.
+fn protected_directories(settings: &Settings) -> Result<Vec<Vec<String>>, SettingError> {
+    const KEY: &str = "fs.protected.directories";
+    let names_of = |path: &str| {
+        let names: Vec<_> = path.split('/').filter(|name| !matches!(*name, "" | ".")).map(String::from).collect();
+        let is_plain = path.starts_with('/') && !names.iter().any(|name| name == "..");
+        settings.require(KEY, is_plain, "absolute paths, such as /warehouse,/user").map(|()| names)
+    };
+    settings.list(KEY).into_iter().map(names_of).collect()
+}
+
 fn fixed_groups(settings: &Settings) -> Result<BTreeMap<String, Vec<String>>, SettingError> {
     const KEY: &str = "hadoop.user.group.static.mapping.overrides";
     let entries = settings.text(KEY).unwrap_or_default().split(';').map(str::trim).filter(|entry| !entry.is_empty());
     entries
         .map(|entry| {
-            let (user, groups) = entry.split_once('=').unwrap_or_default();
+            let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
             settings.require(KEY, !user.is_empty(), "a list such as ada=staff,ops;bob=staff")?;
             let groups = groups.split(',').map(str::trim).filter(|group| !group.is_empty());
             Ok((user.trim().into(), groups.map(String::from).collect()))

@@ -68,7 +68,7 @@ impl Config {
             root: root.into(),
             advertised_host: None,
             advertised_port: None,
-            dfs: howdah_dfs_client::Config::from_settings(settings, &user)?,
+            dfs: howdah_dfs_client::Config::from_settings(&settings.for_tables(), &user)?,
             user,
             tuning: Tuning::from_settings(settings)?,
         })
@@ -85,16 +85,19 @@ impl Tuning {
             let size = settings.size(key, default)?;
             settings.require(key, size > 0, "above zero").map(|()| size)
         };
+        let capped = |key, default, most: usize| {
+            Ok::<_, SettingError>(settings.limit(key, default)?.map_or(most, |limit| most.min(limit as usize)))
+        };
         let memory_budget = settings.size(BUDGET, 1 << 30)?;
         settings.require(BUDGET, MEMORY_BUDGETS.contains(&memory_budget), "between 1m and 1t")?;
         let scanner_lease = settings.duration(LEASE, Duration::from_secs(60), Duration::from_millis(1))?;
         settings.require(LEASE, !scanner_lease.is_zero(), "above zero")?;
         // A reply holds up to one row more than the limit on results, and its length must fit Java's `int`.
-        let max_result_bytes = size("hbase.server.scanner.max.result.size", 100 << 20)?.min(512 << 20) as usize;
-        let max_row_bytes = size("hbase.table.max.rowsize", 1 << 30)?.min(1 << 30) as usize;
+        let max_result_bytes = capped("hbase.server.scanner.max.result.size", 100 << 20, 512 << 20)?;
+        let max_row_bytes = capped("hbase.table.max.rowsize", 1 << 30, 1 << 30)?;
         let flush_bytes = size("hbase.hregion.memstore.flush.size", 128 << 20)?;
         let (hour, millisecond) = (Duration::from_secs(3600), Duration::from_millis(1));
-        let flush_interval = settings.duration("hbase.regionserver.optionalcacheflushinterval", hour, millisecond)?;
+        let flush_interval = settings.period("hbase.regionserver.optionalcacheflushinterval", hour, millisecond)?;
         let block_multiplier = settings.number(MULTIPLIER, 4)?;
         settings.require(MULTIPLIER, block_multiplier > 0, "above zero")?;
         let scanner_grace = settings.duration(GRACE, Duration::from_secs(600), millisecond)?;
@@ -102,7 +105,7 @@ impl Tuning {
         Ok(Self {
             durability: settings.durability()?,
             flush_bytes,
-            flush_interval: Some(flush_interval).filter(|interval| !interval.is_zero()),
+            flush_interval,
             block_multiplier,
             memory_budget,
             compaction: Policy::from_settings(settings, flush_bytes)?,
@@ -116,10 +119,7 @@ impl Tuning {
             max_scanners: size("howdah.scanner.max", 50_000)? as usize,
             max_result_bytes,
             max_row_bytes,
-            max_cell_bytes: match settings.size("hbase.server.keyvalue.maxsize", 10 << 20)? {
-                0 => MAX_CELL_BYTES,
-                limit => MAX_CELL_BYTES.min(limit as usize),
-            },
+            max_cell_bytes: capped("hbase.server.keyvalue.maxsize", 10 << 20, MAX_CELL_BYTES)?,
         })
     }
 }

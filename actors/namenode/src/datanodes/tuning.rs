@@ -39,7 +39,7 @@ impl Tuning {
             included_hosts: settings.text("dfs.hosts").map(Into::into),
             excluded_hosts: settings.text("dfs.hosts.exclude").map(Into::into),
             racks: settings.text("net.topology.table.file.name").map(Into::into),
-            safe_share: settings.number(SAFE_SHARE, 0.999)?,
+            safe_share: settings.number(SAFE_SHARE, 0.999_f64)?.max(0.0),
             discards_newer_blocks: settings.flag(DISCARD_NEWER_BLOCKS, false)?,
             repair_interval: settings.duration(INTERVAL, 3 * SECOND, SECOND)?,
             copies_per_node: settings.number(COPIES, 2)?,

@@ -17,6 +17,7 @@ mod inspection;
 mod leftovers;
 mod locations;
 mod names;
+mod protected;
 mod quotas;
 mod reading;
 mod recovery;

@@ -68,6 +68,7 @@ impl Namesystem {
             let cause = format!("`{} is non empty': Directory is not empty", request.path);
             return Err(RemoteError::new(PATH_IS_NOT_EMPTY_DIRECTORY, cause));
         }
+        self.check_unprotected(inode)?;
         if inode != ROOT {
             self.remove(caller, inode);
         }
@@ -199,11 +200,12 @@ impl Namesystem {
         self.commit(Edit::Move(Move { id: tree[inode].id, parent: tree[parent].id, name, time: caller.wall_millis }));
     }
 
-    fn is_within(&self, inode: Slot, top: Slot) -> bool {
+    pub(super) fn is_within(&self, inode: Slot, top: Slot) -> bool {
         self.namespace.tree.lineage(inode).any(|ancestor| ancestor == top)
     }
 
     fn check_move(&self, caller: &Caller<'_>, source: Resolved<'_>, target: Resolved<'_>) -> Result<()> {
+        source.found().into_iter().try_for_each(|inode| self.check_unprotected(inode))?;
         self.check_removal(caller, source)?;
         self.check_way(caller, target)
     }

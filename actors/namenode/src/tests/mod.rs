@@ -9,6 +9,7 @@ mod memory;
 mod names;
 mod operator;
 mod permissions;
+mod protected;
 mod quotas;
 mod redundancy;
 mod replay;

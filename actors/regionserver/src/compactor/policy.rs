@@ -82,9 +82,13 @@ impl Policy {
             ratio: settings.number(RATIO, self.ratio)?,
             min_bytes: settings.size(MIN_BYTES, self.min_bytes)?,
             max_bytes: settings.size(MAX_BYTES, self.max_bytes)?,
-            blocking_files: settings.number(BLOCKING_FILES, self.blocking_files)?,
-            major_period: settings.duration(MAJOR_PERIOD, self.major_period, Duration::from_millis(1))?,
-            major_jitter: settings.number(MAJOR_JITTER, self.major_jitter)?,
+            blocking_files: settings
+                .limit(BLOCKING_FILES, self.blocking_files as u64)?
+                .map_or(usize::MAX, |it| it as usize),
+            major_period: settings
+                .period(MAJOR_PERIOD, self.major_period, Duration::from_millis(1))?
+                .unwrap_or_default(),
+            major_jitter: settings.number(MAJOR_JITTER, self.major_jitter)?.max(0.0),
             purge_delay_millis: settings.number(PURGE_DELAY, self.purge_delay_millis)?,
         };
         settings.require(MAX_FILES, policy.max_files >= 2, "at least 2")?;

@@ -1,4 +1,6 @@
-//! Settings under Hadoop's and HBase's names, read with their units.
+//! Settings under Hadoop's and HBase's names, read with their units and in Java's forms.
+
+mod deprecated;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -41,8 +43,20 @@ pub enum Durability {
 impl Settings {
     pub const DURABILITY: &str = "howdah.durability";
 
+    /// Before a key of HDFS, it makes one that holds only for the tables' files, as `hbase-site.xml` does.
+    pub const TABLES_SCOPE: &str = "howdah.tables.";
+
+    /// Today's name for a key, which may be a deprecated one. Values are kept, and asked for, under that alone.
+    pub fn current_name(key: &str) -> &str {
+        deprecated::current_name(key.trim())
+    }
+
+    pub fn unscoped(key: &str) -> &str {
+        key.strip_prefix(Self::TABLES_SCOPE).unwrap_or(key)
+    }
+
     pub fn set(&mut self, key: impl Into<String>, value: impl ToString) {
-        self.values.insert(key.into(), value.to_string());
+        self.values.insert(Self::current_name(&key.into()).into(), value.to_string());
     }
 
     pub fn with(mut self, key: impl Into<String>, value: impl ToString) -> Self {
@@ -53,6 +67,16 @@ impl Settings {
     /// Sets a key unless the user has.
     pub fn set_default(&mut self, key: &str, value: impl ToString) {
         self.values.entry(key.into()).or_insert_with(|| value.to_string());
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.values.keys().map(String::as_str)
+    }
+
+    /// What the Master and the RegionServers go by as clients of the file system.
+    pub fn for_tables(&self) -> Self {
+        let scoped = self.keys().filter(|key| key.starts_with(Self::TABLES_SCOPE));
+        scoped.fold(self.clone(), |all, key| all.with(Self::unscoped(key), self.text(key).unwrap_or_default()))
     }
 
     /// An empty value counts as none, as in Hadoop.
@@ -66,9 +90,15 @@ impl Settings {
         self.text(key).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty()).collect()
     }
 
+    /// A whole number may be hexadecimal, as `0x10`, and a fraction may end in Java's `F` or `D`.
     pub fn number<T: FromStr>(&self, key: &str, default: T) -> Result<T, SettingError> {
         self.parse(key, default, &format!("a number that fits {}", std::any::type_name::<T>()), |text| {
-            text.parse().ok()
+            let takes_fractions = "0.5".parse::<T>().is_ok();
+            match split_suffix(text.strip_prefix('-').unwrap_or(text)) {
+                Some((count, "")) if text.starts_with('-') => format!("-{count}").parse().ok(),
+                Some((count, "")) => count.to_string().parse().ok(),
+                _ => text.strip_suffix(['f', 'd']).filter(|_| takes_fractions).unwrap_or(text).parse().ok(),
+            }
         })
     }
 
@@ -83,6 +113,21 @@ impl Settings {
             let power = ["", "k", "m", "g", "t", "p", "e"].iter().position(|prefix| *prefix == suffix)?;
             count.checked_mul(1 << (10 * power))
         })
+    }
+
+    /// A size or a count, of which 0 or less means that there is no limit, or that something is off.
+    pub fn limit(&self, key: &str, default: u64) -> Result<Option<u64>, SettingError> {
+        Ok(Some(if self.is_negative(key) { 0 } else { self.size(key, default)? }).filter(|limit| *limit > 0))
+    }
+
+    /// A time, of which 0 or less means never.
+    pub fn period(&self, key: &str, default: Duration, unit: Duration) -> Result<Option<Duration>, SettingError> {
+        let period = if self.is_negative(key) { Duration::ZERO } else { self.duration(key, default, unit)? };
+        Ok(Some(period).filter(|period| !period.is_zero()))
+    }
+
+    fn is_negative(&self, key: &str) -> bool {
+        self.text(key).and_then(|text| split_suffix(text.strip_prefix('-')?)).is_some()
     }
 
     /// A time of at most 100 years, such as `3s` or `500ms`. A bare number counts in `unit`.
@@ -123,7 +168,7 @@ impl Settings {
     pub fn ignored(&self) -> Vec<&str> {
         let asked_for = self.asked_for.lock();
         let is_ours = |key: &&str| ["dfs.", "hbase.", "howdah."].iter().any(|prefix| key.starts_with(prefix));
-        self.values.keys().map(String::as_str).filter(is_ours).filter(|key| !asked_for.contains(*key)).collect()
+        self.keys().filter(is_ours).filter(|key| !asked_for.contains(*key)).collect()
     }
 
     /// Refuses a `${…}` that is left in a key that was asked for, before it becomes part of a name.
@@ -153,7 +198,17 @@ impl Settings {
     }
 }
 
+impl<K: Into<String>, V: ToString> FromIterator<(K, V)> for Settings {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(pairs: I) -> Self {
+        pairs.into_iter().fold(Self::default(), |all, (key, value)| all.with(key, value))
+    }
+}
+
 fn split_suffix(text: &str) -> Option<(u64, &str)> {
+    if let Some(digits) = text.strip_prefix("0x") {
+        return Some((u64::from_str_radix(digits, 16).ok()?, ""));
+    }
+    let text = text.strip_prefix('+').unwrap_or(text);
     let (digits, suffix) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     Some((digits.parse().ok()?, suffix))
 }
@@ -172,6 +227,35 @@ mod tests {
         assert_eq!(settings.duration("bare", SECOND, SECOND), Ok(3 * SECOND));
         assert_eq!(settings.duration("time", SECOND, SECOND), Ok(SECOND / 4));
         assert_eq!(settings.number("empty", 7), Ok(7));
+    }
+
+    #[test]
+    fn numbers_are_read_as_java_reads_them() {
+        let of = |value| Settings::default().with("key", value);
+        for (text, number) in [("1.2F", 1.2), ("0.999f", 0.999), ("2d", 2.0), ("1e-1D", 0.1), ("-.5", -0.5)] {
+            assert_eq!(of(text).number("key", 0.0), Ok(number));
+        }
+        for (text, number) in [("0x1F", 31), ("-0X10", -16), ("+7", 7), ("010", 10), ("-1", -1)] {
+            assert_eq!(of(text).number("key", 0), Ok(number));
+        }
+        for text in ["7d", "1.0", "0x", "--1", "1,000"] {
+            assert!(of(text).number("key", 0).unwrap_err().to_string().ends_with("a number that fits i32"), "{text}");
+        }
+        assert_eq!(of("0x100000").size("key", 0), Ok(1 << 20));
+        assert_eq!(
+            ["-1", "0", "1k", ""].map(|text| of(text).limit("key", 5).unwrap()),
+            [None, None, Some(1024), Some(5)]
+        );
+        assert_eq!(
+            ["-1", "0s", "1"].map(|it| of(it).period("key", SECOND, SECOND).unwrap()),
+            [None, None, Some(SECOND)]
+        );
+    }
+
+    #[test]
+    fn a_deprecated_name_and_todays_are_one_key() {
+        let settings = Settings::from_iter([("dfs.blocksize", 1), ("dfs.block.size", 2)]);
+        assert_eq!((settings.size("dfs.blocksize", 0), settings.ignored()), (Ok(2), vec![]));
     }
 
     #[test]

@@ -1,0 +1,170 @@
+//! Settings that ask for a safeguard which Howdah does not have. Whoever sets one trusts it, so it stops the start.
+
+use howdah_runtime::Settings;
+
+use super::ClusterError;
+
+const OFF: &[&str] = &["false"];
+const ON: &[&str] = &["true"];
+const SIMPLE: &[&str] = &["simple"];
+const UNSET: &[&str] = &[];
+
+/// A key, in which `*` stands for any text, and the values that ask for nothing. Classes go by their last name.
+type Harmless = (&'static str, &'static [&'static str]);
+
+/// Keytabs, principals, key stores and lists of administrators are left out: they do nothing until one of these is on.
+const SAFEGUARDS: [(&str, &[Harmless]); 8] = [
+    (
+        "authentication",
+        &[
+            ("hadoop.security.authentication", SIMPLE),
+            ("hbase.security.authentication", SIMPLE),
+            ("hbase.security.authentication.ui", SIMPLE),
+            ("hadoop.http.authentication.type", SIMPLE),
+            ("hbase.rest.authentication.type", SIMPLE),
+            ("httpfs.*authentication.type", SIMPLE),
+            ("*.authentication.simple.anonymous.allowed", ON),
+            ("dfs.web.authentication.filter", &["AuthFilter"]),
+            ("dfs.block.access.token.enable", OFF),
+            ("dfs.webhdfs.oauth2.enabled", OFF),
+            ("hbase.thrift.security.qop", UNSET),
+            ("hbase.thrift.spnego.principal", UNSET),
+            ("hbase.zookeeper.property.authProvider.*", UNSET),
+            ("hbase.zookeeper.property.requireClientAuthScheme", UNSET),
+            ("hbase.zookeeper.property.sessionRequireClientSASLAuth", OFF),
+        ],
+    ),
+    (
+        "authorization",
+        &[
+            ("hadoop.security.authorization", OFF),
+            ("hbase.security.authorization", OFF),
+            ("hadoop.security.instrumentation.requires.admin", OFF),
+            ("hbase.security.authentication.spnego.admin.*", UNSET),
+            ("hbase.security.authentication.ui.*.protected", OFF),
+            ("hbase.security.exec.permission.checks", OFF),
+            ("hbase.security.visibility.mutations.checkauths", OFF),
+            ("security.*.acl", &["*"]),
+            ("security.*.hosts", &["*"]),
+            ("security.*.blocked", UNSET),
+            ("dfs.namenode.inode.attributes.provider.class", UNSET),
+            ("dfs.namenode.authorization.provider.class", UNSET),
+            ("dfs.namenode.hosts.provider.classname", &["HostFileManager"]),
+            ("hbase.data.umask.enable", OFF),
+        ],
+    ),
+    (
+        "groups from elsewhere than the machine",
+        &[(
+            "hadoop.security.group.mapping",
+            &["JniBasedUnixGroupsMappingWithFallback", "JniBasedUnixGroupsMapping", "ShellBasedUnixGroupsMapping"],
+        )],
+    ),
+    (
+        "proxy-user rules",
+        &[
+            ("*.proxyuser.*", UNSET),
+            ("hbase.*.support.proxyuser", OFF),
+            ("hadoop.security.impersonation.provider.class", &["DefaultImpersonationProvider"]),
+        ],
+    ),
+    (
+        "encryption or signing",
+        &[
+            ("hadoop.rpc.protection", &["authentication"]),
+            ("hbase.rpc.protection", &["authentication"]),
+            ("*.saslproperties.resolver.class", &["SaslPropertiesResolver"]),
+            ("hbase.rpc.crypto.encryption.aes.enabled", OFF),
+            ("dfs.data.transfer.protection", UNSET),
+            ("dfs.encrypt.data.transfer", OFF),
+            ("hadoop.security.key.provider.path", UNSET),
+            ("hbase.crypto.keyprovider", UNSET),
+            ("hbase.regionserver.wal.encryption", OFF),
+            ("hbase.regionserver.hlog.writer.impl", &["ProtobufLogWriter"]),
+        ],
+    ),
+    (
+        "TLS",
+        &[
+            ("dfs.http.policy", &["HTTP_ONLY"]),
+            ("dfs.https.enable", OFF),
+            ("dfs.client.https.need-auth", OFF),
+            ("hadoop.ssl.enabled", OFF),
+            ("hadoop.ssl.require.client.cert", OFF),
+            ("httpfs.ssl.enabled", OFF),
+            ("hbase.*ssl.enabled", OFF),
+            ("hbase.*.netty.tls.enabled", OFF),
+            ("hbase.zookeeper.property.secureClientPort", UNSET),
+            ("hbase.zookeeper.property.client.secure", OFF),
+        ],
+    ),
+    (
+        "code that may guard the data",
+        &[
+            (
+                "hbase.coprocessor.*.classes",
+                &[
+                    "AggregateImplementation",
+                    "Export",
+                    "JMXListener",
+                    "MetaTableMetrics",
+                    "MultiRowMutationEndpoint",
+                    "RefreshHFilesEndpoint",
+                    "SecureBulkLoadEndpoint",
+                ],
+            ),
+            (
+                "*.http.filter.initializers",
+                &["StaticUserWebFilter", "HttpCrossOriginFilterInitializer", "AuthenticationFilterInitializer"],
+            ),
+            ("hbase.rest.filter.classes", &["GzipFilter"]),
+        ],
+    ),
+    (
+        "a port to turn requests away",
+        &[
+            ("dfs.webhdfs.enabled", ON),
+            ("dfs.webhdfs.rest-csrf.enabled", OFF),
+            ("hbase.rest.csrf.enabled", OFF),
+            ("hbase.thrift.readonly", OFF),
+            ("hbase.global.readonly.enabled", OFF),
+            ("httpfs.access.mode", &["read-write"]),
+        ],
+    ),
+];
+
+/// Names every such setting at once. Any role refuses all of them: one open port opens the cluster.
+pub fn refuse_unserved(settings: &Settings) -> Result<(), ClusterError> {
+    let mut wishes = String::new();
+    for (safeguard, rules) in SAFEGUARDS {
+        for (pattern, harmless) in rules {
+            let is_harmless = |item: &&str| {
+                harmless.iter().any(|it| item.rsplit('.').next().is_some_and(|name| name.eq_ignore_ascii_case(it)))
+            };
+            for key in settings.keys().filter(|key| matches(pattern, Settings::unscoped(key))) {
+                if let Some(item) = settings.list(key).into_iter().find(|item| !is_harmless(item)) {
+                    wishes += &format!("\n  {} has {item:?}, which asks for {safeguard}", Settings::unscoped(key));
+                }
+            }
+        }
+    }
+    if wishes.is_empty() {
+        return Ok(());
+    }
+    Err(ClusterError::new(format_args!(
+        "these settings ask for safeguards that Howdah does not have:{wishes}\n\
+         To run without them, on a trusted network, remove each or give -D KEY="
+    )))
+}
+
+/// The keys of other programs, such as YARN's, often share the files.
+fn matches(pattern: &str, key: &str) -> bool {
+    let is_ours = ["hadoop.", "dfs.", "hbase.", "httpfs.", "security."].iter().any(|prefix| key.starts_with(prefix));
+    match pattern.split_once('*') {
+        Some((start, rest)) if is_ours => key.strip_prefix(start).is_some_and(|key| match rest.strip_suffix('*') {
+            Some(middle) => key.contains(middle),
+            None => key.ends_with(rest),
+        }),
+        _ => key == pattern,
+    }
+}
