@@ -58,7 +58,7 @@ impl Flags {
         let builder = settings.into_iter().fold(builder, |builder, (key, value)| builder.setting(key, value));
         let ready_file = self.ready_file.as_deref().map(ReadyFile::claim).transpose()?;
         let cluster = builder.start().await?;
-        ready_file.iter().try_for_each(|file| file.publish(&cluster))?;
+        ready_file.iter().try_for_each(|file| file.publish(&cluster, cluster.safe_mode()))?;
         Ok((cluster, ready_file))
     }
 }
@@ -83,14 +83,15 @@ pub async fn run(
         () = asked_to_stop() => return Ok(()),
         started = flags.start(builder, settings) => started?,
     };
-    // Nobody may be reading, and that is no reason to stop serving.
-    let _ = greeting(&cluster).print(&cluster, &mut io::stdout());
     tokio::select! {
         biased;
+        () = cluster.shut_down() => {}
+        failure = announce(&cluster, ready_file.as_ref(), greeting(&cluster)) => return failure,
         // A role that a fault has stopped is for `howdah fault restart`.
         failure = cluster.failure(), if !flags.faults => return Err(failure.into()),
-        () = asked_to_stop() => drop(ready_file),
+        () = asked_to_stop() => {}
     }
+    drop(ready_file);
     tokio::select! {
         biased;
         stopped = cluster.stop() => Ok(stopped?),
@@ -98,18 +99,38 @@ pub async fn run(
     }
 }
 
+/// Says what is served, and says it again when that changes. Returns only an error. Nobody may be reading, and that is no
+/// reason to stop serving.
+async fn announce(cluster: &Cluster, ready_file: Option<&ReadyFile<'_>>, greeting: Greeting) -> Outcome {
+    let mut trouble = None;
+    if let Some(cause) = cluster.safe_mode() {
+        let admin = format!("howdah admin --fs {}", cluster.endpoints().hdfs);
+        let advice = cause.replace("howdah admin", &admin);
+        let last_line = format!("{advice}\nFiles can be read. The rest starts when safe mode ends.\nTry: {admin} fsck");
+        let _ = Greeting { last_line, ..greeting }.print("is in safe mode", cluster, &mut io::stdout());
+        // The files that keep the tables from starting can be mended only while the file system is served.
+        trouble = cluster.outlast_safe_mode().await.err().map(|error| error.to_string());
+        ready_file.iter().try_for_each(|file| file.publish(cluster, trouble.as_deref()))?;
+    }
+    match trouble {
+        Some(cause) => log::error!("{cause}. The file system goes on without the tables, until the next start"),
+        None => drop(greeting.print("is ready", cluster, &mut io::stdout())),
+    }
+    std::future::pending().await
+}
+
 impl Greeting {
-    fn print(&self, cluster: &Cluster, out: &mut impl Write) -> io::Result<()> {
+    fn print(&self, state: &str, cluster: &Cluster, out: &mut impl Write) -> io::Result<()> {
         let (data, endpoints) = (Some(cluster.data_dir()).filter(|data| data.exists()), cluster.advertised());
         let place = data.map(|data| format!(", with its data in {}", data.display())).unwrap_or_default();
-        writeln!(out, "{} is ready{place}", self.subject)?;
+        writeln!(out, "{} {state}{place}", self.subject)?;
         let width = endpoints.iter().map(|(key, _)| key.len()).max().unwrap_or(0);
         endpoints.iter().try_for_each(|(key, address)| writeln!(out, "  {key:width$}  {address}"))?;
         writeln!(out, "{}", self.last_line)
     }
 }
 
-/// Exists only while the process is ready.
+/// Exists only while the process serves.
 pub struct ReadyFile<'a>(&'a Path);
 
 impl<'a> ReadyFile<'a> {
@@ -123,8 +144,10 @@ impl<'a> ReadyFile<'a> {
         }
     }
 
-    fn publish(&self, cluster: &Cluster) -> Outcome {
-        let served = serde_json::to_string(&BTreeMap::from_iter(cluster.advertised()))?;
+    /// `trouble` is why only part of the cluster serves.
+    fn publish(&self, cluster: &Cluster, trouble: Option<&str>) -> Outcome {
+        let entries = cluster.advertised().into_iter().chain(trouble.map(|cause| ("trouble", cause.into())));
+        let served = serde_json::to_string(&BTreeMap::from_iter(entries))?;
         let mut draft = self.0.as_os_str().to_owned();
         draft.push(".tmp");
         let written = std::fs::write(&draft, format!("{served}\n")).and_then(|()| std::fs::rename(&draft, self.0));

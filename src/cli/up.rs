@@ -59,7 +59,7 @@ impl Flags {
 }
 
 pub async fn run(flags: Flags, settings: Settings) -> Outcome {
-    let builder = flags.builder();
+    let builder = flags.builder().bear_safe_mode();
     serve::run(flags.serving, builder, settings, |cluster| Greeting {
         subject: "Howdah",
         last_line: format!(

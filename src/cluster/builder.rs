@@ -13,12 +13,15 @@ use super::ports::Addressing;
 use super::{Cluster, ClusterError, Role, copy, safeguards};
 
 /// Made by [`Cluster::builder`]. Left as it is, it gives a temporary cluster with one DataNode and one RegionServer, on
-/// free loopback ports.
+/// free loopback ports. A temporary cluster writes only in its own directory, whatever the settings say.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClusterBuilder {
     pub(super) data: Option<PathBuf>,
-    original: Option<PathBuf>,
+    pub(super) original: Option<PathBuf>,
+    /// `data` was made for this cluster, and goes with it.
+    pub(super) is_temporary: bool,
+    pub(super) bears_safe_mode: bool,
     pub(super) datanodes: Option<usize>,
     pub(super) regionservers: usize,
     pub(super) addressing: Addressing,
@@ -33,6 +36,8 @@ impl ClusterBuilder {
         Self {
             data: None,
             original: None,
+            is_temporary: false,
+            bears_safe_mode: false,
             datanodes: None,
             regionservers: 1,
             addressing: Addressing {
@@ -115,7 +120,14 @@ impl ClusterBuilder {
         Self { peers, ..self }
     }
 
-    /// Returns once the first write from any client would succeed.
+    /// For Howdah's own command line, and no part of the stable API: a start that ends in safe mode gives a cluster of
+    /// the file system alone, for [`Cluster::outlast_safe_mode`].
+    #[doc(hidden)]
+    pub fn bear_safe_mode(self) -> Self {
+        Self { bears_safe_mode: true, ..self }
+    }
+
+    /// Returns once the first write from any client would succeed. Fails if the NameNode stays in safe mode.
     pub async fn start(mut self) -> Result<Cluster, ClusterError> {
         let mut temporary = None;
         if self.data.is_none() {
@@ -123,6 +135,7 @@ impl ClusterBuilder {
             let directory =
                 made.map_err(|error| ClusterError::new(format_args!("cannot make a temporary directory: {error}")))?;
             self.data = Some(temporary.insert(directory).path().into());
+            self.is_temporary = true;
             self.settings.set_default(Settings::DURABILITY, "flush");
         }
         let (env, threads) =

@@ -10,11 +10,19 @@ use std::path::Path;
 use howdah_runtime::{RESERVE_FILE, share_lock};
 
 use super::Role;
+use super::notes::Notes;
 
 /// Many can copy one original at once, but not while a server runs on it.
 pub fn data_directory(original: &Path, copy: &Path) -> io::Result<()> {
-    if !original.join(Role::NameNode.to_string()).is_dir() {
-        return Err(io::Error::other("it is not a data directory: make one with `howdah up --data DIR`"));
+    let entries = fs::read_dir(original).into_iter().flatten().flatten();
+    let names = Vec::from_iter(entries.filter_map(|entry| entry.file_name().into_string().ok()));
+    let Notes { datanodes, elsewhere } = Notes::among(names.iter().map(String::as_str));
+    if !elsewhere.is_empty() {
+        let causes = elsewhere.join(" and ");
+        return Err(io::Error::other(format!("a copy would lack the data that it keeps elsewhere, by {causes}")));
+    } else if datanodes.is_none() && !original.join(Role::NameNode.to_string()).is_dir() {
+        let cause = "it is not a data directory, or its NameNode's is elsewhere: make one with `howdah up --data DIR`";
+        return Err(io::Error::other(cause));
     }
     let mut locks = Vec::new();
     for entry in fs::read_dir(original)? {

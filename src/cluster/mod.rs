@@ -2,10 +2,12 @@
 
 mod builder;
 mod copy;
+mod directories;
 mod error;
 mod faults;
 mod health;
 mod home;
+mod notes;
 mod peers;
 mod plan;
 mod ports;
@@ -43,6 +45,8 @@ pub struct Cluster {
     endpoints: Endpoints,
     fs: FileSystem,
     tables: Option<Connection>,
+    /// Why the start ended in safe mode.
+    safe_mode: Option<String>,
     /// In this order: the threads end before their directory goes.
     owned: Option<(Threads, Option<TempDir>)>,
 }
@@ -73,15 +77,19 @@ impl Cluster {
 
     async fn launch(env: Env, wishes: ClusterBuilder) -> Result<Self, ClusterError> {
         let env = if wishes.faults { env.with_faults(&Arc::default()) } else { env };
-        let is_alone = wishes.alone.is_some();
+        let (is_alone, bears_safe_mode) = (wishes.alone.is_some(), wishes.bears_safe_mode);
         let plan = Plan::make(&env, wishes).await?;
         let env = env.with_aliases(plan.ports.aliases());
         let roster = Arc::new(Roster::new(env.clone(), plan));
         web::start(&roster)?;
-        tokio::select! {
+        let safe_mode = tokio::select! {
             biased;
             started = roster.start_all() => started?,
             failure = env.failed() => return Err(ClusterError::new(failure)),
+        };
+        if let Some(cause) = safe_mode.as_ref().filter(|_| !bears_safe_mode) {
+            let advice = "This start ends here; `howdah up` stays up in safe mode, and takes such commands";
+            return Err(ClusterError::new(format_args!("{cause} {advice}")));
         }
         let Plan { ports, namenode, client, web, .. } = &roster.plan;
         let url = |port| ports.address(port).map(|address| format!("http://{address}"));
@@ -94,7 +102,7 @@ impl Cluster {
             rest: url(Port::Rest),
         };
         let clients = env.role("client");
-        let tables = match endpoints.hbase.filter(|_| !is_alone) {
+        let tables = match endpoints.hbase.filter(|_| !is_alone && safe_mode.is_none()) {
             Some(master) => Some(
                 howdah_table_client::connect_on(&clients, &master.to_string(), Options::new())
                     .await
@@ -103,7 +111,7 @@ impl Cluster {
             None => None,
         };
         let fs = DfsClient::start(clients, namenode, client.clone()).file_system();
-        Ok(Self { roster, endpoints, fs, tables, owned: None })
+        Ok(Self { roster, endpoints, fs, tables, safe_mode, owned: None })
     }
 
     /// A client of the file system, as the superuser. It works for as long as the cluster does.
@@ -140,6 +148,26 @@ impl Cluster {
     #[doc(hidden)]
     pub fn replication(&self) -> u16 {
         self.roster.plan.client.replication.unwrap_or(3)
+    }
+
+    /// For Howdah's own command line, and no part of the stable API: why the start ended in safe mode, if it did.
+    #[doc(hidden)]
+    pub fn safe_mode(&self) -> Option<&str> {
+        self.safe_mode.as_deref()
+    }
+
+    /// For Howdah's own command line, and no part of the stable API: waits until safe mode is left, and starts the tables.
+    #[doc(hidden)]
+    pub async fn outlast_safe_mode(&self) -> Result<(), ClusterError> {
+        let roster = self.roster.clone();
+        let starting = self.roster.env.spawn(async move { roster.outlast_safe_mode().await });
+        starting.abort_on_drop().await.map_err(ClusterError::new)?
+    }
+
+    /// For Howdah's own command line, and no part of the stable API: waits until an operator has shut down the only role.
+    #[doc(hidden)]
+    pub async fn shut_down(&self) {
+        self.roster.is_shut_down.wait_for(|is_shut_down| is_shut_down.then_some(())).await;
     }
 
     /// For Howdah's own simulations, and no part of the stable API: the table and the keys of each region that is served.

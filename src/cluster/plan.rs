@@ -8,10 +8,12 @@ use futures::future::try_join_all;
 use howdah_runtime::{DirLock, Env, SettingError, Settings, process_user};
 use parking_lot::Mutex;
 
+use super::directories::{Directories, own_directory};
 use super::home::{self, MAX_SERVERS};
+use super::notes::Notes;
 use super::peers::Peers;
 use super::ports::{Port, Ports};
-use super::wiring::{RoleConfig, Wiring, own_directory};
+use super::wiring::{RoleConfig, Wiring};
 use super::{ClusterBuilder, ClusterError, Role, web};
 
 pub struct Plan {
@@ -22,22 +24,34 @@ pub struct Plan {
     /// As `host:port`.
     pub namenode: String,
     pub client: howdah_dfs_client::Config,
+    /// As they were found, and as they are to be once the file system runs.
+    notes: [Notes; 2],
     pub locks: Mutex<Vec<DirLock>>,
 }
 
 impl Plan {
     pub async fn make(env: &Env, wishes: ClusterBuilder) -> Result<Self, ClusterError> {
+        let (is_temporary, original) = (wishes.is_temporary, wishes.original.clone());
         let ClusterBuilder { data, datanodes, regionservers, addressing, mut settings, alone, peers, .. } = wishes;
         let data = data.ok_or_else(|| ClusterError::new("a simulated cluster needs a data directory"))?;
         let (is_alone, listen, mut locks) = (alone.is_some(), addressing.listen, Vec::new());
+        let (mut former, mut notes) = (Notes::default(), Notes::default());
         let roles = match alone {
             // Told of a file system and of no Master, a gateway is WebHDFS alone.
             Some(Role::Gateway) if peers.master.is_none() && !peers.namenodes.is_empty() => Vec::new(),
             Some(role) => vec![role],
             None => {
-                let (lock, stored) = home::claim(env, &data).await.map_err(ClusterError::new)?;
+                let (lock, stored, noted) = home::claim(env, &data).await.map_err(ClusterError::new)?;
                 locks.push(lock);
-                let datanodes = datanodes.unwrap_or(stored.max(1));
+                let datanodes = datanodes.unwrap_or(stored.max(noted.datanodes.unwrap_or(0)).max(1));
+                if let Some(original) = original.filter(|_| datanodes > 0 && stored == 0 && noted.datanodes.is_none()) {
+                    return Err(ClusterError::new(format_args!(
+                        "cannot start from {}: it has no DataNode's directory, so a copy would lack the blocks",
+                        original.display()
+                    )));
+                }
+                (former, notes.datanodes) = (noted, Some(datanodes));
+                notes.elsewhere.extend(peers.root.as_ref().map(|_| "--root".into()));
                 if datanodes < stored {
                     return Err(ClusterError::new(format_args!(
                         "{} holds the blocks of {stored} DataNodes, so it cannot start with {datanodes}",
@@ -62,7 +76,13 @@ impl Plan {
 
         let peers = peers.locate(&ports, alone, &settings).map_err(ClusterError::new)?;
         let ids = named.zip(ids).collect();
-        let wiring = Wiring { data: &data, is_alone, settings: &settings, ports: &ports, peers: &peers, ids };
+        let noted = [&former, &notes].into_iter().flat_map(Notes::names).map(|name| data.join(name)).collect();
+        let directories = Directories { data: &data, is_alone, is_temporary, settings: &settings };
+        if !is_alone {
+            notes.elsewhere.extend(directories.elsewhere().map_err(ClusterError::new)?);
+            notes.elsewhere.sort();
+        }
+        let wiring = Wiring { directories, noted, settings: &settings, ports: &ports, peers: &peers, ids };
         let configure = || {
             let roles = roles.into_iter().map(|role| Ok((role, wiring.configure(role)?)));
             let client = howdah_dfs_client::Config::from_settings(&settings, process_user())?;
@@ -72,7 +92,26 @@ impl Plan {
         settings.require_filled_in().map_err(ClusterError::new)?;
         warn_of(&settings, listen);
         let namenode = peers.namenodes[0].clone();
-        Ok(Self { data, ports: Arc::new(ports), roles, web, namenode, client, locks: Mutex::new(locks) })
+        Ok(Self {
+            data,
+            ports: Arc::new(ports),
+            roles,
+            web,
+            namenode,
+            client,
+            notes: [former, notes],
+            locks: Mutex::new(locks),
+        })
+    }
+
+    /// To be called once the NameNode has started. A cluster can do without its notes, so a failure is only logged.
+    pub async fn leave_notes(&self, env: &Env) {
+        let (disk, data, [former, notes]) = (env.disk(), self.data.clone(), self.notes.clone());
+        if notes != former
+            && let Err(error) = env.blocking(move || notes.replace(&former, &*disk, &data)).await
+        {
+            log::warn!("cannot note how this cluster was started: {error}");
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use futures::future::{join_all, try_join_all};
 use howdah_datanode::ReportKind;
 use howdah_gateway::{rest, thrift, zookeeper};
 use howdah_namenode::NameNode;
-use howdah_runtime::Env;
+use howdah_runtime::{Env, Watched};
 use parking_lot::Mutex;
 
 use super::plan::Plan;
@@ -20,10 +20,13 @@ use super::{ClusterError, Role};
 
 /// A role that takes longer to stop is killed, which loses nothing that was promised.
 const STOP_LIMIT: Duration = Duration::from_secs(20);
+const SAFE_MODE_POLL: Duration = Duration::from_millis(100);
 
 pub struct Roster {
     pub env: Env,
     pub plan: Plan,
+    /// An operator has shut down the only role of this process.
+    pub is_shut_down: Watched<bool>,
     running: Mutex<BTreeMap<Role, Running>>,
 }
 
@@ -51,13 +54,29 @@ pub enum Handle {
 
 impl Roster {
     pub fn new(env: Env, plan: Plan) -> Self {
-        Self { env, plan, running: Mutex::default() }
+        Self { env, plan, is_shut_down: Watched::default(), running: Mutex::default() }
     }
 
-    /// Roles that do not need each other start side by side.
-    pub async fn start_all(&self) -> Result<(), ClusterError> {
+    /// Roles that do not need each other start side by side. If the NameNode stays in safe mode, this gives the cause,
+    /// and the tables are not started.
+    pub async fn start_all(&self) -> Result<Option<String>, ClusterError> {
         self.start_each(|role| matches!(role, Role::NameNode | Role::Secondary | Role::DataNode(_))).await?;
-        self.takes_writes().await?;
+        self.plan.leave_notes(&self.env).await;
+        match self.safe_mode().await {
+            None => self.start_tables().await.map(|()| None),
+            cause => Ok(cause),
+        }
+    }
+
+    /// Goes on with a start that ended in safe mode.
+    pub async fn outlast_safe_mode(&self) -> Result<(), ClusterError> {
+        while self.safe_mode().await.is_some() {
+            self.env.sleep(SAFE_MODE_POLL).await;
+        }
+        self.start_tables().await
+    }
+
+    async fn start_tables(&self) -> Result<(), ClusterError> {
         self.start_each(|role| matches!(role, Role::Master | Role::RegionServer(_))).await?;
         self.regions_open().await?;
         self.start_each(|role| role == Role::Gateway).await
@@ -136,6 +155,7 @@ impl Roster {
         }
         env.metrics().counter("role_starts", "Starts of the role in this process").inc();
         let (own, ports) = (env.clone(), self.plan.ports.clone());
+        let (is_alone, is_shut_down) = (self.plan.roles.len() == 1, self.is_shut_down.clone());
         // In a task of the role, so that a kill ends it.
         let starting = env.spawn_spread(async move {
             let listener = |which: usize| ports.listener(&own, Port::all_of(role)[which]);
@@ -143,6 +163,12 @@ impl Roster {
             let handle = match config {
                 RoleConfig::DataNode(config) => {
                     let node = howdah_datanode::start(env, config, listener(0)?, listener(1)?).await?;
+                    let (order, env) = (node.shutdown_order(), own.clone());
+                    own.spawn(async move {
+                        order.await;
+                        is_shut_down.set(is_alone);
+                        drop(env.kill());
+                    });
                     node.ready().await?;
                     Some(Handle::DataNode(node))
                 }
@@ -172,6 +198,7 @@ impl Roster {
                 }
                 return Ok(());
             }
+            _ if self.is_shut_down.get() => return Ok(()),
             Ok(Err(error)) => error.to_string(),
             Err(stopped) => env.failure().unwrap_or(stopped.to_string()),
         };
@@ -180,10 +207,10 @@ impl Roster {
     }
 
     /// Once the DataNodes beside a NameNode have reported, no block that it still waits for is going to come.
-    async fn takes_writes(&self) -> Result<(), ClusterError> {
+    async fn safe_mode(&self) -> Option<String> {
         let handle = self.live_handle(Role::NameNode).filter(|_| self.plan.roles.contains_key(&Role::DataNode(0)));
-        let Some(Handle::NameNode(namenode)) = handle.as_deref() else { return Ok(()) };
-        NameNode::safe_mode(namenode).await.map_or(Ok(()), |cause| Err(ClusterError::new(cause)))
+        let Some(Handle::NameNode(namenode)) = handle.as_deref() else { return None };
+        NameNode::safe_mode(namenode).await
     }
 
     /// A lone Master is ready without RegionServers, which can join only once it is.

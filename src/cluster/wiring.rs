@@ -1,13 +1,14 @@
-//! Each role's configuration. This is where roles are told of each other, and of their directories.
+//! Each role's configuration. This is where roles are told of each other.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use howdah_gateway::{rest, tables, zookeeper};
 use howdah_namenode::secondary;
 use howdah_runtime::{SettingError, Settings, http, process_user};
 
 use super::Role;
+use super::directories::{CHECKPOINT_DIR, DATA_DIR, Directories, NAME_DIR};
 use super::peers::Located;
 use super::ports::{Port, Ports};
 
@@ -22,8 +23,9 @@ pub enum RoleConfig {
 }
 
 pub struct Wiring<'a> {
-    pub data: &'a Path,
-    pub is_alone: bool,
+    pub directories: Directories<'a>,
+    /// Where the data directory's notes are, or will be.
+    pub noted: Vec<PathBuf>,
     pub settings: &'a Settings,
     pub ports: &'a Ports,
     pub peers: &'a Located,
@@ -37,14 +39,14 @@ impl Wiring<'_> {
         let (settings, advertised_host) = (self.settings, self.ports.advertised_host().map(String::from));
         Ok(match role {
             Role::NameNode => {
-                let (first, mirrors) = self.directories(role, "dfs.namenode.name.dir")?;
+                let (first, mirrors) = self.directories.of(role, NAME_DIR)?;
                 let config = howdah_namenode::Config::from_settings(settings, first, &process_user())?;
-                RoleConfig::NameNode(Box::new(config.mirrored_to(mirrors)))
+                let surroundings = self.directories.around_namenode(&self.noted)?;
+                RoleConfig::NameNode(Box::new(config.mirrored_to(mirrors).within(surroundings)))
             }
             Role::Secondary => {
-                const KEY: &str = "dfs.namenode.checkpoint.dir";
-                let (directory, more) = self.directories(role, KEY)?;
-                settings.require(KEY, more.is_empty(), "one directory")?;
+                let (directory, more) = self.directories.of(role, CHECKPOINT_DIR)?;
+                settings.require(CHECKPOINT_DIR, more.is_empty(), "one directory")?;
                 RoleConfig::Secondary(secondary::Config::from_settings(
                     settings,
                     directory,
@@ -53,7 +55,7 @@ impl Wiring<'_> {
                 )?)
             }
             Role::DataNode(number) => {
-                let (first, more) = self.directories(role, "dfs.datanode.data.dir")?;
+                let (first, more) = self.directories.of(role, DATA_DIR)?;
                 let directories = [first].into_iter().chain(more).collect();
                 RoleConfig::DataNode(howdah_datanode::Config {
                     advertised_host,
@@ -92,26 +94,4 @@ impl Wiring<'_> {
             }
         })
     }
-
-    /// The first and the others of those that `key` lists, or else the data directory.
-    fn directories(&self, role: Role, key: &str) -> Result<(PathBuf, Vec<PathBuf>), SettingError> {
-        let own = |parent: &Path| own_directory(parent, role, self.is_alone);
-        let mut directories = Vec::new();
-        for entry in self.settings.list(key) {
-            let path = entry.strip_prefix("[DISK]").unwrap_or(entry).trim_start();
-            let path = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(path);
-            let is_plain = !path.starts_with('[') && !path.contains("://");
-            self.settings.require(key, is_plain, "local directories, with no storage type but [DISK]")?;
-            let directory = own(&self.data.join(path));
-            self.settings.require(key, !directories.contains(&directory), "directories that differ")?;
-            directories.push(directory);
-        }
-        let mut directories = directories.into_iter();
-        Ok((directories.next().unwrap_or_else(|| own(self.data)), directories.collect()))
-    }
-}
-
-/// A lone role takes a directory as it is; one of several makes its own inside.
-pub fn own_directory(parent: &Path, role: Role, is_alone: bool) -> PathBuf {
-    if is_alone { parent.into() } else { parent.join(role.to_string()) }
 }

@@ -5,6 +5,7 @@
 mod addresses;
 mod bench;
 mod checkpoints;
+mod data_directory;
 mod exec;
 mod faults;
 mod files;

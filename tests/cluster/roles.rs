@@ -28,7 +28,7 @@ fn refusal(home: &TempDir, arguments: &[&str]) -> String {
     log
 }
 
-fn files_below(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+pub fn files_below(path: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
     match path.read_dir() {
         Ok(entries) => entries.flat_map(|entry| files_below(&entry.unwrap().path())).collect(),
         Err(_) => [(path.into(), std::fs::read(path).unwrap())].into(),

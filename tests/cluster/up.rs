@@ -11,11 +11,11 @@ use serde_json::Value;
 
 pub struct Up {
     process: Child,
-    greeting: String,
+    pub greeting: String,
 }
 
 impl Up {
-    fn start(home: &Path, flags: &[&str]) -> Self {
+    pub fn start(home: &Path, flags: &[&str]) -> Self {
         Self::spawn(home, &[&["up"], flags].concat()).greeted()
     }
 
@@ -36,6 +36,11 @@ impl Up {
         let mut stdout = BufReader::new(self.process.stdout.take().unwrap());
         while !self.greeting.contains("Try: ") && stdout.read_line(&mut self.greeting).unwrap() > 0 {}
         self
+    }
+
+    /// Waits for it to end by itself.
+    pub fn exit_code(mut self) -> Option<i32> {
+        self.process.wait().unwrap().code()
     }
 
     /// The exit code, and what was logged.

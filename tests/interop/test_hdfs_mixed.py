@@ -129,7 +129,7 @@ def test_a_datanode_takes_over_the_directory_of_an_apache_one(nodes, java, clien
     assert "Software version: 3.4.2" in dfsadmin("-getDatanodeInfo")
     assert "Triggering a full block report" in dfsadmin("-triggerBlockReport")
     dfsadmin("-shutdownDatanode")
-    nodes.processes[ours.name].wait(timeout=60)
+    assert nodes.processes[ours.name].wait(timeout=60) == 0
     assert "shut it down" in ours.log()
 
 

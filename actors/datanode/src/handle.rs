@@ -24,6 +24,7 @@ pub struct Handle {
     /// A handle that outlives its DataNode must not keep the directories locked.
     store: Weak<Store>,
     pub(crate) services: Vec<Arc<Service>>,
+    is_to_shut_down: Watched<bool>,
 }
 
 /// The DataNode's side of its dealings with one NameNode.
@@ -84,6 +85,7 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
     let services: Vec<_> = services.collect();
     upkeep::start(&env, &config, &store, &services);
 
+    let is_to_shut_down = Watched::new(false);
     let operations = Operations {
         env: env.clone(),
         started: env.now(),
@@ -91,6 +93,7 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
         store: store.clone(),
         transfers,
         services: services.clone(),
+        is_to_shut_down: is_to_shut_down.clone(),
     };
     operations
         .routes()
@@ -98,7 +101,7 @@ pub async fn start(env: Env, config: Config, transfer: Listener, ipc: Listener) 
         .actor::<InitReplicaRecovery, _>(&datanode)
         .actor::<UpdateReplicaUnderRecovery, _>(&datanode)
         .serve(&env, ipc, Placement::Home);
-    Ok(Handle { services, env, id, store: Arc::downgrade(&store) })
+    Ok(Handle { services, is_to_shut_down, env, id, store: Arc::downgrade(&store) })
 }
 
 impl Handle {
@@ -116,6 +119,12 @@ impl Handle {
             }
         });
         waiting.abort_on_drop().await.map_err(|stopped| self.env.failure().map_or(stopped.into(), io::Error::other))
+    }
+
+    /// Waits until an operator has ordered the node to stop. That is no failure, and is for its owner to carry out.
+    pub fn shutdown_order(&self) -> impl Future<Output = ()> + Send + use<> {
+        let is_to_shut_down = self.is_to_shut_down.clone();
+        async move { is_to_shut_down.wait_for(|is_ordered| is_ordered.then_some(())).await }
     }
 
     /// Why the node is of no use to one of its NameNodes.

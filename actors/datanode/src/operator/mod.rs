@@ -12,8 +12,8 @@ use howdah_protocol::hdfs::{
     ShutdownDatanode, StorageType, TriggerBlockReport, exception, get_datanode_info_reply, get_volume_report_reply,
 };
 use howdah_protocol::{Call, RemoteError, Rpc};
-use howdah_runtime::Env;
 use howdah_runtime::ipc::Router;
+use howdah_runtime::{Env, Watched};
 use prost::Message;
 
 use crate::bp_service::{ReportKind, Trigger};
@@ -31,6 +31,7 @@ pub struct Operations {
     pub store: Arc<Store>,
     pub transfers: Arc<transfer::Server>,
     pub services: Vec<Arc<Service>>,
+    pub is_to_shut_down: Watched<bool>,
 }
 
 impl Operations {
@@ -118,10 +119,10 @@ impl Operations {
     }
 
     async fn shut_down(self: Arc<Self>, call: Call<ShutdownDatanode>) -> Result<Empty, RemoteError> {
-        let env = self.env.clone();
-        self.env.spawn(async move {
-            env.sleep(SHUTDOWN_DELAY).await;
-            env.fail(format_args!("{:?} shut it down", call.context.user));
+        log::info!("{} stops: {:?} shut it down", self.env.name(), call.context.user);
+        self.env.clone().spawn(async move {
+            self.env.sleep(SHUTDOWN_DELAY).await;
+            self.is_to_shut_down.set(true);
         });
         Ok(Empty {})
     }

@@ -49,10 +49,11 @@ fn eviction_ends_the_writes_under_way_and_no_later_one() {
 }
 
 #[test]
-fn a_shutdown_is_answered_and_then_stops_the_node() {
+fn a_shutdown_is_answered_and_then_passed_on() {
     on_three_nodes(async |sim, [a, ..]| {
         assert!(a.call_as(sim, "guest", ShutdownDatanode::default()).await.is_err());
         a.call_as(sim, &process_user(), ShutdownDatanode::default()).await.unwrap();
-        assert!(a.env.failed().await.ends_with("shut it down"));
+        a.handle.shutdown_order().await;
+        assert_eq!(a.env.failure(), None);
     });
 }

@@ -1,0 +1,45 @@
+//! What a data directory remembers of its last start. Its roles' directories cannot tell, since they may be lost or
+//! elsewhere. Each note is the name of an empty file, so no crash can leave half of one.
+
+use std::io;
+use std::path::Path;
+
+use howdah_runtime::{Disk, Open};
+
+use super::home::MAX_SERVERS;
+
+const DATANODES: &str = "datanodes.";
+const ELSEWHERE: &str = "elsewhere.";
+
+#[derive(Clone, Default, PartialEq)]
+pub struct Notes {
+    /// Noted only once the file system exists.
+    pub datanodes: Option<usize>,
+    /// The settings and flags that keep some of the data outside.
+    pub elsewhere: Vec<String>,
+}
+
+impl Notes {
+    pub fn among<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Self {
+        let counts = names.clone().filter_map(|name| name.strip_prefix(DATANODES)?.parse().ok());
+        Self {
+            datanodes: counts.filter(|count| *count <= MAX_SERVERS).max(),
+            elsewhere: names.filter_map(|name| name.strip_prefix(ELSEWHERE)).map(String::from).collect(),
+        }
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let elsewhere = self.elsewhere.iter().map(|cause| format!("{ELSEWHERE}{cause}"));
+        self.datanodes.iter().map(|count| format!("{DATANODES}{count}")).chain(elsewhere).collect()
+    }
+
+    /// Blocks on the disk.
+    pub fn replace(&self, former: &Self, disk: &dyn Disk, data: &Path) -> io::Result<()> {
+        let (new, old) = (self.names(), former.names());
+        for name in new.iter().filter(|name| !old.contains(name)) {
+            disk.open(&data.join(name), Open::Create)?;
+        }
+        old.iter().filter(|name| !new.contains(name)).try_for_each(|name| disk.remove_file(&data.join(name)))?;
+        disk.sync_dir(data)
+    }
+}
