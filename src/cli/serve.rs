@@ -85,10 +85,8 @@ pub async fn run(
     };
     tokio::select! {
         biased;
-        () = cluster.shut_down() => {}
+        ended = cluster.ended() => ended?,
         failure = announce(&cluster, ready_file.as_ref(), greeting(&cluster)) => return failure,
-        // A role that a fault has stopped is for `howdah fault restart`.
-        failure = cluster.failure(), if !flags.faults => return Err(failure.into()),
         () = asked_to_stop() => {}
     }
     drop(ready_file);

@@ -164,10 +164,10 @@ impl Cluster {
         starting.abort_on_drop().await.map_err(ClusterError::new)?
     }
 
-    /// For Howdah's own command line, and no part of the stable API: waits until an operator has shut down the only role.
+    /// For Howdah's own command line, and no part of the stable API: waits until the process should exit.
     #[doc(hidden)]
-    pub async fn shut_down(&self) {
-        self.roster.is_shut_down.wait_for(|is_shut_down| is_shut_down.then_some(())).await;
+    pub async fn ended(&self) -> Result<(), ClusterError> {
+        self.roster.ended().await
     }
 
     /// For Howdah's own simulations, and no part of the stable API: the table and the keys of each region that is served.

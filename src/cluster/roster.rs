@@ -9,6 +9,7 @@ use futures::TryFutureExt;
 use futures::future::{join_all, try_join_all};
 use howdah_datanode::ReportKind;
 use howdah_gateway::{rest, thrift, zookeeper};
+use howdah_master::StartError;
 use howdah_namenode::NameNode;
 use howdah_runtime::{Env, Watched};
 use parking_lot::Mutex;
@@ -20,13 +21,15 @@ use super::{ClusterError, Role};
 
 /// A role that takes longer to stop is killed, which loses nothing that was promised.
 const STOP_LIMIT: Duration = Duration::from_secs(20);
+/// Well over the minute after which a silent writer can lose its file.
+const HOLD_SECONDS: u32 = 120;
 const SAFE_MODE_POLL: Duration = Duration::from_millis(100);
 
 pub struct Roster {
     pub env: Env,
     pub plan: Plan,
-    /// An operator has shut down the only role of this process.
-    pub is_shut_down: Watched<bool>,
+    /// An operator has shut down a DataNode of this process.
+    is_shut_down: Watched<bool>,
     running: Mutex<BTreeMap<Role, Running>>,
 }
 
@@ -124,6 +127,27 @@ impl Roster {
         Ok(())
     }
 
+    /// Waits until the process has no reason to go on: its only role was shut down, or a role has failed.
+    pub async fn ended(&self) -> Result<(), ClusterError> {
+        let shut_down = self.is_shut_down.wait_for(|is_shut_down| is_shut_down.then_some(()));
+        let failed = async {
+            let cause = self.env.failed().await;
+            // The tables cannot outlast the last DataNode, and a restart of the process would bring that back.
+            let has_datanode = self.plan.roles.keys().any(|it| matches!(it, Role::DataNode(_)) && self.is_running(*it));
+            if self.is_shut_down.get() && !has_datanode && self.is_running(Role::NameNode) {
+                std::future::pending::<()>().await;
+            }
+            ClusterError::new(cause)
+        };
+        tokio::select! {
+            biased;
+            () = shut_down, if self.plan.roles.len() == 1 => Ok(()),
+            // A role that a fault has stopped is for `howdah fault restart`.
+            failure = failed, if self.env.faults().is_none() => Err(failure),
+            else => std::future::pending().await,
+        }
+    }
+
     pub fn clear_faults(&self) {
         self.env.faults().inspect(|faults| faults.clear());
     }
@@ -166,7 +190,7 @@ impl Roster {
                     let (order, env) = (node.shutdown_order(), own.clone());
                     own.spawn(async move {
                         order.await;
-                        is_shut_down.set(is_alone);
+                        is_shut_down.set(true);
                         drop(env.kill());
                     });
                     node.ready().await?;
@@ -177,7 +201,19 @@ impl Roster {
                 }
                 RoleConfig::Secondary(config) => howdah_namenode::secondary::start(env, config).await.map(|()| None)?,
                 RoleConfig::Master(config) => {
-                    Some(Handle::Master(howdah_master::start(env, config, listener(0)?).await?))
+                    // A Master that has lost its directory has a new id, and its former self's hold has to end first.
+                    // Each start of the NameNode renews that hold, so starting this process again would never help.
+                    let is_beside_namenode =
+                        ports.address(Port::NameNode).is_some_and(|it| it.to_string() == config.namenode);
+                    let mut tries = 0..if is_beside_namenode { HOLD_SECONDS } else { 0 };
+                    loop {
+                        let started = howdah_master::start(env.clone(), config.clone(), listener(0)?).await;
+                        match (started, tries.next()) {
+                            (Err(held @ StartError::Held(_)), Some(0)) => log::warn!("waiting, since {held}"),
+                            (Err(StartError::Held(_)), Some(_)) => env.sleep(Duration::from_secs(1)).await,
+                            (started, _) => break Some(Handle::Master(started?)),
+                        }
+                    }
                 }
                 RoleConfig::RegionServer(config) => {
                     Some(Handle::RegionServer(howdah_regionserver::start(env, *config, listener(0)?).await?))
@@ -198,7 +234,7 @@ impl Roster {
                 }
                 return Ok(());
             }
-            _ if self.is_shut_down.get() => return Ok(()),
+            _ if is_alone && self.is_shut_down.get() => return Ok(()),
             Ok(Err(error)) => error.to_string(),
             Err(stopped) => env.failure().unwrap_or(stopped.to_string()),
         };

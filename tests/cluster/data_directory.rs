@@ -147,6 +147,21 @@ fn any_one_removed_datanode_directory_of_three_is_filled_again() {
 }
 
 #[test]
+fn the_tables_come_back_without_the_directories_of_the_master_and_the_regionserver() {
+    Sim::run(1, async |sim| {
+        let builder = Cluster::builder().data_dir("/data");
+        let cluster = builder.clone().start_on(&sim.env().role("machine")).await.unwrap();
+        cluster.tables().unwrap().admin().create_table(&TableDescriptor::new("t").with_family("f")).await.unwrap();
+        cluster.stop().await.unwrap();
+        for role in ["/data/master", "/data/regionserver-0"] {
+            sim.env().disk().remove_dir_all(role.as_ref()).unwrap();
+        }
+        let cluster = builder.start_on(&sim.env().role("machine")).await.unwrap();
+        assert_eq!(cluster.tables().unwrap().admin().list_tables().await.unwrap(), ["t"]);
+    });
+}
+
+#[test]
 fn a_temporary_cluster_writes_in_no_directory_that_a_setting_names() {
     let [plain, real, disks] = [(); 3].map(|()| tempfile::tempdir().unwrap());
     let on = |builder: ClusterBuilder, place: &str| {
@@ -205,4 +220,26 @@ fn a_datanode_that_is_shut_down_ends_alone_and_is_no_failure() {
     assert_eq!(node.exit_code(), Some(0));
     assert!(!lone.path().join("ready.json").exists());
     assert_eq!(up.end(Signal::TERM).0, Some(0));
+}
+
+#[test]
+fn the_process_outlasts_tables_that_lose_their_only_datanode_to_a_shutdown() {
+    Sim::run(1, async |sim| {
+        let cluster = Cluster::builder().data_dir("/data").start_on(sim.env()).await.unwrap();
+        let (tables, fs) = (cluster.tables().unwrap(), cluster.fs());
+        tables.admin().create_table(&TableDescriptor::new("t").with_family("f")).await.unwrap();
+        let report = GetDatanodeReport { selection: get_datanode_report::Selection::All.into() };
+        let address = format!("127.0.0.1:{}", fs.client().call(report).await.unwrap().nodes[0].id.ipc_port);
+        let node = ipc::Client::new(sim.env(), address, CLIENT_PROTOCOL, &process_user());
+        node.call(ShutdownDatanode::default()).await.unwrap();
+        sim.env().sleep(Duration::from_secs(1)).await;
+
+        let table = tables.table("t").unwrap();
+        let writing = async {
+            let written = sim.env().timeout(Duration::from_secs(300), table.put(Put::new("r").column("f", "q", "v")));
+            assert!(!matches!(written.await, Ok(Ok(()))));
+        };
+        let (ended, ()) = futures::join!(sim.env().timeout(Duration::from_secs(300), cluster.ended()), writing);
+        assert!(ended.is_err() && fs.exists("/hbase").await.unwrap(), "{ended:?}");
+    });
 }

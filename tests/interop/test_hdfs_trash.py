@@ -13,5 +13,6 @@ def test_expunge_keeps_a_fresh_checkpoint_east_of_greenwich(start_howdah, java, 
     with hadoop_shell(java, cluster.hdfs) as hadoop:
         assert hadoop("-touchz", "/precious").status == hadoop("-rm", "/precious").status == 0
         cluster.wait_for("howdah", lambda: b"Current" not in ours("ls", trash).output, timeout=180)
-        assert hadoop("-expunge").status == 0
+        # The shell goes by its own interval, not by the NameNode's.
+        assert hadoop("-D", "fs.trash.interval=360", "-expunge").status == 0
         assert b"precious" in ours("ls", "-R", trash).output
