@@ -25,8 +25,8 @@ pub fn data_directory(original: &Path, copy: &Path) -> io::Result<()> {
         return Err(io::Error::other(cause));
     }
     let mut locks = Vec::new();
-    for entry in fs::read_dir(original)? {
-        match share_lock(&entry?.path()) {
+    for name in names.iter().map(String::as_str).chain(["."]) {
+        match share_lock(&original.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                 return Err(io::Error::other("a server is using it: stop that first"));
             }

@@ -19,9 +19,10 @@ pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, usize, Notes)
     env.blocking(move || {
         disk.create_dir_all(&data)?;
         let (lock, entries) = (disk.lock(&data)?, disk.list(&data)?);
-        disk.make_private(&data, &|name| name.parse::<Role>().is_ok_and(|role| role.to_string() == name));
-        let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == Role::DataNode(*number).to_string());
         let notes = Notes::among(entries.iter().map(|entry| &*entry.name));
+        let is_role = |name: &str| name.parse::<Role>().is_ok_and(|role| role.to_string() == name);
+        disk.make_private(&data, &|name| is_role(name) || notes.names().iter().any(|note| note == name));
+        let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == Role::DataNode(*number).to_string());
         Ok((lock, (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1), notes))
     })
     .await

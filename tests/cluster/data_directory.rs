@@ -239,7 +239,8 @@ fn the_process_outlasts_tables_that_lose_their_only_datanode_to_a_shutdown() {
             let written = sim.env().timeout(Duration::from_secs(300), table.put(Put::new("r").column("f", "q", "v")));
             assert!(!matches!(written.await, Ok(Ok(()))));
         };
-        let (ended, ()) = futures::join!(sim.env().timeout(Duration::from_secs(300), cluster.ended()), writing);
+        let (ended, ()) =
+            futures::future::join(sim.env().timeout(Duration::from_secs(300), cluster.ended()), writing).await;
         assert!(ended.is_err() && fs.exists("/hbase").await.unwrap(), "{ended:?}");
     });
 }
