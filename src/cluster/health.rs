@@ -63,7 +63,7 @@ async fn ask(env: &Env, handle: &Handle, gauges: &Metrics) -> Option<String> {
         }
         Handle::Master(master) => {
             let opened = env.timeout(REGION_PATIENCE, master.ready()).await;
-            opened.err().map(|_| "has regions that are not open, or no RegionServer".into())
+            master.trouble().or(opened.err().map(|_| "has regions that are not open, or no RegionServer".into()))
         }
         Handle::RegionServer(server) => match server.load() {
             Ok(load) => {

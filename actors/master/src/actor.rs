@@ -7,8 +7,9 @@ use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use futures::future::BoxFuture;
 use howdah_protocol::hbase::exception;
 use howdah_protocol::{CallContext, RemoteError};
-use howdah_runtime::{Answer, Env, Watched};
+use howdah_runtime::{Answer, Env};
 
+use crate::MasterHandle;
 use crate::plan::{Plan, Ticket};
 use crate::state::{Now, State};
 use crate::work::{Outcome, Work, WorkError};
@@ -27,7 +28,7 @@ pub struct Master {
     env: Env,
     pub state: State,
     perform: Perform,
-    ready: Watched<bool>,
+    health: MasterHandle,
     /// In the order of their calls. None is sent before everything that its call saw or did is stored.
     held: BTreeMap<u64, Held>,
     calls_held: u64,
@@ -57,25 +58,24 @@ impl Message for Done {
 }
 
 impl Master {
-    /// Gives the actor, and whether the cluster is ready.
     pub fn start(
         env: &Env,
         state: State,
         perform: impl Fn(Work) -> BoxFuture<'static, Outcome> + Send + 'static,
-    ) -> (Addr<Self>, Watched<bool>) {
-        let ready = Watched::new(false);
-        let (own_env, own_ready) = (env.clone(), ready.clone());
+    ) -> (Addr<Self>, MasterHandle) {
+        let health = MasterHandle::default();
+        let (own_env, own_health) = (env.clone(), health.clone());
         let build = move |_: &mut Context<Self>| Self {
             env: own_env,
             state,
             perform: Box::new(perform),
-            ready: own_ready,
+            health: own_health,
             held: BTreeMap::new(),
             calls_held: 0,
             pause: FIRST_PAUSE,
             confirming: false,
         };
-        (env.start_actor(build), ready)
+        (env.start_actor(build), health)
     }
 
     pub fn now(&self) -> Now {
@@ -133,7 +133,8 @@ impl Master {
     pub fn advance(&mut self, context: &mut Context<Self>) {
         let plan = self.state.plan(self.now());
         self.carry_out(plan, context);
-        self.ready.set(self.state.is_ready());
+        self.health.trouble.set(self.state.trouble());
+        self.health.ready.set(self.state.is_ready());
         if self.state.is_stored() {
             let is_due = |(_, held): &(u64, Held)| held.until.as_ref().is_none_or(|until| until(&self.state));
             let (due, waiting): (BTreeMap<_, _>, _) = std::mem::take(&mut self.held).into_iter().partition(is_due);

@@ -5,7 +5,9 @@ use std::time::Duration;
 use actix::{Addr, Context, Handler, Message};
 use bytes::Bytes;
 use futures::FutureExt;
-use howdah_protocol::hbase::cluster::{DrainRequest, HeartbeatRequest, LeaveRequest, RegisterRequest};
+use howdah_protocol::hbase::cluster::{
+    DrainRequest, HeartbeatRequest, LeaveRequest, RegisterRequest, SalvageRegionRequest,
+};
 use howdah_protocol::hbase::get_procedure_result_response::{Cause, Failure, State as Progress};
 use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, RemoteError, Rpc};
@@ -180,6 +182,10 @@ handlers! {
         let show = |state: &State, server| Ok(cluster::DrainResponse { drained: state.is_drained(server) });
         master.await_state(context, (&call, POLL_PATIENCE), begin, State::is_drained, show)
     },
+    SalvageRegionRequest: |master, Call { request, context: call }, context| {
+        let submit = |state: &mut State, now| state.submit((0, request.nonce), now, |it, id| it.salvage(&request.region, id));
+        master.await_state(context, (&call, POLL_PATIENCE), submit, is_over, salvaged)
+    },
     GetClusterStatusRequest: |master, Call { request, context: call }, context| {
         master.decide(context, |state, _| Ok(GetClusterStatusResponse { status: state.status(&request, call.arrived_on) }))
     },
@@ -214,6 +220,11 @@ fn result(state: &State, id: ProcedureId) -> Result<GetProcedureResultResponse, 
         cause: Cause { class: error.class.into(), message: error.message },
     });
     Ok(GetProcedureResultResponse { state: state.progress(id).into(), failure })
+}
+
+fn salvaged(state: &State, id: ProcedureId) -> Result<cluster::SalvageRegionResponse, RemoteError> {
+    let lost = state.record.procedures.get(&id).map(|procedure| procedure.lost.clone()).unwrap_or_default();
+    state.outcome(id).map(|()| cluster::SalvageRegionResponse { done: is_over(state, id), lost })
 }
 
 fn flushed_table(procedure: &NamedProcedure) -> Result<model::TableName, RemoteError> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use howdah_protocol::hbase::GetRegionInfoRequest;
 use howdah_protocol::hbase::cluster::{
-    Addressee, CloseRegionsRequest, FlushRegionsRequest, OpenRegionsRequest, RegionEpoch, open_regions_request,
+    Addressee, CloseRegionsRequest, FlushRegionsRequest, OpenRegionsRequest, RegionEpoch, Salvage, open_regions_request,
 };
 use howdah_runtime::wire::CallError;
 use howdah_table_model::{RegionInfo, TableName};
@@ -76,7 +76,11 @@ impl State {
                     region.fail(server, refusal.message.clone(), now.instant);
                     self.changed();
                 }
-                (_, Some(Ok(_))) => {
+                (_, Some(Ok(found))) => {
+                    if let Some((lost, salvage)) = found.as_ref().zip(self.record.procedures.get_mut(&region.procedure))
+                    {
+                        salvage.lost = String::from_utf8_lossy(lost).lines().map(String::from).collect();
+                    }
                     let has_changed = region.complete(step, demand);
                     if has_changed {
                         self.changed();
@@ -106,7 +110,7 @@ impl State {
             let is_alone = match step {
                 Step::Open | Step::Settle if !region.replay.iter().all(is_recovered) => continue,
                 // One region's fault fails the whole command.
-                Step::Open | Step::Settle => region.failure.is_some(),
+                Step::Open | Step::Settle => region.failure.is_some() || region.salvaging,
                 Step::Close if is_merging(region) && unready_merges.contains(&region.procedure) => continue,
                 Step::Prepare if !is_merging(region) && room == 0 => continue,
                 Step::Prepare => {
@@ -135,6 +139,9 @@ impl State {
                     replay: region.replay.iter().map(logs).collect(),
                     parents: region.parents.iter().map(RegionInfo::to_wire).collect(),
                     stays_closed: Some(step == Step::Settle),
+                    started: Some(region.started),
+                    salvage: (region.salvaging)
+                        .then(|| Salvage { id: region.procedure, borrows: region.borrows.iter().cloned().collect() }),
                 };
                 let leases = regions.iter().flat_map(|region| &region.replay).map(|dead| self.lease_left(*dead, now));
                 let hold_millis = leases.max().map(|left| left.as_nanos().div_ceil(1_000_000) as u64);

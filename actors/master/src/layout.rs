@@ -24,8 +24,18 @@ pub fn apache_marker(root: &str) -> String {
     format!("{}/hbase.version", root.trim_end_matches('/'))
 }
 
+pub fn logs_directory(root: &str) -> String {
+    format!("{}/WALs", root.trim_end_matches('/'))
+}
+
 pub fn log_directory(root: &str, id: &str, start_code: StartCode) -> String {
-    format!("{}/WALs/{id},{start_code}", root.trim_end_matches('/'))
+    format!("{}/{id},{start_code}", logs_directory(root))
+}
+
+/// Whose logs a directory of this name has, fenced or not.
+pub fn log_owner(name: &str) -> Option<(&str, StartCode)> {
+    let (id, start_code) = name.trim_end_matches("-dead").split_once(',')?;
+    Some((id, start_code.parse().ok()?))
 }
 
 /// Where a dead server's logs go, so that it can create no more of them.

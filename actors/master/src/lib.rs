@@ -15,6 +15,7 @@ mod membership;
 mod namespaces;
 mod plan;
 mod procedures;
+mod rebuild;
 mod region;
 mod region_orders;
 mod reshaping;
@@ -37,18 +38,25 @@ pub use config::Config;
 pub use tenure::StartError;
 
 use actor::Master;
-use state::{Now, Record, State};
+use state::{Now, State};
 use tenure::Tenure;
 use work::Worker;
 
+#[derive(Clone, Default)]
 pub struct MasterHandle {
     ready: Watched<bool>,
+    trouble: Watched<Option<String>>,
 }
 
 impl MasterHandle {
     /// Waits until a RegionServer is up, every region that should and can be open is open, and clients can find them.
     pub async fn ready(&self) {
         self.ready.wait_for(|ready| ready.then_some(())).await;
+    }
+
+    /// Completes "the Master ...", if there are regions that [`Self::ready`] has given up waiting for.
+    pub fn trouble(&self) -> Option<String> {
+        self.trouble.read(Option::clone)
     }
 }
 
@@ -57,7 +65,10 @@ pub async fn start(env: Env, config: Config, listener: Listener) -> Result<Maste
     layout::check_id(&config.id)?;
     let fs = DfsClient::start(env.clone(), config.namenode.clone(), config.dfs.for_upkeep()).file_system();
     let (tenure, record) = Tenure::take(&env, &fs, &config.root, &config.id).await?;
-    let record = record.unwrap_or_else(|| Record { cluster_id: env.random_uuid(), ..Record::default() });
+    let record = match record {
+        Ok(record) => record,
+        Err(loss) => rebuild::from_files(&env, &fs, &config, &loss).await?,
+    };
     let address = listener.address();
     let own_host = || if address.ip().is_unspecified() { String::new() } else { address.ip().to_string() };
     let name = ServerName {
@@ -68,7 +79,7 @@ pub async fn start(env: Env, config: Config, listener: Listener) -> Result<Maste
     let mut state = State::new(config, record, tenure.term(), name, Now::read(&env));
     state.grants.tenure_confirmed = tenure.sought;
     let worker = Arc::new(Worker { fs, tenure, servers: hbase_rpc::Client::new(&env, "master") });
-    let (master, ready) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
+    let (master, handle) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
     calls::router(&master).serve(&env, listener, Placement::Home);
-    Ok(MasterHandle { ready })
+    Ok(handle)
 }

@@ -15,13 +15,15 @@ const MAX_PROCEDURES: usize = 4096;
 /// A client's nonce group and nonce.
 pub type Nonce = (u64, u64);
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Procedure {
     /// Without one it is done as soon as it is stored.
     pub task: Task,
     pub nonce: Option<Nonce>,
     pub finished_millis: Option<u64>,
     pub failure: Option<String>,
+    /// What a salvage has given up.
+    pub lost: Vec<String>,
     /// The version of the catalog that shows its effect.
     pub shown_in: u64,
 }
@@ -66,7 +68,7 @@ impl State {
         self.make_room(now)?;
         let task = begin(self, self.next_id(now))?;
         let id = self.allot_id(now);
-        self.record.procedures.insert(id, Procedure { task, nonce, finished_millis: None, failure: None, shown_in: 0 });
+        self.record.procedures.insert(id, Procedure { task, nonce, ..Procedure::default() });
         Ok(id)
     }
 

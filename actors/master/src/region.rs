@@ -32,6 +32,12 @@ pub struct Region {
     pub intent: Option<Intent>,
     /// The last procedure that asked for something of this region or its parents.
     pub procedure: ProcedureId,
+    /// It has been opened, so a directory that is missing is no sign that it is new.
+    pub started: bool,
+    /// Why it is not to be opened unless it is salvaged.
+    pub held: Option<String>,
+    /// It is to open without whatever is missing or damaged.
+    pub salvaging: bool,
 
     /// Its server has told this Master that it is open.
     pub open: bool,
@@ -108,6 +114,9 @@ impl Region {
             borrows: BTreeSet::new(),
             intent: None,
             procedure: 0,
+            started: false,
+            held: None,
+            salvaging: false,
             open: false,
             busy: false,
             prepared: false,
@@ -143,7 +152,8 @@ impl Region {
 
     /// Why it cannot be opened, once that has been tried often enough.
     pub fn trouble(&self) -> Option<&str> {
-        self.failure.as_ref().filter(|failure| failure.attempts >= PATIENT_ATTEMPTS).map(|failure| &*failure.cause)
+        let lasting = self.failure.as_ref().filter(|failure| failure.attempts >= PATIENT_ATTEMPTS);
+        self.held.as_deref().or(lasting.map(|failure| &*failure.cause))
     }
 
     /// It is on its way to or from a server of an enabled table, and can be expected to arrive.
@@ -158,7 +168,8 @@ impl Region {
             Demand::Rest => self.files != Files::Current,
             Demand::Abandon => false,
         };
-        self.server.is_none() && is_wanted && self.failure.as_ref().is_none_or(|failure| failure.retry_at <= now)
+        let may_try = self.held.is_none() && self.failure.as_ref().is_none_or(|failure| failure.retry_at <= now);
+        self.server.is_none() && is_wanted && may_try
     }
 
     pub fn destination(&self) -> Option<StartCode> {
@@ -200,7 +211,7 @@ impl Region {
         match step {
             Step::Open | Step::Settle => {
                 (self.open, self.failure) = (step == Step::Open, None);
-                (self.replay, self.parents) = (Vec::new(), Vec::new());
+                (self.replay, self.parents, self.started, self.salvaging) = (Vec::new(), Vec::new(), true, false);
                 if self.files == Files::Pending {
                     self.files = Files::Current;
                 }
@@ -223,6 +234,8 @@ impl Region {
         if attempts >= PATIENT_ATTEMPTS && self.trouble().is_none() {
             log::warn!("the region {} cannot be opened, and will be tried again: {cause}", self.name());
         }
+        // An operator agrees to the losses of now, and not to whatever may happen later.
+        self.salvaging &= attempts < PATIENT_ATTEMPTS;
         let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(attempts - 1)).min(LAST_PAUSE);
         (self.files, self.failure) =
             (Files::Outdated, Some(Failure { cause, server, attempts, retry_at: now + pause }));

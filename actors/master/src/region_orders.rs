@@ -6,7 +6,7 @@ use howdah_protocol::hbase::{self, RegionSpecifier, ServerName, exception};
 use howdah_table_model::{META_ENCODED_NAME, RegionInfo, TableName, specified_region};
 
 use crate::procedures::{Goal, Task};
-use crate::region::{Intent, Region};
+use crate::region::{Files, Intent, Region};
 use crate::reshaping::split_key;
 use crate::state::{Phase, ProcedureId, State, Switch};
 
@@ -87,6 +87,20 @@ impl State {
             return Err(in_transit(found));
         }
         let info = found.info.clone();
+        Ok(self.intend(&[info], None, id))
+    }
+
+    /// Opens a region anew, without whatever of it is missing or damaged.
+    pub fn salvage(&mut self, specifier: &RegionSpecifier, id: ProcedureId) -> Result<Task, RemoteError> {
+        let found = self.enabled_region(specifier)?;
+        if found.is_in_transit() {
+            return Err(in_transit(found));
+        }
+        let info = found.info.clone();
+        let regions = self.record.tables.values_mut().flat_map(|table| &mut table.regions);
+        for region in regions.filter(|region| region.info == info) {
+            (region.salvaging, region.files, region.held) = (true, Files::Outdated, None);
+        }
         Ok(self.intend(&[info], None, id))
     }
 

@@ -36,6 +36,13 @@ impl State {
         }
     }
 
+    /// Names the first of the regions that should serve and cannot be opened.
+    pub fn trouble(&self) -> Option<String> {
+        let mut troubled = self.wanted_regions().filter_map(|region| Some((region, region.trouble()?)));
+        let ((first, cause), others) = (troubled.next()?, troubled.count());
+        Some(format!("has {} region(s) that cannot be opened. The first is {}: {cause}", others + 1, first.name()))
+    }
+
     /// The earliest among the regions.
     pub fn last_major_compaction<'a>(&self, regions: impl IntoIterator<Item = &'a Region>) -> CompactionTime {
         let times = regions.into_iter().filter_map(|region| Some(self.load(region)?.last_major_compaction_millis));
@@ -72,7 +79,8 @@ fn transition(region: &Region) -> Option<Transition> {
         _ if region.open => Stage::Closing,
         _ => Stage::Opening,
     };
-    let state = RegionState { region: region.info.to_wire(), state: stage.into() };
+    let failure = region.trouble().map(String::from);
+    let state = RegionState { region: region.info.to_wire(), state: stage.into(), failure };
     Some(Transition { region: region.info.specifier(), state })
 }
 

@@ -97,6 +97,13 @@ struct StoredRegion {
     procedure: u64,
     #[prost(oneof = "StoredIntent", tags = "9, 10, 11, 12")]
     intent: Option<StoredIntent>,
+    /// The first release did not store it.
+    #[prost(bool, optional, tag = "13")]
+    started: Option<bool>,
+    #[prost(string, optional, tag = "14")]
+    held: Option<String>,
+    #[prost(bool, tag = "15")]
+    salvaging: bool,
 }
 
 #[derive(Oneof)]
@@ -128,6 +135,8 @@ struct StoredProcedure {
     finished_millis: Option<u64>,
     #[prost(string, optional, tag = "7")]
     failure: Option<String>,
+    #[prost(string, repeated, tag = "8")]
+    lost: Vec<String>,
 }
 
 pub fn encode(record: &Record) -> Bytes {
@@ -155,6 +164,9 @@ pub fn encode(record: &Record) -> Bytes {
         parents: region.parents.iter().map(RegionInfo::to_wire).collect(),
         borrows: region.borrows.iter().cloned().collect(),
         procedure: region.procedure,
+        started: Some(region.started),
+        held: region.held.clone(),
+        salvaging: region.salvaging,
         intent: region.intent.clone().map(|intent| match intent {
             Intent::Move(server) => StoredIntent::Move(server),
             Intent::Split(key) => StoredIntent::Split(key.unwrap_or_default()),
@@ -174,6 +186,7 @@ pub fn encode(record: &Record) -> Bytes {
         table: procedure.task.as_ref().map(|(_, table)| table.to_string()),
         goal: procedure.task.as_ref().map_or(0, |(goal, _)| (*goal).into()),
         failure: procedure.failure.clone(),
+        lost: procedure.lost.clone(),
         nonce_group: procedure.nonce.map(|(group, _)| group),
         nonce: procedure.nonce.map(|(_, nonce)| nonce),
         finished_millis: procedure.finished_millis,
@@ -201,8 +214,11 @@ pub fn encode(record: &Record) -> Bytes {
 
 pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
     let stored = Stored::decode(payload(bytes)?).map_err(|error| Invalid(error.to_string()))?;
-    let region = |stored: StoredRegion| {
+    let region = |stored: StoredRegion, phase| {
         Ok(Region {
+            started: stored.started.unwrap_or(stored.parents.is_empty() && phase != Phase::Enabling),
+            held: stored.held,
+            salvaging: stored.salvaging,
             epoch: stored.epoch,
             server: stored.server,
             replay: stored.replay,
@@ -220,17 +236,18 @@ pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
         })
     };
     let table = |stored: StoredTable| {
-        let regions = stored.regions.into_iter().map(region).collect::<Result<_, Invalid>>()?;
-        let mut table = Table::new(Schema::from_wire(stored.schema)?, known(stored.phase)?, regions);
+        let phase = known(stored.phase)?;
+        let regions = stored.regions.into_iter().map(|it| region(it, phase)).collect::<Result<_, Invalid>>()?;
+        let mut table = Table::new(Schema::from_wire(stored.schema)?, phase, regions);
         table.retired.extend(stored.retired);
         table.dropped_families.extend(stored.dropped_families);
         Ok((table.schema.name.clone(), table))
     };
     let procedure = |stored: StoredProcedure| {
-        let StoredProcedure { id, table, goal, nonce_group, nonce, finished_millis, failure } = stored;
+        let StoredProcedure { id, table, goal, nonce_group, nonce, finished_millis, failure, lost } = stored;
         let task = Some(known(goal)?).zip(table.map(|table| table.parse()).transpose()?);
         // The first catalog of a term shows all that was stored before it.
-        Ok((id, Procedure { task, nonce: nonce_group.zip(nonce), finished_millis, failure, shown_in: 1 }))
+        Ok((id, Procedure { task, nonce: nonce_group.zip(nonce), finished_millis, failure, lost, shown_in: 1 }))
     };
     let server = |StoredServer { start_code, id, nonce, housed_by, serial, lease_millis, contact }| {
         let lease = Duration::from_millis(lease_millis);
@@ -250,6 +267,12 @@ pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
         tables: stored.tables.into_iter().map(table).collect::<Result<_, Invalid>>()?,
         procedures: stored.procedures.into_iter().map(procedure).collect::<Result<_, Invalid>>()?,
     })
+}
+
+/// Whether the bytes are not as any Master wrote them. A record of another version may be sound.
+pub fn is_damaged(bytes: &[u8]) -> bool {
+    let version = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk).map(|it| u32::from_be_bytes(*it));
+    payload(bytes).is_err() && version.is_none_or(|version| version == VERSION)
 }
 
 fn known<T: TryFrom<i32, Error = prost::UnknownEnumValue>>(value: i32) -> Result<T, Invalid> {

@@ -20,7 +20,7 @@ use howdah_runtime::Env;
 use howdah_table_model::Invalid;
 use parking_lot::Mutex;
 
-use crate::layout::{apache_marker, master_directory};
+use crate::layout::{apache_marker, logs_directory, master_directory};
 use crate::state::Record;
 use crate::stored;
 
@@ -34,11 +34,21 @@ pub enum StartError {
     Foreign(String),
     #[error("cannot use {path}: {cause}")]
     Unreadable { path: String, cause: Invalid },
+    #[error(
+        "{loss}, and the table in {path} cannot be put together from its regions: {cause}. Start with `--regionservers 0`, \
+         and restore the record, or move that directory away and bulk-load its files into a new table"
+    )]
+    Undescribed { loss: String, path: String, cause: String },
+    #[error("{0}. If it will never be read again, delete it, and the tables are found in their files")]
+    OutOfReach(Error),
     #[error(transparent)]
     Invalid(#[from] Invalid),
     #[error(transparent)]
     FileSystem(#[from] Error),
 }
+
+/// The record, or else a sentence on why there is none. A new cluster has none either.
+pub type Found = Result<Record, String>;
 
 pub struct Tenure {
     env: Env,
@@ -57,8 +67,8 @@ pub struct Tenure {
 impl Tenure {
     /// Replaces whichever Master ran before, and gives the record that it left. Roles start in any order, so this
     /// waits for a file system that is away or in safe mode.
-    pub async fn take(env: &Env, fs: &FileSystem, root: &str, id: &str) -> Result<(Self, Option<Record>), StartError> {
-        let mut has_said_so = false;
+    pub async fn take(env: &Env, fs: &FileSystem, root: &str, id: &str) -> Result<(Self, Found), StartError> {
+        let (mut has_said_so, mut has_warned) = (false, false);
         loop {
             match Self::try_to_take(env, fs.clone(), root, id).await {
                 Err(StartError::FileSystem(error)) if error.kind() == ErrorKind::Unavailable => {
@@ -67,17 +77,18 @@ impl Tenure {
                     }
                     env.sleep(PAUSE).await;
                 }
+                Err(error @ StartError::OutOfReach(_)) => {
+                    if !std::mem::replace(&mut has_warned, true) {
+                        log::warn!("the Master waits for its record: {error}");
+                    }
+                    env.sleep(PAUSE).await;
+                }
                 outcome => return outcome,
             }
         }
     }
 
-    async fn try_to_take(
-        env: &Env,
-        fs: FileSystem,
-        root: &str,
-        id: &str,
-    ) -> Result<(Self, Option<Record>), StartError> {
+    async fn try_to_take(env: &Env, fs: FileSystem, root: &str, id: &str) -> Result<(Self, Found), StartError> {
         let (home, sought) = (master_directory(root), env.now());
         let (former_term, former_id) = match &terms(&fs, &home).await?[..] {
             [] if fs.exists(&apache_marker(root)).await? => return Err(StartError::Foreign(root.into())),
@@ -85,21 +96,26 @@ impl Tenure {
             [only] => only.clone(),
             _ => return Err(StartError::Unreadable { path: home, cause: Invalid("it has several terms".into()) }),
         };
-        let (term, former) = (former_term + 1, format!("{home}/{former_term},{former_id}"));
-        let directory = format!("{home}/{term},{id}");
+        let (mut term, former) = (former_term + 1, format!("{home}/{former_term},{former_id}"));
         if former_id != id {
             check_free(&fs, &home).await?;
         }
         // Nothing is touched before the record has proved readable.
-        let seen = read_newest(&fs, &former).await?;
+        let seen = read_newest(&fs, &home, &former).await?;
+        // The count of terms is lost, and servers that still run obey no earlier one. No count reaches the time.
+        if former_term == 0 && fs.exists(&logs_directory(root)).await? {
+            term = env.wall_millis().div_ceil(1000).max(term);
+        }
+        let directory = format!("{home}/{term},{id}");
         let lock = lock_path(&home);
         let locking = fs.create_with(&lock, CreateOptions::new().overwrite(true));
         let (lock, renamed) = futures::future::join(locking, fs.rename(&former, &directory)).await;
-        renamed
-            .map_err(|error| if error.kind() == ErrorKind::NotFound { StartError::Held(home) } else { error.into() })?;
+        renamed.map_err(|error| {
+            if error.kind() == ErrorKind::NotFound { StartError::Held(home.clone()) } else { error.into() }
+        })?;
         // Only the rename has stopped the former Master's writes, so one may have landed since the first look.
         let is_unchanged = fs.list(&directory).await?.iter().map(|entry| entry.name()).eq(&seen.2);
-        let (record, last, names) = if is_unchanged { seen } else { read_newest(&fs, &directory).await? };
+        let (record, last, names) = if is_unchanged { seen } else { read_newest(&fs, &home, &directory).await? };
         let superseded = Mutex::new(names.iter().map(|name| format!("{directory}/{name}")).collect());
         let next_record = AtomicU64::new(last + 1);
         let _lock = Mutex::new(lock?);
@@ -165,7 +181,7 @@ fn lock_path(home: &str) -> String {
 async fn terms(fs: &FileSystem, home: &str) -> Result<Vec<(u64, String)>, Error> {
     let parse = |name: &str| {
         let (term, id) = name.split_once(',')?;
-        Some((term.parse::<u32>().ok()?.into(), id.into()))
+        Some((term.parse::<i64>().ok()?.try_into().ok()?, id.into()))
     };
     match fs.list(home).await {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -195,16 +211,20 @@ async fn check_free(fs: &FileSystem, home: &str) -> Result<(), StartError> {
 }
 
 /// The newest record, the highest number in use, and the names of all that the directory holds.
-async fn read_newest(fs: &FileSystem, directory: &str) -> Result<(Option<Record>, u64, Vec<String>), StartError> {
+async fn read_newest(fs: &FileSystem, home: &str, directory: &str) -> Result<(Found, u64, Vec<String>), StartError> {
     let entries = fs.list(directory).await?;
     let number = |name: &str| name.strip_prefix("record.")?.parse::<u64>().ok().filter(|number| *number < u64::MAX);
     let last = entries.iter().filter_map(|entry| number(entry.name().trim_end_matches(".tmp"))).max().unwrap_or(0);
     let record = match entries.iter().filter_map(|entry| Some((number(entry.name())?, &entry.path))).max() {
-        Some((_, path)) => {
-            let unreadable = |cause| StartError::Unreadable { path: path.clone(), cause };
-            Some(stored::decode(&fs.read(path).await?).map_err(unreadable)?)
-        }
-        None => None,
+        Some((_, path)) => match fs.read(path).await {
+            Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(StartError::OutOfReach(cause)),
+            Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error.into()),
+            Ok(bytes) if !stored::is_damaged(&bytes) => {
+                Ok(stored::decode(&bytes).map_err(|cause| StartError::Unreadable { path: path.clone(), cause })?)
+            }
+            _ => Err(format!("the Master's record {path:?} was damaged")),
+        },
+        None => Err(format!("the Master's record was missing from {home:?}")),
     };
     Ok((record, last, entries.iter().map(|entry| entry.name().into()).collect()))
 }

@@ -41,7 +41,7 @@ pub enum Work {
     FindSplitKey(String, GetRegionInfoRequest),
 }
 
-/// Only [`Work::FindSplitKey`] finds anything.
+/// [`Work::FindSplitKey`] may give a key, and [`Work::Open`] the lines that say what a salvage has lost.
 pub type Outcome = Result<Option<Bytes>, WorkError>;
 
 #[derive(Debug, thiserror::Error)]
@@ -89,7 +89,10 @@ impl Worker {
             Work::DeleteTable(directory) => self.tenure.delete(&directory).await?,
             Work::Probe(server, request) => _ = self.servers.call(&server, &request, PROBE_TIMEOUT).await?,
             Work::Update(server, request) => _ = self.servers.call(&server, &request, BRIEF_TIMEOUT).await?,
-            Work::Open(server, request) => _ = self.servers.call(&server, &request, REGIONS_TIMEOUT).await?,
+            Work::Open(server, request) => {
+                let lost = self.servers.call(&server, &request, REGIONS_TIMEOUT).await?.lost;
+                return Ok((!lost.is_empty()).then(|| lost.join("\n").into()));
+            }
             Work::Close(server, request) => _ = self.servers.call(&server, &request, REGIONS_TIMEOUT).await?,
             Work::Flush(server, request) => _ = self.servers.call(&server, &request, REGIONS_TIMEOUT).await?,
             Work::FindSplitKey(server, request) => {

@@ -41,6 +41,7 @@ pub struct Tuning {
     /// How long the history of a lost scanner is kept.
     pub scanner_grace: Duration,
     pub log_roll_bytes: u64,
+    pub log_roll_period: Option<Duration>,
     pub max_log_files: usize,
     pub scanner_lease: Duration,
     /// Whether a repeated call gets its batch again, and the memory for the batches that are kept for that.
@@ -98,6 +99,7 @@ impl Tuning {
         let flush_bytes = size("hbase.hregion.memstore.flush.size", 128 << 20)?;
         let (hour, millisecond) = (Duration::from_secs(3600), Duration::from_millis(1));
         let flush_interval = settings.period("hbase.regionserver.optionalcacheflushinterval", hour, millisecond)?;
+        let log_roll_period = settings.period("hbase.regionserver.logroll.period", hour, millisecond)?;
         let block_multiplier = settings.number(MULTIPLIER, 4)?;
         settings.require(MULTIPLIER, block_multiplier > 0, "above zero")?;
         let scanner_grace = settings.duration(GRACE, Duration::from_secs(600), millisecond)?;
@@ -112,6 +114,7 @@ impl Tuning {
             compactions_enabled: settings.flag("hbase.regionserver.compaction.enabled", true)?,
             scanner_grace,
             log_roll_bytes: size("howdah.wal.roll.size", 64 << 20)?,
+            log_roll_period,
             max_log_files: settings.number("hbase.regionserver.maxlogs", 32)?,
             scanner_lease,
             scanner_replay: settings.flag("howdah.scanner.replay", true)?,

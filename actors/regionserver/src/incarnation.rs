@@ -9,7 +9,7 @@ use std::time::Duration;
 use actix::Recipient;
 use futures::future::{join_all, try_join_all};
 use howdah_protocol::RemoteError;
-use howdah_protocol::hbase::cluster::{OpenRegionsRequest, RegionEpoch, RegisterResponse};
+use howdah_protocol::hbase::cluster::{OpenRegionsRequest, OpenRegionsResponse, RegionEpoch, RegisterResponse};
 use howdah_protocol::hbase::exception::{NOT_SERVING_REGION, refusal};
 use howdah_runtime::lease::LeaseEvent;
 use howdah_runtime::{Env, Watched};
@@ -26,7 +26,7 @@ use crate::hfile::BlockCache;
 use crate::janitor::Janitor;
 use crate::memory::{Memory, Shares};
 use crate::nonces::NoncePool;
-use crate::region::{Assignment, RegionHandle, Regions, Shared, recover, region_key};
+use crate::region::{Assignment, RegionHandle, Regions, Shared, read_report, recover, region_key};
 use crate::server::Lease;
 use crate::service::Scanners;
 use crate::wal::{Ceiling, CloseLog, RegionKey, Wal};
@@ -59,6 +59,7 @@ impl Incarnation {
         let scanners = Scanners::start(&env, registration.serial, &tuning, lease_events);
         let shared = Shared {
             root: config.root.clone(),
+            log: log_directory.rsplit('/').next().unwrap_or_default().into(),
             tuning,
             clock: HybridClock::default(),
             max_skew: Duration::from_millis(registration.max_skew_millis),
@@ -84,17 +85,18 @@ impl Incarnation {
         self.lease.check()
     }
 
-    pub async fn open_regions(&self, order: OpenRegionsRequest) -> Result<(), RemoteError> {
+    pub async fn open_regions(&self, order: OpenRegionsRequest) -> Result<OpenRegionsResponse, RemoteError> {
         let (env, schema) = (&self.shared.env, Arc::new(Schema::from_wire(order.schema)?));
         let (hold, arrived) = (Duration::from_millis(order.hold_millis.unwrap_or(0)), env.now());
         // Turns are taken in the order of the keys, so two orders never wait for each other.
-        let mut ordered = BTreeMap::new();
+        let (mut ordered, mut salvaged) = (BTreeMap::new(), Vec::new());
         for region in order.regions {
             let info = RegionInfo::from_wire(&region.info)?;
             let parents = region.parents.iter().map(RegionInfo::from_wire).collect::<Result<_, _>>()?;
-            let (stays_closed, epoch) = (region.stays_closed(), region.epoch);
-            ordered
-                .insert(region_key(&info), Assignment { info, epoch, dead_logs: region.replay, parents, stays_closed });
+            let (stays_closed, started, epoch) = (region.stays_closed(), region.started(), region.epoch);
+            let (key, dead_logs, salvage) = (region_key(&info), region.replay, region.salvage);
+            salvaged.extend(salvage.as_ref().map(|salvage| (info.directory(&self.shared.root), salvage.id)));
+            ordered.insert(key, Assignment { info, epoch, dead_logs, parents, stays_closed, started, salvage });
         }
         let (mut turns, mut assignments) = (Vec::new(), Vec::new());
         for (key, assignment) in ordered {
@@ -120,7 +122,8 @@ impl Incarnation {
         recovered.into_iter().for_each(|region| self.regions.insert(RegionHandle::start(region)));
         self.opened.set(());
         self.shared.compactor.do_send(Reconsider);
-        Ok(())
+        let reports = salvaged.iter().map(|(directory, id)| read_report(&*self.shared.files, directory, *id));
+        Ok(OpenRegionsResponse { lost: try_join_all(reports).await?.concat() })
     }
 
     pub async fn close_regions(&self, regions: Vec<RegionEpoch>) -> Result<(), RemoteError> {

@@ -7,6 +7,7 @@ mod leases;
 mod namenode;
 mod output;
 mod report;
+mod salvage;
 mod tables;
 
 use std::process::ExitCode;
@@ -81,6 +82,7 @@ enum Command {
     OpenFiles(leases::OpenFiles),
     Recover(leases::Recover),
     Regions(tables::Regions),
+    Salvage(salvage::Flags),
     Scanners(tables::Scanners),
 }
 
@@ -127,6 +129,7 @@ async fn dispatch(command: Command, addresses: &Addresses, settings: &Settings, 
         Command::OpenFiles(command) => command.run(&fs().await?, out).await,
         Command::Recover(command) => command.run(&fs().await?, out).await,
         Command::Regions(command) => command.run(&admin().await?, out).await,
+        Command::Salvage(command) => command.run(&admin().await?, out).await,
         Command::Scanners(command) => command.run(&admin().await?, out).await,
     }
 }

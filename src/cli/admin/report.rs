@@ -57,6 +57,10 @@ pub async fn of_files(fs: &FileSystem, out: &mut Output) -> Outcome {
 pub async fn of_tables(admin: &Admin, out: &mut Output) -> Outcome {
     let status = admin.status().await?;
     let problems = status.live_servers.is_empty().then(|| "No RegionServer is live, so no table is served.".into());
+    let closed = admin.failed_regions().await?.into_iter().map(|(region, cause)| {
+        let cause = cause.unwrap_or_else(|| "the Master's log says why".into());
+        format!("The region {} of {} cannot be opened: {cause}", region.encoded_name(), region.table())
+    });
     let facts = [
         ("Master", shown(&status.master)),
         ("Version", shown(&status.version)),
@@ -74,7 +78,7 @@ pub async fn of_tables(admin: &Admin, out: &mut Output) -> Outcome {
         "regionservers": status.live_servers.iter().map(server).collect::<Value>(),
     });
     let servers = columns(["REGIONSERVER", "REGIONS", "READS", "WRITES"], status.live_servers.iter().map(row));
-    conclude(problems.into_iter().collect(), &facts, servers, object, out)
+    conclude(problems.into_iter().chain(closed).collect(), &facts, servers, object, out)
 }
 
 fn conclude(

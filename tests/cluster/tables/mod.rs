@@ -2,5 +2,6 @@
 
 mod basics;
 mod command;
+mod losses;
 mod master;
 mod snapshots;

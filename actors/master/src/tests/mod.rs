@@ -23,7 +23,7 @@ use parking_lot::Mutex;
 
 use crate::actor::Master;
 use crate::state::{Now, State};
-use crate::{Config, stored};
+use crate::{Config, MasterHandle, stored};
 use world::World;
 
 struct Rig {
@@ -50,7 +50,7 @@ impl Rig {
         let record = world.lock().record.as_ref().map(|bytes| stored::decode(bytes).unwrap()).unwrap_or_default();
         let state = State::new(config, record, term, ServerName::default(), Now::read(&env));
         let (shared, timers) = (world.clone(), env.clone());
-        let (master, ready) = Master::start(&env, state, move |work| {
+        let (master, MasterHandle { ready, .. }) = Master::start(&env, state, move |work| {
             let (world, env) = (shared.clone(), timers.clone());
             Box::pin(async move {
                 env.sleep(Duration::from_millis(1)).await;

@@ -112,12 +112,13 @@ pub mod cluster {
         "Drain": DrainRequest => DrainResponse,
         "Leave": LeaveRequest => Done,
     );
+    rpcs!("HowdahRepairService"; "SalvageRegion": SalvageRegionRequest => SalvageRegionResponse);
 
     // Served by each RegionServer.
     rpcs!("HowdahRegionService";
         "Probe": ProbeRequest => Done,
         "UpdateCatalog": UpdateCatalogRequest => Done,
-        "OpenRegions": OpenRegionsRequest => Done,
+        "OpenRegions": OpenRegionsRequest => OpenRegionsResponse,
         "CloseRegions": CloseRegionsRequest => Done,
         "FlushRegions": FlushRegionsRequest => Done,
     );

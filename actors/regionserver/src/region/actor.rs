@@ -1,17 +1,18 @@
 //! The actor that orders a region's writes and the changes of its files.
 //!
-//! A write gets a sequence id and goes to the memstores and the log. Once the log has it and all before it, read points
-//! move past it, and only then is it answered.
+//! A write gets a sequence id and goes to the memstores and the log. Once the log has it and all before it, and a mark
+//! says where, read points move past it, and only then is it answered.
 
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
-use howdah_runtime::{Alarm, Answer, Responder};
+use howdah_runtime::{Alarm, Answer, Durability, Responder};
 
 use super::contents::{Change, Declined};
 use super::core::Core;
 use super::flush::FlushJob;
-use super::messages::{Apply, Done, Flush, FlushSoon, Flushed, Logged, ReviewHistory, Settle, Stop, Write};
+use super::marks::{Mark, Marking};
+use super::messages::{Apply, Done, Flush, FlushSoon, Flushed, Logged, Marked, ReviewHistory, Settle, Stop, Write};
 use super::region_key;
 use super::writes::InFlight;
 use crate::clock::Sequence;
@@ -47,6 +48,7 @@ pub struct Region {
     key: RegionKey,
     flush_bytes: usize,
     in_flight: InFlight<Step>,
+    marking: Marking,
     active: Option<Unflushed>,
     frozen: Option<Frozen>,
     /// Present when a flush has been asked for that has not begun, with those who wait for it.
@@ -62,6 +64,7 @@ impl Region {
             flush_bytes: core.shared.flush_bytes(&core.schema),
             core,
             in_flight: InFlight::new(),
+            marking: Marking::default(),
             active: None,
             frozen: None,
             next_flush: None,
@@ -136,6 +139,7 @@ impl Region {
             Stores::clone(&state.contents.stores)
         };
         memstores.0.values_mut().for_each(|store| store.files.clear());
+        self.marking.frozen(writes.through);
         self.core.shared.memory.frozen(writes.credit.bytes());
         let (core, region) = (self.core.clone(), context.address());
         self.enqueue(Step::StartFlush(FlushJob { core, region, first: writes.first, through: writes.through }), false);
@@ -232,8 +236,27 @@ impl Handler<Apply> for Region {
 impl Handler<Logged> for Region {
     type Result = ();
 
-    fn handle(&mut self, Logged(through): Logged, context: &mut Context<Self>) {
-        self.in_flight.logged(through);
+    fn handle(&mut self, Logged { through, file, synced }: Logged, context: &mut Context<Self>) {
+        let synced = synced && self.core.shared.tuning.durability == Durability::Fsync;
+        let mark = Mark { file, sequence: through, synced };
+        if self.marking.logged(mark) {
+            let (core, region) = (self.core.clone(), context.address());
+            self.core.shared.env.spawn(async move {
+                core.until_done("mark the log of", || core.directory.mark(mark)).await;
+                region.do_send(Marked(mark));
+            });
+        }
+        self.in_flight.logged(self.marking.safe_through());
+        self.take_ready_steps(context);
+    }
+}
+
+impl Handler<Marked> for Region {
+    type Result = ();
+
+    fn handle(&mut self, Marked(mark): Marked, context: &mut Context<Self>) {
+        self.marking.made(mark);
+        self.in_flight.logged(self.marking.safe_through());
         self.take_ready_steps(context);
     }
 }

@@ -115,7 +115,7 @@ impl Contents {
         }
     }
 
-    /// All but `closed`, `clock` and `nonces`. A pinned era is to be kept for `if_held` after the next open.
+    /// The part that these are. A pinned era is to be kept for `if_held` after the next open.
     pub fn manifest(&self, schema: &Schema, now: Instant, if_held: Duration) -> Manifest {
         let families = schema.families.iter().zip(self.stores.0.values()).map(|(family, store)| FamilyEntry {
             name: family.name.clone(),

@@ -106,7 +106,9 @@ impl Core {
         };
         let clock = shared.tick();
         let nonces = vec![self.nonces.snapshot(Sequence(manifest.flushed_through), clock)];
-        self.directory.commit(&Manifest { closed: seal, clock: clock.0, nonces, ..manifest }).await?;
+        let (log, region, schema) = (shared.log.clone(), Some(self.info.to_wire()), Some(self.schema.wire().clone()));
+        let manifest = Manifest { closed: seal, clock: clock.0, nonces, log, region, schema, ..manifest };
+        self.directory.commit(&manifest).await?;
         *sealed = seal;
         let left: Vec<_> = self.state.lock().contents.leaving.drain(..leaving).collect();
         for (family, file) in left {

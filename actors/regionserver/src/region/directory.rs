@@ -3,7 +3,8 @@
 //! ```text
 //! <region>/.manifest-<number>        the one with the greatest number names the region's files
 //! <region>/<family>/<file>           a store file
-//! <region>/.tmp/<epoch>-<random>/    the owner's workplace
+//! <region>/.tmp/<epoch>-<random>/    the owner's workplace, which also has its marks
+//! <region>/.salvaged/                the reports of salvages, and the files that they left out
 //! ```
 //!
 //! A file appears by a rename out of the workplace, and goes by a rename into it. Each new owner renames its
@@ -13,10 +14,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fmt, io};
 
+use bytes::Bytes;
 use howdah_table_model::{Family, RegionInfo, Schema};
 
 use super::Shared;
 use super::manifest::{FileEntry, Manifest};
+use super::marks::Mark;
+use super::salvage::SALVAGED;
 use crate::clock::Sequence;
 use crate::files::{Files, Output};
 use crate::hfile::{BlockCache, HFile, StoreFile};
@@ -37,11 +41,27 @@ pub struct RegionDirectory {
     /// Makes names, so that no attempt meets what an earlier one left.
     next_name: AtomicU64,
     next_manifest: AtomicU64,
+    /// The earliest manifest that this owner has yet to delete.
+    oldest_manifest: AtomicU64,
 }
 
 impl RegionDirectory {
-    /// Fences the former owners, and gives the last manifest that they made.
-    pub async fn claim(shared: &Shared, info: &RegionInfo, epoch: u64) -> io::Result<(Self, Option<Manifest>)> {
+    /// Why a region that has been opened before cannot be again, if it shows without a claim. A claim makes the
+    /// directory, which would be in the way of whoever puts the real one back.
+    pub async fn find_absence(shared: &Shared, info: &RegionInfo) -> io::Result<Option<io::Error>> {
+        let path = info.directory(&shared.root);
+        let cause = match &shared.files.list(&path).await?[..] {
+            [] => format!("the region's directory {path:?} is missing"),
+            names if !names.iter().any(|it| it.starts_with(MANIFEST_PREFIX)) => {
+                format!("the manifest of the region {path:?} is missing")
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(io::Error::new(io::ErrorKind::NotFound, cause)))
+    }
+
+    /// Fences the former owners.
+    pub async fn claim(shared: &Shared, info: &RegionInfo, epoch: u64) -> io::Result<Self> {
         let (path, random) = (info.directory(&shared.root), shared.env.random() as u32);
         let directory = Self {
             files: shared.files.clone(),
@@ -53,11 +73,47 @@ impl RegionDirectory {
             epoch,
             next_name: AtomicU64::new(u64::from(random) << 32),
             next_manifest: AtomicU64::new(0),
+            oldest_manifest: AtomicU64::new(0),
         };
         directory.fence().await?;
-        let latest = latest_manifest(&*directory.files, &directory.path).await?;
-        directory.next_manifest.store(latest.as_ref().map_or(0, |(number, _)| number + 1), Ordering::Relaxed);
-        Ok((directory, latest.map(|(_, manifest)| manifest)))
+        if let Some(latest) = latest_manifest(&*directory.files, &directory.path).await? {
+            directory.oldest_manifest.store(latest, Ordering::Relaxed);
+            directory.next_manifest.store(latest.saturating_add(1), Ordering::Relaxed);
+        }
+        Ok(directory)
+    }
+
+    /// The last one that the former owners made.
+    pub async fn manifest(&self) -> io::Result<Option<Manifest>> {
+        let Some(number) = self.next_manifest.load(Ordering::Relaxed).checked_sub(1) else { return Ok(None) };
+        read_manifest(&*self.files, &self.path, number).await.map(Some)
+    }
+
+    /// Those of the former owners. Their empty workplaces go, since each attempt at an open that fails leaves one.
+    pub async fn former_marks(&self) -> io::Result<Vec<Mark>> {
+        let mut marks = Vec::new();
+        for workplace in self.other_workplaces().await?.iter().filter(|path| path.ends_with(FENCED_SUFFIX)) {
+            match &self.files.list(workplace).await?[..] {
+                [] => self.files.delete(workplace).await?,
+                names => marks.extend(names.iter().filter_map(|name| Mark::parse(name))),
+            }
+        }
+        Ok(marks)
+    }
+
+    pub async fn mark(&self, mark: Mark) -> io::Result<()> {
+        let name = format!("{mark}-{}", self.new_name());
+        let outcome = async { self.files.create(&self.draft_path(&name)).await?.close().await };
+        self.unless_failed(&name, outcome.await).await
+    }
+
+    /// Deletes the marks that a committed flush has made void.
+    pub async fn clear_marks(&self, through: Sequence) -> io::Result<()> {
+        let is_void = |name: &&String| Mark::parse(name).is_some_and(|mark| mark.sequence <= through);
+        for name in self.files.list(&self.workplace).await?.iter().filter(is_void) {
+            self.files.delete(&self.draft_path(name)).await?;
+        }
+        Ok(())
     }
 
     async fn fence(&self) -> io::Result<()> {
@@ -84,24 +140,23 @@ impl RegionDirectory {
     /// The manifest of a closed region of the same table.
     pub async fn manifest_of(&self, other: &RegionInfo) -> io::Result<Manifest> {
         let path = format!("{}/{}", self.table_path, other.encoded_name());
-        let unusable = |why| io::Error::other(format!("{self} cannot start from its parent {path:?}, which {why}"));
-        match latest_manifest(&*self.files, &path).await? {
-            Some((_, manifest)) if manifest.closed => Ok(manifest),
-            Some(_) => Err(unusable("was not closed")),
-            None => Err(unusable("has no manifest")),
-        }
+        let unusable = |why| damaged(format!("{self} cannot start from its parent {path:?}, which {why}"));
+        let number = latest_manifest(&*self.files, &path).await?.ok_or_else(|| unusable("has no manifest"))?;
+        let manifest = read_manifest(&*self.files, &path, number).await?;
+        if manifest.closed { Ok(manifest) } else { Err(unusable("was not closed")) }
     }
 
     /// Fails if there is a family's directory, as there is only after a manifest was made.
     pub async fn check_new(&self) -> io::Result<()> {
         match self.files.list(&self.path).await?.iter().find(|name| !name.starts_with('.')) {
-            Some(name) => Err(io::Error::other(format!("{self} has the directory {name:?}, but no manifest"))),
+            Some(name) => Err(damaged(format!("{self} has the directory {name:?}, but no manifest"))),
             None => Ok(()),
         }
     }
 
-    /// Makes the directory hold what the manifest that was just committed names, and nothing else.
-    pub async fn tidy(&self, schema: &Schema, stores: &Stores) -> io::Result<()> {
+    /// Makes the directory hold what the manifest that was just committed names, and nothing else. After a salvage
+    /// the other store files are set aside, since something may yet be read from them.
+    pub async fn tidy(&self, schema: &Schema, stores: &Stores, is_salvage: bool) -> io::Result<()> {
         for other in self.other_workplaces().await? {
             self.discard(&other).await?;
         }
@@ -118,7 +173,8 @@ impl RegionDirectory {
             let is_listed = |name: &&String| store.files.iter().any(|it| it.lender.is_none() && it.name == **name);
             if present.contains(&family.name) {
                 for orphan in self.files.list(&self.family_path(family)).await?.iter().filter(|it| !is_listed(it)) {
-                    self.discard(&self.file_path(family, orphan)).await?;
+                    let path = self.file_path(family, orphan);
+                    if is_salvage { self.set_aside(&path, orphan).await? } else { self.discard(&path).await? }
                 }
             }
         }
@@ -129,19 +185,42 @@ impl RegionDirectory {
     pub async fn commit(&self, manifest: &Manifest) -> io::Result<()> {
         let number = self.next_manifest.fetch_add(1, Ordering::Relaxed);
         let path = |number| format!("{}/{}", self.path, manifest_name(number));
+        self.write(&path(number), manifest.to_bytes()).await?;
+        // One that stayed would pass for the newest if that went missing. Whoever comes next reads a later one, so this
+        // needs no fence.
+        for earlier in self.oldest_manifest.load(Ordering::Relaxed)..number {
+            self.files.delete(&path(earlier)).await?;
+            self.oldest_manifest.store(earlier + 1, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// An earlier attempt at the same salvage has seen more, so its report stays.
+    pub async fn keep_report(&self, name: &str, report: Bytes) -> io::Result<()> {
+        let directory = format!("{}/{SALVAGED}", self.path);
+        self.files.mkdirs(&directory).await?;
+        match self.files.list(&directory).await?.iter().any(|present| present == name) {
+            true => Ok(()),
+            false => self.write(&format!("{directory}/{name}"), report).await,
+        }
+    }
+
+    async fn set_aside(&self, path: &str, name: &str) -> io::Result<()> {
+        let (directory, station) = (format!("{}/{SALVAGED}", self.path), self.draft_path(&self.new_name()));
+        self.files.mkdirs(&directory).await?;
+        self.files.rename(path, &station).await?;
+        self.files.rename(&station, &format!("{directory}/{name}")).await
+    }
+
+    async fn write(&self, path: &str, bytes: Bytes) -> io::Result<()> {
         let name = self.new_name();
         let outcome = async {
             let mut output = self.start_draft(&name).await?;
-            output.write(manifest.to_bytes()).await?;
+            output.write(bytes).await?;
             output.close().await?;
-            self.files.rename(&self.draft_path(&name), &path(number)).await
+            self.files.rename(&self.draft_path(&name), path).await
         };
-        self.unless_failed(&name, outcome.await).await?;
-        // Whoever comes next reads a later one, so this needs no fence. If it stays, the next owner removes it.
-        if let Some(earlier) = number.checked_sub(1) {
-            let _ = self.files.delete(&path(earlier)).await;
-        }
-        Ok(())
+        self.unless_failed(&name, outcome.await).await
     }
 
     pub fn new_name(&self) -> String {
@@ -210,15 +289,22 @@ fn manifest_name(number: u64) -> String {
     format!("{MANIFEST_PREFIX}{number:016x}")
 }
 
-async fn latest_manifest(files: &dyn Files, region_path: &str) -> io::Result<Option<(u64, Manifest)>> {
+async fn latest_manifest(files: &dyn Files, region_path: &str) -> io::Result<Option<u64>> {
     let number_of = |name: &String| u64::from_str_radix(name.strip_prefix(MANIFEST_PREFIX)?, 16).ok();
-    let Some(number) = files.list(region_path).await?.iter().filter_map(number_of).max() else { return Ok(None) };
+    Ok(files.list(region_path).await?.iter().filter_map(number_of).max())
+}
+
+async fn read_manifest(files: &dyn Files, region_path: &str, number: u64) -> io::Result<Manifest> {
     let path = format!("{region_path}/{}", manifest_name(number));
     let read = async {
         let input = files.open(&path).await?;
         Manifest::parse(&input.read(0..input.length()).await?)
     };
-    Ok(Some((number, read.await.map_err(|error| blame("read the manifest", &path, error))?)))
+    read.await.map_err(|error| blame("read the manifest", &path, error))
+}
+
+fn damaged(cause: String) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause)
 }
 
 fn blame(action: &str, path: &str, error: io::Error) -> io::Error {

@@ -35,6 +35,8 @@ impl FlushJob {
         drop((kept, pruned));
         self.core.commit_until_done(false).await;
         self.region.do_send(Flushed);
+        // What this leaves goes with the next flush, or with the workplace.
+        let _ = self.core.directory.clear_marks(through).await;
     }
 
     /// Gives the files, and the memstores of which a cell was left out.

@@ -8,6 +8,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use bytes::{Buf, BufMut, Bytes};
+use howdah_protocol::hbase;
 use howdah_table_model::RegionInfo;
 use prost::Message;
 
@@ -45,6 +46,14 @@ pub struct Manifest {
     pub arriving: Vec<Move>,
     #[prost(uint64, tag = 9)]
     pub major_compaction_millis: u64,
+    /// The name of its owner's log directory. Without one, the owner made no marks.
+    #[prost(string, tag = 10)]
+    pub log: String,
+    /// These two are for a Master that has lost its record.
+    #[prost(message, optional, tag = 11)]
+    pub region: Option<hbase::RegionInfo>,
+    #[prost(message, optional, tag = 12)]
+    pub schema: Option<hbase::TableSchema>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -164,7 +173,7 @@ impl Manifest {
             Some((VERSION, true, body)) => Self::decode(body).map_err(|error| damaged(error.to_string())),
             Some((VERSION, false, _)) => Err(damaged("it fails its checksum".into())),
             Some((other, ..)) => {
-                Err(damaged(format!("it has version {other}, and this Howdah reads only version {VERSION}")))
+                Err(io::Error::other(format!("it has version {other}, and this Howdah reads only version {VERSION}")))
             }
         }
     }

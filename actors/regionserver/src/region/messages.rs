@@ -4,6 +4,7 @@ use howdah_protocol::RemoteError;
 use tokio::sync::oneshot;
 
 use super::contents::{Change, Declined};
+use super::marks::Mark;
 use crate::clock::Sequence;
 use crate::memory::Credit;
 use crate::row_locks::RowGuard;
@@ -31,8 +32,16 @@ pub struct Flush;
 /// Starts a flush unless one is under way, which may be all that the sender needs.
 pub struct FlushSoon;
 
-/// The log holds the region's records up to this one.
-pub struct Logged(pub Sequence);
+/// The log holds the region's records up to `through`.
+pub struct Logged {
+    pub through: Sequence,
+    /// The number of the log file that has those since the last such message.
+    pub file: u64,
+    pub synced: bool,
+}
+
+/// The mark has been made.
+pub struct Marked(pub Mark);
 
 /// The flush under way has been committed.
 pub struct Flushed;
@@ -43,4 +52,4 @@ pub struct ReviewHistory;
 pub struct Stop;
 
 crate::messages!(Write => (), Settle => (), Apply => Result<(), Declined>, Flush => (), FlushSoon => ());
-crate::messages!(Logged => (), Flushed => (), ReviewHistory => (), Stop => ());
+crate::messages!(Logged => (), Marked => (), Flushed => (), ReviewHistory => (), Stop => ());

@@ -12,10 +12,14 @@ mod eras;
 mod flush;
 mod handle;
 mod manifest;
+mod marks;
 mod messages;
+mod needs;
+mod opening;
 mod pin;
 mod recovery;
 mod rewrite;
+mod salvage;
 mod writes;
 
 use std::sync::Arc;
@@ -33,6 +37,7 @@ pub use handle::{RegionHandle, Regions};
 pub use messages::Logged;
 pub use pin::Pin;
 pub use recovery::{Assignment, recover};
+pub use salvage::read_report;
 pub use writes::write_in_doubt;
 
 use crate::clock::{HybridClock, Sequence};
@@ -52,6 +57,8 @@ pub struct Shared {
     pub env: Env,
     pub files: Arc<dyn Files>,
     pub root: String,
+    /// The name of this incarnation's log directory.
+    pub log: String,
     pub tuning: Tuning,
     pub clock: HybridClock,
     /// Between the Master's clock and any server's.

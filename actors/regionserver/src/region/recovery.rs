@@ -10,22 +10,22 @@ use std::io;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use howdah_protocol::hbase::cluster::Salvage;
 use howdah_table_model::{RegionInfo, Schema};
 
 use super::bulk_load::give_back;
-use super::contents::{Change, Contents, Dropped};
+use super::contents::{Change, Dropped};
 use super::core::Core;
-use super::manifest::Manifest;
+use super::needs::Needs;
 use super::rewrite::{Cells, Rewrite, Source};
-use super::{RegionDirectory, Shared, region_key};
+use super::salvage::Losses;
+use super::{Shared, opening, region_key};
 use crate::clock::Sequence;
 use crate::memory::Credit;
 use crate::row_clock;
-use crate::store::{RowRange, Store, Stores};
-use crate::wal::{Record, RegionKey, Replay};
+use crate::wal::{Damage, Entry, Record, RegionKey, Replay};
 
 const REGIONS_AT_ONCE: usize = 16;
-const FILES_OPENED_AT_ONCE: usize = 8;
 
 pub struct Assignment {
     pub info: RegionInfo,
@@ -34,6 +34,9 @@ pub struct Assignment {
     /// The closed regions whose files it starts with, unless it has started.
     pub parents: Vec<RegionInfo>,
     pub stays_closed: bool,
+    /// It has been opened before, so it must have a manifest.
+    pub started: bool,
+    pub salvage: Option<Salvage>,
 }
 
 pub struct Recovered {
@@ -47,7 +50,12 @@ struct Recovering {
     /// The first and the last replayed write that no file has.
     unflushed: Option<(Sequence, Sequence)>,
     credit: Credit,
-    flushed_through: Sequence,
+    /// The last write that is in a file or has been replayed.
+    reached: Sequence,
+    /// Its files will have all that is left of the writes up to here.
+    marked_through: Sequence,
+    needs: Needs,
+    losses: Losses,
     /// The paths of the files that the replay has made.
     written: Vec<String>,
 }
@@ -84,11 +92,26 @@ async fn replay_logs(
     for log in &logs {
         let mut records = Replay::open(&*shared.files, log).await?;
         observe(shared, records.ceiling(), log)?;
-        while let Some(record) = records.next().await? {
+        let (present, mut last_gap) = (records.remaining().to_vec(), None);
+        while let Some((file, entry)) = records.next().await {
+            let record = match entry {
+                Entry::Record(record) => record,
+                Entry::Damage(damage) => {
+                    regions.values_mut().filter(|it| it.reads(log)).try_for_each(|it| it.suffer(file, &damage))?;
+                    last_gap = damage.region.is_none().then_some((file, damage)).or(last_gap);
+                    continue;
+                }
+            };
             let Some(region) = regions.get_mut(&record.region) else { continue };
-            if region.assignment.dead_logs.contains(log) {
-                in_memory += region.replay(&record)?;
+            if !region.reads(log) || record.sequence <= region.reached {
+                continue;
             }
+            if region.needs.found(file, record.sequence)
+                && let Some((_, gap)) = last_gap.as_ref().filter(|(damaged, _)| *damaged == file)
+            {
+                region.suffer(file, gap)?;
+            }
+            in_memory += region.replay(&record)?;
             if region.credit.bytes() >= shared.flush_bytes(schema) {
                 in_memory -= region.flush().await?;
             }
@@ -101,6 +124,12 @@ async fn replay_logs(
                 in_memory -= largest.flush().await?;
             }
         }
+        for region in regions.values_mut().filter(|region| region.reads(log)) {
+            for (write, cause) in region.needs.unmet(log, &present) {
+                let cost = format!("the region's writes in it, from about the timestamp {}", write.timestamp());
+                region.losses.accept(&cause, &cost)?;
+            }
+        }
     }
     Ok(())
 }
@@ -111,33 +140,56 @@ impl Recovering {
         schema: &Arc<Schema>,
         mut assignment: Assignment,
     ) -> io::Result<(RegionKey, Self)> {
-        let (directory, stored) = RegionDirectory::claim(shared, &assignment.info, assignment.epoch).await?;
-        let manifest = match stored {
-            Some(manifest) => manifest,
-            None => first_manifest(shared, &directory, &assignment).await?,
+        let mut losses = Losses::new(&assignment.info, assignment.salvage.as_ref());
+        let (directory, manifest) = opening::claim(shared, schema, &assignment, &mut losses).await?;
+        let (marks, reached) = (directory.former_marks().await?, Sequence(manifest.flushed_through));
+        let mut contents = opening::open_files(shared, &directory, schema, &manifest, &mut losses).await?;
+        let files = contents.stores.0.values().flat_map(|store| &store.files);
+        observe(shared, files.map(|file| file.newest).fold(Sequence(manifest.clock), Sequence::max), &directory)?;
+        let needs = if manifest.closed {
+            assignment.dead_logs.clear();
+            Needs::default()
+        } else if manifest.log.is_empty() {
+            Needs::unknown()
+        } else {
+            // The log is looked for even if the Master does not know of it, so that the marks can tell.
+            let log = assignment.dead_logs.iter().find(|path| is_log(path, &manifest.log)).cloned();
+            let unknown = || format!("{}/WALs/{}-dead", shared.root.trim_end_matches('/'), manifest.log);
+            assignment.dead_logs = vec![log.unwrap_or_else(unknown)];
+            Needs::of(marks.into_iter().filter(|mark| mark.sequence > reached))
         };
-        observe(shared, Sequence(manifest.clock), &directory)?;
-        let mut contents = open_files(shared, &directory, schema, &manifest).await?;
-        match manifest.closed {
-            true => assignment.dead_logs.clear(),
+        if !manifest.closed {
             // Nobody knows which read points were pinned.
-            false => contents.eras.keep_all_until(shared.env.now() + shared.tuning.scanner_grace),
+            contents.eras.keep_all_until(shared.env.now() + shared.tuning.scanner_grace);
         }
-        let flushed_through = contents.flushed_through;
+        let marked_through = needs.last_marked();
+        observe(shared, marked_through, &directory)?;
         let core = Arc::new(Core::new(shared.clone(), assignment.info.clone(), schema.clone(), directory, contents));
         for nonces in &manifest.nonces {
             let malformed = |error| io::Error::other(format!("the manifest of {} is bad: {error}", core.directory));
             core.nonces.restore(nonces).map_err(malformed)?;
         }
-        let (credit, written) = (shared.memory.take(0), Vec::new());
-        Ok((region_key(&core.info), Self { core, assignment, unflushed: None, credit, flushed_through, written }))
+        let (key, credit, written) = (region_key(&core.info), shared.memory.take(0), Vec::new());
+        Ok((key, Self { core, assignment, unflushed: None, credit, reached, marked_through, needs, losses, written }))
+    }
+
+    fn reads(&self, log: &String) -> bool {
+        self.assignment.dead_logs.contains(log)
+    }
+
+    fn suffer(&mut self, file: u64, damage: &Damage) -> io::Result<()> {
+        if !self.needs.is_hit(&region_key(&self.core.info), file, damage) {
+            return Ok(());
+        }
+        let writes =
+            if damage.region.is_some() { "one write" } else { "any writes from there to the next sound record" };
+        let since = self.reached.max(self.core.state.lock().contents.born).timestamp();
+        self.losses.accept(&damage.cause, &format!("{writes}, made at the timestamp {since} or later"))
     }
 
     /// Gives the memory that it takes.
     fn replay(&mut self, Record { sequence, edit, .. }: &Record) -> io::Result<usize> {
-        if *sequence <= self.flushed_through {
-            return Ok(0);
-        }
+        self.reached = *sequence;
         let core = &self.core;
         observe(&core.shared, *sequence, &core.directory)?;
         let malformed = |error| io::Error::other(format!("a logged write to {} is malformed: {error}", core.directory));
@@ -170,13 +222,18 @@ impl Recovering {
 
     async fn finish(mut self) -> io::Result<Option<Recovered>> {
         self.flush().await?;
-        let Self { core, assignment: Assignment { epoch, stays_closed, .. }, .. } = self;
+        let Self { core, assignment: Assignment { epoch, stays_closed, .. }, reached, marked_through, losses, .. } =
+            self;
+        // This voids the marks, also those whose writes are lost.
+        core.state.lock().contents.flushed_through = reached.max(marked_through);
+        let is_salvage = losses.is_salvage();
+        losses.store(&core.directory).await?;
         core.nonces.inherit();
         core.commit(stays_closed).await?;
         // Only the commit shows that these are no later owner's.
         let unfinished = std::mem::take(&mut core.state.lock().contents.arriving);
         give_back(&*core.shared.files, &unfinished).await?;
-        core.directory.tidy(&core.schema, &core.stores()).await?;
+        core.directory.tidy(&core.schema, &core.stores(), is_salvage).await?;
         Ok((!stays_closed).then_some(Recovered { core, epoch }))
     }
 }
@@ -190,52 +247,7 @@ fn observe(shared: &Shared, instant: Sequence, place: impl Display) -> io::Resul
     Ok(())
 }
 
-async fn first_manifest(shared: &Shared, directory: &RegionDirectory, assignment: &Assignment) -> io::Result<Manifest> {
-    directory.check_new().await?;
-    let (rows, now) = (RowRange::of_region(&assignment.info), shared.env.now());
-    let mut manifests = Vec::new();
-    for parent in &assignment.parents {
-        manifests.push(directory.manifest_of(parent).await?.lent(parent, &rows));
-    }
-    let inherited = manifests.into_iter().reduce(|one, other| one.merged(other, now));
-    Ok(inherited.unwrap_or_else(|| Manifest::empty(Sequence::first_of(assignment.info.id()), now)))
-}
-
-/// Leaves out the families that the schema lacks, and the files that have none of the region's rows or read points.
-async fn open_files(
-    shared: &Shared,
-    directory: &RegionDirectory,
-    schema: &Schema,
-    manifest: &Manifest,
-) -> io::Result<Contents> {
-    let mut eras = manifest.eras.at(shared.env.now());
-    if manifest.closed {
-        eras.expire(shared.env.now());
-    }
-    let (mut stores, mut borrowed) = (BTreeMap::new(), BTreeMap::new());
-    for family in &schema.families {
-        let listed = manifest.families.iter().filter(|entry| entry.name == family.name);
-        let entries = listed.flat_map(|entry| entry.files.clone()).filter(|file| {
-            file.stop_row.as_ref().is_none_or(|stop| file.start_row < *stop)
-                && eras.serve_any(&(Sequence(file.seen_from)..Sequence(file.seen_until)))
-        });
-        let opening = stream::iter(entries.collect::<Vec<_>>()).map(|entry| directory.open(family, entry));
-        let files: Vec<_> = opening.buffered(FILES_OPENED_AT_ONCE).try_collect().await?;
-        let mut store = Store::default();
-        for listed in files.into_iter().filter(|listed| !listed.file.is_empty()) {
-            listed.lender.iter().for_each(|lender| *borrowed.entry(lender.clone()).or_default() += 1);
-            store.add(listed);
-        }
-        stores.insert(family.name.clone().into(), store);
-    }
-    Ok(Contents {
-        stores: Arc::new(Stores(stores)),
-        eras,
-        born: Sequence(manifest.born),
-        flushed_through: Sequence(manifest.flushed_through),
-        major_compaction_millis: manifest.major_compaction_millis,
-        arriving: manifest.arriving.clone(),
-        leaving: Vec::new(),
-        borrowed,
-    })
+/// Whether `path` is the log directory of this name, as the Master has fenced it.
+fn is_log(path: &str, name: &str) -> bool {
+    path.trim_end_matches("-dead").rsplit('/').next() == Some(name)
 }

@@ -4,6 +4,7 @@
 //! renews its lease by itself. Once it has been fenced it drops all that it has and registers again.
 
 mod departure;
+mod drops;
 mod lease;
 mod link;
 mod orders;
@@ -30,7 +31,9 @@ use crate::Config;
 use crate::files::Files;
 use crate::incarnation::Incarnation;
 use crate::service::Service;
+use crate::wal::Purge;
 use departure::Departure;
+use drops::Drops;
 use link::MasterLink;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -59,6 +62,7 @@ pub struct RegionServer {
     pause: Duration,
     /// The latest Master's.
     term: u64,
+    drops: Drops,
     /// Told of the first lease.
     admitted: Option<oneshot::Sender<()>>,
 }
@@ -85,6 +89,7 @@ impl RegionServer {
             retiring: false,
             pause: FIRST_PAUSE,
             term: 0,
+            drops: Drops::default(),
             admitted: Some(admitted),
         };
         (env.start_actor(|_| server), admission)
@@ -215,8 +220,9 @@ impl RegionServer {
         self.term = self.term.max(catalog.term);
         if self.service.catalog().ok().is_none_or(|held| held.version < (catalog.term, catalog.version)) {
             // Clients read meta from the first server. This one is the only one that is sure to be up when it is asked.
-            let own = self.service.incarnation()?.start_code;
-            catalog.directory.servers.sort_by_key(|server| server.start_code != own);
+            let own = self.service.incarnation()?;
+            catalog.directory.servers.sort_by_key(|server| server.start_code != own.start_code);
+            self.drops.since_last(&catalog).into_iter().for_each(|table| own.shared.wal.do_send(Purge(table)));
             name_nameless(&mut catalog.directory, &self.master.address());
             self.service.set_catalog(Catalog::from_wire(catalog)?);
         }

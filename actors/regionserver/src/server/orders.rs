@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use actix::{Addr, Context, Handler};
 use howdah_protocol::hbase::cluster::{
-    Addressee, CloseRegionsRequest, Done, FlushRegionsRequest, OpenRegionsRequest, ProbeRequest, UpdateCatalogRequest,
+    Addressee, CloseRegionsRequest, Done, FlushRegionsRequest, OpenRegionsRequest, OpenRegionsResponse, ProbeRequest,
+    UpdateCatalogRequest,
 };
 use howdah_protocol::hbase::exception::{YOU_ARE_DEAD, refusal};
 use howdah_protocol::{Call, RemoteError};
@@ -15,7 +16,7 @@ use howdah_runtime::hbase_rpc::Router;
 use super::RegionServer;
 use crate::incarnation::Incarnation;
 
-type Answered = Answer<Result<Done, RemoteError>>;
+type Answered<T = Done> = Answer<Result<T, RemoteError>>;
 
 impl RegionServer {
     pub fn route(server: &Addr<Self>, router: Router) -> Router {
@@ -38,14 +39,14 @@ impl RegionServer {
     }
 
     /// Carries out an order in the incarnation's scope, to its end even if the Master stops waiting.
-    fn obey<F>(&mut self, to: &Addressee, work: impl FnOnce(Arc<Incarnation>) -> F) -> Answered
+    fn obey<T: Send + 'static, F>(&mut self, to: &Addressee, work: impl FnOnce(Arc<Incarnation>) -> F) -> Answered<T>
     where
-        F: Future<Output = Result<(), RemoteError>> + Send + 'static,
+        F: Future<Output = Result<T, RemoteError>> + Send + 'static,
     {
         match self.addressed(to) {
             Ok(incarnation) => {
                 let work = work(incarnation.clone());
-                Answer::spawn(&incarnation.shared.env, async { work.await.map(|()| Done {}) })
+                Answer::spawn(&incarnation.shared.env, work)
             }
             Err(error) => Answer::now(Err(error)),
         }
@@ -78,9 +79,9 @@ impl Handler<Call<UpdateCatalogRequest>> for RegionServer {
 }
 
 impl Handler<Call<OpenRegionsRequest>> for RegionServer {
-    type Result = Answered;
+    type Result = Answered<OpenRegionsResponse>;
 
-    fn handle(&mut self, Call { request, .. }: Call<OpenRegionsRequest>, _: &mut Context<Self>) -> Answered {
+    fn handle(&mut self, Call { request, .. }: Call<OpenRegionsRequest>, _: &mut Context<Self>) -> Self::Result {
         self.obey(&request.to.clone(), |incarnation| async move { incarnation.open_regions(request).await })
     }
 }
@@ -89,7 +90,7 @@ impl Handler<Call<CloseRegionsRequest>> for RegionServer {
     type Result = Answered;
 
     fn handle(&mut self, Call { request, .. }: Call<CloseRegionsRequest>, _: &mut Context<Self>) -> Answered {
-        self.obey(&request.to, |incarnation| async move { incarnation.close_regions(request.regions).await })
+        self.obey(&request.to, |it| async move { it.close_regions(request.regions).await.map(|()| Done {}) })
     }
 }
 
@@ -97,6 +98,6 @@ impl Handler<Call<FlushRegionsRequest>> for RegionServer {
     type Result = Answered;
 
     fn handle(&mut self, Call { request, .. }: Call<FlushRegionsRequest>, _: &mut Context<Self>) -> Answered {
-        self.obey(&request.to, |incarnation| async move { incarnation.flush_regions(request.regions).await })
+        self.obey(&request.to, |it| async move { it.flush_regions(request.regions).await.map(|()| Done {}) })
     }
 }

@@ -171,7 +171,12 @@ struct MemoryFile {
 
 impl MemoryFile {
     fn is(&self, marked: Option<&str>) -> bool {
-        marked.is_some_and(|part| self.path.contains(part))
+        marked.is_some_and(|part| self.path.contains(part) && self.is_mark() == part.contains("/log-"))
+    }
+
+    /// It has no bytes, so it takes no time and no room.
+    fn is_mark(&self) -> bool {
+        self.path.contains("/log-")
     }
 }
 
@@ -193,7 +198,10 @@ impl Output for MemoryFile {
     fn close(self: Box<Self>) -> Pending<'static, ()> {
         async move {
             self.files.state.wait_for(|state| (!self.is(state.stalled)).then_some(())).await;
-            self.files.env.sleep(SYNC_TIME).map(Ok).await
+            if !self.is_mark() {
+                self.files.env.sleep(SYNC_TIME).await;
+            }
+            Ok(())
         }
         .boxed()
     }

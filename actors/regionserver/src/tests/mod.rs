@@ -6,6 +6,7 @@ mod deletes;
 mod gohbase;
 mod history;
 mod janitor;
+mod logs;
 mod memory_files;
 mod model;
 mod options;

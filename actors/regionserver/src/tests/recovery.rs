@@ -63,14 +63,14 @@ fn a_torn_tail_is_passed_over() {
 #[test]
 fn other_damage_keeps_the_region_closed_and_names_the_file_and_offset() {
     let cut: fn(&mut Vec<u8>) = |log| log.truncate(20);
-    for (damage, cause) in [(cut, "cut short at offset 12"), (|log| log[70] ^= 1, "offset 12 fails its checksum")] {
+    for (damage, cause) in [(cut, "cut short at offset 20"), (|log| log[70] ^= 1, "offset 12 fails its checksum")] {
         run(&[("howdah.wal.roll.size", "1")], async |rig, server| {
             server.put(&["a", "b"], "1").await;
             server.env.kill().await;
             damage(&mut rig.files.matching(".wal")[0].lock());
             let server = rig.start().await.unwrap();
             let error = server.open(2, &[1]).await.unwrap_err();
-            assert!(error.message.contains("/WALs/1/0000000000000000.wal") && error.message.contains(cause), "{error}");
+            assert!(error.message.contains("/WALs/1/0000000000000000-") && error.message.contains(cause), "{error}");
             assert_eq!(class(server.get(row("b")).await), "NotServingRegionException");
         });
     }
@@ -176,11 +176,11 @@ fn a_replaced_server_can_commit_no_store_file_and_cannot_claim_the_region_back()
         rig.files.state.update(|state| state.stalled = Some("/.tmp/1-"));
         let take_over = async {
             rig.env.sleep(Duration::from_secs(1)).await;
-            rig.start().await.unwrap().open(3, &[]).await.unwrap();
+            rig.start().await.unwrap().open(3, &[1]).await.unwrap();
             rig.files.state.update(|state| state.stalled = None);
         };
         assert!(join(replaced.flush(), take_over).await.0.is_err());
-        assert_eq!(rig.store_files(), 0);
+        assert_eq!(rig.store_files(), 1);
         let error = rig.start().await.unwrap().open(2, &[]).await.unwrap_err();
         assert!(error.message.contains("the later epoch 3"), "{error}");
     });

@@ -160,7 +160,7 @@ impl Server {
         Addressee { server: Incarnation { id: "rs".into(), start_code: self.start_code }, term: 1 }
     }
 
-    pub async fn open(&self, epoch: u64, dead: &[u64]) -> Result<Done, RemoteError> {
+    pub async fn open(&self, epoch: u64, dead: &[u64]) -> Result<OpenRegionsResponse, RemoteError> {
         let replay = dead.iter().map(|start_code| log_directory(*start_code)).collect();
         let regions =
             vec![open_regions_request::Region { info: self.region.to_wire(), epoch, replay, ..Default::default() }];

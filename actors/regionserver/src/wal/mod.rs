@@ -4,6 +4,7 @@
 //! failed write nobody knows what the file holds, so the incarnation ends.
 
 mod ceiling;
+mod name;
 mod record;
 mod replay;
 mod retention;
@@ -15,10 +16,12 @@ use std::{io, mem};
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, WrapFuture};
 use bytes::{BufMut, Bytes};
 use howdah_runtime::{Answer, Counter, Env, Responder};
+use howdah_table_model::TableName;
 
 pub use ceiling::Ceiling;
+pub use name::LogName;
 pub use record::{Edit, Record, RecordReader, RegionKey, put_file_header};
-pub use replay::Replay;
+pub use replay::{Damage, Entry, Replay};
 
 use crate::clock::Sequence;
 use crate::config::Tuning;
@@ -54,9 +57,12 @@ pub struct Covered(pub RegionKey, pub Sequence);
 /// Closes the current file once all that was appended is written, and deletes it if it is covered.
 pub struct CloseLog;
 
+/// The table has been dropped or truncated, so the files that have its values are to go soon.
+pub struct Purge(pub TableName);
+
 struct Commit;
 
-crate::messages!(Append => (), Covered => (), CloseLog => (), Commit => ());
+crate::messages!(Append => (), Covered => (), CloseLog => (), Purge => (), Commit => ());
 
 #[derive(Default)]
 struct Group {
@@ -107,11 +113,21 @@ impl Wal {
             retention: Retention::default(),
             groups: env.metrics().counter("wal_commits", "Groups of writes that went to the tables' log together"),
         };
-        env.start_actor(|_| wal)
+        let wal = env.start_actor(|_| wal);
+        if let Some(period) = tuning.log_roll_period {
+            let (timer, wal) = (env.clone(), wal.clone());
+            env.spawn(async move {
+                loop {
+                    timer.sleep(period).await;
+                    wal.do_send(CloseLog);
+                }
+            });
+        }
+        wal
     }
 
-    fn path(&self, number: u64) -> String {
-        format!("{}/{number:016x}.wal", self.directory)
+    fn path(&self, number: u64, length: Option<u64>) -> String {
+        format!("{}/{}", self.directory, LogName { number, length })
     }
 
     fn commit_soon(&mut self, context: &mut Context<Self>) {
@@ -124,13 +140,14 @@ impl Wal {
     }
 
     fn committed(&mut self, group: Group, output: Option<Box<dyn Output>>, context: &mut Context<Self>) {
+        let (file, synced) = (self.retention.current_number(), group.persistence == Persistence::Synced);
         for (region, through) in group.waiting.into_values() {
-            region.do_send(Logged(through));
+            region.do_send(Logged { through, file, synced });
         }
         self.output = output;
         if self.output.is_none() {
-            self.file_bytes = 0;
-            self.retention.rolled();
+            self.retention.rolled(mem::take(&mut self.file_bytes));
+            self.flush_for_purge();
             self.delete_obsolete(group.closers);
             let laggards = self.retention.laggards(self.tuning.max_log_files);
             laggards.filter_map(|key| self.regions.get(key)).for_each(|region| region.flush_soon());
@@ -139,8 +156,17 @@ impl Wal {
         self.commit_soon(context);
     }
 
+    fn flush_for_purge(&mut self) {
+        for region in self.retention.take_purged().iter().filter_map(|key| self.regions.get(key)) {
+            // One that is closed has flushed.
+            self.env.spawn(async move { drop(region.flush().await) });
+        }
+    }
+
     fn delete_obsolete(&mut self, waiters: Vec<Responder<()>>) {
-        let paths: Vec<_> = self.retention.take_obsolete().into_iter().map(|number| self.path(number)).collect();
+        // A file whose close or rename failed may have either name.
+        let names = self.retention.take_obsolete().into_iter();
+        let paths = Vec::from_iter(names.flat_map(|it| [it.length, None].map(|length| self.path(it.number, length))));
         let files = self.files.clone();
         self.env.spawn(async move {
             for path in paths {
@@ -189,12 +215,16 @@ impl Handler<Commit> for Wal {
 
     fn handle(&mut self, _: Commit, context: &mut Context<Self>) {
         let mut group = mem::take(&mut self.next);
-        group.waiting.iter().for_each(|(region, (_, last))| self.retention.appended(*region, *last));
-        let (files, path, output) =
-            (self.files.clone(), self.path(self.retention.current_number()), self.output.take());
+        for (key, (_, last)) in &group.waiting {
+            let table = || Some(self.regions.get(key)?.info().table().clone());
+            self.retention.appended(*key, *last, table);
+        }
+        let number = self.retention.current_number();
+        let (files, path, output) = (self.files.clone(), self.path(number, None), self.output.take());
         let pieces = encode(mem::take(&mut group.records), output.is_none());
         self.file_bytes += pieces.iter().map(|piece| piece.len() as u64).sum::<u64>();
         let closes = self.file_bytes >= self.tuning.log_roll_bytes || !group.closers.is_empty();
+        let closed_path = closes.then(|| self.path(number, Some(self.file_bytes)));
         let persistence = group.persistence;
         self.groups.inc();
         let write = async move {
@@ -205,16 +235,27 @@ impl Handler<Commit> for Wal {
             for piece in pieces {
                 output.write(piece).await?;
             }
+            if let Some(closed_path) = closed_path {
+                output.close().await?;
+                if let Err(error) = files.rename(&path, &closed_path).await {
+                    log::debug!("the log {path:?} does not get its length into its name: {error}");
+                }
+                return Ok(None);
+            }
             match persistence {
-                _ if closes => output.close().await.map(|()| None),
                 Persistence::Synced => output.sync().await.map(|()| Some(output)),
                 _ => output.flush().await.map(|()| Some(output)),
             }
         };
         context.spawn(write.into_actor(self).map(|outcome: io::Result<_>, wal, context| match outcome {
             Ok(output) => wal.committed(group, output, context),
+            // With no write in the group nothing is in doubt, so a roll by age stops no server.
+            Err(error) if group.waiting.is_empty() => {
+                log::warn!("{} cannot close its log, and leaves it as it is: {error}", wal.env.name());
+                wal.committed(group, None, context);
+            }
             Err(error) => {
-                let path = wal.path(wal.retention.current_number());
+                let path = wal.path(wal.retention.current_number(), None);
                 let (lease, cause) = (wal.lease.clone(), format!("cannot write the log {path:?}: {error}"));
                 wal.env.spawn(async move { lease.log_failed(cause).await });
             }
@@ -228,6 +269,17 @@ impl Handler<Covered> for Wal {
     fn handle(&mut self, Covered(region, through): Covered, _: &mut Context<Self>) {
         self.retention.flushed(&region, through);
         self.delete_obsolete(Vec::new());
+    }
+}
+
+impl Handler<Purge> for Wal {
+    type Result = ();
+
+    fn handle(&mut self, Purge(table): Purge, context: &mut Context<Self>) {
+        if self.retention.purge(&table) {
+            context.address().do_send(CloseLog);
+        }
+        self.flush_for_purge();
     }
 }
 

@@ -89,6 +89,29 @@ pub struct RecordReader {
     buffer: BytesMut,
     /// Of the buffer in the file.
     offset: u64,
+    /// A header was damaged, and the next sound one has not been found yet.
+    is_searching: bool,
+}
+
+struct Header {
+    region: RegionKey,
+    sequence: Sequence,
+    /// Of the receipt and of the cells.
+    lengths: [usize; 2],
+    checksums: [u32; 2],
+}
+
+impl Header {
+    /// The one that `bytes` start with, if its checksum holds.
+    fn parse(bytes: &[u8]) -> Option<Self> {
+        let (mut fields, mut checksum) = bytes.get(..HEADER_BYTES)?.split_at(HEADER_BYTES - 4);
+        (crc32c(fields) == checksum.get_u32()).then(|| Self {
+            region: std::array::from_fn(|_| fields.get_u8()),
+            sequence: Sequence(fields.get_u64()),
+            lengths: [(); 2].map(|()| fields.get_u32() as usize),
+            checksums: [(); 2].map(|()| fields.get_u32()),
+        })
+    }
 }
 
 impl RecordReader {
@@ -105,28 +128,36 @@ impl RecordReader {
                 other => return Err(LogError::OtherVersion(other)),
             }
         }
-        let Some((header, rest)) = self.buffer.split_at_checked(HEADER_BYTES) else { return Ok(None) };
-        let (mut fields, mut checksum) = header.split_at(HEADER_BYTES - 4);
-        if crc32c(fields) != checksum.get_u32() {
-            return Err(LogError::Damaged(self.offset));
+        while self.is_searching && self.buffer.len() >= HEADER_BYTES {
+            let has_name = self.buffer[..size_of::<RegionKey>()].iter().all(u8::is_ascii_hexdigit);
+            self.is_searching = !has_name || Header::parse(&self.buffer).is_none();
+            self.take(self.is_searching.into());
         }
-        let mut region = RegionKey::default();
-        fields.copy_to_slice(&mut region);
-        let (sequence, lengths) = (Sequence(fields.get_u64()), [fields.get_u32(), fields.get_u32()]);
-        let Some((receipt, rest)) = rest.split_at_checked(lengths[0] as usize) else { return Ok(None) };
-        let Some(cells) = rest.get(..lengths[1] as usize) else { return Ok(None) };
+        let Some(rest) = self.buffer.get(HEADER_BYTES..) else { return Ok(None) };
+        let Header { region, sequence, lengths, checksums } =
+            Header::parse(&self.buffer).ok_or(LogError::Damaged(self.offset))?;
+        let Some((receipt, rest)) = rest.split_at_checked(lengths[0]) else { return Ok(None) };
+        let Some(cells) = rest.get(..lengths[1]) else { return Ok(None) };
         // A copy, or one small record in a memstore would keep alive a whole piece of the file.
         let edit = Edit::new(Bytes::copy_from_slice(cells), Bytes::copy_from_slice(receipt));
-        if [crc32c(receipt), edit.checksum] != [fields.get_u32(), fields.get_u32()] {
+        if [crc32c(receipt), edit.checksum] != checksums {
             return Err(LogError::Damaged(self.offset));
         }
         self.take(HEADER_BYTES + receipt.len() + cells.len());
         Ok(Some(Record { region, sequence, edit }))
     }
 
+    /// Goes on after an error. Gives the region if only one record is lost, and its header is sound.
+    pub fn pass_damage(&mut self) -> Option<RegionKey> {
+        let header = Header::parse(&self.buffer).filter(|_| self.offset > 0);
+        self.is_searching = header.is_none();
+        self.take(header.as_ref().map_or(1, |it| HEADER_BYTES + it.lengths[0] + it.lengths[1]));
+        header.map(|header| header.region)
+    }
+
     /// Where the bytes start that make no whole record, if there are any.
     pub fn torn_at(&self) -> Option<u64> {
-        (!self.buffer.is_empty()).then_some(self.offset)
+        (!self.buffer.is_empty() && !self.is_searching).then_some(self.offset)
     }
 
     fn take(&mut self, length: usize) {
@@ -141,7 +172,7 @@ mod tests {
 
     fn records_and_file() -> (Vec<Record>, Vec<u8>) {
         let record = |id, cells: &'static str, receipt: &'static str| Record {
-            region: [id as u8; 32],
+            region: [b'0' + id as u8; 32],
             sequence: Sequence(id),
             edit: Edit::new(cells.into(), receipt.into()),
         };
@@ -184,6 +215,19 @@ mod tests {
             let mut flipped = file.clone();
             flipped[bit / 8] ^= 1 << (bit % 8);
             assert!(read(&flipped).is_err(), "bit {bit}");
+        }
+    }
+
+    #[test]
+    fn the_record_after_a_bad_byte_is_found_and_only_a_sound_header_names_the_loser() {
+        let (records, file) = records_and_file();
+        let cells = FILE_HEADER_BYTES + HEADER_BYTES..FILE_HEADER_BYTES + HEADER_BYTES + 5;
+        for at in FILE_HEADER_BYTES..cells.end {
+            let mut reader = RecordReader::default();
+            reader.push(&[&file[..at], &[!file[at]], &file[at + 1..]].concat());
+            assert_eq!(reader.next_record(), Err(LogError::Damaged(FILE_HEADER_BYTES as u64)));
+            assert_eq!(reader.pass_damage(), cells.contains(&at).then_some(records[0].region));
+            assert_eq!(reader.next_record(), Ok(Some(records[1].clone())));
         }
     }
 

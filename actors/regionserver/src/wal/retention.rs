@@ -1,19 +1,29 @@
 //! Which log files are still needed: those with a record that its region has not flushed.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 
+use howdah_table_model::TableName;
+
+use super::LogName;
 use super::record::RegionKey;
 use crate::clock::Sequence;
 
-/// The last unflushed record of each region that has one in a file.
-type Unflushed = BTreeMap<RegionKey, Sequence>;
+#[derive(Default)]
+struct File {
+    /// The last unflushed record of each region that has one here.
+    unflushed: BTreeMap<RegionKey, Sequence>,
+    /// Those with any record here, flushed or not.
+    tables: BTreeSet<TableName>,
+    /// One of them is gone, and the regions that keep the file have not yet been asked to flush.
+    purged: bool,
+}
 
 /// Files are numbered from zero, in the order in which they are written.
 #[derive(Default)]
 pub struct Retention {
-    closed: VecDeque<(u64, Unflushed)>,
+    closed: Vec<(LogName, File)>,
     current_number: u64,
-    current: Unflushed,
+    current: File,
 }
 
 impl Retention {
@@ -21,34 +31,50 @@ impl Retention {
         self.current_number
     }
 
-    pub fn appended(&mut self, region: RegionKey, sequence: Sequence) {
-        self.current.insert(region, sequence);
+    pub fn appended(&mut self, region: RegionKey, sequence: Sequence, table: impl FnOnce() -> Option<TableName>) {
+        if self.current.unflushed.insert(region, sequence).is_none() {
+            self.current.tables.extend(table());
+        }
     }
 
-    pub fn rolled(&mut self) {
-        self.closed.push_back((self.current_number, std::mem::take(&mut self.current)));
+    pub fn rolled(&mut self, length: u64) {
+        let name = LogName { number: self.current_number, length: Some(length) };
+        self.closed.push((name, std::mem::take(&mut self.current)));
         self.current_number += 1;
     }
 
     pub fn flushed(&mut self, region: &RegionKey, through: Sequence) {
-        for unflushed in self.closed.iter_mut().map(|(_, unflushed)| unflushed).chain([&mut self.current]) {
+        for File { unflushed, .. } in self.all_mut() {
             if unflushed.get(region).is_some_and(|last| *last <= through) {
                 unflushed.remove(region);
             }
         }
     }
 
-    /// Forgets the closed files that nothing needs, and gives their numbers.
-    pub fn take_obsolete(&mut self) -> Vec<u64> {
-        let obsolete = self.closed.iter().filter(|(_, unflushed)| unflushed.is_empty());
-        let numbers = obsolete.map(|(number, _)| *number).collect();
-        self.closed.retain(|(_, unflushed)| !unflushed.is_empty());
-        numbers
+    /// Notes that the table is gone. Says whether the current file has records of it.
+    pub fn purge(&mut self, table: &TableName) -> bool {
+        self.all_mut().for_each(|file| file.purged |= file.tables.remove(table));
+        self.current.purged
+    }
+
+    /// The regions that keep closed files in which a table that is gone has records. Each file is told of once.
+    pub fn take_purged(&mut self) -> BTreeSet<RegionKey> {
+        let purged = self.closed.iter_mut().filter_map(|(_, file)| std::mem::take(&mut file.purged).then_some(file));
+        purged.flat_map(|file| file.unflushed.keys().copied()).collect()
+    }
+
+    /// Forgets the closed files that nothing needs, and gives their names.
+    pub fn take_obsolete(&mut self) -> Vec<LogName> {
+        self.closed.extract_if(.., |(_, file)| file.unflushed.is_empty()).map(|(name, _)| name).collect()
     }
 
     /// The regions that must flush for the closed files to number no more than `max_files`.
     pub fn laggards(&self, max_files: usize) -> impl Iterator<Item = &RegionKey> {
-        self.closed.iter().rev().skip(max_files).flat_map(|(_, unflushed)| unflushed.keys())
+        self.closed.iter().rev().skip(max_files).flat_map(|(_, file)| file.unflushed.keys())
+    }
+
+    fn all_mut(&mut self) -> impl Iterator<Item = &mut File> {
+        self.closed.iter_mut().map(|(_, file)| file).chain([&mut self.current])
     }
 }
 
@@ -61,25 +87,29 @@ mod tests {
 
     fn three_closed_files() -> Retention {
         let mut retention = Retention::default();
-        retention.appended(COLD, Sequence(1));
+        retention.appended(COLD, Sequence(1), || "cold".parse().ok());
         for sequence in [10, 20, 30] {
-            retention.appended(HOT, Sequence(sequence));
-            retention.rolled();
+            retention.appended(HOT, Sequence(sequence), || "hot".parse().ok());
+            retention.rolled(100);
         }
         retention
+    }
+
+    fn obsolete(retention: &mut Retention) -> Vec<u64> {
+        retention.take_obsolete().iter().map(|name| name.number).collect()
     }
 
     #[test]
     fn a_file_goes_once_it_is_closed_and_every_region_in_it_has_flushed() {
         let mut retention = three_closed_files();
-        retention.appended(HOT, Sequence(40));
+        retention.appended(HOT, Sequence(40), || None);
         retention.flushed(&HOT, Sequence(29));
-        assert_eq!(retention.take_obsolete(), [1]);
+        assert_eq!(obsolete(&mut retention), [1]);
         retention.flushed(&COLD, Sequence(1));
         retention.flushed(&HOT, Sequence(40));
-        assert_eq!(retention.take_obsolete(), [0, 2]);
-        retention.rolled();
-        assert_eq!(retention.take_obsolete(), [3]);
+        assert_eq!(obsolete(&mut retention), [0, 2]);
+        retention.rolled(100);
+        assert_eq!(obsolete(&mut retention), [3]);
     }
 
     #[test]
@@ -88,5 +118,14 @@ mod tests {
         retention.flushed(&HOT, Sequence(10));
         assert_eq!(retention.laggards(3).count(), 0);
         assert_eq!(retention.laggards(2).collect::<Vec<_>>(), [&COLD]);
+    }
+
+    #[test]
+    fn a_purge_flushes_only_the_regions_that_share_a_file_with_the_table() {
+        let mut retention = three_closed_files();
+        retention.flushed(&COLD, Sequence(1));
+        assert!(!retention.purge(&"other".parse().unwrap()) && retention.take_purged().is_empty());
+        assert!(!retention.purge(&"cold".parse().unwrap()));
+        assert_eq!([retention.take_purged(), retention.take_purged()], [[HOT].into(), [].into()]);
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use howdah_protocol::hbase::cluster::SalvageRegionRequest;
+use howdah_protocol::hbase::cluster_status::region_state::State;
 use howdah_protocol::hbase::get_cluster_status_request::Part;
 use howdah_protocol::hbase::{GetClusterStatusRequest, ListScannersRequest, ListScannersResponse, RegionMetrics};
 use howdah_table_model::RegionInfo;
@@ -49,6 +51,28 @@ impl Admin {
             RegionReport { load: loads.remove(region.name()).filter(|_| server.is_some()), info: region, state, server }
         };
         Ok(regions.into_iter().map(describe).collect())
+    }
+
+    /// The regions that should serve and cannot be opened, each with the cause. Apache's Master gives none.
+    #[doc(hidden)]
+    pub async fn failed_regions(&self) -> Result<Vec<(RegionInfo, Option<String>)>> {
+        let status = self.ask_master(&GetClusterStatusRequest { parts: vec![Part::Transitions.into()] }).await?.status;
+        let states = status.transitions.into_iter().map(|transition| transition.state);
+        let failed = states.filter(|it| it.state == i32::from(State::FailedOpen));
+        failed.map(|it| Ok((RegionInfo::from_wire(&it.region).map_err(Error::invalid)?, it.failure))).collect()
+    }
+
+    /// Opens a region without whatever of it is missing or damaged, and says what that was. Only Howdah can.
+    #[doc(hidden)]
+    pub async fn salvage(&self, region: &RegionInfo) -> Result<Vec<String>> {
+        let request = SalvageRegionRequest { region: region.specifier(), nonce: self.shared.env.random() | 1 };
+        loop {
+            // The Master holds each call for a while.
+            let reply = self.ask_master(&request).await?;
+            if reply.done {
+                return Ok(reply.lost);
+            }
+        }
     }
 
     /// The oldest open scanners of the RegionServer at `host:port` whose ids are above `after`: at most `limit`, and

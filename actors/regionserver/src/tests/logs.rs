@@ -1,0 +1,64 @@
+//! When a log file ends, and what a write waits for beside it.
+
+use std::time::Duration;
+
+use super::rig::{class, put, row, run};
+use crate::files::Files;
+
+#[test]
+fn a_log_that_never_fills_goes_by_age() {
+    run(&[], async |rig, server| {
+        server.put(&["a"], "1").await;
+        server.flush().await.unwrap();
+        rig.env.sleep(Duration::from_secs(3590)).await;
+        assert_eq!(rig.log_files(), 1);
+        rig.env.sleep(Duration::from_secs(20)).await;
+        assert_eq!((rig.log_files(), rig.files.paths("/log-")), (0, vec![]));
+    });
+}
+
+#[test]
+fn a_write_is_neither_seen_nor_answered_before_its_mark_is_made() {
+    run(&[], async |rig, server| {
+        rig.files.state.update(|state| state.stalled = Some("/log-"));
+        let mut write = Box::pin(server.mutate(put("a", "f", "1")));
+        rig.env.timeout(Duration::from_secs(5), &mut write).await.unwrap_err();
+        assert!(server.everything().await.is_empty());
+        rig.files.state.update(|state| state.stalled = None);
+        write.await.unwrap();
+        assert_eq!(server.everything().await, ["a=1"]);
+    });
+}
+
+#[test]
+fn an_open_log_that_has_lost_a_marked_write_is_refused_only_if_that_was_synced() {
+    for durability in ["fsync", "flush"] {
+        run(&[("howdah.durability", durability)], async |rig, server| {
+            server.put(&["a"], "1").await;
+            server.env.kill().await;
+            rig.files.matching(".wal")[0].lock().clear();
+            let refusal = rig.start().await.unwrap().open(2, &[1]).await.err();
+            assert_eq!(
+                refusal.map(|it| it.message.contains("has lost its end")),
+                (durability == "fsync").then_some(true)
+            );
+        });
+    }
+}
+
+#[test]
+fn a_log_that_the_order_does_not_name_is_missed_and_failed_opens_leave_no_pile_of_workplaces() {
+    run(&[], async |rig, server| {
+        server.put(&["a"], "1").await;
+        server.env.kill().await;
+        let server = rig.start().await.unwrap();
+        for epoch in 2..9 {
+            let error = server.open(epoch, &[]).await.unwrap_err();
+            assert!(error.message.contains("/WALs/1-dead/0000000000000000.wal\": it is missing"), "{error}");
+        }
+        assert_eq!(class(server.get(row("a")).await), "NotServingRegionException");
+        assert_eq!(rig.files.list(&format!("{}/.tmp", rig.region.directory("/hbase"))).await.unwrap().len(), 2);
+        server.open(9, &[1]).await.unwrap();
+        assert_eq!(server.everything().await, ["a=1"]);
+    });
+}
