@@ -25,7 +25,7 @@ use crate::flusher::Flusher;
 use crate::hfile::BlockCache;
 use crate::janitor::Janitor;
 use crate::memory::{Memory, Shares};
-use crate::nonces::NoncePool;
+use crate::nonces::{Archive, NoncePool};
 use crate::region::{Assignment, RegionHandle, Regions, Shared, read_report, recover, region_key};
 use crate::server::Lease;
 use crate::service::Scanners;
@@ -57,6 +57,8 @@ impl Incarnation {
         let (shares, log_directory) = (Shares::of(tuning.memory_budget), &registration.log_directory);
         let (memory, lease) = (Memory::new(shares.memstores), Lease::new(&env, files.clone(), log_directory));
         let scanners = Scanners::start(&env, registration.serial, &tuning, lease_events);
+        let cache = BlockCache::new(shares.cache);
+        let archive = Archive::start(&env, files.clone(), cache.clone(), &config.root);
         let shared = Shared {
             root: config.root.clone(),
             log: log_directory.rsplit('/').next().unwrap_or_default().into(),
@@ -64,8 +66,8 @@ impl Incarnation {
             clock: HybridClock::default(),
             max_skew: Duration::from_millis(registration.max_skew_millis),
             ceiling: Ceiling::new(&env, files.clone(), log_directory),
-            cache: BlockCache::new(shares.cache),
-            nonces: NoncePool::new(shares.nonces as usize),
+            cache,
+            nonces: NoncePool::new(shares.nonces as usize, archive),
             wal: Wal::start(&env, files.clone(), log_directory.clone(), tuning, regions.clone(), lease.clone()),
             flusher: Flusher::start(&env, regions.clone(), memory.clone()),
             compactor: Compactor::start(&env, regions.clone()),

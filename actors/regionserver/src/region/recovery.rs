@@ -112,6 +112,7 @@ async fn replay_logs(
                 region.suffer(file, gap)?;
             }
             in_memory += region.replay(&record)?;
+            region.core.nonces.make_room().await?;
             if region.credit.bytes() >= shared.flush_bytes(schema) {
                 in_memory -= region.flush().await?;
             }
@@ -228,7 +229,6 @@ impl Recovering {
         core.state.lock().contents.flushed_through = reached.max(marked_through);
         let is_salvage = losses.is_salvage();
         losses.store(&core.directory).await?;
-        core.nonces.inherit();
         core.commit(stays_closed).await?;
         // Only the commit shows that these are no later owner's.
         let unfinished = std::mem::take(&mut core.state.lock().contents.arriving);

@@ -122,7 +122,9 @@ impl Server {
     async fn plan(&self, write: &mut Write<'_>) -> Result<Plan, RemoteError> {
         let Write { region, batch, condition, nonce_group } = write;
         let (rows, nonce) = (Locked { server: self, region, draft: None }, Nonce::new(*nonce_group, batch.nonce));
-        if let Some(answer) = nonce.and_then(|nonce| region.nonces.answer(nonce)) {
+        if let Some(nonce) = nonce
+            && let Some(answer) = region.nonces.answer(nonce).await?
+        {
             return Ok(Plan::Answer(Outcome { processed: true, cells: repeat(rows, batch, &answer).await? }));
         }
         let mut findings = Findings { nonce, ..Findings::default() };

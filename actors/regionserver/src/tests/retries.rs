@@ -1,12 +1,14 @@
 //! Writes that are sent again with their nonce.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use futures::future::join;
+use howdah_protocol::hbase::mutation::Durability;
 use howdah_protocol::hbase::*;
 
 use super::memory_files::SYNC_TIME;
-use super::rig::{put, run};
+use super::rig::{Rig, Server, put, run};
 use super::row_operations::{append, condition, count, increment, outcomes, part, send};
 
 fn once(nonce: u64, mutation: Mutation) -> Mutation {
@@ -93,5 +95,82 @@ fn a_nonce_is_forgotten_after_half_an_hour_and_a_failed_write_does_not_use_it_up
         rig.env.sleep(Duration::from_secs(31 * 60)).await;
         assert_eq!(count(&rig, &server, once(2, increment("a", 1))).await, 2);
         assert_eq!(count(&rig, &server, once(1, increment("a", 1))).await, 3);
+    });
+}
+
+/// Room for about 350 nonces.
+const SMALL: (&str, &str) = ("howdah.memory.budget", "1m");
+
+/// Increments one counter once with each nonce. The answers must be the nonces.
+async fn count_through(rig: &Rig, server: &Server, nonces: RangeInclusive<u64>, durability: Durability) {
+    for nonces in nonces.collect::<Vec<_>>().chunks(100) {
+        let mutation =
+            |nonce: &u64| Mutation { durability: Some(durability.into()), ..once(*nonce, increment("a", 1)) };
+        let regions = vec![part(rig, false, nonces.iter().map(mutation))];
+        let request = MultiRequest { regions, nonce_group: Some(7), condition: None };
+        let reply = server.call(WithCells::from(request)).await.unwrap().message;
+        let expected: Vec<_> = nonces.iter().map(|it| format!("{};", it.to_be_bytes().escape_ascii())).collect();
+        assert_eq!(outcomes(&reply.regions[0]), expected);
+    }
+}
+
+#[test]
+fn nonces_that_overflow_their_memory_still_count_once_after_a_crash_and_a_move() {
+    run(&[SMALL], async |rig, server| {
+        count_through(&rig, &server, 1..=2000, Durability::UseDefault).await;
+        server.flush().await.unwrap();
+        count_through(&rig, &server, 1..=3000, Durability::UseDefault).await;
+        let server = rig.replace(server, 2).await;
+        count_through(&rig, &server, 1..=3500, Durability::UseDefault).await;
+        server.close(2).await;
+        let server = rig.start().await.unwrap();
+        server.open(3, &[]).await.unwrap();
+        count_through(&rig, &server, 1..=3600, Durability::UseDefault).await;
+        assert_eq!(count(&rig, &server, increment("a", 0)).await, 3600);
+
+        assert!(!rig.files.matching("/nonces/").is_empty());
+        rig.env.sleep(Duration::from_secs(41 * 60)).await;
+        assert!(rig.files.matching("/nonces/").is_empty());
+        assert_eq!(count(&rig, &server, once(1, increment("a", 1))).await, 3601);
+    });
+}
+
+#[test]
+fn a_stored_nonce_of_a_write_that_was_lost_does_not_stand_for_that_write() {
+    run(&[("howdah.memory.budget", "4m")], async |rig, server| {
+        count_through(&rig, &server, 1..=100, Durability::UseDefault).await;
+        server.flush().await.unwrap();
+        count_through(&rig, &server, 101..=2000, Durability::SkipWal).await;
+        // Its manifest names the file of nonces.
+        server.compact(&rig, true).await;
+        assert_eq!(rig.files.matching("/nonces/").len(), 1);
+        let server = rig.replace(server, 2).await;
+        assert_eq!(count(&rig, &server, increment("a", 0)).await, 100);
+        count_through(&rig, &server, 1..=2000, Durability::UseDefault).await;
+        assert_eq!(count(&rig, &server, increment("a", 0)).await, 2000);
+    });
+}
+
+#[test]
+fn a_write_whose_nonce_cannot_be_looked_up_or_stored_is_not_made() {
+    run(&[SMALL], async |rig, server| {
+        rig.files.state.update(|state| state.broken = Some("/nonces/"));
+        let mut made = 0;
+        let error = loop {
+            match send(&rig, &server, None, once(made + 1, increment("a", 1))).await {
+                Ok(_) if made < 1000 => made += 1,
+                outcome => break outcome.unwrap_err(),
+            }
+        };
+        assert!(error.message.starts_with("nonces fill their memory, and cannot be stored"), "{error}");
+        rig.files.state.update(|state| state.broken = None);
+        count_through(&rig, &server, 1..=made + 1, Durability::UseDefault).await;
+
+        server.close(1).await;
+        rig.files.matching("/nonces/").iter().for_each(|file| file.lock().truncate(100));
+        server.open(2, &[]).await.unwrap();
+        let error = send(&rig, &server, None, once(1, increment("a", 1))).await.unwrap_err();
+        assert!(error.message.starts_with("it is in doubt") && error.message.contains("/hbase/nonces/"), "{error}");
+        assert_eq!(count(&rig, &server, increment("a", 0)).await, made as i64 + 1);
     });
 }
