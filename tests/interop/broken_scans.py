@@ -16,12 +16,16 @@ from harness.nodes import Maker, Nodes
 
 CASES = {
     "old-lost": "1.2, two replies in a row lost",
+    "old-expiry": "1.2, lease expires",
     "async-cut": "2.6 async, connection cut",
     "page-lost": "2.6 sync, one reply lost, `PageFilter(1000)`",
     "page-expiry": "2.6 sync, lease expires, `PageFilter(1000)`",
     "expiry": "2.6 sync, lease expires, then flush and major compaction",
+    "async-expiry": "2.6 async, lease expires, then the same",
+    "v3-async-expiry": "3.0, lease expires, then the same",
     "disable": "2.6 sync, table disabled and enabled, then the same",
     "split": "2.6 sync, region splits in the middle, then the same",
+    "split-expiry": "2.6 sync, region splits and lease expires, then the same",
     "move": "2.6 sync, region moves, then the same",
     "async-move": "2.6 async, region moves, then the same",
     "kill": "2.6 sync, server killed, then the same",
@@ -39,6 +43,12 @@ def old_client() -> Programs:
     return Programs(INTEROP / "hbase1", pom=INTEROP / "hbase1/pom.xml", shared=shared)
 
 
+def new_client() -> Programs:
+    """The programs for hbase-client 3."""
+    shared = [INTEROP / "java" / f"{name}.java" for name in ("BrokenScans", "LossySockets", "ScanTally", "Tables")]
+    return Programs(INTEROP / "hbase3", pom=INTEROP / "hbase3/pom.xml", shared=shared)
+
+
 @contextmanager
 def cluster(home: Path, maker: Maker, settings: Settings | None = None) -> Iterator[Nodes]:
     """Two RegionServers, each in a process of its own."""
@@ -52,8 +62,12 @@ def cluster(home: Path, maker: Maker, settings: Settings | None = None) -> Itera
 
 def outcomes(zookeeper: str, cases: Sequence[str], kill: Callable[[int], None]) -> dict[str, str]:
     """What the application gets in each case. `kill` ends the RegionServer that has a port."""
-    lines = old_client().run("OldClient", zookeeper, "old-lost").splitlines() if "old-lost" in cases else []
-    if others := [case for case in cases if case != "old-lost"]:
+    lines = []
+    for case in (case for case in cases if case.startswith("old-")):
+        lines += old_client().run("OldClient", zookeeper, case, LEASE_MILLIS).splitlines()
+    if newest := [case for case in cases if case.startswith("v3-")]:
+        lines += new_client().run("BrokenScans", f"zookeeper={zookeeper}", LEASE_MILLIS, *newest).splitlines()
+    if others := [case for case in cases if not case.startswith(("old-", "v3-"))]:
         java = Programs(INTEROP / "java")
         with java.start("BrokenScans", f"zookeeper={zookeeper}", LEASE_MILLIS, *others, timeout=900) as program:
             for line in program.stdout or ():

@@ -25,7 +25,7 @@ increment=8
 
 def check(home, expected, settings=None):
     # On a busy machine a short lease would also end where no case means it to.
-    lease = {} if "expiry" in expected else {LEASE_SETTING: 60_000}
+    lease = {} if any("expiry" in case for case in expected) else {LEASE_SETTING: 60_000}
     with cluster(home, "howdah", lease | (settings or {})) as nodes:
         assert outcomes(nodes.zookeeper, list(expected), nodes.kill_regionserver) == expected
 
@@ -46,7 +46,21 @@ def test_without_replay_a_lost_reply_ends_as_on_apache(tmp_path):
 
 @pytest.mark.long
 def test_a_scan_keeps_its_snapshot_when_its_lease_ends(tmp_path):
-    check(tmp_path, {"page-expiry": PAGE, "expiry": ALL})
+    cases = ["old-expiry", "expiry", "async-expiry", "v3-async-expiry", "split-expiry"]
+    check(tmp_path, {"page-expiry": PAGE} | dict.fromkeys(cases, ALL))
+
+
+@pytest.mark.long
+def test_a_scan_that_stays_away_for_the_grace_period_fails_and_mixes_no_snapshots(tmp_path):
+    with cluster(tmp_path, "howdah", {"howdah.scanner.grace": "200ms"}) as nodes:
+        found = outcomes(nodes.zookeeper, ["old-expiry", "async-expiry", "v3-async-expiry"], nodes.kill_regionserver)
+    for outcome in found.values():
+        assert "the scan has lost its snapshot" in outcome, found
+
+
+@pytest.mark.long
+def test_without_replay_a_lease_ends_as_on_apache(tmp_path):
+    check(tmp_path, {"expiry": ALL, "async-expiry": f"{ALL}, 1,540 of them from after the snapshot"}, REPLAY_OFF)
 
 
 @pytest.mark.long

@@ -124,6 +124,20 @@ impl Catalog {
         self.failures.get(region).map(String::as_str)
     }
 
+    /// The regions that now have rows of `former`, each with its server.
+    pub fn regions_over<'a>(
+        &'a self,
+        former: &'a RegionInfo,
+    ) -> impl Iterator<Item = (&'a RegionInfo, Option<&'a ServerName>)> {
+        let ends_after = |region: &RegionInfo, row: &Bytes| region.end_key().is_empty() || region.end_key() > row;
+        let from_table = self.meta_rows(Bound::Excluded(former.table().as_str().as_bytes()), Bound::Unbounded);
+        let regions = from_table.iter().map_while(|row| match &row.content {
+            Content::Region { info, server, .. } => Some((info, server.as_ref())),
+            Content::Table(_) => None,
+        });
+        regions.filter(move |(it, _)| ends_after(it, former.start_key()) && ends_after(former, it.start_key()))
+    }
+
     pub fn meta_row(&self, key: &[u8]) -> Option<&MetaRow> {
         self.meta_rows(Bound::Included(key), Bound::Included(key)).first()
     }

@@ -8,8 +8,11 @@ use futures::future::{join, join_all};
 use futures::{StreamExt, TryStreamExt};
 use howdah::table::{Admin, Connection, Delete, ErrorKind, Increment, Options, Put, Row, Scan, Table, TableDescriptor};
 use howdah::{CallFault, Cluster, Fault, Role};
+use howdah_protocol::hbase::{RegionSpecifier, ScanRequest, WithCells};
 use howdah_runtime::Env;
+use howdah_runtime::hbase_rpc::Client;
 use howdah_runtime::sim::Sim;
+use howdah_table_model::CellRefs;
 
 const ROWS: u64 = 40;
 const SERVERS: usize = 3;
@@ -333,5 +336,32 @@ fn closing_a_scanner_frees_its_history_at_once() {
         scanner.close().await;
         compact(sim.env(), &admin).await;
         assert_eq!(table.resume(&token).await.unwrap_err().kind(), ErrorKind::SnapshotExpired);
+    });
+}
+
+#[test]
+fn a_scanner_whose_client_cannot_reopen_reads_on_long_after_its_region_has_split_and_moved() {
+    Sim::run(1, async |sim| {
+        let (_cluster, table, admin) = start(sim.env()).await;
+        fill(&table, 1).await;
+        let (region, client) = (admin.regions("t").await.unwrap().remove(0), Client::new(sim.env(), "test"));
+        let server = region.server().unwrap().to_owned();
+        let call = async |request: ScanRequest| {
+            let request = WithCells::from(ScanRequest { number_of_rows: Some(1), ..request });
+            client.call(&server, &request, LEASE).await.unwrap()
+        };
+        let name = RegionSpecifier { kind: 2, value: region.encoded_name().to_owned().into() };
+        let open = ScanRequest { region: Some(name), scan: Some(Default::default()), ..Default::default() };
+        let scanner_id = call(open).await.message.scanner_id;
+        admin.split_region_at(&region, key(8)).await.unwrap();
+        for row in 1..ROWS / 3 {
+            fill(&table, 2).await;
+            admin.move_region(&admin.regions("t").await.unwrap()[row as usize % 2], None).await.unwrap();
+            compact(sim.env(), &admin).await;
+            sim.env().sleep(GRACE * 3 / 4).await;
+            let reply = call(ScanRequest { scanner_id, next_call_seq: Some(row - 1), ..Default::default() }).await;
+            let cell = CellRefs(&reply.cells).next().unwrap().unwrap();
+            assert_eq!((cell.key.row, cell.value), (key(row).as_bytes(), &1_i64.to_be_bytes()[..]));
+        }
     });
 }

@@ -67,11 +67,13 @@ def compiled(folder: Path, pom: Path = POM, shared: Sequence[Path] = ()) -> Path
     return built("classes", [pom, *sources], compile_into)
 
 
-def command(first: Path, *arguments: object, log_level: str = "ERROR", pom: Path = POM) -> list[str]:
+def command(
+    first: Path, *arguments: object, log_level: str = "ERROR", pom: Path = POM, opened: Sequence[str] = OPENED_PACKAGES
+) -> list[str]:
     """A `java` command line with `first` at the head of its class path."""
     return [
         "java",
-        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in OPENED_PACKAGES),
+        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in opened),
         "-Dorg.apache.hbase.thirdparty.io.netty.tryReflectionSetAccessible=true",
         "-Dfile.encoding=UTF-8",
         f"-Dlog4j.configuration={(CONF / 'log4j.properties').as_uri()}",
@@ -90,13 +92,14 @@ class Programs:
         self.classes = compiled(folder, pom, shared)
         self.pom = pom
         self.options = options
+        self.opened: Sequence[str] = OPENED_PACKAGES
 
     def attempt(
         self, main: str, *arguments: object, user: str | None = None, timeout: float = 300
     ) -> subprocess.CompletedProcess[bytes]:
         """Runs a program to its end, whatever its exit status."""
         environment = os.environ | {"LC_ALL": "C.UTF-8"} | ({"HADOOP_USER_NAME": user} if user else {})
-        line = command(self.classes, *self.options, main, *arguments, pom=self.pom)
+        line = command(self.classes, *self.options, main, *arguments, pom=self.pom, opened=self.opened)
         return subprocess.run(line, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout)
 
     def run(self, main: str, *arguments: object, user: str | None = None, timeout: float = 300) -> str:
@@ -109,7 +112,7 @@ class Programs:
     @contextmanager
     def start(self, main: str, *arguments: object, timeout: float = 300) -> Iterator[subprocess.Popen[str]]:
         """A running program with piped standard input and output. Leaving the block, or the timeout, kills it."""
-        line = command(self.classes, *self.options, main, *arguments, pom=self.pom)
+        line = command(self.classes, *self.options, main, *arguments, pom=self.pom, opened=self.opened)
         with subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
             watchdog = threading.Timer(timeout, process.kill)
             watchdog.start()

@@ -22,14 +22,17 @@ import org.apache.hadoop.hbase.client.Table;
 import org.apache.hadoop.hbase.filter.PrefixFilter;
 import org.apache.hadoop.hbase.util.Bytes;
 
-/** OldClient ZOOKEEPER calls|old-lost: the HBase 1.2 client makes its usual calls, or loses two replies of a scan. */
+/**
+ * OldClient ZOOKEEPER calls|old-lost|old-expiry LEASE_MILLIS: the HBase 1.2 client makes its usual calls, loses two
+ * replies of a scan, or lets its lease end.
+ */
 public final class OldClient {
   private static final byte[] FAMILY = ScanTally.FAMILY;
   private static final byte[] COLUMN = Bytes.toBytes("q");
 
   private OldClient() {}
 
-  public static void main(String[] arguments) throws IOException {
+  public static void main(String[] arguments) throws IOException, InterruptedException {
     Configuration configuration = HBaseConfiguration.create();
     String[] zookeeper = arguments[0].split(":");
     configuration.set("hbase.zookeeper.quorum", zookeeper[0]);
@@ -45,7 +48,10 @@ public final class OldClient {
         calls(admin, table);
       } else {
         table.put(ScanTally.puts(ScanTally.OLD));
-        System.out.println(name + "=" + loseTwoReplies(new Configuration(configuration), name));
+        String outcome = arguments[1].equals("old-lost")
+            ? loseTwoReplies(new Configuration(configuration), name)
+            : outlastLease(table, Long.parseLong(arguments[2]));
+        System.out.println(name + "=" + outcome);
         LossySockets.checkSpent();
       }
     }
@@ -82,6 +88,21 @@ public final class OldClient {
       for (Result result = scanner.next(); result != null; result = scanner.next()) {
         if (tally.add(result)) {
           LossySockets.TO_LOSE.set(2);
+        }
+      }
+      return tally.toString();
+    } catch (IOException error) {
+      return ScanTally.failure(error);
+    }
+  }
+
+  private static String outlastLease(Table table, long leaseMillis) throws InterruptedException {
+    ScanTally tally = new ScanTally();
+    try (ResultScanner scanner = table.getScanner(new Scan().setCaching(ScanTally.CACHING))) {
+      for (Result result = scanner.next(); result != null; result = scanner.next()) {
+        if (tally.add(result)) {
+          table.put(ScanTally.puts("new"));
+          Thread.sleep(leaseMillis + 1500);
         }
       }
       return tally.toString();

@@ -6,6 +6,7 @@ import java.util.Arrays;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.atomic.AtomicLong;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hbase.ServerName;
 import org.apache.hadoop.hbase.TableName;
@@ -25,6 +26,8 @@ import org.apache.hadoop.hbase.filter.PageFilter;
 /**
  * BrokenScans WAY LEASE_MILLIS CASE...: for each case a scan meets a fault, just after every row has been overwritten.
  *
+ * <p>It runs on the clients of HBase 2 and 3, and a case of the latter begins with "v3-".
+ *
  * <p>It prints "CASE=OUTCOME". To have a server killed it prints "server to kill=PORT", and waits for a line.
  */
 public final class BrokenScans {
@@ -36,6 +39,8 @@ public final class BrokenScans {
   private final Connection connection;
   private final Admin admin;
   private final TableName name;
+  /** How long the async consumer is to dwell on its next batch. Unlike a suspended scan, it renews no lease. */
+  private final AtomicLong dwellMillis = new AtomicLong();
 
   private BrokenScans(String way, Connection connection, Admin admin, TableName name) {
     this.way = way;
@@ -50,7 +55,7 @@ public final class BrokenScans {
         BrokenScans scans = new BrokenScans(arguments[0], connection, admin, TableName.valueOf("broken-" + label));
         admin.createTable(Tables.descriptor(scans.name));
         scans.write(ScanTally.OLD);
-        System.out.println(label + "=" + scans.run(label, Long.parseLong(arguments[1])));
+        System.out.println(label + "=" + scans.run(label.replace("v3-", ""), Long.parseLong(arguments[1])));
         LossySockets.checkSpent();
       }
     }
@@ -64,11 +69,16 @@ public final class BrokenScans {
     return switch (label) {
       case "async-cut" -> scanAsync(lossy(), all, () -> LossySockets.TO_CUT.set(true));
       case "async-move" -> scanAsync(stock, all, thenCompact(this::move));
+      case "async-expiry" -> scanAsync(stock, all, thenCompact(() -> dwellMillis.set(leaseMillis + 1500)));
       case "page-lost" -> scan(lossy(), page, () -> LossySockets.TO_LOSE.set(1));
       case "page-expiry" -> scan(stock, page, expire);
       case "expiry" -> scan(stock, all, thenCompact(expire));
       case "disable" -> scan(stock, all, thenCompact(this::disableAndEnable));
       case "split" -> scan(stock, all, thenCompact(this::split));
+      case "split-expiry" -> scan(stock, all, thenCompact(() -> {
+        split();
+        expire.strike();
+      }));
       case "move" -> scan(stock, all, thenCompact(this::move));
       case "kill" -> scan(stock, all, thenCompact(this::kill));
       default -> throw new IllegalArgumentException(label);
@@ -114,6 +124,11 @@ public final class BrokenScans {
       own.getTable(name).scan(scan, new AdvancedScanResultConsumer() {
         @Override
         public void onNext(Result[] results, ScanController controller) {
+          try {
+            Thread.sleep(dwellMillis.getAndSet(0));
+          } catch (InterruptedException interrupted) {
+            throw new AssertionError(interrupted);
+          }
           for (Result result : results) {
             if (tally.add(result)) {
               suspended.complete(controller.suspend());

@@ -7,7 +7,7 @@ import org.apache.hadoop.hbase.client.Put;
 import org.apache.hadoop.hbase.client.Result;
 import org.apache.hadoop.hbase.util.Bytes;
 
-/** The rows of a scan that meets a fault, and what the application got of them. It suits 1.x and 2.x clients. */
+/** The rows of a scan that meets a fault, and what the application got of them. It suits every client. */
 final class ScanTally {
   static final byte[] FAMILY = Bytes.toBytes("f");
   static final int ROWS = 2000;

@@ -22,6 +22,8 @@ final class Tables {
     Configuration configuration = HBaseConfiguration.create();
     String[] parts = way.split("=");
     if (parts[0].equals("zookeeper")) {
+      // The default until HBase 3.
+      configuration.set("hbase.client.registry.impl", "org.apache.hadoop.hbase.client.ZKConnectionRegistry");
       configuration.set("hbase.zookeeper.quorum", parts[1]);
     } else {
       configuration.set("hbase.client.registry.impl", "org.apache.hadoop.hbase.client.RpcConnectionRegistry");

@@ -252,7 +252,9 @@ impl Handler<LeaseEvent<u64>> for RegionServer {
     type Result = ();
 
     fn handle(&mut self, event: LeaseEvent<u64>, _: &mut Context<Self>) {
-        if let (LeaseEvent::Expired(scanner), Ok(incarnation)) = (event, self.service.incarnation()) {
+        if let (LeaseEvent::Lapsed(scanner) | LeaseEvent::Expired(scanner), Ok(incarnation)) =
+            (event, self.service.incarnation())
+        {
             incarnation.scanners.expire(scanner);
         }
     }

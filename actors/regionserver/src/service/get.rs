@@ -68,7 +68,7 @@ impl Server {
         if get.closest_row_before() {
             range.start = region.info().start_key().clone();
         }
-        let query = Selection::of_get(get).query(&shared.env, &region.schema, range)?;
+        let query = Selection::of_get(get).query(self, &region.schema, range)?;
         Ok(Query { max_row_bytes: shared.tuning.max_row_bytes, ..query })
     }
 

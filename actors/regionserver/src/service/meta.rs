@@ -38,8 +38,7 @@ impl Server {
         (low, high): (Bound<Bytes>, Bound<Bytes>),
         arrived_on: SocketAddr,
     ) -> Result<MetaRows, RemoteError> {
-        let Query { route, families, filter, batch, .. } =
-            selection.query(&self.incarnation.shared.env, &SCHEMA, RowRange::default())?;
+        let Query { route, families, filter, batch, .. } = selection.query(self, &SCHEMA, RowRange::default())?;
         let (catalog, reversed, held, counts) =
             (self.catalog.clone(), route.reversed, Vec::new(), RowCounts::default());
         let sieve = Sieve::new(filter, 0, reversed, false);

@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use howdah_protocol::hbase::exception::SERVER_NOT_RUNNING_YET;
 use howdah_protocol::hbase::{Body, RegionSpecifier};
-use howdah_protocol::{Call, RemoteError, Rpc};
+use howdah_protocol::{Call, CallContext, ClientVersion, RemoteError, Rpc};
 use howdah_runtime::hbase_rpc::Router;
 use howdah_table_model::{Catalog, META_ENCODED_NAME, RegistryCall, route_registry, specified_region};
 use parking_lot::RwLock;
@@ -46,9 +46,11 @@ struct Published {
 }
 
 /// The server as one call finds it.
+#[derive(Clone)]
 struct Server {
     incarnation: Arc<Incarnation>,
     catalog: Arc<Catalog>,
+    client_version: Option<ClientVersion>,
 }
 
 /// What a call's region specifier names.
@@ -92,7 +94,7 @@ impl Service {
     {
         let service = self.clone();
         router.route(move |call: Call<R>| {
-            let server = service.server();
+            let server = service.server(&call.context);
             async move {
                 let server = server?;
                 server.incarnation.lease.await_renewal().await;
@@ -102,15 +104,19 @@ impl Service {
         })
     }
 
-    fn server(&self) -> Result<Server, RemoteError> {
-        Ok(Server { incarnation: self.incarnation()?, catalog: self.catalog()? })
+    fn server(&self, context: &CallContext) -> Result<Server, RemoteError> {
+        Ok(Server {
+            incarnation: self.incarnation()?,
+            catalog: self.catalog()?,
+            client_version: context.client_version,
+        })
     }
 }
 
 fn route_to_catalog<R: RegistryCall<Reply: Body> + Body>(router: Router, service: &Service) -> Router {
     let service = service.clone();
     router.route(move |call: Call<R>| {
-        ready(service.server().map(|server| R::answer(&server.catalog.directory, call.context.arrived_on)))
+        ready(service.server(&call.context).map(|server| R::answer(&server.catalog.directory, call.context.arrived_on)))
     })
 }
 

@@ -7,10 +7,10 @@ use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::refusal;
 use howdah_protocol::hbase::{self, Column, FamilyTimeRange, Get, NamedBytes, Scan, TimeRange};
-use howdah_runtime::Env;
 use howdah_table_model::Schema;
 use howdah_table_model::filter::Filter;
 
+use super::Server;
 use super::refusals::{family_index, refuse_attributes};
 use crate::store::{FamilyQuery, Query, Route, RowRange};
 
@@ -58,8 +58,9 @@ impl<'a> Selection<'a> {
         selection!(scan, scan.reversed(), scan.batch_size.filter(|cells| *cells as i32 > 0).unwrap_or(u32::MAX))
     }
 
-    pub fn query(&self, env: &Env, schema: &Schema, range: RowRange) -> Result<Query, RemoteError> {
-        let filter = self.filter.map(|filter| Filter::decode(filter, self.reversed, env.random())).transpose()?;
+    pub(super) fn query(&self, server: &Server, schema: &Schema, range: RowRange) -> Result<Query, RemoteError> {
+        let (client, env) = (server.client_version, &server.incarnation.shared.env);
+        let filter = self.filter.map(|it| Filter::decode_from(client, it, self.reversed, env.random())).transpose()?;
         if self.batch != u32::MAX && filter.as_ref().is_some_and(Filter::judges_rows) {
             return Err(refusal("a scan cannot have both a batch and a filter that judges whole rows"));
         }

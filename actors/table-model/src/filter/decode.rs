@@ -1,6 +1,6 @@
 //! From a class name and its arguments to the rule that does the work.
 
-use howdah_protocol::hbase;
+use howdah_protocol::{ClientVersion, hbase};
 
 use super::messages::{self, Arguments};
 use super::values::Part;
@@ -20,7 +20,7 @@ pub const CLASSES: &[(&str, Decode)] = &[
     ("FilterList", lists::list),
     ("FirstKeyOnlyFilter", |_, _| Ok(columns::first_key(None))),
     ("FirstKeyValueMatchingQualifiersFilter", |arguments, _| Ok(columns::first_key(Some(arguments.read()?)))),
-    ("FuzzyRowFilter", |arguments, decoder| fuzzy::fuzzy(arguments, decoder.reversed)),
+    ("FuzzyRowFilter", |arguments, decoder| fuzzy::fuzzy(arguments, decoder.client, decoder.reversed)),
     ("InclusiveStopFilter", |arguments, decoder| rows::inclusive_stop(arguments, decoder.reversed)),
     ("KeyOnlyFilter", |arguments, _| values::key_only(arguments)),
     ("MultiRowRangeFilter", |arguments, decoder| row_ranges::row_ranges(arguments, decoder.reversed)),
@@ -42,6 +42,7 @@ pub const CLASSES: &[(&str, Decode)] = &[
 ];
 
 pub struct Decoder {
+    client: Option<ClientVersion>,
     pub reversed: bool,
     /// Whether a `PageFilter` was among the filters.
     pub counts_rows: bool,
@@ -50,8 +51,8 @@ pub struct Decoder {
 }
 
 impl Decoder {
-    pub fn new(reversed: bool, seed: u64) -> Self {
-        Self { reversed, counts_rows: false, random: fastrand::Rng::with_seed(seed), depth: 0 }
+    pub fn new(client: Option<ClientVersion>, reversed: bool, seed: u64) -> Self {
+        Self { client, reversed, counts_rows: false, random: fastrand::Rng::with_seed(seed), depth: 0 }
     }
 
     pub fn rule(&mut self, filter: &hbase::Filter) -> Decoded {

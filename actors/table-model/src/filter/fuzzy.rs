@@ -2,15 +2,17 @@
 //!
 //! As in Apache, a row shorter than a pattern matches on the bytes it has, but no seek aims at such a row.
 
+use howdah_protocol::ClientVersion;
+
 use super::decode::Decoded;
 use super::messages::{self, Arguments};
 use super::rows::{after_prefix, as_read};
 use super::{FilterError, Habits, Hint, Rule, Verdict};
 use crate::Key;
 
-pub fn fuzzy(arguments: &Arguments, reversed: bool) -> Decoded {
+pub fn fuzzy(arguments: &Arguments, client: Option<ClientVersion>, reversed: bool) -> Decoded {
     let message: messages::Fuzzy = arguments.read()?;
-    let patterns = message.keys.iter().map(|key| Pattern::decode(key, message.is_mask_v2()));
+    let patterns = message.keys.iter().map(|key| Pattern::decode(key, client.filter(|_| !message.is_mask_v2())));
     let patterns = patterns.collect::<Result<Vec<_>, _>>().map_err(|cause| arguments.invalid(cause))?;
     if patterns.is_empty() {
         return Err(arguments.invalid("there is no key"));
@@ -23,13 +25,18 @@ pub fn fuzzy(arguments: &Arguments, reversed: bool) -> Decoded {
 struct Pattern(Vec<Option<u8>>);
 
 impl Pattern {
-    /// Users write 0 for fixed and 1 for free. Java's client sends 255 for fixed, and for free 2 or, earlier, 0.
-    fn decode(given: &messages::FuzzyKey, is_v2: bool) -> Result<Self, String> {
+    /// Users write 0 for fixed and 1 for free, and some clients send just that. Others send 255 for fixed, and for free
+    /// 2 or, in the oldest, 0. So only the client's release can say what a mask of all zeros means.
+    fn decode(given: &messages::FuzzyKey, client: Option<ClientVersion>) -> Result<Self, String> {
         let messages::FuzzyKey { key, mask } = given;
         if key.len() != mask.len() {
             return Err(format!("a key of {} bytes has a mask of {}", key.len(), mask.len()));
         }
-        let zero_is_free = !is_v2 && mask.iter().all(|byte| matches!(byte, 0 | 255));
+        let is_oldest = matches!(
+            client,
+            Some(ClientVersion(0, ..) | ClientVersion(1, 0, _) | ClientVersion(1, 1, ..5) | ClientVersion(1, 2, ..2))
+        );
+        let zero_is_free = mask.iter().all(|byte| matches!(byte, 0 | 255)) && (is_oldest || mask.contains(&255));
         let positions = key.iter().zip(mask).map(|(&byte, mask)| match mask {
             0 if zero_is_free => Ok(None),
             0 | 255 => Ok(Some(byte)),
@@ -119,5 +126,25 @@ impl Rule for Fuzzy {
 
     fn is_done(&self) -> bool {
         self.done
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_client_is_understood_and_zeros_are_fixed_unless_it_is_of_the_oldest() {
+        let read = |mask: [u8; 2], client| {
+            let given = messages::FuzzyKey { key: "ab".into(), mask: mask.to_vec().into() };
+            Pattern::decode(&given, ClientVersion::parse(client)).unwrap().0
+        };
+        for client in ["3.0.0-beta-1", "2.4.7", "1.2.6", ""] {
+            assert_eq!(read([0, 0], client), [Some(b'a'), Some(b'b')], "{client}");
+            for mask in [[1, 0], [2, 255], [0, 255]] {
+                assert_eq!(read(mask, client), [None, Some(b'b')], "{client}");
+            }
+        }
+        assert_eq!([read([0, 0], "1.2.0-cdh5.16.2"), read([0, 0], "1.1.4")], [[]; 2]);
     }
 }

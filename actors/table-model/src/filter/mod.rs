@@ -29,8 +29,8 @@ mod wrappers;
 use std::ops::Deref;
 
 pub use comparator::Comparator;
-use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::{self, exception};
+use howdah_protocol::{ClientVersion, RemoteError};
 pub use language::{SyntaxError, parse};
 pub use memory::{Memory, memory, take_page_size};
 pub use messages::{all_of, any_of};
@@ -208,7 +208,17 @@ pub struct Filter {
 impl Filter {
     /// `seed` decides which rows a `RandomRowFilter` takes.
     pub fn decode(filter: &hbase::Filter, reversed: bool, seed: u64) -> Result<Self, FilterError> {
-        let mut decoder = decode::Decoder::new(reversed, seed);
+        Self::decode_from(None, filter, reversed, seed)
+    }
+
+    /// The same for a filter as that release of Java's client encodes it.
+    pub fn decode_from(
+        client: Option<ClientVersion>,
+        filter: &hbase::Filter,
+        reversed: bool,
+        seed: u64,
+    ) -> Result<Self, FilterError> {
+        let mut decoder = decode::Decoder::new(client, reversed, seed);
         let rule = decoder.rule(filter)?;
         Ok(Self { habits: rule.habits(), rule, counts_rows: decoder.counts_rows, reversed })
     }

@@ -1,9 +1,14 @@
 //! Scan: one call opens a scanner, continues it, renews its lease or closes it.
 //!
 //! A scanner pins its read point. Only a client's own close shows that it has all it wants, so only that releases the
-//! pin at once. However else the scanner ends, its last reply may have been lost, and the pin lingers for a reopen.
+//! pin at once. However else the scanner ends, its last reply may have been lost, and the pin lingers.
 
+mod batch;
+mod census;
+mod hold;
+mod losses;
 mod origins;
+mod reading;
 mod replies;
 mod scanner;
 mod snapshots;
@@ -22,8 +27,9 @@ pub use table::Scanners;
 use super::query::{Selection, scan_bounds, scan_range};
 use super::{Server, Target};
 use crate::clock::Sequence;
-use crate::store::{Query, RowRange, Rows};
-use scanner::{Batch, Order, Scanner};
+use crate::store::{Query, RowRange};
+use batch::Batch;
+use scanner::{Order, Scanner};
 
 /// Some clients do not say how long they wait, so no call reads for longer than the second of these.
 const READING_TIME: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(5));
@@ -31,27 +37,29 @@ const READING_TIME: (Duration, Duration) = (Duration::from_millis(10), Duration:
 impl Server {
     pub async fn scan(self, call: Call<WithCells<ScanRequest>>) -> Result<WithCells<ScanResponse>, RemoteError> {
         let (request, scanners) = (&call.request.message, &self.incarnation.scanners);
-        let (id, order) =
-            (request.scanner_id.unwrap_or_else(|| scanners.allot_id()), self.order(&call.context, request));
-        let lease_millis = Some(scanners.lease_millis());
-        let mut response = ScanResponse { scanner_id: Some(id), lease_millis, ..ScanResponse::default() };
-        let batch = if request.scanner_id.is_none() {
-            let (batch, read_point) = self.open(id, &call.context, request, order).await?;
-            response.read_point = read_point.map(|read_point| read_point.0);
-            batch
-        } else if order.closes && order.results == 0 {
+        let order = self.order(&call.context, request);
+        let mut response = ScanResponse { lease_millis: Some(scanners.lease_millis()), ..ScanResponse::default() };
+        let Some(id) = request.scanner_id else {
+            let (id, batch, read_point) = self.open(&call.context, request, order).await?;
+            (response.scanner_id, response.read_point) = (Some(id), read_point.map(|read_point| read_point.0));
+            return Ok(batch.into_reply(response, call.request.codec));
+        };
+        response.scanner_id = Some(id);
+        if order.closes && order.results == 0 {
             scanners.close(id).await;
             return Ok(ScanResponse { more_results: Some(false), ..response }.into());
-        } else if request.renew() {
-            scanners.renew(&self, id, request.next_call_seq).await?;
+        }
+        let report = |error| scanners.report(id, error, self.client_version);
+        if request.renew() {
+            scanners.renew(&self, id, request.next_call_seq).await.map_err(report)?;
             return Ok(response.into());
-        } else {
-            // In a task of its own the call ends even if its connection does not last, and a repeat finds its batch.
-            let (env, call_seq) = (self.incarnation.shared.env.clone(), request.next_call_seq);
-            let next = env.spawn(async move { self.incarnation.scanners.next(&self, id, call_seq, order).await });
-            next.await.map_err(|stopped| RemoteError::new(SERVER_STOPPED, stopped.to_string()))??
-        };
-        Ok(batch.into_reply(response, call.request.codec))
+        }
+        // In a task of its own the call ends even if its connection does not last, and a repeat finds its batch.
+        let (server, numbers, peer) = (self.clone(), (id, request.next_call_seq), call.context.peer);
+        let next = async move { server.incarnation.scanners.next(&server, numbers, peer, order).await };
+        let outcome = self.incarnation.shared.env.spawn(next).await;
+        let batch = outcome.unwrap_or_else(|stopped| Err(RemoteError::new(SERVER_STOPPED, stopped.to_string())));
+        Ok(batch.map_err(report)?.into_reply(response, call.request.codec))
     }
 
     fn order(&self, context: &CallContext, request: &ScanRequest) -> Order {
@@ -72,11 +80,10 @@ impl Server {
 
     async fn open(
         &self,
-        id: u64,
         context: &CallContext,
         request: &ScanRequest,
         order: Order,
-    ) -> Result<(Batch, Option<Sequence>), RemoteError> {
+    ) -> Result<(u64, Batch, Option<Sequence>), RemoteError> {
         let (Some(region), Some(scan)) = (&request.region, &request.scan) else {
             return Err(refusal("a Scan call names a scanner, or else a region and a scan"));
         };
@@ -90,14 +97,14 @@ impl Server {
             ),
             Target::Region(region) => {
                 let range = scan_range(scan).within(&RowRange::of_region(region.info()));
-                let query = selection.query(&shared.env, &region.schema, range)?;
+                let query = selection.query(self, &region.schema, range)?;
                 let mut query = Query { max_row_bytes: shared.tuning.max_row_bytes, ..query };
                 let pin = region.pin(asked).await?;
                 scanners.origins.apply(region.info(), scan, pin.read_point(), &mut query);
-                let rows = Rows::new(query, pin.read_point());
-                Scanner::of_region(region.info(), rows, pin, scan, &shared.tuning)
+                Scanner::of_region(&region, query, pin, scan, &shared.tuning)
             }
         };
+        let id = scanners.allot_id(&scanner);
         let (batch, read_point) = (scanner.fetch(self, order).await, scanner.read_point());
         // A client learns a new read point from this reply, so it needs none after an error, or after the last rows.
         let is_needed = asked.is_some() || (batch.is_ok() && !scanner.has_ended());
@@ -106,6 +113,6 @@ impl Server {
             Err(_) if is_needed => drop(scanner),
             _ => scanner.release(),
         }
-        Ok((batch?, read_point))
+        Ok((id, batch?, read_point))
     }
 }

@@ -11,6 +11,7 @@ use howdah_table_model::RegionInfo;
 use howdah_table_model::filter::Filter;
 use parking_lot::Mutex;
 
+use super::reading::{detached, key_bytes};
 use crate::clock::Sequence;
 use crate::store::{Query, RowRange};
 
@@ -37,11 +38,8 @@ impl Origins {
             if let Some(origin) = origin.filter(|origin| range.clone().within(origin) == *range) {
                 query.returned = Some(std::mem::replace(range, origin));
             }
-        } else if range.start.len() + range.stop.as_ref().map_or(0, |stop| stop.len()) <= MAX_RANGE_BYTES {
-            // Copies, because the rows share the buffer of a whole request.
-            let copy =
-                RowRange { start: range.start.to_vec().into(), stop: range.stop.as_ref().map(|it| it.to_vec().into()) };
-            origins.entry(key).or_insert(Some(copy)).take_if(|known| known != range);
+        } else if key_bytes(range) <= MAX_RANGE_BYTES {
+            origins.entry(key).or_insert(Some(detached(range))).take_if(|known| known != range);
             if origins.len() > MAX_ORIGINS {
                 origins.pop_first();
             }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use howdah_runtime::{Env, Gauge};
 
-use super::scanner::Batch;
+use super::batch::Batch;
 
 /// Over its budget the oldest batches go first: their clients have had the longest time to ask again.
 pub struct Replies {
@@ -31,10 +31,6 @@ impl Replies {
         }
     }
 
-    pub fn get(&self, scanner: u64) -> Option<Batch> {
-        self.by_scanner.get(&scanner).map(|(_, batch)| batch.clone())
-    }
-
     /// A batch that is larger than the whole budget is kept alone.
     pub fn keep(&mut self, scanner: u64, batch: Batch) {
         self.forget(scanner);
@@ -49,11 +45,11 @@ impl Replies {
         self.scanners_by_serial.insert(self.serial, scanner);
     }
 
-    pub fn forget(&mut self, scanner: u64) {
-        if let Some((serial, batch)) = self.by_scanner.remove(&scanner) {
-            self.scanners_by_serial.remove(&serial);
-            self.bytes -= batch.memory();
-            self.shown_bytes.set(self.bytes as i64);
-        }
+    pub fn forget(&mut self, scanner: u64) -> Option<Batch> {
+        let (serial, batch) = self.by_scanner.remove(&scanner)?;
+        self.scanners_by_serial.remove(&serial);
+        self.bytes -= batch.memory();
+        self.shown_bytes.set(self.bytes as i64);
+        Some(batch)
     }
 }

@@ -1,12 +1,14 @@
 //! The scanners of a server: their ids, their leases and the sequence of their calls.
 //!
 //! ```text
-//! id = 24 bits of the incarnation's serial number, 40 bits of count
+//! id = 24 bits of the incarnation's serial number, 39 bits of count, 1 if it reads `hbase:meta`
 //! ```
 //!
-//! The calls of one scanner take turns. One that has given its last batch stays for one more lease, to give it again.
+//! The calls of one scanner take turns. When its lease ends it frees its buffers, and lies dormant for the grace
+//! period: its next call, or a repeat of its last, finds it as it was. That holds after its last batch too.
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
@@ -14,40 +16,47 @@ use std::time::{Duration, Instant};
 use actix::{Addr, Recipient};
 use bytes::Bytes;
 use dashmap::DashMap;
+use dashmap::mapref::one::RefMut;
 use howdah_protocol::hbase::exception::{LEASE, OUT_OF_ORDER_SCANNER_NEXT, UNKNOWN_SCANNER, refusal};
-use howdah_protocol::{CallContext, RemoteError};
+use howdah_protocol::{CallContext, ClientVersion, RemoteError};
 use howdah_runtime::lease::{LeaseEvent, LeaseManager, Limits, Release, Renew};
 use howdah_runtime::{Counter, Env, Gauge};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, Semaphore};
 
+use super::batch::Batch;
+use super::census::{Census, Entry, Stage};
+use super::losses::without_mixing;
 use super::origins::Origins;
 use super::replies::Replies;
-use super::scanner::{Batch, Order, Scanner};
+use super::scanner::{Order, Scanner};
 use super::snapshots::Snapshots;
 use super::status::ScannerStatus;
 use crate::Tuning;
 use crate::service::Server;
 
-const COUNT_BITS: u32 = 40;
+const SERIAL_SHIFT: u32 = 40;
+const META_BIT: u64 = 1;
 /// So many idle scanners keep the blocks that they have read ahead. The others keep only their place.
 const WARM_SCANNERS: usize = 8;
 
 pub struct Scanners {
     env: Env,
     pub lease: Duration,
+    /// How long after its last call a scanner is forgotten.
+    lifetime: Duration,
     replays: bool,
     max_open: usize,
     leases: Addr<LeaseManager<u64>>,
     next_id: AtomicU64,
     slots: DashMap<u64, Slot>,
-    /// The latest scanners to have ended, no more of them than may be open.
-    ended: Mutex<VecDeque<u64>>,
+    census: Mutex<Census>,
+    /// The latest that a fault has expired. Their clients are told so in Apache's way.
+    expired_on_purpose: Mutex<BTreeSet<u64>>,
     replies: Mutex<Replies>,
     warm: Arc<Semaphore>,
     pub(super) origins: Origins,
     pub(super) snapshots: Snapshots,
-    open: Mutex<usize>,
     /// All the server's incarnations share it.
     shown_open: Gauge,
     replayed: Counter,
@@ -57,7 +66,7 @@ struct Slot {
     calls: Arc<tokio::sync::Mutex<Calls>>,
     status: ScannerStatus,
     idle_since: Instant,
-    has_ended: bool,
+    entry: Entry,
 }
 
 struct Calls {
@@ -66,27 +75,31 @@ struct Calls {
     next_call_seq: u64,
     /// The last number went to a renewal, which has moved nothing.
     was_renewed: bool,
+    /// The connection of the last call for rows, if that had no number.
+    unnumbered_from: Option<SocketAddr>,
 }
 
 impl Scanners {
     pub fn start(env: &Env, serial: u32, tuning: &Tuning, owner: Recipient<LeaseEvent<u64>>) -> Self {
         let shown_open = env.metrics().gauge("scanners", "Open scanners");
         shown_open.set(0);
-        let leases = LeaseManager::start(env, Limits { soft: None, hard: tuning.scanner_lease }, owner);
+        let lifetime = tuning.scanner_lease + if tuning.scanner_replay { tuning.scanner_grace } else { Duration::ZERO };
+        let leases = LeaseManager::start(env, Limits { soft: Some(tuning.scanner_lease), hard: lifetime }, owner);
         Self {
             env: env.clone(),
             lease: tuning.scanner_lease,
+            lifetime,
             replays: tuning.scanner_replay,
             max_open: tuning.max_scanners,
             snapshots: Snapshots::new(env, leases.clone(), tuning.max_scanners),
             leases,
-            next_id: AtomicU64::new((u64::from(serial) << COUNT_BITS) + 1),
+            next_id: AtomicU64::new((u64::from(serial) << SERIAL_SHIFT) + 2),
             slots: DashMap::new(),
-            ended: Mutex::default(),
+            census: Mutex::default(),
+            expired_on_purpose: Mutex::default(),
             replies: Mutex::new(Replies::new(env, tuning.scanner_replay_bytes)),
             warm: Arc::new(Semaphore::new(WARM_SCANNERS)),
             origins: Origins::default(),
-            open: Mutex::new(0),
             shown_open,
             replayed: env.metrics().counter("scanner_replays", "Batches that were sent again"),
         }
@@ -96,15 +109,15 @@ impl Scanners {
         self.lease.as_millis().min(i32::MAX as u128) as u32
     }
 
-    pub(super) fn allot_id(&self) -> u64 {
-        self.next_id.fetch_add(1, Ordering::Relaxed)
+    pub(super) fn allot_id(&self, scanner: &Scanner) -> u64 {
+        self.next_id.fetch_add(2, Ordering::Relaxed) | if scanner.read_point().is_none() { META_BIT } else { 0 }
     }
 
     /// Keeps a scanner after the call that opened it.
     pub(super) fn keep(&self, id: u64, scanner: Scanner, context: &CallContext) -> Result<(), RemoteError> {
         // Clients must still be able to find regions, so scanners of meta have room beyond the limit.
         let room = if scanner.read_point().is_some() { self.max_open } else { self.max_open.saturating_mul(2) };
-        if !scanner.has_ended() && *self.open.lock() >= room {
+        if !scanner.has_ended() && self.census.lock().open() >= room {
             scanner.release();
             let cause = "some client leaves them open, or howdah.scanner.max is too low";
             return Err(refusal(format!("this server has its limit of {} open scanners: {cause}", self.max_open)));
@@ -120,11 +133,11 @@ impl Scanners {
             lease_left: self.lease,
             rows_sent: 0,
         };
-        let calls =
-            Arc::new(tokio::sync::Mutex::new(Calls { scanner: Ok(scanner), next_call_seq: 0, was_renewed: false }));
+        let calls = Calls { scanner: Ok(scanner), next_call_seq: 0, was_renewed: false, unnumbered_from: None };
+        let calls = Arc::new(tokio::sync::Mutex::new(calls));
         let mut turn = calls.clone().try_lock_owned().expect("nobody else has the lock yet");
-        self.count_open(1);
-        self.slots.insert(id, Slot { calls, status, idle_since: self.env.now(), has_ended: false });
+        let entry = self.count(|census| census.enter(id, Stage::Open, 0));
+        self.slots.insert(id, Slot { calls, status, idle_since: self.env.now(), entry });
         self.end_turn(id, &mut turn, None);
         Ok(())
     }
@@ -133,25 +146,35 @@ impl Scanners {
     pub(super) async fn next(
         &self,
         server: &Server,
-        id: u64,
-        call_seq: Option<u64>,
+        (id, call_seq): (u64, Option<u64>),
+        peer: SocketAddr,
         order: Order,
     ) -> Result<Batch, RemoteError> {
         let mut calls = self.take_turn(id).await?;
-        let batch = if self.is_repeat(id, &mut calls, call_seq)? {
-            let cause = "its last batch has made way for newer ones (howdah.scanner.replay.budget)";
-            let kept = self.replies.lock().get(id);
-            kept.inspect(|_| _ = self.replayed.inc()).ok_or_else(|| out_of_order(id, &calls, call_seq, cause))?
-        } else {
-            self.replies.lock().forget(id);
-            let scanner = calls.scanner.as_mut().map_err(|error| error.clone())?;
-            let (fetched, reset) = (scanner.fetch(server, order).await, scanner.reset);
-            fetched.map_err(|error| match error.is("java.io.IOException") {
-                true => self.fail(id, &mut calls, RemoteError::new(reset, error.message)),
-                false => self.fail(id, &mut calls, error),
-            })?
+        // Such a client sends a call again, on a new connection, when the reply is lost. It would miss those rows.
+        if call_seq.is_none() && self.replays && calls.unnumbered_from.replace(peer).is_some_and(|last| last != peer) {
+            let cause = "its connection broke, and its client does not number its calls, so a batch may be missing";
+            return Err(self.fail(id, &mut calls, refusal(format!("the scanner {id} cannot go on: {cause}"))));
+        }
+        let is_repeat = self.is_repeat(id, &mut calls, call_seq)?;
+        let kept = self.replies.lock().forget(id).filter(|_| is_repeat);
+        let scanner = calls.scanner.as_mut().map_err(|error| error.clone())?;
+        let fetched = match kept {
+            Some(batch) => Ok(Some(batch)),
+            None if is_repeat => Box::pin(scanner.fetch_again(server, order)).await,
+            None => scanner.fetch(server, order).await.map(Some),
         };
-        self.end_turn(id, &mut calls, call_seq.filter(|_| self.replays).map(|_| batch.clone()));
+        let reset = scanner.reset;
+        let batch = fetched.map_err(|error| match error.is("java.io.IOException") {
+            true => self.fail(id, &mut calls, RemoteError::new(reset, error.message)),
+            false => self.fail(id, &mut calls, error),
+        })?;
+        self.end_turn(id, &mut calls, batch.clone().filter(|_| self.replays && call_seq.is_some()));
+        let cause = "its last batch has made way for newer ones (howdah.scanner.replay.budget)";
+        let batch = batch.ok_or_else(|| out_of_order(id, &calls, call_seq, cause))?;
+        if is_repeat {
+            self.replayed.inc();
+        }
         Ok(batch)
     }
 
@@ -160,12 +183,19 @@ impl Scanners {
         if self.is_repeat(id, &mut calls, call_seq)? {
             return Err(out_of_order(id, &calls, call_seq, "that number was a batch's, and this call is a renewal"));
         }
-        if let Err(error) = calls.scanner.as_mut().map_or(Ok(None), |scanner| scanner.stores(server)) {
+        let scanner = calls.scanner.as_mut().map_err(|error| error.clone())?;
+        if let Err(error) = scanner.check(server).await {
             return Err(self.fail(id, &mut calls, error));
         }
         calls.was_renewed |= call_seq.is_some();
         self.end_turn(id, &mut calls, None);
         Ok(())
+    }
+
+    /// What the client of this scanner is told of an error. Meta has no snapshot to lose.
+    pub(super) fn report(&self, id: u64, error: RemoteError, client: Option<ClientVersion>) -> RemoteError {
+        let is_apaches = !self.replays || id & META_BIT != 0 || self.expired_on_purpose.lock().contains(&id);
+        if is_apaches { error } else { without_mixing(error, client) }
     }
 
     async fn take_turn(&self, id: u64) -> Result<OwnedMutexGuard<Calls>, RemoteError> {
@@ -179,8 +209,9 @@ impl Scanners {
     /// Whether the call has the number of the last batch. If it is a new call, its number is counted.
     fn is_repeat(&self, id: u64, calls: &mut Calls, call_seq: Option<u64>) -> Result<bool, RemoteError> {
         let Some(received) = call_seq else { return Ok(false) };
-        if received == calls.next_call_seq {
-            (calls.next_call_seq, calls.was_renewed) = (received + 1, false);
+        let skipped = received.checked_sub(calls.next_call_seq);
+        if skipped.is_some_and(|skipped| skipped == 0 || skipped <= self.renewals_missed(id)) {
+            (calls.next_call_seq, calls.was_renewed) = (received.saturating_add(1), false);
             Ok(false)
         } else if Some(received) != calls.next_call_seq.checked_sub(1) {
             Err(out_of_order(id, calls, call_seq, "that is neither the next call nor the last"))
@@ -192,67 +223,103 @@ impl Scanners {
         }
     }
 
+    /// The most renewals that can have been lost since the last call. The async client sends one every half a lease, and
+    /// counts it whether or not it arrives.
+    fn renewals_missed(&self, id: u64) -> u64 {
+        let idle = self.slots.get(&id).filter(|_| self.replays).map(|slot| self.env.now() - slot.idle_since);
+        (4.0 * idle.unwrap_or_default().div_duration_f64(self.lease)) as u64
+    }
+
     /// Starts a fresh lease, unless the scanner has been removed meanwhile.
     fn end_turn(&self, id: u64, calls: &mut Calls, batch: Option<Batch>) {
         let (Ok(scanner), Some(mut slot)) = (&mut calls.scanner, self.slots.get_mut(&id)) else { return };
         scanner.rest(&self.warm);
-        (slot.status.position, slot.status.next_call_seq) = (scanner.position().to_vec().into(), calls.next_call_seq);
-        (slot.status.rows_sent, slot.idle_since) = (scanner.rows_sent, self.env.now());
+        if let Some(position) = scanner.position() {
+            slot.status.position = position.to_vec().into();
+        }
+        (slot.status.rows_sent, slot.status.next_call_seq) = (scanner.rows_sent, calls.next_call_seq);
+        slot.idle_since = self.env.now();
         if let Some(batch) = batch {
             self.replies.lock().keep(id, batch);
         }
         self.leases.do_send(Renew(id));
-        if scanner.has_ended() && !std::mem::replace(&mut slot.has_ended, true) {
-            drop(slot);
-            self.count_open(-1);
-            let mut ended = self.ended.lock();
-            ended.push_back(id);
-            if ended.len() > self.max_open {
-                ended.pop_front().and_then(|oldest| self.remove(oldest, |_| true));
-            }
+        self.move_on(slot, if scanner.has_ended() { Stage::Ended } else { Stage::Open }, scanner);
+    }
+
+    fn move_on(&self, mut slot: RefMut<'_, u64, Slot>, stage: Stage, scanner: &Scanner) {
+        if slot.entry.stage == stage {
+            return;
         }
+        slot.entry = self.count(|census| {
+            census.leave(slot.entry);
+            census.enter(*slot.key(), stage, scanner.remembered_bytes())
+        });
+        drop(slot);
+        let surplus = || self.census.lock().surplus(self.max_open);
+        while surplus().and_then(|oldest| self.remove(oldest)).is_some() {}
     }
 
     fn fail(&self, id: u64, calls: &mut Calls, error: RemoteError) -> RemoteError {
         calls.scanner = Err(error.clone());
-        self.remove(id, |_| true);
+        self.remove(id);
         error
     }
 
     pub(super) async fn close(&self, id: u64) {
-        let Some(slot) = self.remove(id, |_| true) else { return };
+        let Some(slot) = self.remove(id) else { return };
         let scanner = std::mem::replace(&mut slot.calls.lock().await.scanner, Err(self.unknown(id)));
         scanner.into_iter().for_each(Scanner::release);
     }
 
-    /// A call that is running, or that ended while this news was on its way, takes the lease anew.
+    /// Its lease has ended, or the grace period after that. A call that is running, or that ended while this news was
+    /// on its way, takes the lease anew.
     pub fn expire(&self, id: u64) {
-        self.remove(id, |slot| slot.calls.try_lock().is_ok() && self.env.now() - slot.idle_since >= self.lease);
         self.snapshots.expire(id, self.lease);
-    }
-
-    /// Ends a scanner as the end of its lease would. Says whether there was one.
-    pub fn expire_now(&self, id: u64) -> bool {
-        self.remove(id, |_| true).is_some()
-    }
-
-    fn remove(&self, id: u64, is_due: impl FnOnce(&Slot) -> bool) -> Option<Slot> {
-        let (_, slot) = self.slots.remove_if(&id, |_, slot| is_due(slot))?;
-        if !slot.has_ended {
-            self.count_open(-1);
+        let Some(slot) = self.slots.get_mut(&id) else { return };
+        let idle = self.env.now() - slot.idle_since;
+        let Some(mut calls) = slot.calls.clone().try_lock_owned().ok().filter(|_| idle >= self.lease) else { return };
+        match &mut calls.scanner {
+            Ok(scanner) if idle < self.lifetime && id & META_BIT == 0 => {
+                scanner.let_go();
+                self.replies.lock().forget(id);
+                self.move_on(slot, if scanner.has_ended() { Stage::Ended } else { Stage::Dormant }, scanner);
+            }
+            scanner => {
+                drop(slot);
+                self.remove(id);
+                // With replay it has had its grace period.
+                let scanner = std::mem::replace(scanner, Err(self.unknown(id)));
+                scanner.into_iter().filter(|_| self.replays).for_each(Scanner::release);
+            }
         }
+    }
+
+    /// Ends a scanner as the end of its lease would on Apache. Says whether there was one.
+    pub fn expire_now(&self, id: u64) -> bool {
+        let mut expired = self.expired_on_purpose.lock();
+        let existed = self.remove(id).is_some();
+        if existed && expired.insert(id) && expired.len() > self.max_open {
+            expired.pop_first();
+        }
+        existed
+    }
+
+    fn remove(&self, id: u64) -> Option<Slot> {
+        let (_, slot) = self.slots.remove(&id)?;
+        self.count(|census| census.leave(slot.entry));
         self.replies.lock().forget(id);
         self.leases.do_send(Release(id));
         Some(slot)
     }
 
-    fn count_open(&self, change: isize) {
-        let mut open = self.open.lock();
-        *open = open.saturating_add_signed(change);
+    fn count<T>(&self, change: impl FnOnce(&mut Census) -> T) -> T {
+        let mut census = self.census.lock();
+        let outcome = change(&mut census);
         // A call can outlast its incarnation.
         if self.env.is_alive() {
-            self.shown_open.set(*open as i64);
+            self.shown_open.set(census.open() as i64);
         }
+        outcome
     }
 
     /// The open scanners, oldest first.
@@ -262,7 +329,8 @@ impl Scanners {
 
     /// The oldest of the open scanners whose ids are above `after`, and the number of all that are open.
     pub fn page(&self, after: u64, limit: usize) -> (Vec<ScannerStatus>, usize) {
-        let mut ids: Vec<_> = self.slots.iter().filter(|slot| !slot.has_ended).map(|slot| *slot.key()).collect();
+        let mut ids: Vec<_> =
+            self.slots.iter().filter(|slot| slot.entry.stage == Stage::Open).map(|slot| *slot.key()).collect();
         ids.sort_unstable();
         let describe = |id| {
             let slot = self.slots.get(id)?;
@@ -273,7 +341,7 @@ impl Scanners {
     }
 
     fn unknown(&self, id: u64) -> RemoteError {
-        let causes = format!("it was closed, its server restarted, or it was idle for {:?}", self.lease);
+        let causes = format!("it was closed, its server restarted, or it was idle for {:?}", self.lifetime);
         RemoteError::new(UNKNOWN_SCANNER, format!("the scanner {id} is unknown: {causes}"))
     }
 }

@@ -1,3 +1,4 @@
+mod dormancy;
 mod replay;
 mod snapshots;
 
@@ -83,8 +84,8 @@ fn without_replay_a_call_that_overlaps_another_is_refused() {
 }
 
 #[test]
-fn a_scanner_that_is_idle_for_its_lease_is_freed() {
-    run(&[], async |rig, server| {
+fn without_replay_a_scanner_that_is_idle_for_its_lease_is_gone() {
+    run(&[NO_REPLAY], async |rig, server| {
         let scanner = opened(&server).await;
         for call_seq in 0..2 {
             rig.env.sleep(Duration::from_secs(59)).await;
@@ -140,7 +141,7 @@ fn no_id_is_given_twice_even_after_a_restart() {
             let scanners = [opened(&server).await, opened(&server).await];
             assert!(scanners.iter().all(|scanner| ids.insert(scanner.scanner_id)));
             server = rig.replace(server, epoch).await;
-            assert_eq!(class(server.scan(next(&scanners[0], 0, 1)).await), "UnknownScannerException");
+            assert_eq!(class(server.scan(next(&scanners[0], 0, 1)).await), "LeaseException");
         }
     });
 }
@@ -223,7 +224,7 @@ fn without_replay_a_scanner_of_a_region_that_was_closed_sends_its_client_elsewhe
 }
 
 #[test]
-fn a_damaged_store_file_resets_the_scanner_and_names_the_file() {
+fn a_damaged_store_file_ends_the_scanner_and_names_the_file() {
     run(&[], async |rig, server| {
         server.put(&ROWS, "1").await;
         let scan = Scan { include_stop_row: Some(false), ..Scan::default() };
@@ -231,6 +232,6 @@ fn a_damaged_store_file_resets_the_scanner_and_names_the_file() {
         server.flush().await.unwrap();
         rig.files.matching("/f/")[0].lock()[50] ^= 1;
         let error = server.scan(next(&scanner, 0, 1)).await.unwrap_err();
-        assert!(error.class.ends_with("ScannerResetException") && error.message.contains("/hbase/data/"), "{error}");
+        assert!(error.class.ends_with("LeaseException") && error.message.contains("/hbase/data/"), "{error}");
     });
 }

@@ -91,7 +91,7 @@ fn a_renewal_and_a_batch_never_answer_for_each_other() {
 }
 
 #[test]
-fn kept_batches_stay_within_their_budget_and_the_oldest_goes_first() {
+fn kept_batches_stay_within_their_budget_and_one_that_made_way_is_read_again() {
     run(&[("howdah.scanner.replay.budget", "1k")], async |rig, server| {
         let mut scanners = Vec::new();
         for _ in 0..20 {
@@ -100,8 +100,7 @@ fn kept_batches_stay_within_their_budget_and_the_oldest_goes_first() {
             assert!((1..=1024).contains(&kept_bytes(&server)));
         }
         assert_eq!(cells(&server, next(&scanners[19], 0, 1)).await, "b=1");
-        let error = server.scan(next(&scanners[0], 0, 1)).await.unwrap_err();
-        assert!(error.class.ends_with("OutOfOrderScannerNextException") && error.message.contains("replay.budget"));
+        assert_eq!(cells(&server, next(&scanners[0], 0, 1)).await, "b=1");
         assert_eq!(cells(&server, next(&scanners[0], 1, 1)).await, "c=1");
         rig.env.sleep(Duration::from_secs(61)).await;
         assert_eq!(kept_bytes(&server), 0);
@@ -140,7 +139,7 @@ fn a_slow_scan_sends_a_heartbeat_with_a_cursor_and_goes_on_from_there() {
     });
 }
 
-async fn put_wide(server: &Server, row: &str, columns: u8) {
+pub async fn put_wide(server: &Server, row: &str, columns: u8) {
     let mut mutation = put(row, "f", "");
     let value =
         |column| Value { qualifier: Some(vec![column].into()), value: Some(vec![column].into()), ..Value::default() };

@@ -9,12 +9,12 @@ use super::{ROWS, next, open_scanners, opened};
 use crate::tests::reads::filtered;
 use crate::tests::rig::{Rig, Server, class, run, shown};
 
-const LEASE: Duration = Duration::from_secs(60);
-const GRACE: Duration = Duration::from_secs(600);
-const MOMENT: Duration = Duration::from_secs(5);
+pub const LEASE: Duration = Duration::from_secs(60);
+pub const GRACE: Duration = Duration::from_secs(600);
+pub const MOMENT: Duration = Duration::from_secs(5);
 const SNAPSHOT: &str = "a=1b=1c=1d=1e=1";
 
-async fn overwrite(server: &Server) {
+pub async fn overwrite(server: &Server) {
     server.put(&ROWS, "2").await;
     server.flush().await.unwrap();
     compact(server).await;
@@ -82,7 +82,7 @@ fn a_reopened_scan_keeps_its_history_in_case_the_only_reply_is_lost() {
 }
 
 #[test]
-fn a_scanner_whose_region_has_moved_reads_on_for_a_time_and_can_then_be_reopened() {
+fn a_scanner_that_cannot_reach_its_regions_next_owner_reads_on_for_a_time_and_can_then_be_reopened() {
     run(&[], async |rig, server| {
         let scanner = opened(&server).await;
         server.put(&ROWS, "2").await;
@@ -97,7 +97,7 @@ fn a_scanner_whose_region_has_moved_reads_on_for_a_time_and_can_then_be_reopened
         }
         assert_eq!(shown(&server.scan(next(&scanner, 5, 2)).await.unwrap().cells), ["b=1", "c=1"]);
         rig.env.sleep(LEASE - MOMENT).await;
-        assert_eq!(class(renew(6).await), "NotServingRegionException");
+        assert_eq!(class(renew(6).await), "LeaseException");
         assert_eq!(reopen(&other, scanner.read_point).await.unwrap(), SNAPSHOT);
     });
 }
