@@ -60,6 +60,11 @@ def test_a_million_rows_come_back_in_order_and_as_they_were_when_the_scan_opened
     assert output.splitlines() == ["1000000 rows in order", "changed", "added"]
 
 
+@pytest.mark.long
+def test_one_call_of_put_takes_any_number_of_rows(cluster, java):
+    assert java.run("OneBatch", f"zookeeper={cluster.zookeeper}", 600_000) == "600000 rows\n"
+
+
 @pytest.mark.parametrize("way", ["zookeeper", "registry"])
 def test_each_call_in_the_life_of_a_table_ends_as_on_apache(cluster, java, way):
     address = cluster.zookeeper if way == "zookeeper" else cluster.hbase

@@ -37,6 +37,7 @@ for_regions! {
     CompactRegionRequest: |request| [&request.region],
     GetRegionInfoRequest: |request| [&request.region],
     BulkLoadRequest: |request| [&request.region],
+    WithCells<PackedMultiRequest>,
     CoprocessorRequest,
     PrepareBulkLoadRequest,
     CleanupBulkLoadRequest,

@@ -14,6 +14,7 @@ mod query;
 mod refusals;
 mod results;
 mod scan;
+mod slices;
 mod timetable;
 mod write;
 
@@ -82,7 +83,7 @@ impl Service {
         let router = self.route(self.route(router, Server::get), Server::scan);
         let router = self.route(self.route(router, Server::pin_snapshot), Server::bulk_load);
         let router = self.route(self.route(router, Server::prepare_bulk_load), Server::cleanup_bulk_load);
-        let router = self.route(self.route(router, Server::mutate), Server::multi);
+        let router = self.route(self.route(router, Server::mutate), Server::multi_in_slices);
         let router = self.route(router, Server::run_coprocessor);
         self.route_admin(router)
     }

@@ -17,9 +17,6 @@ use super::results::{inline, reply};
 use super::write::{Begun, Write};
 use super::{Server, Target};
 
-/// An action of two bytes on the wire has a result, and perhaps an error with its text, in memory.
-const MAX_ACTIONS: usize = 250_000;
-
 /// One region's share of the request.
 struct Part<'a> {
     request: &'a RegionAction,
@@ -51,16 +48,9 @@ struct Run<'a> {
 }
 
 impl Server {
+    /// Serves one slice of a batch.
     pub async fn multi(self, call: Call<WithCells<MultiRequest>>) -> Result<WithCells<MultiResponse>, RemoteError> {
         let WithCells { message, cells, codec } = &call.request;
-        // A part with no action has a result too.
-        let actions: usize = message.regions.iter().map(|part| part.actions.len().max(1)).sum();
-        if actions > MAX_ACTIONS {
-            return Err(refusal(format!("a batch takes up to {MAX_ACTIONS} actions for one server, not {actions}")));
-        }
-        if message.condition.is_some() && message.regions.len() > 1 {
-            return Err(refusal("a Multi with a condition of its own is for one region"));
-        }
         let mut unclaimed = Unclaimed::of(cells);
         let mut claim = |action: &Action| action.mutation.as_ref().map_or(Ok(CellRefs(&[])), |it| unclaimed.claim(it));
         let mut parts = Vec::new();

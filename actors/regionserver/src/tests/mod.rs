@@ -6,6 +6,7 @@ mod deletes;
 mod gohbase;
 mod history;
 mod janitor;
+mod large_batches;
 mod logs;
 mod memory_files;
 mod model;

@@ -187,19 +187,6 @@ fn an_atomic_batch_writes_all_or_nothing() {
 }
 
 #[test]
-fn a_batch_of_too_many_actions_is_refused_whole() {
-    run(&[], async |rig, server| {
-        let part = |actions| RegionAction { region: rig.region.specifier(), actions, ..Default::default() };
-        let one_put = vec![Action { mutation: Some(put("a", "f", "1")), ..Default::default() }];
-        let regions = vec![part(one_put), part(vec![Action::default(); 250_000])];
-        let error = server.call(WithCells::from(MultiRequest { regions, ..Default::default() })).await.unwrap_err();
-        assert_eq!(error.class, exception::DO_NOT_RETRY);
-        assert!(error.message.ends_with("up to 250000 actions for one server, not 250001"), "{error}");
-        assert!(server.everything().await.is_empty());
-    });
-}
-
-#[test]
 fn gets_that_do_not_fit_a_reply_are_to_be_asked_again() {
     run(&[("hbase.server.scanner.max.result.size", "1")], async |rig, server| {
         server.put(&["a", "b"], "1").await;
