@@ -5,6 +5,7 @@ import java.util.Locale;
 import java.util.Set;
 import org.apache.hadoop.hbase.client.Put;
 import org.apache.hadoop.hbase.client.Result;
+import org.apache.hadoop.hbase.client.RetriesExhaustedException;
 import org.apache.hadoop.hbase.util.Bytes;
 
 /** The rows of a scan that meets a fault, and what the application got of them. It suits every client. */
@@ -40,7 +41,9 @@ final class ScanTally {
   }
 
   static String failure(Throwable error) {
-    return "error: " + String.valueOf(error.getMessage()).lines().findFirst().orElse("");
+    boolean wraps = error instanceof RetriesExhaustedException && error.getCause() != null;
+    Throwable telling = wraps ? error.getCause() : error;
+    return "error: " + String.valueOf(telling.getMessage()).lines().findFirst().orElse("");
   }
 
   @Override

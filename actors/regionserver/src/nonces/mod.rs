@@ -151,7 +151,7 @@ impl Nonces {
     /// Waits until the server's receipts are within their budget.
     pub async fn make_room(&self) -> io::Result<()> {
         let pool = &self.0.pool;
-        if pool.ledgers.lock().bytes <= pool.budget {
+        if !pool.is_full() {
             return Ok(());
         }
         // In a task of its own, so that a call that is given up leaves no file half written.
@@ -196,6 +196,10 @@ impl Nonces {
                 }
             });
         }
+        // Each half of a split restores all, and no write may come that would make room. If this fails, the next does.
+        if self.0.pool.is_full() {
+            self.0.pool.archive.env.spawn(self.0.pool.clone().spill());
+        }
         Ok(())
     }
 }
@@ -211,6 +215,10 @@ impl Drop for Member {
 }
 
 impl Pool {
+    fn is_full(&self) -> bool {
+        self.ledgers.lock().bytes > self.budget
+    }
+
     async fn spill(self: Arc<Self>) -> io::Result<()> {
         let _turn = self.spilling.lock().await;
         let freeze = || self.ledgers.lock().freeze_longest(self.budget);

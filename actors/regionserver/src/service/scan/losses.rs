@@ -4,7 +4,7 @@
 //! its read point gets the same snapshot. Any other would go on in a new one, so it gets an error that ends its scan.
 
 use howdah_protocol::hbase::exception::{
-    LEASE, NOT_SERVING_REGION, SCANNER_RESET, SERVER_STOPPED, SNAPSHOT_EXPIRED, UNKNOWN_SCANNER,
+    DO_NOT_RETRY, LEASE, NOT_SERVING_REGION, SCANNER_RESET, SERVER_STOPPED, UNKNOWN_SCANNER,
 };
 use howdah_protocol::{ClientVersion, RemoteError};
 
@@ -23,7 +23,7 @@ pub fn without_mixing(error: RemoteError, client: Option<ClientVersion>) -> Remo
         _ if !REOPENED_AFTER.contains(&&*error.class) => return error,
         Some(version) if (BRINGS_READ_POINT..REOPENS_AFTER_LEASE).contains(&version) => return error,
         Some(version) if (REOPENS_AFTER_LEASE..ONLY_ASYNC).contains(&version) => LEASE,
-        _ => SNAPSHOT_EXPIRED,
+        _ => DO_NOT_RETRY,
     };
     RemoteError::new(class, format!("the scan has lost its snapshot, and must be started again: {}", error.message))
 }
@@ -36,7 +36,7 @@ mod tests {
     fn only_clients_that_may_bring_their_read_point_are_left_to_reopen() {
         let class = |class, client| without_mixing(RemoteError::new(class, ""), ClientVersion::parse(client)).class;
         let clients = ["", "1.2.6", "1.4.13", "2.1.10", "2.2.0", "2.6.4", "3.0.0-beta-1"];
-        let [lost, unknown] = [SNAPSHOT_EXPIRED, UNKNOWN_SCANNER];
+        let [lost, unknown] = [DO_NOT_RETRY, UNKNOWN_SCANNER];
         assert_eq!(clients.map(|it| class(unknown, it)), [lost, lost, unknown, unknown, LEASE, LEASE, lost]);
         assert_eq!(class("java.io.IOException", "3.0.0"), "java.io.IOException");
     }
