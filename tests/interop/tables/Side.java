@@ -76,9 +76,11 @@ final class Side {
   }
 
   void write(List<Cell> markers) throws IOException {
+    List<Delete> deletes = new ArrayList<>();
     for (Cell marker : markers) {
-      table.delete(new Delete(CellUtil.cloneRow(marker)).add(marker));
+      deletes.add(new Delete(CellUtil.cloneRow(marker)).add(marker));
     }
+    table.delete(deletes);
   }
 
   void compact() throws IOException, InterruptedException {
