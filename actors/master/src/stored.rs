@@ -239,6 +239,9 @@ pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
         let phase = known(stored.phase)?;
         let regions = stored.regions.into_iter().map(|it| region(it, phase)).collect::<Result<_, Invalid>>()?;
         let mut table = Table::new(Schema::from_wire(stored.schema)?, phase, regions);
+        for objection in table.schema.objections() {
+            log::warn!("an option of {} has no effect, and should be taken away: {objection}", table.schema.name);
+        }
         table.retired.extend(stored.retired);
         table.dropped_families.extend(stored.dropped_families);
         Ok((table.schema.name.clone(), table))

@@ -16,6 +16,7 @@ use super::mutation::{Unclaimed, is_delta};
 use super::results::{inline, reply};
 use super::write::{Begun, Write};
 use super::{Server, Target};
+use crate::nonces::Nonce;
 
 /// One region's share of the request.
 struct Part<'a> {
@@ -94,7 +95,10 @@ impl<'a> Run<'a> {
         let target = self.server.target(&part.request.region)?;
         match part.request.atomic() || part.condition.is_some() {
             true => self.begin_atomic(&target, part).await,
-            false => Ok(self.begin_each(&target, part).await),
+            false => {
+                let done = self.done_before(&target, part).await?;
+                Ok(self.begin_each(&target, part, &done).await)
+            }
         }
     }
 
@@ -114,8 +118,33 @@ impl<'a> Run<'a> {
         Ok(BegunPart { atomic: true, results: results.collect(), writes })
     }
 
+    /// If the part is being sent again: for each row, the position before which its puts and deletes are done. An
+    /// increment or append with a known nonce will not run again, so to repeat what came before it would undo it.
+    async fn done_before(&self, target: &Target, part: &Part<'a>) -> Result<BTreeMap<&'a [u8], usize>, RemoteError> {
+        let (mut written, mut done) = (BTreeSet::new(), BTreeMap::new());
+        let mutations =
+            || part.request.actions.iter().enumerate().filter_map(|(at, it)| Some((at, it.mutation.as_ref()?)));
+        let Target::Region(region) = target else { return Ok(done) };
+        if !mutations().any(|(_, mutation)| is_delta(mutation.kind())) {
+            return Ok(done);
+        }
+        for (position, mutation) in mutations() {
+            let row = mutation.row();
+            if !is_delta(mutation.kind()) {
+                written.insert(row);
+            } else if let Some(nonce) = Nonce::new(self.nonce_group, mutation.nonce())
+                && !row.is_empty()
+                && written.contains(row)
+                && region.nonces.answer(nonce).await?.is_some()
+            {
+                done.insert(row, position);
+            }
+        }
+        Ok(done)
+    }
+
     /// Never fails as a whole: the cells of its Gets are in the reply's block already.
-    async fn begin_each(&mut self, target: &Target, part: &Part<'a>) -> BegunPart {
+    async fn begin_each(&mut self, target: &Target, part: &Part<'a>, done: &BTreeMap<&[u8], usize>) -> BegunPart {
         let (mut results, mut writes) = (Vec::with_capacity(part.cells.len()), Vec::new());
         let (server, nonce_group) = (self.server, self.nonce_group);
         let new_write = || target.writable().map(|region| server.write(region, nonce_group));
@@ -136,6 +165,11 @@ impl<'a> Run<'a> {
                     writes.push((vec![position], begin.await));
                     Ok(RowResult::default())
                 }
+                // It is checked as it was the first time, and answered once what is there is safe.
+                (None, Some(mutation), None) if done.get(mutation.row()) > Some(&position) => new_write()
+                    .and_then(|mut unused| unused.batch.add(mutation, cells.clone()))
+                    .inspect(|()| positions.push(position))
+                    .map(|()| RowResult::default()),
                 (None, Some(mutation), None) => (gathered.as_mut().map_err(|error| error.clone()))
                     .and_then(|write| write.batch.add(mutation, cells.clone()))
                     .inspect(|()| positions.push(position))

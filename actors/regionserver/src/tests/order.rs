@@ -120,3 +120,17 @@ fn no_write_overtakes_one_that_the_client_will_send_again() {
         assert_eq!(server.everything().await, ["a=1"]);
     });
 }
+
+#[test]
+fn a_batch_that_is_sent_again_does_not_undo_its_own_appends() {
+    run(&[], async |rig, server| {
+        let once = |nonce, value| Mutation { nonce: Some(nonce), ..append("a", value) };
+        let mutations =
+            [delete("a"), put("a", "f", "1"), put("b", "f", "1"), once(1, "2"), put("a", "g", "3"), once(2, "4")];
+        for sent in [4, 6, 6] {
+            let answers = send(&server, part(&rig, false, mutations[..sent].to_vec())).await;
+            assert_eq!(answers, ["", "", "", "12;", "", "124;"][..sent]);
+        }
+        assert_eq!(server.everything().await, ["a=124", "a=3", "b=1"]);
+    });
+}
