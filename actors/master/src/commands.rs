@@ -106,9 +106,9 @@ impl State {
                 continue;
             };
             let Some(step) = region.next_step(table.demand(), server.leaving && has_hosts, flush) else { continue };
-            let is_recovered = |dead| self.record.dead.get(dead).is_some_and(|dead| dead.recovered);
+            let is_settled = |dead| self.record.dead.get(dead).is_some_and(|dead| dead.recovered || dead.overdue);
             let is_alone = match step {
-                Step::Open | Step::Settle if !region.replay.iter().all(is_recovered) => continue,
+                Step::Open | Step::Settle if !region.replay.iter().all(is_settled) => continue,
                 // One region's fault fails the whole command.
                 Step::Open | Step::Settle => region.failure.is_some() || region.salvaging,
                 Step::Close if is_merging(region) && unready_merges.contains(&region.procedure) => continue,
@@ -145,8 +145,9 @@ impl State {
                 };
                 let leases = regions.iter().flat_map(|region| &region.replay).map(|dead| self.lease_left(*dead, now));
                 let hold_millis = leases.max().map(|left| left.as_nanos().div_ceil(1_000_000) as u64);
+                let unclosed = self.record.dead.iter().filter(|(_, it)| !it.recovered).map(|it| logs(it.0)).collect();
                 let (schema, regions) = (table.schema.wire().clone(), regions.iter().map(order).collect());
-                Work::Open(address, OpenRegionsRequest { to, schema, regions, hold_millis })
+                Work::Open(address, OpenRegionsRequest { to, schema, regions, hold_millis, unclosed })
             }
             Step::Close => Work::Close(address, CloseRegionsRequest { to, regions: named() }),
             Step::Flush(_) | Step::Prepare => Work::Flush(address, FlushRegionsRequest { to, regions: named() }),

@@ -78,7 +78,7 @@ pub async fn start(env: Env, config: Config, listener: Listener) -> Result<Maste
     };
     let mut state = State::new(config, record, tenure.term(), name, Now::read(&env));
     state.grants.tenure_confirmed = tenure.sought;
-    let worker = Arc::new(Worker { fs, tenure, servers: hbase_rpc::Client::new(&env, "master") });
+    let worker = Arc::new(Worker { env: env.clone(), fs, tenure, servers: hbase_rpc::Client::new(&env, "master") });
     let (master, handle) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
     calls::router(&master).serve(&env, listener, Placement::Home);
     Ok(handle)

@@ -67,6 +67,8 @@ pub struct DeadServer {
     pub fenced: Option<Instant>,
     /// Its logs are closed, so they can be replayed.
     pub recovered: bool,
+    /// That has taken too long for its regions to wait.
+    pub overdue: bool,
     pub busy: bool,
 }
 
@@ -99,7 +101,7 @@ impl Server {
 
 impl DeadServer {
     pub fn new(id: String, lease: Duration) -> Self {
-        Self { id, lease, fenced: None, recovered: false, busy: false }
+        Self { id, lease, fenced: None, recovered: false, overdue: false, busy: false }
     }
 }
 

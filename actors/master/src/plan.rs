@@ -91,6 +91,7 @@ impl State {
             Ticket::Fence(server) | Ticket::Recover(server) | Ticket::DeleteLogs(server) => {
                 let Some(dead) = dead.get_mut(&server) else { return };
                 dead.busy = false;
+                dead.overdue |= matches!(outcome, Err(WorkError::Unclosed));
                 if succeeded {
                     dead.recovered = dead.fenced.is_some();
                     dead.fenced.get_or_insert(now.instant);

@@ -10,8 +10,8 @@ use howdah_protocol::hbase::GetRegionInfoRequest;
 use howdah_protocol::hbase::cluster::{
     CloseRegionsRequest, FlushRegionsRequest, OpenRegionsRequest, ProbeRequest, UpdateCatalogRequest,
 };
-use howdah_runtime::hbase_rpc;
 use howdah_runtime::wire::CallError;
+use howdah_runtime::{Env, hbase_rpc};
 
 use crate::layout::fenced;
 use crate::tenure::Tenure;
@@ -20,6 +20,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(10);
 /// Replaying and flushing take as long as they take. A dead server is noticed by its silence, not by this.
 const REGIONS_TIMEOUT: Duration = Duration::from_secs(300);
+/// After this the regions that need nothing from the logs go on without them.
+const RECOVERY_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Paths are absolute. A command comes with the address of its server.
 #[derive(Debug)]
@@ -48,6 +50,8 @@ pub type Outcome = Result<Option<Bytes>, WorkError>;
 pub enum WorkError {
     #[error("another Master has taken over")]
     Replaced,
+    #[error("a file is still open; the DataNodes with its last block may be down")]
+    Unclosed,
     #[error(transparent)]
     FileSystem(#[from] howdah_dfs_client::Error),
     #[error(transparent)]
@@ -73,6 +77,7 @@ impl Work {
 }
 
 pub struct Worker {
+    pub env: Env,
     pub fs: FileSystem,
     pub tenure: Tenure,
     pub servers: hbase_rpc::Client,
@@ -112,11 +117,13 @@ impl Worker {
         }
     }
 
-    async fn recover(&self, directory: &str) -> Result<(), howdah_dfs_client::Error> {
+    async fn recover(&self, directory: &str) -> Result<(), WorkError> {
         let logs = match self.fs.list(directory).await {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             listing => listing?,
         };
-        try_join_all(logs.iter().map(|log| self.fs.recover(&log.path))).await.map(drop)
+        let closing = try_join_all(logs.iter().map(|log| self.fs.recover(&log.path)));
+        self.env.timeout(RECOVERY_PATIENCE, closing).await.map_err(|_| WorkError::Unclosed)??;
+        Ok(())
     }
 }

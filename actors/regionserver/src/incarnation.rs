@@ -116,7 +116,7 @@ impl Incarnation {
             }
             turns.push(closed_at);
         }
-        let recovered = recover(&self.shared, &schema, assignments).await?;
+        let recovered = recover(&self.shared, &schema, assignments, &order.unclosed).await?;
         let left_to_hold = hold.saturating_sub(env.now() - arrived);
         if !left_to_hold.is_zero() {
             env.sleep(left_to_hold).await;

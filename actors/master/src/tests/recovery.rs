@@ -66,6 +66,16 @@ fn no_region_opens_before_the_logs_are_closed_and_none_of_them_is_deleted_before
 }
 
 #[test]
+fn an_order_says_so_if_it_goes_out_before_the_logs_can_be_closed() {
+    Rig::run(&[], async |rig| {
+        rig.two_servers().await;
+        rig.world.lock().unclosable = true;
+        rig.kill("a");
+        assert_eq!(rig.pass(5).await, ["fence a", "open b: @2?a", "delete logs a"]);
+    });
+}
+
+#[test]
 fn a_table_whose_server_dies_while_it_is_being_disabled_is_replayed_and_not_served() {
     Rig::run(&[], async |rig| {
         rig.two_servers().await;

@@ -24,6 +24,8 @@ pub struct World {
     /// No server can open the region that starts at this key.
     pub broken: Option<&'static str>,
     pub replaced: bool,
+    /// No dead server's logs can be closed.
+    pub unclosable: bool,
     /// Those that send heartbeats, by id.
     pub alive: BTreeMap<String, Incarnation>,
     /// The ids of those that neither do nor refuse connections.
@@ -51,6 +53,9 @@ impl World {
     pub fn perform(&mut self, work: Work, now: Instant) -> Outcome {
         if self.replaced && matches!(work, Work::ConfirmTenure) {
             return Err(WorkError::Replaced);
+        }
+        if self.unclosable && matches!(work, Work::Recover(_)) {
+            return Err(WorkError::Unclosed);
         }
         let (description, addressee) = describe(&work);
         let unanswered = |kind: io::ErrorKind| Err(CallError::Io(kind.into()).into());
@@ -155,7 +160,8 @@ impl World {
     }
 }
 
-/// `open a: x@2+b` opens on `a` the region that starts at `x`, at epoch 2, with the logs of `b`.
+/// `open a: x@2+b` opens on `a` the region that starts at `x`, at epoch 2, with the logs of `b`. With `?b` they
+/// are not closed.
 fn describe(work: &Work) -> (String, Option<&Incarnation>) {
     let owner = |path: &str| path.rsplit('/').next().unwrap().split(',').next().unwrap().to_owned();
     let named =
@@ -176,7 +182,8 @@ fn describe(work: &Work) -> (String, Option<&Incarnation>) {
         Work::Flush(_, request) => ("flush", &request.to, plain(&request.regions)),
         Work::Open(_, request) => {
             let words = request.regions.iter().flat_map(|region| {
-                let logs = region.replay.iter().map(|path| format!("+{}", owner(path)));
+                let sign = |path| if request.unclosed.contains(path) { '?' } else { '+' };
+                let logs = region.replay.iter().map(move |path| format!("{}{}", sign(path), owner(path)));
                 [named(&region.info, region.epoch)].into_iter().chain(logs)
             });
             (if request.regions[0].stays_closed() { "settle" } else { "open" }, &request.to, words.collect())

@@ -29,6 +29,10 @@ impl Needs {
         Self { is_unknown: false, files: awaited.values().map(|mark| mark.file).collect(), awaited }
     }
 
+    pub fn may_need_any(&self) -> bool {
+        self.is_unknown || !self.files.is_empty()
+    }
+
     pub fn last_marked(&self) -> Sequence {
         self.awaited.keys().next_back().copied().unwrap_or_default()
     }

@@ -60,15 +60,16 @@ struct Recovering {
     written: Vec<String>,
 }
 
-/// Gives those of the regions that are to serve.
+/// Gives those of the regions that are to serve. The `unclosed` logs may still grow.
 pub async fn recover(
     shared: &Arc<Shared>,
     schema: &Arc<Schema>,
     regions: Vec<Assignment>,
+    unclosed: &[String],
 ) -> io::Result<Vec<Recovered>> {
     let claims = stream::iter(regions).map(|assignment| Recovering::claim(shared, schema, assignment));
     let mut regions: BTreeMap<RegionKey, Recovering> = claims.buffered(REGIONS_AT_ONCE).try_collect().await?;
-    if let Err(error) = replay_logs(shared, schema, &mut regions).await {
+    if let Err(error) = replay_logs(shared, schema, &mut regions, unclosed).await {
         // The Master tries again every few seconds, and each try would leave its files.
         for Recovering { core, written, .. } in regions.into_values() {
             for path in written {
@@ -86,12 +87,20 @@ async fn replay_logs(
     shared: &Shared,
     schema: &Schema,
     regions: &mut BTreeMap<RegionKey, Recovering>,
+    unclosed: &[String],
 ) -> io::Result<()> {
     let logs: BTreeSet<_> = regions.values().flat_map(|region| region.assignment.dead_logs.clone()).collect();
     let mut in_memory = 0;
     for log in &logs {
         let mut records = Replay::open(&*shared.files, log).await?;
         observe(shared, records.ceiling(), log)?;
+        if unclosed.contains(log) {
+            // The claim has stopped the marks, so a region without one can never come to need the log.
+            let cause = format!("the last log in {log:?} cannot be closed, and its DataNodes may be down");
+            let mut needy = regions.values_mut().filter(|region| region.reads(log) && region.needs.may_need_any());
+            needy.try_for_each(|region| region.losses.accept(&io::Error::other(cause.clone()), "its writes"))?;
+            continue;
+        }
         let (present, mut last_gap) = (records.remaining().to_vec(), None);
         while let Some((file, entry)) = records.next().await {
             let record = match entry {

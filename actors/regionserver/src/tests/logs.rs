@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::rig::{class, put, row, run};
+use howdah_protocol::hbase::cluster::{OpenRegionsRequest, open_regions_request};
+
+use super::rig::{class, log_directory, put, row, run};
 use crate::files::Files;
 
 #[test]
@@ -42,6 +44,27 @@ fn an_open_log_that_has_lost_a_marked_write_is_refused_only_if_that_was_synced()
                 refusal.map(|it| it.message.contains("has lost its end")),
                 (durability == "fsync").then_some(true)
             );
+        });
+    }
+}
+
+#[test]
+fn a_log_that_cannot_be_closed_keeps_a_region_waiting_only_if_it_has_unflushed_writes() {
+    for has_flushed in [false, true] {
+        run(&[], async |rig, server| {
+            server.put(&["a"], "1").await;
+            if has_flushed {
+                server.flush().await.unwrap();
+            }
+            server.env.kill().await;
+            let (server, unclosed) = (rig.start().await.unwrap(), vec![log_directory(1)]);
+            let (info, replay) = (rig.region.to_wire(), unclosed.clone());
+            let regions = vec![open_regions_request::Region { info, epoch: 2, replay, ..Default::default() }];
+            let (to, schema) = (server.addressee(), rig.schema.clone());
+            let outcome = server.call(OpenRegionsRequest { to, schema, regions, hold_millis: None, unclosed }).await;
+            assert_eq!(outcome.err().map(|it| it.message.contains("cannot be closed")), (!has_flushed).then_some(true));
+            server.open(3, &[1]).await.unwrap();
+            assert_eq!(server.everything().await, ["a=1"]);
         });
     }
 }

@@ -164,8 +164,14 @@ impl Server {
         let replay = dead.iter().map(|start_code| log_directory(*start_code)).collect();
         let regions =
             vec![open_regions_request::Region { info: self.region.to_wire(), epoch, replay, ..Default::default() }];
-        self.call(OpenRegionsRequest { to: self.addressee(), schema: self.schema.clone(), regions, hold_millis: None })
-            .await
+        self.call(OpenRegionsRequest {
+            to: self.addressee(),
+            schema: self.schema.clone(),
+            regions,
+            hold_millis: None,
+            unclosed: vec![],
+        })
+        .await
     }
 
     pub async fn close(&self, epoch: u64) {
