@@ -17,7 +17,7 @@ const CHUNK_BYTES: u64 = 512;
 /// A refused read is tried again in so many parts.
 const PARTS: u64 = 16;
 /// After so many refusals in a file, a refused read is given up whole.
-const MAX_REFUSALS: u32 = 1024;
+const MAX_REFUSALS: u32 = 512;
 
 pub enum Entry {
     Record(Record),
@@ -135,12 +135,12 @@ impl LogFile {
         match self.input.read(range.clone()).await {
             Ok(bytes) => self.records.push(&bytes),
             Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
-            Err(_) if length <= CHUNK_BYTES || self.refusals == MAX_REFUSALS => {
-                self.records.push(&vec![0; length as usize]);
-            }
             Err(_) => {
                 self.refusals += 1;
-                self.unread.extend(pieces(range, length.div_ceil(PARTS).next_multiple_of(CHUNK_BYTES)));
+                match length > CHUNK_BYTES && self.refusals < MAX_REFUSALS {
+                    true => self.unread.extend(pieces(range, length.div_ceil(PARTS).next_multiple_of(CHUNK_BYTES))),
+                    false => self.records.push(&vec![0; length as usize]),
+                }
             }
         }
         Ok(())
