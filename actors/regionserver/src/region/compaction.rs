@@ -119,7 +119,7 @@ impl RegionHandle {
 
     fn choose(&self, index: usize, store: &Store, progress: &Progress, max_bytes: u64) -> Option<(Kind, Vec<Listed>)> {
         let (family, policy) = (&self.schema.families[index], &self.compactions.policies[index]);
-        let now = self.core.shared.tick().timestamp();
+        let now = self.core.shared.time();
         let taken_through = progress.running.iter().map(|(_, newest)| *newest).max();
         let free: Vec<_> = store.current().filter(|file| Some(file.newest) > taken_through).collect();
         let take = |kind, files: &[&Listed]| Some((kind, files.iter().map(|&file| file.clone()).collect()));
@@ -192,8 +192,8 @@ impl Compaction {
     async fn rewrite(self) -> io::Result<()> {
         let (core, family, newest) = (&self.region.core, self.family, self.newest());
         let files: Vec<_> = self.inputs.iter().map(|listed| listed.file.clone()).collect();
-        let now = core.shared.tick();
-        let keeps_markers_from = self.region.compactions.policies[family].keeps_markers_from(now.timestamp());
+        let now = core.shared.time();
+        let keeps_markers_from = self.region.compactions.policies[family].keeps_markers_from(now);
         let extent = match files.iter().map(|file| file.file.earliest_put()).min() {
             Some(earliest_put) if self.takes_all_files => Extent::Whole { earliest_put, keeps_markers_from },
             _ => Extent::Part,

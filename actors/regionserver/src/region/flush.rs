@@ -24,7 +24,7 @@ pub struct FlushJob {
 
 impl FlushJob {
     pub async fn run(self) {
-        let (first, through, now) = (self.first, self.through, self.core.shared.tick());
+        let (first, through, now) = (self.first, self.through, self.core.shared.time());
         let frozen = self.core.stores().frozen_memstores();
         let (kept, pruned) = self.write(frozen, Cells::Kept(Extent::Part, now)).await;
         let mut dropped = if pruned.is_empty() { Dropped::Nothing } else { Dropped::Lost };

@@ -124,7 +124,10 @@ impl RegionHandle {
             reads: state.reads,
             writes: state.writes,
             compaction,
-            last_major_compaction_millis: state.contents.major_compaction_millis,
+            last_major_compaction_millis: state
+                .contents
+                .major_compaction_millis
+                .min(self.core.shared.env.wall_millis()),
             borrows: state.contents.borrowed.keys().cloned().collect(),
         }
     }

@@ -81,6 +81,11 @@ impl Shared {
         self.clock.tick(self.env.wall_millis())
     }
 
+    /// The time by which TTL is judged.
+    pub fn time(&self) -> i64 {
+        self.tick().time(self.env.wall_millis())
+    }
+
     /// Turns the start of compactions on or off, and says whether it was on.
     pub fn switch_compactions(&self, on: bool) -> bool {
         let was_on = self.compacts.swap(on, Ordering::Relaxed);

@@ -42,8 +42,10 @@ impl RegionHandle {
     async fn reach(&self, asked: Sequence) -> Result<(), RemoteError> {
         let shared = &self.core.shared;
         // Another server's clock may be ahead of the Master's by as much as this one's is behind.
-        let fastest_clock = shared.env.wall_millis().saturating_add(2 * shared.max_skew.as_millis() as u64);
-        if asked.timestamp() as u64 > fastest_clock && asked > shared.tick() {
+        let (wall, skew, own) = (shared.env.wall_millis(), 2 * shared.max_skew.as_millis() as u64, shared.tick());
+        // No scan can have brought this one so far, so the wall clocks were fast, and the others are ahead too.
+        let base = if own.lead_over(wall) > 2 * skew { own.timestamp() as u64 } else { wall };
+        if asked.lead_over(base) > skew && asked > own {
             let cause = "lies in the future: it is not from this cluster, or the clocks have been set back";
             return Err(refusal(self.blame(asked, cause)));
         }

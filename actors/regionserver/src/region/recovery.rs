@@ -78,6 +78,8 @@ pub async fn recover(
         }
         return Err(error);
     }
+    // For its warning.
+    shared.clock.is_ahead(shared.env.wall_millis());
     let regions: Vec<_> = regions.into_values().collect();
     let finished = stream::iter(regions).map(Recovering::finish).buffered(REGIONS_AT_ONCE);
     Ok(finished.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())

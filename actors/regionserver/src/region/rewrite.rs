@@ -39,8 +39,8 @@ pub enum Source {
 #[derive(Clone, Copy)]
 pub enum Cells {
     All,
-    Kept(Extent, Sequence),
-    Dropped(Extent, Sequence),
+    Kept(Extent, i64),
+    Dropped(Extent, i64),
 }
 
 pub struct Written {
@@ -83,9 +83,7 @@ impl Rewrite {
         merge.seek(Key::first_on_row(b"")).await?;
         let mut judge = match self.cells {
             Cells::All => None,
-            Cells::Kept(extent, now) | Cells::Dropped(extent, now) => {
-                Some((Pruner::new(family, extent, now.timestamp()), now.timestamp()))
-            }
+            Cells::Kept(extent, now) | Cells::Dropped(extent, now) => Some((Pruner::new(family, extent, now), now)),
         };
         let wants_kept = !matches!(self.cells, Cells::Dropped(..));
         let (mut writer, mut output) = (HFileWriter::new(FileOptions::of(family)), None);

@@ -79,7 +79,8 @@ impl Server {
         block: &mut Vec<u8>,
     ) -> Result<u32, RemoteError> {
         self.incarnation.check_lease()?;
-        let (mut rows, start) = (Rows::new(query, read_point), block.len());
+        let time = Some(read_point.time(self.incarnation.shared.env.wall_millis()));
+        let (mut rows, start) = (Rows::new(Query { time, ..query }, read_point), block.len());
         Ok(rows.next(&stores, block, Pace::default()).await.inspect_err(|_| block.truncate(start))?.cells())
     }
 }

@@ -4,6 +4,7 @@ mod admin;
 mod arrivals;
 mod bulk_load;
 mod deltas;
+mod floors;
 mod get;
 mod locked;
 mod meta;

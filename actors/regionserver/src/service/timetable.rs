@@ -41,8 +41,9 @@ impl<'a> Timetable<'a> {
         Self { first, puts: BTreeMap::new(), markers: BTreeMap::new(), last_deletes }
     }
 
-    /// For the mutation at `index`. The cells of all before it have been noted.
-    pub fn time_of(&self, batch: &Batch<'a>, index: usize) -> Result<i64, RemoteError> {
+    /// For the mutation at `index`. The cells of all before it have been noted. Its row may have a later
+    /// `floor` than the batch.
+    pub fn time_of(&self, batch: &Batch<'a>, index: usize, floor: Option<i64>) -> Result<i64, RemoteError> {
         let change = &batch.changes[index];
         let is_delta = is_delta(change.kind);
         let earliest = |key: Key<'a>| {
@@ -59,8 +60,9 @@ impl<'a> Timetable<'a> {
         };
         let keys = batch.cells[change.cells.clone()].iter().map(|cell| cell.key);
         let unstamped = keys.filter(|key| is_delta || key.timestamp == LATEST_TIMESTAMP);
-        match unstamped.filter_map(earliest).fold(self.first, i64::max) {
-            time if time - self.first <= LONGEST_SPAN_MILLIS => Ok(time),
+        let first = floor.unwrap_or(self.first);
+        match unstamped.filter_map(earliest).fold(first, i64::max) {
+            time if time - first <= LONGEST_SPAN_MILLIS => Ok(time),
             _ => Err(refusal(format!(
                 "a batch can delete and write a column of \"{}\" in turn up to {LONGEST_SPAN_MILLIS} times",
                 change.row.escape_ascii()

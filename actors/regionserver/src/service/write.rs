@@ -16,6 +16,7 @@ use howdah_table_model::{CellRef, CellType, Cells, Key, LATEST_TIMESTAMP, encode
 
 use super::Server;
 use super::deltas::{Sum, remember, repeat};
+use super::floors::Floors;
 use super::locked::Locked;
 use super::mutation::{Batch, is_delta};
 use super::refusals::check_row;
@@ -23,6 +24,7 @@ use super::timetable::Timetable;
 use crate::clock::Sequence;
 use crate::nonces::Nonce;
 use crate::region::{RegionHandle, write_in_doubt};
+use crate::row_clock;
 use crate::row_locks::RowGuard;
 use crate::store::Memstore;
 use crate::wal::{Edit, Persistence};
@@ -83,6 +85,8 @@ struct Findings {
     times: Vec<i64>,
     /// The rows stay locked until then, or the next write could be stamped before this one has taken effect.
     not_before: i64,
+    /// Present if the clock is ahead. Then every mutation has its time, and nothing waits.
+    floors: Option<Floors>,
     nonce: Option<Nonce>,
 }
 
@@ -97,7 +101,8 @@ impl Server {
             }
             rows = vec![&condition.row];
         }
-        let reads = write.condition.is_some() || write.batch.reads() || write.batch.depends_on_order();
+        let is_ahead = self.incarnation.shared.clock.is_ahead(env.wall_millis());
+        let reads = is_ahead || write.condition.is_some() || write.batch.reads() || write.batch.depends_on_order();
         let lock = async {
             match reads {
                 true => region.row_locks.exclusive(&rows).await,
@@ -106,7 +111,7 @@ impl Server {
         };
         let guard = (env.timeout(LONGEST_WAIT_FOR_ROWS.min(self.time_left(context) / 2), lock).await)
             .map_err(|_| RemoteError::new(REGION_TOO_BUSY, "other writes have kept the row locked for too long"))?;
-        let plan = if reads { self.plan(&mut write).await } else { Ok(Plan::Write(Findings::default())) };
+        let plan = if reads { self.plan(&mut write, is_ahead).await } else { Ok(Plan::Write(Findings::default())) };
         let outcome = match plan {
             Ok(Plan::Write(findings)) => return self.apply(context, &write, findings, guard).await,
             Ok(Plan::Answer(outcome)) => Ok(outcome),
@@ -119,7 +124,7 @@ impl Server {
         context.deadline.map_or(Duration::MAX, |deadline| deadline - self.incarnation.shared.env.now())
     }
 
-    async fn plan(&self, write: &mut Write<'_>) -> Result<Plan, RemoteError> {
+    async fn plan(&self, write: &mut Write<'_>, is_ahead: bool) -> Result<Plan, RemoteError> {
         let Write { region, batch, condition, nonce_group } = write;
         let (rows, nonce) = (Locked { server: self, region, draft: None }, Nonce::new(*nonce_group, batch.nonce));
         if let Some(nonce) = nonce
@@ -131,6 +136,9 @@ impl Server {
         if let Some(condition) = condition {
             let Some(timestamp) = rows.check(condition).await? else { return Ok(Plan::Answer(Outcome::default())) };
             findings.checked_timestamp = timestamp;
+        }
+        if is_ahead {
+            findings.floors = Some(Floors::find(region, batch, self.incarnation.shared.env.wall_millis()).await?);
         }
         self.rehearse(rows, batch, findings).await.map(Plan::Write)
     }
@@ -152,7 +160,8 @@ impl Server {
         }
         let rows = Locked { draft: draft.as_ref(), ..rows };
         for index in 0..batch.changes.len() {
-            let time = timetable.as_ref().map(|it| it.time_of(batch, index)).transpose()?;
+            let floor = findings.floors.as_ref().map(|floors| floors.of(&batch.changes[index]));
+            let time = timetable.as_ref().map(|it| it.time_of(batch, index, floor)).transpose()?.or(floor);
             let (change, first_sum) = (&batch.changes[index], findings.sums.len());
             if change.kind == Kind::Delete {
                 let now = time.unwrap_or_else(|| shared.tick().timestamp());
@@ -168,9 +177,10 @@ impl Server {
                     findings.sums.push(sum);
                 }
             }
-            let Some((timetable, time)) = timetable.as_mut().zip(time) else { continue };
+            let Some(time) = time else { continue };
             findings.times.push(time);
             findings.not_before = findings.not_before.max(time);
+            let Some(timetable) = &mut timetable else { continue };
             let mut block = Vec::new();
             findings.each_cell_of(batch, index, &mut findings.sums[first_sum..].iter(), time, |cell, tags, _| {
                 encode_tagged_cell(cell, tags, &mut block);
@@ -211,7 +221,13 @@ impl Server {
             }
         });
         let edit = Edit::new(block.into(), findings.nonce.map(|it| it.receipt(&answer)).unwrap_or_default());
-        if findings.checked_timestamp > now || batch.changes.iter().any(|change| change.kind != Kind::Put) {
+        if findings.floors.is_some() {
+            // Later writes look for cells up to the clock, and go by it again once the wall clock has caught up.
+            self.incarnation
+                .shared
+                .clock
+                .observe(row_clock::clear_of_all(Sequence::first_of(findings.not_before as u64)));
+        } else if findings.checked_timestamp > now || batch.changes.iter().any(|change| change.kind != Kind::Put) {
             region.row_clock.stamped(Cells(edit.cells().clone()).flatten(), now);
         }
         self.incarnation.check_lease()?;
@@ -227,6 +243,9 @@ impl Server {
 
     /// Waits until the clock has passed what would hide the cells that ask for the server's timestamp.
     async fn timestamp_for(&self, region: &RegionHandle, batch: &Batch<'_>, findings: &Findings) -> i64 {
+        if let Some(floors) = &findings.floors {
+            return floors.now;
+        }
         let (shared, mut sums) = (&self.incarnation.shared, findings.sums.iter());
         let cells =
             batch.changes.iter().flat_map(|it| batch.cells[it.cells.clone()].iter().map(|cell| (it.kind, cell)));

@@ -85,6 +85,8 @@ pub struct Query {
     pub batch: u32,
     pub max_row_bytes: usize,
     pub with_tags: bool,
+    /// The time at which TTL is judged, if not that of the read point.
+    pub time: Option<i64>,
 }
 
 impl Query {
@@ -98,6 +100,7 @@ impl Query {
             batch: u32::MAX,
             max_row_bytes: usize::MAX,
             with_tags: false,
+            time: None,
         }
     }
 }
@@ -163,7 +166,8 @@ pub struct Rows {
 impl Rows {
     pub fn new(mut query: Query, read_point: Sequence) -> Self {
         let families = std::mem::take(&mut query.families).into_iter();
-        let sieve = Sieve::new(query.filter.take(), read_point.timestamp(), query.route.reversed, query.with_tags);
+        let time = query.time.unwrap_or(read_point.timestamp());
+        let sieve = Sieve::new(query.filter.take(), time, query.route.reversed, query.with_tags);
         let is_essential = |family: &FamilyQuery| !query.families_on_demand || sieve.needs_family(&family.name);
         let mut families: Vec<_> = families.map(|family| (family, Walk::new(&query.route))).collect();
         families.sort_by_key(|(family, _)| !is_essential(family));

@@ -1,6 +1,7 @@
 //! A RegionServer on paused time, driven by its messages, between a scripted Master and a file system in memory.
 
 mod bulk_load;
+mod clocks;
 mod compactions;
 mod deletes;
 mod gohbase;

@@ -75,7 +75,7 @@ impl Record {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LogError {
-    #[error("it is not a log of Howdah's")]
+    #[error("its header is damaged, or it is not a log of Howdah's")]
     NotALog,
     #[error("it has version {0}, and this Howdah reads only version {VERSION}")]
     OtherVersion(u32),

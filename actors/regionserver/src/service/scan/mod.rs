@@ -100,6 +100,7 @@ impl Server {
                 let query = selection.query(self, &region.schema, range)?;
                 let mut query = Query { max_row_bytes: shared.tuning.max_row_bytes, ..query };
                 let pin = region.pin(asked).await?;
+                query.time = Some(shared.clock.time_of_snapshot(pin.read_point(), shared.env.wall_millis()));
                 scanners.origins.apply(region.info(), scan, pin.read_point(), &mut query);
                 Scanner::of_region(&region, query, pin, scan, &shared.tuning)
             }

@@ -34,6 +34,7 @@ pub struct Recipe {
     /// The rows that the filter is to see.
     origin: RowRange,
     read_point: Sequence,
+    time: Option<i64>,
 }
 
 pub struct Reading {
@@ -90,7 +91,13 @@ impl Place {
 
 impl Recipe {
     pub fn new(scan: &Scan, schema: &Arc<Schema>, query: &Query, read_point: Sequence) -> Self {
-        Self { scan: scan.encode_to_vec(), schema: schema.clone(), origin: detached(&query.route.range), read_point }
+        Self {
+            scan: scan.encode_to_vec(),
+            schema: schema.clone(),
+            origin: detached(&query.route.range),
+            read_point,
+            time: query.time,
+        }
     }
 
     /// A read from `start` on. With `end` it goes through the last row that has cells before that.
@@ -100,7 +107,7 @@ impl Recipe {
         let range = if remembers_rows { &self.origin } else { &start.rest };
         let range = range.clone().within(&end.and_then(Place::passed).unwrap_or_default());
         let query = Selection::of_scan(&scan).query(server, &self.schema, range)?;
-        let query = Query { max_row_bytes: server.incarnation.shared.tuning.max_row_bytes, ..query };
+        let query = Query { max_row_bytes: server.incarnation.shared.tuning.max_row_bytes, time: self.time, ..query };
         Ok(Reading { rows: Rows::new(query, self.read_point), start: Some(start.clone()) })
     }
 
