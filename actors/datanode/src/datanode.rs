@@ -63,6 +63,9 @@ impl Handler<Obey> for DataNode {
     type Result = ();
 
     fn handle(&mut self, Obey { command, namenode }: Obey, context: &mut Context<Self>) {
+        if let Some(order) = command.mend {
+            return self.transfers.mend_block(order, namenode);
+        }
         match (command::Kind::try_from(command.kind), command.blocks, command.recover) {
             (Ok(command::Kind::Blocks), Some(blocks), _) if blocks.action == i32::from(Action::Invalidate) => {
                 self.invalidate(blocks);

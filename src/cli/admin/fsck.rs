@@ -232,7 +232,8 @@ fn judge(damaged_files: u64, out: &mut Output) -> Verdict {
     if damaged_files > 0 {
         out.note(format_args!(
             "{damaged_files} file(s) cannot be read in full\n\
-             Start the DataNodes that `howdah admin report` calls dead. If that does not help, restore or delete the files."
+             Start the DataNodes that `howdah admin report` calls dead. If that does not help, restore or delete the files.\n\
+             `howdah admin rescue` copies what is left of one, and `howdah admin recover --give-up` closes an open one."
         ));
     }
     Verdict::good_if(damaged_files == 0)

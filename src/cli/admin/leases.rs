@@ -1,16 +1,21 @@
 //! Files that are being written, and taking one from its writer.
 
-use howdah::fs::FileSystem;
-use howdah_protocol::hdfs::ListOpenFiles;
+use std::ops::Range;
+
+use howdah::fs::{ErrorKind, FileSystem};
 use howdah_protocol::hdfs::list_open_files::Selection;
 use howdah_protocol::hdfs::open_files::File;
+use howdah_protocol::hdfs::{GetLocatedFileInfo, GiveUpLastBlock, ListOpenFiles};
 use serde_json::json;
 
 use super::output::{Output, shown};
-use super::{Outcome, Verdict, parse_path};
+use super::{Outcome, Verdict, is_not_served, parse_path, wait_until};
+use crate::table::Failure;
 
 /// Begins the name under which a NameNode holds the files that it recovers.
 const NAMENODE_HOLDER: &str = "HDFS_NameNode";
+/// A DataNode that has just gone is not known to be away for half a minute.
+const GIVE_UP_SECONDS: u64 = 120;
 
 /// List the files that are being written, and who holds their leases
 #[derive(clap::Args)]
@@ -29,11 +34,16 @@ pub struct OpenFiles {
 
 /// Take a file from its writer, alive or not, and close it with all that was flushed
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  howdah admin recover /logs/app.log")]
+#[command(
+    after_help = "Examples:\n  howdah admin recover /logs/app.log\n  howdah admin recover --give-up /logs/app.log"
+)]
 pub struct Recover {
     /// The file
     #[arg(value_parser = parse_path)]
     path: String,
+    /// Do not wait for DataNodes that are away: what only they have of the last block is lost for good
+    #[arg(long)]
+    give_up: bool,
 }
 
 impl OpenFiles {
@@ -57,14 +67,46 @@ impl OpenFiles {
 impl Recover {
     pub async fn run(self, fs: &FileSystem, out: &mut Output) -> Outcome {
         let path = &self.path;
-        fs.recover(path).await?;
+        let last_block =
+            if self.give_up { give_up(fs, path).await? } else { recover(fs, path).await.map(|()| None)? };
         let length = fs.status(path).await?.length;
-        out.print(
-            format_args!("{} is closed, with {length} bytes.", shown(path)),
-            json!({"path": path, "length": length}),
-        )?;
+        let mut text = format!("{} is closed, with {length} bytes.", shown(path));
+        let mut object = json!({"path": path, "length": length});
+        if let Some(Range { start, end }) = last_block {
+            let (kept, lost) = (length.saturating_sub(start), end.saturating_sub(length));
+            let extent = if lost > 0 { format!(": at least {lost} bytes") } else { String::new() };
+            text += &format!(
+                "\nOf its last block, which began at byte {start}, {kept} bytes are kept. \
+                 Whatever was written from byte {length} on is lost{extent}."
+            );
+            (object["last_block_offset"], object["lost_at_least"]) = (start.into(), lost.into());
+        }
+        out.print(text, object)?;
         Ok(Verdict::Good)
     }
+}
+
+async fn recover(fs: &FileSystem, path: &str) -> Outcome<()> {
+    fs.recover(path).await.map_err(|error| match error.kind() {
+        ErrorKind::Unavailable => Failure::from(error).and("If its DataNodes are gone for good, add --give-up."),
+        _ => error.into(),
+    })
+}
+
+/// Gives the bytes of the file that the NameNode had recorded for its last block, if that was open.
+async fn give_up(fs: &FileSystem, path: &str) -> Outcome<Option<Range<u64>>> {
+    let request = GetLocatedFileInfo { path: Some(path.into()), ..GetLocatedFileInfo::default() };
+    let located = fs.client().call(request).await?.status.and_then(|status| status.locations).unwrap_or_default();
+    let closes = async || match fs.client().call(GiveUpLastBlock { path: path.into() }).await {
+        Err(error) if is_not_served(&error) => Err("only Howdah's NameNode serves --give-up".to_owned().into()),
+        verdict => Ok(verdict?.result),
+    };
+    if !wait_until(Some(GIVE_UP_SECONDS), closes).await? {
+        return Err(Failure::from(format!("{} is still being recovered", shown(path)))
+            .and("A DataNode that is up fails on its last block, and its log says why. Stop it, and try again."));
+    }
+    let open = located.last_block.filter(|_| !located.last_block_complete);
+    Ok(open.map(|last| last.offset..last.offset.saturating_add(last.block.length())))
 }
 
 /// In the order of their paths.

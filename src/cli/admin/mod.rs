@@ -7,6 +7,7 @@ mod leases;
 mod namenode;
 mod output;
 mod report;
+mod rescue;
 mod salvage;
 mod tables;
 
@@ -69,6 +70,7 @@ enum Command {
         tables: bool,
     },
     Fsck(fsck::Flags),
+    Rescue(rescue::Rescue),
     Safemode(namenode::SafeMode),
     /// Have the NameNode write an image of its namespace now
     #[command(after_help = "Example:\n  howdah admin checkpoint")]
@@ -120,6 +122,7 @@ async fn dispatch(command: Command, addresses: &Addresses, settings: &Settings, 
         Command::Report { tables: false } => report::of_files(&fs().await?, out).await,
         Command::Report { tables: true } => report::of_tables(&admin().await?, out).await,
         Command::Fsck(command) => command.run(&fs().await?, out).await,
+        Command::Rescue(command) => command.run(&fs().await?, out).await,
         Command::Safemode(command) => command.run(&fs().await?, out).await,
         Command::Checkpoint => namenode::checkpoint(&fs().await?, out).await,
         Command::BlockReport(command) => command.run(&fs().await?, out).await,

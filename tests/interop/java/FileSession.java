@@ -1,4 +1,5 @@
 import java.io.BufferedReader;
+import java.io.ByteArrayInputStream;
 import java.io.IOException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
@@ -57,6 +58,11 @@ public final class FileSession {
       case "read" -> {
         try (InputStream in = fs.open(path)) {
           yield Contents.check(in);
+        }
+      }
+      case "head" -> {
+        try (InputStream in = fs.open(path)) {
+          yield Contents.check(new ByteArrayInputStream(in.readNBytes(number)));
         }
       }
       case "blocks" -> fs.getClient().getLocatedBlocks(path.toUri().getPath(), 0).getLocatedBlocks().stream()

@@ -95,6 +95,7 @@ impl Session {
             transfers: self.link.transfers.connections.get().try_into().ok(),
             failed_volumes: failures.directories.len().try_into().ok(),
             volume_failures: (!failures.directories.is_empty()).then_some(failures),
+            can_mend: Some(true),
             request_report_lease: Some(request_lease),
             unreported_changes: IbrManager::backlog(&self.link.env, &self.link.address).get().try_into().ok(),
         };

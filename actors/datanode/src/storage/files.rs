@@ -41,7 +41,15 @@ impl ReplicaFiles {
         let (data, meta) = (disk.open(&paths.data, mode)?, disk.open(&paths.meta, mode)?);
         let mut header = [0; META_HEADER_BYTES];
         meta.read_exact_at(&mut header, 0)?;
-        Ok(Self { data, meta, checksum: layout::parse_meta_header(header)? })
+        let checksum = layout::parse_meta_header(header)?;
+        // No checksum covers the header, and one flipped bit there would turn all checking off.
+        if checksum.sum_bytes() == 0 && meta.size()? > META_HEADER_BYTES as u64 {
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidData,
+                "it has checksums, and its header says it has none",
+            ));
+        }
+        Ok(Self { data, meta, checksum })
     }
 
     /// Where in the checksum file the checksum of the chunk that holds `offset` is.

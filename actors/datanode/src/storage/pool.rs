@@ -162,6 +162,10 @@ impl Pool {
             if !held.yields_to(locked.block()) {
                 return Err(ReplicaError::Exists(held.block()));
             }
+            // A damaged replica may have the only sound copy of a chunk, and a start empties `tmp`.
+            if held.state == ReplicaState::Finalized && held.generation == locked.generation {
+                locked.move_to(Status { state: ReplicaState::Rwr, visible: locked.length, ..*locked }, true)?;
+            }
             // Files that stay behind are outranked at the next start.
             if let Err(error) = held.delete() {
                 log::warn!("cannot delete {}, which a copy replaces: {error}", held.block());
@@ -173,6 +177,11 @@ impl Pool {
             ReplicaState::Finalized => locked.finalize(locked.generation, true),
             _ => locked.move_to(Status { state, visible: locked.length, ..*locked }, true),
         };
+        // One that has reached `rbw` whole is safe there.
+        if let (Err(error), ReplicaState::Rwr) = (&moved, locked.state) {
+            log::warn!("cannot finalize {}, which has replaced a damaged replica: {error}", locked.block());
+            return Ok(());
+        }
         Ok(moved.inspect_err(|_| self.remove(&locked))?)
     }
 

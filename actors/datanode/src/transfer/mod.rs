@@ -6,6 +6,7 @@ mod connection;
 mod copy;
 #[cfg(test)]
 mod copy_tests;
+mod mend;
 mod pipeline;
 mod read;
 #[cfg(test)]

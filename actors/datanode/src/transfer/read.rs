@@ -56,7 +56,10 @@ impl Server {
         let with_sums = request.send_checksums();
         let opening = self.reading(&replica, move |replica| {
             let reader = ReplicaReader::open(replica, wanted)?;
-            let source = Source { checksum: if with_sums { reader.checksum() } else { Checksum::NONE }, reader };
+            // The range starts at one of the replica's chunks, and Java refuses it if that is further back than the
+            // chunk size that it is told.
+            let checksum = if with_sums { reader.checksum() } else { reader.checksum().without_sums() };
+            let source = Source { checksum, reader };
             let mut framing = source.reply();
             let stretch = source.begin(&mut framing)?;
             Ok((source, framing, stretch))

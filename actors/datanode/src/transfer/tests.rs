@@ -2,13 +2,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use howdah_protocol::hdfs::Status::{Error, ErrorChecksum, Success};
+use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::{HEARTBEAT_SEQUENCE, UNKNOWN_SEQUENCE};
 use howdah_protocol::hdfs::write_block::Stage;
 use howdah_protocol::hdfs::{ChecksumSpec, ReadBlock, WriteBlock};
 
 use super::*;
 use crate::testing::{
-    Client, GENERATION, MOMENT, Mark, Node, content, finalized, on_three_nodes, packet, write_request,
+    Client, GENERATION, MOMENT, Mark, Node, content, finalized, on_three_nodes, packet, packet_under, write_request,
 };
 
 fn recovery(stage: Stage, downstream: &[&Node], acknowledged: u64, sent: u64) -> Op {
@@ -212,5 +213,39 @@ fn what_cannot_be_served_is_refused_with_the_cause() {
         let mut browser = Client::connect(sim, a).await;
         browser.0.output.send(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
         assert_eq!(browser.0.input.message::<OpReply>().await.unwrap().status(), Status::ErrorInvalid);
+    });
+}
+
+#[test]
+fn a_read_without_checksums_is_told_of_the_chunks_that_it_is_widened_to() {
+    on_three_nodes(async |sim, [a, ..]| {
+        let (checksum, mut client) = (Checksum::new(2, 4096).unwrap(), Client::connect(sim, a).await);
+        let request = WriteBlock { checksum: checksum.into(), ..write_request(1, &[]) };
+        assert!(client.ask(Op::Write(request)).await.is_success());
+        client.send(packet_under(checksum, 0, 0, &content(5000), Mark::Last)).await;
+        client.ack().await;
+        let request = ReadBlock { send_checksums: Some(false), ..Client::read_request(1, 1000..1100) };
+        let info = Client::connect(sim, a).await.ask(Op::Read(request)).await.read.unwrap();
+        assert_eq!((info.chunk_offset, info.checksum.kind, info.checksum.bytes_per_checksum), (0, 0, 4096));
+    });
+}
+
+#[test]
+fn a_second_try_at_a_new_block_takes_over_an_empty_replica_and_no_other() {
+    on_three_nodes(async |sim, [a, b, c]| {
+        c.env.kill().await;
+        let create = async |downstream: &[&Node], new_generation| {
+            let mut client = Client::connect(sim, a).await;
+            let mut request = WriteBlock { new_generation, ..write_request(1, downstream) };
+            request.header.base.block.generation = GENERATION.max(new_generation);
+            let reply = client.ask(Op::Write(request)).await;
+            (client, reply.status())
+        };
+        assert_eq!(create(&[b, c], 0).await.1, Error);
+        let (mut client, status) = create(&[b], GENERATION + 1).await;
+        assert_eq!(status, Success);
+        client.write(0, b"data", Mark::Plain).await;
+        assert_eq!(create(&[b], GENERATION + 2).await.1, Status::ErrorExists);
+        assert_eq!(Client::get(sim, b, 1).await.unwrap(), b"data");
     });
 }

@@ -49,6 +49,14 @@ impl Server {
         if stage == Stage::Create {
             let pool = self.store.pool(&block.pool)?;
             let block = Block { generation: block.generation.max(request.new_generation), ..block.block() };
+            // From Hadoop 3.4 on, a writer whose new pipeline fails may set up what is left of it again, under a new
+            // generation, and does not name the old one. It takes over the empty replica of its first try.
+            let is_first_try = |held: Block| held.generation < block.generation && held.length() == 0;
+            if let Some(replica) = pool.replica(block.id).filter(|held| is_first_try(held.block())) {
+                let generations = 0..=block.generation;
+                let reopening = Reopening { generations, length: 0..=0, checksum, appends: false };
+                return self.on_disk(move || replica.reopen(reopening)).await;
+            }
             return self.on_disk(move || pool.create(block, checksum)).await;
         }
         let replica = self.store.replica(block)?;

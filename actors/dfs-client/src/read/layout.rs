@@ -28,13 +28,15 @@ pub(super) struct Layout {
     pub length: u64,
     /// In order, without gaps, and none empty.
     blocks: Mutex<Vec<Arc<LocatedBlock>>>,
+    /// The id of the last block, if it is open and had no DataNode to tell its length. It may have more than is recorded.
+    unmeasured: Option<u64>,
     /// The DataNodes that have failed a read of this file, by their ids. They are tried last.
     suspects: Mutex<BTreeSet<String>>,
 }
 
 impl Layout {
     pub async fn fetch(client: DfsClient, path: String) -> Result<Self> {
-        let mut pauses = REFETCH_PAUSES.iter();
+        let (mut pauses, mut unmeasured) = (REFETCH_PAUSES.iter(), None);
         let (blocks, expected) = loop {
             let (mut blocks, finished_length, unfinished) = locate(&client, &path).await?;
             let Some(mut last) = unfinished else { break (blocks, Some(finished_length)) };
@@ -45,6 +47,14 @@ impl Layout {
                     break (blocks, finished_length.checked_add(visible));
                 }
                 (Err(_), Some(pause)) => client.env().sleep(*pause).await,
+                // What comes before it can be read. A writer records a length with its first flush of each block, so
+                // the read fails there if any byte was promised.
+                (Err(_), None) if last.locations.is_empty() => {
+                    let length = finished_length.checked_add(last.block.length());
+                    unmeasured = Some(last.block.id);
+                    blocks.push(last);
+                    break (blocks, length);
+                }
                 (Err(causes), None) => {
                     let cause = format!("no DataNode tells how much of {} of {path:?} is written", last.block);
                     return Err(Error::new(ErrorKind::Unavailable, format!("{cause}: {causes}")));
@@ -60,7 +70,7 @@ impl Layout {
         let Some(length) = length.filter(|_| length == expected) else {
             return Err(Error::new(ErrorKind::Other, format!("the blocks of {path:?} do not add up to its length")));
         };
-        Ok(Self { client, path, length, blocks: Mutex::new(placed), suspects: Mutex::default() })
+        Ok(Self { client, path, length, blocks: Mutex::new(placed), unmeasured, suspects: Mutex::default() })
     }
 
     /// `position` is below the length.
@@ -83,10 +93,20 @@ impl Layout {
     pub async fn relocate(&self, position: u64) -> Result<()> {
         let wanted = self.block_at(position).block.id;
         let (finished, _, unfinished) = locate(&self.client, &self.path).await?;
+        let open = unfinished.as_ref().map(|located| located.block.id);
         let current = finished.into_iter().filter(|located| located.block.length() > 0).chain(unfinished);
         let mut found = false;
         for (known, mut current) in self.blocks.lock().iter_mut().zip(current) {
-            if current.block.id == known.block.id {
+            let may_be_longer = open == Some(known.block.id) || current.block.length() != known.block.length();
+            if self.unmeasured == Some(current.block.id) && may_be_longer {
+                if current.block.id == wanted {
+                    let cause = format!("no DataNode had its open last block, {}, when it was opened", known.block);
+                    return Err(Error::new(
+                        ErrorKind::Unavailable,
+                        format!("cannot read all of {:?}: {cause}", self.path),
+                    ));
+                }
+            } else if current.block.id == known.block.id {
                 found |= current.block.id == wanted;
                 (current.offset, current.block.length) = (known.offset, known.block.length);
                 *known = Arc::new(current);
@@ -100,8 +120,8 @@ impl Layout {
 /// The finished blocks of a file, their length together, and the block that is still being written.
 pub(crate) async fn locate(client: &DfsClient, path: &str) -> Result<(Vec<LocatedBlock>, u64, Option<LocatedBlock>)> {
     let everything = GetBlockLocations { path: path.to_owned(), offset: 0, length: i64::MAX as u64 };
-    let LocatedBlocks { mut blocks, file_length, last_block, last_block_complete, encryption, erasure_coding, .. } =
-        client.call(everything).await?.locations.ok_or_else(|| Error::not_found(path))?;
+    let located = client.call(everything).await?.locations.ok_or_else(|| Error::not_found(path))?;
+    let LocatedBlocks { mut blocks, mut file_length, last_block, encryption, erasure_coding, .. } = located;
     // The blocks of such a file pass their checksums, but their bytes are not the file's.
     if let Some(form) = encryption.map(|_| "encrypted").or(erasure_coding.map(|_| "erasure-coded")) {
         return Err(Error::new(
@@ -109,14 +129,19 @@ pub(crate) async fn locate(client: &DfsClient, path: &str) -> Result<(Vec<Locate
             format!("{path:?} is {form}, and this client can neither read nor append to that"),
         ));
     }
-    let unfinished = last_block.filter(|_| !last_block_complete);
+    // For Java's sake, Howdah's NameNode shows an open block that has bytes and no node as finished.
+    let unfinished = last_block
+        .filter(|last| !located.last_block_complete || (located.under_construction && last.locations.is_empty()));
+    if let Some(last) = unfinished.as_ref().filter(|_| located.last_block_complete) {
+        file_length = file_length.saturating_sub(last.block.length());
+    }
     blocks.pop_if(|last| unfinished.as_ref().is_some_and(|unfinished| unfinished.block.id == last.block.id));
     Ok((blocks, file_length, unfinished))
 }
 
 /// How much of an unfinished block its writer has had acknowledged, or why each DataNode did not tell.
 async fn visible_length(client: &DfsClient, located: &LocatedBlock) -> Result<u64, String> {
-    // Java takes a block without locations for an empty one, though its DataNodes may only be down.
+    // The DataNodes of a block without locations may be back in a moment.
     let (mut causes, mut may_have_bytes) = (Vec::new(), located.block.length() > 0 || located.locations.is_empty());
     for node in &located.locations {
         match ask_length(client, &node.id, located).await {

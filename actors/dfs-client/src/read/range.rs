@@ -13,6 +13,8 @@ use crate::{Error, ErrorKind};
 
 /// Memory taken on the NameNode's word for a length. Beyond it, a buffer grows with what arrives.
 const TRUSTED_BYTES: u64 = 64 << 20;
+/// A range that no replica gives is asked for again, this many times shorter.
+const NARROWING: u64 = 8;
 
 pub(super) struct RangeReader {
     layout: Arc<Layout>,
@@ -20,6 +22,8 @@ pub(super) struct RangeReader {
     range: Range<u64>,
     /// The read under way, and whom it is from.
     source: Option<(ReplicaReader, DatanodeInfo)>,
+    /// The most to ask for at once. A replica that has been cut refuses the whole of a range that passes its end.
+    window: u64,
 }
 
 /// How the replicas of a block have failed to give the next bytes.
@@ -39,6 +43,11 @@ impl Failures {
         !self.0.is_empty() && self.corrupt().count() == self.0.len()
     }
 
+    /// Says whether there were any.
+    fn forget_possible_cuts(&mut self) -> bool {
+        self.0.extract_if(.., |(_, fault)| fault.may_be_a_cut()).count() > 0
+    }
+
     /// Any other fault may have passed by the next round.
     fn keep_corrupt(&mut self) {
         self.0.retain(|(_, fault)| matches!(fault, Fault::Corrupt(_)));
@@ -47,7 +56,7 @@ impl Failures {
 
 impl RangeReader {
     pub fn new(layout: Arc<Layout>, range: Range<u64>) -> Self {
-        Self { layout, range, source: None }
+        Self { layout, range, source: None, window: u64::MAX }
     }
 
     /// All of the range. It is copied only if it comes in several packets.
@@ -83,22 +92,32 @@ impl RangeReader {
 
     /// Tries the replicas of the block at hand until one gives bytes.
     async fn search(&mut self, mut failures: Failures) -> Result<Bytes> {
-        let (layout, mut refetches) = (self.layout.clone(), 0);
+        let (layout, mut refetches, mut reported) = (self.layout.clone(), 0, 0);
         loop {
             let located = layout.block_at(self.range.start);
             if let Some(node) = layout.choose(located.locations.iter().filter(|node| !failures.include(node))) {
                 match self.start_on(&located, node.clone()).await {
                     Ok(bytes) => {
-                        self.report(&located, &failures).await;
+                        self.report(&located, failures.corrupt().skip(reported).cloned().collect()).await;
+                        self.window = self.window.saturating_mul(2);
                         return Ok(bytes);
                     }
                     Err(failure) => self.note(failure, &mut failures),
                 }
                 continue;
             }
-            let hopeless = refetches > 0 && failures.are_all_corrupt();
+            let asked = self.wanted_of(&located);
+            if refetches > 0 && asked.end - asked.start > 1 && failures.forget_possible_cuts() {
+                self.window = (asked.end - asked.start).div_ceil(NARROWING);
+                continue;
+            }
+            // Once it knows of no sound replica the NameNode lists the corrupt ones, which may be sound in this place.
+            let news: Vec<_> = failures.corrupt().skip(reported).cloned().collect();
+            let hopeless = news.is_empty() && failures.are_all_corrupt();
+            reported += news.len();
+            self.report(&located, news).await;
             let Some(&pause) = REFETCH_PAUSES.get(refetches).filter(|_| !hopeless) else {
-                return Err(self.give_up(&located, &failures).await);
+                return Err(self.give_up(&located, &failures));
             };
             layout.client.env().sleep(pause).await;
             layout.relocate(self.range.start).await?;
@@ -107,9 +126,14 @@ impl RangeReader {
         }
     }
 
+    /// In the block's own offsets.
+    fn wanted_of(&self, located: &LocatedBlock) -> Range<u64> {
+        let end = self.range.end.min(self.range.start.saturating_add(self.window));
+        self.range.start - located.offset..located.block.length().min(end - located.offset)
+    }
+
     async fn start_on(&mut self, located: &LocatedBlock, node: DatanodeInfo) -> Result<Bytes, (DatanodeInfo, Fault)> {
-        let wanted = self.range.start - located.offset..located.block.length().min(self.range.end - located.offset);
-        match ReplicaReader::open(&self.layout.client, located, &node.id, wanted).await {
+        match ReplicaReader::open(&self.layout.client, located, &node.id, self.wanted_of(located)).await {
             Ok(reader) => self.read_from(reader, node).await,
             Err(fault) => Err((node, fault)),
         }
@@ -139,11 +163,7 @@ impl RangeReader {
         failures.0.push((node, fault));
     }
 
-    async fn give_up(&self, located: &LocatedBlock, failures: &Failures) -> Error {
-        // If several replicas all look corrupt, the fault is more likely on this side.
-        if located.locations.len() == 1 {
-            self.report(located, failures).await;
-        }
+    fn give_up(&self, located: &LocatedBlock, failures: &Failures) -> Error {
         let causes: Vec<_> =
             failures.0.iter().map(|(node, fault)| format!("{}: {fault}", node.id.link_name())).collect();
         let kind = if failures.are_all_corrupt() { ErrorKind::Corrupt } else { ErrorKind::Unavailable };
@@ -151,8 +171,7 @@ impl RangeReader {
     }
 
     /// Tells the NameNode of the corrupt replicas, so that it sends other readers elsewhere.
-    async fn report(&self, located: &LocatedBlock, failures: &Failures) {
-        let locations: Vec<_> = failures.corrupt().cloned().collect();
+    async fn report(&self, located: &LocatedBlock, locations: Vec<DatanodeInfo>) {
         if locations.is_empty() {
             return;
         }

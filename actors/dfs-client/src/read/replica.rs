@@ -24,6 +24,14 @@ pub(super) enum Fault {
     Io(#[from] io::Error),
 }
 
+impl Fault {
+    /// The node has refused the range or broken off, as it does if its replica has been cut.
+    pub fn may_be_a_cut(&self) -> bool {
+        use io::ErrorKind::{ConnectionReset, Other, UnexpectedEof};
+        matches!(self, Self::Io(error) if matches!(error.kind(), Other | UnexpectedEof | ConnectionReset))
+    }
+}
+
 impl From<Malformed> for Fault {
     fn from(error: Malformed) -> Self {
         Self::Io(error.into())
@@ -38,6 +46,8 @@ pub(super) struct ReplicaReader {
     next_offset: u64,
     /// What is yet to be handed on, in the block.
     wanted: Range<u64>,
+    /// Where the last packet's first bad chunk starts, once the chunks before it have been handed on.
+    corrupt_at: Option<u64>,
 }
 
 impl ReplicaReader {
@@ -58,7 +68,7 @@ impl ReplicaReader {
         if info.chunk_offset != checksum.chunk_start(wanted.start) {
             return Err(unexpected(format!("it offers byte {} for byte {}", info.chunk_offset, wanted.start)));
         }
-        Ok(Self { address, connection, checksum, next_offset: info.chunk_offset, wanted })
+        Ok(Self { address, connection, checksum, next_offset: info.chunk_offset, wanted, corrupt_at: None })
     }
 
     pub fn is_done(&self) -> bool {
@@ -67,14 +77,21 @@ impl ReplicaReader {
 
     /// The next bytes of the range, verified and not empty.
     pub async fn next(&mut self, client: &DfsClient) -> Result<Bytes, Fault> {
+        if let Some(offset) = self.corrupt_at {
+            return Err(Fault::Corrupt(offset));
+        }
         self.connection.incoming.expect(self.wanted.end - self.wanted.start);
         let packet = client.env().timeout(SOCKET_TIMEOUT, self.connection.incoming.packet()).await??;
         let (start, end) = (packet.offset(), packet.end());
         if start != self.next_offset || end <= self.wanted.start {
             return Err(unexpected(format!("it sent bytes {start} to {end} where {} was due", self.wanted.start)));
         }
-        self.checksum.verify(&packet.data, &packet.sums).map_err(|bad| Fault::Corrupt(start + bad.offset as u64))?;
-        let used = self.wanted.start..end.min(self.wanted.end);
+        // Another replica may be damaged earlier in the same packet.
+        self.corrupt_at = self.checksum.verify(&packet.data, &packet.sums).err().map(|bad| start + bad.offset as u64);
+        let used = self.wanted.start..self.corrupt_at.unwrap_or(end).min(self.wanted.end);
+        if used.is_empty() {
+            return Err(Fault::Corrupt(used.end));
+        }
         (self.next_offset, self.wanted.start) = (end, used.end);
         Ok(packet.data.slice((used.start - start) as usize..(used.end - start) as usize))
     }

@@ -74,14 +74,25 @@ fn replicas_corrupt_in_different_places_give_the_whole_block_and_are_reported() 
 }
 
 #[test]
-fn bytes_corrupt_everywhere_are_an_error_and_only_a_lone_replica_is_reported() {
-    for (nodes, reports) in [(&[0][..], 1), (&[0, 1], 0)] {
+fn replicas_corrupt_in_neighbouring_chunks_of_one_packet_give_the_whole_block() {
+    for (first, second) in [(4200, 4700), (4700, 4200)] {
+        Stage::run(async |stage| {
+            stage.set_manner(0, Manner::CorruptAt(first));
+            stage.set_manner(1, Manner::CorruptAt(second));
+            assert_reads(&stored_file(&stage, BLOCK_BYTES, &[0, 1]).await, 0..BLOCK_BYTES).await;
+        });
+    }
+}
+
+#[test]
+fn bytes_corrupt_everywhere_are_an_error_and_are_reported() {
+    for (nodes, report) in [(&[0][..], "reportBadBlocks 1 on 0"), (&[0, 1], "reportBadBlocks 1 on 0 and 1")] {
         Stage::run(async |stage| {
             nodes.iter().for_each(|&node| stage.set_manner(node, Manner::CorruptAt(5000)));
             let error = stored_file(&stage, BLOCK_BYTES, nodes).await.read_at(0, BLOCK_BYTES).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Corrupt);
             assert!(error.to_string().contains("9000: checksum mismatch in the chunk at byte 4608"), "{error}");
-            assert_eq!(stage.seen(&["report"]).len(), reports);
+            assert_eq!(stage.seen(&["report"]), [report]);
         });
     }
 }
@@ -154,15 +165,13 @@ fn an_open_files_length_comes_from_the_first_datanode_that_knows_it() {
 
 #[test]
 fn an_open_file_of_unknown_length_is_an_error_and_never_a_shorter_file() {
-    for nodes in [&[0, 1][..], &[]] {
-        Stage::run(async |stage| {
-            stage.script.update(|script| {
-                script.store(&contents(0..77), nodes);
-                (script.open, script.manners) = (true, [Manner::Refuses, Manner::Silent, Manner::Sound]);
-            });
-            assert_eq!(stage.fs.open("/file").await.unwrap_err().kind(), ErrorKind::Unavailable);
+    Stage::run(async |stage| {
+        stage.script.update(|script| {
+            script.store(&contents(0..77), &[0, 1]);
+            (script.open, script.manners) = (true, [Manner::Refuses, Manner::Silent, Manner::Sound]);
         });
-    }
+        assert_eq!(stage.fs.open("/file").await.unwrap_err().kind(), ErrorKind::Unavailable);
+    });
 }
 
 #[test]

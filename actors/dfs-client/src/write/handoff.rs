@@ -95,9 +95,17 @@ impl Handoff {
         }
     }
 
-    pub async fn lease_needed(&self) {
+    /// Waits until a flush needs the lease confirmed and some of it has arrived. Gives the open block's length so far.
+    pub async fn lease_needed(&self) -> u64 {
         while !self.look(Outbox::needs_lease) {
             self.lease_needed.notified().await;
+        }
+        loop {
+            let progress = self.progress.notified();
+            match self.look(Outbox::flushed_in_block) {
+                0 => progress.await,
+                length => return length,
+            }
         }
     }
 

@@ -167,6 +167,12 @@ impl Outbox {
         !self.closing && self.flush_to > self.leased && self.leased <= self.block_start
     }
 
+    /// How much of the open block is as safe as the stream's flushes have asked for.
+    pub fn flushed_in_block(&self) -> u64 {
+        let flushed = if self.sync_to > self.block_start { self.synced } else { self.acked };
+        flushed.saturating_sub(self.block_start)
+    }
+
     pub fn lease_ended_blocks(&mut self) {
         self.leased = self.leased.max(self.block_start);
     }

@@ -146,11 +146,13 @@ impl DataStreamer {
         Ok(PoolBlock { length: Some(length), ..route.block })
     }
 
-    /// Once for a block, and only if it is flushed. Java makes the same call.
+    /// Once for a block, and only if it is flushed. Java makes the same call. The length tells the NameNode never to take
+    /// the block for empty, so it is one that the DataNodes have acknowledged.
     async fn confirm_lease(&self) -> Result<()> {
-        self.handoff.lease_needed().await;
+        let last_block_length = Some(self.handoff.lease_needed().await.cast_signed());
         let start = self.handoff.look(Outbox::block_start);
-        self.client.call_until(self.file.fsync(&self.client), PATIENCE, |outcome| !is_passing(outcome)).await?;
+        let request = Fsync { last_block_length, ..self.file.fsync(&self.client) };
+        self.client.call_until(request, PATIENCE, |outcome| !is_passing(outcome)).await?;
         self.handoff.report(|state| state.outbox.lease_block(start));
         Ok(())
     }

@@ -185,6 +185,13 @@ impl Blocks {
         }
     }
 
+    pub fn clear_flaw(&mut self, block: Slot, storage: StorageKey) {
+        if self.flaws.remove(&(block, storage)).is_some() {
+            let load = self.loads.entry(storage).or_default();
+            load.bytes = load.bytes.wrapping_add(self.blocks[block].length);
+        }
+    }
+
     /// From here on, notes which replicas of the storage are heard of.
     pub fn begin_audit(&mut self, storage: StorageKey) {
         self.audits.insert(storage, Audit { confirmed_slots: Vec::new(), unconfirmed: self.load(storage).replicas });

@@ -94,7 +94,9 @@ impl Namesystem {
         let (mut stats, mut endangered, mut open) = (ReplicatedBlockStats::default(), 0, 0);
         for block in blocks {
             if !self.is_settled(block) {
-                let width = self.pipeline_width(caller, block);
+                let is_stranded = self.is_stranded(caller, block);
+                let width = if is_stranded { 0 } else { self.pipeline_width(caller, block) };
+                stats.missing += u64::from(is_stranded);
                 let is_short = (1..self.replication(block)).contains(&width);
                 stats.under_replicated += u64::from(is_short);
                 endangered += u64::from(is_short && width == 1);

@@ -2,6 +2,7 @@
 //!
 //! It runs only while no block needs mending. A move is a copy, after which the source's replica is in excess.
 
+use super::copies::Task;
 use super::{Caller, Namesystem, SLICE};
 use crate::datanodes::Node;
 use crate::namespace::{Slot, StorageKey};
@@ -27,7 +28,7 @@ impl Namesystem {
             if self.fullness(from, -with_it) >= self.fullness(to, with_it)
                 && let Some(storage) = self.datanodes.storage_with_room(to, length, &mut self.random)
             {
-                self.add_copy(caller, block, source, storage, Some(replica));
+                self.add_copy(caller, block, source, storage, Task::Send { to_vacate: Some(replica) });
                 (moved, self.copies.movable_bytes) = (with_it, self.copies.movable_bytes.saturating_sub(length));
             }
         }

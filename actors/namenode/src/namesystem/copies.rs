@@ -1,8 +1,9 @@
-//! Copies of replicas from node to node: planning them, ordering them, and noticing how they end.
+//! Copies of replicas from node to node: planning them, ordering them, and noticing how they end. An order to mend a
+//! replica is kept as a copy whose source is its target.
 //!
 //! A node sends only a few at once, but gets its next the moment one arrives, so small blocks do not wait for heartbeats.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::ops::Bound;
 use std::time::Instant;
@@ -10,6 +11,7 @@ use std::time::Instant;
 use howdah_protocol::hdfs::{Block, Command, DatanodeInfo};
 
 use super::redundancy::Need;
+use super::surplus::Verified;
 use super::{Awaited, Caller, Namesystem};
 use crate::datanodes::{NodeIndex, Wanted};
 use crate::namespace::{Slot, StorageKey};
@@ -21,6 +23,8 @@ const LOOKAHEAD: usize = 512;
 pub struct Copies {
     /// By block id and target. Bounded by the copies that each node may send.
     under_way: BTreeMap<(u64, NodeIndex), Copy>,
+    /// The nodes that take orders to mend, as Apache's do not.
+    menders: BTreeSet<NodeIndex>,
     /// What moves may still take in this round.
     pub movable_bytes: u64,
     /// Where the search for a block to move goes on.
@@ -32,10 +36,25 @@ pub struct Copy {
     pub source: NodeIndex,
     pub target: NodeIndex,
     storage: StorageKey,
-    /// For a move, the replica that is to go.
-    to_vacate: Option<StorageKey>,
+    task: Task,
     planned: Instant,
     is_ordered: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Task {
+    /// The source sends its replica to the target. For a move, that replica is then to go.
+    Send { to_vacate: Option<StorageKey> },
+    /// The node mends a replica that is corrupt, or that it does not have.
+    Rebuild,
+    /// The node mends a replica that counts as sound, and most often is.
+    Verify,
+}
+
+impl Copy {
+    fn is_mend(&self) -> bool {
+        !matches!(self.task, Task::Send { .. })
+    }
 }
 
 impl Copies {
@@ -43,8 +62,29 @@ impl Copies {
         self.under_way.len()
     }
 
+    /// The nodes that are to gain a sound replica.
     pub fn targets(&self, block: u64) -> impl Iterator<Item = NodeIndex> {
-        self.under_way.range((block, 0)..=(block, NodeIndex::MAX)).map(|(_, copy)| copy.target)
+        self.of_block(block).filter(|copy| copy.task != Task::Verify).map(|copy| copy.target)
+    }
+
+    pub fn is_mending(&self, block: u64) -> bool {
+        self.of_block(block).any(Copy::is_mend)
+    }
+
+    pub fn end_mend(&mut self, block: u64, node: NodeIndex) {
+        self.end_if(block, node, Copy::is_mend);
+    }
+
+    pub fn can_mend(&self, node: NodeIndex) -> bool {
+        self.menders.contains(&node)
+    }
+
+    pub fn set_mender(&mut self, node: NodeIndex, can_mend: bool) {
+        if can_mend {
+            self.menders.insert(node);
+        } else {
+            self.menders.remove(&node);
+        }
     }
 
     pub fn has_orders_for(&self, node: NodeIndex) -> bool {
@@ -53,6 +93,15 @@ impl Copies {
 
     pub fn sent_by(&self, node: NodeIndex) -> usize {
         self.under_way.values().filter(|copy| copy.source == node).count()
+    }
+
+    fn of_block(&self, block: u64) -> impl Iterator<Item = &Copy> {
+        self.under_way.range((block, 0)..=(block, NodeIndex::MAX)).map(|(_, copy)| copy)
+    }
+
+    fn end_if(&mut self, block: u64, target: NodeIndex, is_meant: fn(&Copy) -> bool) -> Option<Copy> {
+        self.under_way.get(&(block, target)).filter(|copy| is_meant(copy))?;
+        self.under_way.remove(&(block, target))
     }
 }
 
@@ -87,39 +136,44 @@ impl Namesystem {
         block: Slot,
         source: NodeIndex,
         storage: StorageKey,
-        to_vacate: Option<StorageKey>,
+        task: Task,
     ) {
         let (block, target) = (self.namespace.blocks[block].to_wire(), self.datanodes.node_of(storage).index);
-        let copy = Copy { block, source, target, storage, to_vacate, planned: caller.now, is_ordered: false };
+        let copy = Copy { block, source, target, storage, task, planned: caller.now, is_ordered: false };
         self.copies.under_way.insert((block.id, target), copy);
         self.effects.news.push(Awaited::Command);
     }
 
     /// The node's new orders. `in_progress` is how many it says it is still at.
-    pub(super) fn order_copies(&mut self, caller: &Caller<'_>, node: NodeIndex, in_progress: u32) -> Option<Command> {
+    pub(super) fn order_copies(&mut self, caller: &Caller<'_>, node: NodeIndex, in_progress: u32) -> Vec<Command> {
         // A copy that fails is not reported. But if its source is idle and the target has had time to report, it has.
         let report_time = 3 * self.config.heartbeat_interval;
         self.abandon_copies(|copy| {
             copy.source == node && copy.is_ordered && in_progress == 0 && caller.now > copy.planned + report_time
         });
-        let mut orders = Vec::new();
+        let (mut sendings, mut mends) = (Vec::new(), Vec::new());
         for copy in self.copies.under_way.values_mut().filter(|copy| copy.source == node && !copy.is_ordered) {
             copy.is_ordered = true;
             let blocks = &self.namespace.blocks;
-            if blocks
-                .find(copy.block.id)
-                .is_some_and(|block| blocks[block].committed && blocks[block].to_wire() == copy.block)
-            {
+            let is_current = |block: &Slot| blocks[*block].committed && blocks[*block].to_wire() == copy.block;
+            let Some(block) = blocks.find(copy.block.id).filter(is_current) else { continue };
+            if copy.is_mend() {
+                mends.push(block);
+            } else {
                 let target = self.datanodes.describe(&self.datanodes.all()[copy.target], caller.context);
-                orders.push((copy.block, vec![(target, self.datanodes.storage(copy.storage).id.clone())]));
+                sendings.push((copy.block, vec![(target, self.datanodes.storage(copy.storage).id.clone())]));
             }
         }
-        (!orders.is_empty()).then(|| Command::transfer(&self.namespace.identity.pool, orders))
+        let transfer = (!sendings.is_empty()).then(|| Command::transfer(&self.namespace.identity.pool, sendings));
+        let mends = mends.into_iter().map(|block| Command::mend(self.mend_order(caller, block, node)));
+        transfer.into_iter().chain(mends).collect()
     }
 
+    /// A report does not end a mend: it lists a damaged replica like any other.
     pub(super) fn on_copy_arrived(&mut self, caller: &Caller<'_>, block: Slot, node: NodeIndex) {
-        if let Some(copy) = self.copies.under_way.remove(&(self.namespace.blocks[block].id, node)) {
-            self.review(caller, block, copy.to_vacate);
+        let arrived = self.copies.end_if(self.namespace.blocks[block].id, node, |copy| !copy.is_mend());
+        if let Some(Copy { task: Task::Send { to_vacate }, .. }) = arrived {
+            self.review(caller, block, Some(Verified { node, to_vacate }));
         }
     }
 
@@ -143,6 +197,9 @@ impl Namesystem {
 
     /// False if the block has to wait for one of its nodes to be free.
     fn plan_copy(&mut self, caller: &Caller<'_>, block: Slot, listed_as: Need) -> bool {
+        if listed_as == Need::Verification {
+            return self.plan_verification(caller, block);
+        }
         let id = self.namespace.blocks[block].id;
         let need = self.need(caller, block);
         if need != Some(listed_as) {
@@ -160,8 +217,9 @@ impl Namesystem {
         }
         match source.zip(self.choose_target(caller, block, listed_as)) {
             // Its arrival reviews the block, which finds what it needs beyond this one.
-            Some((source, storage)) => self.add_copy(caller, block, source, storage, None),
-            None => self.redundancy.has_unfinished = true,
+            Some((source, storage)) => self.add_copy(caller, block, source, storage, Task::Send { to_vacate: None }),
+            // Only now, since a disk that has damaged one replica may damage the next.
+            None => return self.plan_mend(caller, block, self.rebuildable(caller, block).collect(), Task::Rebuild),
         }
         true
     }
@@ -171,7 +229,7 @@ impl Namesystem {
         let serving: Vec<_> = self.serving(caller, block).collect();
         let coming = self.copies.targets(row.id).map(|node| &nodes.all()[node]);
         let holders: Vec<_> = serving.into_iter().map(|storage| nodes.node_of(storage)).chain(coming).collect();
-        let with_replica = self.namespace.blocks.replicas(block).map(|storage| nodes.node_of(storage));
+        let with_replica = self.namespace.blocks.replicas(block).chain(self.misfits(block)).map(|it| nodes.node_of(it));
         let is_same_rack =
             |rack: &String| need == Need::AllInOneRack && holders.iter().any(|holder| holder.rack == *rack);
         let unfit = nodes.all().iter().filter(|node| !nodes.is_known(node, caller.now) || is_same_rack(&node.rack));

@@ -54,7 +54,10 @@ impl Namesystem {
         let start: usize = request.cookie.as_deref().map_or(Ok(0), str::parse).map_err(bad_cookie)?;
         let (top, blocks) = (self.walk(caller, &request.path)?.found(), &self.namespace.blocks);
         let end = blocks.slot_limit().min(start.saturating_add(SLICE)).max(start);
-        let is_lost = |block: &Slot| self.is_settled(*block) && self.sound_replicas(caller, *block).next().is_none();
+        let is_lost = |block: &Slot| match self.is_settled(*block) {
+            true => self.sound_replicas(caller, *block).next().is_none(),
+            false => self.is_stranded(caller, *block),
+        };
         let lost = blocks.within(start..end).filter(is_lost).filter(|block| self.is_below(blocks[*block].file, top));
         let lost: Vec<_> = lost.take(self.config.listing_limit).collect();
         let next = lost.get(self.config.listing_limit - 1).map_or(end, |last| *last as usize + 1);

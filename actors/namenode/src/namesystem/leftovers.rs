@@ -10,7 +10,7 @@ use howdah_protocol::hdfs::{Block, Command, NO_DELETION_REPORT};
 
 use super::{Caller, Namesystem};
 use crate::datanodes::NodeIndex;
-use crate::namespace::{Orphan, Slot, StorageKey};
+use crate::namespace::{Flaw, Orphan, Slot, StorageKey};
 
 /// By block id.
 pub type Leftovers = BTreeMap<(u64, NodeIndex), Leftover>;
@@ -22,6 +22,19 @@ pub struct Leftover {
     pub is_at_rest: bool,
     /// It has a pipeline's generation, on a node that is not in that pipeline.
     pub is_bystander: bool,
+}
+
+impl Leftover {
+    /// It has the generation of the settled block `stored`, and so some of its bytes, but will never count.
+    fn is_misfit_of(&self, stored: Block) -> bool {
+        self.replica.generation == stored.generation
+            && (self.is_bystander || (self.is_at_rest && self.replica != stored))
+    }
+
+    /// A newer one is not: it may show that the journal is an old copy.
+    fn is_waste_of(&self, stored: Block) -> bool {
+        self.replica.generation < stored.generation || self.is_misfit_of(stored)
+    }
 }
 
 fn of_block(id: u64) -> RangeInclusive<(u64, NodeIndex)> {
@@ -46,22 +59,38 @@ impl Namesystem {
         self.leftovers.remove(&(block, self.datanodes.node_of(storage).index));
     }
 
-    /// For a block that is settled, and has a sound replica.
-    pub(super) fn delete_leftovers(&mut self, block: Slot) {
+    /// The node has registered, and its full report will say what it still has.
+    pub(super) fn forget_leftovers_of(&mut self, node: NodeIndex) {
+        self.leftovers.retain(|(_, holder), _| *holder != node);
+    }
+
+    /// Where a settled block has replicas of its generation and another length, such as one whose file was cut.
+    pub(super) fn misfits(&self, block: Slot) -> impl Iterator<Item = StorageKey> {
         let stored = self.namespace.blocks[block].to_wire();
-        if self.leftovers.range(of_block(stored.id)).next().is_none() {
-            return;
-        }
-        for storage in self.namespace.blocks.replicas(block).collect::<Vec<_>>() {
-            self.forget_leftover(storage, stored.id);
-        }
-        // A newer one may show that the journal is an old copy.
-        let is_outdated = |it: &Leftover| {
-            let is_astray = it.is_bystander || (it.is_at_rest && it.replica != stored);
-            it.replica.generation < stored.generation || (it.replica.generation == stored.generation && is_astray)
-        };
-        for ((_, node), leftover) in self.leftovers.extract_if(of_block(stored.id), |_, it| is_outdated(it)) {
+        let leftovers = self.leftovers.range(of_block(stored.id)).map(|(_, leftover)| leftover);
+        leftovers.filter(move |it| it.is_misfit_of(stored)).map(|it| it.storage)
+    }
+
+    /// For a block that is settled.
+    pub(super) fn has_waste(&self, block: Slot) -> bool {
+        let stored = self.namespace.blocks[block].to_wire();
+        self.leftovers.range(of_block(stored.id)).any(|(_, it)| it.is_waste_of(stored))
+    }
+
+    pub(super) fn delete_waste(&mut self, block: Slot) {
+        let stored = self.namespace.blocks[block].to_wire();
+        for ((_, node), leftover) in self.leftovers.extract_if(of_block(stored.id), |_, it| it.is_waste_of(stored)) {
             self.datanodes.at_mut(node).deletions.push_back(leftover.replica);
+        }
+    }
+
+    /// Forgets what was said of a settled block by the nodes whose replicas now count.
+    pub(super) fn forget_counted(&mut self, block: Slot) {
+        let id = self.namespace.blocks[block].id;
+        if self.leftovers.range(of_block(id)).next().is_some() {
+            for storage in self.namespace.blocks.replicas(block).collect::<Vec<_>>() {
+                self.forget_leftover(storage, id);
+            }
         }
     }
 
@@ -82,8 +111,23 @@ impl Namesystem {
     pub(super) fn order_deletions(&mut self, caller: &Caller<'_>, node: NodeIndex) -> Option<Command> {
         let waiting = &mut self.datanodes.at_mut(node).deletions;
         let mut due: Vec<_> = waiting.drain(..waiting.len().min(self.config.deletions_per_heartbeat)).collect();
-        due.retain(|replica| !self.is_overtaken(caller, node, *replica));
+        due.retain(|replica| !self.is_overtaken(caller, node, *replica) && !self.reprieve(caller, node, *replica));
         (!due.is_empty()).then(|| Command::invalidate(&self.namespace.identity.pool, due))
+    }
+
+    /// Keeps a replica whose block has lost all its sound ones while the order waited, and says so. Why it was to go is
+    /// not known any more, so it is taken for corrupt until it has been read through.
+    fn reprieve(&mut self, caller: &Caller<'_>, node: NodeIndex, replica: Block) -> bool {
+        let is_needed = |block: &Slot| {
+            self.namespace.blocks[*block].generation == replica.generation
+                && self.is_settled(*block)
+                && self.sound_replicas(caller, *block).next().is_none()
+        };
+        let Some(block) = self.namespace.blocks.find(replica.id).filter(is_needed) else { return false };
+        let doomed = self.namespace.blocks.replicas(block).find(|it| self.datanodes.node_of(*it).index == node);
+        doomed.into_iter().for_each(|storage| self.namespace.blocks.set_flaw(block, storage, Flaw::Corrupt));
+        self.review_soon(replica.id);
+        true
     }
 
     /// Whether an order to delete has waited for so long that the node has a new copy of the block, or is getting one.

@@ -69,14 +69,18 @@ impl Namesystem {
 
     /// A complete block is where its replicas are, and any other where its pipeline is.
     fn locate(&self, caller: &Caller<'_>, block: Slot, offset: u64) -> LocatedBlock {
-        if !self.is_complete(caller, block) {
+        if self.is_stranded(caller, block) {
+            return self.located(caller, block, offset, std::iter::empty());
+        } else if !self.is_complete(caller, block) {
             return self.locate_pipeline(caller, block, offset);
         }
         let mut replicas: Vec<_> = self.sound_replicas(caller, block).collect();
         let mut corrupt = false;
         if replicas.is_empty() {
             // The damage may lie outside the part that the reader wants.
-            replicas.extend(self.flawed_replicas(caller, block, Flaw::Corrupt));
+            let is_live = |it: &StorageKey| self.datanodes.is_live(self.datanodes.node_of(*it), caller.now);
+            replicas
+                .extend(self.flawed_replicas(caller, block, Flaw::Corrupt).chain(self.misfits(block).filter(is_live)));
             corrupt = !replicas.is_empty();
         }
         // Readers take the first, so each block starts at another node.
@@ -105,7 +109,7 @@ impl Namesystem {
         self.located(caller, block, offset, places)
     }
 
-    fn located<'a>(
+    pub(super) fn located<'a>(
         &self,
         caller: &Caller<'_>,
         block: Slot,

@@ -16,7 +16,9 @@ mod full_reports;
 mod inspection;
 mod leftovers;
 mod locations;
+mod mending;
 mod names;
+mod open_blocks;
 mod protected;
 mod quotas;
 mod reading;
@@ -27,6 +29,7 @@ mod reshaping;
 mod safe_mode;
 mod salvage;
 mod status;
+mod surplus;
 mod trash;
 mod writing;
 
@@ -43,6 +46,7 @@ use crate::namespace::{Client, Namespace};
 use copies::Copies;
 use full_reports::FullReports;
 use leftovers::{Leftover, Leftovers};
+use open_blocks::OpenBlocks;
 use recovery::Attempt;
 use redundancy::Redundancy;
 use safe_mode::SafeMode;
@@ -74,6 +78,7 @@ pub struct Namesystem {
     full_reports: FullReports,
     redundancy: Redundancy,
     leftovers: Leftovers,
+    open_blocks: OpenBlocks,
     salvage: Salvage,
     copies: Copies,
     random: fastrand::Rng,
@@ -153,6 +158,7 @@ impl Namesystem {
             full_reports: FullReports::default(),
             redundancy: Redundancy::default(),
             leftovers: Leftovers::new(),
+            open_blocks: OpenBlocks::default(),
             salvage: Salvage::default(),
             copies: Copies::default(),
             config,

@@ -68,12 +68,19 @@ impl Namesystem {
         }
         let file = self.resolve_file(caller, &request.path)?;
         self.check(caller, file, READ)?;
-        let located = self.locate_range(caller, file, request.offset, request.length);
-        // Clients take an open block without locations for an empty one, and would miss what was flushed to it.
-        if !located.last_block_complete && located.last_block.as_ref().is_some_and(|last| last.locations.is_empty()) {
-            let cause =
-                format!("the length of {} is unknown until a DataNode with its open last block is back", request.path);
-            return Err(RemoteError::new(RETRIABLE, cause));
+        let mut located = self.locate_range(caller, file, request.offset, request.length);
+        if let Some(last) = &located.last_block
+            && !located.last_block_complete
+            && last.locations.is_empty()
+        {
+            if caller.now < self.nodes_return_by {
+                let cause = format!("no DataNode with the open last block of {} is back yet", request.path);
+                return Err(RemoteError::new(RETRIABLE, cause));
+            }
+            // Java opens no file whose open block has bytes and no node. Shown as a finished block that is missing, it
+            // lets a reader have all that comes before, and then fails the read.
+            located.last_block_complete = last.block.length() > 0;
+            located.file_length = located.file_length.saturating_add(last.block.length());
         }
         let precision = self.config.access_time_precision.as_millis() as u64;
         let is_due = caller.wall_millis > self.namespace.tree[file].accessed.saturating_add(precision);

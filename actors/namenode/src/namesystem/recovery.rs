@@ -92,17 +92,8 @@ impl Namesystem {
         {
             return Err(RemoteError::io(format!("{} has to be cut to {cut} bytes", request.block)));
         }
-        // A primary finds no replica too when the nodes that have one do not answer.
-        let is_away = |holder: &Holder| {
-            self.datanodes.live(&holder.node, caller.now).is_none_or(|node| self.datanodes.is_stale(node, caller.now))
-        };
-        let holders = self.namespace.blocks.holders(block);
-        // Flushes are not recorded here, so the word of a few does not show that a block never had bytes.
-        let may_be_away = if stored.length > 0 { 0 } else { holders.len() / 2 };
-        if request.delete_block && holders.iter().filter(|holder| is_away(holder)).count() > may_be_away {
-            return Err(RemoteError::io(format!("a DataNode that may have bytes of {} is away", request.block)));
-        }
         if request.delete_block {
+            self.check_never_written(caller, block)?;
             self.commit(Edit::DropBlock(stored.file));
         } else {
             self.commit(Edit::UpdateBlock(LastBlock {
@@ -161,11 +152,12 @@ impl Namesystem {
             let ends = caller.now + self.config.heartbeat_interval * patience;
             self.recoveries.insert(file, Attempt { generation, primary: node.into(), patience, ends });
             let (id, cut) = (self.namespace.blocks[block].id, self.namespace.writers.cut_of(file));
-            let located = self.locate_pipeline(caller, block, 0);
+            let is_absent =
+                |it: &&Holder| self.datanodes.live(&it.node, caller.now).is_none() || self.lacks_a_disk(caller, it);
             RecoveringBlock {
                 recovery_id: generation,
-                absent_nodes: Some((self.namespace.blocks.holders(block).len() - located.locations.len()) as u32),
-                block: located,
+                absent_nodes: Some(self.namespace.blocks.holders(block).iter().filter(is_absent).count() as u32),
+                block: self.locate_pipeline(caller, block, 0),
                 truncate_to: cut.map(|length| Block::new(id, generation, length)),
             }
         };
@@ -182,7 +174,7 @@ impl Namesystem {
         self.namespace.writers.files_of(&Writer::Client(client.clone())).next().is_some()
     }
 
-    fn recover(&mut self, caller: &Caller<'_>, file: Slot) {
+    pub(super) fn recover(&mut self, caller: &Caller<'_>, file: Slot) {
         if !matches!(self.writer_of(file), Some(Writer::Client(_))) {
             return;
         }

@@ -1,13 +1,14 @@
-//! Keeps each block at its replication: finds those that lack replicas, and removes the excess and the bad.
+//! Keeps each block at its replication: finds those that lack replicas, and those that have a surplus.
 //!
-//! A block is reviewed when something has happened to it, and all are when the nodes have changed. No replica is
-//! deleted unless a sound one is known, and a block never wants more replicas than there are nodes.
+//! A block is reviewed when something has happened to it, and all are when the nodes have changed. A block never
+//! wants more replicas than there are nodes.
 
 use std::collections::{BTreeSet, VecDeque};
 
+use super::surplus::Verified;
 use super::{Caller, Namesystem, SLICE};
 use crate::datanodes::{Node, NodeIndex, Reach, Standing};
-use crate::namespace::{Flaw, Slot, StorageKey};
+use crate::namespace::{Slot, StorageKey};
 
 /// What had to be put off is looked at again after this many rounds.
 const ROUNDS_BETWEEN_RETRIES: u64 = 10;
@@ -19,6 +20,8 @@ pub enum Need {
     UnderAThird,
     Short,
     AllInOneRack,
+    /// One of its replicas has to be read through before others are deleted.
+    Verification,
 }
 
 #[derive(Default)]
@@ -59,6 +62,7 @@ impl Redundancy {
 impl Namesystem {
     /// One round, each `dfs.namenode.redundancy.interval.seconds`.
     pub fn repair(&mut self, caller: &Caller<'_>) {
+        self.forget_finished_blocks();
         // Until the nodes are back, every block looks short.
         if caller.now < self.nodes_return_by {
             return;
@@ -134,8 +138,7 @@ impl Namesystem {
         }
     }
 
-    /// `to_vacate` is the first choice for a replica that is in excess.
-    pub(super) fn review(&mut self, caller: &Caller<'_>, block: Slot, to_vacate: Option<StorageKey>) {
+    pub(super) fn review(&mut self, caller: &Caller<'_>, block: Slot, verified: Option<Verified>) {
         if !self.is_settled(block) || self.is_in_safe_mode() {
             return;
         } else if self.sound_replicas(caller, block).next().is_none() {
@@ -146,27 +149,11 @@ impl Namesystem {
             return self.redundancy.has_unfinished = true;
         }
         let id = self.namespace.blocks[block].id;
-        self.delete_leftovers(block);
+        self.forget_counted(block);
         if let Some(need) = self.need(caller, block) {
             self.redundancy.needy.insert((need, id));
         }
-        let mut corrupt: Vec<_> = self.flawed_replicas(caller, block, Flaw::Corrupt).collect();
-        if self.serving(caller, block).count() < self.wanted(block) {
-            // A corrupt replica may hold the only good copy of some chunk, so it stays unless its node is needed.
-            let in_service = |storage: &StorageKey| self.datanodes.node_of(*storage).standing == Standing::InService;
-            let is_everywhere =
-                self.live_replicas(caller, block).filter(in_service).count() >= self.redundancy.reach.nodes;
-            corrupt.truncate(usize::from(
-                is_everywhere && self.flawed_replicas(caller, block, Flaw::Doomed).next().is_none(),
-            ));
-        }
-        corrupt.into_iter().for_each(|storage| self.doom(block, storage));
-        while self.serving(caller, block).count() > self.replication(block) {
-            let Some(spare) = self.choose_spare(caller, block, to_vacate) else {
-                return self.redundancy.has_unfinished = true;
-            };
-            self.doom(block, spare);
-        }
+        self.trim(caller, block, verified);
     }
 
     /// What the block still lacks once the copies under way have arrived.
@@ -201,28 +188,8 @@ impl Namesystem {
         self.namespace.tree.attributes(self.namespace.blocks[block].file).replication.max(1).into()
     }
 
-    /// The replica counts for nothing from here on, but stays in the map until its node says that it is gone.
-    pub(super) fn doom(&mut self, block: Slot, storage: StorageKey) {
-        self.namespace.blocks.set_flaw(block, storage, Flaw::Doomed);
-        let node = self.datanodes.node_of(storage).index;
-        self.datanodes.at_mut(node).deletions.push_back(self.namespace.blocks[block].to_wire());
-    }
-
-    fn wanted(&self, block: Slot) -> usize {
+    pub(super) fn wanted(&self, block: Slot) -> usize {
         self.replication(block).min(self.redundancy.reach.nodes).max(1)
-    }
-
-    /// One whose loss keeps the block in two racks, on the fullest node. None while any holder may have changed unseen.
-    fn choose_spare(&self, caller: &Caller<'_>, block: Slot, to_vacate: Option<StorageKey>) -> Option<StorageKey> {
-        let holders: Vec<_> =
-            self.serving(caller, block).map(|storage| (storage, self.datanodes.node_of(storage))).collect();
-        holders.iter().all(|(_, node)| self.datanodes.is_known(node, caller.now)).then_some(())?;
-        let rank = |(storage, node): &&(StorageKey, &Node)| {
-            let racks_left: BTreeSet<_> =
-                holders.iter().filter(|(other, _)| other != storage).map(|(_, node)| &node.rack).collect();
-            (racks_left.len().min(2), Some(*storage) == to_vacate, self.fullness(node, 0).to_bits())
-        };
-        holders.iter().max_by_key(rank).map(|(storage, _)| *storage)
     }
 
     fn depends_on(&self, caller: &Caller<'_>, block: Slot, node: NodeIndex) -> bool {

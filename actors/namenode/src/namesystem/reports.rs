@@ -39,6 +39,8 @@ impl Namesystem {
         if let Some(node) = self.datanodes.index_of(&id.uuid) {
             self.abandon_copies(|copy| copy.source == node || copy.target == node);
             self.full_reports.release_lease(node);
+            self.forget_leftovers_of(node);
+            self.open_blocks.note_registration(node, self.namespace.next_generation);
         }
         Ok(RegisterDatanodeReply {
             registration: Registration { id, keys: BlockKeys::default(), ..registration.clone() },
@@ -64,6 +66,7 @@ impl Namesystem {
         let node = self.reporting_node(caller, &request.registration, &self.namespace.identity.pool)?;
         let sender = self.datanodes.at_mut(node);
         (sender.failed_volumes, sender.unreported_changes) = (request.failed_volumes(), request.unreported_changes);
+        self.copies.set_mender(node, request.can_mend());
         reply.report_lease = self.grant_report_lease(caller, node, request.request_report_lease());
         if self.is_in_safe_mode() {
             return Ok(reply);

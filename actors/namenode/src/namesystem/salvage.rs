@@ -1,10 +1,12 @@
 //! Blocks whose every replica was called corrupt.
 //!
-//! A disk that once failed to read one may do so later. A copy checks every byte, so one that arrives is sound. Copies
-//! are tried for as long as the block lasts, ever less often.
+//! Each may be damaged in another place, and a disk that once failed to read one may do so later. So a node is told to
+//! rebuild the block from all of them, or else one is copied, which checks every byte too. That is tried for as long as
+//! the block lasts, ever less often.
 
 use std::collections::BTreeMap;
 
+use super::copies::Task;
 use super::redundancy::Need;
 use super::{Caller, Namesystem};
 use crate::namespace::{Flaw, Slot};
@@ -43,7 +45,7 @@ impl Namesystem {
                 return false;
             };
             pause.left = pause.left.saturating_sub(1);
-            if pause.left == 0 && self.copy_corrupt_replica(caller, block) {
+            if pause.left == 0 && self.plan_salvage(caller, block) {
                 pause.length = pause.length.saturating_mul(2).max(1);
                 pause.left = pause.length;
             }
@@ -58,18 +60,23 @@ impl Namesystem {
             && self.flawed_replicas(caller, block, Flaw::Corrupt).next().is_some()
     }
 
-    /// Says whether a copy could be planned.
-    fn copy_corrupt_replica(&mut self, caller: &Caller<'_>, block: Slot) -> bool {
-        let corrupt = self.flawed_replicas(caller, block, Flaw::Corrupt).map(|it| self.datanodes.node_of(it).index);
-        let free: Vec<_> =
-            corrupt.filter(|node| self.copies.sent_by(*node) < self.config.replicas.copies_per_node).collect();
-        if let Some(source) = self.random.choice(free)
-            && self.copies.targets(self.namespace.blocks[block].id).next().is_none()
-            && let Some(target) = self.choose_target(caller, block, Need::OneReplicaLeft)
-        {
-            self.add_copy(caller, block, source, target, None);
-            return true;
+    /// Says whether a try could be planned.
+    fn plan_salvage(&mut self, caller: &Caller<'_>, block: Slot) -> bool {
+        let id = self.namespace.blocks[block].id;
+        if self.copies.targets(id).next().is_some() || self.copies.is_mending(id) {
+            return false;
         }
-        false
+        let target = self.choose_target(caller, block, Need::OneReplicaLeft);
+        let corrupt = self.flawed_replicas(caller, block, Flaw::Corrupt);
+        let free: Vec<_> = (corrupt.map(|storage| self.datanodes.node_of(storage).index))
+            .filter(|node| self.copies.sent_by(*node) < self.config.replicas.copies_per_node)
+            .collect();
+        self.plan_mend(caller, block, self.rebuildable(caller, block).chain(target).collect(), Task::Rebuild);
+        if !self.copies.is_mending(id)
+            && let Some((source, target)) = self.random.choice(free).zip(target)
+        {
+            self.add_copy(caller, block, source, target, Task::Send { to_vacate: None });
+        }
+        self.copies.targets(id).next().is_some()
     }
 }

@@ -116,6 +116,7 @@ impl Namesystem {
             nodes,
             ..LastBlock::default()
         }));
+        self.open_blocks.note_addition(id, caller);
         // Its pipeline may have lost nodes, and the file may stay open for long.
         previous.into_iter().for_each(|previous| self.review_soon(previous.id));
         let block = self.namespace.last_block(file).expect("it was just added");
@@ -161,11 +162,13 @@ impl Namesystem {
         Ok(Outcome::done(true.into()))
     }
 
+    /// The call names no block, so one that an `addBlock` has overtaken brings the length of the block before.
     pub fn fsync(&mut self, caller: &Caller<'_>, request: &Fsync) -> Result<Empty> {
         let file = self.held_file(caller, &request.path, request.file_id(), &request.client)?;
         let open = self.namespace.last_block(file).filter(|block| !self.namespace.blocks[*block].committed);
         if let Some((block, length)) = open.zip(u64::try_from(request.last_block_length()).ok())
             && length > self.namespace.blocks[block].length
+            && !self.open_blocks.is_older_than(self.namespace.blocks[block].id, caller)
         {
             self.commit(Edit::UpdateBlock(LastBlock { length, ..self.as_edit(block) }));
         }
@@ -187,7 +190,7 @@ impl Namesystem {
         let block = self.held_block(&request.old_block, &request.client)?;
         let (old, new) = (self.as_edit(block), &request.new_block);
         let was_issued = (old.generation..self.namespace.next_generation).contains(&new.generation);
-        if new.id != old.id || !was_issued || new.length() < old.length || request.nodes.is_empty() {
+        if new.id != old.id || !was_issued || !self.may_have(block, new.length()) || request.nodes.is_empty() {
             return Err(RemoteError::io(format!(
                 "{new} with {} bytes cannot follow {}",
                 new.length(),
@@ -295,7 +298,7 @@ impl Namesystem {
     /// Fixes the length of a file's last block, as its writer gives it.
     fn commit_block(&mut self, block: Slot, given: &PoolBlock) -> Result<()> {
         let (stored, length) = (self.as_edit(block), given.length());
-        if length.cast_signed() < 0 || length < stored.length || (stored.committed && length != stored.length) {
+        if !self.may_have(block, length) || (stored.committed && length != stored.length) {
             return Err(RemoteError::io(format!("{given} has {} bytes, and cannot end at {length}", stored.length)));
         }
         if !stored.committed {
@@ -303,6 +306,14 @@ impl Namesystem {
             self.count_whole_bystanders(block);
         }
         Ok(())
+    }
+
+    /// Whether its writer can be right that an open block has this length. What `fsync` has recorded of any block but a
+    /// file's first may be the length of the one before.
+    fn may_have(&self, block: Slot, length: u64) -> bool {
+        let stored = &self.namespace.blocks[block];
+        let is_first = self.namespace.tree.blocks(stored.file).first() == Some(&block);
+        length.cast_signed() >= 0 && (length >= stored.length || !is_first)
     }
 
     /// Whether the writer has the right idea of a block. One that appends is not told of a last block that is full.

@@ -22,6 +22,7 @@ super::operations! {
         BlockReport => block_report,
         BlockReceivedAndDeleted => block_received_and_deleted,
         ReportBadReplicas => report_bad_replicas,
+        ReplicaMended => replica_mended,
         AwaitCommands => summon,
         ErrorReport => error_report,
         GetDatanodeReport => get_datanode_report,

@@ -33,6 +33,7 @@ super::operations! {
         RemoveAcl => remove_acl,
         SetQuota => set_quota,
         RecoverLease => recover_lease,
+        GiveUpLastBlock => give_up_last_block,
         CommitBlockSynchronization => commit_block_synchronization,
     }
     Barrier {

@@ -7,6 +7,7 @@ mod journal_damage;
 mod leases;
 mod memory;
 mod names;
+mod open_blocks;
 mod operator;
 mod permissions;
 mod protected;

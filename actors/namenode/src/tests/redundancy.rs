@@ -438,3 +438,17 @@ fn an_unfinished_copy_outside_the_pipeline_is_deleted_once_the_file_is_closed() 
         assert_eq!(farm.holders(&block), [member]);
     });
 }
+
+#[test]
+fn an_order_to_delete_that_has_waited_spares_the_last_replica() {
+    with_farm(2, no_balancing(), async |mut farm| {
+        let block = farm.write("/f", 1, &[0, 1]).await;
+        farm.rig.wait(12).await;
+        let keeper = usize::from(nodes_of(&farm.rig.locate("/f").await.unwrap().blocks[0]) == ["dn1"]);
+        farm.stored[keeper].clear();
+        farm.rig.report_all(&farm.nodes[keeper], &[]).await;
+        farm.run(60).await;
+        assert_eq!(farm.holders(&block).len(), 1);
+        assert_eq!(farm.rig.call(GetFsStats {}).await.unwrap().missing_blocks, 0);
+    });
+}

@@ -33,6 +33,8 @@ async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
         14 => {
             if let Some(order) = order_for(rig, &nodes[0]).await {
                 let length = order.truncate_to.map_or(random.u64(0..2), |cut| cut.length());
+                // A block that is known to have had bytes is never dropped.
+                let length = length.max(order.block.block.length().min(1));
                 rig.call(settlement(&order, &nodes[0], length)).await.unwrap();
             }
         }

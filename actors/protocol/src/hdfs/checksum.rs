@@ -36,6 +36,11 @@ impl Checksum {
         Ok(Self { kind, chunk_bytes })
     }
 
+    /// The same chunks, of type NULL.
+    pub fn without_sums(self) -> Self {
+        Self { kind: ChecksumType::Null, ..self }
+    }
+
     pub fn kind(self) -> ChecksumType {
         self.kind
     }

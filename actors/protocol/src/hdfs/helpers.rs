@@ -4,8 +4,9 @@ use std::fmt::{self, Write};
 use std::net::{IpAddr, SocketAddr};
 
 use super::{
-    Block, BlockCommand, Command, DatanodeId, DatanodeInfo, Empty, Malformed, OpHeader, Permission, PoolBlock,
-    RecoverCommand, RecoveringBlock, Storage, StorageType, Token, Verdict, block_command, command, op_header, storage,
+    Block, BlockCommand, Command, DatanodeId, DatanodeInfo, Empty, LocatedBlock, Malformed, OpHeader, Permission,
+    PoolBlock, RecoverCommand, RecoveringBlock, Storage, StorageType, Token, Verdict, block_command, command,
+    op_header, storage,
 };
 
 impl From<bool> for Verdict {
@@ -129,6 +130,10 @@ impl Command {
     fn on_blocks(action: block_command::Action, pool: &str, command: BlockCommand) -> Self {
         let blocks = BlockCommand { action: action.into(), pool: pool.to_owned(), ..command };
         Self { kind: command::Kind::Blocks.into(), blocks: Some(blocks), ..Self::default() }
+    }
+
+    pub fn mend(block: LocatedBlock) -> Self {
+        Self { kind: command::Kind::Mend.into(), mend: Some(block), ..Self::default() }
     }
 
     pub fn recover(blocks: Vec<RecoveringBlock>) -> Self {

@@ -68,6 +68,7 @@ rpcs!(CLIENT_PROTOCOL;
     "listOpenFiles": ListOpenFiles => OpenFiles,
     "listCorruptFileBlocks": ListCorruptFileBlocks => CorruptFileBlocks,
     "howdahSetExcluded": SetExcluded => Empty,
+    "howdahGiveUpLastBlock": GiveUpLastBlock => Verdict,
     "howdahGetSafeModeCause": GetSafeModeCause => SafeModeCause,
     "rollEdits": RollEdits => Transaction,
     "saveNamespace": SaveNamespace => SaveNamespaceReply,
@@ -100,6 +101,7 @@ rpcs!(INTER_DATANODE_PROTOCOL;
 
 rpcs!("howdah.DatanodeProtocol";
     "awaitCommands": AwaitCommands => Verdict,
+    "replicaMended": ReplicaMended => Empty,
 );
 
 rpcs!(NAMENODE_PROTOCOL;
