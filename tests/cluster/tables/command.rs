@@ -144,7 +144,7 @@ fn an_import_of_an_export_gives_the_same_cells_in_each_format() {
         assert_eq!(shell.read(&format!("t.{format}")), Some(shell.run(&format!("export t - --format {format}"))));
         assert_eq!(
             shell.run(&format!("import {format} t.{format}")),
-            format!("Wrote 12 rows (36 cells) to table {format}.\n")
+            format!("Wrote {} lines (36 cells) to table {format}.\n", if format == "jsonl" { 12 } else { 36 })
         );
         assert_eq!(shell.run(&format!("scan {format} --versions 9")), original);
     }
@@ -187,14 +187,43 @@ fn files_as_people_save_them_give_the_clean_result() {
 }
 
 #[test]
-fn a_key_that_was_not_asked_for_is_named() {
+fn the_key_is_the_one_column_that_is_called_so_wherever_it_stands() {
+    let shell = Shell::new();
+    let files = [
+        ("csv", "town,ID\nRome,a\nRome,b\n", ""),
+        ("csv", "Row_Key,town\na,Rome\nb,Rome\n", ""),
+        ("csv", "town,code\nRome,a\nRome,b\n", " --key code"),
+        ("tsv", "Rome\ta\nRome\tb\n", " --columns f:town,HBASE_ROW_KEY"),
+        ("jsonl", "{\"town\":\"Rome\",\"Key\":\"a\"}\n{\"Key\":\"b\",\"town\":\"Rome\"}", ""),
+    ];
+    for (number, (format, text, flags)) in files.into_iter().enumerate() {
+        shell.run(&format!("create t{number} f"));
+        shell.save(&format!("in.{format}"), text);
+        shell.run(&format!("import t{number} in.{format}{flags}"));
+        assert_eq!(shell.cells(&format!("t{number}")), "a f:town=Rome|b f:town=Rome", "{text}");
+    }
+    shell.save("in.csv", "id,town\na,Oslo\nb,Oslo\na,Bern\n");
+    assert_eq!(shell.run("import t0 in.csv"), "Wrote 3 lines (3 cells) to table t0.\n");
+}
+
+#[test]
+fn neither_a_key_nor_a_header_is_guessed() {
     let shell = Shell::new();
     shell.run("create t f");
-    shell.save("in.tsv", "price\tid\n1.5\tada\n");
-    let remarks = |words| String::from_utf8(shell.command(words).output().unwrap().stderr).unwrap();
-    assert!(remarks("import t in.tsv").contains("the row key is the first column, \"price\""));
-    assert_eq!(remarks("import t in.tsv --key id"), "");
-    assert_eq!(shell.cells("t"), "1.5 f:id=ada|ada f:price=1.5");
+    for (text, flags, cause) in [
+        ("town,name\nRome,Ada\n", "", r#"none of the columns ["town", "name"] is called row, key or id"#),
+        ("a,Rome\nb,Oslo\n", "", "if there is none, give --columns"),
+        ("a,Rome\n", " --columns code,town", "name the row key with --key"),
+        ("row,id\n1,a\n", "", "could be the row key"),
+        ("n,n\n1,a\n", " --key n", "two columns are named \"n\""),
+        ("a,5\n", " --columns HBASE_ROW_KEY,HBASE_TS_KEY", "HBASE_TS_KEY is not served"),
+        ("{\"id\":1,\"key\":2}", " --format jsonl", "could be the row key"),
+        ("{\"id\":1}\n{\"key\":2,\"v\":3}", " --format jsonl", "line 2: its key would be \"key\""),
+    ] {
+        shell.save("in.csv", text);
+        shell.fails(&format!("import t in.csv{flags}"), 1, cause);
+    }
+    assert_eq!(shell.run("count t"), "0\n");
 }
 
 #[test]
@@ -204,11 +233,11 @@ fn a_bad_line_is_named_and_so_is_what_was_written() {
     shell.save("in.csv", "id,v\r\na,\"1\r\n\"\r\n\r\nb,2,3\r\n,4\r\nc,5\r\n");
     assert_eq!(
         shell.fails("import t in.csv", 1, "in.csv, line 5: it has 3 fields"),
-        "Wrote 1 row (1 cell) to table t.\n"
+        "Wrote 1 line (1 cell) to table t.\n"
     );
     assert_eq!(shell.run("count t"), "1\n");
     let summary = shell.fails("import t in.csv --skip-bad --json", 4, "line 6: the row key is empty");
-    assert_eq!(summary, "{\"bad_lines\":2,\"cells\":2,\"empty_rows\":0,\"rows\":2}\n");
+    assert_eq!(summary, "{\"bad_lines\":2,\"cells\":2,\"empty_rows\":0,\"lines\":2}\n");
 
     let files: [(&str, &[u8], &str); 12] = [
         ("csv", b"id,v\nx,\"1\ny,2\n", "line 2: a quote is never closed"),
@@ -222,11 +251,11 @@ fn a_bad_line_is_named_and_so_is_what_was_written() {
         ("csv", b"row,column,timestamp,value,remark\nx,f:q,1,v,\n", "a file of cells has just"),
         ("jsonl", b"[\n{\"row\":\"x\"}]", "line 1: it begins an array"),
         ("jsonl", b"\n{\"row\":\"x\",", "line 2: it is not one whole JSON object"),
-        ("jsonl", b"{\"id\":\"x\"}", "--key"),
+        ("jsonl", b"{\"name\":\"x\"}", "--key"),
     ];
     for (format, text, cause) in files {
         shell.save(&format!("in.{format}"), text);
-        assert_eq!(shell.fails(&format!("import t in.{format}"), 1, cause), "Wrote 0 rows (0 cells) to table t.\n");
+        assert_eq!(shell.fails(&format!("import t in.{format}"), 1, cause), "Wrote 0 lines (0 cells) to table t.\n");
     }
     assert_eq!(shell.run("count t"), "2\n");
 }

@@ -26,9 +26,8 @@ pub struct Batch {
 
 pub struct Source {
     pub first_line: u64,
+    pub lines: u64,
     pub cells: u64,
-    /// False if the row began in the put before.
-    pub begins_row: bool,
 }
 
 #[derive(Default)]
@@ -58,13 +57,13 @@ impl Gatherer {
             return;
         }
         if !self.goes_on(&record) {
-            let begins_row = record.row != self.last_row;
             self.batch.puts.push(Put::new(&record.row));
-            self.batch.sources.push(Source { first_line: record.line, cells: 0, begins_row });
+            self.batch.sources.push(Source { first_line: record.line, lines: 0, cells: 0 });
             self.rows.insert(record.row.clone());
             self.versions.clear();
         }
         let (Some(mut put), Some(source)) = (self.batch.puts.pop(), self.batch.sources.last_mut()) else { return };
+        source.lines += 1;
         for NewCell { column, timestamp, value } in record.cells {
             self.bytes += CELL_OVERHEAD_BYTES + record.row.len() + column.qualifier.len() + value.len();
             source.cells += 1;
@@ -84,8 +83,7 @@ impl Gatherer {
     }
 
     pub fn take(&mut self) -> Batch {
-        let next = Self { last_row: std::mem::take(&mut self.last_row), ..Self::default() };
-        std::mem::replace(self, next).batch
+        std::mem::take(self).batch
     }
 
     /// Whether the record belongs to the last put.

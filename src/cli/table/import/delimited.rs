@@ -5,11 +5,13 @@ use std::io::BufRead;
 
 use super::lines::{Dialect, Lines};
 use super::record::{Column, NewCell, Record, Target, bytes};
-use super::{Flaw, Reading};
+use super::{Flaw, Reading, key};
 use crate::table::escaped::Escaped;
 use crate::table::transfer::{CELL_HEADER, Format, WIDE_KEY, counted};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+const IMPORT_TSV_OPTIONS: [&str; 4] =
+    ["HBASE_TS_KEY", "HBASE_ATTRIBUTES_KEY", "HBASE_CELL_VISIBILITY", "HBASE_CELL_TTL"];
 const HEADER_ADVICE: &str = "if the header comes later, give --skip-lines; if there is none, give --columns";
 
 pub struct Delimited {
@@ -56,13 +58,6 @@ impl Delimited {
         while names.pop_if(|name| name.is_empty()).is_some() {}
         let shape = Shape::of(&names, reading, target).map_err(|cause| Flaw::fatal(number, cause))?;
         Ok(Some(Self { dialect, names, shape, unread }))
-    }
-
-    /// The column that is the key only because it comes first in the file. A wrong one would fail nowhere.
-    pub fn assumed_key(&self, reading: &Reading) -> Option<&str> {
-        let Shape::Rows { key, .. } = self.shape else { return None };
-        let name = self.names[key].as_str();
-        (reading.key.is_none() && reading.columns.is_empty() && name != WIDE_KEY).then_some(name)
     }
 
     pub fn next(&mut self, lines: &mut Lines<impl BufRead>, target: &Target) -> Result<Option<Record>, Flaw> {
@@ -127,9 +122,9 @@ impl Delimited {
 impl Shape {
     fn of(names: &[String], reading: &Reading, target: &Target) -> Result<Self, String> {
         let named: Vec<_> = names.iter().enumerate().filter(|(_, name)| !name.is_empty()).collect();
-        let [(first, _), _, ..] = named[..] else {
+        if named.len() < 2 {
             return Err(format!("a header names a key and at least one column, and this does not: {HEADER_ADVICE}"));
-        };
+        }
         let places = CELL_HEADER.map(|wanted| names.iter().position(|name| name.eq_ignore_ascii_case(wanted)));
         if let ([Some(row), Some(column), timestamp, value], None) = (places, &reading.key) {
             let value = value.filter(|_| named.len() == places.iter().flatten().count() && target.family.is_none());
@@ -138,12 +133,14 @@ impl Shape {
                 format!("a file of cells has just {header}, and takes no --family; for one of rows, give --key")
             });
         }
-        let key = match &reading.key {
-            Some(key) => names.iter().position(|name| name == key).ok_or_else(|| {
-                format!("no column is named {key:?}; there are {:?}", Vec::from_iter(named.iter().map(|it| it.1)))
-            })?,
-            None => names.iter().position(|name| name == WIDE_KEY).unwrap_or(first),
-        };
+        let all = Vec::from_iter(names.iter().map(String::as_str));
+        let key = key::place(&all, reading.key.as_deref()).map_err(|cause| match reading.columns.is_empty() {
+            true => format!("{cause}; {HEADER_ADVICE}"),
+            false => cause,
+        })?;
+        if let Some(name) = names.iter().find(|name| IMPORT_TSV_OPTIONS.contains(&name.as_str())) {
+            return Err(format!("ImportTsv's {name} is not served, and would be stored as a column"));
+        }
         let has_escapes = reading.escapes || names[key] == WIDE_KEY;
         let (mut columns, mut seen) = (Vec::new(), HashSet::new());
         for (place, name) in named.into_iter().filter(|(place, _)| *place != key) {

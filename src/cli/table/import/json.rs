@@ -6,11 +6,18 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Reading;
 use super::record::{NewCell, Record, Target, bytes};
+use super::{Reading, key};
 use crate::table::escaped::Escaped;
 
-const DEFAULT_KEY: &str = "row";
+/// Howdah's own name for the key, which no other field contends with.
+const OWN_KEY: &str = "row";
+
+#[derive(Default)]
+pub struct Json {
+    /// That of the first line, since one file has one key.
+    key: Option<String>,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,49 +59,58 @@ impl<'de> Visitor<'de> for Fields<'de> {
     }
 }
 
-pub fn record(number: u64, line: &str, reading: &Reading, target: &Target) -> Result<Record, String> {
-    let line = line.trim_end();
-    if line.trim_start().starts_with('[') {
-        return Err("it begins an array, and JSON Lines has one object on each line, as `jq -c '.[]'` prints".into());
-    }
-    let Fields(mut fields) = serde_json::from_str(line).map_err(explain)?;
-    fields.sort_by(|left, right| left.0.cmp(&right.0));
-    if let Some([(name, _), _]) = fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-        return Err(format!("two fields are named {name:?}"));
-    }
-    let has_cells = fields.iter().any(|(name, value)| name == "cells" && value.get().starts_with('['));
-    if has_cells && reading.key.is_none() && target.family.is_none() {
-        let Exported { row, cells } = serde_json::from_str(line).map_err(explain)?;
-        let cell = |ExportedCell { family, qualifier, timestamp, value }| {
-            Ok(NewCell { column: target.column(&family.0, &qualifier.0)?, timestamp, value: value.0 })
-        };
-        return Record::new(number, row.0, cells.into_iter().map(cell).collect::<Result<_, String>>()?);
-    }
-    let (key, mut row, mut cells) = (reading.key.as_deref().unwrap_or(DEFAULT_KEY), None, Vec::new());
-    if !fields.iter().any(|(name, _)| name == key) {
-        return Err(format!("it has no field {key:?}: name the one that holds the row key with --key"));
-    }
-    for (name, value) in fields {
-        let value = match value.get() {
-            "null" => continue,
-            quoted if quoted.starts_with('"') => {
-                bytes(serde_json::from_str(quoted).map_err(explain)?, reading.escapes)?
-            }
-            // As it is spelled, so that no number is rounded.
-            other => other.into(),
-        };
-        match name == key {
-            true => row = Some(value),
-            false => {
-                cells.push(NewCell {
-                    column: target.column_named(bytes(name, reading.escapes)?)?,
-                    timestamp: None,
-                    value,
-                });
+impl Json {
+    pub fn record(&mut self, number: u64, line: &str, reading: &Reading, target: &Target) -> Result<Record, String> {
+        let line = line.trim_end();
+        if line.trim_start().starts_with('[') {
+            return Err(
+                "it begins an array, and JSON Lines has one object on each line, as `jq -c '.[]'` prints".into()
+            );
+        }
+        let Fields(mut fields) = serde_json::from_str(line).map_err(explain)?;
+        fields.sort_by(|left, right| left.0.cmp(&right.0));
+        if let Some([(name, _), _]) = fields.windows(2).find(|pair| pair[0].0 == pair[1].0) {
+            return Err(format!("two fields are named {name:?}"));
+        }
+        let has_cells = fields.iter().any(|(name, value)| name == "cells" && value.get().starts_with('['));
+        if has_cells && reading.key.is_none() && target.family.is_none() {
+            let Exported { row, cells } = serde_json::from_str(line).map_err(explain)?;
+            let cell = |ExportedCell { family, qualifier, timestamp, value }| {
+                Ok(NewCell { column: target.column(&family.0, &qualifier.0)?, timestamp, value: value.0 })
+            };
+            return Record::new(number, row.0, cells.into_iter().map(cell).collect::<Result<_, String>>()?);
+        }
+        let names = Vec::from_iter(fields.iter().map(|(name, _)| name.as_str()));
+        let found = names[key::place(&names, reading.key.as_deref().or(names.contains(&OWN_KEY).then_some(OWN_KEY)))?];
+        let key = self.key.get_or_insert_with(|| found.into());
+        if key != found {
+            return Err(format!(
+                "its key would be {found:?}, and that of the lines before is {key:?}: choose with --key"
+            ));
+        }
+        let (mut row, mut cells) = (None, Vec::new());
+        for (name, value) in fields {
+            let value = match value.get() {
+                "null" => continue,
+                quoted if quoted.starts_with('"') => {
+                    bytes(serde_json::from_str(quoted).map_err(explain)?, reading.escapes)?
+                }
+                // As it is spelled, so that no number is rounded.
+                other => other.into(),
+            };
+            match name == *key {
+                true => row = Some(value),
+                false => {
+                    cells.push(NewCell {
+                        column: target.column_named(bytes(name, reading.escapes)?)?,
+                        timestamp: None,
+                        value,
+                    });
+                }
             }
         }
+        Record::new(number, row.unwrap_or_default(), cells)
     }
-    Record::new(number, row.unwrap_or_default(), cells)
 }
 
 /// The parser saw one line, so its line number would mislead.

@@ -3,6 +3,7 @@
 mod batches;
 mod delimited;
 mod json;
+mod key;
 mod lines;
 mod record;
 
@@ -15,10 +16,11 @@ use indicatif::ProgressBar;
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::transfer::{self, Format, Interruption, Tally, counted, is_standard_stream};
+use super::transfer::{self, Format, Interruption, counted, is_standard_stream};
 use super::{Failure, Outcome, Output, Status};
 use batches::{Batch, Gatherer};
 use delimited::Delimited;
+use json::Json;
 use lines::Lines;
 use record::Target;
 
@@ -29,7 +31,7 @@ const HELP: &str = "Examples:
   gunzip -c log.tsv.gz | howdah table import events - --columns id,raw:time,raw:text
 
 It reads what `howdah table export` writes, and ordinary files with one row on each line. There the header names the
-columns, the first of which is the row key, and an empty field writes nothing.";
+columns, and an empty field writes nothing. The row key is --key, or the one column that is called row, key or id.";
 
 #[derive(clap::Args)]
 #[command(after_help = HELP)]
@@ -49,7 +51,7 @@ struct Reading {
     /// [default: by the file's extension, or csv]
     #[arg(long)]
     format: Option<Format>,
-    /// The column or JSON field that holds the row key [default: the first column, or "row"]
+    /// The column or JSON field that holds the row key [default: the one called row, key or id]
     #[arg(long, value_name = "NAME")]
     key: Option<String>,
     /// The names of the columns, for a file without a header
@@ -127,15 +129,13 @@ pub async fn run(flags: Flags, connection: &Connection, output: &mut Output) -> 
         (connection.table(&table)?, transfer::progress(length, template), reading.skip_bad);
     let (input, (sender, parsed)) =
         (BufReader::with_capacity(BUFFER_BYTES, progress.wrap_read(input)), mpsc::channel(1));
-    let screen = progress.clone();
     std::thread::spawn(move || {
         let mut gatherer = Gatherer::default();
         let send = |parsed| sender.blocking_send(parsed).is_ok();
-        let outcome =
-            parse(Lines::new(input), &reading, &target, &mut gatherer, &screen, |batch| send(Ok(Some(batch))));
+        let outcome = parse(Lines::new(input), &reading, &target, &mut gatherer, |batch| send(Ok(Some(batch))));
         _ = send(Ok(Some(gatherer.take()))) && send(outcome.map(|()| None));
     });
-    let mut import = Import { table, name, progress, skips_bad, tally: Tally::default(), bad_lines: 0, empty_rows: 0 };
+    let mut import = Import { table, name, progress, skips_bad, lines: 0, cells: 0, bad_lines: 0, empty_rows: 0 };
     let outcome = import.write_all(parsed).await;
     import.progress.finish_and_clear();
     // That nobody reads the report does not change how the import went.
@@ -148,7 +148,6 @@ fn parse(
     reading: &Reading,
     target: &Target,
     gatherer: &mut Gatherer,
-    progress: &ProgressBar,
     send: impl Fn(Batch) -> bool,
 ) -> Result<(), Flaw> {
     while lines.number < reading.skip_lines && lines.next()?.is_some() {}
@@ -156,13 +155,11 @@ fn parse(
         Some(Format::Jsonl) => None,
         _ => Some(Delimited::begin(&mut lines, reading, target)?.ok_or_else(|| Flaw::fatal(1, "the file is empty"))?),
     };
-    if let Some(key) = delimited.as_ref().and_then(|delimited| delimited.assumed_key(reading)) {
-        progress.suspend(|| eprintln!("howdah: the row key is the first column, {key:?}; --key names another"));
-    }
+    let mut json = Json::default();
     loop {
         let next = match &mut delimited {
             Some(delimited) => delimited.next(&mut lines, target),
-            None => (lines.next_filled()?.map(|line| json::record(lines.number, &line, reading, target)).transpose())
+            None => (lines.next_filled()?.map(|line| json.record(lines.number, &line, reading, target)).transpose())
                 .map_err(|cause| Flaw::new(lines.number, cause)),
         };
         if !gatherer.has_room_for(next.as_ref().ok().and_then(Option::as_ref)) && !send(gatherer.take()) {
@@ -183,7 +180,9 @@ struct Import {
     name: String,
     progress: ProgressBar,
     skips_bad: bool,
-    tally: Tally,
+    /// Those that were written. Several may have one key, so the rows may be fewer.
+    lines: u64,
+    cells: u64,
     bad_lines: u64,
     empty_rows: u64,
 }
@@ -223,14 +222,14 @@ impl Import {
         for (outcome, source) in self.table.batch(puts).await.into_iter().zip(sources) {
             match outcome {
                 Ok(_) => {
-                    self.tally.rows += u64::from(source.begins_row);
-                    self.tally.cells += source.cells;
+                    self.lines += source.lines;
+                    self.cells += source.cells;
                 }
                 Err(error) if self.skips_bad && error.kind() == ErrorKind::InvalidInput => {
                     flaws.push(Flaw::new(source.first_line, error));
                 }
                 Err(error) => {
-                    unwritten += 1;
+                    unwritten += source.lines;
                     failure.get_or_insert_with(|| Failure::from(error).at(self.place(source.first_line)));
                 }
             }
@@ -241,11 +240,11 @@ impl Import {
         }
         self.bad_lines += flaws.len() as u64;
         self.empty_rows += empty_rows;
-        self.progress.set_message(counted(self.tally.rows, "row"));
+        self.progress.set_message(counted(self.lines, "line"));
         let Some(failure) = failure else { return Ok(()) };
         let fate = if failure.status == Status::Unavailable { "may not have been" } else { "could not be" };
-        let rows = counted(unwritten, "row");
-        Err(failure.and(format!("From this line to line {last_line}, {rows} {fate} written. Nothing later was.")))
+        let lines = counted(unwritten, "line");
+        Err(failure.and(format!("From this line to line {last_line}, {lines} {fate} written. Nothing later was.")))
     }
 
     fn place(&self, line: u64) -> String {
@@ -253,13 +252,13 @@ impl Import {
     }
 
     fn report(&self, output: &mut Output) -> Outcome {
-        let Self { tally, bad_lines, empty_rows, .. } = *self;
-        let summary =
-            json!({ "rows": tally.rows, "cells": tally.cells, "bad_lines": bad_lines, "empty_rows": empty_rows });
+        let Self { lines, cells, bad_lines, empty_rows, .. } = *self;
+        let summary = json!({ "lines": lines, "cells": cells, "bad_lines": bad_lines, "empty_rows": empty_rows });
         let empty = match empty_rows {
             0 => String::new(),
-            rows => format!(" Left out {} with a key and no value.", counted(rows, "row")),
+            lines => format!(" Left out {} with a key and no value.", counted(lines, "line")),
         };
-        Ok(output.line(&summary, format!("Wrote {tally} to table {}.{empty}", self.table.name()))?)
+        let (lines, cells) = (counted(lines, "line"), counted(cells, "cell"));
+        Ok(output.line(&summary, format!("Wrote {lines} ({cells}) to table {}.{empty}", self.table.name()))?)
     }
 }
