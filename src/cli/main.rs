@@ -8,6 +8,7 @@ mod exec;
 mod fault;
 mod fs;
 mod http;
+mod locate;
 mod role;
 mod serve;
 mod settings;

@@ -1,9 +1,10 @@
 //! Where the roles of one process find the NameNode, the Master and the tables' files.
 
-use howdah_runtime::{SettingError, Settings};
+use howdah_dfs_client::addresses;
+use howdah_runtime::Settings;
 
 use super::Role;
-use super::ports::{MASTER_PORT, NAMENODE_ADDRESS, NAMENODE_PORT, Port, Ports};
+use super::ports::{MASTER_PORT, NAMENODE_PORT, Port, Ports};
 
 const ROOT_SETTING: &str = "hbase.rootdir";
 const ROOT_FORM: &str = "hdfs://HOST:PORT/PATH";
@@ -51,22 +52,18 @@ pub struct Located {
 
 impl Peers {
     /// A role of this process comes first, then a flag, then Apache's settings, then Apache's port on this machine.
-    pub(super) fn locate(
-        self,
-        ports: &Ports,
-        alone: Option<Role>,
-        settings: &Settings,
-    ) -> Result<Located, SettingError> {
+    pub(super) fn locate(self, ports: &Ports, alone: Option<Role>, settings: &Settings) -> Result<Located, String> {
         let Self { mut namenodes, master, mut root } = self;
+        let keeps_tables = matches!(alone, Some(Role::Master | Role::RegionServer(_)));
+        let settings = &if keeps_tables { settings.for_tables() } else { settings.clone() };
         // `up` leaves the setting alone: a copy of a real cluster's site files must not lead it to that cluster's tables.
-        if root.is_none() && namenodes.is_empty() && matches!(alone, Some(Role::Master | Role::RegionServer(_))) {
-            // The text as it is, since the case of a path matters.
-            root = settings
-                .parse(ROOT_SETTING, None, ROOT_FORM, |_| settings.text(ROOT_SETTING)?.parse().ok().map(Some))?;
+        if root.is_none() && namenodes.is_empty() && keeps_tables {
+            root = configured_root(settings)?;
         }
         namenodes.extend(ports.address(Port::NameNode).map(|address| address.to_string()));
         if namenodes.is_empty() {
-            namenodes.push(root.as_ref().map_or_else(|| configured_namenode(settings), |root| root.namenode.clone()));
+            namenodes
+                .push(root.as_ref().map_or_else(|| configured_namenode(settings), |root| Ok(root.namenode.clone()))?);
         }
         let master = match ports.address(Port::Master).map(|address| address.to_string()).or(master) {
             Some(master) => master,
@@ -78,14 +75,37 @@ impl Peers {
     }
 }
 
-fn configured_namenode(settings: &Settings) -> String {
-    let default_fs = || settings.text("fs.defaultFS")?.strip_prefix("hdfs://")?.split('/').next();
-    with_port(settings.text(NAMENODE_ADDRESS).or_else(default_fs).unwrap_or("127.0.0.1"), NAMENODE_PORT)
+fn configured_namenode(settings: &Settings) -> Result<String, String> {
+    match (addresses::of_servers(settings)?, addresses::default_fs(settings)) {
+        (Some(address), _) => Ok(address),
+        (None, Some(url)) if !url.starts_with("file:") => {
+            Err(format!("the setting fs.defaultFS is {url:?}, which names no NameNode: give --namenode"))
+        }
+        (None, _) => Ok(format!("127.0.0.1:{NAMENODE_PORT}")),
+    }
 }
 
-fn configured_master(settings: &Settings) -> Result<String, SettingError> {
-    let host = settings.list("hbase.masters").first().copied().unwrap_or("127.0.0.1");
-    Ok(with_port(host, settings.number(MASTER_PORT.0, MASTER_PORT.1)?))
+fn configured_root(settings: &Settings) -> Result<Option<Root>, String> {
+    // Apache's default is a scratch directory, and the tables must not move there because its file was copied.
+    let apaches = settings.text("hbase.tmp.dir").map(|scratch| format!("{scratch}/hbase"));
+    let Some(text) = settings.text(ROOT_SETTING).filter(|text| Some(*text) != apaches.as_deref()) else {
+        return Ok(None);
+    };
+    let refusal = |cause: &str| format!("the setting {ROOT_SETTING} is {text:?}: {cause}");
+    let rest = text.strip_prefix("hdfs://").or(text.starts_with('/').then_some(text)).unwrap_or_default();
+    let (url, path) = match (rest.trim_end_matches('/').split_once('/'), addresses::default_fs(settings)) {
+        (Some(("", path)), Some(url)) => (url, path),
+        (Some((authority, path)), _) if !authority.is_empty() => (format!("hdfs://{authority}"), path),
+        _ => return Err(refusal(&format!("expected {ROOT_FORM}, or a path on fs.defaultFS"))),
+    };
+    let namenode = addresses::resolve(&url, settings).map_err(|cause| refusal(&cause))?;
+    Ok(Some(Root { namenode, path: format!("/{}", path.trim_start_matches('/')) }))
+}
+
+fn configured_master(settings: &Settings) -> Result<String, String> {
+    let host = settings.list("hbase.masters").first().copied().or(settings.text("hbase.master.hostname"));
+    let port = settings.number(MASTER_PORT.0, MASTER_PORT.1).map_err(|error| error.to_string())?;
+    Ok(with_port(host.unwrap_or("127.0.0.1"), port))
 }
 
 fn with_port(address: &str, usual: u16) -> String {

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
+use howdah_dfs_client::addresses;
 use howdah_protocol::hdfs::is_host_name;
 use howdah_runtime::{Env, Listener, Settings};
 use parking_lot::Mutex;
 
 use super::{ClusterError, Role};
 
-pub const NAMENODE_ADDRESS: &str = "dfs.namenode.rpc-address";
+const NAMENODE_ADDRESS: &str = "dfs.namenode.rpc-address";
 pub const NAMENODE_PORT: u16 = 8020;
 pub const MASTER_PORT: (&str, u16) = ("hbase.master.port", 16000);
 
@@ -76,9 +77,22 @@ impl Port {
         }
     }
 
+    /// Whether the settings name it. Most site files give the NameNode's port in `fs.defaultFS` alone.
+    fn is_named(self, settings: &Settings) -> bool {
+        settings.text(self.usual().0).is_some()
+            || (self == Self::NameNode && addresses::of_servers(settings) != Ok(None))
+    }
+
     /// Further servers of a kind take ports that can be foreseen, so that a container can publish them.
     fn configured(self, settings: &Settings) -> Result<u16, ClusterError> {
         let (key, usual) = self.usual();
+        let named = addresses::of_servers(settings).ok().flatten().filter(|_| self == Self::NameNode);
+        if let Some(port) = named.and_then(|address| address.rsplit(':').next()?.parse().ok())
+            // To Hadoop this would be a host's name.
+            && settings.text(key).is_none_or(|text| text.parse::<u64>().is_err())
+        {
+            return Ok(port);
+        }
         let offset = match self {
             Self::Transfer(number) | Self::DataNodeIpc(number) => 10 * number as u16,
             Self::RegionServer(number) => number as u16,
@@ -117,8 +131,18 @@ impl Ports {
             let (key, _) = port.usual();
             // Other processes know a lone NameNode or Master by its address, so one that is given wins over a free one.
             let is_known = matches!(ports, [Port::NameNode | Port::Master, Port::Http(_)] if ports[0] == port);
-            let is_free = addressing.free_ports && !(is_known && settings.text(key).is_some());
-            let address = SocketAddr::new(addressing.listen, if is_free { 0 } else { port.configured(settings)? });
+            if is_known && port == Port::NameNode && settings.text(key).is_none() {
+                // It must not pass for one of several NameNodes that share a file system.
+                addresses::of_servers(settings).map_err(ClusterError::new)?;
+            }
+            let address = match port {
+                // HBase's way to turn its pages off. A process needs its HTTP port, but nobody else need reach it.
+                Port::Http(_) if settings.text(key) == Some("-1") => SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0),
+                _ if addressing.free_ports && !(is_known && port.is_named(settings)) => {
+                    SocketAddr::new(addressing.listen, 0)
+                }
+                _ => SocketAddr::new(addressing.listen, port.configured(settings)?),
+            };
             let advice = format!(". Stop what uses it, pass --free-ports, or set {key}");
             listeners.insert(port, listen(env, port, address, &advice)?);
         }

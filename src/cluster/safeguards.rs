@@ -121,13 +121,14 @@ const SAFEGUARDS: [(&str, &[Harmless]); 8] = [
         ],
     ),
     (
-        "a port to turn requests away",
+        "some requests to be turned away",
         &[
             ("dfs.webhdfs.enabled", ON),
             ("dfs.webhdfs.rest-csrf.enabled", OFF),
             ("hbase.rest.csrf.enabled", OFF),
             ("hbase.thrift.readonly", OFF),
             ("hbase.global.readonly.enabled", OFF),
+            ("hbase.hregion.keyvalue.timestamp.slop.millisecs", &["9223372036854775807"]),
             ("httpfs.access.mode", &["read-write"]),
         ],
     ),

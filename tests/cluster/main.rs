@@ -22,6 +22,7 @@ mod recipe;
 mod replicas;
 mod roles;
 mod simulation;
+mod site_files;
 mod stranded;
 mod table_recovery;
 mod tables;

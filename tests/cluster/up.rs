@@ -103,7 +103,7 @@ fn settings_come_from_site_files_and_flags_and_the_ignored_ones_are_named_once()
         <property><name>size</name><value>2</value><description>In <b>MiB</b></description></property>\r\n\
         <property>\r\n  <name> dfs.blocksize </name>\r\n  <value>${size}m</value><final>true</final>\r\n</property>\r\n\
         <property><name>dfs.replication</name><value>5</value></property>\r\n\
-        <property><name>dfs.namenode.handler.count</name><value/></property>\r\n</configuration>\r\n";
+        <property><name>dfs.namenode.handler.count</name><value>9</value></property>\r\n</configuration>\r\n";
     std::fs::write(home.path().join("hdfs-site.xml"), site).unwrap();
     std::fs::write(home.path().join("core-site.xml"), "<configuration/>").unwrap();
     let up = Up::start(home.path(), &["--temp", "--conf", ".", "-D", "dfs.replication=2"]);
@@ -119,15 +119,18 @@ fn settings_come_from_site_files_and_flags_and_the_ignored_ones_are_named_once()
 fn a_site_file_that_cannot_be_honoured_is_refused_by_name() {
     let home = tempfile::tempdir().unwrap();
     for (site, cause) in [
-        (&b"<configuration><property><name>a</name></configuration>"[..], "expected `</property>`"),
-        (b"<configuration><xi:include href='more.xml'/></configuration>", "include"),
-        (b"<configuration><property><value>1</value></property></configuration>", "property 1 has no <name>"),
+        (&b"<configuration><property><name>a</name></configuration>"[..], "expected 'property' tag"),
+        (b"<configuration><include href='more.xml'/></configuration>", "more.xml: No such file"),
+        (b"<configuration><include href='hbase-site.xml'/></configuration>", "in a circle"),
+        (b"<configuration><include href='ftp:///x'><fallback/></include></configuration>", "no local file"),
+        (b"<configuration>\n<propety><name>a</name></propety></configuration>", "line 2: <name> is in no <property>"),
+        (b"<configuration><property><value>1</value></property></configuration>", "line 1: a property has no <name>"),
         (b"<configuration><property><name>a</name><vaule>1</vaule></property></configuration>", "in place of <value>"),
         (b"<configuration><property><name>a</name><value/><name>b</name></property></configuration>", "twice"),
-        (b"<configuration/><property><name>a</name><value>1</value></property>", "more after </configuration>"),
+        (b"<configuration/><property><name>a</name><value>1</value></property>", "not well-formed XML"),
         (b"", "it has no <configuration>"),
         (b"<?xml version='1.0'?>\n<!-- to come -->\n", "it has no <configuration>"),
-        (b"<project/>", "expected `configuration`"),
+        (b"<project/>", "<project> in place of <configuration>"),
         (b"\xff\xfe<\0", "UTF-8"),
     ] {
         std::fs::write(home.path().join("hbase-site.xml"), site).unwrap();
@@ -160,9 +163,9 @@ fn references_and_final_values_mean_what_they_do_to_hadoop() {
 #[test]
 fn a_setting_that_is_read_may_not_keep_a_reference() {
     let home = tempfile::tempdir().unwrap();
-    for value in ["${hadoop.tmp.dir}/data", "${env.HOWDAH_UNSET}/data", "${empty}data", "${circle}", "${unclosed"] {
+    for value in ["${nothing}/data", "${env.HOWDAH_UNSET}/data", "${circle}", "${unclosed"] {
         let definition = format!("dfs.datanode.data.dir={value}");
-        let flags = ["-D", &definition, "-D", "empty=", "-D", "circle=x${dfs.datanode.data.dir}"];
+        let flags = ["-D", &definition, "-D", "circle=x${dfs.datanode.data.dir}"];
         let (code, log) = Up::start(home.path(), &flags).end(Signal::CONT);
         assert_eq!(code, Some(1));
         assert!(log.contains(&format!("dfs.datanode.data.dir is {value:?}, but must be filled in")), "{log}");

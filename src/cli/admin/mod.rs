@@ -138,9 +138,11 @@ async fn dispatch(command: Command, addresses: &Addresses, settings: &Settings, 
 }
 
 async fn connect(url: Option<String>, settings: &Settings) -> Outcome<FileSystem> {
-    crate::fs::connect(&crate::fs::url(url, settings), settings).await.map_err(|error| match error.kind() {
-        fs::ErrorKind::Unavailable => Failure::from(error).and(HOW_TO_START),
-        _ => error.into(),
+    crate::fs::connect(&crate::locate::file_system(url, settings)?, settings).await.map_err(|error| {
+        match error.kind() {
+            fs::ErrorKind::Unavailable => Failure::from(error).and(HOW_TO_START),
+            _ => error.into(),
+        }
     })
 }
 

@@ -24,7 +24,7 @@ pub struct Files {
 
 impl Files {
     pub async fn new(url: Option<String>, settings: &Settings, name: &str, size: Size) -> Outcome<Self> {
-        let fs = crate::fs::connect(&crate::fs::url(url, settings), settings).await?;
+        let fs = crate::fs::connect(&crate::locate::file_system(url, settings)?, settings).await?;
         let root = format!("{}/{name}", size.directory.trim_end_matches('/'));
         Ok(Self { fs, root, size, pool: Pool::new() })
     }

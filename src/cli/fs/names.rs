@@ -159,10 +159,7 @@ pub struct Rm {
 
 impl Rm {
     pub async fn run(self, shell: &Shell) -> Outcome {
-        let asks_for_trash = match shell.settings.get(TRASH_KEY).filter(|minutes| !minutes.is_empty()) {
-            Some(text) => text.parse::<f64>().map_err(|_| format!("{TRASH_KEY} is {text:?}, not minutes"))? != 0.0,
-            None => false,
-        };
+        let asks_for_trash = crate::settings::typed(&shell.settings).number(TRASH_KEY, 0.0)? != 0.0;
         let to_trash = !self.skip_trash && (asks_for_trash || shell.fs.trash_interval().await?.is_some());
         if !self.force {
             return shell.visit(&self.paths, false, async |entry| self.remove(shell, entry, to_trash).await).await;

@@ -12,7 +12,6 @@ use serde_json::Value;
 use crate::Outcome;
 use crate::settings::Settings;
 
-const DEFAULT_URL: &str = "hdfs://127.0.0.1:8020";
 pub const HOW_TO_START: &str = "Start a cluster with `howdah up`, or name a running one with --fs hdfs://HOST:PORT.";
 /// The exit status for a wrong command line: Java's -1.
 pub const MISUSE: u8 = 255;
@@ -39,19 +38,13 @@ pub struct Shell {
     has_failed: Cell<bool>,
 }
 
-/// The file system that `--fs` names, or else the environment or the settings.
-pub fn url(flag: Option<String>, settings: &Settings) -> String {
-    let url = flag.or_else(|| std::env::var("HOWDAH_HDFS").ok()).or_else(|| settings.get("fs.defaultFS").cloned());
-    url.unwrap_or_else(|| DEFAULT_URL.into())
-}
-
 pub async fn connect(url: &str, settings: &Settings) -> Result<FileSystem, howdah::fs::Error> {
     settings.iter().fold(FileSystem::builder(url), |builder, (key, value)| builder.setting(key, value)).connect().await
 }
 
 impl Shell {
     pub async fn connect(flag: Option<String>, json: bool, settings: Settings) -> Outcome<Self> {
-        let url = url(flag, &settings);
+        let url = crate::locate::file_system(flag, &settings)?;
         let fs = connect(&url, &settings).await.map_err(|error| match error.kind() {
             ErrorKind::Unavailable => format!("{error}\n{HOW_TO_START}"),
             _ => error.to_string(),

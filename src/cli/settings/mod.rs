@@ -14,6 +14,7 @@ use site_file::SiteFiles;
 /// Later ones win.
 pub const SITE_FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "hbase-site.xml"];
 
+/// Under today's names, and with their references filled in.
 pub type Settings = BTreeMap<String, String>;
 
 #[derive(clap::Args)]
@@ -28,26 +29,48 @@ pub struct SettingFlags {
 }
 
 fn parse_definition(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.trim().into(), value.into())).ok_or("expected KEY=VALUE")
+    text.split_once('=').map(|(key, value)| (current_name(key).into(), value.into())).ok_or("expected KEY=VALUE")
 }
 
 impl SettingFlags {
     pub fn read(self) -> Outcome<Settings> {
-        let mut settings = self.conf.as_deref().map(read_directory).transpose()?.unwrap_or_default();
-        settings.extend(self.definitions);
-        Ok(settings.iter().map(|(key, value)| (key.clone(), references::fill_in(value, &settings))).collect())
+        let files = self.conf.as_deref().map(read_directory).transpose()?.unwrap_or_default();
+        let [of_hdfs, mut settings] = files.map(|mut settings| {
+            settings.extend(self.definitions.iter().cloned());
+            Settings::from_iter(
+                settings.iter().map(|(key, value)| (key.clone(), references::fill_in(value, &settings))),
+            )
+        });
+        // Hadoop never reads hbase-site.xml, so what that changes of Hadoop's settings holds only for the tables.
+        let is_hadoops = |key: &str| ["fs.", "dfs.", "hadoop.", "net."].iter().any(|prefix| key.starts_with(prefix));
+        for (key, value) in of_hdfs.into_iter().filter(|(key, value)| is_hadoops(key) && !value.contains("${")) {
+            if let Some(of_hbase) = settings.insert(key.clone(), value.clone()).filter(|other| *other != value) {
+                settings.entry(format!("{}{key}", howdah_runtime::Settings::TABLES_SCOPE)).or_insert(of_hbase);
+            }
+        }
+        Ok(settings)
     }
 }
 
-fn read_directory(directory: &Path) -> Outcome<Settings> {
-    let paths: Vec<_> = SITE_FILES.iter().map(|name| directory.join(name)).filter(|path| path.exists()).collect();
-    if paths.is_empty() {
+/// For reading values with their units, as the servers do.
+pub fn typed(settings: &Settings) -> howdah_runtime::Settings {
+    settings.iter().collect()
+}
+
+fn current_name(key: &str) -> &str {
+    howdah_runtime::Settings::current_name(key)
+}
+
+/// What HDFS reads, and what HBase reads.
+fn read_directory(directory: &Path) -> Outcome<[Settings; 2]> {
+    // A link that leads nowhere is a file that cannot be read, and not one that is absent.
+    let paths = SITE_FILES.map(|name| Some(directory.join(name)).filter(|path| path.symlink_metadata().is_ok()));
+    if paths.iter().all(Option::is_none) {
         return Err(format!("{} has none of {}", directory.display(), SITE_FILES.join(", ")).into());
     }
-    let mut files = SiteFiles::default();
-    for path in paths {
-        let added = std::fs::read_to_string(&path).map_err(Into::into).and_then(|xml| files.add(&xml));
-        added.map_err(|error| format!("{}: {error}", path.display()))?;
-    }
-    Ok(files.settings)
+    let ([core, hdfs, hbase], mut files) = (paths, SiteFiles::new(directory));
+    core.iter().chain(&hdfs).try_for_each(|path| files.add(path))?;
+    let of_hdfs = files.settings.clone();
+    hbase.iter().try_for_each(|path| files.add(path))?;
+    Ok([of_hdfs, files.settings])
 }

@@ -66,6 +66,12 @@ impl From<io::Error> for Failure {
     }
 }
 
+impl From<howdah_runtime::SettingError> for Failure {
+    fn from(error: howdah_runtime::SettingError) -> Self {
+        Self::new(Status::Failed, error)
+    }
+}
+
 impl From<String> for Failure {
     fn from(message: String) -> Self {
         Self { status: Status::Failed, message }

@@ -18,7 +18,7 @@ use std::time::Duration;
 use howdah::table::{Connection, ErrorKind, Options};
 use serde::Serialize;
 
-use crate::settings::Settings;
+use crate::settings::{Settings, typed};
 pub use escaped::Escaped;
 use failure::Outcome;
 pub use failure::{Failure, Status};
@@ -26,6 +26,7 @@ pub use failure::{Failure, Status};
 /// Someone is waiting, so give up sooner than a program would.
 const PATIENCE: Duration = Duration::from_secs(30);
 const TIMEOUT_KEY: &str = "hbase.client.operation.timeout";
+const TLS_KEY: &str = "hbase.client.netty.tls.enabled";
 const HELP: &str = r"Examples:
   howdah table create users info
   howdah table put users ada info:born 1815
@@ -99,13 +100,13 @@ pub async fn run(Flags { command, hbase, json }: Flags, settings: Settings) -> E
 }
 
 pub async fn connect(hbase: Option<String>, settings: &Settings) -> Outcome<Connection> {
-    let patience = match settings.get(TIMEOUT_KEY) {
-        Some(millis) => Duration::from_millis(
-            millis.parse().map_err(|_| format!("{TIMEOUT_KEY} is a number of milliseconds, not {millis:?}"))?,
-        ),
-        None => PATIENCE,
-    };
-    let address = hbase.or_else(|| std::env::var("HOWDAH_HBASE").ok()).unwrap_or_else(|| configured_address(settings));
+    let given = typed(settings);
+    let patience = given.duration(TIMEOUT_KEY, PATIENCE, Duration::from_millis(1))?;
+    // HBase's client would not go on without these either.
+    let simple = |text: &str| (text == "simple").then_some(());
+    given.parse("hbase.security.authentication", (), "simple: Howdah has no other authentication", simple)?;
+    given.require(TLS_KEY, !given.flag(TLS_KEY, false)?, "false: Howdah has no TLS")?;
+    let address = crate::locate::tables(hbase, settings).await?;
     // One call that hangs has to leave time for another server to be tried.
     let options = Options::new().operation_timeout(patience).rpc_timeout(patience / 2);
     Connection::connect_with(&address, options).await.map_err(|error| match error.kind() {
@@ -113,14 +114,4 @@ pub async fn connect(hbase: Option<String>, settings: &Settings) -> Outcome<Conn
             .and("Start a cluster with `howdah up`, or name the Master of a running one with --hbase HOST:PORT."),
         _ => error.into(),
     })
-}
-
-fn configured_address(settings: &Settings) -> String {
-    let get = |key| settings.get(key).map(String::as_str).filter(|value| !value.is_empty());
-    let hosts = ["hbase.client.bootstrap.servers", "hbase.masters", "hbase.master.hostname"].into_iter().find_map(get);
-    let with_port = |host: &str| match host.contains(':') {
-        true => host.into(),
-        false => format!("{}:{}", host.trim(), get("hbase.master.port").unwrap_or("16000")),
-    };
-    hosts.unwrap_or("127.0.0.1").split(',').map(with_port).collect::<Vec<String>>().join(",")
 }
