@@ -3,7 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use howdah_namenode::Surroundings;
-use howdah_runtime::{SettingError, Settings};
+use howdah_runtime::{Disk, Env, Open, SettingError, Settings};
 
 use super::Role;
 use super::home::MAX_SERVERS;
@@ -33,6 +33,34 @@ impl Directories<'_> {
         }
         let mut directories = directories.into_iter();
         Ok((directories.next().unwrap_or_else(|| own(self.data)), directories.collect()))
+    }
+
+    /// Refuses a setting that leads a role away from the data that it has, as one of Apache's default files would.
+    pub async fn refuse_to_strand(&self, env: &Env, role: Role) -> Result<(), String> {
+        let key = match role {
+            Role::NameNode => NAME_DIR,
+            Role::DataNode(_) => DATA_DIR,
+            _ => return Ok(()),
+        };
+        let (first, others) = self.of(role, key).map_err(|error| error.to_string())?;
+        let usual = own_directory(self.data, role, self.is_alone);
+        let (disk, listed) = (env.disk(), Vec::from_iter([first].into_iter().chain(others)));
+        if listed.contains(&usual) {
+            return Ok(());
+        }
+        let (own, others) = (usual.clone(), listed.clone());
+        let is_stranded = move || {
+            let own = fingerprint(&*disk, &own);
+            Ok(own.is_some() && others.iter().all(|other| fingerprint(&*disk, other) != own))
+        };
+        if env.blocking(is_stranded).await.map_err(|error| error.to_string())? {
+            let usual = usual.display();
+            return Err(format!(
+                "{usual} holds the data of {role}, but {key} leads to {listed:?}: move the data there, or give -D {key}="
+            ));
+        }
+        log::info!("{role} keeps its data in {listed:?}, as {key} says");
+        Ok(())
     }
 
     /// The settings because of which a copy of the data directory would not be whole. Any one of the NameNode's
@@ -79,14 +107,28 @@ impl Directories<'_> {
     fn listed(&self, key: &str) -> Result<Vec<&Path>, SettingError> {
         let mut paths = Vec::new();
         for entry in self.settings.list(key) {
-            let path = entry.strip_prefix("[DISK]").unwrap_or(entry).trim_start();
-            let path = path.strip_prefix("file://").or(path.strip_prefix("file:")).unwrap_or(path);
+            let typed = entry.split_at_checked("[DISK]".len()).filter(|(kind, _)| kind.eq_ignore_ascii_case("[DISK]"));
+            let path = typed.map_or(entry, |(_, path)| path.trim_start());
+            let path = match path.strip_prefix("file://") {
+                Some(rest) => rest.strip_prefix("localhost").filter(|path| path.starts_with('/')).unwrap_or(rest),
+                None => path.strip_prefix("file:").unwrap_or(path),
+            };
             let is_plain = !path.starts_with('[') && !path.contains("://");
             self.settings.require(key, is_plain, "local directories, with no storage type but [DISK]")?;
             paths.push(Path::new(path));
         }
         Ok(paths)
     }
+}
+
+/// Tells another spelling of a directory from another directory. The names show a DataNode's block pools, and a
+/// journal's files begin with a salt. `None` if nothing is stored.
+fn fingerprint(disk: &dyn Disk, directory: &Path) -> Option<(Vec<String>, Option<[u8; 32]>)> {
+    let current = directory.join("current");
+    let names = Vec::from_iter(disk.list(&current).ok()?.into_iter().map(|entry| entry.name));
+    let mut start = [0; 32];
+    let read = disk.open(&current.join(names.first()?), Open::Read).and_then(|file| file.read_exact_at(&mut start, 0));
+    Some((names, read.ok().map(|()| start)))
 }
 
 /// Relative paths count from the data directory.

@@ -88,8 +88,11 @@ impl Plan {
             let client = howdah_dfs_client::Config::from_settings(&settings, process_user())?;
             Ok::<_, SettingError>((roles.collect::<Result<_, _>>()?, web::Config::new(&wiring, http)?, client))
         };
-        let (roles, web, client) = configure().map_err(ClusterError::new)?;
+        let (roles, web, client): (BTreeMap<_, _>, _, _) = configure().map_err(ClusterError::new)?;
         settings.require_filled_in().map_err(ClusterError::new)?;
+        for role in roles.keys() {
+            directories.refuse_to_strand(env, *role).await.map_err(ClusterError::new)?;
+        }
         warn_of(&settings, listen);
         let namenode = peers.namenodes[0].clone();
         Ok(Self {
