@@ -12,7 +12,7 @@ from harness.jvm import jars
 JARS = {"core": "hadoop-common-*[0-9].jar", "hdfs": "hadoop-hdfs-[0-9]*[0-9].jar", "hbase": "hbase-common-*.jar"}
 FILES = {
     "core-site.xml": """<?xml version="1.0"?>
-        <!DOCTYPE configuration [<!ENTITY town "Rome &#38;amp; Oslo">]>
+        <!DOCTYPE configuration [<!ENTITY town "Rome &amp; Oslo">]>
         <configuration xmlns:xi="http://www.w3.org/2001/XInclude">
           <property><name>entity</name><value>&town;</value></property>
           <property><name> cut </name><value>a<!-- b --><![CDATA[<c>]]></value></property>
@@ -37,7 +37,7 @@ FILES = {
           <property><name>dfs.block.size</name><value>4m</value><final>true</final></property>
           <property><name>dfs.blocksize</name><value>8m</value></property>
           <property><name>by.old.name</name><value>${dfs.block.size}${nothing}</value></property>
-          <property><name>by.default</name><value>${dfs.data.dir} ${dfs.name.dir} ${fs.checkpoint.dir}</value></property>
+          <property><name>by.rule</name><value>${dfs.data.dir} ${dfs.name.dir} ${fs.checkpoint.dir}</value></property>
         </configuration>""",
     "hbase-site.xml": """<configuration>
           <property><name>shell</name><value>${env.UNSET:-${hbase.rootdir}} ${env.UNSET-${kept}}</value></property>
@@ -49,7 +49,7 @@ FILES = {
         </configuration>""",
 }
 KEYS = """entity cut short loosely.final kept fs.permissions.umask-mode fallen nested included dfs.blocksize by.old.name
-    by.default shell unbound ports sizes""".split()  # noqa: SIM905
+    by.rule shell unbound ports sizes""".split()  # noqa: SIM905
 
 
 def test_values_are_those_of_javas_configuration(java, tmp_path):

@@ -87,9 +87,9 @@ impl<'a> SiteFiles<'a> {
         let Some(name) = name.as_deref().map(current_name).filter(|name| !name.is_empty()) else {
             return if value.is_none() { Ok(()) } else { Err("a property has no <name>") };
         };
-        // Management tools add elements of their own, which are harmless beside a value.
-        let is_usual = |part| matches!(name_of(part), "name" | "final" | "description" | "source" | "tag");
-        if value.is_none() && !parts().any(|part| name_of(part) == "value") && !parts().all(is_usual) {
+        // Other elements are harmless: management tools add their own, and Apache's files misspell <description>.
+        let is_misspelt_value = |part| name_of(part) != "value" && name_of(part).starts_with(['v', 'V']);
+        if value.is_none() && parts().any(is_misspelt_value) {
             return Err("a property has something else in place of <value>");
         }
         if let Some(value) = value.filter(|_| !self.finals.contains(name)) {

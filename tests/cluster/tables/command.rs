@@ -191,6 +191,7 @@ fn the_key_is_the_one_column_that_is_called_so_wherever_it_stands() {
     let shell = Shell::new();
     let files = [
         ("csv", "town,ID\nRome,a\nRome,b\n", ""),
+        ("csv", "town, \"id\"\nRome, a\n\"Rome\", \"b\"\n", ""),
         ("csv", "Row_Key,town\na,Rome\nb,Rome\n", ""),
         ("csv", "town,code\nRome,a\nRome,b\n", " --key code"),
         ("tsv", "Rome\ta\nRome\tb\n", " --columns f:town,HBASE_ROW_KEY"),

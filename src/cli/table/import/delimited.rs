@@ -46,14 +46,12 @@ impl Delimited {
         let delimiter = delimiter.or((reading.format == Some(Format::Tsv) && first.contains('\t')).then_some('\t'));
         let delimiter =
             delimiter.map_or_else(|| delimiter_of(&first), Ok).map_err(|cause| Flaw::fatal(number, cause))?;
-        let dialect = Dialect { delimiter, has_quotes: !reading.no_quotes, trims: reading.trim };
+        let trims = reading.trim || (reading.columns.is_empty() && is_spaced(&first, delimiter));
+        let dialect = Dialect { delimiter, has_quotes: !reading.no_quotes, trims };
         let (mut names, unread) = match reading.columns.is_empty() {
             true => (lines.fields(first, dialect).map_err(|flaw| Flaw { is_fatal: true, ..flaw })?, None),
             false => (reading.columns.clone(), Some(first)),
         };
-        if unread.is_none() && names.len() > 1 && names[1..].iter().all(|name| name.starts_with(' ')) {
-            return Err(Flaw::fatal(number, "spaces follow the delimiters: give --trim to take them off every field"));
-        }
         names.iter_mut().for_each(|name| *name = name.trim().into());
         while names.pop_if(|name| name.is_empty()).is_some() {}
         let shape = Shape::of(&names, reading, target).map_err(|cause| Flaw::fatal(number, cause))?;
@@ -152,6 +150,12 @@ impl Shape {
         }
         Ok(Self::Rows { key, columns, has_escapes })
     }
+}
+
+/// No name begins with a space, so a header with one after each delimiter shows that the file's spaces are layout.
+fn is_spaced(header: &str, delimiter: char) -> bool {
+    let mut after_delimiters = header.split('"').step_by(2).flat_map(|unquoted| unquoted.split(delimiter).skip(1));
+    header.contains(delimiter) && after_delimiters.all(|rest| rest.starts_with(' '))
 }
 
 /// A line has two fields at least, so if it has only one of the usual delimiters outside quotes, that is the one.
