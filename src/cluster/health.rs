@@ -6,8 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use howdah_gateway::monitoring::{PATIENCE, RoleHealth};
 use howdah_protocol::Call;
-use howdah_protocol::status::GetStatus;
 use howdah_protocol::status::node_status::Liveness;
+use howdah_protocol::status::{GetRoom, GetStatus};
 use howdah_runtime::{Env, Metrics};
 
 use super::Role;
@@ -52,7 +52,10 @@ async fn ask(env: &Env, handle: &Handle, gauges: &Metrics) -> Option<String> {
         Handle::NameNode(namenode) => match namenode.send(Call::local("", GetStatus {})).await {
             Ok(Ok(status)) => match status.safe_mode {
                 Some(cause) => Some(format!("refuses changes: {cause}")),
-                None if status.nodes.iter().any(|node| node.liveness() == Liveness::Live) => None,
+                None if status.nodes.iter().any(|node| node.liveness() == Liveness::Live) => {
+                    let room = namenode.send(Call::local("", GetRoom {})).await.ok()?.ok()?;
+                    room.shortage.map(|cause| format!("refuses writes: {cause}"))
+                }
                 None => Some("has no DataNode that it hears from".into()),
             },
             _ => Some("is down".into()),

@@ -51,6 +51,10 @@ impl Error {
         self.exception.as_deref()
     }
 
+    pub(crate) fn is_out_of_space(&self) -> bool {
+        self.exception() == Some(exception::DISK_OUT_OF_SPACE)
+    }
+
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), exception: None }
     }
@@ -105,7 +109,7 @@ fn kind_of(class: &str) -> ErrorKind {
 impl From<Error> for io::Error {
     fn from(error: Error) -> Self {
         let kind = match error.kind {
-            _ if error.exception() == Some(exception::DISK_OUT_OF_SPACE) => io::ErrorKind::StorageFull,
+            _ if error.is_out_of_space() => io::ErrorKind::StorageFull,
             ErrorKind::NotFound => io::ErrorKind::NotFound,
             ErrorKind::AlreadyExists => io::ErrorKind::AlreadyExists,
             ErrorKind::PermissionDenied => io::ErrorKind::PermissionDenied,

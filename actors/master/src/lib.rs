@@ -19,6 +19,7 @@ mod rebuild;
 mod region;
 mod region_orders;
 mod reshaping;
+mod room;
 mod state;
 mod status;
 mod stored;
@@ -78,8 +79,9 @@ pub async fn start(env: Env, config: Config, listener: Listener) -> Result<Maste
     };
     let mut state = State::new(config, record, tenure.term(), name, Now::read(&env));
     state.grants.tenure_confirmed = tenure.sought;
-    let worker = Arc::new(Worker { env: env.clone(), fs, tenure, servers: hbase_rpc::Client::new(&env, "master") });
+    let servers = hbase_rpc::Client::new(&env, "master");
+    let worker = Arc::new(Worker { env: env.clone(), fs: fs.clone(), tenure, servers });
     let (master, handle) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
-    calls::router(&master).serve(&env, listener, Placement::Home);
+    room::guard_creation(calls::router(&master), &env, fs, master).serve(&env, listener, Placement::Home);
     Ok(handle)
 }

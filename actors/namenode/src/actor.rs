@@ -8,12 +8,12 @@ use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message
 use howdah_protocol::hdfs::{Empty, RefreshNodes};
 use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use howdah_runtime::lease::{LeaseEvent, LeaseManager, Release, Renew};
-use howdah_runtime::{Alarm, Answer, Env, Responder};
+use howdah_runtime::{Alarm, Answer, Env, Responder, Watched};
 
 use crate::Config;
 use crate::datanodes::Hosts;
 use crate::groups::{GroupCache, Groups};
-use crate::journal::{Append, Journal, OnDurable};
+use crate::journal::{Append, Journal, JournalRoom, OnDurable};
 use crate::namespace::{Client, Namespace};
 use crate::namesystem::{Caller, LeaseChange, Namesystem, Outcome, audit};
 use crate::parking::Parking;
@@ -53,7 +53,13 @@ impl Message for ExplainSafeMode {
 }
 
 impl NameNode {
-    pub(crate) fn start(env: &Env, config: Config, namespace: Namespace, journal: Addr<Journal>) -> Addr<Self> {
+    pub(crate) fn start(
+        env: &Env,
+        config: Config,
+        namespace: Namespace,
+        journal: Addr<Journal>,
+        room: Watched<JournalRoom>,
+    ) -> Addr<Self> {
         let own = env.clone();
         env.start_actor(move |context| Self {
             journal,
@@ -64,7 +70,7 @@ impl NameNode {
             alarm: Alarm::default(),
             config: config.clone(),
             is_working: false,
-            namesystem: Namesystem::new(config, namespace, own.now(), own.random()),
+            namesystem: Namesystem::new(config, namespace, room, own.now(), own.random()),
             env: own,
         })
     }
@@ -95,6 +101,11 @@ impl NameNode {
             && let Some(refusal) = self.namesystem.refuse_change(&caller)
         {
             return refusal;
+        }
+        if R::KIND >= Kind::Change
+            && let Err(refusal) = self.namesystem.check_disk_room(&caller, &call.request)
+        {
+            return Outcome { result: Err(refusal), awaited: None };
         }
         let outcome = call.request.decide(&mut self.namesystem, &caller);
         if let (Kind::AtMostOnce, Ok(reply), None) = (R::KIND, &outcome.result, outcome.awaited) {

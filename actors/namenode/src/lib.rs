@@ -19,7 +19,7 @@ mod service;
 use std::io;
 
 use actix::Addr;
-use howdah_runtime::{Env, Listener, Placement};
+use howdah_runtime::{Env, Listener, Placement, Watched};
 
 pub use actor::NameNode;
 pub use config::Config;
@@ -44,8 +44,9 @@ pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<A
 }
 
 async fn open(env: &Env, config: Config) -> io::Result<(Addr<NameNode>, Addr<Journal>)> {
-    let (namespace, journal) = Journal::open(env, &config).await?;
-    Ok((NameNode::start(env, config, namespace, journal.clone()), journal))
+    let room = Watched::default();
+    let (namespace, journal) = Journal::open(env, &config, room.clone()).await?;
+    Ok((NameNode::start(env, config, namespace, journal.clone(), room), journal))
 }
 
 #[cfg(test)]

@@ -8,6 +8,8 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use howdah_dfs_client::{CreateOptions, DfsClient, ErrorKind, FileSystem, InputStream, OutputStream};
+use howdah_protocol::hdfs::Claim;
+use howdah_protocol::status::Room;
 
 const STICKY: u16 = 0o1000;
 const WRITE_AND_EXECUTE: u8 = 3;
@@ -23,7 +25,14 @@ pub trait Files: Send + Sync {
     fn rename<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()>;
     /// Never makes the directory, so whoever removes or renames that stops the writer.
     fn create<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Output>>;
+    /// Like `create`, whose files may take the whole reserve of a full disk.
+    fn create_claiming<'a>(&'a self, path: &'a str, _: Claim) -> Pending<'a, Box<dyn Output>> {
+        self.create(path)
+    }
     fn open<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Input>>;
+    fn room(&self) -> Pending<'_, Room> {
+        async { Ok(Room::default()) }.boxed()
+    }
     /// Blocks that are written from now on get so many replicas at once, and the others soon.
     fn set_replication<'a>(&'a self, path: &'a str, replicas: u16) -> Pending<'a, ()>;
     /// Whether the user may take this file out of its directory.
@@ -72,8 +81,16 @@ impl Files for FileSystem {
     }
 
     fn create<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Output>> {
-        let options = CreateOptions::new().create_parents(false).sync_blocks(true);
+        self.create_claiming(path, Claim::Upkeep)
+    }
+
+    fn create_claiming<'a>(&'a self, path: &'a str, claim: Claim) -> Pending<'a, Box<dyn Output>> {
+        let options = CreateOptions::new().create_parents(false).sync_blocks(true).claim(claim);
         async move { Ok(Box::new(self.create_with(path, options).await?) as _) }.boxed()
+    }
+
+    fn room(&self) -> Pending<'_, Room> {
+        async move { Ok(self.room().await?) }.boxed()
     }
 
     fn open<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Input>> {

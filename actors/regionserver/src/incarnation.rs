@@ -27,6 +27,7 @@ use crate::janitor::Janitor;
 use crate::memory::{Memory, Shares};
 use crate::nonces::{Archive, NoncePool};
 use crate::region::{Assignment, RegionHandle, Regions, Shared, read_report, recover, region_key};
+use crate::room::{self, Room};
 use crate::server::Lease;
 use crate::service::Scanners;
 use crate::wal::{Ceiling, CloseLog, RegionKey, Wal};
@@ -74,11 +75,13 @@ impl Incarnation {
             janitor: Janitor::start(&env, files.clone(), log_directory.clone()),
             compacts: tuning.compactions_enabled.into(),
             relief: Watched::default(),
+            room: Room::default(),
             memory,
             files,
             env,
         };
         let (start_code, shared) = (registration.start_code, Arc::new(shared));
+        shared.env.spawn(room::watch(shared.clone(), regions.clone()));
         Self { start_code, shared, regions, scanners, lease, opened: Watched::default(), turns: Mutex::default() }
     }
 

@@ -17,6 +17,7 @@ mod janitor;
 mod memory;
 mod nonces;
 mod region;
+mod room;
 mod row_clock;
 mod row_locks;
 mod server;

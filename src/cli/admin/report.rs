@@ -30,6 +30,8 @@ pub async fn of_files(fs: &FileSystem, out: &mut Output) -> Outcome {
     if !nodes.iter().any(|node| node.is_live && node.is(Standing::InService)) {
         problems.push("No live DataNode is in service, so nothing can be written.".into());
     }
+    // Apache's NameNode does not serve the call.
+    problems.extend(fs.room().await.ok().and_then(|room| room.shortage));
     let dead = nodes.iter().filter(|node| !node.is_live && node.is(Standing::InService));
     problems.extend(dead.map(|node| format!("The DataNode {} is dead. Start it, or decommission it.", node.address())));
     let facts = [

@@ -67,6 +67,13 @@ impl Message for Trigger {
     type Result = ();
 }
 
+/// Asks for a heartbeat ahead of its time.
+pub struct Beat;
+
+impl Message for Beat {
+    type Result = ();
+}
+
 /// The state of the call on which the NameNode can ask for a heartbeat.
 enum Summons {
     /// It is made after the next heartbeat.
@@ -240,6 +247,15 @@ impl Handler<Wake> for BpServiceActor {
 
     fn handle(&mut self, _: Wake, context: &mut Context<Self>) {
         self.schedule.incremental_report_due(Urgency::IfDue);
+        self.advance(context);
+    }
+}
+
+impl Handler<Beat> for BpServiceActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Beat, context: &mut Context<Self>) {
+        self.schedule.heartbeat_due();
         self.advance(context);
     }
 }

@@ -99,7 +99,9 @@ impl Session {
             request_report_lease: Some(request_lease),
             unreported_changes: IbrManager::backlog(&self.link.env, &self.link.address).get().try_into().ok(),
         };
-        self.namenode.call(heartbeat).await
+        let reply = self.namenode.call(heartbeat).await?;
+        self.pool.is_small_cluster.store(reply.is_small_cluster(), Relaxed);
+        Ok(reply)
     }
 
     async fn report_damage(&self) -> Result<(), CallError> {

@@ -109,7 +109,7 @@ impl Operations {
                 storage_type: StorageType::Disk.into(),
                 used: volume.used_bytes.load(Relaxed),
                 free: volume.health.space().available,
-                reserved: volume.reserved_bytes,
+                reserved: volume.room.withheld,
                 reserved_for_replicas: 0,
                 blocks: count(&volume.storage_id),
             });

@@ -71,6 +71,9 @@ impl DiskFile for Mortal<File> {
     fn set_size(&self, size: u64) -> io::Result<()> {
         self.change()?.set_size(size)
     }
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        self.inner.allocate(size)
+    }
     fn sync(&self) -> io::Result<()> {
         self.change()?.sync()
     }

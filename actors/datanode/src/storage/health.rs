@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use howdah_runtime::{Open, Space, Watched};
+use howdah_runtime::{Open, Space, Watched, is_out_of_space};
 use parking_lot::Mutex;
 
 use super::{Replica, Volume};
@@ -95,11 +95,9 @@ impl Volume {
         examine().or_else(|error| if is_shortage(&error) { Ok(()) } else { Err(error) })
     }
 
-    pub(super) fn measure(&self) -> io::Result<Space> {
-        let space = self.disk.space(&self.root)?;
-        let [total, available] = [space.total, space.available].map(|bytes| bytes.saturating_sub(self.reserved_bytes));
-        *self.health.space.lock() = Space { total, available };
-        Ok(Space { total, available })
+    pub fn measure(&self) -> io::Result<Space> {
+        // Until a pool is loaded, the directory may turn out to be another cluster's.
+        self.room.measure(self.health.formatted.load(Relaxed), &self.health.space)
     }
 
     fn probe(&self) -> io::Result<()> {
@@ -112,8 +110,7 @@ impl Volume {
 
 /// Whether an error comes of wanting space, memory or descriptors. It then says nothing against the disk or the data.
 pub fn is_shortage(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::OutOfMemory)
-        || is_out_of_descriptors(error)
+    is_out_of_space(error) || error.kind() == ErrorKind::OutOfMemory || is_out_of_descriptors(error)
 }
 
 pub fn is_out_of_descriptors(error: &io::Error) -> bool {

@@ -11,6 +11,7 @@ mod layout;
 mod pool;
 mod reader;
 mod replica;
+mod room;
 mod scan;
 mod slice;
 mod sync_mark;

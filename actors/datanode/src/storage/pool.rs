@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use actix::Recipient;
 use howdah_protocol::hdfs::block_list::ReportedReplica;
 use howdah_protocol::hdfs::checksum::Checksum;
-use howdah_protocol::hdfs::{Block, ReplicaState, Storage, StorageUsage, block_change};
+use howdah_protocol::hdfs::{Block, Claim, ReplicaState, Storage, StorageUsage, block_change};
 use parking_lot::{Mutex, RwLock};
 
 use super::replica::{Locked, Replica, Status};
@@ -31,12 +31,14 @@ pub struct Pool {
     /// By block id, the generations whose deletion waits for the disk.
     condemned: Mutex<BTreeMap<u64, u64>>,
     news: Arc<News>,
+    /// As its NameNode last said.
+    pub is_small_cluster: AtomicBool,
 }
 
 impl Pool {
     pub(super) fn new(id: &str) -> Self {
-        let (turn, replicas, condemned, news) = Default::default();
-        Self { id: id.to_owned(), slices: Vec::new(), turn, replicas, condemned, news }
+        let (turn, replicas, condemned, news, is_small_cluster) = Default::default();
+        Self { id: id.to_owned(), slices: Vec::new(), turn, replicas, condemned, news, is_small_cluster }
     }
 
     /// Adds a volume with its replicas.
@@ -44,6 +46,8 @@ impl Pool {
         let slice = Arc::new(Slice::new(&self.id, volume, &self.news));
         self.adopt(&slice, scan::all(&slice)?);
         volume.health.note_formatted();
+        // An error shows again at the next check.
+        let _ = volume.measure();
         self.slices.push(slice);
         Ok(())
     }
@@ -131,9 +135,19 @@ impl Pool {
         self.replicas.read().range(ids.start()..).next().filter(|(id, _)| ids.contains(id)).map(|(_, it)| it.clone())
     }
 
-    /// Starts a replica that is expected to reach the length of `block`.
+    #[cfg(test)]
     pub fn create(&self, block: Block, checksum: Checksum) -> Result<ReplicaWriter, ReplicaError> {
-        self.place(block, ReplicaState::Rbw, |locked| {
+        self.create_claiming(block, checksum, Claim::Ordinary)
+    }
+
+    /// Starts a replica that is expected to reach the length of `block`.
+    pub fn create_claiming(
+        &self,
+        block: Block,
+        checksum: Checksum,
+        claim: Claim,
+    ) -> Result<ReplicaWriter, ReplicaError> {
+        self.place(block, ReplicaState::Rbw, claim, |locked| {
             // Whoever finds the replica waits for its lock until it has its files.
             self.insert(locked)?;
             let writer = ReplicaWriter::create(locked, checksum).inspect_err(|_| self.remove(locked))?;
@@ -147,7 +161,7 @@ impl Pool {
         if let Some(held) = self.replica(block.id).filter(|held| !held.status().yields_to(block)) {
             return Err(ReplicaError::Exists(held.block()));
         }
-        self.place(block, ReplicaState::Temporary, |locked| {
+        self.place(block, ReplicaState::Temporary, Claim::Ordinary, |locked| {
             locked.replica.volume().ensure_directory(&locked.replica.slice.tmp)?;
             ReplicaWriter::create(locked, checksum)
         })
@@ -196,6 +210,8 @@ impl Pool {
                 }
                 self.condemned.lock().remove(&block.id);
             }
+            // Writers may be waiting for the space.
+            self.sound_slices().for_each(|slice| drop(slice.volume.measure()));
         }
     }
 
@@ -212,6 +228,14 @@ impl Pool {
         }
         self.remove(&locked);
         Ok(removed?)
+    }
+
+    /// Whether the NameNode will tell a writer that this node is full, if it is the only one of the writer's pipeline.
+    ///
+    /// Java gives up on such a node, and names no cause, unless it is told that the node restarts. Then it asks the
+    /// NameNode. In a larger cluster it would first ask for further nodes, and never stop asking.
+    pub fn leaves_refusal_to_namenode(&self) -> bool {
+        self.is_small_cluster.load(Relaxed) && self.sound_slices().all(|slice| slice.volume.is_full())
     }
 
     pub fn usage(&self) -> Vec<StorageUsage> {
@@ -256,6 +280,7 @@ impl Pool {
         &self,
         block: Block,
         state: ReplicaState,
+        claim: Claim,
         start: impl Fn(&mut Locked<'_>) -> Result<ReplicaWriter, ReplicaError>,
     ) -> Result<ReplicaWriter, ReplicaError> {
         let mut slices: Vec<_> = self.sound_slices().collect();
@@ -264,12 +289,9 @@ impl Pool {
         slices.sort_by_cached_key(|slice| Reverse(slice.volume.health.space().available.min(block.length().max(1))));
         let attempt = |slice: &Arc<Slice>| {
             slice.check_read(block.id)?;
-            if slice.volume.health.space().available == 0 && slice.volume.measure()?.available == 0 {
-                let cause = format!("{} is full", slice.volume.root.display());
-                return Err(io::Error::new(io::ErrorKind::StorageFull, cause).into());
-            }
+            slice.volume.measure().and_then(|_| slice.volume.admit(claim))?;
             let replica = Arc::new(Replica::new(block.id, slice.clone(), Status::new(state, block.generation, 0)));
-            start(&mut replica.lock()?)
+            start(&mut replica.lock()?).map(|writer| writer.claiming(claim))
         };
         let mut failure = io::Error::other("every storage directory has failed");
         for slice in slices {

@@ -337,6 +337,7 @@ impl Locked<'_> {
     /// The replica is gone even if its files could not be removed; the next start finds them again.
     pub fn delete(&mut self) -> io::Result<()> {
         self.update(|status| *status = Status { length: 0, visible: 0, deleted: true, ..*status });
+        self.replica.volume().room.note_deleted(self.replica.id);
         let ReplicaPaths { data, meta } = self.paths();
         // In this order a start does not take what is left for damage.
         if self.state != ReplicaState::Temporary {
@@ -351,9 +352,11 @@ impl Locked<'_> {
     pub fn move_to(&mut self, status: Status, durably: bool) -> io::Result<()> {
         let Replica { id, slice, .. } = &**self.replica;
         let (from, to, disk) = (self.paths(), slice.paths(*id, &status), &slice.volume.disk);
-        disk.rename(&from.meta, &to.meta)?;
+        // A directory that grows takes space.
+        let rename = |from, to| slice.volume.room.insist(|| disk.rename(from, to));
+        rename(&from.meta, &to.meta)?;
         if from.data != to.data {
-            disk.rename(&from.data, &to.data).inspect_err(|_| drop(disk.rename(&to.meta, &from.meta)))?;
+            rename(&from.data, &to.data).inspect_err(|_| drop(rename(&to.meta, &from.meta)))?;
         }
         let synced = if durably { disk.sync_dir(&slice.directory(*id, status.state)) } else { Ok(()) };
         self.update(|current| *current = status);

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! in_use.lock
+//! reserve                           space for when the disk is full
 //! current/VERSION                   the cluster, the DataNode and the storage
 //! current/<pool>/current/VERSION    the namespace; written last, so a pool that has it is whole
 //! ```
@@ -16,6 +17,7 @@ use howdah_protocol::hdfs::{DATANODE_LAYOUT_VERSION, NamespaceInfo};
 use howdah_runtime::{DirLock, Disk, Durability, Env};
 
 use super::health::{Health, PROBE_FILE};
+use super::room::Room;
 use crate::Config;
 
 /// An Apache DataNode leaves these in a pool as it stops, and for some minutes trusts them over the blocks themselves.
@@ -26,7 +28,7 @@ pub struct Volume {
     pub root: PathBuf,
     pub storage_id: Arc<str>,
     pub durability: Durability,
-    pub reserved_bytes: u64,
+    pub room: Room,
     /// By the replicas of all pools.
     pub used_bytes: AtomicU64,
     pub health: Health,
@@ -45,11 +47,11 @@ impl Volume {
         };
         disk.make_private(root, &|name| ["current", PROBE_FILE].contains(&name));
         let volume = Self {
+            room: Room::new(disk.clone(), root, config.reserved_bytes),
             disk,
             root: root.to_owned(),
             storage_id,
             durability: config.durability,
-            reserved_bytes: config.reserved_bytes,
             used_bytes: AtomicU64::new(0),
             health: Health::new(),
             owner,
@@ -113,7 +115,7 @@ impl Volume {
 
     /// Leaves syncing the parent to the caller.
     pub fn ensure_directory(&self, directory: &Path) -> io::Result<()> {
-        match self.disk.create_dir(directory) {
+        match self.room.insist(|| self.disk.create_dir(directory)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
             other => other,
         }

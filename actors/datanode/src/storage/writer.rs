@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use howdah_protocol::hdfs::ReplicaState;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::Packet;
+use howdah_protocol::hdfs::{Claim, ReplicaState};
 use howdah_runtime::Durability;
 
 use super::files::ReplicaFiles;
@@ -30,11 +30,13 @@ pub struct ReplicaWriter {
     tail: Vec<u8>,
     /// How much was promised to be on disk, once the files' names are.
     synced: Option<u64>,
+    claim: Claim,
 }
 
 impl ReplicaWriter {
     pub(super) fn create(locked: &mut Locked<'_>, checksum: Checksum) -> Result<Self, ReplicaError> {
-        let files = ReplicaFiles::create(locked.disk(), &locked.paths(), checksum);
+        let files =
+            locked.replica.volume().room.insist(|| ReplicaFiles::create(locked.disk(), &locked.paths(), checksum));
         let files = files.inspect_err(|_| locked.update(|status| status.deleted = true))?;
         Ok(Self { synced: None, ..Self::resume(locked, files, Vec::new(), checksum) })
     }
@@ -42,7 +44,20 @@ impl ReplicaWriter {
     /// For a replica that is wholly on disk.
     pub(super) fn resume(locked: &Locked<'_>, files: ReplicaFiles, tail: Vec<u8>, sent_checksum: Checksum) -> Self {
         let (generation, length) = (locked.generation, locked.length);
-        Self { replica: locked.replica.clone(), generation, files, sent_checksum, length, tail, synced: Some(length) }
+        Self {
+            replica: locked.replica.clone(),
+            generation,
+            files,
+            sent_checksum,
+            length,
+            tail,
+            synced: Some(length),
+            claim: Claim::Ordinary,
+        }
+    }
+
+    pub fn claiming(self, claim: Claim) -> Self {
+        Self { claim, ..self }
     }
 
     pub fn replica(&self) -> &Arc<Replica> {
@@ -64,7 +79,7 @@ impl ReplicaWriter {
         if replaces_synced_sum {
             locked.note_sync(self.files.data.sync())?;
         }
-        self.files.meta.write_all_at(&sums, self.files.sum_position(before))?;
+        replica.volume().room.insist(|| self.files.meta.write_all_at(&sums, self.files.sum_position(before)))?;
         if replaces_synced_sum {
             locked.note_sync(self.files.meta.sync())?;
         }
@@ -156,7 +171,8 @@ impl ReplicaWriter {
                 .replica
                 .conflict(format!("got a packet at {offset} that starts in one chunk and leaves it")));
         }
-        self.files.data.write_all_at(new, self.length)?;
+        let write = || self.files.data.write_all_at(new, self.length);
+        self.replica.volume().write_claiming((self.replica.id(), self.claim), new.len() as u64, write)?;
         self.length = end;
         Ok(())
     }

@@ -73,6 +73,7 @@ impl NameNode {
                 commands: script.commands.drain(..).chain(script.forgetful.then(Command::register)).collect(),
                 ha_status: HaStatus { state: script.state.into(), transaction_id: 1 },
                 report_lease: asks_lease.then_some(script.lease),
+                is_small_cluster: None,
             };
             script.heartbeat = heartbeat;
             (Seen::Heartbeat { asks_lease }, reply)

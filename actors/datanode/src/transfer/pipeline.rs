@@ -42,6 +42,7 @@ impl Server {
         mirror: Option<Connection>,
         writer: ReplicaWriter,
         checksum: Checksum,
+        own_failure: impl Fn() -> Status,
     ) -> io::Result<()> {
         let (mirror_input, mut mirror_output) = mirror.map(|mirror| (mirror.input, mirror.output)).unzip();
         let (stored, to_acknowledge) = mpsc::channel(WRITES_IN_FLIGHT);
@@ -50,7 +51,7 @@ impl Server {
         let complete = tokio::select! {
             biased;
             never = feeding => never,
-            complete = acknowledge(&replica, to_acknowledge, mirror_input, &mut client.output) => complete?,
+            complete = acknowledge(&replica, to_acknowledge, mirror_input, &mut client.output, own_failure) => complete?,
         };
         drop(mirror_output);
         if complete { Ok(()) } else { client.close_gently().await }
@@ -167,11 +168,13 @@ async fn acknowledge(
     mut input: mpsc::Receiver<Batch<Stored>>,
     mut mirror: Option<Input>,
     upstream: &mut Output,
+    own_failure: impl Fn() -> Status,
 ) -> io::Result<bool> {
     let mut acks = Vec::new();
     let replies = 'failure: loop {
         let batch = match input.recv().await.unwrap_or(Err(Status::Error)) {
             Ok(batch) => batch,
+            Err(Status::Error) => break vec![own_failure().into()],
             Err(status) => break vec![status.into()],
         };
         for Stored { sequence, end, last } in batch {

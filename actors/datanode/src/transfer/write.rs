@@ -32,9 +32,12 @@ impl Server {
             return Ok(client.output.send_message(&OpReply::success()).await?);
         }
         client.output.send_message(&OpReply::success()).await?;
+        let (pool, is_alone) = (self.store.pool(&request.header.base.block.pool)?, request.pipeline_size == 1);
+        let own_failure =
+            || if is_alone && pool.leaves_refusal_to_namenode() { Status::Restarting } else { Status::Error };
         tokio::select! {
             biased;
-            outcome = self.run_pipeline(client, mirror, writer, checksum) => Ok(outcome?),
+            outcome = self.run_pipeline(client, mirror, writer, checksum, own_failure) => Ok(outcome?),
             () = self.evictions.wait_for(|&count| (count > evictions).then_some(())) => Ok(()),
         }
     }
@@ -45,7 +48,7 @@ impl Server {
         stage: Stage,
         checksum: Checksum,
     ) -> Result<ReplicaWriter, ReplicaError> {
-        let block = &request.header.base.block;
+        let (block, claim) = (&request.header.base.block, request.claim());
         if stage == Stage::Create {
             let pool = self.store.pool(&block.pool)?;
             let block = Block { generation: block.generation.max(request.new_generation), ..block.block() };
@@ -55,9 +58,9 @@ impl Server {
             if let Some(replica) = pool.replica(block.id).filter(|held| is_first_try(held.block())) {
                 let generations = 0..=block.generation;
                 let reopening = Reopening { generations, length: 0..=0, checksum, appends: false };
-                return self.on_disk(move || replica.reopen(reopening)).await;
+                return self.on_disk(move || replica.reopen(reopening).map(|writer| writer.claiming(claim))).await;
             }
-            return self.on_disk(move || pool.create(block, checksum)).await;
+            return self.on_disk(move || pool.create_claiming(block, checksum, claim)).await;
         }
         let replica = self.store.replica(block)?;
         let least = request.min_bytes_received;
@@ -67,7 +70,7 @@ impl Server {
             checksum,
             appends: stage == Stage::Append,
         };
-        self.on_disk(move || replica.reopen(reopening)).await
+        self.on_disk(move || replica.reopen(reopening).map(|writer| writer.claiming(claim))).await
     }
 
     /// Sets up the rest of the pipeline, if there is any.

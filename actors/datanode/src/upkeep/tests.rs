@@ -101,7 +101,7 @@ fn a_full_directory_is_passed_over_and_used_again_when_it_has_room() {
 fn reserved_space_is_not_used() {
     running(&["/a"], Settings::default().with("dfs.datanode.du.reserved", "1t"), async |sim, _, node| {
         let reply = Client::connect(sim, &node).await.ask(Op::Write(write_request(1, &[]))).await;
-        assert_eq!(reply.message(), "/a is full");
+        assert_eq!(reply.message(), "the disk of /a is full");
     });
 }
 

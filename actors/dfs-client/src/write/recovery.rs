@@ -85,6 +85,7 @@ impl DataStreamer {
                     self.readmit(route);
                     return Ok(Some(pipeline));
                 }
+                Err(Setback::NameNode(error)) if error.is_out_of_space() => return Err(error),
                 Err(Setback::NameNode(error)) => (error.to_string(), false),
                 Err(Setback::Node(fault)) => {
                     let cause = route.describe(&fault);

@@ -174,7 +174,9 @@ impl DataStreamer {
                     self.client.call(AbandonBlock { block: route.block, path, client, file_id: self.file.id }).await?;
                     is_news || vigil.wait().await
                 }
-                Err(error) if self.excluded.is_empty() && causes.is_empty() => return Err(error),
+                Err(error) if error.is_out_of_space() || (self.excluded.is_empty() && causes.is_empty()) => {
+                    return Err(error);
+                }
                 // The nodes that failed may be all there are, and may be back by now.
                 Err(error) => {
                     let goes_on = !std::mem::take(&mut self.excluded).is_empty() && vigil.wait().await;

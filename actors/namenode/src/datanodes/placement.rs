@@ -44,6 +44,8 @@ impl Datanodes {
             let cause = match self.storage_with_room(node, wanted.bytes, random) {
                 _ if !self.is_live(node, now) => "is dead",
                 _ if node.standing != Standing::InService => "is being decommissioned",
+                None if node.storages.is_empty() => "has not said what disks it has",
+                None if wanted.bytes == 1 => "has a full disk",
                 _ if wanted.excluded.iter().any(|excluded| excluded.id.uuid == node.id.uuid) => {
                     "is excluded by the client"
                 }
@@ -69,6 +71,10 @@ impl Datanodes {
             storages.push(storage);
         }
         (storages, passed_over)
+    }
+
+    pub fn is_full(&self, storage: StorageKey) -> bool {
+        self.storage(storage).usage.remaining == 0
     }
 
     pub fn storage_with_room(&self, node: &Node, bytes: u64, random: &mut fastrand::Rng) -> Option<StorageKey> {

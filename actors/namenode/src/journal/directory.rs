@@ -13,7 +13,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use howdah_runtime::{DirLock, Disk, Open};
+use howdah_runtime::{DirLock, Disk, Open, Reserve};
 
 use super::folder::{Folder, Stored, Survey};
 use super::image;
@@ -29,6 +29,8 @@ pub const FETCHED: &str = "fetched";
 pub struct Directory {
     pub root: PathBuf,
     pub current: Folder,
+    /// Only a NameNode fills it.
+    pub reserve: Reserve,
     _lock: DirLock,
 }
 
@@ -47,14 +49,15 @@ impl Directory {
             disk.create_dir(&path)?;
         }
         disk.sync_dir(root)?;
-        let current = Folder { disk, path };
+        let (reserve, current) = (Reserve::new(disk.clone(), root), Folder { disk, path });
         // A folder that cannot be listed may be another program's.
         if current.list().is_ok() {
-            let is_own =
-                |name: &str| [CURRENT, NEXT, REPLACED, FETCHED].contains(&name) || Mark::path(root).ends_with(name);
+            let is_own = |name: &str| {
+                [CURRENT, NEXT, REPLACED, FETCHED, "decommissioned"].contains(&name) || Mark::path(root).ends_with(name)
+            };
             current.disk.make_private(root, &is_own);
         }
-        Ok(Self { root: root.into(), current, _lock: lock })
+        Ok(Self { root: root.into(), current, reserve, _lock: lock })
     }
 
     /// The images and segments of a directory that another may hold.

@@ -8,7 +8,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use howdah_runtime::Open;
+use howdah_runtime::{Open, is_out_of_space};
 
 use super::directory::Directory;
 use super::folder::{Folder, Stored};
@@ -24,8 +24,8 @@ pub struct Mirror {
 impl Mirror {
     pub fn resume(directory: Arc<Directory>, resumption: &Resumption) -> io::Result<Self> {
         let disk = &*directory.current.disk;
-        let segment = Segment::resume(disk, resumption)?;
-        let mark = Mark::open(disk, &directory.root, resumption.last())?;
+        let segment = directory.reserve.spend(0, || Segment::resume(disk, resumption))?;
+        let mark = directory.reserve.spend(0, || Mark::open(disk, &directory.root, resumption.last()))?;
         Ok(Self { directory, segment, mark })
     }
 }
@@ -64,9 +64,14 @@ impl Mirrors {
         self.live.iter().map(|mirror| &mirror.directory)
     }
 
+    /// After a want of space, it may be called again with the same edits.
     pub fn append(&mut self, edits: &[u8]) -> io::Result<()> {
-        self.in_each(|Mirror { segment, mark, .. }| {
-            segment.append(edits).and_then(|()| mark.record(segment.next - 1))
+        let first = self.last + 1;
+        self.in_each(|Mirror { directory, segment, mark }| {
+            if segment.next == first {
+                segment.append(edits, &directory.reserve)?;
+            }
+            directory.reserve.spend(0, || mark.record(segment.next - 1))
         })?;
         self.last = self.live[0].segment.next - 1;
         if std::mem::take(&mut self.owes_notice) {
@@ -98,18 +103,32 @@ impl Mirrors {
         }
     }
 
-    /// Begins a new segment, unless the open one is empty or no file can be opened just now.
+    /// Begins a new segment, unless the open one is empty or no file can be made just now.
     pub fn roll(&mut self, salt: u64) -> io::Result<()> {
         let first = self.last + 1;
         if self.segment == first || !self.directories().any(|directory| self.may_roll(&directory.current)) {
             return Ok(());
         }
-        self.segment = first;
-        self.in_each(|Mirror { directory, segment, .. }| {
+        let rolled = self.in_each(|Mirror { directory, segment, .. }| {
             let current = &directory.current;
-            let next = Segment::create(&*current.disk, &current.path_of(Stored::Segment(first)), salt, first, &[])?;
-            std::mem::replace(segment, next).seal()
-        })
+            let path = current.path_of(Stored::Segment(first));
+            let next = directory.reserve.spend(0, || Segment::create(&*current.disk, &path, salt, first, &[]))?;
+            let former = std::mem::replace(segment, next);
+            match directory.reserve.spend(0, || former.seal()) {
+                // A crash just before the seal would have left it so too.
+                Err(error) if is_out_of_space(&error) => Ok(()),
+                sealed => sealed,
+            }
+        });
+        let current = &self.live[0].directory.current;
+        match rolled {
+            // Only the last directory's failure comes here, and it has not begun the new segment.
+            Err(error) if is_out_of_space(&error) && !current.list()?.segments.contains(&first) => {
+                log::warn!("no new segment of the journal can be begun: {error}");
+                Ok(())
+            }
+            rolled => rolled.map(|()| self.segment = first),
+        }
     }
 
     /// A roll cannot turn back, and a want of file descriptors must not cost a directory. So the two that it takes are

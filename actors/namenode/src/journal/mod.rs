@@ -1,7 +1,8 @@
 //! The Journal actor makes edits durable by group commit: all that arrives during one sync goes out in the next.
 //!
 //! A batch is replayed whole or not at all, so the edits of one call are atomic. If no directory takes a write, the
-//! role stops. Images are made and moved beside the actor, by `service`, and never hold up a write.
+//! role stops, unless it is for want of space: then the write waits. Images are made and moved beside the actor, by
+//! `service`, and never hold up a write.
 
 mod config;
 pub mod directory;
@@ -11,22 +12,27 @@ pub mod image;
 mod mark;
 mod mirrors;
 mod opening;
+mod room;
 mod salvage;
 pub mod segment;
 pub mod service;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, fut};
-use howdah_runtime::{Answer, Counter, Env, Gauge, Responder};
+use howdah_runtime::{Answer, Counter, Env, Gauge, Responder, Watched, is_out_of_space};
 
 use crate::namespace::Namespace;
 pub use config::{Config, Surroundings};
 use directory::Directory;
 use mirrors::Mirrors;
 use opening::Opened;
+pub use room::JournalRoom;
+
+/// Between tries to regain the reserve, or to write when that is used up.
+const ROOM_INTERVAL: Duration = Duration::from_secs(2);
 
 pub type OnDurable = Box<dyn FnOnce() + Send>;
 
@@ -85,6 +91,7 @@ pub struct Journal {
     status: Status,
     writing: Vec<OnDurable>,
     next: Batch,
+    room: Watched<JournalRoom>,
     syncs: Counter,
     directories: Gauge,
     unmerged: Gauge,
@@ -92,7 +99,11 @@ pub struct Journal {
 
 impl Journal {
     /// Replays the journal, or begins one in empty directories.
-    pub async fn open(env: &Env, config: &crate::Config) -> io::Result<(Namespace, Addr<Self>)> {
+    pub async fn open(
+        env: &Env,
+        config: &crate::Config,
+        room: Watched<JournalRoom>,
+    ) -> io::Result<(Namespace, Addr<Self>)> {
         let (opener, config) = (env.clone(), config.clone());
         let Opened { namespace, mirrors, checkpoint } = env.blocking(move || opening::open(&opener, &config)).await?;
         let mut journal = Self {
@@ -101,12 +112,30 @@ impl Journal {
             status: Status { directories: Vec::new(), last: 0, segment: 0, checkpoint, checkpointed_at: None },
             writing: Vec::new(),
             next: Batch::default(),
+            room,
             syncs: env.metrics().counter("journal_syncs", "Batches of edits written and synced"),
             directories: env.metrics().gauge("journal_directories", "Directories that take the journal's writes"),
             unmerged: env.metrics().gauge("journal_unmerged_transactions", "Transactions since the last checkpoint"),
         };
         journal.take_back(mirrors);
+        journal.regain_reserve().await?;
         Ok((namespace, env.start_actor(|_| journal)))
+    }
+
+    fn regain_reserve(&self) -> impl Future<Output = io::Result<()>> + use<> {
+        let (directories, room) = (self.status.directories.clone(), self.room.clone());
+        self.env.blocking(move || {
+            room.set(JournalRoom::regain(&directories));
+            Ok(())
+        })
+    }
+
+    /// Each look sets the next, so that none pile up behind a slow disk.
+    fn watch_room(&mut self, context: &mut Context<Self>) {
+        context.run_later(ROOM_INTERVAL, |journal, context| {
+            let regained = fut::wrap_future(journal.regain_reserve());
+            context.spawn(regained.map(|_, journal: &mut Self, context| journal.watch_room(context)));
+        });
     }
 
     fn take_back(&mut self, mirrors: Mirrors) {
@@ -132,16 +161,11 @@ impl Journal {
     }
 
     fn write_next(&mut self, context: &mut Context<Self>) {
-        let Some(mut mirrors) = self.mirrors.take_if(|_| self.next.has_work()) else { return };
+        let Some(mirrors) = self.mirrors.take_if(|_| self.next.has_work()) else { return };
         let Batch { edits, waiting, rolls } = std::mem::take(&mut self.next);
         self.writing = waiting;
         let (has_edits, new_salt) = (!edits.is_empty(), (!rolls.is_empty()).then(|| self.env.random()));
-        let write = self.env.blocking(move || {
-            if has_edits {
-                mirrors.append(&edits)?;
-            }
-            new_salt.map_or(Ok(()), |salt| mirrors.roll(salt)).map(|()| mirrors)
-        });
+        let write = write_batch(self.env.clone(), self.room.clone(), mirrors, edits, new_salt);
         context.spawn(fut::wrap_future(write).map(move |written, journal: &mut Self, context| match written {
             Ok(mirrors) => {
                 journal.take_back(mirrors);
@@ -156,8 +180,42 @@ impl Journal {
     }
 }
 
+async fn write_batch(
+    env: Env,
+    room: Watched<JournalRoom>,
+    mut mirrors: Mirrors,
+    mut edits: Vec<u8>,
+    new_salt: Option<u64>,
+) -> io::Result<Mirrors> {
+    let mut has_said_so = false;
+    loop {
+        let room = room.clone();
+        let attempt = move || {
+            let shortage = match if edits.is_empty() { Ok(()) } else { mirrors.append(&edits) } {
+                Err(error) if is_out_of_space(&error) => Some(error),
+                appended => {
+                    appended.and_then(|()| new_salt.map_or(Ok(()), |salt| mirrors.roll(salt))).map(|()| None)?
+                }
+            };
+            room.set(JournalRoom::of(mirrors.directories()));
+            Ok((mirrors, edits, shortage))
+        };
+        let shortage;
+        (mirrors, edits, shortage) = env.blocking(attempt).await?;
+        let Some(error) = shortage else { return Ok(mirrors) };
+        if !std::mem::replace(&mut has_said_so, true) {
+            log::error!("the journal has used up its reserve, and all changes wait for space: {error}");
+        }
+        env.sleep(ROOM_INTERVAL).await;
+    }
+}
+
 impl Actor for Journal {
     type Context = Context<Self>;
+
+    fn started(&mut self, context: &mut Context<Self>) {
+        self.watch_room(context);
+    }
 }
 
 impl Handler<Append> for Journal {

@@ -7,7 +7,7 @@
 use std::io;
 use std::path::Path;
 
-use howdah_runtime::{Disk, File, Open};
+use howdah_runtime::{Disk, File, Open, Reserve, is_out_of_space};
 
 use super::framing::{Magic, Reader, STRIDE, file_header, put_batch};
 
@@ -73,24 +73,28 @@ impl Segment {
         Ok(Self { size: file.size()?, file, salt: reader.salt, next: reader.next, end: reader.end })
     }
 
-    /// Returns once `edits`, of which there are some, are on disk. After an error, nothing more may be appended.
-    pub fn append(&mut self, edits: &[u8]) -> io::Result<()> {
+    /// Returns once `edits`, of which there are some, are on disk. After an error nothing more may be appended, except
+    /// that the same edits may be tried again if it was for want of space.
+    pub fn append(&mut self, edits: &[u8], reserve: &Reserve) -> io::Result<()> {
         let mut bytes = Vec::new();
         let next = put_batch(&mut bytes, self.salt, self.next, edits)?;
-        let end = self.end + bytes.len() as u64;
+        let (length, end) = (bytes.len(), self.end + bytes.len() as u64);
         if end > self.size {
             // Doubling at first keeps the journal of a short-lived cluster small.
-            let ahead = (end as usize).clamp(STRIDE / 16, STRIDE);
-            bytes.resize(bytes.len() + ahead, 0);
-            self.size = end + ahead as u64;
+            bytes.resize(length + (end as usize).clamp(STRIDE / 16, STRIDE), 0);
         }
-        self.file.write_all_at(&bytes, self.end)?;
-        self.file.sync()?;
+        let write = |bytes: &[u8]| self.file.write_all_at(bytes, self.end).and_then(|()| self.file.sync());
+        let written = match write(&bytes) {
+            // The zeros are not worth any of the reserve.
+            Err(error) if is_out_of_space(&error) => reserve.spend(0, || write(&bytes[..length])).map(|()| length),
+            outcome => outcome.map(|()| bytes.len()),
+        }?;
+        self.size = self.size.max(self.end + written as u64);
         (self.end, self.next) = (end, next);
         Ok(())
     }
 
-    pub fn seal(self) -> io::Result<()> {
+    pub fn seal(&self) -> io::Result<()> {
         let mut mark = Vec::new();
         put_batch(&mut mark, self.salt, self.next, &[])?;
         self.file.write_all_at(&mark, self.end)?;

@@ -90,7 +90,7 @@ impl Service {
     async fn roll(&self) -> Result<Status> {
         let status = self.ask(Ask::Roll).await?;
         if status.segment <= status.last {
-            return Err(RemoteError::io("the NameNode cannot open a file for a new segment; its log has the cause"));
+            return Err(RemoteError::io("the NameNode cannot make a file for a new segment; its log has the cause"));
         }
         Ok(status)
     }

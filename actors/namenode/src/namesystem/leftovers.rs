@@ -106,6 +106,7 @@ impl Namesystem {
 
     pub(super) fn delete_unreported(&mut self, node: NodeIndex, replica: Block) {
         self.datanodes.at_mut(node).deletions.push_back(Block { length: Some(NO_DELETION_REPORT), ..replica });
+        self.effects.news.extend(self.awaits_deletions(&self.datanodes.all()[node]).then_some(super::Awaited::Command));
     }
 
     pub(super) fn order_deletions(&mut self, caller: &Caller<'_>, node: NodeIndex) -> Option<Command> {

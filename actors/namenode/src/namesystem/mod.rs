@@ -26,6 +26,7 @@ mod recovery;
 mod redundancy;
 mod reports;
 mod reshaping;
+mod room;
 mod safe_mode;
 mod salvage;
 mod status;
@@ -38,9 +39,11 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use howdah_protocol::{CallContext, RemoteError};
+use howdah_runtime::Watched;
 
 use crate::Config;
 use crate::datanodes::Datanodes;
+use crate::journal::JournalRoom;
 use crate::namespace::edit::Edit;
 use crate::namespace::{Client, Namespace};
 use copies::Copies;
@@ -75,6 +78,7 @@ pub struct Namesystem {
     /// Until then, DataNodes that ran before this NameNode did are expected back.
     nodes_return_by: Instant,
     safe_mode: SafeMode,
+    journal_room: Watched<JournalRoom>,
     full_reports: FullReports,
     redundancy: Redundancy,
     leftovers: Leftovers,
@@ -149,12 +153,19 @@ impl<T> Outcome<T> {
 
 impl Namesystem {
     /// Every client with an open file starts with a fresh lease.
-    pub fn new(config: Config, namespace: Namespace, now: Instant, seed: u64) -> Self {
+    pub fn new(
+        config: Config,
+        namespace: Namespace,
+        journal_room: Watched<JournalRoom>,
+        now: Instant,
+        seed: u64,
+    ) -> Self {
         let leases = namespace.writers.clients().cloned().map(LeaseChange::Renew).collect();
         Self {
             datanodes: Datanodes::new(&config),
             nodes_return_by: now + RETURN_HEARTBEATS * config.heartbeat_interval,
             safe_mode: SafeMode::at_start(&namespace, config.replicas.safe_share),
+            journal_room,
             full_reports: FullReports::default(),
             redundancy: Redundancy::default(),
             leftovers: Leftovers::new(),

@@ -49,6 +49,7 @@ impl Namesystem {
 
     pub fn heartbeat(&mut self, caller: &Caller<'_>, request: &Heartbeat) -> Result<HeartbeatReply> {
         let mut reply = HeartbeatReply {
+            is_small_cluster: Some(self.datanodes.all().len() < 3),
             ha_status: HaStatus { state: HaState::Active.into(), transaction_id: 1 },
             ..Default::default()
         };
@@ -85,7 +86,8 @@ impl Namesystem {
         let uuid = &request.datanode_uuid;
         let has_orders = |node| self.copies.has_orders_for(node) || !self.due_recoveries(caller, uuid).is_empty();
         let is_wanted = self.datanodes.live(uuid, caller.now).is_none_or(|node| {
-            self.is_report_lease_due(caller, node.index) || (!self.is_in_safe_mode() && has_orders(node.index))
+            self.is_report_lease_due(caller, node.index)
+                || (!self.is_in_safe_mode() && (has_orders(node.index) || self.awaits_deletions(node)))
         });
         Ok(Outcome { result: Ok(is_wanted.into()), awaited: (!is_wanted).then_some(Awaited::Command) })
     }

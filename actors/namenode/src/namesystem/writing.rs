@@ -260,15 +260,7 @@ impl Namesystem {
             favored: &request.favored,
             writer: caller.context.peer.ip(),
         };
-        let (storages, passed_over) = self.datanodes.place(&wanted, caller.now, &mut self.random);
-        let (found, needed) = (storages.len(), self.config.min_replication.into());
-        if found < needed {
-            let cause = if passed_over.is_empty() { "no more have registered".into() } else { passed_over.join("; ") };
-            return Err(RemoteError::io(format!(
-                "a block of {} needs {needed} DataNode(s), and {found} can take it: {cause}",
-                request.path
-            )));
-        }
+        let storages = self.place_block(caller, wanted, request)?;
         let holder = |storage| Holder {
             node: self.datanodes.node_of(storage).id.uuid.clone(),
             storage: Some(storage),

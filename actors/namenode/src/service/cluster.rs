@@ -1,7 +1,7 @@
 //! Calls about DataNodes and their replicas.
 
 use howdah_protocol::hdfs::*;
-use howdah_protocol::status::{CountBlocks, GetStatus};
+use howdah_protocol::status::{CountBlocks, GetRoom, GetStatus};
 
 super::operations! {
     Change {
@@ -14,6 +14,7 @@ super::operations! {
     }
     Read {
         GetStatus => get_status,
+        GetRoom => get_room,
         CountBlocks => count_blocks,
         GetFsStats => get_fs_stats,
         ReportBadBlocks => report_bad_blocks,

@@ -98,7 +98,7 @@ fn a_journal_that_cannot_be_written_acknowledges_nothing_and_deletes_no_block() 
     with_namenode(async |rig| {
         let nodes = rig.nodes(1).await;
         rig.write("/f", &nodes).await;
-        rig.sim.set_full(Some(Path::new(DIRECTORY)));
+        rig.sim.stop_disk_after(Some(0));
         let heartbeat = Heartbeat { registration: nodes[0].registration.clone(), ..Heartbeat::default() };
         let (deleted, repeated, commands) =
             join!(biased; rig.delete("/f", false), rig.delete("/f", false), rig.call(heartbeat));
@@ -106,8 +106,26 @@ fn a_journal_that_cannot_be_written_acknowledges_nothing_and_deletes_no_block() 
         assert!(
             rig.env.failure().unwrap().starts_with("namenode stopped: cannot write the journal: /name/current/edits_")
         );
-        rig.sim.set_full(None);
+        rig.sim.stop_disk_after(None);
         assert_eq!(rig.after_power_loss().await.paths().await, ["/f"]);
+    });
+}
+
+#[test]
+fn a_change_for_which_even_the_reserve_makes_no_room_waits_for_space() {
+    with_namenode(async |rig| {
+        let nodes = rig.nodes(1).await;
+        rig.write("/f", &nodes).await;
+        rig.sim.set_full(Some(Path::new(DIRECTORY)));
+        let deleting = async { (rig.delete("/f", false).await.is_ok(), rig.env.now()) };
+        let freeing = async {
+            rig.wait(60).await;
+            rig.sim.set_full(None);
+            rig.env.now()
+        };
+        let ((is_deleted, answered), freed) = join!(biased; deleting, freeing);
+        assert!(is_deleted && answered >= freed);
+        assert!(rig.after_power_loss().await.paths().await.is_empty());
     });
 }
 

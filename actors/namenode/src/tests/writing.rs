@@ -128,7 +128,7 @@ fn a_block_that_fits_nowhere_is_refused_with_each_nodes_cause() {
         let nodes = rig.nodes(3).await;
         for _ in 0..2 {
             rig.wait(400).await;
-            rig.heartbeat_with_room(&nodes[1], 1000).await;
+            rig.heartbeat_with_room(&nodes[1], 0).await;
             rig.heartbeat(&nodes[2]).await;
         }
         rig.call(creation("/f")).await.unwrap();
@@ -137,7 +137,7 @@ fn a_block_that_fits_nowhere_is_refused_with_each_nodes_cause() {
             .call(AddBlock { path: "/f".into(), client: WRITER.into(), excluded, ..AddBlock::default() })
             .await
             .unwrap_err();
-        let causes = "127.0.0.1:9000 is dead; 127.0.0.1:9001 has no disk with room for a whole block; 127.0.0.1:9002 is excluded by the client";
+        let causes = "127.0.0.1:9000 is dead; 127.0.0.1:9001 has a full disk; 127.0.0.1:9002 is excluded by the client";
         assert!(refusal.message.ends_with(causes), "{refusal}");
     });
 }

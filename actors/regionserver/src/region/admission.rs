@@ -1,5 +1,6 @@
 //! Holds writers back when flushes or compactions fall behind: first to a steady rate, then altogether.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use howdah_protocol::RemoteError;
@@ -26,6 +27,7 @@ impl RegionHandle {
     /// Waits until the region can take a write that needs so much memory.
     pub async fn admit(&self, bytes: usize, time_left: Duration) -> Result<Credit, RemoteError> {
         let (shared, patience) = (&self.core.shared, LONGEST_WAIT.min(time_left / 2));
+        shared.room.admit(bytes as u64).await?;
         let admission = async {
             let mut pressure = self.pressure()?;
             if let Pressure::Stop(_) = pressure {
@@ -43,7 +45,8 @@ impl RegionHandle {
     fn pressure(&self) -> Result<Pressure, RemoteError> {
         let shared = &self.core.shared;
         let memstore_limit = shared.flush_bytes(&self.schema).saturating_mul(shared.tuning.block_multiplier);
-        let compacts = self.may_compact();
+        // To wait for a compaction that does not fit would leave the rest of the disk unused.
+        let compacts = self.may_compact() && !self.compactions.lack_room.load(Ordering::Relaxed);
         self.core.while_open(|state| {
             let of_files = state.contents.stores.0.values().zip(&self.compactions.policies).map(|(store, policy)| {
                 match store.current().count() {

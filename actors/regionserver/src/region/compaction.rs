@@ -2,11 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use howdah_protocol::hbase::CompactionState;
+use howdah_runtime::is_out_of_space;
 use parking_lot::Mutex;
 
 use super::RegionHandle;
@@ -25,6 +26,8 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 pub struct Compactions {
     pub policies: Vec<Policy>,
     stores: Mutex<Vec<Progress>>,
+    /// The last one failed for want of space.
+    pub lack_room: AtomicBool,
 }
 
 #[derive(Default)]
@@ -51,13 +54,15 @@ pub struct Compaction {
     kind: Kind,
     inputs: Vec<Listed>,
     takes_all_files: bool,
+    /// A user asked for it, perhaps to free space.
+    is_wished: bool,
 }
 
 impl Compactions {
     pub fn new(core: &Core) -> Self {
         let families = 0..core.schema.families.len();
         let policies = families.clone().map(|it| core.shared.tuning.compaction.for_family(&core.schema, it)).collect();
-        Self { policies, stores: Mutex::new(families.map(|_| Progress::default()).collect()) }
+        Self { policies, stores: Mutex::new(families.map(|_| Progress::default()).collect()), lack_room: false.into() }
     }
 
     pub fn state(&self) -> CompactionState {
@@ -110,8 +115,8 @@ impl RegionHandle {
             progress.wish.take_if(|wish| *wish == Kind::Minor || files == 0);
             let (kind, inputs) = self.choose(family, store, progress, max_bytes)?;
             let (region, takes_all_files) = (self.clone(), inputs.len() == files);
-            let compaction = Compaction { region, family, kind, inputs, takes_all_files };
-            progress.wish.take_if(|_| kind == Kind::Major);
+            let is_wished = progress.wish.take_if(|_| kind == Kind::Major).is_some();
+            let compaction = Compaction { region, family, kind, inputs, takes_all_files, is_wished };
             progress.running.push((kind, compaction.newest()));
             Some(compaction)
         })
@@ -178,8 +183,11 @@ impl Compaction {
         let failure = self.rewrite().await.err().filter(|_| core.state.lock().open);
         let progress = &mut region.compactions.stores.lock()[family];
         progress.running.retain(|other| *other != running);
+        let lacks_room = failure.as_ref().is_some_and(is_out_of_space);
+        let is_repeat = region.compactions.lack_room.swap(lacks_room, Ordering::Relaxed) && lacks_room;
         if let Some(error) = failure {
-            log::warn!("cannot compact {}: {error}", core.directory);
+            let level = if is_repeat { log::Level::Debug } else { log::Level::Warn };
+            log::log!(level, "cannot compact {}: {error}", core.directory);
             progress.paused_until = Some(shared.env.now() + PAUSE_AFTER_FAILURE);
         }
         shared.relief.set(());
@@ -191,6 +199,10 @@ impl Compaction {
 
     async fn rewrite(self) -> io::Result<()> {
         let (core, family, newest) = (&self.region.core, self.family, self.newest());
+        // A try would fill the disk for a moment, and so end other people's writes.
+        if !self.is_wished && self.kind != Kind::Expired && !core.shared.room.has_room_for(self.bytes()) {
+            return Err(io::Error::new(io::ErrorKind::StorageFull, "the disks have no room for the new file"));
+        }
         let files: Vec<_> = self.inputs.iter().map(|listed| listed.file.clone()).collect();
         let now = core.shared.time();
         let keeps_markers_from = self.region.compactions.policies[family].keeps_markers_from(now);

@@ -49,6 +49,7 @@ use crate::hfile::BlockCache;
 use crate::janitor::Janitor;
 use crate::memory::Memory;
 use crate::nonces::NoncePool;
+use crate::room::Room;
 use crate::wal::{Ceiling, RegionKey, Wal};
 use directory::RegionDirectory;
 
@@ -65,6 +66,7 @@ pub struct Shared {
     pub max_skew: Duration,
     pub ceiling: Arc<Ceiling>,
     pub memory: Arc<Memory>,
+    pub room: Room,
     pub cache: BlockCache,
     pub janitor: Janitor,
     pub nonces: NoncePool,

@@ -5,6 +5,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 
+use howdah_protocol::hdfs::Claim;
 use howdah_runtime::Env;
 use howdah_table_model::{Family, Key, cell_ttl};
 use tokio::sync::Notify;
@@ -85,6 +86,8 @@ impl Rewrite {
             Cells::All => None,
             Cells::Kept(extent, now) | Cells::Dropped(extent, now) => Some((Pruner::new(family, extent, now), now)),
         };
+        // A region closes without a compaction, but not without a flush.
+        let claim = if let Source::Files(_) = self.source { Claim::Ordinary } else { Claim::Upkeep };
         let wants_kept = !matches!(self.cells, Cells::Dropped(..));
         let (mut writer, mut output) = (HFileWriter::new(FileOptions::of(family)), None);
         let (mut left_out, mut since_pause) = (false, 0);
@@ -102,13 +105,13 @@ impl Rewrite {
                     core.while_open(|_| ()).map_err(io::Error::other)?;
                 }
                 if let Some(piece) = writer.take(PIECE_BYTES / 2) {
-                    draft(&mut output, &core, family, &name).await?.write(piece).await?;
+                    draft(&mut output, &core, family, &name, claim).await?.write(piece).await?;
                 }
                 tokio::task::yield_now().await;
             }
         }
         if writer.cells() > 0 {
-            draft(&mut output, &core, family, &name).await?.write(writer.finish(self.newest)).await?;
+            draft(&mut output, &core, family, &name, claim).await?.write(writer.finish(self.newest)).await?;
         }
         match output {
             Some(output) => output.close().await.map(|()| (true, left_out)),
@@ -126,13 +129,15 @@ async fn draft<'a>(
     core: &Core,
     family: &Family,
     name: &str,
+    claim: Claim,
 ) -> io::Result<&'a mut Box<dyn Output>> {
     match output {
         Some(output) => Ok(output),
         None => {
-            let output = output.insert(core.directory.start_draft(name).await?);
+            let (files, path) = (&core.shared.files, core.directory.draft_path(name));
+            let output = output.insert(files.create_claiming(&path, claim).await?);
             if let Some(replicas) = family.replication {
-                core.shared.files.set_replication(&core.directory.draft_path(name), replicas).await?;
+                files.set_replication(&path, replicas).await?;
             }
             Ok(output)
         }

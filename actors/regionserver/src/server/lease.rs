@@ -67,13 +67,18 @@ impl Lease {
         }
     }
 
-    /// Ends the incarnation. A server that was fenced will register again; one whose log broke otherwise stops.
-    pub async fn log_failed(&self, cause: impl Display) {
+    /// Ends the incarnation. A server that was fenced will register again. So will one whose log had no room, since the
+    /// DataNodes keep enough to recover it. One whose log broke otherwise stops.
+    pub async fn log_failed(&self, kind: io::ErrorKind, cause: impl Display) {
         self.end.set(self.env.now());
-        match self.is_fenced().await {
-            Ok(true) => drop(self.env.kill()),
-            _ => self.env.fail(cause),
+        if !self.is_fenced().await.unwrap_or(false) {
+            if kind != io::ErrorKind::StorageFull && !self.files.room().await.is_ok_and(|room| room.shortage.is_some())
+            {
+                return self.env.fail(cause);
+            }
+            log::warn!("{} reopens its regions: {cause}", self.env.name());
         }
+        drop(self.env.kill());
     }
 
     async fn is_fenced(&self) -> io::Result<bool> {

@@ -16,6 +16,7 @@ use howdah_protocol::hbase::{
     BulkLoadRequest, BulkLoadResponse, CleanupBulkLoadRequest, CleanupBulkLoadResponse, PrepareBulkLoadRequest,
     PrepareBulkLoadResponse,
 };
+use howdah_protocol::hdfs::Claim;
 use howdah_protocol::{Call, RemoteError};
 
 use super::refusals::{family_index, not_served};
@@ -209,7 +210,8 @@ impl Source<'_> {
     }
 
     async fn copy(&self, files: &dyn Files, to: &str) -> io::Result<()> {
-        let (input, mut output) = (self.origin.files.open(self.path).await?, files.create(to).await?);
+        let (input, mut output) =
+            (self.origin.files.open(self.path).await?, files.create_claiming(to, Claim::Ordinary).await?);
         for start in (0..input.length()).step_by(COPY_BYTES as usize) {
             output.write(input.read(start..input.length().min(start + COPY_BYTES)).await?).await?;
         }

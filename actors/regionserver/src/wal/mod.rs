@@ -15,6 +15,7 @@ use std::{io, mem};
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, WrapFuture};
 use bytes::{BufMut, Bytes};
+use howdah_protocol::hdfs::Claim;
 use howdah_runtime::{Answer, Counter, Env, Responder};
 use howdah_table_model::TableName;
 
@@ -230,7 +231,7 @@ impl Handler<Commit> for Wal {
         let write = async move {
             let mut output = match output {
                 Some(output) => output,
-                None => files.create(&path).await?,
+                None => files.create_claiming(&path, Claim::Log).await?,
             };
             for piece in pieces {
                 output.write(piece).await?;
@@ -257,7 +258,7 @@ impl Handler<Commit> for Wal {
             Err(error) => {
                 let path = wal.path(wal.retention.current_number(), None);
                 let (lease, cause) = (wal.lease.clone(), format!("cannot write the log {path:?}: {error}"));
-                wal.env.spawn(async move { lease.log_failed(cause).await });
+                wal.env.spawn(async move { lease.log_failed(error.kind(), cause).await });
             }
         }));
     }

@@ -1,0 +1,148 @@
+//! Who may take the last of a volume's space.
+//!
+//! A table is neither closed nor recovered without a flush, so a user could not drop one on a disk that has no room
+//! for that. A volume therefore holds a reserve, and adds to it as the tables' log grows, since each record will be
+//! written once more in a store file. Ordinary writes never get the reserve, and the log only gets its slack.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+
+use howdah_protocol::hdfs::Claim;
+use howdah_runtime::{Disk, Reserve, Space, Watched, is_out_of_space};
+use parking_lot::Mutex;
+
+use super::Volume;
+
+/// For the Master's record and the manifests of a few hundred regions.
+const BASE: u64 = 4 << 20;
+/// At most this much more is for the records that are on their way when the disk fills.
+const LOG_SLACK: u64 = 32 << 20;
+/// The disk is measured again after this much was written.
+const STRIDE: u64 = 1 << 20;
+
+pub struct Room {
+    reserve: Reserve,
+    /// `dfs.datanode.du.reserved`.
+    pub withheld: u64,
+    ledger: Mutex<Ledger>,
+    /// What is offered to ordinary writes, whenever that has changed by enough to tell the NameNodes at once.
+    pub news: Watched<u64>,
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// Free or in the reserve, when last measured.
+    spare: u64,
+    written_since: u64,
+    /// By block id, the flushing that each replica of a log stands for, and the sum of that.
+    logs: BTreeMap<u64, u64>,
+    logged: u64,
+    /// The part of it that is still to come.
+    owed: u64,
+}
+
+impl Ledger {
+    /// The part of the reserve that such a write must leave.
+    fn kept_from(&self, claim: Claim) -> u64 {
+        match claim {
+            Claim::Ordinary => BASE + self.owed + self.owed.min(LOG_SLACK),
+            Claim::Log => BASE / 2 + self.owed,
+            Claim::Upkeep => 0,
+        }
+    }
+
+    fn note_written(&mut self, block: u64, claim: Claim, bytes: u64) {
+        self.written_since += bytes;
+        match claim {
+            Claim::Ordinary => {}
+            Claim::Log => {
+                // A store file adds a sequence id to each cell, and an index and a Bloom filter.
+                let flushed = bytes + bytes / 4;
+                for sum in [self.logs.entry(block).or_default(), &mut self.logged, &mut self.owed] {
+                    *sum += flushed;
+                }
+            }
+            Claim::Upkeep => self.owed = self.owed.saturating_sub(bytes),
+        }
+    }
+}
+
+impl Room {
+    pub fn new(disk: Arc<dyn Disk>, root: &Path, withheld: u64) -> Self {
+        Self { reserve: Reserve::new(disk, root), withheld, ledger: Mutex::default(), news: Watched::default() }
+    }
+
+    /// What is offered to ordinary writes. It is put in `latest` before it is news. With `regains`, the reserve first
+    /// takes what it lacks.
+    pub(super) fn measure(&self, regains: bool, latest: &Mutex<Space>) -> io::Result<Space> {
+        if regains {
+            let target = self.ledger.lock().kept_from(Claim::Ordinary);
+            self.reserve.keep(target);
+        }
+        let Space { total, available: spare } = self.reserve.space()?;
+        let ledger = &mut *self.ledger.lock();
+        (ledger.spare, ledger.written_since) = (spare, 0);
+        let (available, told) = (self.offered(ledger), self.news.get());
+        let space = Space { total: total.saturating_sub(self.withheld), available };
+        *latest.lock() = space;
+        if available.abs_diff(told) > told / 4 {
+            self.news.set(available);
+        }
+        Ok(space)
+    }
+
+    pub(super) fn note_deleted(&self, block: u64) {
+        let ledger = &mut *self.ledger.lock();
+        ledger.logged -= ledger.logs.remove(&block).unwrap_or(0);
+        ledger.owed = ledger.owed.min(ledger.logged);
+    }
+
+    /// For a small write that keeps what is stored in order, such as a rename. It may run more than once.
+    pub(super) fn insist<T>(&self, write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+        self.reserve.spend(0, write)
+    }
+
+    fn offered(&self, ledger: &Ledger) -> u64 {
+        let taken = ledger.written_since + ledger.kept_from(Claim::Ordinary) + Reserve::MARGIN;
+        ledger.spare.saturating_sub(taken).saturating_sub(self.withheld)
+    }
+}
+
+impl Volume {
+    pub(super) fn is_full(&self) -> bool {
+        self.health.space().available == 0
+    }
+
+    /// Refuses a write for which there is no room.
+    pub(super) fn admit(&self, claim: Claim) -> io::Result<()> {
+        let is_sure = |ledger: &Ledger| ledger.written_since < STRIDE && self.room.offered(ledger) > 0;
+        if is_sure(&self.room.ledger.lock()) || self.measure()?.available > 0 {
+            return Ok(());
+        }
+        let ledger = self.room.ledger.lock();
+        match claim {
+            Claim::Upkeep => Ok(()),
+            Claim::Log if ledger.spare > ledger.kept_from(claim) => Ok(()),
+            _ => Err(io::Error::new(ErrorKind::StorageFull, format!("the disk of {} is full", self.root.display()))),
+        }
+    }
+
+    /// Adds `bytes` to a block by `write`, which may run more than once.
+    pub(super) fn write_claiming(
+        &self,
+        (block, claim): (u64, Claim),
+        bytes: u64,
+        write: impl FnMut() -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.admit(claim)?;
+        let kept = self.room.ledger.lock().kept_from(claim);
+        match self.room.reserve.spend(kept, write) {
+            Ok(()) => self.room.ledger.lock().note_written(block, claim, bytes),
+            Err(error) if is_out_of_space(&error) => return self.measure().and(Err(error)),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
