@@ -1,6 +1,7 @@
 //! The `howdah` command.
 
 mod admin;
+mod allocator;
 mod bench;
 mod client_conf;
 mod completions;
@@ -23,7 +24,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use settings::SettingFlags;
 
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: allocator::Allocator = allocator::Allocator;
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 

@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use howdah_dfs_client::{DfsClient, FileSystem};
-use howdah_runtime::{Env, Threads};
+use howdah_runtime::{Env, Threads, budget};
 use howdah_table_client::{Connection, Options};
 use tempfile::TempDir;
 
@@ -76,6 +76,7 @@ impl Cluster {
     }
 
     async fn launch(env: Env, wishes: ClusterBuilder) -> Result<Self, ClusterError> {
+        let env = env.with_memory_budget(budget::from_settings(&wishes.settings).map_err(ClusterError::new)?);
         let env = if wishes.faults { env.with_faults(&Arc::default()) } else { env };
         let (is_alone, bears_safe_mode) = (wishes.alone.is_some(), wishes.bears_safe_mode);
         let plan = Plan::make(&env, wishes).await?;

@@ -15,6 +15,7 @@ use bytes::Bytes;
 use howdah_protocol::hbase::cluster::{Directory, GetDirectoryRequest};
 use howdah_protocol::hbase::zookeeper::{Connect, MAX_PACKET_BYTES, Operation, Request, Status, Znode, encode_status};
 use howdah_protocol::hbase::{ClusterIdZnode, ServerZnode};
+use howdah_runtime::budget::Layer;
 use howdah_runtime::wire::{Frame, FrameReader};
 use howdah_runtime::{Env, Listener, Placement, SettingError, Settings, Stream, Writer, hbase_rpc};
 use howdah_table_model::{host_and_port, meta_server, name_nameless, reachable};
@@ -98,7 +99,9 @@ impl Endpoint {
     }
 
     async fn receive(&self, packets: &mut FrameReader, within_millis: i32) -> io::Result<Option<Bytes>> {
-        self.env.timeout(Duration::from_millis(within_millis as u64), packets.next()).await?
+        let packet = packets.next_claimed(&self.env, Layer::Gateway, |_, length| length);
+        let packet = self.env.timeout(Duration::from_millis(within_millis as u64), packet).await??;
+        packet.map(|(packet, _)| packet.refusal.map_or(Ok(packet.bytes), |refusal| Err(refusal.into()))).transpose()
     }
 
     async fn send(&self, writer: &mut Writer, packet: Vec<u8>, within_millis: i32) -> io::Result<()> {

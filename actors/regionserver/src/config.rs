@@ -1,11 +1,9 @@
 use std::time::Duration;
 
-use howdah_runtime::{Durability, SettingError, Settings, process_user};
+use howdah_runtime::{Durability, SettingError, Settings, budget, process_user};
 
 use crate::compactor::Policy;
 use crate::hfile::MAX_CELL_BYTES;
-
-const MEMORY_BUDGETS: std::ops::RangeInclusive<u64> = 1 << 20..=1 << 40;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -78,7 +76,6 @@ impl Config {
 
 impl Tuning {
     pub fn from_settings(settings: &Settings) -> Result<Self, SettingError> {
-        const BUDGET: &str = "howdah.memory.budget";
         const GRACE: &str = "howdah.scanner.grace";
         const MULTIPLIER: &str = "hbase.hregion.memstore.block.multiplier";
         const LEASE: &str = "hbase.client.scanner.timeout.period";
@@ -89,12 +86,13 @@ impl Tuning {
         let capped = |key, default, most: usize| {
             Ok::<_, SettingError>(settings.limit(key, default)?.map_or(most, |limit| most.min(limit as usize)))
         };
-        let memory_budget = settings.size(BUDGET, 1 << 30)?;
-        settings.require(BUDGET, MEMORY_BUDGETS.contains(&memory_budget), "between 1m and 1t")?;
+        let memory_budget = budget::from_settings(settings)?;
         let scanner_lease = settings.duration(LEASE, Duration::from_secs(60), Duration::from_millis(1))?;
         settings.require(LEASE, !scanner_lease.is_zero(), "above zero")?;
         // A reply holds up to one row more than the limit on results, and its length must fit Java's `int`.
         let max_result_bytes = capped("hbase.server.scanner.max.result.size", 100 << 20, 512 << 20)?;
+        // A gateway needs three times a reply, which has to be within the budget.
+        let max_result_bytes = max_result_bytes.min((memory_budget as usize / 8).max(8 << 20));
         let max_row_bytes = capped("hbase.table.max.rowsize", 1 << 30, 1 << 30)?;
         let flush_bytes = size("hbase.hregion.memstore.flush.size", 128 << 20)?;
         let (hour, millisecond) = (Duration::from_secs(3600), Duration::from_millis(1));

@@ -3,6 +3,8 @@
 
 mod alarm;
 mod answer;
+pub mod budget;
+mod complaint;
 mod env;
 pub mod faults;
 pub mod hbase_rpc;
@@ -23,6 +25,7 @@ pub mod wire;
 pub use alarm::Alarm;
 pub use answer::{Answer, Responder};
 pub use env::disk::{DirEntry, DirLock, Disk, DiskFile, File, LOCK_FILE, Open, Space};
+pub use env::guests::{NoDescriptors, Precedence, Seat};
 pub use env::net::{Listener, Placement, Reader, SocketWriter, Stream, Writer};
 pub use env::scope::{AbortOnDrop, Stopped, Task};
 pub use env::{Env, TimedOut};

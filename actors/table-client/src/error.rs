@@ -103,6 +103,8 @@ impl Error {
         match error {
             CallError::Remote(error) => Self::remote(error),
             CallError::Io(error) if error.kind() == io::ErrorKind::InvalidInput => Self::invalid(error),
+            // A gateway has waited for memory already, so it is for its client to try again.
+            CallError::Io(error) if error.kind() == io::ErrorKind::OutOfMemory => Self::new(ErrorKind::Other, error),
             CallError::Io(error) if error.kind() == io::ErrorKind::InvalidData => Self::bad_reply(error),
             CallError::Io(error) => {
                 Self { never_sent: error.kind() == io::ErrorKind::ConnectionRefused, ..Self::unavailable(error) }

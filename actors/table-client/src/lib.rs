@@ -31,5 +31,7 @@ pub use filter::{Filter, filter_from_wire};
 pub use mutation::{Append, Delete, Durability, Increment, Mutation, Put};
 pub use query::{Get, Scan};
 pub use row::{Cell, CellKind, Row};
+#[doc(hidden)]
+pub use scan::PacedScanner;
 pub use scan::ResultScanner;
 pub use table::Table;

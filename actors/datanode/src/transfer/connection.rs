@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use howdah_protocol::hdfs::Malformed;
 use howdah_protocol::hdfs::transfer::{self, Op, Packet};
+use howdah_runtime::budget::{Claim, Layer, Pace};
 use howdah_runtime::{Env, File, Reader, Stream, Writer};
 use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -15,6 +16,8 @@ const MESSAGE_BUFFER_BYTES: usize = 1 << 10;
 /// A buffer for packets holds a whole number of them, within these sizes, so that few are moved when it is full.
 const PACKET_BUFFER_BYTES: Range<usize> = 16 << 10..512 << 10;
 const PACKETS_A_BUFFER: usize = 8;
+/// A writer that is silent for so long gives up its buffer.
+const PAUSE: Duration = Duration::from_secs(1);
 /// How long a peer that has been told of a failure gets to hang up.
 const LINGER: Duration = Duration::from_secs(5);
 
@@ -30,6 +33,8 @@ pub struct Input {
     buffer: BytesMut,
     /// The length of the latest packet: the best guess at the next.
     packet_bytes: usize,
+    /// For the buffer of the latest packets. Without it, that holds just one.
+    pub memory: Option<Claim>,
 }
 
 pub struct Output {
@@ -42,7 +47,14 @@ impl Connection {
     pub fn new(env: &Env, stream: Stream, read_timeout: Duration, write_timeout: Duration) -> Self {
         let Stream { reader, writer, .. } = stream;
         Self {
-            input: Input { env: env.clone(), reader, timeout: read_timeout, buffer: BytesMut::new(), packet_bytes: 0 },
+            input: Input {
+                env: env.clone(),
+                reader,
+                timeout: read_timeout,
+                buffer: BytesMut::new(),
+                packet_bytes: 0,
+                memory: None,
+            },
             output: Output { env: env.clone(), writer, timeout: write_timeout },
         }
     }
@@ -88,16 +100,58 @@ impl Input {
             if !packets.is_empty() {
                 return Ok(packets);
             }
-            // A long packet gets its room as its bytes come, not on its sender's word.
-            let least = self.buffer.len() + 1;
-            let most = least.next_power_of_two().max(PACKET_BUFFER_BYTES.end);
-            let expected = Packet::frame_length(&self.buffer)?.unwrap_or(self.packet_bytes).clamp(least, most);
-            if self.buffer.capacity() < expected {
-                let count = (PACKET_BUFFER_BYTES.end / expected).clamp(1, PACKETS_A_BUFFER);
-                self.buffer.reserve((count * expected).max(PACKET_BUFFER_BYTES.start) - self.buffer.len());
+            let announced = Packet::frame_length(&self.buffer)?;
+            match announced {
+                // A long packet gets its room once its bytes come, not on its sender's word.
+                Some(length) if length > PACKET_BUFFER_BYTES.end && self.buffer.len() >= PACKET_BUFFER_BYTES.start => {
+                    self.fill_long_packet(length).await?;
+                    continue;
+                }
+                _ => self.make_room(announced.unwrap_or(self.packet_bytes)),
             }
-            self.fill().await?;
+            let pause = PAUSE.min(self.timeout / 2);
+            if !self.buffer.is_empty() {
+                self.fill(self.timeout).await?;
+            } else if !self.has_more(pause).await? {
+                (self.buffer, self.memory) = (BytesMut::with_capacity(MESSAGE_BUFFER_BYTES), None);
+                self.fill(self.timeout - pause).await?;
+            }
         }
+    }
+
+    /// A packet of a usual size never waits for memory: pipelines cross each other, and the tables' logs are among them.
+    fn make_room(&mut self, packet_bytes: usize) {
+        let expected = packet_bytes.min(PACKET_BUFFER_BYTES.end).max(self.buffer.len() + 1);
+        if self.buffer.capacity() < expected {
+            let count = (PACKET_BUFFER_BYTES.end / expected).clamp(1, PACKETS_A_BUFFER);
+            let ample = (count * expected).max(PACKET_BUFFER_BYTES.start);
+            let before = std::mem::replace(&mut self.memory, self.env.spare_memory(ample));
+            let size = if self.memory.is_some() { ample } else { expected };
+            if before.is_some_and(|before| before.bytes() > 2 * size) {
+                // It would be used again, with all its room.
+                self.buffer = BytesMut::from(&self.buffer[..]);
+            }
+            self.buffer.reserve(size - self.buffer.len());
+        }
+    }
+
+    async fn fill_long_packet(&mut self, length: usize) -> io::Result<()> {
+        // The last one's claim has to be free to go, or this one could wait for it.
+        self.memory = None;
+        let (claim, mut pace) = (self.env.claim(Layer::Files), Pace::new(&self.env));
+        // The node before this one may be in this process, and hold the memory until this one has read its packet.
+        if !matches!(self.env.timeout(PAUSE, claim.grow_to(length)).await, Ok(Ok(()))) {
+            claim.set(length);
+        }
+        let mut whole = BytesMut::with_capacity(length);
+        whole.extend_from_slice(&self.buffer);
+        self.buffer = whole;
+        while self.buffer.len() < length {
+            let read = pace.watch(&claim, self.fill(self.timeout)).await??;
+            pace.moved(read);
+        }
+        self.memory = Some(claim);
+        Ok(())
     }
 
     async fn next<T>(&mut self, take: fn(&mut BytesMut) -> Result<Option<T>, Malformed>) -> io::Result<T> {
@@ -106,14 +160,14 @@ impl Input {
                 return Ok(item);
             }
             self.buffer.reserve(MESSAGE_BUFFER_BYTES);
-            self.fill().await?;
+            self.fill(self.timeout).await?;
         }
     }
 
-    async fn fill(&mut self) -> io::Result<()> {
-        match self.env.timeout(self.timeout, self.reader.read_buf(&mut self.buffer)).await?? {
+    async fn fill(&mut self, patience: Duration) -> io::Result<usize> {
+        match self.env.timeout(patience, self.reader.read_buf(&mut self.buffer)).await?? {
             0 => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer hung up")),
-            _ => Ok(()),
+            read => Ok(read),
         }
     }
 }
@@ -144,7 +198,8 @@ mod tests {
         Sim::run(1, async |sim| {
             let (near, mut far) = tokio::io::duplex(64);
             let (env, buffer) = (sim.env().clone(), BytesMut::new());
-            let mut input = Input { env, reader: Box::new(near), timeout: LINGER, buffer, packet_bytes: 0 };
+            let mut input =
+                Input { env, reader: Box::new(near), timeout: LINGER, buffer, packet_bytes: 0, memory: None };
             far.write_all(&[1, 0, 0, 0, 0, 25]).await.unwrap();
             assert_eq!(input.packets().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
             assert!(input.buffer.capacity() <= PACKET_BUFFER_BYTES.end);

@@ -9,6 +9,7 @@ mod copy_tests;
 mod mend;
 mod pipeline;
 mod read;
+mod seats;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{BlockChecksum, OpReply, Status, block_checksum_options};
-use howdah_runtime::{Env, Gauge, Listener, Placement, Stream, Watched};
+use howdah_runtime::{Env, Gauge, Listener, Placement, Seat, Stream, Watched};
 use tokio::sync::Semaphore;
 
 use crate::Config;
@@ -37,6 +38,7 @@ pub struct Server {
     copy_places: Semaphore,
     /// How often the writers were told to leave.
     evictions: Watched<u64>,
+    recent_writers: seats::RecentWriters,
 }
 
 /// Why an op ended early.
@@ -96,10 +98,12 @@ pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listen
         copies: env.metrics().gauge("transfer_copies", "Copies of blocks that a NameNode ordered and are not done"),
         copy_places: Semaphore::new(copy::CONCURRENT_COPIES),
         evictions: Watched::default(),
+        recent_writers: seats::RecentWriters::default(),
     });
     let serving = server.clone();
-    // A write has a replica's two files open, and a socket to the next node.
-    env.serve(listener.taking_descriptors(4), Placement::Spread, move |stream| serving.clone().converse(stream));
+    env.serve(listener.taking_descriptors(seats::MOST_DESCRIPTORS), Placement::Spread, move |stream| {
+        serving.clone().converse(stream)
+    });
     server
 }
 
@@ -132,9 +136,16 @@ impl Server {
             });
             match op? {
                 Op::Read(request) => self.read_block(client, request).await?,
-                Op::Write(request) => return self.write_block(client, request).await,
+                Op::Write(request) => {
+                    self.recent_writers.seat(&request).map_err(|cause| Failure::refused(Status::Error, cause))?;
+                    let writer = request.header.client.clone();
+                    return self.write_block(client, request).await.map(|()| self.recent_writers.note(writer));
+                }
                 Op::Checksum(request) => return self.checksum_block(client, request).await,
-                Op::Transfer(request) => return self.transfer_block(client, request).await,
+                Op::Transfer(request) => {
+                    Seat::current().set_busy(true);
+                    return self.transfer_block(client, request).await;
+                }
                 Op::Other(code) => {
                     return Err(Failure::refused(Status::ErrorUnsupported, format!("op {code} is not served")));
                 }

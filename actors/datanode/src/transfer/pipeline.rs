@@ -15,6 +15,7 @@ use futures::FutureExt;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::{self, Packet, UNKNOWN_SEQUENCE};
 use howdah_protocol::hdfs::{PipelineAck, Status};
+use howdah_runtime::budget::Claim;
 use tokio::sync::mpsc;
 
 use super::connection::{Input, Output};
@@ -28,6 +29,9 @@ const WRITES_IN_FLIGHT: usize = 256;
 
 /// What a stage hands to the next: a batch, or this node's failure.
 type Batch<T> = Result<Vec<T>, Status>;
+
+/// The packets of one read from the socket, and the claim on their buffer.
+type Read = (Batch<Packet>, Option<Claim>);
 
 struct Stored {
     sequence: i64,
@@ -94,14 +98,15 @@ impl Server {
     async fn store(
         &self,
         mut writer: ReplicaWriter,
-        mut input: mpsc::Receiver<Batch<Packet>>,
+        mut input: mpsc::Receiver<Read>,
         output: mpsc::Sender<Batch<Stored>>,
     ) {
         let (mut reads, volume) = (Vec::new(), writer.replica().volume().clone());
         let mut failure = None;
         while failure.is_none() && input.recv_many(&mut reads, READS_IN_FLIGHT).await > 0 {
-            failure = reads.last().and_then(|read| read.as_ref().err().copied());
-            let packets: Vec<Packet> = reads.drain(..).flatten().flatten().collect();
+            failure = reads.last().and_then(|(read, _)| read.as_ref().err().copied());
+            let (batches, _memory): (Vec<_>, Vec<_>) = reads.drain(..).unzip();
+            let packets: Vec<Packet> = batches.into_iter().flatten().flatten().collect();
             let stored =
                 packets.iter().map(|it| Stored { sequence: it.header.sequence, end: it.end(), last: it.header.last });
             let stored = stored.collect();
@@ -129,7 +134,7 @@ async fn receive(
     upstream: &mut Input,
     mut mirror: Option<&mut Output>,
     checksum: Checksum,
-    output: mpsc::Sender<Batch<Packet>>,
+    output: mpsc::Sender<Read>,
 ) {
     loop {
         let batch = read_verified(upstream, checksum).await;
@@ -142,8 +147,12 @@ async fn receive(
                 mirror = None;
             }
         }
-        if output.send(batch).await.is_err() || finished {
+        if output.send((batch, upstream.memory.clone())).await.is_err() || finished {
             return;
+        }
+        if upstream.memory.is_none() {
+            // Without spare memory, no more is read until the disk has taken all that waits.
+            let _ = output.reserve_many(READS_IN_FLIGHT).await;
         }
     }
 }

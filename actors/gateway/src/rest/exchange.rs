@@ -5,13 +5,14 @@ use std::str::FromStr;
 
 use bytes::Bytes;
 use howdah_protocol::hbase::exception;
+use howdah_runtime::budget::Overload;
 use howdah_runtime::http::{BodyError, Request, Response, StatusCode, header};
 use howdah_table_client::{Admin, Error, ErrorKind, Table};
 use serde::de::DeserializeOwned;
 
 use super::Service;
 use super::row_spec::unescape;
-use crate::tables::ReadError;
+use crate::tables::{ReadError, Tally};
 
 pub const JSON: &str = "application/json";
 pub const BINARY: &str = "application/octet-stream";
@@ -82,6 +83,8 @@ impl From<ReadError> for Refusal {
         match error {
             ReadError::Table(error) => error.into(),
             ReadError::TooLarge(cause) => Self::bad(cause),
+            ReadError::Overload(overload @ Overload::TooLarge { .. }) => Self::bad(overload),
+            ReadError::Overload(overload) => Self::new(StatusCode::SERVICE_UNAVAILABLE, overload),
         }
     }
 }
@@ -126,11 +129,17 @@ pub struct Exchange<'a> {
     pub(super) service: &'a Service,
     pub request: Request,
     pub parameters: Parameters,
+    pub(super) tally: Tally,
 }
 
 impl<'a> Exchange<'a> {
     pub(super) fn new(service: &'a Service, request: Request) -> Result<Self, Refusal> {
-        Ok(Self { service, parameters: Parameters::parse(request.query())?, request })
+        Ok(Self {
+            service,
+            parameters: Parameters::parse(request.query())?,
+            tally: Tally::new(request.claim()),
+            request,
+        })
     }
 
     /// Every parameter has to be taken by now.

@@ -71,9 +71,16 @@ impl Default for CellSet {
     }
 }
 
+/// No less than cells of one row take as text, so that a large reply is not moved while it grows.
+fn most_bytes(cells: &[Cell]) -> usize {
+    let of_cells = cells.iter().map(|cell| 48 + cell.family().len() + cell.qualifier().len() + cell.value().len());
+    (32 + cells.first().map_or(0, |cell| cell.row().len()) + of_cells.sum::<usize>()) / 3 * 4
+}
+
 impl CellSet {
     pub fn of(rows: &[Row]) -> Response {
         let mut set = Self::default();
+        set.text.reserve(rows.iter().map(|row| most_bytes(row.cells())).sum());
         rows.iter().for_each(|row| set.add(row.cells()));
         ok().body(JSON, set.finish())
     }
@@ -81,6 +88,7 @@ impl CellSet {
     /// Adds cells of one row.
     pub fn add(&mut self, cells: &[Cell]) {
         let Some(first) = cells.first() else { return };
+        self.text.reserve(most_bytes(cells));
         self.text.push_str(if std::mem::take(&mut self.is_empty) { r#"{"key":""# } else { r#",{"key":""# });
         STANDARD.encode_string(first.row(), &mut self.text);
         self.text.push_str(r#"","Cell":["#);

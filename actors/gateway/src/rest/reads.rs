@@ -3,14 +3,15 @@
 use std::io;
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, stream};
-use howdah_runtime::http::Response;
-use howdah_table_client::{Cell, Filter, ResultScanner, Scan};
+use futures::stream;
+use howdah_runtime::budget::Claim;
+use howdah_runtime::http::{BUFFER_BYTES, Response};
+use howdah_table_client::{Cell, Filter, PacedScanner, Scan};
 
 use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
 use super::json::CellSet;
 use super::row_spec::{KeyEncoding, RowSpec, Rows, Times};
-use crate::tables::Selection;
+use crate::tables::{Selection, Tally};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -25,15 +26,16 @@ impl Exchange<'_> {
             Rows::Prefix(prefix) => self.bound(selection.scan().prefix(prefix), encoding, b"", b"")?,
         };
         self.choose(&[JSON])?;
-        let mut rows = self.table(table).await?.scan(scan).await?;
+        let table = self.table(table).await?;
+        let mut rows = self.tally.read(PacedScanner::open(&table, scan, usize::MAX)).await?;
         let mut set = CellSet::default();
-        match rows.try_next().await? {
+        match self.tally.row(rows.next(usize::MAX)).await? {
             Some(first) => set.add(first.cells()),
             // Apache answers this form alone with an empty list.
             None if matches!(spec.rows, Rows::Prefix(_)) && path.len() == 1 => {}
             None => return Err(nothing_found()),
         }
-        Ok(ok().stream(JSON, None, chunks(rows, set)))
+        Ok(ok().stream(JSON, None, chunks(self.request.claim().clone(), rows, set)))
     }
 
     async fn read_row(&mut self, table: &str, row: &[u8], selection: &Selection) -> Reply {
@@ -43,7 +45,8 @@ impl Exchange<'_> {
                 "{BINARY} carries one value, so name one column, or ask for {JSON}"
             )));
         }
-        let row = self.table(table).await?.get(selection.get(row)).await?.ok_or_else(nothing_found)?;
+        let table = self.table(table).await?;
+        let row = self.tally.row(table.get(selection.get(row))).await?.ok_or_else(nothing_found)?;
         Ok(match row.cells() {
             [first, ..] if form == BINARY => raw_value(first),
             _ => CellSet::of(&[row]),
@@ -75,7 +78,7 @@ impl Exchange<'_> {
                 }
             });
             let keys = keys.collect::<Result<Vec<_>, _>>()?;
-            rows.extend(selection.read_rows(&table, &keys).await?);
+            rows.extend(selection.read_rows(&table, &keys, &mut self.tally).await?);
         }
         if rows.is_empty() { Err(nothing_found()) } else { Ok(CellSet::of(&rows)) }
     }
@@ -126,17 +129,19 @@ pub fn raw_value(cell: &Cell) -> Response {
 }
 
 /// A scan that fails never gets the closing brackets, so a part cannot pass for the whole.
-fn chunks(rows: ResultScanner, set: CellSet) -> impl futures::Stream<Item = io::Result<Bytes>> {
-    stream::try_unfold(Some((rows, set)), |state| async {
-        let Some((mut rows, mut set)) = state else { return Ok(None) };
+fn chunks(claim: Claim, rows: PacedScanner, set: CellSet) -> impl futures::Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold(Some((claim, rows, set)), |state| async {
+        let Some((claim, mut rows, mut set)) = state else { return Ok(None) };
+        // The connection has sent all but a buffer's worth of what came before.
+        claim.set(BUFFER_BYTES + rows.memory() + set.pending_bytes());
+        let mut tally = Tally::new(&claim);
         while set.pending_bytes() < CHUNK_BYTES {
-            match rows.next().await {
-                Some(row) => set.add(
-                    row.inspect_err(|error| log::warn!("a scan failed: {error}")).map_err(io::Error::other)?.cells(),
-                ),
+            let row = tally.row(rows.next(usize::MAX)).await.inspect_err(|error| log::warn!("a scan failed: {error}"));
+            match row.map_err(|error| io::Error::other(error.to_string()))? {
+                Some(row) => set.add(row.cells()),
                 None => return Ok(Some((set.finish().into(), None))),
             }
         }
-        Ok(Some((set.take().into(), Some((rows, set)))))
+        Ok(Some((set.take().into(), Some((claim, rows, set)))))
     })
 }

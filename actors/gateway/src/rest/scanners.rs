@@ -1,7 +1,7 @@
 //! Scanners that live from one request to the next.
 
 use howdah_runtime::http::{Response, StatusCode};
-use howdah_table_client::{Cell, Error, ErrorKind, Row};
+use howdah_table_client::{ErrorKind, Row};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
@@ -9,7 +9,7 @@ use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
 use super::filter_model;
 use super::json::{Base64, CellSet, Loose, base64, or};
 use super::reads::raw_value;
-use crate::tables::{OpenScan, Selection, column_of};
+use crate::tables::{OpenScan, ReadError, Selection, column_of};
 
 /// Clients ask until they are told 204, so a reply may end early.
 const REPLY_BYTES: usize = 16 << 20;
@@ -38,22 +38,12 @@ struct GivenScanner {
 
 pub struct Scanner {
     rows: OpenScan,
-    /// The row that a reply ended in, and how many of its cells have gone out.
-    begun: Option<(Row, usize)>,
     batch: usize,
 }
 
-impl Scanner {
-    /// Up to `most` cells of one row. None at the end.
-    async fn next_cells(&mut self, most: usize) -> Result<&[Cell], Error> {
-        if self.begun.as_ref().is_none_or(|(row, given)| *given == row.cells().len()) {
-            self.begun = self.rows.next().await?.map(|row| (row, 0));
-        }
-        let Some((row, given)) = &mut self.begun else { return Ok(&[]) };
-        let rest = &row.cells()[*given..];
-        let cells = &rest[..rest.len().min(most)];
-        *given += cells.len();
-        Ok(cells)
+impl AsMut<OpenScan> for Scanner {
+    fn as_mut(&mut self) -> &mut OpenScan {
+        &mut self.rows
     }
 }
 
@@ -85,8 +75,8 @@ impl Exchange<'_> {
         if let Some(rows) = positive(or(given.limit, 0)) {
             scan = scan.limit(rows as u64);
         }
-        let rows = OpenScan::new(self.table(table).await?.scan(scan).await?);
-        let scanner = Scanner { rows, begun: None, batch: positive(or(given.batch, 0)).unwrap_or(usize::MAX) };
+        let rows = self.service.scanners.open(&self.table(table).await?, scan, &self.tally).await?;
+        let scanner = Scanner { rows, batch: positive(or(given.batch, 0)).unwrap_or(usize::MAX) };
         let id = self.service.scanners.add(scanner, NO_CONNECTION);
         let id = id.map_err(|cause| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
         Ok(self.created(format_args!("/{id}")))
@@ -101,23 +91,27 @@ impl Exchange<'_> {
         let mut scanner = scanner.lock().await;
         let finished = Response::new(StatusCode::NO_CONTENT);
         if form == BINARY {
-            return Ok(scanner.next_cells(1).await.map_err(gone)?.first().map_or(finished, |cell| {
+            let row = scanner.rows.next(1, &mut self.tally).await.map_err(gone)?;
+            self.service.scanners.trim();
+            return Ok(row.as_ref().and_then(|row| row.cells().first()).map_or(finished, |cell| {
                 raw_value(cell).header("x-row", base64(cell.row())).header("x-column", base64(column_of(cell)))
             }));
         }
         let (mut set, mut cells_left) = (CellSet::default(), most_cells.unwrap_or(scanner.batch));
         for _ in 0..most_rows.unwrap_or(usize::MAX) {
-            let cells = match scanner.next_cells(cells_left).await {
+            let row = match scanner.rows.next(cells_left, &mut self.tally).await {
                 // The next request meets the error again.
                 Err(_) if !set.is_empty() => break,
-                cells => cells.map_err(gone)?,
+                row => row.map_err(gone)?,
             };
+            let cells = row.as_ref().map_or(&[][..], Row::cells);
             set.add(cells);
             cells_left -= cells.len();
             if cells.is_empty() || cells_left == 0 || set.pending_bytes() >= REPLY_BYTES {
                 break;
             }
         }
+        self.service.scanners.trim();
         Ok(if set.is_empty() { finished } else { ok().body(JSON, set.finish()) })
     }
 
@@ -132,9 +126,11 @@ fn number(id: &str) -> i32 {
 }
 
 /// A scanner that has failed stays so, and 503 would invite the client to ask again.
-fn gone(error: Error) -> Refusal {
-    match error.kind() {
-        ErrorKind::TableNotFound | ErrorKind::InvalidInput => error.into(),
-        _ => Refusal::new(StatusCode::GONE, error),
+fn gone(error: ReadError) -> Refusal {
+    match error {
+        ReadError::Table(error) if matches!(error.kind(), ErrorKind::TableNotFound | ErrorKind::InvalidInput) => {
+            error.into()
+        }
+        error => Refusal::new(StatusCode::GONE, error),
     }
 }

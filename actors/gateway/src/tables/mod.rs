@@ -10,7 +10,7 @@ pub(crate) use allowance::Allowance;
 use howdah_runtime::{Env, SettingError, Settings};
 use howdah_table_client::{Admin, Connection, FamilyDescriptor, Options, Result, Table, connect_on};
 pub(crate) use scanners::{OpenScan, Scanners};
-pub(crate) use selection::{Column, MAX_REPLY_BYTES, ReadError, Selection, column_of, size_of_row};
+pub(crate) use selection::{Column, MAX_REPLY_BYTES, ReadError, Selection, Tally, column_of};
 use tokio::sync::OnceCell;
 
 /// What a family has where its descriptor says nothing.

@@ -1,30 +1,55 @@
 //! The scanners that clients hold by number.
+//!
+//! Between calls they share a part of the memory budget. Beyond it, those that have been idle longest give up their rows,
+//! and read them again from their snapshots.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
 use howdah_runtime::{AbortOnDrop, Env};
-use howdah_table_client::{Error, ResultScanner, Row};
+use howdah_table_client::{PacedScanner, Row, Scan, Table};
 use parking_lot::Mutex;
 
-use super::Config;
+use super::{Config, ReadError, Tally};
 
 /// A scanner that has been idle so long gives way when there are too many, and goes if its connection has closed.
 const SHORT_IDLE: Duration = Duration::from_secs(60);
+/// The scanners of a port may keep the budget divided by this.
+const BUDGET_DIVISOR: usize = 16;
 
 /// A scan that, once it has failed, fails again at each call: a client must not take silence for the end.
-pub struct OpenScan(Result<ResultScanner, Error>);
+pub struct OpenScan {
+    rows: Result<PacedScanner, ReadError>,
+    /// Its part of `kept_by_all`.
+    kept: usize,
+    kept_by_all: Arc<AtomicUsize>,
+}
 
 impl OpenScan {
-    pub fn new(rows: ResultScanner) -> Self {
-        Self(Ok(rows))
+    /// The next row, or so many of its cells.
+    pub async fn next(&mut self, most_cells: usize, tally: &mut Tally) -> Result<Option<Row>, ReadError> {
+        let rows = self.rows.as_mut().map_err(|error| error.clone())?;
+        let next = tally.row(rows.next(most_cells)).await.inspect_err(|error| self.rows = Err(error.clone()));
+        self.recount();
+        next
     }
 
-    pub async fn next(&mut self) -> Result<Option<Row>, Error> {
-        let next = self.0.as_mut().map_err(|error| error.clone())?.next().await.transpose();
-        next.inspect_err(|error| self.0 = Err(error.clone()))
+    fn rest(&mut self) {
+        self.rows.iter_mut().for_each(PacedScanner::rest);
+        self.recount();
+    }
+
+    fn recount(&mut self) {
+        let before = std::mem::replace(&mut self.kept, self.rows.as_ref().map_or(0, PacedScanner::memory));
+        self.kept_by_all.fetch_add(self.kept.wrapping_sub(before), Relaxed);
+    }
+}
+
+impl Drop for OpenScan {
+    fn drop(&mut self) {
+        self.kept_by_all.fetch_sub(self.kept, Relaxed);
     }
 }
 
@@ -50,6 +75,36 @@ pub struct Scanners<T> {
     entries: Arc<Entries<T>>,
     capacity: usize,
     timeout: Duration,
+    kept: Arc<AtomicUsize>,
+}
+
+impl<T: AsMut<OpenScan>> Scanners<T> {
+    pub async fn open(&self, table: &Table, scan: Scan, tally: &Tally) -> Result<OpenScan, ReadError> {
+        // Those that cannot give up their rows get only half of the part.
+        let room = (self.most_kept() / 2).saturating_sub(self.kept.load(Relaxed));
+        let rows = Ok(tally.read(PacedScanner::open(table, scan, room)).await?);
+        let mut scan = OpenScan { rows, kept: 0, kept_by_all: self.kept.clone() };
+        scan.recount();
+        self.trim();
+        Ok(scan)
+    }
+
+    /// For the end of a call, while its own scanner is still in use.
+    pub fn trim(&self) {
+        let is_over = || self.kept.load(Relaxed) > self.most_kept();
+        if !is_over() {
+            return;
+        }
+        let entries = self.entries.lock();
+        let idle = entries.values().filter_map(|entry| Some((entry.last_used, entry.scanner.try_lock().ok()?)));
+        let mut idle: Vec<_> = idle.filter_map(|(time, mut it)| (it.as_mut().kept > 0).then_some((time, it))).collect();
+        idle.sort_by_key(|(last_used, _)| *last_used);
+        idle.into_iter().take_while(|_| is_over()).for_each(|(_, mut scanner)| scanner.as_mut().rest());
+    }
+
+    fn most_kept(&self) -> usize {
+        self.env.memory_budget() / BUDGET_DIVISOR
+    }
 }
 
 impl<T: Send + 'static> Scanners<T> {
@@ -59,6 +114,7 @@ impl<T: Send + 'static> Scanners<T> {
             entries: Arc::default(),
             capacity: config.max_scanners,
             timeout: config.scanner_timeout,
+            kept: Arc::default(),
         }
     }
 

@@ -1,10 +1,12 @@
 //! Columns as both gateways spell them, and the part of a row that a read wants.
 
+use std::fmt;
 use std::ops::Range;
 
+use howdah_runtime::budget::{Claim, Overload};
 use howdah_table_client::{Cell, Delete, Error, Filter, Get, Row, Scan, Table};
 
-/// An open scanner holds up to three replies, and a gateway many scanners.
+/// An open scanner holds a reply, and a gateway many scanners.
 const SCAN_REPLY_BYTES: u64 = 256 << 10;
 /// A reply is built in memory. A scanner's ends at this size, and a read of rows by their keys fails beyond it.
 pub const MAX_REPLY_BYTES: usize = 256 << 20;
@@ -14,14 +16,53 @@ const ROWS_A_CALL: usize = 1000;
 /// Each get of a call has its own copy of the columns.
 const COLUMN_BYTES_A_CALL: usize = 16 << 20;
 
-pub fn size_of_row(row: &Row) -> usize {
-    row.key().len()
-        + row.cells().iter().map(|it| CELL_OVERHEAD_BYTES + it.qualifier().len() + it.value().len()).sum::<usize>()
-}
-
+#[derive(Clone)]
 pub enum ReadError {
     Table(Error),
     TooLarge(String),
+    Overload(Overload),
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Table(error) => error.fmt(f),
+            Self::TooLarge(cause) => cause.fmt(f),
+            Self::Overload(overload) => overload.fmt(f),
+        }
+    }
+}
+
+/// The rows that are gathered for one reply, and the claim on their memory.
+pub struct Tally {
+    claim: Claim,
+    pub bytes: usize,
+}
+
+impl Tally {
+    pub fn new(claim: &Claim) -> Self {
+        Self { claim: claim.clone(), bytes: 0 }
+    }
+
+    /// Runs a read, which waits if there is no memory for what the servers send.
+    pub async fn read<T>(&self, read: impl Future<Output = Result<T, Error>>) -> Result<T, ReadError> {
+        self.claim.paying_for(read).await.map_err(ReadError::Table)
+    }
+
+    /// Waits until there is memory for the row and its encoding.
+    pub async fn add(&mut self, row: &Row) -> Result<(), ReadError> {
+        let cells = row.cells().iter().map(|it| CELL_OVERHEAD_BYTES + it.qualifier().len() + it.value().len());
+        self.bytes += row.key().len() + cells.sum::<usize>();
+        self.claim.grow_to(2 * self.bytes).await.map_err(ReadError::Overload)
+    }
+
+    pub async fn row(
+        &mut self,
+        read: impl Future<Output = Result<Option<Row>, Error>>,
+    ) -> Result<Option<Row>, ReadError> {
+        let Some(row) = self.read(read).await? else { return Ok(None) };
+        self.add(&row).await.map(|()| Some(row))
+    }
 }
 
 /// `f` is a whole family, `f:q` one column, and `f:` the column with the empty qualifier.
@@ -112,16 +153,16 @@ impl Selection {
     }
 
     /// Those of the rows that exist, in the order of `keys`.
-    pub async fn read_rows(&self, table: &Table, keys: &[&[u8]]) -> Result<Vec<Row>, ReadError> {
-        let (mut rows, mut bytes) = (Vec::new(), 0);
+    pub async fn read_rows(&self, table: &Table, keys: &[&[u8]], tally: &mut Tally) -> Result<Vec<Row>, ReadError> {
+        let mut rows = Vec::new();
         for keys in keys.chunks(self.rows_a_call()) {
             let gets: Vec<_> = keys.iter().map(|key| self.get(key)).collect();
-            for row in table.get_all(gets).await.map_err(ReadError::Table)?.into_iter().flatten() {
-                if bytes > MAX_REPLY_BYTES {
+            for row in tally.read(table.get_all(gets)).await?.into_iter().flatten() {
+                if tally.bytes > MAX_REPLY_BYTES {
                     let cause = format!("the rows come to more than {MAX_REPLY_BYTES} bytes: ask for fewer at a time");
                     return Err(ReadError::TooLarge(cause));
                 }
-                bytes += size_of_row(&row);
+                tally.add(&row).await?;
                 rows.push(row);
             }
         }

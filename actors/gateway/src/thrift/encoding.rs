@@ -108,6 +108,17 @@ impl Value {
         Self::Struct((1..).zip(fields).collect())
     }
 
+    /// No less than its encoding takes, so that a large reply is not moved while it grows.
+    fn most_bytes(&self) -> usize {
+        10 + match self {
+            Self::Bool(_) | Self::Integer(..) => 0,
+            Self::Binary(bytes) => bytes.len(),
+            Self::List(_, items) => items.iter().map(Self::most_bytes).sum(),
+            Self::Map(_, entries) => entries.iter().map(|(key, value)| 5 + key.len() + value.most_bytes()).sum(),
+            Self::Struct(fields) => fields.iter().map(|(_, value)| 4 + value.most_bytes()).sum(),
+        }
+    }
+
     fn kind(&self) -> Type {
         match self {
             Self::Bool(_) => Type::Bool,
@@ -142,6 +153,7 @@ impl Envelope {
             out.varint((self.sequence as u32).into());
             out.binary(self.method.as_bytes());
         }
+        out.bytes.reserve(body.most_bytes());
         out.value(body);
         if self.is_framed {
             let length = (out.bytes.len() - 4) as u32;

@@ -1,6 +1,7 @@
 //! Errors, and the exception that each becomes in the reply to a given method.
 
 use howdah_protocol::hbase::exception;
+use howdah_runtime::budget::Overload;
 use howdah_table_client::{Error, ErrorKind};
 
 use super::decoding::Fault;
@@ -57,6 +58,16 @@ impl From<ReadError> for Failure {
         match error {
             ReadError::Table(error) => Self::Table(error),
             ReadError::TooLarge(cause) => Self::Argument(cause),
+            ReadError::Overload(overload) => overload.into(),
+        }
+    }
+}
+
+impl From<Overload> for Failure {
+    fn from(overload: Overload) -> Self {
+        match overload {
+            Overload::TooLarge { .. } => Self::Argument(overload.to_string()),
+            Overload::Busy | Overload::Stalled => Self::Busy(overload.to_string()),
         }
     }
 }

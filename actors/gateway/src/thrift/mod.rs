@@ -16,15 +16,16 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use decoding::Cursor;
 use encoding::{CALL, Envelope, REPLY, Value};
 use failure::Failure;
 use fields::{Pairs, Struct};
-use howdah_runtime::{Env, Listener, Placement, Stream};
+use howdah_runtime::{Env, Listener, Placement, Seat, Stream};
 use howdah_table_client::Table;
 use transport::{Received, Transport};
 
-use crate::tables::{Config, Scanners, Tables};
+use crate::tables::{Config, Scanners, Tables, Tally};
 
 /// What `getThriftServerType` says for this service, as against Thrift 2.
 const SERVER_TYPE: i32 = 1;
@@ -62,13 +63,15 @@ impl Service {
         loop {
             match transport.receive().await? {
                 Received::Message(envelope, body) => {
-                    let reply = match self.answer(&envelope, &body, connection).await {
+                    Seat::current().set_busy(true);
+                    let reply = match self.answer(&envelope, body, connection, Tally::new(&transport.claim)).await {
                         Ok(value) => {
                             let result = Value::Struct(value.map(|value| (0, value)).into_iter().collect());
                             Envelope { kind: REPLY, ..envelope }.encode(&result)
                         }
                         Err(failure) => failure.encode(envelope),
                     };
+                    Seat::current().set_busy(false);
                     transport.send(&reply).await?;
                 }
                 Received::Refused(envelope, cause) => {
@@ -77,17 +80,20 @@ impl Service {
                     let reply = envelope.map(|envelope| Failure::Argument(cause).encode(envelope));
                     return transport.close_with(reply.as_deref().unwrap_or(NOT_THRIFT)).await;
                 }
+                Received::Overloaded(envelope, cause) => {
+                    return transport.close_with(&Failure::from(cause).encode(envelope)).await;
+                }
                 Received::Closed => return Ok(()),
             }
         }
     }
 
-    async fn answer(&self, envelope: &Envelope, body: &[u8], connection: u64) -> Outcome {
+    async fn answer(&self, envelope: &Envelope, body: Bytes, connection: u64, tally: Tally) -> Outcome {
         if envelope.kind != CALL {
             return Err(Failure::Protocol(format!("a message of the kind {} is no call", envelope.kind)));
         }
-        let arguments = Struct::at(Cursor { protocol: envelope.protocol, rest: body })?;
-        let mut call = Call { service: self, connection, arguments, next_id: 1 };
+        let arguments = Struct::at(Cursor { protocol: envelope.protocol, rest: &body })?;
+        let mut call = Call { service: self, connection, tally, arguments, next_id: 1 };
         let method = envelope.method.as_str();
         let is_timed = method.ends_with("Ts");
         match method {
@@ -116,8 +122,13 @@ impl Service {
                 call.get_rows(method.starts_with("getRows"), method.contains("WithColumns"), is_timed).await
             }
             "getRowOrBefore" => call.get_row_or_before().await,
-            "mutateRow" | "mutateRowTs" => call.mutate_row(is_timed).await,
-            "mutateRows" | "mutateRowsTs" => call.mutate_rows(is_timed).await,
+            "mutateRow" | "mutateRowTs" | "mutateRows" | "mutateRowsTs" => {
+                let write =
+                    if method.contains("Rows") { call.mutate_rows(is_timed) } else { call.mutate_row(is_timed) }?;
+                drop(call);
+                drop(body);
+                write.make(&self.tables).await
+            }
             "deleteAll" | "deleteAllTs" | "deleteAllRow" | "deleteAllRowTs" => {
                 call.delete_all(!method.contains("Row"), is_timed).await
             }
@@ -146,6 +157,7 @@ fn done(outcome: Result<(), impl Into<Failure>>) -> Outcome {
 struct Call<'a> {
     service: &'a Service,
     connection: u64,
+    tally: Tally,
     arguments: Struct<'a>,
     next_id: usize,
 }

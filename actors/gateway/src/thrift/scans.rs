@@ -7,11 +7,17 @@ use super::failure::Failure;
 use super::fields::Struct;
 use super::reads::{row_result, selection};
 use super::{Call, Outcome};
-use crate::tables::{MAX_REPLY_BYTES, OpenScan, Selection, size_of_row};
+use crate::tables::{MAX_REPLY_BYTES, OpenScan, Selection};
 
 pub struct Scanner {
     rows: OpenScan,
     is_sorted: bool,
+}
+
+impl AsMut<OpenScan> for Scanner {
+    fn as_mut(&mut self) -> &mut OpenScan {
+        &mut self.rows
+    }
 }
 
 impl Call<'_> {
@@ -49,7 +55,7 @@ impl Call<'_> {
 
     async fn open(&mut self, table: Table, scan: Scan, is_sorted: bool) -> Outcome {
         self.attributes()?;
-        let scanner = Scanner { rows: OpenScan::new(table.scan(scan).await?), is_sorted };
+        let scanner = Scanner { rows: self.service.scanners.open(&table, scan, &self.tally).await?, is_sorted };
         Ok(Some(Value::i32(self.service.scanners.add(scanner, self.connection).map_err(Failure::Busy)?)))
     }
 
@@ -58,14 +64,14 @@ impl Call<'_> {
         let scanner = self.service.scanners.get(self.next("id")?, self.connection)?;
         let wanted = usize::try_from(self.next_if(has_count, "nbRows")?.unwrap_or(1));
         let wanted = wanted.map_err(|_| "nbRows is negative".to_owned())?;
-        let (mut scanner, mut rows, mut bytes) = (scanner.lock().await, Vec::new(), 0);
+        let (mut scanner, mut rows) = (scanner.lock().await, Vec::new());
         while rows.len() < wanted
-            && bytes < MAX_REPLY_BYTES
-            && let Some(row) = scanner.rows.next().await?
+            && self.tally.bytes < MAX_REPLY_BYTES
+            && let Some(row) = scanner.rows.next(usize::MAX, &mut self.tally).await?
         {
-            bytes += size_of_row(&row);
             rows.push(row_result(&row, scanner.is_sorted));
         }
+        self.service.scanners.trim();
         Ok(Some(Value::structs(rows)))
     }
 }

@@ -7,6 +7,7 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
+use howdah_runtime::budget::{Claim, Layer, Overload, Pace};
 use howdah_runtime::{Env, Reader, Writer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -16,6 +17,8 @@ use crate::tables::Config;
 
 const FRAME_HEAD_BYTES: usize = 4;
 const READ_BYTES: usize = 16 << 10;
+/// A write is there as the message or the call that it becomes, as cells, and as the copy that the server reads.
+const COPIES_OF_A_MESSAGE: usize = 3;
 /// How long half a message may stand still. Between messages a connection may be idle for ever.
 const STALL_LIMIT: Duration = Duration::from_secs(600);
 /// How long a refused sender gets to finish sending, so that it can read why.
@@ -25,6 +28,8 @@ pub enum Received {
     Message(Envelope, Bytes),
     /// Nothing further can be read. There is an envelope if the fault lies behind it.
     Refused(Option<Envelope>, String),
+    /// Nothing further can be read.
+    Overloaded(Envelope, Overload),
     Closed,
 }
 
@@ -34,6 +39,9 @@ pub struct Transport {
     writer: Writer,
     buffer: BytesMut,
     max_bytes: usize,
+    /// That of each message in turn, until its reply has left.
+    pub claim: Claim,
+    pace: Pace,
 }
 
 /// How far the message at the front of the buffer has been read.
@@ -74,14 +82,24 @@ impl Progress {
 
 impl Transport {
     pub fn new(env: Env, reader: Reader, writer: Writer, max_bytes: usize) -> Self {
-        Self { env, reader, writer, buffer: BytesMut::new(), max_bytes }
+        Self {
+            claim: env.claim(Layer::Gateway),
+            pace: Pace::new(&env),
+            env,
+            reader,
+            writer,
+            buffer: BytesMut::new(),
+            max_bytes,
+        }
     }
 
     pub async fn receive(&mut self) -> io::Result<Received> {
+        self.claim.set(0);
+        self.pace.restart();
         let mut progress = loop {
             match Progress::begin(&self.buffer) {
                 Ok(progress) => break progress,
-                Err(Fault::Short(_)) if self.fill().await? => {}
+                Err(Fault::Short(_)) if self.fill().await?? => {}
                 Err(Fault::Short(_)) => return Ok(Received::Closed),
                 Err(Fault::Malformed(cause)) => return Ok(Received::Refused(None, cause)),
             }
@@ -96,6 +114,9 @@ impl Transport {
                 let (limit, key) = (self.max_bytes, Config::MAX_REQUEST);
                 break format!("a request of at least {least} bytes is over the limit of {limit} ({key})");
             }
+            if let Err(overload) = self.pace.grow(&self.claim, COPIES_OF_A_MESSAGE * least).await {
+                return Ok(Received::Overloaded(progress.envelope, overload));
+            }
             if is_whole {
                 let mut message = self.buffer.split_to(least).freeze();
                 message.advance(progress.body_start);
@@ -105,25 +126,35 @@ impl Transport {
                 }
                 return Ok(Received::Message(progress.envelope, message));
             }
-            if !self.fill().await? {
-                return Ok(Received::Closed);
+            self.buffer.reserve(least - self.buffer.len() + READ_BYTES);
+            match self.fill().await? {
+                Ok(true) => {}
+                Ok(false) => return Ok(Received::Closed),
+                Err(stalled) => return Ok(Received::Overloaded(progress.envelope, stalled)),
             }
         };
         Ok(Received::Refused(Some(progress.envelope), cause))
     }
 
     /// Reads some more, and tells whether there was any.
-    async fn fill(&mut self) -> io::Result<bool> {
+    async fn fill(&mut self) -> io::Result<Result<bool, Overload>> {
         let is_idle = self.buffer.is_empty();
         self.buffer.reserve(READ_BYTES);
-        let read = self.reader.read_buf(&mut self.buffer);
-        Ok(if is_idle { read.await? } else { self.env.timeout(STALL_LIMIT, read).await?? } > 0)
+        let read = self.pace.watch(&self.claim, self.reader.read_buf(&mut self.buffer));
+        Ok(match if is_idle { read.await } else { self.env.timeout(STALL_LIMIT, read).await? } {
+            Ok(read) => Ok(read.inspect(|read| self.pace.moved(*read))? > 0),
+            Err(stalled) => Err(stalled),
+        })
     }
 
     pub async fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        self.claim.set(bytes.len());
+        self.pace.restart();
         while !bytes.is_empty() {
-            if self.env.timeout(STALL_LIMIT, self.writer.write_buf(&mut bytes)).await?? == 0 {
-                return Err(io::ErrorKind::WriteZero.into());
+            let write = self.pace.watch(&self.claim, self.writer.write_buf(&mut bytes));
+            match self.env.timeout(STALL_LIMIT, write).await??? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => self.pace.moved(written),
             }
         }
         Ok(())
@@ -131,6 +162,7 @@ impl Transport {
 
     /// Closing a socket that has unread bytes would reset it, and lose the last words.
     pub async fn close_with(mut self, last_words: &[u8]) -> io::Result<()> {
+        self.buffer = BytesMut::new();
         self.send(last_words).await?;
         self.writer.shutdown().await?;
         self.env.timeout(PARTING_TIME, tokio::io::copy(&mut self.reader, &mut tokio::io::sink())).await?.map(drop)

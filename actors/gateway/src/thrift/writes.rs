@@ -9,7 +9,7 @@ use super::encoding::Value;
 use super::failure::Failure;
 use super::fields::{Struct, Structs};
 use super::{Call, Outcome, done, reads};
-use crate::tables::{Allowance, Column};
+use crate::tables::{Allowance, Column, Tables};
 
 /// Neighbours of one kind among the mutations of a row.
 enum Change {
@@ -54,20 +54,36 @@ impl Change {
     }
 }
 
+/// What a call that can be very large asks for. It borrows nothing, so the call's message can go before it is made.
+pub struct Write {
+    table: String,
+    changes: Vec<Mutation>,
+    is_one_row: bool,
+}
+
+impl Write {
+    pub async fn make(self, tables: &Tables) -> Outcome {
+        let table = tables.table(&self.table).await?;
+        if !self.is_one_row {
+            return done(table.batch(self.changes).await.into_iter().try_for_each(|outcome| outcome.map(drop)));
+        }
+        if !self.changes.is_empty() {
+            table.mutate_row(self.changes.into_iter().fold(RowMutations::new(), RowMutations::with)).await?;
+        }
+        Ok(None)
+    }
+}
+
 impl Call<'_> {
-    pub async fn mutate_row(&mut self, is_timed: bool) -> Outcome {
+    pub fn mutate_row(&mut self, is_timed: bool) -> Result<Write, Failure> {
         let (table, row, mutations): (_, &[u8], Structs<'_>) =
             (self.table_name()?, self.next("row")?, self.next("mutations")?);
         Allowance::default().spend(row, mutations.left)?;
         let changes = Change::gather(row, mutations, self.next_if(is_timed, "timestamp")?, self.attributes()?)?;
-        let table = self.service.tables.table(table).await?;
-        if !changes.is_empty() {
-            table.mutate_row(changes.into_iter().fold(RowMutations::new(), RowMutations::with)).await?;
-        }
-        Ok(None)
+        Ok(Write { table: table.into(), changes, is_one_row: true })
     }
 
-    pub async fn mutate_rows(&mut self, is_timed: bool) -> Outcome {
+    pub fn mutate_rows(&mut self, is_timed: bool) -> Result<Write, Failure> {
         let (table, batches): (_, Structs<'_>) = (self.table_name()?, self.next("rowBatches")?);
         let (timestamp, ttl) = (self.next_if(is_timed, "timestamp")?, self.attributes()?);
         let (mut changes, mut allowance) = (Vec::new(), Allowance::default());
@@ -78,8 +94,7 @@ impl Call<'_> {
             allowance.spend(row, mutations.left)?;
             changes.extend(Change::gather(row, mutations, timestamp, ttl)?);
         }
-        let table = self.service.tables.table(table).await?;
-        done(table.batch(changes).await.into_iter().try_for_each(|outcome| outcome.map(drop)))
+        Ok(Write { table: table.into(), changes, is_one_row: false })
     }
 
     pub async fn delete_all(&mut self, has_column: bool, is_timed: bool) -> Outcome {

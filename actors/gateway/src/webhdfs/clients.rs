@@ -12,7 +12,7 @@ use super::Config;
 const MAX_CLIENTS: usize = 128;
 
 pub(super) struct Clients {
-    env: Env,
+    pub env: Env,
     config: Config,
     /// With their users, the last used first.
     recent: Mutex<VecDeque<(String, DfsClient)>>,

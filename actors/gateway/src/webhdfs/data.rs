@@ -1,20 +1,26 @@
 //! The operations that take two requests: one that is redirected, and one that carries the data.
 
 use std::io;
+use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use howdah_dfs_client::{CreateOptions, OutputStream, xattr};
 use howdah_protocol::hdfs::{GetBlockLocations, LocatedBlocks, exception};
 use howdah_runtime::http::{Response, StatusCode, header};
+use howdah_runtime::{Precedence, Seat};
 use serde_json::json;
 
 use super::query::encode;
-use super::{Call, Failure, Outcome, PREFIX, done, json};
+use super::{Call, Failure, Outcome, PREFIX, done, json, streams};
 
 /// Marks the second request, as it does for Apache's DataNodes. Its value is never dialled.
 const REDIRECTED: &str = "namenoderpcaddress";
 const FILE_MODE: u16 = 0o644;
 const END_OF_FILE: &str = "java.io.EOFException";
+
+fn room_for_a_writer() -> Outcome<()> {
+    Seat::current().has_room_for(Precedence::NewFile).map_err(|cause| Failure::new(exception::IO, cause))
+}
 
 impl Call<'_> {
     pub async fn create(self) -> Outcome {
@@ -40,6 +46,7 @@ impl Call<'_> {
             return self.redirect();
         }
         let location = format!("hdfs://{}{}", self.namenode, encode(&self.path));
+        room_for_a_writer()?;
         let file = self.client.create_unmasked(&self.path, options, unmasked).await?;
         self.receive(file).await?;
         Ok(Response::new(StatusCode::CREATED).header(header::LOCATION, location))
@@ -50,20 +57,17 @@ impl Call<'_> {
             self.file_status().await?;
             return self.redirect();
         }
+        room_for_a_writer()?;
         let file = self.client.file_system().append(&self.path).await?;
         self.receive(file).await.map(done)
     }
 
     /// The file is closed whatever becomes of the client, so that the next writer need not wait for its lease.
     async fn receive(mut self, mut file: OutputStream) -> Outcome<()> {
-        let copying = async {
-            while let Some(piece) = self.request.body.chunk().await? {
-                file.write_bytes(piece).await?;
-            }
-            Ok(())
-        };
-        let copied: Outcome<()> = copying.await;
+        Seat::current().keep_for(Duration::MAX);
+        let copied = streams::upload(self.env, &mut self.request.body, &mut file).await;
         let closed = file.close().await;
+        Seat::current().keep_for(Duration::ZERO);
         copied.and(closed.map_err(Failure::from))
     }
 
@@ -82,7 +86,7 @@ impl Call<'_> {
         let file = self.client.file_system().open(&self.path).await?;
         let left = file.length().checked_sub(offset).ok_or_else(|| beyond(END_OF_FILE, file.length()))?;
         let length = left.min(length.unwrap_or(left));
-        let mut pieces = file.chunks(offset, length);
+        let mut pieces = streams::download(self.env, self.request.claim(), file, (offset, length)).await?;
         // Once the status is sent, an error can only break the connection. Most come with the first piece.
         let first = pieces.try_next().await?;
         let rest = pieces.inspect_err(|error| log::warn!("a WebHDFS read is cut short: {error}"));

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use howdah_dfs_client::ErrorKind;
 use howdah_protocol::hdfs::exception;
+use howdah_runtime::budget::Overload;
 use howdah_runtime::http::{BodyError, Response, StatusCode};
 use serde_json::json;
 
@@ -62,6 +63,12 @@ impl From<howdah_dfs_client::Error> for Failure {
             _ => exception::IO,
         });
         Self::new(class, &error)
+    }
+}
+
+impl From<Overload> for Failure {
+    fn from(overload: Overload) -> Self {
+        Self::new(exception::RETRIABLE, overload)
     }
 }
 

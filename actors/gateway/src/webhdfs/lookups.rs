@@ -34,6 +34,8 @@ impl Call<'_> {
     pub async fn list(self) -> Outcome {
         let first = page(&self.client, &self.path, Bytes::new()).await?;
         let opening = format!(r#"{{"FileStatuses":{{"FileStatus":[{}"#, listed(&first).trim_start_matches(','));
+        // A page is held as entries and as text, beside the text of the one before.
+        self.request.claim().set(3 * opening.len());
         let rest = stream::try_unfold((self.client, self.path, first), async |(client, path, before)| {
             let Some(last) = before.entries.last().filter(|_| before.remaining > 0) else { return Ok(None) };
             let next = page(&client, &path, last.name.clone()).await;

@@ -10,6 +10,7 @@ mod failure;
 mod json;
 mod lookups;
 mod query;
+mod streams;
 #[cfg(test)]
 mod tests;
 
@@ -62,6 +63,7 @@ pub fn mount(router: Router, env: &Env, config: Config) -> Router {
 
 /// One request, understood as far as all operations have it in common.
 struct Call<'a> {
+    env: &'a Env,
     client: DfsClient,
     namenode: &'a str,
     path: String,
@@ -72,7 +74,14 @@ struct Call<'a> {
 async fn serve(clients: &Clients, request: Request) -> Outcome {
     let (path, query) = (query::decode_path(request.path())?, Query::parse(request.query())?);
     let (method, op) = (request.method.clone(), query.required("op")?.to_ascii_uppercase());
-    let call = Call { client: clients.of(query.user()?), namenode: clients.namenode(), path, query, request };
+    let call = Call {
+        env: &clients.env,
+        client: clients.of(query.user()?),
+        namenode: clients.namenode(),
+        path,
+        query,
+        request,
+    };
     match (method.as_str(), op.as_str()) {
         ("GET", "OPEN") => call.open().await,
         ("GET", "GETFILECHECKSUM") => call.checksum().await,

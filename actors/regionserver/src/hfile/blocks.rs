@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use howdah_runtime::budget::Claim;
 use howdah_table_model::Key;
 
 use super::block::Location;
@@ -11,6 +12,9 @@ use super::cells::DataBlock;
 use super::damaged;
 use super::index::Index;
 use super::reader::HFile;
+
+/// Only a large cell makes such a block, and the call that reads it needs memory for it and for its reply.
+const LARGE_BLOCK_BYTES: u64 = 256 << 10;
 
 pub struct Blocks {
     pub file: Arc<HFile>,
@@ -73,6 +77,12 @@ impl Blocks {
         let location = self.location();
         if let Some(block) = self.file.cached_data(location, self.keeps) {
             return Ok(block);
+        }
+        let stored_bytes = location.end() - location.offset;
+        if stored_bytes > LARGE_BLOCK_BYTES
+            && let Some(claim) = Claim::current()
+        {
+            claim.make_room(2 * stored_bytes as usize).await?;
         }
         let ahead_end = self.ahead_offset + self.ahead.len() as u64;
         if location.offset < self.ahead_offset || location.end() > ahead_end {

@@ -4,6 +4,7 @@ use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::ROW_TOO_BIG;
 use howdah_protocol::hbase::{self, RowResult, WithCells};
+use howdah_runtime::budget::Overload;
 use howdah_table_model::{Cell, Cells};
 
 use crate::store::ReadError;
@@ -47,10 +48,14 @@ pub fn inline(cell: Cell) -> hbase::Cell {
 impl From<ReadError> for RemoteError {
     fn from(error: ReadError) -> Self {
         match error {
-            ReadError::Io(error) => {
-                log::warn!("{error}");
-                error.into()
-            }
+            ReadError::Io(error) => match error.downcast::<Overload>() {
+                Ok(overload) => overload.into(),
+                Err(error) => {
+                    log::warn!("{error}");
+                    error.into()
+                }
+            },
+            ReadError::Overload(overload) => overload.into(),
             ReadError::Filter(error) => error.into(),
             ReadError::RowTooBig { .. } => Self::new(ROW_TOO_BIG, format!("{error} (hbase.table.max.rowsize)")),
         }

@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use howdah_runtime::Env;
+use howdah_runtime::budget::{Claim, FREE_BYTES, Overload};
 use howdah_table_model::RegionInfo;
 use howdah_table_model::filter::{Filter, FilterError};
 
@@ -24,6 +25,8 @@ const WORK_BETWEEN_CHECKS: usize = 32 << 10;
 const CELL_WORK: usize = 32;
 const FILTER_WORK: usize = 512;
 const SEEK_WORK: usize = 4 << 10;
+/// The call's claim grows each time that its reply passes a multiple of this.
+const CLAIM_STEP_BYTES: usize = 16 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ReadError {
@@ -31,6 +34,8 @@ pub enum ReadError {
     Io(#[from] io::Error),
     #[error(transparent)]
     Filter(#[from] FilterError),
+    #[error(transparent)]
+    Overload(#[from] Overload),
     #[error("the row \"{}\" is over the limit of {limit} bytes", row.escape_ascii())]
     RowTooBig { row: Vec<u8>, limit: usize },
 }
@@ -158,6 +163,7 @@ pub struct Rows {
     /// How many cells the row has gathered since its last part. Between steps they wait in `held`.
     cells: u32,
     held: Vec<u8>,
+    held_memory: Option<Claim>,
     was_cut: bool,
     work: usize,
     pub counts: RowCounts,
@@ -183,6 +189,7 @@ impl Rows {
             unread: None,
             cells: 0,
             held: Vec::new(),
+            held_memory: None,
             was_cut: false,
             work: 0,
             counts: RowCounts::default(),
@@ -219,7 +226,11 @@ impl Rows {
         }
         let start = block.len();
         if !self.held.is_empty() {
+            if let Some(claim) = self.held_memory.as_ref().and_then(|_| Claim::current()) {
+                claim.grow_to(2 * (start + self.held.len())).await?;
+            }
             block.append(&mut std::mem::take(&mut self.held));
+            self.held_memory = None;
         }
         while self.unread.is_some() || self.begin_row() {
             if let Some(stop) = self.read_families(block, start, pace).await? {
@@ -289,13 +300,22 @@ impl Rows {
                 if self.work >= WORK_BETWEEN_CHECKS {
                     self.work = 0;
                     tokio::task::coop::consume_budget().await;
-                    if pace.deadline.is_some_and(|(env, deadline)| env.now() >= deadline) {
+                    if pace.deadline.is_some_and(|(env, deadline)| env.now() >= deadline)
+                        && may_hold(block.len() - start, &mut self.held_memory)
+                    {
                         self.held = block.split_off(start);
                         return Ok(Some(Step::Late));
                     }
                 }
                 self.work += cell_work + cell.encoded.len();
                 let before = block.len();
+                let after = before + cell.encoded.len();
+                if after / CLAIM_STEP_BYTES > before / CLAIM_STEP_BYTES
+                    && let Some(claim) = Claim::current()
+                {
+                    // A block that grows is there twice for a moment.
+                    claim.grow_to(2 * after).await?;
+                }
                 let onward =
                     if cell.sequence <= self.read_point { sieve.offer(cell, family, block)? } else { Move::Step };
                 match onward {
@@ -310,7 +330,9 @@ impl Rows {
                 if block.len() == before {
                     continue;
                 }
-                if self.cells >= query.batch || (self.cells > 0 && before >= cut_at) {
+                if self.cells >= query.batch
+                    || (self.cells > 0 && before >= cut_at && may_hold(block.len() - before, &mut self.held_memory))
+                {
                     (self.held, self.was_cut) = (block.split_off(before), true);
                     return Ok(Some(Step::Part(std::mem::replace(&mut self.cells, 1))));
                 }
@@ -324,6 +346,14 @@ impl Rows {
         }
         Ok(None)
     }
+}
+
+/// Whether a read may stop with so many bytes left over. Nobody knows when its client comes back for them, so without
+/// spare memory for large ones it reads on, and they go into this reply.
+fn may_hold(bytes: usize, memory: &mut Option<Claim>) -> bool {
+    let Some(call) = Claim::current().filter(|_| bytes > FREE_BYTES) else { return true };
+    *memory = call.env().spare_memory(bytes);
+    memory.is_some()
 }
 
 /// Puts the families that were read on demand in their places in the row from `start` on.

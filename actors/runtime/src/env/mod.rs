@@ -22,6 +22,7 @@ use futures::future::{BoxFuture, Either, LocalBoxFuture};
 use tokio::sync::oneshot;
 
 use crate::Metrics;
+use crate::budget::{self, Budget};
 use crate::faults::{Faults, RoleFaults};
 use disk::Disk;
 use guests::Guests;
@@ -63,6 +64,7 @@ struct Role {
     /// Deals out workers to roles and to spread tasks.
     turn: AtomicUsize,
     metrics: Metrics,
+    budget: Arc<Budget>,
     /// Where this process listens, by the `host:port` that it advertises.
     aliases: Arc<BTreeMap<String, SocketAddr>>,
     faults: Option<(Arc<Faults>, Arc<RoleFaults>)>,
@@ -76,6 +78,7 @@ impl Role {
             home: self.home,
             turn: AtomicUsize::new(self.turn.load(Ordering::Relaxed)),
             metrics: self.metrics.clone(),
+            budget: self.budget.clone(),
             aliases: self.aliases.clone(),
             faults: self.faults.clone(),
         }
@@ -100,6 +103,7 @@ impl Env {
             home: 0,
             turn: AtomicUsize::new(0),
             metrics: Metrics::default(),
+            budget: Budget::new(budget::DEFAULT_BYTES),
             aliases: Arc::default(),
             faults: None,
         }))
@@ -121,13 +125,27 @@ impl Env {
     /// The same scope, on another simulated machine.
     #[cfg(any(test, feature = "sim"))]
     pub(crate) fn in_world(&self, world: Arc<dyn World>) -> Self {
-        Self(Arc::new(Role { world, metrics: Metrics::default(), ..self.0.twin() }))
+        Self(Arc::new(Role {
+            world,
+            metrics: Metrics::default(),
+            budget: Budget::new(budget::DEFAULT_BYTES),
+            ..self.0.twin()
+        }))
     }
 
     /// The same Env, in which a connection to one of these addresses goes to the other instead. Behind a port mapping,
     /// the addresses that a process advertises may not lead back to it.
     pub fn with_aliases(&self, aliases: BTreeMap<String, SocketAddr>) -> Self {
         Self(Arc::new(Role { aliases: Arc::new(aliases), ..self.0.twin() }))
+    }
+
+    /// The same Env, with a budget of its own for all that its roles have in flight.
+    pub fn with_memory_budget(&self, bytes: u64) -> Self {
+        Self(Arc::new(Role { budget: Budget::new(bytes), ..self.0.twin() }))
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.0.budget
     }
 
     /// The same Env, with roles that can be broken on purpose.

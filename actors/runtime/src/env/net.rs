@@ -12,10 +12,9 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use super::Env;
 use super::disk::File;
+use super::guests::Limit;
 use super::scope::describe_panic;
 
-/// However many the system allows, since each connection takes memory too.
-const MAX_DESCRIPTORS: usize = 65_536;
 /// After a failed accept, most often for want of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Hadoop's `ipc.client.connect.timeout`.
@@ -121,7 +120,6 @@ impl Env {
     ) {
         let (env, converse) = (self.clone(), Arc::new(converse));
         let (address, (guests, descriptors)) = (listener.address, self.0.world.guests());
-        let limit = (descriptors / 4 * 3).min(MAX_DESCRIPTORS);
         self.spawn_home(move || async move {
             loop {
                 let accepted = match listener.acceptor.accept().await {
@@ -132,8 +130,11 @@ impl Env {
                         continue;
                     }
                 };
-                let pass = guests.admit(&env, address, listener.descriptors_each, limit).await;
-                let (converse, own) = (converse.clone(), env.clone());
+                let Some(pass) = guests.admit(&env, address, listener.descriptors_each, Limit(descriptors)).await
+                else {
+                    continue;
+                };
+                let converse = converse.clone();
                 let conversation = async move {
                     match AssertUnwindSafe(async { converse(accepted()?).await }).catch_unwind().await {
                         Ok(Ok(())) => {}
@@ -141,7 +142,7 @@ impl Env {
                         Err(panic) => log::error!("a connection to {address} ended: {}", describe_panic(&*panic)),
                     }
                 };
-                let connection = async move { pass.stay(&own, conversation).await };
+                let connection = pass.stay(conversation);
                 match placement {
                     Placement::Home => env.spawn(connection),
                     Placement::Spread => env.spawn_spread(connection),

@@ -19,7 +19,7 @@ use crate::wire::{CallError, Channel, Dialect, Frame};
 /// The HBase client whose behaviour this one follows. Apache's servers choose the form of their replies by it.
 const PROTOCOL_LEVEL: &str = "2.6.0";
 
-/// One user's connections, one for each service of each server. It never repeats a call. Usable from any executor.
+/// One user's connections, one for each service of each server. It repeats no call that has failed. Usable from any executor.
 #[derive(Clone)]
 pub struct Client(Arc<Connections>);
 

@@ -9,6 +9,7 @@ use actix::dev::ToEnvelope;
 use actix::{Addr, Handler};
 use bytes::{BufMut, Bytes};
 use futures::FutureExt;
+use howdah_protocol::hbase::cluster::{ProbeRequest, RegisterRequest};
 use howdah_protocol::hbase::rpc::{
     self, CONNECTION_CALL_ID, ConnectionHeader, Exception, RequestHeader, ResponseHeader,
 };
@@ -18,12 +19,17 @@ use prost::Message;
 use tokio::io::AsyncWriteExt;
 
 use super::{decode_body, encode_frame};
+use crate::budget::{Layer, Overload};
 use crate::metrics::{Meter, Timing};
-use crate::wire::{Backlog, Frame, FrameReader, Step, answer_frames};
-use crate::{Env, Listener, Placement, Stream};
+use crate::wire::{Arrival, Frame, FrameReader, Step, answer_frames};
+use crate::{Env, Listener, Placement, Seat, Stream};
 
 /// It holds a few names, which are kept for as long as the connection and quoted in refusals.
 const MAX_CONNECTION_HEADER_BYTES: usize = 64 << 10;
+/// Those that only servers call.
+const OWN_SERVICES: [&str; 2] = [RegisterRequest::SERVICE, ProbeRequest::SERVICE];
+/// An action of a batch takes some 30 bytes on the wire, and many times that with its result in memory.
+const GROWTH_OF_A_MESSAGE: usize = 16;
 const NO_AUTHENTICATION: &str = "Howdah serves simple authentication only";
 /// A fault can pick one of the jobs of a Scan call. A lookup in `hbase:meta` is an open and a close.
 const SCAN_PARTS: [&[u8]; 4] = [b"Scan.open", b"Scan.renew", b"Scan.close", b"Scan.next"];
@@ -43,7 +49,6 @@ struct Arguments {
 #[derive(Default)]
 pub struct Router {
     services: HashMap<&'static str, HashMap<&'static [u8], Route>>,
-    backlog: Backlog,
 }
 
 impl Router {
@@ -122,7 +127,7 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
         rpc::PREAMBLE => {
             let mut session =
                 Session { router: router.clone(), env: env.clone(), context, service: None, codec: false };
-            return answer_frames(&env, &router.backlog, frames, writer, |frame| session.on_frame(frame)).await;
+            return answer_frames(&env, (Layer::Tables, weigh), frames, writer, |frame| session.on_frame(frame)).await;
         }
         rpc::REGISTRY_PREAMBLE => answer_registry(&router, &env, context).await,
         [b'H', b'B', b'a', b's', 0, _] => sasl_refusal(),
@@ -131,6 +136,12 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
         _ => fatal(exception::FATAL_CONNECTION, "Expected HEADER=HBas: this port speaks HBase RPC"),
     };
     writer.write_all(&farewell).await
+}
+
+fn weigh(head: &[u8], length: usize) -> usize {
+    let cells = RequestHeader::decode_length_delimited(head).ok().and_then(|header| header.cell_block);
+    // Without a cell block the message is mostly values, which do not grow.
+    cells.map_or(0, |cells| 2 * length + GROWTH_OF_A_MESSAGE * length.saturating_sub(cells.length as usize))
 }
 
 async fn answer_registry(router: &Router, env: &Env, context: CallContext) -> Vec<u8> {
@@ -163,11 +174,12 @@ struct Session {
 }
 
 impl Session {
-    fn on_frame(&mut self, frame: io::Result<Bytes>) -> Step {
+    fn on_frame(&mut self, frame: io::Result<Arrival>) -> Step {
         let step = match (frame, &self.service) {
             (Err(error), _) => Err(RemoteError::new(exception::REQUEST_TOO_BIG, error.to_string())),
             (Ok(frame), Some(service)) => self.call(service, frame),
-            (Ok(frame), None) => self.introduce(frame).map(|()| Step::Silent),
+            (Ok(Arrival { refusal: Some(refusal), .. }), None) => Err(unreadable(refusal)),
+            (Ok(frame), None) => self.introduce(frame.bytes).map(|()| Step::Silent),
         };
         step.unwrap_or_else(|error| Step::Close(failure(CONNECTION_CALL_ID, error)))
     }
@@ -190,12 +202,18 @@ impl Session {
         self.codec = !header.codec().is_empty();
         self.context.client_version = header.version.and_then(|stated| ClientVersion::parse(&stated.version));
         self.context.user = header.user.unwrap_or_default().effective.into();
+        if header.service.as_deref().is_some_and(|service| OWN_SERVICES.contains(&service)) {
+            Seat::current().keep_for(Duration::MAX);
+        }
         self.service = Some(header.service.unwrap_or_default());
         Ok(())
     }
 
-    fn call(&self, service: &str, mut bytes: Bytes) -> Result<Step, RemoteError> {
+    fn call(&self, service: &str, Arrival { mut bytes, refusal }: Arrival) -> Result<Step, RemoteError> {
         let header = RequestHeader::decode_length_delimited(&mut bytes).map_err(unreadable)?;
+        if let Some(refusal) = refusal {
+            return Ok(Step::Reply(failure(header.call_id, refusal.into())));
+        }
         let timeout = header.timeout_millis.filter(|millis| *millis > 0);
         let deadline = timeout.map(|millis| self.env.now() + Duration::from_millis(millis.into()));
         let context = CallContext { call_id: header.call_id as i32, deadline, ..self.context.clone() };
@@ -208,6 +226,15 @@ impl Session {
         let (env, call_id) = (self.env.clone(), header.call_id);
         let dispatch = move || router.dispatch(&env, &service, &method, context, arguments);
         Ok(faults.intercept(&self.env, &[header.method(), part], dispatch, move |error| failure(call_id, error)))
+    }
+}
+
+impl From<Overload> for RemoteError {
+    fn from(overload: Overload) -> Self {
+        match overload {
+            Overload::TooLarge { .. } => exception::refusal(overload.to_string()),
+            Overload::Busy | Overload::Stalled => Self::new(exception::CALL_QUEUE_TOO_BIG, overload.to_string()),
+        }
     }
 }
 

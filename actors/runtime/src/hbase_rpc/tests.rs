@@ -113,7 +113,7 @@ fn a_connection_that_cannot_be_served_is_told_why() {
 #[test]
 fn clients_that_never_read_hold_a_bounded_backlog_and_keep_no_other_waiting() {
     Sim::run(1, async |sim| {
-        let (env, served) = (sim.env(), Counter::<u64>::default());
+        let (env, served) = (&sim.env().with_memory_budget(4 << 30), Counter::<u64>::default());
         let (listener, cells) = (env.listen(([127, 0, 0, 1], 0).into()).unwrap(), Bytes::from(vec![0; 16 << 20]));
         let (address, counter) = (listener.address().to_string(), served.clone());
         let large = move |_: Call<WithCells<ScanRequest>>| {
@@ -129,7 +129,7 @@ fn clients_that_never_read_hold_a_bounded_backlog_and_keep_no_other_waiting() {
             deaf.push(stream);
         }
         env.sleep(Duration::from_millis(500)).await;
-        // As many as fill 512 MiB, and one for each connection.
+        // As many as fill an eighth of the budget, and one for each connection.
         assert!((32..=32 + 20).contains(&served.get()), "{}", served.get());
         let request = WithCells::from(ScanRequest::default());
         let reply = Client::new(env, "ada").call(&address, &request, Duration::from_millis(400)).await.unwrap();

@@ -27,13 +27,16 @@ use hyper::service::service_fn;
 pub use hyper::{Method, StatusCode, header};
 use hyper_util::rt::TokioIo;
 
-use crate::{Env, Listener, Placement, SettingError, Settings, Stream};
+use crate::budget::Layer;
+use crate::{Env, Listener, Placement, Seat, SettingError, Settings, Stream};
 pub use request::{Body, BodyError, Request};
 pub use response::Response;
 use socket::{Socket, Turns};
 
 /// The request line and the headers together.
 const MAX_HEAD_BYTES: usize = 64 << 10;
+/// What a connection reads at once, and how much of a streamed response it asks for ahead of the client.
+pub const BUFFER_BYTES: usize = MAX_HEAD_BYTES;
 /// A program may pause for long between two writes to a file that it has open.
 const DEFAULT_STALL_LIMIT: Duration = Duration::from_secs(600);
 
@@ -110,12 +113,14 @@ struct Server {
 
 impl Server {
     async fn converse(self: Arc<Self>, Stream { reader, writer, local, peer }: Stream) -> io::Result<()> {
-        let turns = Arc::new(Turns::default());
+        let turns = Arc::new(Turns::new(self.env.claim(Layer::Gateway)));
         let mut socket = Socket::new(self.env.clone(), reader, writer, turns.clone(), self.config.stall_limit);
         let service = service_fn(move |request| {
             let (server, turn) = (self.clone(), turns.begin());
             async move {
+                Seat::current().set_busy(true);
                 let response = server.answer(request, turn.turns(), local, peer).await;
+                Seat::current().set_busy(false);
                 Ok::<_, Infallible>(response.into_wire(turn))
             }
         });
@@ -127,6 +132,7 @@ impl Server {
             .half_close(true)
             .title_case_headers(true)
             .max_header_size(MAX_HEAD_BYTES)
+            .max_buf_size(BUFFER_BYTES)
             .serve_connection(TokioIo::new(&mut socket), service);
         let outcome = connection.await;
         socket.close().await;

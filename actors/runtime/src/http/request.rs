@@ -12,7 +12,11 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 
 use super::socket::Turns;
-use crate::Env;
+use crate::budget::{Claim, Overload, Pace};
+use crate::{Env, Seat};
+
+/// A handler holds a body, what it decodes from it, and what it makes of that.
+const COPIES_OF_A_BODY: usize = 3;
 
 pub struct Request {
     pub method: Method,
@@ -44,6 +48,11 @@ impl Request {
         &self.uri.path()[self.prefix_length..]
     }
 
+    /// The memory of this request and its response.
+    pub fn claim(&self) -> &Claim {
+        &self.body.turns.claim
+    }
+
     /// What follows the `?`, still encoded.
     pub fn query(&self) -> &str {
         self.uri.query().unwrap_or_default()
@@ -71,6 +80,8 @@ pub enum BodyError {
     Stalled(Duration),
     #[error("the request's body is cut short or malformed: {0}")]
     Broken(hyper::Error),
+    #[error(transparent)]
+    Overload(#[from] Overload),
 }
 
 impl BodyError {
@@ -79,6 +90,9 @@ impl BodyError {
             Self::TooLong(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::Stalled(_) => StatusCode::REQUEST_TIMEOUT,
             Self::Broken(_) => StatusCode::BAD_REQUEST,
+            Self::Overload(Overload::Busy) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Overload(Overload::TooLarge { .. }) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Overload(Overload::Stalled) => StatusCode::REQUEST_TIMEOUT,
         }
     }
 }
@@ -92,7 +106,9 @@ impl Body {
     /// The next piece, or `None` once the whole body has come.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, BodyError> {
         loop {
+            Seat::current().set_busy(false);
             let frame = self.env.timeout(self.stall_limit, self.incoming.frame()).await;
+            Seat::current().set_busy(true);
             let Some(frame) = frame.map_err(|late| BodyError::Stalled(late.0))? else {
                 self.turns.set_body_unread(false);
                 return Ok(None);
@@ -103,16 +119,22 @@ impl Body {
         }
     }
 
-    /// The whole body. One that announces more than `limit` bytes is refused unread.
+    /// The whole body, once there is memory for it. One that announces more than `limit` bytes is refused unread.
     pub async fn collect(&mut self, limit: usize) -> Result<Bytes, BodyError> {
-        if self.incoming.size_hint().lower() > limit as u64 {
+        let announced = usize::try_from(self.incoming.size_hint().lower()).unwrap_or(usize::MAX);
+        if announced > limit {
             return Err(BodyError::TooLong(limit));
         }
-        let mut whole = BytesMut::new();
-        while let Some(chunk) = self.chunk().await? {
-            if whole.len() + chunk.len() > limit {
+        let (mut whole, claim, mut pace) = (BytesMut::new(), self.turns.claim.clone(), Pace::new(&self.env));
+        claim.check(announced.saturating_mul(COPIES_OF_A_BODY))?;
+        while let Some(chunk) = pace.watch(&claim, self.chunk()).await?? {
+            pace.moved(chunk.len());
+            let length = announced.max(whole.len() + chunk.len());
+            if length > limit {
                 return Err(BodyError::TooLong(limit));
             }
+            pace.grow(&claim, COPIES_OF_A_BODY * length).await?;
+            whole.reserve(length - whole.len());
             whole.extend_from_slice(&chunk);
         }
         Ok(whole.freeze())

@@ -8,7 +8,7 @@ use futures::{Stream, TryStreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::StatusCode;
-use hyper::body::Frame;
+use hyper::body::{Body as _, Frame};
 use hyper::header::{self, HeaderValue, IntoHeaderName};
 
 use super::socket::Turn;
@@ -69,6 +69,8 @@ impl Response {
 
     /// A body that is asked for as fast as the client takes it; in chunks, unless its `length` is given. An error
     /// breaks the connection, so that the client cannot take a part for the whole.
+    ///
+    /// The request's claim has to cover what the stream holds.
     pub fn stream(
         self,
         content_type: &'static str,
@@ -95,6 +97,9 @@ impl Response {
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
         if turn.is_body_unread() {
             headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        if let Some(bytes) = self.message.body().size_hint().exact() {
+            turn.turns().hold_response(bytes as usize);
         }
         let holding_the_turn = move |error| {
             let _held = &turn;

@@ -4,7 +4,7 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -12,6 +12,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
+use crate::budget::{Claim, FREE_BYTES, Pace};
 use crate::{Env, Reader, TimedOut, Writer};
 
 /// From the first byte of a request to the end of its headers.
@@ -20,14 +21,30 @@ const HEAD_LIMIT: Duration = Duration::from_secs(30);
 const LINGER_LIMIT: Duration = Duration::from_secs(30);
 
 /// Where a connection is in its series of requests.
-#[derive(Default)]
 pub(super) struct Turns {
     /// Counts the beginning and the end of each, so it is even between two.
     steps: AtomicU64,
     is_body_unread: AtomicBool,
+    /// That of each request in turn, until its response has left.
+    pub claim: Claim,
+    /// Of whole responses. The next request can be answered before the last one's has left.
+    unsent_bytes: AtomicUsize,
 }
 
 impl Turns {
+    pub fn new(claim: Claim) -> Self {
+        Self {
+            steps: AtomicU64::new(0),
+            is_body_unread: AtomicBool::new(false),
+            claim,
+            unsent_bytes: AtomicUsize::new(0),
+        }
+    }
+
+    pub fn hold_response(&self, bytes: usize) {
+        self.claim.set(self.unsent_bytes.fetch_add(bytes, Relaxed) + bytes);
+    }
+
     pub fn begin(self: &Arc<Self>) -> Turn {
         self.steps.fetch_add(1, Relaxed);
         Turn(self.clone())
@@ -66,25 +83,34 @@ pub(super) struct Socket {
     /// With the step at which the head began.
     head_timer: Option<(u64, BoxFuture<'static, ()>)>,
     write_timer: Option<BoxFuture<'static, ()>>,
+    pace: Pace,
 }
 
 impl Socket {
     pub fn new(env: Env, reader: Reader, writer: Writer, turns: Arc<Turns>, stall_limit: Duration) -> Self {
-        Self { env, reader, writer, turns, stall_limit, head_timer: None, write_timer: None }
+        Self { pace: Pace::new(&env), env, reader, writer, turns, stall_limit, head_timer: None, write_timer: None }
     }
 
     /// Most clients send a whole body before they read. Closing on what they still send would reset the connection,
     /// and they would never see why they were refused.
     pub async fn close(mut self) {
+        self.turns.claim.set(0);
         if self.writer.shutdown().await.is_ok() {
             let _ = self.env.timeout(LINGER_LIMIT, tokio::io::copy(&mut self.reader, &mut tokio::io::sink())).await;
         }
     }
 
     fn time_write(&mut self, context: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
-        if written.is_ready() {
+        if let Poll::Ready(outcome) = &written {
             self.write_timer = None;
+            self.pace.moved(*outcome.as_ref().unwrap_or(&0));
             return written;
+        }
+        let claim = &self.turns.claim;
+        if claim.bytes() > FREE_BYTES
+            && let Poll::Ready(stalled) = self.pace.poll_stalled(context, || claim.is_in_the_way())
+        {
+            return Poll::Ready(Err(stalled.into()));
         }
         ready!(self.write_timer.get_or_insert_with(|| self.env.sleep(self.stall_limit).boxed()).poll_unpin(context));
         self.write_timer = None;
@@ -132,7 +158,13 @@ impl AsyncWrite for Socket {
         self.writer.is_write_vectored()
     }
 
+    /// hyper calls it when all that it had to send has been written.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.pace.restart();
+        if self.turns.steps.load(Relaxed).is_multiple_of(2) {
+            self.turns.unsent_bytes.store(0, Relaxed);
+            self.turns.claim.set(0);
+        }
         Pin::new(&mut self.writer).poll_flush(context)
     }
 

@@ -8,3 +8,4 @@ pub use server::Router;
 
 #[cfg(test)]
 mod tests;
+mod writers;

@@ -8,17 +8,22 @@ use actix::dev::ToEnvelope;
 use actix::{Addr, Handler};
 use bytes::Bytes;
 use futures::FutureExt;
+use howdah_protocol::hdfs::exception;
 use howdah_protocol::ipc::reply_header::{Detail, Status};
 use howdah_protocol::ipc::{self, CallHeader, ConnectionContext, MethodHeader, ReplyHeader, Sasl};
 use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use prost::Message;
 use tokio::io::AsyncWriteExt;
 
+use super::writers::keep_seat;
+use crate::budget::{Layer, Overload};
 use crate::metrics::{Meter, Timing};
-use crate::wire::{Backlog, Frame, FrameReader, Step, answer_frames, decode_rationed};
+use crate::wire::{Arrival, Frame, FrameReader, Step, answer_frames, decode_rationed};
 use crate::{Env, Listener, Placement, Stream};
 
 const MAX_USER_BYTES: usize = 255;
+/// Large calls are lists of small things, such as the blocks of a report.
+const GROWTH_OF_A_MESSAGE: usize = 4;
 const HTTP_ANSWER: &[u8] = b"HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
     This port speaks Hadoop IPC, not HTTP. Use it in an hdfs:// address.\r\n";
 
@@ -37,7 +42,6 @@ impl Route {
 #[derive(Default)]
 pub struct Router {
     protocols: HashMap<&'static [u8], HashMap<&'static [u8], Route>>,
-    backlog: Backlog,
 }
 
 impl Router {
@@ -49,7 +53,12 @@ impl Router {
     {
         let route = move |context: CallContext, mut arguments: Bytes, timing: Timing| {
             let to = ReplyTo { call_id: context.call_id, client_id: Some(context.client_id.clone()) };
-            match decode_rationed::<R>(&mut arguments) {
+            let request = decode_rationed::<R>(&mut arguments);
+            if let Ok(Err(refusal)) = request.as_ref().map(keep_seat) {
+                timing.end(false);
+                return Step::Reply(to.failure(Status::Error, Detail::Application, refusal));
+            }
+            match request {
                 Ok(request) => Step::Call(Box::pin(handle(Call { context, request }).map(move |result| {
                     timing.end(result.is_ok());
                     match result {
@@ -110,7 +119,10 @@ async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, lo
     let context = CallContext { arrived_on: local, peer, ..CallContext::local("") };
     let sasl_allowed = auth == ipc::AUTH_SASL;
     let mut session = Session { router: router.clone(), env: env.clone(), context, introduced: false, sasl_allowed };
-    answer_frames(&env, &router.backlog, frames, writer, |frame| session.on_frame(frame)).await
+    answer_frames(&env, (Layer::Files, |_, length| GROWTH_OF_A_MESSAGE * length), frames, writer, |frame| {
+        session.on_frame(frame)
+    })
+    .await
 }
 
 struct Session {
@@ -122,13 +134,17 @@ struct Session {
 }
 
 impl Session {
-    fn on_frame(&mut self, frame: io::Result<Bytes>) -> Step {
-        let parsed = frame.and_then(|mut frame| Ok((CallHeader::decode_length_delimited(&mut frame)?, frame)));
-        let (header, body) = match parsed {
+    fn on_frame(&mut self, frame: io::Result<Arrival>) -> Step {
+        let parsed = frame.and_then(|mut it| Ok((CallHeader::decode_length_delimited(&mut it.bytes)?, it)));
+        let (header, Arrival { bytes: body, refusal }) = match parsed {
             Ok(parsed) => parsed,
             Err(error) => return ReplyTo::NOBODY.close(Detail::UndecodableRequest, error),
         };
         let to = ReplyTo { call_id: header.call_id, client_id: Some(header.client_id.clone()) };
+        if let Some(refusal) = refusal {
+            let class = if refusal == Overload::Busy { exception::RETRIABLE } else { exception::IO };
+            return to.refuse(Detail::Application, class, refusal.to_string());
+        }
         match header.call_id {
             ipc::PING_CALL_ID => Step::Silent,
             ipc::SASL_CALL_ID if std::mem::take(&mut self.sasl_allowed) => Step::Reply(to.success(&Sasl::default())),

@@ -13,11 +13,14 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::frames::{Frame, FrameReader};
 use super::outbox::Outbox;
+use crate::budget::{Claim, Layer};
 use crate::{Env, Stopped, TimedOut};
 
 /// Callers wait once this many calls are queued, which happens when this many bytes are unsent.
 const MAX_QUEUED_CALLS: usize = 1024;
 const MAX_UNSENT_BYTES: usize = 16 << 20;
+/// A gateway holds a reply, the values that it picks from it, and their encoding for its own client.
+const COPIES_OF_A_REPLY: usize = 3;
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
@@ -57,26 +60,57 @@ struct Request<D: Dialect> {
     id: i32,
     frame: Frame,
     timeout: Duration,
+    payer: Option<Claim>,
     caller: Caller<D>,
 }
 
-type Caller<D> = oneshot::Sender<Result<(<D as Dialect>::Header, Bytes), CallError>>;
+type Caller<D> = oneshot::Sender<Result<Reply<D>, CallError>>;
+
+enum Reply<D: Dialect> {
+    Whole(D::Header, Bytes),
+    /// Its payer had no room for so many bytes. To wait for that would hold up the replies behind it.
+    Dropped(usize),
+}
 
 impl<D: Dialect> Channel<D> {
     pub fn new(env: &Env, address: impl ToString, dialect: D) -> Self {
         let (queue, requests) = mpsc::channel(MAX_QUEUED_CALLS);
-        let connection =
-            Connection { env: env.clone(), address: address.to_string(), dialect, requests, waiting: BTreeMap::new() };
+        let connection = Connection {
+            env: env.clone(),
+            address: address.to_string(),
+            dialect,
+            requests,
+            waiting: BTreeMap::new(),
+            has_had_payers: false,
+        };
         env.spawn(connection.run());
         Self { queue, next_id: Arc::default() }
     }
 
     /// Sends the frame that `encode` makes for a fresh call id, and gives the reply's header and what follows it.
+    ///
+    /// The call is made once, unless a gateway's claim is [paying for](Claim::paying_for) it.
     pub async fn call(
         &self,
         timeout: Duration,
-        encode: impl FnOnce(i32) -> Frame,
+        encode: impl Fn(i32) -> Frame,
     ) -> Result<(D::Header, Bytes), CallError> {
+        let payer = Claim::current().filter(|claim| claim.layer() == Layer::Gateway);
+        loop {
+            match (self.send(timeout, &encode, payer.clone()).await?, &payer) {
+                (Reply::Whole(header, rest), _) => return Ok((header, rest)),
+                (Reply::Dropped(bytes), Some(payer)) => payer.make_room(bytes).await.map_err(io::Error::from)?,
+                (Reply::Dropped(_), None) => unreachable!("only a payer can lack room"),
+            }
+        }
+    }
+
+    async fn send(
+        &self,
+        timeout: Duration,
+        encode: impl Fn(i32) -> Frame,
+        payer: Option<Claim>,
+    ) -> Result<Reply<D>, CallError> {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed) & i32::MAX;
         let frame = encode(id);
         if frame.body_len() > D::MAX_FRAME_BYTES {
@@ -84,7 +118,7 @@ impl<D: Dialect> Channel<D> {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, cause).into());
         }
         let (caller, reply) = oneshot::channel();
-        self.queue.send(Request { id, frame, timeout, caller }).await.map_err(|_| io::Error::from(Stopped))?;
+        self.queue.send(Request { id, frame, timeout, payer, caller }).await.map_err(|_| io::Error::from(Stopped))?;
         reply.await.map_err(|_| io::Error::from(Stopped))?
     }
 }
@@ -95,12 +129,35 @@ struct Connection<D: Dialect> {
     dialect: D,
     requests: mpsc::Receiver<Request<D>>,
     waiting: BTreeMap<i32, Waiting<D>>,
+    has_had_payers: bool,
 }
 
 struct Waiting<D: Dialect> {
     deadline: Instant,
     timeout: Duration,
+    /// Until it has paid.
+    payer: Option<Claim>,
     caller: Caller<D>,
+}
+
+/// The next reply that has no payer, or one with room for it. It can be cancelled.
+async fn next_with_room<D: Dialect>(
+    frames: &mut FrameReader,
+    waiting: &mut BTreeMap<i32, Waiting<D>>,
+    has_had_payers: bool,
+) -> io::Result<Option<Bytes>> {
+    while has_had_payers && let Some(length) = frames.announce().await? {
+        let header = prost::Message::decode_length_delimited(frames.head(length)).ok();
+        let Some(id) = header.and_then(|header| D::call_id(&header).ok()) else { break };
+        let Some(payer) = waiting.get_mut(&id).and_then(|call| call.payer.take()) else { break };
+        if payer.try_grow(COPIES_OF_A_REPLY * length) {
+            frames.trust(length);
+            break;
+        }
+        frames.skip(length);
+        waiting.remove(&id).map(|call| call.caller.send(Ok(Reply::Dropped(COPIES_OF_A_REPLY * length))));
+    }
+    frames.next().await
 }
 
 impl<D: Dialect> Connection<D> {
@@ -133,7 +190,7 @@ impl<D: Dialect> Connection<D> {
         loop {
             let next_deadline = tokio::select! {
                 biased;
-                frame = frames.next() => {
+                frame = next_with_room(&mut frames, &mut self.waiting, self.has_had_payers) => {
                     self.deliver(frame)?;
                     None
                 }
@@ -158,10 +215,11 @@ impl<D: Dialect> Connection<D> {
         }
     }
 
-    fn admit(&mut self, Request { id, frame, timeout, caller }: Request<D>, outbox: &mut Outbox) -> Instant {
+    fn admit(&mut self, Request { id, frame, timeout, payer, caller }: Request<D>, outbox: &mut Outbox) -> Instant {
         let deadline = self.env.now() + timeout;
         outbox.push(frame);
-        self.waiting.insert(id, Waiting { deadline, timeout, caller });
+        self.has_had_payers |= payer.is_some();
+        self.waiting.insert(id, Waiting { deadline, timeout, payer, caller });
         deadline
     }
 
@@ -172,7 +230,7 @@ impl<D: Dialect> Connection<D> {
             prost::Message::decode_length_delimited(&mut frame).map_err(|error| self.naming_server(error.into()))?;
         // A call that has timed out is no longer here.
         if let Some(waiting) = self.waiting.remove(&D::call_id(&header)?) {
-            let _ = waiting.caller.send(Ok((header, frame)));
+            let _ = waiting.caller.send(Ok(Reply::Whole(header, frame)));
         }
         Ok(())
     }

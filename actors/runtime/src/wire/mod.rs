@@ -8,6 +8,6 @@ mod rationed;
 mod session;
 
 pub use channel::{CallError, Channel, Dialect};
-pub use frames::{Frame, FrameReader};
+pub use frames::{Arrival, Frame, FrameReader, Weigh};
 pub use rationed::{decode_rationed, decode_whole_rationed};
-pub use session::{Backlog, Step, answer_frames};
+pub use session::{Step, answer_frames};

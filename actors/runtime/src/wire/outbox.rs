@@ -49,7 +49,7 @@ impl Outbox {
     }
 
     /// One write, which can be cancelled without losing bytes.
-    pub async fn send_some(&mut self, writer: &mut Writer) -> io::Result<()> {
+    pub async fn send_some(&mut self, writer: &mut Writer) -> io::Result<usize> {
         let written = if self.parts.is_empty() {
             writer.write(&self.gathered).await?
         } else {
@@ -61,14 +61,7 @@ impl Outbox {
             return Err(io::ErrorKind::WriteZero.into());
         }
         self.advance(written);
-        Ok(())
-    }
-
-    pub async fn send_all(&mut self, writer: &mut Writer) -> io::Result<()> {
-        while !self.is_empty() {
-            self.send_some(writer).await?;
-        }
-        Ok(())
+        Ok(written)
     }
 
     fn advance(&mut self, mut count: usize) {

@@ -1,57 +1,22 @@
 //! The server's end of a connection: calls run side by side, and each is answered when it is done.
 
+use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::time::Duration;
+use std::pin::pin;
 
-use bytes::Bytes;
 use futures::future::BoxFuture;
-use futures::stream::FuturesUnordered;
+use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 
-use super::frames::{Frame, FrameReader};
+use super::frames::{Arrival, Frame, FrameReader, Weigh};
 use super::outbox::Outbox;
-use crate::{Env, Writer};
+use crate::budget::{Claim, FREE_BYTES, Layer, Pace};
+use crate::{Env, Seat, Writer};
 
 /// A connection is not read while it has this many calls running, or this many bytes of requests and unsent replies.
 const MAX_CALLS: usize = 256;
 const MAX_BYTES: usize = 64 << 20;
-/// While the connections of a port have this many together, each may have only its small share, and one whose client
-/// takes nothing is closed.
-const MAX_PORT_BYTES: usize = 512 << 20;
-const SMALL_SHARE: usize = 64 << 10;
-const STALL_LIMIT: Duration = Duration::from_secs(1);
-
-/// The bytes of requests and unsent replies that the connections of one port hold, beyond their small shares.
-#[derive(Clone, Default)]
-pub struct Backlog(Arc<AtomicUsize>);
-
-struct Share {
-    port: Backlog,
-    counted: usize,
-}
-
-impl Share {
-    /// Says whether a connection that holds so much may take more.
-    fn hold(&mut self, bytes: usize) -> bool {
-        let counted = bytes.saturating_sub(SMALL_SHARE);
-        if counted != self.counted {
-            self.port.0.fetch_add(counted.wrapping_sub(std::mem::replace(&mut self.counted, counted)), Relaxed);
-        }
-        counted == 0 || (bytes < MAX_BYTES && !self.is_port_full())
-    }
-
-    fn is_port_full(&self) -> bool {
-        self.port.0.load(Relaxed) >= MAX_PORT_BYTES
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.hold(0);
-    }
-}
 
 /// What to do about one frame.
 pub enum Step {
@@ -79,55 +44,115 @@ impl Step {
     }
 }
 
+/// What a connection holds in memory, besides the claims of the calls that are running.
+struct Backlog {
+    outbox: Outbox,
+    request_bytes: usize,
+    /// Of the requests and replies that are each too small to be counted.
+    small_bytes: usize,
+    small: Claim,
+    /// The claims of the other replies, each with how much will have been sent at its end.
+    large: VecDeque<(u64, Claim)>,
+    large_bytes: usize,
+    sent: u64,
+}
+
+impl Backlog {
+    fn push(&mut self, reply: Frame, claim: Option<Claim>) {
+        let bytes = reply.body_len();
+        self.outbox.push(reply);
+        if let Some(claim) = claim.filter(|_| bytes > FREE_BYTES) {
+            claim.set(bytes);
+            self.large_bytes += bytes;
+            self.large.push_back((self.sent + self.outbox.len() as u64, claim));
+        }
+    }
+
+    fn note_sent(&mut self, bytes: usize) {
+        self.sent += bytes as u64;
+        while let Some((_, claim)) = self.large.front().filter(|(end, _)| *end <= self.sent) {
+            self.large_bytes -= claim.bytes();
+            self.large.pop_front();
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.small.set(self.small_bytes + self.outbox.len().saturating_sub(self.large_bytes));
+        self.request_bytes + self.outbox.len() < MAX_BYTES && !is_in_the_way(&self.small, &self.large)
+    }
+}
+
+fn is_in_the_way(small: &Claim, large: &VecDeque<(u64, Claim)>) -> bool {
+    small.is_in_the_way() || large.iter().any(|(_, claim)| claim.is_in_the_way())
+}
+
 /// Serves a connection until the client leaves. `on_frame` also gets the error for a frame past the limit, and may
-/// answer that with [`Step::Close`].
+/// answer that with [`Step::Close`]. A call runs with its claim as the [current](Claim::current) one.
 pub async fn answer_frames(
     env: &Env,
-    port: &Backlog,
-    mut frames: FrameReader,
+    (layer, weigh): (Layer, Weigh),
+    frames: FrameReader,
     mut writer: Writer,
-    mut on_frame: impl FnMut(io::Result<Bytes>) -> Step,
+    mut on_frame: impl FnMut(io::Result<Arrival>) -> Step,
 ) -> io::Result<()> {
-    let mut calls = FuturesUnordered::new();
-    let mut request_bytes = 0;
-    let mut outbox = Outbox::default();
-    let mut share = Share { port: port.clone(), counted: 0 };
+    // As a stream, a frame that waits for memory keeps its place in the queue while other things happen.
+    let mut frames = pin!(stream::unfold(frames, async |mut frames| {
+        frames.next_claimed(env, layer, weigh).await.transpose().map(|frame| (frame, frames))
+    }));
+    let (mut calls, mut pace, seat) = (FuturesUnordered::new(), Pace::new(env), Seat::current());
+    let (outbox, request_bytes, small_bytes, large, large_bytes, sent) = Default::default();
+    let mut backlog = Backlog { outbox, request_bytes, small_bytes, small: env.claim(layer), large, large_bytes, sent };
+    let small_part = |size| if size > FREE_BYTES / 2 { 0 } else { size };
+    let mut is_closing = false;
     loop {
-        let has_room = share.hold(request_bytes + outbox.len()) && calls.len() < MAX_CALLS;
+        let has_room = backlog.has_room() && calls.len() < MAX_CALLS && !is_closing;
+        let is_sending = !backlog.outbox.is_empty();
+        if is_closing && !is_sending {
+            return Ok(());
+        }
+        seat.set_busy(!calls.is_empty());
+        let stalled = poll_fn(|context| pace.poll_stalled(context, || is_in_the_way(&backlog.small, &backlog.large)));
         // In this order a reply counts before the next call is read, and the replies to a burst leave together.
-        let (step, size) = tokio::select! {
+        let (step, size, claim) = tokio::select! {
             biased;
-            Some((step, size)) = calls.next() => {
-                request_bytes -= size;
-                (step, 0)
+            Some((step, size, claim)) = calls.next() => {
+                backlog.request_bytes -= size;
+                backlog.small_bytes -= small_part(size);
+                (step, 0, Some(claim))
             }
-            frame = frames.next(), if has_room => match frame.transpose() {
+            frame = frames.next(), if has_room => match frame {
                 None => return Ok(()),
-                Some(Ok(frame)) => {
-                    let size = frame.len();
-                    (on_frame(Ok(frame)), size)
+                Some(Ok((arrival, claim))) => {
+                    let size = arrival.bytes.len();
+                    (on_frame(Ok(arrival)), size, Some(claim))
                 }
                 Some(Err(error)) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
                 Some(Err(too_long)) => match on_frame(Err(too_long)) {
-                    farewell @ Step::Close(_) => (farewell, 0),
+                    farewell @ Step::Close(_) => (farewell, 0, None),
                     _ => return Ok(()),
                 },
             },
-            written = outbox.send_some(&mut writer), if !outbox.is_empty() => (written.map(|()| Step::Silent)?, 0),
-            () = async { env.sleep(STALL_LIMIT).await }, if outbox.len() > SMALL_SHARE => {
-                (if share.is_port_full() { Step::Cut } else { Step::Silent }, 0)
+            written = backlog.outbox.send_some(&mut writer), if is_sending => {
+                let written = written?;
+                backlog.note_sent(written);
+                if backlog.outbox.is_empty() { pace.restart() } else { pace.moved(written) }
+                continue;
             }
+            stalled = stalled, if is_sending => return Err(stalled.into()),
         };
         match step {
-            Step::Reply(reply) => outbox.push(reply),
+            Step::Reply(reply) => backlog.push(reply, claim),
             Step::Call(_) | Step::Later(_) => {
-                request_bytes += size;
-                calls.push(step.settled().map(move |step| (step, size)));
+                backlog.request_bytes += size;
+                backlog.small_bytes += small_part(size);
+                let claim = claim.unwrap_or_else(|| env.claim(layer));
+                calls.push(claim.paying_for(step.settled()).map(move |step| (step, size, claim)));
             }
             Step::Silent => {}
             Step::Close(farewell) => {
-                outbox.push(farewell);
-                return outbox.send_all(&mut writer).await;
+                backlog.outbox.push(farewell);
+                calls.clear();
+                is_closing = true;
             }
             Step::Cut => return Ok(()),
         }

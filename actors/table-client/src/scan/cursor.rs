@@ -53,6 +53,8 @@ pub struct Cursor {
     /// same cells again, so a call that succeeds does not show that the scan will get past a failure.
     losses: Option<(u32, Attempts)>,
     has_begun: bool,
+    /// Of the latest reply's cells.
+    pub reply_bytes: usize,
 }
 
 /// A scanner on a server, which is closed when this is dropped.
@@ -82,6 +84,7 @@ impl Cursor {
             attempts: None,
             losses: None,
             has_begun: false,
+            reply_bytes: 0,
         }
     }
 
@@ -216,7 +219,7 @@ impl Cursor {
         if !message.results.is_empty() || message.partial_flags.len() != message.cells_per_result.len() {
             return Err(Error::bad_reply("its results do not describe a cell block"));
         }
-        self.has_begun = true;
+        (self.has_begun, self.reply_bytes) = (true, cells.len());
         let mut cells = CellReader::new(cells);
         for (count, may_go_on) in message.cells_per_result.iter().zip(&message.partial_flags) {
             if cells.row(*count)?.is_some_and(|part| self.assembler.add(part.cells, *may_go_on)) {

@@ -1,6 +1,7 @@
 //! Scans. A task fetches one reply ahead of the consumer, and keeps the server's scanner alive while it waits.
 
 mod cursor;
+mod paced;
 mod progress;
 mod range;
 mod snapshot;
@@ -18,6 +19,7 @@ use tokio::sync::mpsc;
 
 use crate::{Error, Result, Row, Scan, Table};
 use cursor::{Batch, Cursor, ReadPoint, locate_start};
+pub use paced::PacedScanner;
 use snapshot::{Hold, Snapshot};
 use token::Token;
 
@@ -48,11 +50,10 @@ pub struct ResultScanner {
 
 impl ResultScanner {
     pub(crate) async fn open(table: Table, scan: Scan) -> Result<Self> {
-        let is_resumable = scan.is_resumable;
-        let (plan, progress) = progress::prepare(&table.name, scan);
-        let position = Token { plan: Arc::new(plan), progress, read_point: None };
-        let mut scanner = Self::new(table, position, is_resumable);
-        scanner.begin().await?;
+        let mut scanner = Self::unopened(table, scan);
+        if let Some((cursor, first)) = scanner.begin().await? {
+            scanner.go_on(cursor, first);
+        }
         Ok(scanner)
     }
 
@@ -60,7 +61,9 @@ impl ResultScanner {
         let position = Token::decode(token, &table)?;
         let mut scanner = Self::new(table, position, true);
         if !scanner.position.progress.is_over() {
-            scanner.read_at(scanner.position.read_point.map(|point| (scanner.snapshot(), point))).await?;
+            let (cursor, first) =
+                scanner.read_at(scanner.position.read_point.map(|point| (scanner.snapshot(), point))).await?;
+            scanner.go_on(cursor, first);
         }
         Ok(scanner)
     }
@@ -104,7 +107,14 @@ impl ResultScanner {
         }
     }
 
-    async fn begin(&mut self) -> Result<()> {
+    fn unopened(table: Table, scan: Scan) -> Self {
+        let is_resumable = scan.is_resumable;
+        let (plan, progress) = progress::prepare(&table.name, scan);
+        Self::new(table, Token { plan: Arc::new(plan), progress, read_point: None }, is_resumable)
+    }
+
+    /// Takes the snapshot and fetches the first batch, unless there is nothing to read.
+    async fn begin(&mut self) -> Result<Option<(Cursor, Batch)>> {
         let (table, progress) = (&self.table, &self.position.progress);
         let attempt = |attempts| async move {
             let first = locate_start(table, &progress.range, &attempts).await?;
@@ -113,10 +123,10 @@ impl ResultScanner {
         };
         let (first, has_snapshots) = table.shared.persist(table.shared.attempts(), attempt).await?;
         if progress.is_over() {
-            return Ok(());
+            return Ok(None);
         }
         if !has_snapshots {
-            return self.read_at(None).await;
+            return self.read_at(None).await.map(Some);
         }
         let is_short = progress.rows_left.is_some_and(|rows| rows <= SHORT_SCAN_ROWS);
         if !self.is_resumable && (is_short || progress.range.after(&first.region).is_none()) {
@@ -126,24 +136,22 @@ impl ResultScanner {
             if batch.is_last || cursor.is_in_last_region() {
                 let read_point = cursor.read_point();
                 self.hold = read_point.filter(|_| !batch.is_last).map(|point| self.snapshot().hold_soon(point));
-                self.go_on(cursor, batch);
-                return Ok(());
+                return Ok(Some((cursor, batch)));
             }
         }
         let snapshot = self.snapshot();
         let read_point = snapshot.now().await?;
-        self.read_at(Some((snapshot, read_point))).await
+        self.read_at(Some((snapshot, read_point))).await.map(Some)
     }
 
-    async fn read_at(&mut self, snapshot: Option<(Snapshot, u64)>) -> Result<()> {
+    async fn read_at(&mut self, snapshot: Option<(Snapshot, u64)>) -> Result<(Cursor, Batch)> {
         let mut cursor = self.cursor(ReadPoint::OfScanner);
         if let Some((snapshot, read_point)) = snapshot {
             self.hold = Some(snapshot.hold(read_point).await?);
             cursor = self.cursor(ReadPoint::OfScan(Some(read_point)));
         }
         let batch = cursor.fetch().await?;
-        self.go_on(cursor, batch);
-        Ok(())
+        Ok((cursor, batch))
     }
 
     fn cursor(&self, read_point: ReadPoint) -> Cursor {

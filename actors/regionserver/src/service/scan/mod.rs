@@ -20,6 +20,7 @@ use std::time::Duration;
 use howdah_protocol::hbase::exception::{SERVER_STOPPED, refusal};
 use howdah_protocol::hbase::{ScanRequest, ScanResponse, WithCells};
 use howdah_protocol::{Call, CallContext, RemoteError};
+use howdah_runtime::budget::Claim;
 
 pub use status::ScannerStatus;
 pub use table::Scanners;
@@ -57,7 +58,7 @@ impl Server {
         // In a task of its own the call ends even if its connection does not last, and a repeat finds its batch.
         let (server, numbers, peer) = (self.clone(), (id, request.next_call_seq), call.context.peer);
         let next = async move { server.incarnation.scanners.next(&server, numbers, peer, order).await };
-        let outcome = self.incarnation.shared.env.spawn(next).await;
+        let outcome = self.incarnation.shared.env.spawn(Claim::carry(next)).await;
         let batch = outcome.unwrap_or_else(|stopped| Err(RemoteError::new(SERVER_STOPPED, stopped.to_string())));
         Ok(batch.map_err(report)?.into_reply(response, call.request.codec))
     }
