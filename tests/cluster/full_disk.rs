@@ -89,6 +89,10 @@ fn a_nearly_full_disk_takes_small_writes() {
         let cluster = start(&sim, builder().datanodes(3), 32).await;
         assert_writes_resume(&sim, &cluster).await;
         assert_eq!(cluster.fs().block_locations("/resumed").await.unwrap()[0].datanodes.len(), 3);
+        sim.env().sleep(A_WHILE).await;
+        // The three share the disk, and each byte goes to all of them.
+        let room = cluster.fs().room().await.unwrap().remaining();
+        assert!((1..=sim.env().disk().space("/".as_ref()).unwrap().available / 3).contains(&room), "{room}");
     });
 }
 

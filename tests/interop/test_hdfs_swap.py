@@ -14,7 +14,10 @@ def test_neither_starts_beside_the_other_and_apaches_finds_what_was_written_mean
         client.put(f"{nodes.hdfs}/before", 1000, replication=1)
         with pytest.raises(RuntimeError, match="another server is using this directory"):
             nodes.add("datanode", data=theirs.data)
-        theirs.stop()
+        # Apache's saves its cache of replicas only when it is shut down in this way.
+        shutdown = ["-fs", nodes.hdfs, "-shutdownDatanode", theirs.endpoints["datanode_ipc"]]
+        java.run("org.apache.hadoop.hdfs.tools.DFSAdmin", *shutdown)
+        nodes.processes[theirs.name].wait(60)
         assert list(theirs.data.glob("current/*/current/replicas"))
 
         ours = nodes.add("datanode", data=theirs.data)

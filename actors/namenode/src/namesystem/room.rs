@@ -1,6 +1,7 @@
 //! What is refused, and where blocks still go, when disks are full. Reads, deletions and the closing of files go on.
 
 use std::any::Any;
+use std::collections::BTreeMap;
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::{DISK_OUT_OF_SPACE, RETRIABLE};
@@ -8,13 +9,13 @@ use howdah_protocol::hdfs::*;
 use howdah_protocol::status::{GetRoom, Room};
 
 use super::{Caller, Namesystem, Result};
-use crate::datanodes::{Node, Wanted};
+use crate::datanodes::{Node, Usage, Wanted};
 use crate::journal::JournalRoom;
 use crate::namespace::StorageKey;
 
 const NAMENODE_IS_FULL: &str = "the NameNode's disk is full";
 const DATANODES_ARE_FULL: &str = "the disks of all DataNodes are full";
-const USUAL_REPLICAS: usize = 3;
+const USUAL_REPLICAS: u64 = 3;
 
 fn advise(cause: &str) -> String {
     format!("No space left: {cause}. Delete files, drop tables or free space there, and writes resume by themselves.")
@@ -110,10 +111,14 @@ impl Namesystem {
     /// About how many bytes of files still fit. `None` if no DataNode that is heard from has said.
     fn remaining(&self, caller: &Caller<'_>) -> Option<u64> {
         let has_said = |node: &&Node| !node.storages.is_empty() && !self.datanodes.is_stale(node, caller.now);
-        let offers =
-            self.datanodes.in_service(caller.now).filter(has_said).map(|node| self.datanodes.usage(node).remaining);
-        let offers: Vec<_> = offers.collect();
-        let copies = offers.iter().filter(|bytes| **bytes > 0).count().clamp(1, USUAL_REPLICAS);
-        offers.into_iter().reduce(u64::saturating_add).map(|sum| sum.div_ceil(copies as u64))
+        let (mut disks, mut with_room) = (BTreeMap::new(), 0);
+        for node in self.datanodes.in_service(caller.now).filter(has_said) {
+            let Usage { capacity, remaining, .. } = self.datanodes.usage(node);
+            // Nodes of one size on one machine are taken to share a disk, as under `up`, and so to offer the same space.
+            let offer = disks.entry((&node.id.ip, capacity)).or_insert(0);
+            *offer = remaining.max(*offer);
+            with_room += u64::from(remaining > 0);
+        }
+        disks.into_values().reduce(u64::saturating_add).map(|sum| sum.div_ceil(with_room.clamp(1, USUAL_REPLICAS)))
     }
 }
