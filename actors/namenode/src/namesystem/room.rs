@@ -60,14 +60,13 @@ impl Namesystem {
         if needs_nodes && self.remaining(caller) == Some(0) {
             return Err(no_space(DATANODES_ARE_FULL));
         }
-        // A DataNode's ack cannot name a cause. So a writer that it stops hears it here, as it rebuilds its pipeline.
+        // A DataNode's ack cannot name a cause. So a writer hears it here, once it is down to one node that is full. Until
+        // then it may be the tables' log, for which the other nodes still have some of their reserve.
         let is_full = |node: &Node| !node.storages.is_empty() && self.datanodes.usage(node).remaining == 0;
-        if let Some(UpdatePipeline { nodes, .. }) = request.downcast_ref()
-            && !nodes.is_empty()
-            && nodes.iter().all(|node| self.datanodes.live(&node.uuid, caller.now).is_some_and(is_full))
+        if let Some([only]) = request.downcast_ref::<UpdatePipeline>().map(|update| &update.nodes[..])
+            && self.datanodes.live(&only.uuid, caller.now).is_some_and(is_full)
         {
-            let names = Vec::from_iter(nodes.iter().map(DatanodeId::link_name)).join(", ");
-            return Err(no_space(&format!("the disks of the block's DataNodes are full ({names})")));
+            return Err(no_space(&format!("the disk of the DataNode {} is full", only.link_name())));
         }
         Ok(())
     }
