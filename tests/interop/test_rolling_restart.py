@@ -38,7 +38,10 @@ def write_through_a_rolling_restart(nodes, java):
             assert time.monotonic() < deadline, f"a writer is stuck: {before}, then {counts}"
             time.sleep(0.05)
 
-    with ThreadPoolExecutor() as pool, java.start("SteadyWriters", f"zookeeper={nodes.zookeeper}", nodes.hdfs) as writers:
+    with (
+        ThreadPoolExecutor() as pool,
+        java.start("SteadyWriters", f"zookeeper={nodes.zookeeper}", nodes.hdfs) as writers,
+    ):
         collected = pool.submit(collect, writers.stdout)
         await_progress()
         # The DataNodes come last, so that no restart of a RegionServer gives the tables a fresh log after them.
@@ -55,25 +58,28 @@ def write_through_a_rolling_restart(nodes, java):
 @pytest.mark.long
 def test_a_rolling_restart_and_the_loss_of_any_one_disk_lose_nothing(nodes, java, tmp_path):
     nodes.settings["dfs.replication"] = 3
-    for role in ("namenode", "datanode", "datanode", "datanode", "secondary"):
+    name_directories = [nodes.home / "names0", nodes.home / "names1"]
+    nodes.add("namenode", settings={"dfs.namenode.name.dir": ",".join(map(str, name_directories))})
+    for role in ("datanode", "datanode", "datanode", "secondary"):
         nodes.add(role)
     nodes.add_hbase(2, "howdah")
     rows, lengths = write_through_a_rolling_restart(nodes, java)
-    for node in nodes.members:
-        if node.data.exists():
-            shutil.copytree(node.data, tmp_path / node.name)
+    disks = name_directories + [node.data for node in nodes.members if node.data.exists()]
+    for disk in disks:
+        shutil.copytree(disk, tmp_path / "kept" / disk.name)
 
-    for lost in nodes.all("datanode"):
+    for lost in disks:
+        for disk in disks:
+            shutil.rmtree(disk, ignore_errors=True)
+            if disk != lost:
+                shutil.copytree(tmp_path / "kept" / disk.name, disk)
         for node in nodes.members:
-            shutil.rmtree(node.data, ignore_errors=True)
-            if node is not lost and (tmp_path / node.name).exists():
-                shutil.copytree(tmp_path / node.name, node.data)
             node.start(wait=False)
         for node in nodes.members:
             node.wait()
-        assert rows - set(java.run("TableChecker", f"zookeeper={nodes.zookeeper}").split()) == set()
+        assert rows - set(java.run("TableChecker", f"zookeeper={nodes.zookeeper}").split()) == set(), lost
         found = dict(map(str.split, java.run("FileChecker", nodes.hdfs, "/steady").splitlines()))
-        assert {path: length for path, length in lengths.items() if int(found.get(path, -1)) < length} == {}
+        assert {path: length for path, length in lengths.items() if int(found.get(path, -1)) < length} == {}, lost
         kill_all(nodes)
 
 

@@ -112,6 +112,9 @@ impl Handler<Call<InitReplicaRecovery>> for DataNode {
     fn handle(&mut self, call: Call<InitReplicaRecovery>, _: &mut Context<Self>) -> Self::Result {
         let (block, recovery_id) = (call.request.block.block.block, call.request.block.recovery_id);
         let generation = block.generation;
+        if let Ok(pool) = self.store.pool(&block.pool) {
+            pool.fence(block.id, recovery_id);
+        }
         self.with_replica(&block, move |replica| {
             match replica.and_then(|replica| replica.begin_recovery(generation, recovery_id)) {
                 Ok((block, state, soundness)) => Ok(InitReplicaRecoveryReply {

@@ -6,7 +6,7 @@ use howdah_runtime::Open;
 use howdah_runtime::sim::Sim;
 
 use super::*;
-use crate::testing::{Client, GENERATION, Mark, NameNode, Node, POOL, Seen, block, cluster, content};
+use crate::testing::{Client, GENERATION, Mark, NameNode, Node, POOL, Seen, block, cluster, content, write_request};
 
 fn recovering(recovery_id: u64, nodes: &[&Node]) -> RecoveringBlock {
     let locations = nodes.iter().map(|node| node.handle.id().clone().into()).collect();
@@ -83,6 +83,19 @@ fn a_block_without_bytes_is_dropped_but_not_one_whose_nodes_are_all_down() {
         c.env.kill().await;
         assert_eq!(recover(&namenode, 1005, &[&c]).await, None);
         assert!(recover(&namenode, 1006, &[&a, &b]).await.unwrap().delete_block);
+    });
+}
+
+#[test]
+fn a_writer_that_comes_after_its_block_was_dropped_is_refused() {
+    Sim::run(1, async |sim| {
+        let (namenode, [a, b, _]) = cluster(&sim).await;
+        assert!(recover(&namenode, 1005, &[&a, &b]).await.unwrap().delete_block);
+        for node in [&a, &b] {
+            let reply = Client::connect(&sim, node).await.ask(Op::Write(write_request(1, &[]))).await;
+            assert!(!reply.is_success() && reply.message().contains("held by a later recovery"), "{reply:?}");
+        }
+        Client::put(&sim, 2, &[&a, &b], &content(10)).await;
     });
 }
 

@@ -20,6 +20,8 @@ use crate::ibr::ReplicaEvent;
 
 /// How many replicas a full report reads between chances for others to take the lock.
 const REPORT_STRIDE: usize = 4096;
+/// A writer is late by seconds, and block ids only grow, so the fences of the oldest blocks can go.
+const MAX_FENCES: usize = 1 << 16;
 
 pub struct Pool {
     id: String,
@@ -30,6 +32,8 @@ pub struct Pool {
     replicas: RwLock<BTreeMap<u64, Arc<Replica>>>,
     /// By block id, the generations whose deletion waits for the disk.
     condemned: Mutex<BTreeMap<u64, u64>>,
+    /// By block id, the newest recovery that has asked for the block.
+    fences: Mutex<BTreeMap<u64, u64>>,
     news: Arc<News>,
     /// As its NameNode last said.
     pub is_small_cluster: AtomicBool,
@@ -37,8 +41,8 @@ pub struct Pool {
 
 impl Pool {
     pub(super) fn new(id: &str) -> Self {
-        let (turn, replicas, condemned, news, is_small_cluster) = Default::default();
-        Self { id: id.to_owned(), slices: Vec::new(), turn, replicas, condemned, news, is_small_cluster }
+        let (turn, replicas, condemned, fences, news, is_small_cluster) = Default::default();
+        Self { id: id.to_owned(), slices: Vec::new(), turn, replicas, condemned, fences, news, is_small_cluster }
     }
 
     /// Adds a volume with its replicas.
@@ -150,10 +154,29 @@ impl Pool {
         self.place(block, ReplicaState::Rbw, claim, |locked| {
             // Whoever finds the replica waits for its lock until it has its files.
             self.insert(locked)?;
-            let writer = ReplicaWriter::create(locked, checksum).inspect_err(|_| self.remove(locked))?;
+            // A recovery sets its fence and then looks for a replica, so one of the two sees the other.
+            let is_fenced = self.fences.lock().get(&block.id).is_some_and(|&recovery| recovery > block.generation);
+            let writer = match is_fenced {
+                true => Err(ReplicaError::RecoveryInProgress(block)),
+                false => ReplicaWriter::create(locked, checksum),
+            };
+            let writer = writer.inspect_err(|_| self.remove(locked))?;
             locked.announce(block_change::Status::Receiving);
             Ok(writer)
         })
+    }
+
+    /// Refuses from now on to start a replica of a generation before `recovery_id`.
+    ///
+    /// A recovery that finds no replica drops the block and closes its file. A writer that had yet to reach this node
+    /// would then have its flushes acknowledged, for a block that no file has.
+    pub fn fence(&self, block_id: u64, recovery_id: u64) {
+        let mut fences = self.fences.lock();
+        let fence = fences.entry(block_id).or_default();
+        *fence = recovery_id.max(*fence);
+        if fences.len() > MAX_FENCES {
+            fences.pop_first();
+        }
     }
 
     /// Starts a temporary replica, which nobody can find until it is given to [`Pool::install`].
