@@ -15,6 +15,8 @@ pub mod lease;
 mod metrics;
 mod real;
 mod reserve;
+#[cfg(any(test, feature = "sim"))]
+pub mod script;
 mod settings;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;
