@@ -1,4 +1,5 @@
-//! A cluster of the real roles on simulated machines, under faults that one seed decides: see docs/reliability.md.
+//! A cluster of the real roles on simulated machines, under faults that one seed decides.
+//! See docs/internals/reliability.md.
 //!
 //! ```sh
 //! cargo run --profile checked --example simulation -- --first 1000 --count 2000

@@ -68,7 +68,7 @@ impl Format {
         format!("{}{number:019}", self.prefix)
     }
 
-    /// As docs/formats/namenode.md has it, with the salt 1.
+    /// As docs/internals/formats/namenode.md has it, with the salt 1.
     fn frame(&self, edits: &[u8]) -> Vec<u8> {
         let mut file = [&self.magic[..], &1_u32.to_be_bytes(), &1_u64.to_be_bytes()].concat();
         file.put_u32(crc32_iscsi(&file));

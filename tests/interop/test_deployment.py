@@ -1,4 +1,4 @@
-"""Every block of docs/deployment.md, as it stands there, on four machines."""
+"""Every block of docs/guides/deployment.md, as it stands there, on four machines."""
 
 import shutil
 
@@ -22,7 +22,7 @@ class Site:
         self.profile = ""
 
     def blocks(self, heading):
-        return docs.lay_out(docs.section("docs/deployment.md", heading), self.folder)
+        return docs.lay_out(docs.section("docs/guides/deployment.md", heading), self.folder)
 
     def follow(self, *blocks):
         for block in blocks:

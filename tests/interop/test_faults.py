@@ -1,4 +1,4 @@
-"""The commands of docs/faults.md, and stock clients under faults that come over HTTP."""
+"""The commands of docs/guides/faults.md, and stock clients under faults that come over HTTP."""
 
 import json
 import re
@@ -24,7 +24,7 @@ def test_every_classic_failure_is_taken(start_howdah):
     for path in ("/logs/current", "/data/part-0"):
         with Client(cluster.hdfs).create(path) as file:
             file.write(bytes(2000))
-    commands = re.findall(r"`howdah (fault [^`]+)`", docs.section("docs/faults.md", "Classic failures"))
+    commands = re.findall(r"`howdah (fault [^`]+)`", docs.section("docs/guides/faults.md", "Classic failures"))
     assert len(commands) > 10
     for command in commands:
         subprocess.run([howdah_binary(), *command.split(), "--http", cluster.http], check=True)

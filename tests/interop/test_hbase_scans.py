@@ -1,4 +1,4 @@
-"""Scans of the stock clients that meet a fault. docs/scans.md says what each client is promised."""
+"""Scans of the stock clients that meet a fault. docs/reference/scans.md says what each client is promised."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The ways of docs/install.md, from the last commit and outside the checkout. They build without optimisation."""
+"""The ways of docs/guides/install.md, from the last commit, outside the checkout and without optimisation."""
 
 import os
 import subprocess
@@ -65,7 +65,7 @@ def test_the_wheel_in_a_new_environment(clone, tmp_path):
     run_the_first_example(binaries, tmp_path)
 
     # The environment is not active, so the fixture has to find the binary by itself.
-    docs.lay_out(docs.section("docs/recipes.md", "pytest"), tmp_path)
+    docs.lay_out(docs.section("docs/guides/recipes.md", "pytest"), tmp_path)
     assert "2 passed" in run(binaries / "pytest", "-q", "test_pipeline.py", cwd=tmp_path, PATH="/usr/bin:/bin")
 
 

@@ -1,4 +1,4 @@
-"""/metrics, /jmx, the audit log and the ordinary log, as docs/monitoring.md has them."""
+"""/metrics, /jmx and the logs, as docs/reference/metrics.md and docs/guides/monitoring.md have them."""
 
 import getpass
 import json
@@ -42,7 +42,7 @@ def test_metrics_follow_the_work_and_each_is_documented(start_howdah):
     assert text.endswith("\n# EOF\n") and text.count("# EOF") == 1
     kinds = re.findall(r"^# TYPE howdah_(\w+) (\w+)$", text, re.MULTILINE)
     served = sorted(name + ("_total" if kind == "counter" else "") for name, kind in kinds)
-    section = (PROJECT / "docs/monitoring.md").read_text().split("\n## Metrics")[1].split("\n## ")[0]
+    section = (PROJECT / "docs/reference/metrics.md").read_text().split("\n## Series")[1].split("\n## ")[0]
     cells = re.findall(r"^\| (`[^|]+)\|", section, re.MULTILINE)
     documented = set(re.findall(r"`(\w+)`", "".join(cells)))
     absent_until_counted = {"rpc_unknown_calls_total", "connections_evicted_total"}

@@ -1,4 +1,4 @@
-"""The recipes of docs/recipes.md, as they stand there, and the Python package."""
+"""The recipes of docs/guides/recipes.md, as they stand there, and the Python package."""
 
 import os
 import subprocess
@@ -12,7 +12,7 @@ from harness.cluster import howdah_binary
 
 
 def follow(heading, folder, python=sys.executable, **variables):
-    (script,) = docs.lay_out(docs.section("docs/recipes.md", heading), folder)
+    (script,) = docs.lay_out(docs.section("docs/guides/recipes.md", heading), folder)
     path = os.pathsep.join([str(howdah_binary().parent), str(Path(python).parent), os.environ["PATH"]])
     environment = os.environ | {"PATH": path} | variables
     done = subprocess.run(["sh", "-ec", script], cwd=folder, env=environment, stdout=subprocess.PIPE, timeout=900)
@@ -43,7 +43,7 @@ def test_go(tmp_path):
 
 
 def test_rust_is_a_test_that_cargo_runs(tmp_path):
-    docs.lay_out(docs.section("docs/recipes.md", "Rust"), tmp_path)
+    docs.lay_out(docs.section("docs/guides/recipes.md", "Rust"), tmp_path)
     assert (tmp_path / "tests/users.rs").read_text() == (PROJECT / "tests/cluster/recipe.rs").read_text()
 
 

@@ -5,7 +5,7 @@
 //! the others   = u16 id, u32 size of the plain cells, cells that each say how they differ from the one before
 //! ```
 //!
-//! `docs/formats/hfile.md` has the layout of those cells.
+//! `docs/internals/formats/hfile.md` has the layout of those cells.
 
 use std::io;
 

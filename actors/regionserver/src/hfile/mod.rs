@@ -1,4 +1,4 @@
-//! Store files, in HFile v3 as Apache's reader opens it and its writer makes it. See `docs/formats/hfile.md`.
+//! Store files, in HFile v3 as Apache's reader opens it and its writer makes it. See `docs/internals/formats/hfile.md`.
 //!
 //! ```text
 //! data, leaf index and bloom blocks; intermediate index blocks; root index; meta index; file info; bloom index; trailer

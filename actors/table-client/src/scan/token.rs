@@ -1,4 +1,4 @@
-//! A scan's snapshot and position as text. The format is described in `docs/formats/scan-token.md`.
+//! A scan's snapshot and position as text. The format is described in `docs/internals/formats/scan-token.md`.
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! An export that is not yet whole: `FILE.partial` holds its lines, and `FILE.resume` says how far they are good.
 //!
-//! The second is described in `docs/formats/scan-token.md`.
+//! The second is described in `docs/internals/formats/scan-token.md`.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
