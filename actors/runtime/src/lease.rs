@@ -1,4 +1,15 @@
 //! Leases, for files and for scanners: a holder that stops renewing passes a soft limit, and then a hard one.
+//!
+//! | State | A renewal | The next limit |
+//! |---|---|---|
+//! | No lease | Held | |
+//! | Held | Held | Lapsed, with [`LeaseEvent::Lapsed`]; without a soft limit, as below |
+//! | Lapsed | Held, with [`LeaseEvent::Revived`] | No lease, with [`LeaseEvent::Expired`] |
+//!
+//! A [`Release`] ends a lease in any state. For example, a writer dies with a file open. After the soft limit another
+//! client may take the file over. If none does, the NameNode is told of the expiry, and closes the file itself.
+//!
+//! Events and renewals travel through mailboxes, so an owner can be told of an expiry just after it has sent a renewal.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -22,6 +33,9 @@ pub struct Limits {
 /// Starts the holder's lease afresh, granting it if there is none.
 pub struct Renew<H>(pub H);
 
+/// Like [`Renew`], with a hard limit of its own until the next renewal.
+pub struct RenewFor<H>(pub H, pub Duration);
+
 /// Ends a lease without an event.
 pub struct Release<H>(pub H);
 
@@ -37,6 +51,10 @@ pub enum LeaseEvent<H> {
 }
 
 impl<H> Message for Renew<H> {
+    type Result = ();
+}
+
+impl<H> Message for RenewFor<H> {
     type Result = ();
 }
 
@@ -57,32 +75,39 @@ struct Leases<H> {
 #[derive(Clone, Copy)]
 struct Lease {
     renewed: Instant,
+    hard_limit: Duration,
     lapsed: bool,
 }
 
 impl<H: Holder> Leases<H> {
     fn deadline(&self, lease: Lease) -> Instant {
-        lease.renewed + self.soft_limit_ahead(lease).unwrap_or(self.limits.hard)
+        lease.renewed + self.soft_limit_ahead(lease).unwrap_or(lease.hard_limit)
     }
 
     fn soft_limit_ahead(&self, lease: Lease) -> Option<Duration> {
-        self.limits.soft.filter(|soft| !lease.lapsed && *soft < self.limits.hard)
+        self.limits.soft.filter(|soft| !lease.lapsed && *soft < lease.hard_limit)
     }
 
     fn insert(&mut self, holder: H, lease: Lease) {
         self.by_deadline.insert((self.deadline(lease), holder.clone()));
         self.by_holder.insert(holder, lease);
+        self.check_invariants();
     }
 
     fn remove(&mut self, holder: &H) -> Option<Lease> {
         let (holder, lease) = self.by_holder.remove_entry(holder)?;
         self.by_deadline.remove(&(self.deadline(lease), holder));
+        self.check_invariants();
         Some(lease)
     }
 
-    fn renew(&mut self, holder: H, now: Instant) -> Option<LeaseEvent<H>> {
+    fn check_invariants(&self) {
+        debug_assert_eq!(self.by_holder.len(), self.by_deadline.len(), "each lease has one deadline");
+    }
+
+    fn renew(&mut self, holder: H, hard_limit: Duration, now: Instant) -> Option<LeaseEvent<H>> {
         let revived = self.remove(&holder).filter(|lease| lease.lapsed).map(|_| LeaseEvent::Revived(holder.clone()));
-        self.insert(holder, Lease { renewed: now, lapsed: false });
+        self.insert(holder, Lease { renewed: now, hard_limit, lapsed: false });
         revived
     }
 
@@ -135,7 +160,15 @@ impl<H: Holder> Handler<Renew<H>> for LeaseManager<H> {
     type Result = ();
 
     fn handle(&mut self, Renew(holder): Renew<H>, context: &mut Context<Self>) {
-        if let Some(revived) = self.leases.renew(holder, self.env.now()) {
+        self.handle(RenewFor(holder, self.leases.limits.hard), context);
+    }
+}
+
+impl<H: Holder> Handler<RenewFor<H>> for LeaseManager<H> {
+    type Result = ();
+
+    fn handle(&mut self, RenewFor(holder, hard_limit): RenewFor<H>, context: &mut Context<Self>) {
+        if let Some(revived) = self.leases.renew(holder, hard_limit, self.env.now()) {
             self.owner.do_send(revived);
         }
         self.set_alarm(context);
@@ -214,6 +247,19 @@ mod tests {
     #[test]
     fn a_new_lease_lapses_on_time_while_an_old_one_awaits_its_hard_limit() {
         assert_eq!(events(FILE, &[(0, 'a'), (70, 'b')])[..2], [(60, Lapsed('a')), (130, Lapsed('b'))]);
+    }
+
+    #[test]
+    fn a_limit_of_its_own_holds_until_the_next_renewal() {
+        Sim::run(1, async |sim| {
+            let (env, log) = (sim.env(), Watched::default());
+            let owner = Owner(sim.clone(), log.clone());
+            let manager = LeaseManager::start(env, SCANNER, env.start_actor(|_| owner).recipient());
+            "ab".chars().for_each(|holder| manager.do_send(RenewFor(holder, Duration::from_secs(5))));
+            manager.do_send(Renew('b'));
+            env.sleep(Duration::from_secs(3600)).await;
+            assert_eq!(log.get(), [(5, Expired('a')), (60, Expired('b'))]);
+        });
     }
 
     #[test]

@@ -1,8 +1,9 @@
 //! What all of Howdah's roles share: the [`Env`] through which they touch the world, RPC endpoints, supervision,
-//! leases, settings and metrics.
+//! back-off, leases, settings and metrics.
 
 mod alarm;
 mod answer;
+mod backoff;
 pub mod budget;
 mod complaint;
 mod env;
@@ -26,6 +27,7 @@ pub mod wire;
 
 pub use alarm::Alarm;
 pub use answer::{Answer, Responder};
+pub use backoff::Backoff;
 pub use env::disk::{DirEntry, DirLock, Disk, DiskFile, File, LOCK_FILE, Open, Space};
 pub use env::guests::{NoDescriptors, Precedence, Seat};
 pub use env::net::{Listener, Placement, Reader, SocketWriter, Stream, Writer};

@@ -7,10 +7,9 @@ use actix::{Actor, Addr, AsyncContext, Context};
 use futures::FutureExt;
 
 use crate::env::scope::describe_panic;
-use crate::{Env, Task, Watched};
+use crate::{Backoff, Env, Task, Watched};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
+const RESTARTS: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(3));
 /// An actor that lived this long was sound, so its successor starts with the first pause again.
 const SOUND_AFTER: Duration = Duration::from_secs(10);
 
@@ -33,8 +32,8 @@ impl<A: Actor> Supervised<A> {
 }
 
 impl Env {
-    /// Runs a fresh value from `build` each time the last one has stopped or panicked, after a pause that doubles from
-    /// 50 ms to 3 s. The futures, timers and mailbox of an incarnation are dropped with it.
+    /// Runs a fresh value from `build` each time the last one has stopped or panicked, after a [`Backoff`] from 50 ms
+    /// to 3 s. The futures, timers and mailbox of an incarnation are dropped with it.
     pub fn supervise<A: Actor<Context = Context<A>>>(
         &self,
         name: &str,
@@ -45,7 +44,7 @@ impl Env {
         let current = Watched::new(None);
         let (env, name, published) = (self.clone(), name.to_owned(), current.clone());
         let supervisor = self.spawn_home(move || async move {
-            let mut pause = FIRST_PAUSE;
+            let mut backoff = RESTARTS;
             loop {
                 let began = env.now();
                 let incarnation = async {
@@ -66,10 +65,9 @@ impl Env {
                 }
                 published.set(None);
                 if env.now() - began >= SOUND_AFTER {
-                    pause = FIRST_PAUSE;
+                    backoff.reset();
                 }
-                env.sleep(pause).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                backoff.wait(&env).await;
                 restarts.inc();
             }
         });
@@ -112,6 +110,13 @@ mod tests {
 
     #[test]
     fn pauses_double_to_a_cap_and_start_over_after_a_sound_run() {
+        // The same seed gives the same jitter. Timers round up to a millisecond.
+        let expected = Sim::run(1, async |sim| {
+            let first = Backoff::new(Duration::from_millis(50), Duration::from_secs(3));
+            let millis = |backoff: &mut Backoff| backoff.next_pause(sim.env().random()).as_nanos().div_ceil(1_000_000);
+            let mut backoff = first;
+            ([(); 8].map(|()| millis(&mut backoff)), millis(&mut { first }))
+        });
         Sim::run(1, async |sim| {
             let env = sim.env();
             let supervised = env.supervise("fragile", |_| Fragile);
@@ -125,9 +130,9 @@ mod tests {
             for round in 0..8 {
                 pauses.push(pause_after(if round % 2 == 0 { End::Panic } else { End::Stop }).await);
             }
-            assert_eq!(pauses, [50, 100, 200, 400, 800, 1600, 3000, 3000]);
+            assert_eq!(pauses, expected.0);
             env.sleep(SOUND_AFTER).await;
-            assert_eq!(pause_after(End::Panic).await, 50);
+            assert_eq!(pause_after(End::Panic).await, expected.1);
             assert!(env.metrics().render().contains(r#"howdah_actor_restarts_total{actor="fragile"} 9"#));
             assert_eq!(env.failure(), None);
         });

@@ -186,14 +186,8 @@ impl Env {
     }
 
     pub fn random_uuid(&self) -> String {
-        let (high, low) = (self.random(), self.random());
-        let (version, variant) = (0x4000 | high & 0xFFF, 0x8000 | (low >> 48) & 0x3FFF);
-        format!(
-            "{:08x}-{:04x}-{version:04x}-{variant:04x}-{:012x}",
-            high >> 32,
-            (high >> 16) & 0xFFFF,
-            low & 0xFFFF_FFFF_FFFF
-        )
+        let bits = u128::from(self.random()) << 64 | u128::from(self.random());
+        uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid().to_string()
     }
 
     #[expect(clippy::disallowed_methods, reason = "this is the seam")]

@@ -75,6 +75,15 @@ fn killing_a_role_ends_its_tasks_and_frees_its_port() {
 }
 
 #[test]
+fn real_workers_are_actix_systems_and_the_callers_thread_is_none() {
+    let (env, _threads) = Env::real(2).unwrap();
+    for _ in 0..2 {
+        assert_eq!(block_on(env.spawn_spread(async { actix_rt::Arbiter::current().alive() })), Ok(true));
+    }
+    assert!(!actix_rt::System::is_registered());
+}
+
+#[test]
 fn a_power_loss_keeps_what_was_synced_and_may_lose_the_rest() {
     let outcomes = (0..40).map(|seed| {
         Sim::run(seed, async |sim| {

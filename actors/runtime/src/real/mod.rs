@@ -1,4 +1,8 @@
-//! The real world: one event loop a worker thread, the operating system's sockets and files.
+//! The real world: worker threads that run actix-rt, and the operating system's sockets and files.
+//!
+//! Each worker is an actix `System` of its own, and takes tasks from other threads through that system's `Arbiter`.
+//! Further arbiters of one system would drop their tasks outside their runtime, where an actor that handles a last
+//! message could set no timer. The caller's thread joins no system, so it may belong to any executor.
 
 #![expect(clippy::disallowed_methods, reason = "this is what Env stands for")]
 
@@ -19,9 +23,9 @@ use std::time::SystemTime;
 
 pub use lock::share_lock;
 
+use actix_rt::System;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
 
 use crate::env::guests::Guests;
 use crate::env::{MakeTask, World};
@@ -46,16 +50,24 @@ struct RealWorld {
 }
 
 struct Worker {
-    /// Unbounded because whoever spawns bounds its own tasks.
-    tasks: mpsc::UnboundedSender<MakeTask>,
+    /// Its arbiter's queue has no bound, because whoever spawns bounds its own tasks.
+    system: System,
     runtime: tokio::runtime::Handle,
+}
+
+struct StopOnDrop(System);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.stop();
+    }
 }
 
 /// Owns the threads of a real [`Env`]. Dropping it kills every role and waits for the threads to end.
 pub struct Threads {
     root: Env,
     world_id: u64,
-    running: Vec<(oneshot::Sender<()>, JoinHandle<()>)>,
+    running: Vec<(StopOnDrop, JoinHandle<()>)>,
 }
 
 impl Env {
@@ -65,16 +77,15 @@ impl Env {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         let (mut workers, mut running) = (Vec::new(), Vec::new());
         for index in 0..max_workers.clamp(1, cores) {
-            let (tasks, inbox) = mpsc::unbounded_channel();
-            let (stop, stopped) = oneshot::channel();
             // Built on its own thread: a runtime may not be dropped inside the caller's, should spawning fail.
-            let (built, runtime) = std::sync::mpsc::channel();
+            let (built, worker) = std::sync::mpsc::channel();
             let thread = std::thread::Builder::new().name(format!("howdah-{index}")).spawn(move || {
                 WORKER.set(Some((id, index)));
-                run_worker(&built, inbox, stopped);
+                run_worker(&built);
             })?;
-            workers.push(Worker { tasks, runtime: runtime.recv().map_err(io::Error::other)?? });
-            running.push((stop, thread));
+            let worker = worker.recv().map_err(io::Error::other)??;
+            running.push((StopOnDrop(worker.system.clone()), thread));
+            workers.push(worker);
         }
         // fastrand's own seed is the clock and the thread; the hasher's comes from the operating system.
         let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), id);
@@ -84,30 +95,20 @@ impl Env {
     }
 }
 
-fn run_worker(
-    built: &std::sync::mpsc::Sender<io::Result<tokio::runtime::Handle>>,
-    mut inbox: mpsc::UnboundedReceiver<MakeTask>,
-    mut stopped: oneshot::Receiver<()>,
-) {
+fn run_worker(built: &std::sync::mpsc::Sender<io::Result<Worker>>) {
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime =
         match builder.enable_all().thread_name("howdah-disk").max_blocking_threads(MAX_BLOCKING_THREADS).build() {
             Ok(runtime) => runtime,
             Err(error) => return drop(built.send(Err(error))),
         };
-    let _ = built.send(Ok(runtime.handle().clone()));
-    let tasks = tokio::task::LocalSet::new();
-    tasks.block_on(&runtime, async {
-        loop {
-            tokio::select! {
-                biased;
-                _ = &mut stopped => break,
-                Some(task) = inbox.recv() => drop(tokio::task::spawn_local(task())),
-            }
-        }
-    });
-    let _entered = runtime.enter();
-    drop((inbox, tasks));
+    let handle = runtime.handle().clone();
+    // Held until the tasks that are left have been dropped.
+    let _entered = handle.enter();
+    let runner = System::with_tokio_rt(|| runtime);
+    let _ = built.send(Ok(Worker { system: System::current(), runtime: handle.clone() }));
+    // It fails only with an exit code, and `StopOnDrop` gives none.
+    let _ = runner.run();
 }
 
 impl Drop for Threads {
@@ -132,10 +133,10 @@ impl World for RealWorld {
 
     fn run_on(&self, worker: usize, task: MakeTask) {
         if self.current_worker() == Some(worker) {
-            tokio::task::spawn_local(task());
+            actix_rt::spawn(task());
         } else {
-            // A stopped worker drops the task, which its handle reports.
-            let _ = self.workers[worker].tasks.send(task);
+            // A task cannot change threads, so it is made there. A stopped worker drops it, which its handle reports.
+            self.workers[worker].system.arbiter().spawn(async move { drop(actix_rt::spawn(task())) });
         }
     }
 

@@ -83,7 +83,7 @@ impl Sim {
     /// Runs `story` to its end, and then kills every role.
     pub fn run<T>(seed: u64, story: impl AsyncFnOnce(Sim) -> T) -> T {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-        tokio::task::LocalSet::new().block_on(&runtime.expect("a runtime without I/O builds"), async {
+        actix_rt::Runtime::from(runtime.expect("a runtime without I/O builds")).block_on(async {
             let random = Mutex::new(fastrand::Rng::with_seed(seed));
             let chance = Arc::new(Chance { began: Instant::now(), random, trace: Mutex::default() });
             let world = SimWorld::new(chance.clone(), SimNet::new(chance), Host(0));
@@ -184,12 +184,12 @@ impl World for SimWorld {
     }
 
     fn run_on(&self, _worker: usize, task: MakeTask) {
-        tokio::task::spawn_local(task());
+        actix_rt::spawn(task());
     }
 
     fn run_blocking(&self, job: Box<dyn FnOnce() + Send>) {
         let delay = self.chance.delay();
-        tokio::task::spawn_local(async move {
+        actix_rt::spawn(async move {
             tokio::time::sleep(delay).await;
             job();
         });
