@@ -103,6 +103,10 @@ impl<H: Holder> Leases<H> {
 
     fn check_invariants(&self) {
         debug_assert_eq!(self.by_holder.len(), self.by_deadline.len(), "each lease has one deadline");
+        debug_assert!(
+            self.by_deadline.first().is_none_or(|(first, holder)| *first == self.deadline(self.by_holder[holder])),
+            "the next deadline is that of its holder's latest renewal"
+        );
     }
 
     fn renew(&mut self, holder: H, hard_limit: Duration, now: Instant) -> Option<LeaseEvent<H>> {

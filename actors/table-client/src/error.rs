@@ -89,7 +89,7 @@ impl Error {
             exception::NAMESPACE_EXISTS => ErrorKind::NamespaceExists,
             exception::SNAPSHOT_EXPIRED => ErrorKind::SnapshotExpired,
             class if exception::is_final(class) => ErrorKind::InvalidInput,
-            class if exception::is_passing(class) => ErrorKind::Unavailable,
+            class if exception::is_transient(class) => ErrorKind::Unavailable,
             _ => ErrorKind::Other,
         };
         // Apache sends a whole stack trace, whose first line repeats the class.

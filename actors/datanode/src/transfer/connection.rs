@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::BytesMut;
 use howdah_protocol::hdfs::Malformed;
 use howdah_protocol::hdfs::transfer::{self, Op, Packet};
-use howdah_runtime::budget::{Claim, Layer, Pace};
+use howdah_runtime::budget::{Claim, Layer, StallDetector};
 use howdah_runtime::{Env, File, Reader, Stream, Writer};
 use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -138,7 +138,7 @@ impl Input {
     async fn fill_long_packet(&mut self, length: usize) -> io::Result<()> {
         // The last one's claim has to be free to go, or this one could wait for it.
         self.memory = None;
-        let (claim, mut pace) = (self.env.claim(Layer::Files), Pace::new(&self.env));
+        let (claim, mut pace) = (self.env.claim(Layer::Files), StallDetector::new(&self.env));
         // The node before this one may be in this process, and hold the memory until this one has read its packet.
         if !matches!(self.env.timeout(PAUSE, claim.grow_to(length)).await, Ok(Ok(()))) {
             claim.set(length);

@@ -1,5 +1,6 @@
 //! The transfer port, where blocks are written, read and copied.
 
+mod admission;
 #[cfg(test)]
 mod append_tests;
 mod connection;
@@ -9,7 +10,6 @@ mod copy_tests;
 mod mend;
 mod pipeline;
 mod read;
-mod seats;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{BlockChecksum, OpReply, Status, block_checksum_options};
-use howdah_runtime::{Env, Gauge, Listener, Placement, Seat, Stream, Watched};
+use howdah_runtime::{ConnectionSlot, Env, Gauge, Listener, Placement, Stream, Watched};
 use tokio::sync::Semaphore;
 
 use crate::Config;
@@ -38,7 +38,7 @@ pub struct Server {
     copy_places: Semaphore,
     /// How often the writers were told to leave.
     evictions: Watched<u64>,
-    recent_writers: seats::RecentWriters,
+    recent_writers: admission::RecentWriters,
 }
 
 /// Why an op ended early.
@@ -98,11 +98,11 @@ pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listen
         copies: env.metrics().gauge("transfer_copies", "Copies of blocks that a NameNode ordered and are not done"),
         copy_places: Semaphore::new(copy::CONCURRENT_COPIES),
         evictions: Watched::default(),
-        recent_writers: seats::RecentWriters::default(),
+        recent_writers: admission::RecentWriters::default(),
     });
     let serving = server.clone();
-    env.serve(listener.taking_descriptors(seats::MOST_DESCRIPTORS), Placement::Spread, move |stream| {
-        serving.clone().converse(stream)
+    env.serve(listener.taking_descriptors(admission::MOST_DESCRIPTORS), Placement::Spread, move |stream| {
+        serving.clone().run_connection(stream)
     });
     server
 }
@@ -113,7 +113,7 @@ impl Server {
         self.evictions.update(|count| *count += 1);
     }
 
-    async fn converse(self: Arc<Self>, stream: Stream) -> io::Result<()> {
+    async fn run_connection(self: Arc<Self>, stream: Stream) -> io::Result<()> {
         let _counted = Counted::new(&self.connections);
         let mut client = Connection::new(&self.env, stream, self.config.read_timeout, self.config.write_timeout);
         match self.serve_ops(&mut client).await {
@@ -128,8 +128,8 @@ impl Server {
 
     /// Any number of reads, and at most one other op.
     async fn serve_ops(&self, client: &mut Connection) -> Result<(), Failure> {
-        let mut patience = self.config.read_timeout;
-        while client.input.has_more(patience).await? {
+        let mut idle_timeout = self.config.read_timeout;
+        while client.input.has_more(idle_timeout).await? {
             let op = client.input.op().await.map_err(|error| match error.kind() {
                 io::ErrorKind::InvalidData => Failure::refused(Status::ErrorInvalid, error),
                 _ => error.into(),
@@ -137,20 +137,20 @@ impl Server {
             match op? {
                 Op::Read(request) => self.read_block(client, request).await?,
                 Op::Write(request) => {
-                    self.recent_writers.seat(&request).map_err(|cause| Failure::refused(Status::Error, cause))?;
+                    self.recent_writers.admit(&request).map_err(|cause| Failure::refused(Status::Error, cause))?;
                     let writer = request.header.client.clone();
                     return self.write_block(client, request).await.map(|()| self.recent_writers.note(writer));
                 }
                 Op::Checksum(request) => return self.checksum_block(client, request).await,
                 Op::Transfer(request) => {
-                    Seat::current().set_busy(true);
+                    ConnectionSlot::current().set_busy(true);
                     return self.transfer_block(client, request).await;
                 }
                 Op::Other(code) => {
                     return Err(Failure::refused(Status::ErrorUnsupported, format!("op {code} is not served")));
                 }
             }
-            patience = self.config.reuse_timeout;
+            idle_timeout = self.config.reuse_timeout;
         }
         Ok(())
     }

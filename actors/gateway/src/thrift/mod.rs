@@ -21,7 +21,7 @@ use decoding::Cursor;
 use encoding::{CALL, Envelope, REPLY, Value};
 use failure::Failure;
 use fields::{Pairs, Struct};
-use howdah_runtime::{Env, Listener, Placement, Seat, Stream};
+use howdah_runtime::{ConnectionSlot, Env, Listener, Placement, Stream};
 use howdah_table_client::Table;
 use transport::{Received, Transport};
 
@@ -63,7 +63,7 @@ impl Service {
         loop {
             match transport.receive().await? {
                 Received::Message(envelope, body) => {
-                    Seat::current().set_busy(true);
+                    ConnectionSlot::current().set_busy(true);
                     let reply = match self.answer(&envelope, body, connection, Tally::new(&transport.claim)).await {
                         Ok(value) => {
                             let result = Value::Struct(value.map(|value| (0, value)).into_iter().collect());
@@ -71,7 +71,7 @@ impl Service {
                         }
                         Err(failure) => failure.encode(envelope),
                     };
-                    Seat::current().set_busy(false);
+                    ConnectionSlot::current().set_busy(false);
                     transport.send(&reply).await?;
                 }
                 Received::Refused(envelope, cause) => {

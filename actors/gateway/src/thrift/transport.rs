@@ -7,7 +7,7 @@ use std::io;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
-use howdah_runtime::budget::{Claim, Layer, Overload, Pace};
+use howdah_runtime::budget::{Claim, Layer, Overload, StallDetector};
 use howdah_runtime::{Env, Reader, Writer};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -41,7 +41,7 @@ pub struct Transport {
     max_bytes: usize,
     /// That of each message in turn, until its reply has left.
     pub claim: Claim,
-    pace: Pace,
+    pace: StallDetector,
 }
 
 /// How far the message at the front of the buffer has been read.
@@ -84,7 +84,7 @@ impl Transport {
     pub fn new(env: Env, reader: Reader, writer: Writer, max_bytes: usize) -> Self {
         Self {
             claim: env.claim(Layer::Gateway),
-            pace: Pace::new(&env),
+            pace: StallDetector::new(&env),
             env,
             reader,
             writer,

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use howdah_dfs_client::{CreateOptions, OutputStream, xattr};
 use howdah_protocol::hdfs::{GetBlockLocations, LocatedBlocks, exception};
 use howdah_runtime::http::{Response, StatusCode, header};
-use howdah_runtime::{Precedence, Seat};
+use howdah_runtime::{ConnectionSlot, WriterPriority};
 use serde_json::json;
 
 use super::query::encode;
@@ -19,7 +19,7 @@ const FILE_MODE: u16 = 0o644;
 const END_OF_FILE: &str = "java.io.EOFException";
 
 fn room_for_a_writer() -> Outcome<()> {
-    Seat::current().has_room_for(Precedence::NewFile).map_err(|cause| Failure::new(exception::IO, cause))
+    ConnectionSlot::current().has_room_for(WriterPriority::NewFile).map_err(|cause| Failure::new(exception::IO, cause))
 }
 
 impl Call<'_> {
@@ -64,10 +64,10 @@ impl Call<'_> {
 
     /// The file is closed whatever becomes of the client, so that the next writer need not wait for its lease.
     async fn receive(mut self, mut file: OutputStream) -> Outcome<()> {
-        Seat::current().keep_for(Duration::MAX);
+        ConnectionSlot::current().pin_for(Duration::MAX);
         let copied = streams::upload(self.env, &mut self.request.body, &mut file).await;
         let closed = file.close().await;
-        Seat::current().keep_for(Duration::ZERO);
+        ConnectionSlot::current().pin_for(Duration::ZERO);
         copied.and(closed.map_err(Failure::from))
     }
 

@@ -68,7 +68,7 @@ pub fn is_final(class: &str) -> bool {
 }
 
 /// Whether the same call may succeed later, or on another server.
-pub fn is_passing(class: &str) -> bool {
+pub fn is_transient(class: &str) -> bool {
     PASSING.contains(&class) || class == "java.io.IOException"
 }
 

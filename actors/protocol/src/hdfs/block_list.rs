@@ -123,10 +123,13 @@ mod tests {
     #[test]
     fn counts_that_do_not_match_are_refused() {
         let report = StorageBlocks::in_buffers(Storage::default(), &[DONE]);
-        assert!(StorageBlocks { count: Some(u64::MAX), ..report.clone() }.replicas().is_err());
-        assert!(StorageBlocks { longs: vec![0, 0], ..report }.replicas().is_err());
+        let refusal = |report: StorageBlocks| report.replicas().unwrap_err().0;
+        let overstated = StorageBlocks { count: Some(u64::MAX), ..report.clone() };
+        assert_eq!(refusal(overstated), format!("a block report announces {} replicas and holds 1", u64::MAX));
+        assert_eq!(refusal(StorageBlocks { longs: vec![0, 0], ..report }), "a block report is in both forms at once");
         for longs in [vec![1], vec![u64::MAX, 0], vec![0, u64::MAX], vec![1, 0, 3, 300], vec![0, 1, !0, !0, !0, 1]] {
-            assert!(StorageBlocks { longs, ..StorageBlocks::default() }.replicas().is_err());
+            let report = StorageBlocks { longs, ..StorageBlocks::default() };
+            assert_eq!(refusal(report), "a block report's counts do not match its length");
         }
     }
 }

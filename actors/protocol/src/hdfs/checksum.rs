@@ -228,8 +228,10 @@ mod tests {
 
     #[test]
     fn unusable_parameters_are_refused() {
-        assert!(Checksum::new(3, 512).is_err());
-        assert!(Checksum::new(2, 0).is_err());
-        assert!(Checksum::new(2, u32::MAX).is_err());
+        let refusal = |kind, chunk_bytes| Checksum::new(kind, chunk_bytes).unwrap_err().0;
+        assert_eq!(refusal(3, 512), "unknown checksum type 3");
+        for size in [0, u32::MAX] {
+            assert_eq!(refusal(2, size), format!("{size} bytes a checksum is not between 1 and {MAX_PACKET_BYTES}"));
+        }
     }
 }

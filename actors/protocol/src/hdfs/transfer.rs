@@ -214,10 +214,13 @@ mod tests {
     fn impossible_packets_are_refused() {
         for (offset, data_length) in [(0, -1), (0, 7), (-1, 2)] {
             let header = PacketHeader { offset, data_length, ..PacketHeader::default() };
-            assert!(Packet::take(&mut packet(header, b"sumsda")).is_err());
+            let Malformed(cause) = Packet::take(&mut packet(header, b"sumsda")).unwrap_err();
+            assert!(cause.contains("does not describe a packet of"), "{cause}");
         }
-        assert!(Packet::frame_length(&[0, 0, 0, 3, 0, 0]).is_err());
-        assert!(Packet::frame_length(&[0xFF; 6]).is_err());
+        for (lengths, announced) in [([0, 0, 0, 3, 0, 0], 3), ([0xFF; 6], u32::MAX)] {
+            let cause = format!("a packet length of {announced} is not between 4 and {MAX_PACKET_BYTES}");
+            assert_eq!(Packet::frame_length(&lengths), Err(Malformed(cause)));
+        }
     }
 
     #[test]
@@ -237,7 +240,11 @@ mod tests {
 
     #[test]
     fn another_version_or_an_oversized_message_is_refused_at_once() {
-        assert!(Op::take(&mut b"GET"[..].into()).is_err());
-        assert!(take_message::<OpReply>(&mut [0xFF, 0xFF, 0xFF, 0x7F][..].into()).is_err());
+        assert_eq!(
+            Op::take(&mut b"GET"[..].into()).unwrap_err().0,
+            "data transfer version 18245 is not served, only 28"
+        );
+        let Malformed(cause) = take_message::<OpReply>(&mut [0xFF, 0xFF, 0xFF, 0x7F][..].into()).unwrap_err();
+        assert_eq!(cause, format!("a message of 268435455 bytes is over the limit of {MAX_MESSAGE_BYTES}"));
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
-use howdah_protocol::hbase::exception::{MULTI_RESULT_TOO_LARGE, is_passing, refusal};
+use howdah_protocol::hbase::exception::{MULTI_RESULT_TOO_LARGE, is_transient, refusal};
 use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, CallContext, RemoteError};
 use howdah_table_model::{CellRefs, Cells};
@@ -197,7 +197,7 @@ impl<'a> Run<'a> {
             Err(full) if write.batch.changes.iter().any(|change| change.returns_cells) => Err(full),
             _ => self.server.begin(self.context, write).await,
         };
-        if let Some(error) = begun.as_ref().map_or_else(Some, Begun::failure).filter(|it| is_passing(&it.class)) {
+        if let Some(error) = begun.as_ref().map_or_else(Some, Begun::failure).filter(|it| is_transient(&it.class)) {
             self.put_off.insert(region, error.clone());
         }
         let begun = begun?;

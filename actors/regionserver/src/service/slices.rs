@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 
 use bytes::Bytes;
-use howdah_protocol::hbase::exception::{MULTI_RESULT_TOO_LARGE, is_passing, refusal};
+use howdah_protocol::hbase::exception::{MULTI_RESULT_TOO_LARGE, is_transient, refusal};
 use howdah_protocol::hbase::rpc::MAX_FRAME_BYTES;
 use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, RemoteError};
-use howdah_runtime::wire::decode_whole_rationed;
+use howdah_runtime::wire::decode_whole_limited;
 use prost::Message;
 use prost::encoding::{DecodeContext, decode_key, skip_field};
 
@@ -128,7 +128,7 @@ impl Uncut {
                     _ => length = rest.len(),
                 }
             }
-            let mut decoded: RegionAction = decode_whole_rationed(rest.split_to(length))?;
+            let mut decoded: RegionAction = decode_whole_limited(rest.split_to(length))?;
             let indexes = self.begun.as_mut().map(|(region, position)| {
                 decoded.region = region.clone();
                 let index = |action: &mut Action| {
@@ -165,13 +165,13 @@ impl Gathered {
     fn add(&mut self, pieces: Vec<Piece>, reply: WithCells<MultiResponse>) {
         for (piece, mut result) in pieces.into_iter().zip(reply.message.regions) {
             let mut errors = result.exception.iter().chain(result.results.iter().flat_map(|it| &it.exception));
-            if let Some(error) = errors.find(|error| is_passing(&error.name)) {
+            if let Some(error) = errors.find(|error| is_transient(&error.name)) {
                 self.put_off.entry(piece.region).or_insert_with(|| error.clone());
             }
             if self.turned_down.contains(&piece.part) {
                 continue;
             }
-            let is_put_off = result.exception.as_ref().is_some_and(|error| is_passing(&error.name));
+            let is_put_off = result.exception.as_ref().is_some_and(|error| is_transient(&error.name));
             if is_put_off && self.parts[piece.part].is_empty() {
                 self.turned_down.insert(piece.part);
             } else if let Some(indexes) = piece.indexes

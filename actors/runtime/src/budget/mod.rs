@@ -1,9 +1,9 @@
 //! The memory for all that is in flight in a process: requests that are read or served, and replies that are not yet sent.
 //!
 //! Whoever is about to fill a buffer for a client has a [`Claim`] grow first. That waits for room, and is refused after
-//! a while. A client that holds memory which others wait for, and does not keep [`Pace`], loses its connection.
+//! a while. A client that holds memory which others wait for, and [stalls](StallDetector), loses its connection.
 
-mod ledger;
+mod pools;
 #[cfg(test)]
 mod tests;
 
@@ -19,9 +19,9 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, Either};
 use parking_lot::Mutex;
 
-use crate::complaint::Complaint;
+use crate::log_throttle::LogThrottle;
 use crate::{Env, SettingError, Settings};
-use ledger::{Id, Ledger};
+use pools::{Id, Pools};
 
 pub const SETTING: &str = "howdah.memory.budget";
 pub(crate) const DEFAULT_BYTES: u64 = 1 << 30;
@@ -30,7 +30,7 @@ pub const FREE_BYTES: usize = 32 << 10;
 /// Less would refuse a cell of the usual greatest size, or a batch of Howdah's own client.
 const LEAST_BYTES: usize = 64 << 20;
 /// Below the minute that clients give a call.
-const PATIENCE: Duration = Duration::from_secs(30);
+const MAX_WAIT: Duration = Duration::from_secs(30);
 /// A client has stalled when it moves less than so much in such a time.
 const LEAST_PROGRESS: (usize, Duration) = (64 << 10, Duration::from_secs(1));
 
@@ -58,7 +58,7 @@ pub enum Layer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Overload {
-    #[error("no memory came free for this request within {PATIENCE:?} ({SETTING}): try again later")]
+    #[error("no memory came free for this request within {MAX_WAIT:?} ({SETTING}): try again later")]
     Busy,
     #[error("this request needs at least {needed} bytes of memory, and {SETTING} allows {limit}")]
     TooLarge { needed: usize, limit: usize },
@@ -79,14 +79,14 @@ impl From<Overload> for io::Error {
 
 pub(crate) struct Budget {
     bytes: usize,
-    ledger: Mutex<Ledger>,
-    shortage: Complaint,
+    pools: Mutex<Pools>,
+    shortage: LogThrottle,
 }
 
 impl Budget {
     pub fn new(bytes: u64) -> Arc<Self> {
         let bytes = usize::try_from(bytes).unwrap_or(usize::MAX).max(LEAST_BYTES);
-        Arc::new(Self { bytes, ledger: Mutex::new(Ledger::new(bytes)), shortage: Complaint::default() })
+        Arc::new(Self { bytes, pools: Mutex::new(Pools::new(bytes)), shortage: LogThrottle::default() })
     }
 }
 
@@ -98,8 +98,8 @@ impl Env {
 
     /// An empty claim.
     pub fn claim(&self, layer: Layer) -> Claim {
-        let (used, held, is_booked) = Default::default();
-        Claim(Arc::new(Account { env: self.clone(), layer, used, held, is_booked }))
+        let (used, held, is_recorded) = Default::default();
+        Claim(Arc::new(Account { env: self.clone(), layer, used, held, is_recorded }))
     }
 
     /// Room to work ahead in, if there is any. Without it a stream goes on, one small piece at a time.
@@ -120,8 +120,8 @@ struct Account {
     used: AtomicUsize,
     /// No less than `used`.
     held: AtomicUsize,
-    /// Whether the ledger may know of it.
-    is_booked: AtomicBool,
+    /// Whether the pools may know of it.
+    is_recorded: AtomicBool,
 }
 
 impl Claim {
@@ -179,12 +179,12 @@ impl Claim {
 
     /// Makes it just `bytes`, which are in memory already, and so never waits.
     pub fn set(&self, bytes: usize) {
-        let Account { used, held, is_booked, layer, env } = &*self.0;
+        let Account { used, held, is_recorded, layer, env } = &*self.0;
         used.store(bytes, Relaxed);
         held.store(bytes, Relaxed);
-        if bytes > FREE_BYTES || is_booked.load(Relaxed) {
-            is_booked.store(bytes > FREE_BYTES, Relaxed);
-            env.budget().ledger.lock().set(self.0.id(), *layer, if bytes > FREE_BYTES { bytes } else { 0 });
+        if bytes > FREE_BYTES || is_recorded.load(Relaxed) {
+            is_recorded.store(bytes > FREE_BYTES, Relaxed);
+            env.budget().pools.lock().set(self.0.id(), *layer, if bytes > FREE_BYTES { bytes } else { 0 });
         }
     }
 
@@ -195,15 +195,15 @@ impl Claim {
     }
 
     /// Whether it holds memory of which there is too little.
-    pub fn is_in_the_way(&self) -> bool {
-        self.0.is_booked.load(Relaxed) && self.0.env.budget().ledger.lock().is_in_the_way(self.0.id())
+    pub fn blocks_others(&self) -> bool {
+        self.0.is_recorded.load(Relaxed) && self.0.env.budget().pools.lock().blocks_others(self.0.id())
     }
 
     fn try_hold(&self, total: usize) -> bool {
-        let Account { held, is_booked, layer, env, .. } = &*self.0;
+        let Account { held, is_recorded, layer, env, .. } = &*self.0;
         if total > held.load(Relaxed).max(FREE_BYTES) {
-            is_booked.store(true, Relaxed);
-            if !env.budget().ledger.lock().try_raise(self.0.id(), *layer, total) {
+            is_recorded.store(true, Relaxed);
+            if !env.budget().pools.lock().try_raise(self.0.id(), *layer, total) {
                 return false;
             }
         }
@@ -215,9 +215,9 @@ impl Claim {
         self.check(total)?;
         if !self.try_hold(total) {
             let Account { held, layer, env, .. } = &*self.0;
-            let grant = env.budget().ledger.lock().enqueue(self.0.id(), *layer, total);
+            let grant = env.budget().pools.lock().enqueue(self.0.id(), *layer, total);
             // Boxed, so that the timer takes no room in the futures of calls that never wait.
-            if Box::pin(env.timeout(PATIENCE, grant)).await.is_err() {
+            if Box::pin(env.timeout(MAX_WAIT, grant)).await.is_err() {
                 env.budget().shortage.warn(env, format_args!("requests are refused for want of memory ({SETTING})"));
                 return Err(Overload::Busy);
             }
@@ -235,21 +235,21 @@ impl Account {
 
 impl Drop for Account {
     fn drop(&mut self) {
-        if self.is_booked.load(Relaxed) {
-            self.env.budget().ledger.lock().set(self.id(), self.layer, 0);
+        if self.is_recorded.load(Relaxed) {
+            self.env.budget().pools.lock().set(self.id(), self.layer, 0);
         }
     }
 }
 
 /// Watches how fast a client sends one request, or takes what is sent to it.
-pub struct Pace {
+pub struct StallDetector {
     env: Env,
     bytes: usize,
     /// Runs from the first wait for the client since it last made progress.
     timer: Option<BoxFuture<'static, ()>>,
 }
 
-impl Pace {
+impl StallDetector {
     pub fn new(env: &Env) -> Self {
         Self { env: env.clone(), bytes: 0, timer: None }
     }
@@ -275,12 +275,12 @@ impl Pace {
         Ok(())
     }
 
-    /// To be polled while the client is waited for. Ready when it has stalled, and is in the way.
-    pub fn poll_stalled(&mut self, context: &mut Context<'_>, is_in_the_way: impl Fn() -> bool) -> Poll<Overload> {
+    /// To be polled while the client is waited for. Ready when it has stalled, and blocks others.
+    pub fn poll_stalled(&mut self, context: &mut Context<'_>, blocks_others: impl Fn() -> bool) -> Poll<Overload> {
         loop {
             ready!(Pin::new(self.timer.get_or_insert_with(|| self.env.sleep(LEAST_PROGRESS.1).boxed())).poll(context));
             self.restart();
-            if is_in_the_way() {
+            if blocks_others() {
                 let cause = format_args!("stalled clients are cut off, since others wait for their memory ({SETTING})");
                 self.env.budget().shortage.warn(&self.env, cause);
                 return Poll::Ready(Overload::Stalled);
@@ -290,7 +290,7 @@ impl Pace {
 
     /// Waits for one read or write of a client that has `claim`. The caller tells how much it [moved](Self::moved).
     pub async fn watch<T>(&mut self, claim: &Claim, transfer: impl Future<Output = T>) -> Result<T, Overload> {
-        let stalled = std::future::poll_fn(|context| self.poll_stalled(context, || claim.is_in_the_way()));
+        let stalled = std::future::poll_fn(|context| self.poll_stalled(context, || claim.blocks_others()));
         tokio::select! {
             biased;
             done = transfer => Ok(done),

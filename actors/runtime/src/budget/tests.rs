@@ -46,7 +46,7 @@ fn a_full_pool_refuses_in_time_and_holds_up_neither_smaller_requests_nor_other_l
             (claim(&env, Layer::Files, 257 * MIB).await.err(), sim.elapsed()),
             (Some(too_large), Duration::ZERO)
         );
-        assert_eq!((claim(&env, Layer::Gateway, 2 * MIB).await.err(), sim.elapsed()), (Some(Overload::Busy), PATIENCE));
+        assert_eq!((claim(&env, Layer::Gateway, 2 * MIB).await.err(), sim.elapsed()), (Some(Overload::Busy), MAX_WAIT));
     });
 }
 
@@ -55,8 +55,11 @@ fn memory_that_was_taken_without_asking_has_to_go_before_the_next_overdraft() {
     run(async |_, env| {
         let reply = env.claim(Layer::Gateway);
         reply.set(100 * MIB);
-        assert!(reply.is_in_the_way());
-        assert!(env.timeout(SECOND, claim(&env, Layer::Gateway, 100 * MIB)).await.is_err());
+        assert!(reply.blocks_others());
+        assert_eq!(
+            env.timeout(SECOND, claim(&env, Layer::Gateway, 100 * MIB)).await.err(),
+            Some(crate::TimedOut(SECOND))
+        );
         reply.set(0);
         claim(&env, Layer::Gateway, 100 * MIB).await.unwrap();
     });
@@ -67,9 +70,9 @@ fn a_client_that_trickles_is_left_alone_until_another_waits_for_its_memory() {
     run(async |sim, env| {
         let (held, own) = (claim(&env, Layer::Gateway, 100 * MIB).await.unwrap(), env.clone());
         let trickle = env.spawn(async move {
-            let mut pace = Pace::new(&own);
-            while pace.watch(&held, own.sleep(SECOND / 10)).await.is_ok() {
-                pace.moved(1000);
+            let mut stall = StallDetector::new(&own);
+            while stall.watch(&held, own.sleep(SECOND / 10)).await.is_ok() {
+                stall.moved(1000);
             }
         });
         let _ = env.timeout(100 * SECOND, pending::<()>()).await;

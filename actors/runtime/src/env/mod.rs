@@ -1,10 +1,10 @@
 //! The one seam between a role and the world: network, disk, clocks, randomness, and the scope of its tasks.
 //!
-//! The real world is a set of worker threads, each with its own event loop. A role's actors share one *home* worker,
+//! The real world is a set of worker threads, each with an actix-rt event loop. A role's actors share one *home* worker,
 //! so messages between them wake no thread. The simulated world has one worker and paused time.
 
+pub mod connection_limiter;
 pub mod disk;
-pub mod guests;
 pub mod net;
 pub mod scope;
 
@@ -24,8 +24,8 @@ use tokio::sync::oneshot;
 use crate::Metrics;
 use crate::budget::{self, Budget};
 use crate::faults::{Faults, RoleFaults};
+use connection_limiter::ConnectionLimiter;
 use disk::Disk;
-use guests::Guests;
 use net::{Listener, Stream};
 use scope::{Scope, Stopped, Task};
 
@@ -44,8 +44,8 @@ pub(crate) trait World: Send + Sync {
     fn wall_millis(&self) -> u64;
     fn random(&self) -> u64;
     fn listen(&self, address: SocketAddr) -> io::Result<Listener>;
-    /// Those of the whole process, and the file descriptors that it may have.
-    fn guests(&self) -> (Guests, usize);
+    /// That of the whole process, and the file descriptors that the process may have.
+    fn connection_limiter(&self) -> (ConnectionLimiter, usize);
     /// Must be polled on a worker.
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>>;
     fn disk(&self) -> Arc<dyn Disk>;
@@ -62,7 +62,7 @@ struct Role {
     scope: Arc<Scope>,
     home: usize,
     /// Deals out workers to roles and to spread tasks.
-    turn: AtomicUsize,
+    round_robin: AtomicUsize,
     metrics: Metrics,
     budget: Arc<Budget>,
     /// Where this process listens, by the `host:port` that it advertises.
@@ -71,12 +71,12 @@ struct Role {
 }
 
 impl Role {
-    fn twin(&self) -> Self {
+    fn duplicate(&self) -> Self {
         Self {
             world: self.world.clone(),
             scope: self.scope.clone(),
             home: self.home,
-            turn: AtomicUsize::new(self.turn.load(Ordering::Relaxed)),
+            round_robin: AtomicUsize::new(self.round_robin.load(Ordering::Relaxed)),
             metrics: self.metrics.clone(),
             budget: self.budget.clone(),
             aliases: self.aliases.clone(),
@@ -101,7 +101,7 @@ impl Env {
             world,
             scope: Scope::root(),
             home: 0,
-            turn: AtomicUsize::new(0),
+            round_robin: AtomicUsize::new(0),
             metrics: Metrics::default(),
             budget: Budget::new(budget::DEFAULT_BYTES),
             aliases: Arc::default(),
@@ -115,10 +115,10 @@ impl Env {
         Self(Arc::new(Role {
             scope: self.0.scope.child(name),
             home,
-            turn: AtomicUsize::new(home),
+            round_robin: AtomicUsize::new(home),
             metrics: self.0.metrics.with_label("role", name),
             faults: self.faults().map(|faults| (faults.clone(), faults.role(name))),
-            ..self.0.twin()
+            ..self.0.duplicate()
         }))
     }
 
@@ -129,19 +129,19 @@ impl Env {
             world,
             metrics: Metrics::default(),
             budget: Budget::new(budget::DEFAULT_BYTES),
-            ..self.0.twin()
+            ..self.0.duplicate()
         }))
     }
 
     /// The same Env, in which a connection to one of these addresses goes to the other instead. Behind a port mapping,
     /// the addresses that a process advertises may not lead back to it.
     pub fn with_aliases(&self, aliases: BTreeMap<String, SocketAddr>) -> Self {
-        Self(Arc::new(Role { aliases: Arc::new(aliases), ..self.0.twin() }))
+        Self(Arc::new(Role { aliases: Arc::new(aliases), ..self.0.duplicate() }))
     }
 
     /// The same Env, with a budget of its own for all that its roles have in flight.
     pub fn with_memory_budget(&self, bytes: u64) -> Self {
-        Self(Arc::new(Role { budget: Budget::new(bytes), ..self.0.twin() }))
+        Self(Arc::new(Role { budget: Budget::new(bytes), ..self.0.duplicate() }))
     }
 
     pub(crate) fn budget(&self) -> &Budget {
@@ -150,7 +150,7 @@ impl Env {
 
     /// The same Env, with roles that can be broken on purpose.
     pub fn with_faults(&self, faults: &Arc<Faults>) -> Self {
-        Self(Arc::new(Role { faults: Some((faults.clone(), faults.role(self.name()))), ..self.0.twin() }))
+        Self(Arc::new(Role { faults: Some((faults.clone(), faults.role(self.name()))), ..self.0.duplicate() }))
     }
 
     pub fn faults(&self) -> Option<&Arc<Faults>> {
@@ -224,7 +224,7 @@ impl Env {
         job: J,
     ) -> impl Future<Output = io::Result<T>> + Send + Unpin + use<T, J> {
         let (done, outcome) = oneshot::channel();
-        if let Some((ticket, _)) = self.0.scope.admit() {
+        if let Some((guard, _)) = self.0.scope.admit() {
             let env = self.clone();
             self.0.world.run_blocking(Box::new(move || {
                 if env.is_alive() {
@@ -235,7 +235,7 @@ impl Env {
                 } else {
                     drop(job);
                 }
-                drop(ticket);
+                drop(guard);
             }));
         }
         outcome.map(|result| result.unwrap_or_else(|_| Err(Stopped.into())))
@@ -315,7 +315,7 @@ impl Env {
     }
 
     fn next_worker(&self) -> usize {
-        self.0.turn.fetch_add(1, Ordering::Relaxed) % self.0.world.workers()
+        self.0.round_robin.fetch_add(1, Ordering::Relaxed) % self.0.world.workers()
     }
 }
 

@@ -11,8 +11,8 @@ use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 use super::Env;
+use super::connection_limiter::DescriptorLimit;
 use super::disk::File;
-use super::guests::Limit;
 use super::scope::describe_panic;
 
 /// After a failed accept, most often for want of file descriptors.
@@ -111,15 +111,15 @@ impl Env {
         }
     }
 
-    /// Runs `converse` for each connection. An error or a panic in it ends that connection alone.
+    /// Runs `handler` for each connection. An error or a panic in it ends that connection alone.
     pub fn serve<F: Future<Output = io::Result<()>> + Send + 'static>(
         &self,
         mut listener: Listener,
         placement: Placement,
-        converse: impl Fn(Stream) -> F + Send + Sync + 'static,
+        handler: impl Fn(Stream) -> F + Send + Sync + 'static,
     ) {
-        let (env, converse) = (self.clone(), Arc::new(converse));
-        let (address, (guests, descriptors)) = (listener.address, self.0.world.guests());
+        let (env, handler) = (self.clone(), Arc::new(handler));
+        let (address, (limiter, descriptors)) = (listener.address, self.0.world.connection_limiter());
         self.spawn_home(move || async move {
             loop {
                 let accepted = match listener.acceptor.accept().await {
@@ -130,19 +130,20 @@ impl Env {
                         continue;
                     }
                 };
-                let Some(pass) = guests.admit(&env, address, listener.descriptors_each, Limit(descriptors)).await
+                let Some(permit) =
+                    limiter.admit(&env, address, listener.descriptors_each, DescriptorLimit(descriptors)).await
                 else {
                     continue;
                 };
-                let converse = converse.clone();
-                let conversation = async move {
-                    match AssertUnwindSafe(async { converse(accepted()?).await }).catch_unwind().await {
+                let handler = handler.clone();
+                let served = async move {
+                    match AssertUnwindSafe(async { handler(accepted()?).await }).catch_unwind().await {
                         Ok(Ok(())) => {}
                         Ok(Err(error)) => log::debug!("a connection to {address} ended: {error}"),
                         Err(panic) => log::error!("a connection to {address} ended: {}", describe_panic(&*panic)),
                     }
                 };
-                let connection = pass.stay(conversation);
+                let connection = permit.run(served);
                 match placement {
                     Placement::Home => env.spawn(connection),
                     Placement::Spread => env.spawn_spread(connection),

@@ -34,13 +34,13 @@ struct Members {
 }
 
 /// Counts a task as alive until it is dropped.
-pub(crate) struct Ticket {
+pub(crate) struct TaskGuard {
     scope: Arc<Scope>,
     id: u64,
     abort: AbortHandle,
 }
 
-impl Drop for Ticket {
+impl Drop for TaskGuard {
     fn drop(&mut self) {
         let mut members = self.scope.members.lock();
         members.tasks.remove(&self.id);
@@ -86,7 +86,7 @@ impl Scope {
         &self.failure
     }
 
-    pub fn admit(self: &Arc<Self>) -> Option<(Ticket, AbortRegistration)> {
+    pub fn admit(self: &Arc<Self>) -> Option<(TaskGuard, AbortRegistration)> {
         let mut members = self.members.lock();
         if members.killed {
             return None;
@@ -95,25 +95,25 @@ impl Scope {
         members.next_id += 1;
         let id = members.next_id;
         members.tasks.insert(id, abort.clone());
-        Some((Ticket { scope: self.clone(), id, abort }, registration))
+        Some((TaskGuard { scope: self.clone(), id, abort }, registration))
     }
 
     /// Makes a task a member and hands it to `run`, unless the scope is dead.
     pub fn enclose<T: Send + 'static>(self: &Arc<Self>, make: MakeTask<T>, run: impl FnOnce(MakeTask)) -> Task<T> {
         let (done, output) = oneshot::channel();
-        let Some((ticket, registration)) = self.admit() else { return Task { output, abort: None } };
-        let abort = Some(ticket.abort.clone());
+        let Some((guard, registration)) = self.admit() else { return Task { output, abort: None } };
+        let abort = Some(guard.abort.clone());
         run(Box::new(move || {
             Box::pin(async move {
                 let work = AssertUnwindSafe(async move { make().await }).catch_unwind();
-                // Its own statement, so that the task's state is dropped before its ticket.
+                // Its own statement, so that the task's state is dropped before its guard.
                 let outcome = Abortable::new(work, registration).await;
                 match outcome {
                     Ok(Ok(value)) => drop(done.send(value)),
-                    Ok(Err(panic)) => ticket.scope.fail(describe_panic(&*panic)),
+                    Ok(Err(panic)) => guard.scope.fail(describe_panic(&*panic)),
                     Err(_aborted) => {}
                 }
-                drop(ticket);
+                drop(guard);
             })
         }));
         Task { output, abort }

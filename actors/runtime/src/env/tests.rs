@@ -9,7 +9,7 @@ use futures::executor::block_on;
 use tokio::io::AsyncReadExt;
 
 use crate::sim::Sim;
-use crate::{Env, Open, Placement, Stopped};
+use crate::{Env, Open, Placement, Stopped, TimedOut};
 
 fn in_both_worlds(story: impl AsyncFn(Env, &Path)) {
     Sim::run(1, async |sim| story(sim.env().clone(), Path::new("/data")).await);
@@ -68,9 +68,10 @@ fn killing_a_role_ends_its_tasks_and_frees_its_port() {
         role.kill().await;
         assert_eq!(task.await, Err(Stopped));
         assert_eq!(role.spawn(async { 1 }).await, Err(Stopped));
-        assert!(role.blocking(|| Ok(())).await.is_err());
+        assert_eq!(role.blocking(|| Ok(())).await.unwrap_err().downcast().ok(), Some(Stopped));
         env.listen(address).unwrap();
-        assert!(env.timeout(Duration::from_millis(1), std::future::pending::<()>()).await.is_err());
+        let limit = Duration::from_millis(1);
+        assert_eq!(env.timeout(limit, std::future::pending::<()>()).await, Err(TimedOut(limit)));
     });
 }
 

@@ -7,7 +7,7 @@ use howdah_protocol::RemoteError;
 
 use super::Faults;
 use crate::Env;
-use crate::wire::{Frame, Step};
+use crate::wire::{Frame, FrameAction};
 
 /// Each call is held against every rule.
 const MAX_RULES: usize = 256;
@@ -125,15 +125,15 @@ impl Faults {
         &self,
         env: &Env,
         names: &[&[u8]],
-        dispatch: impl FnOnce() -> Step + Send + 'static,
+        dispatch: impl FnOnce() -> FrameAction + Send + 'static,
         failure: impl FnOnce(RemoteError) -> Frame + Send + 'static,
-    ) -> Step {
+    ) -> FrameAction {
         let strike = |armed: &mut Armed| armed.strikes(env.name(), names).then(|| armed.rule.clone());
         let struck = self.calls.lock().armed.iter_mut().find_map(strike);
         let Some(CallRule { stage, effect, method, .. }) = struck else { return dispatch() };
         log::info!("injected fault: {effect:?} for the {stage:?} of {method} at {}", env.name());
         let env = env.clone();
-        Step::Later(Box::pin(async move {
+        FrameAction::Later(Box::pin(async move {
             let rest = match stage {
                 Stage::Request => Err(dispatch),
                 Stage::Reply => Ok(dispatch().settled().await),
@@ -143,10 +143,10 @@ impl Faults {
                     env.sleep(delay).await;
                     rest.unwrap_or_else(|dispatch| dispatch()).settled().await
                 }
-                Effect::Drop => Step::Silent,
-                Effect::Cut => Step::Cut,
+                Effect::Drop => FrameAction::Silent,
+                Effect::Cut => FrameAction::Cut,
                 Effect::Fail(class) => {
-                    Step::Reply(failure(RemoteError { class: class.into(), message: "injected fault".into() }))
+                    FrameAction::Reply(failure(RemoteError { class: class.into(), message: "injected fault".into() }))
                 }
             }
         }))

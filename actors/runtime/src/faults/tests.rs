@@ -110,7 +110,8 @@ fn a_rule_that_could_never_strike_is_refused() {
         let (faults, rule) = (Counter::start(&sim).faults, once(Stage::Reply, Effect::Drop));
         let misspelt = faults.add_rule(CallRule { method: "scan".into(), ..rule.clone() });
         assert_eq!(misspelt.unwrap_err().to_string(), r#"no role here serves the method "scan"; is it Scan?"#);
-        assert!(faults.add_rule(CallRule { chance: f64::NAN, ..rule }).is_err());
+        let no_chance = faults.add_rule(CallRule { chance: f64::NAN, ..rule });
+        assert_eq!(no_chance.unwrap_err().to_string(), "a chance is between 0 and 1, not NaN");
     });
 }
 
@@ -139,7 +140,7 @@ fn on_a_full_disk_files_are_overwritten_but_neither_made_nor_grown() {
         server.faults.role("server").set_disk_full(true);
         file.write_all_at(b"c", 1).unwrap();
         assert_eq!(file.write_all_at(b"cd", 1).unwrap_err().kind(), ErrorKind::StorageFull);
-        assert!(disk.open("/d/g".as_ref(), Open::Create).is_err());
+        assert_eq!(disk.open("/d/g".as_ref(), Open::Create).err().unwrap().kind(), ErrorKind::StorageFull);
         assert_eq!(disk.space("/d".as_ref()).unwrap().available, 0);
         server.faults.clear();
         file.write_all_at(b"d", 2).unwrap();

@@ -15,7 +15,7 @@ use prost::Message;
 pub use client::Client;
 pub use server::Router;
 
-use crate::wire::{Frame, decode_rationed};
+use crate::wire::{Frame, decode_limited};
 
 /// A frame of the header that `header` makes around the size of the cell block, and then `body`.
 fn encode_frame<H: Message>(body: &impl Body, header: impl FnOnce(Option<CellBlock>) -> H) -> Frame {
@@ -26,7 +26,7 @@ fn encode_frame<H: Message>(body: &impl Body, header: impl FnOnce(Option<CellBlo
 
 /// Reads what follows a header.
 fn decode_body<B: Body>(mut rest: Bytes, block: Option<CellBlock>, codec: bool) -> io::Result<B> {
-    let message = decode_rationed(&mut rest)?;
+    let message = decode_limited(&mut rest)?;
     let stated = block.map_or(0, |block| block.length as usize);
     if stated != rest.len() {
         let cause = format!("the header states a cell block of {stated} bytes, but {} follow", rest.len());

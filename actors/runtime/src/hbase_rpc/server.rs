@@ -21,8 +21,8 @@ use tokio::io::AsyncWriteExt;
 use super::{decode_body, encode_frame};
 use crate::budget::{Layer, Overload};
 use crate::metrics::{Meter, Timing};
-use crate::wire::{Arrival, Frame, FrameReader, Step, answer_frames};
-use crate::{Env, Listener, Placement, Seat, Stream};
+use crate::wire::{Frame, FrameAction, FrameReader, InboundFrame, answer_frames};
+use crate::{ConnectionSlot, Env, Listener, Placement, Stream};
 
 /// It holds a few names, which are kept for as long as the connection and quoted in refusals.
 const MAX_CONNECTION_HEADER_BYTES: usize = 64 << 10;
@@ -36,7 +36,7 @@ const SCAN_PARTS: [&[u8]; 4] = [b"Scan.open", b"Scan.renew", b"Scan.close", b"Sc
 
 struct Route {
     meter: Meter,
-    handle: Box<dyn Fn(CallContext, Arguments, Timing) -> Step + Send + Sync>,
+    handle: Box<dyn Fn(CallContext, Arguments, Timing) -> FrameAction + Send + Sync>,
 }
 
 struct Arguments {
@@ -61,7 +61,7 @@ impl Router {
         let route = move |context: CallContext, Arguments { bytes, cell_block, codec }, timing: Timing| {
             let call_id = context.call_id as u32;
             match decode_body(bytes, cell_block, codec) {
-                Ok(request) => Step::Call(Box::pin(handle(Call { context, request }).map(move |result| {
+                Ok(request) => FrameAction::Call(Box::pin(handle(Call { context, request }).map(move |result| {
                     timing.end(result.is_ok());
                     match result {
                         Ok(reply) => {
@@ -99,10 +99,17 @@ impl Router {
             faults.serves(methods);
         }
         let (router, clock) = (Arc::new(self), env.clone());
-        env.serve(listener, placement, move |stream| converse(router.clone(), clock.clone(), stream));
+        env.serve(listener, placement, move |stream| run_connection(router.clone(), clock.clone(), stream));
     }
 
-    fn dispatch(&self, env: &Env, service: &str, method: &[u8], context: CallContext, arguments: Arguments) -> Step {
+    fn dispatch(
+        &self,
+        env: &Env,
+        service: &str,
+        method: &[u8],
+        context: CallContext,
+        arguments: Arguments,
+    ) -> FrameAction {
         match self.services.get(service).and_then(|methods| methods.get(method)) {
             Some(route) => (route.handle)(context, arguments, route.meter.begin(env)),
             None => {
@@ -114,7 +121,11 @@ impl Router {
     }
 }
 
-async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, local, peer }: Stream) -> io::Result<()> {
+async fn run_connection(
+    router: Arc<Router>,
+    env: Env,
+    Stream { reader, mut writer, local, peer }: Stream,
+) -> io::Result<()> {
     let mut frames = FrameReader::new(reader, rpc::MAX_FRAME_BYTES);
     let context = CallContext { arrived_on: local, peer, call_id: CONNECTION_CALL_ID as i32, ..CallContext::local("") };
     let fatal = |class, cause: &str| failure(CONNECTION_CALL_ID, RemoteError::new(class, cause)).into_vec();
@@ -149,7 +160,7 @@ async fn answer_registry(router: &Router, env: &Env, context: CallContext) -> Ve
     let (service, method) = (GetConnectionRegistryRequest::SERVICE, GetConnectionRegistryRequest::METHOD.as_bytes());
     let arguments = Arguments { bytes, cell_block: None, codec: false };
     match router.dispatch(env, service, method, context, arguments).settled().await {
-        Step::Reply(reply) => reply.into_vec(),
+        FrameAction::Reply(reply) => reply.into_vec(),
         _ => Vec::new(),
     }
 }
@@ -174,17 +185,17 @@ struct Session {
 }
 
 impl Session {
-    fn on_frame(&mut self, frame: io::Result<Arrival>) -> Step {
+    fn on_frame(&mut self, frame: io::Result<InboundFrame>) -> FrameAction {
         let step = match (frame, &self.service) {
             (Err(error), _) => Err(RemoteError::new(exception::REQUEST_TOO_BIG, error.to_string())),
             (Ok(frame), Some(service)) => self.call(service, frame),
-            (Ok(Arrival { refusal: Some(refusal), .. }), None) => Err(unreadable(refusal)),
-            (Ok(frame), None) => self.introduce(frame.bytes).map(|()| Step::Silent),
+            (Ok(InboundFrame { refusal: Some(refusal), .. }), None) => Err(unreadable(refusal)),
+            (Ok(frame), None) => self.handshake(frame.bytes).map(|()| FrameAction::Silent),
         };
-        step.unwrap_or_else(|error| Step::Close(failure(CONNECTION_CALL_ID, error)))
+        step.unwrap_or_else(|error| FrameAction::Close(failure(CONNECTION_CALL_ID, error)))
     }
 
-    fn introduce(&mut self, frame: Bytes) -> Result<(), RemoteError> {
+    fn handshake(&mut self, frame: Bytes) -> Result<(), RemoteError> {
         if frame.len() > MAX_CONNECTION_HEADER_BYTES {
             return Err(unreadable(format!("it is over the limit of {MAX_CONNECTION_HEADER_BYTES} bytes")));
         }
@@ -203,16 +214,20 @@ impl Session {
         self.context.client_version = header.version.and_then(|stated| ClientVersion::parse(&stated.version));
         self.context.user = header.user.unwrap_or_default().effective.into();
         if header.service.as_deref().is_some_and(|service| OWN_SERVICES.contains(&service)) {
-            Seat::current().keep_for(Duration::MAX);
+            ConnectionSlot::current().pin_for(Duration::MAX);
         }
         self.service = Some(header.service.unwrap_or_default());
         Ok(())
     }
 
-    fn call(&self, service: &str, Arrival { mut bytes, refusal }: Arrival) -> Result<Step, RemoteError> {
+    fn call(
+        &self,
+        service: &str,
+        InboundFrame { mut bytes, refusal }: InboundFrame,
+    ) -> Result<FrameAction, RemoteError> {
         let header = RequestHeader::decode_length_delimited(&mut bytes).map_err(unreadable)?;
         if let Some(refusal) = refusal {
-            return Ok(Step::Reply(failure(header.call_id, refusal.into())));
+            return Ok(FrameAction::Reply(failure(header.call_id, refusal.into())));
         }
         let timeout = header.timeout_millis.filter(|millis| *millis > 0);
         let deadline = timeout.map(|millis| self.env.now() + Duration::from_millis(millis.into()));
@@ -253,8 +268,8 @@ fn unreadable(cause: impl std::fmt::Display) -> RemoteError {
 }
 
 /// Fails the call and keeps the connection.
-fn refuse(call_id: u32, cause: String) -> Step {
-    Step::Reply(failure(call_id, exception::refusal(cause)))
+fn refuse(call_id: u32, cause: String) -> FrameAction {
+    FrameAction::Reply(failure(call_id, exception::refusal(cause)))
 }
 
 fn failure(call_id: u32, RemoteError { class, message }: RemoteError) -> Frame {

@@ -4,7 +4,7 @@
 //! names are refused, a browser may run only a [`Response::page`] or [`Response::asset`], a stalled request is cut off,
 //! and an idle connection is kept for as long as the client likes.
 
-mod exposure;
+mod origin_check;
 mod request;
 mod response;
 mod socket;
@@ -28,10 +28,10 @@ pub use hyper::{Method, StatusCode, header};
 use hyper_util::rt::TokioIo;
 
 use crate::budget::Layer;
-use crate::{Env, Listener, Placement, Seat, SettingError, Settings, Stream};
+use crate::{ConnectionSlot, Env, Listener, Placement, SettingError, Settings, Stream};
 pub use request::{Body, BodyError, Request};
 pub use response::Response;
-use socket::{Socket, Turns};
+use socket::{Exchanges, Socket};
 
 /// The request line and the headers together.
 const MAX_HEAD_BYTES: usize = 64 << 10;
@@ -96,7 +96,9 @@ impl Router {
     pub fn serve(self, env: &Env, config: Config, listener: Listener) {
         let server = Arc::new(Server { env: env.clone(), config, router: self });
         // A handler may pass a file on from a DataNode.
-        env.serve(listener.taking_descriptors(2), Placement::Spread, move |stream| server.clone().converse(stream));
+        env.serve(listener.taking_descriptors(2), Placement::Spread, move |stream| {
+            server.clone().run_connection(stream)
+        });
     }
 
     fn find(&self, path: &str) -> Option<&(&'static str, Handler)> {
@@ -112,16 +114,16 @@ struct Server {
 }
 
 impl Server {
-    async fn converse(self: Arc<Self>, Stream { reader, writer, local, peer }: Stream) -> io::Result<()> {
-        let turns = Arc::new(Turns::new(self.env.claim(Layer::Gateway)));
-        let mut socket = Socket::new(self.env.clone(), reader, writer, turns.clone(), self.config.stall_limit);
+    async fn run_connection(self: Arc<Self>, Stream { reader, writer, local, peer }: Stream) -> io::Result<()> {
+        let exchanges = Arc::new(Exchanges::new(self.env.claim(Layer::Gateway)));
+        let mut socket = Socket::new(self.env.clone(), reader, writer, exchanges.clone(), self.config.stall_limit);
         let service = service_fn(move |request| {
-            let (server, turn) = (self.clone(), turns.begin());
+            let (server, exchange) = (self.clone(), exchanges.begin());
             async move {
-                Seat::current().set_busy(true);
-                let response = server.answer(request, turn.turns(), local, peer).await;
-                Seat::current().set_busy(false);
-                Ok::<_, Infallible>(response.into_wire(turn))
+                ConnectionSlot::current().set_busy(true);
+                let response = server.answer(request, exchange.exchanges(), local, peer).await;
+                ConnectionSlot::current().set_busy(false);
+                Ok::<_, Infallible>(response.into_wire(exchange))
             }
         });
         let connection = http1::Builder::new()
@@ -142,13 +144,13 @@ impl Server {
     async fn answer(
         &self,
         request: hyper::Request<Incoming>,
-        turns: Arc<Turns>,
+        exchanges: Arc<Exchanges>,
         local: SocketAddr,
         peer: SocketAddr,
     ) -> Response {
         let (head, incoming) = request.into_parts();
-        let body = Body::new(self.env.clone(), incoming, turns, self.config.stall_limit);
-        let authority = match exposure::admit(&head, &self.config.hosts) {
+        let body = Body::new(self.env.clone(), incoming, exchanges, self.config.stall_limit);
+        let authority = match origin_check::admit(&head, &self.config.hosts) {
             Ok(authority) => authority.map_or_else(|| local.to_string(), |authority| authority.to_string()),
             Err(refusal) => return Response::text(refusal.status(), refusal),
         };

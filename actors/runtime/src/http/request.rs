@@ -11,9 +11,9 @@ use hyper::header::AsHeaderName;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 
-use super::socket::Turns;
-use crate::budget::{Claim, Overload, Pace};
-use crate::{Env, Seat};
+use super::socket::Exchanges;
+use crate::budget::{Claim, Overload, StallDetector};
+use crate::{ConnectionSlot, Env};
 
 /// A handler holds a body, what it decodes from it, and what it makes of that.
 const COPIES_OF_A_BODY: usize = 3;
@@ -50,7 +50,7 @@ impl Request {
 
     /// The memory of this request and its response.
     pub fn claim(&self) -> &Claim {
-        &self.body.turns.claim
+        &self.body.exchanges.claim
     }
 
     /// What follows the `?`, still encoded.
@@ -68,7 +68,7 @@ impl Request {
 pub struct Body {
     env: Env,
     incoming: Incoming,
-    turns: Arc<Turns>,
+    exchanges: Arc<Exchanges>,
     stall_limit: Duration,
 }
 
@@ -98,19 +98,19 @@ impl BodyError {
 }
 
 impl Body {
-    pub(super) fn new(env: Env, incoming: Incoming, turns: Arc<Turns>, stall_limit: Duration) -> Self {
-        turns.set_body_unread(!incoming.is_end_stream());
-        Self { env, incoming, turns, stall_limit }
+    pub(super) fn new(env: Env, incoming: Incoming, exchanges: Arc<Exchanges>, stall_limit: Duration) -> Self {
+        exchanges.set_body_unread(!incoming.is_end_stream());
+        Self { env, incoming, exchanges, stall_limit }
     }
 
     /// The next piece, or `None` once the whole body has come.
     pub async fn chunk(&mut self) -> Result<Option<Bytes>, BodyError> {
         loop {
-            Seat::current().set_busy(false);
+            ConnectionSlot::current().set_busy(false);
             let frame = self.env.timeout(self.stall_limit, self.incoming.frame()).await;
-            Seat::current().set_busy(true);
+            ConnectionSlot::current().set_busy(true);
             let Some(frame) = frame.map_err(|late| BodyError::Stalled(late.0))? else {
-                self.turns.set_body_unread(false);
+                self.exchanges.set_body_unread(false);
                 return Ok(None);
             };
             if let Ok(data) = frame.map_err(BodyError::Broken)?.into_data() {
@@ -125,15 +125,16 @@ impl Body {
         if announced > limit {
             return Err(BodyError::TooLong(limit));
         }
-        let (mut whole, claim, mut pace) = (BytesMut::new(), self.turns.claim.clone(), Pace::new(&self.env));
+        let (mut whole, claim, mut stall) =
+            (BytesMut::new(), self.exchanges.claim.clone(), StallDetector::new(&self.env));
         claim.check(announced.saturating_mul(COPIES_OF_A_BODY))?;
-        while let Some(chunk) = pace.watch(&claim, self.chunk()).await?? {
-            pace.moved(chunk.len());
+        while let Some(chunk) = stall.watch(&claim, self.chunk()).await?? {
+            stall.moved(chunk.len());
             let length = announced.max(whole.len() + chunk.len());
             if length > limit {
                 return Err(BodyError::TooLong(limit));
             }
-            pace.grow(&claim, COPIES_OF_A_BODY * length).await?;
+            stall.grow(&claim, COPIES_OF_A_BODY * length).await?;
             whole.reserve(length - whole.len());
             whole.extend_from_slice(&chunk);
         }

@@ -11,7 +11,7 @@ use hyper::StatusCode;
 use hyper::body::{Body as _, Frame};
 use hyper::header::{self, HeaderValue, IntoHeaderName};
 
-use super::socket::Turn;
+use super::socket::Exchange;
 
 /// Whatever a browser makes of the body, it runs no script, loads nothing and belongs to no origin.
 const DATA_POLICY: &str = "sandbox; default-src 'none'";
@@ -88,21 +88,21 @@ impl Response {
         Self { policy: DATA_POLICY, ..self }
     }
 
-    /// The turn lasts until the body has been sent.
-    pub(super) fn into_wire(mut self, turn: Turn) -> hyper::Response<Content> {
+    /// The exchange lasts until the body has been sent.
+    pub(super) fn into_wire(mut self, exchange: Exchange) -> hyper::Response<Content> {
         let headers = self.message.headers_mut();
         headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(self.policy));
         headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
         headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
         headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-cache"));
-        if turn.is_body_unread() {
+        if exchange.is_body_unread() {
             headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         if let Some(bytes) = self.message.body().size_hint().exact() {
-            turn.turns().hold_response(bytes as usize);
+            exchange.exchanges().hold_response(bytes as usize);
         }
         let holding_the_turn = move |error| {
-            let _held = &turn;
+            let _held = &exchange;
             error
         };
         self.message.map(|content| content.map_err(holding_the_turn).boxed_unsync())

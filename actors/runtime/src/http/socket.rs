@@ -12,7 +12,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
-use crate::budget::{Claim, FREE_BYTES, Pace};
+use crate::budget::{Claim, FREE_BYTES, StallDetector};
 use crate::{Env, Reader, TimedOut, Writer};
 
 /// From the first byte of a request to the end of its headers.
@@ -21,7 +21,7 @@ const HEAD_LIMIT: Duration = Duration::from_secs(30);
 const LINGER_LIMIT: Duration = Duration::from_secs(30);
 
 /// Where a connection is in its series of requests.
-pub(super) struct Turns {
+pub(super) struct Exchanges {
     /// Counts the beginning and the end of each, so it is even between two.
     steps: AtomicU64,
     is_body_unread: AtomicBool,
@@ -31,7 +31,7 @@ pub(super) struct Turns {
     unsent_bytes: AtomicUsize,
 }
 
-impl Turns {
+impl Exchanges {
     pub fn new(claim: Claim) -> Self {
         Self {
             steps: AtomicU64::new(0),
@@ -45,9 +45,9 @@ impl Turns {
         self.claim.set(self.unsent_bytes.fetch_add(bytes, Relaxed) + bytes);
     }
 
-    pub fn begin(self: &Arc<Self>) -> Turn {
+    pub fn begin(self: &Arc<Self>) -> Exchange {
         self.steps.fetch_add(1, Relaxed);
-        Turn(self.clone())
+        Exchange(self.clone())
     }
 
     pub fn set_body_unread(&self, is_unread: bool) {
@@ -56,10 +56,10 @@ impl Turns {
 }
 
 /// From the end of a request's headers to the end of its response.
-pub(super) struct Turn(Arc<Turns>);
+pub(super) struct Exchange(Arc<Exchanges>);
 
-impl Turn {
-    pub fn turns(&self) -> Arc<Turns> {
+impl Exchange {
+    pub fn exchanges(&self) -> Arc<Exchanges> {
         self.0.clone()
     }
 
@@ -68,7 +68,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for Exchange {
     fn drop(&mut self) {
         self.0.steps.fetch_add(1, Relaxed);
     }
@@ -78,23 +78,32 @@ pub(super) struct Socket {
     env: Env,
     reader: Reader,
     writer: Writer,
-    turns: Arc<Turns>,
+    exchanges: Arc<Exchanges>,
     stall_limit: Duration,
     /// With the step at which the head began.
     head_timer: Option<(u64, BoxFuture<'static, ()>)>,
     write_timer: Option<BoxFuture<'static, ()>>,
-    pace: Pace,
+    stall: StallDetector,
 }
 
 impl Socket {
-    pub fn new(env: Env, reader: Reader, writer: Writer, turns: Arc<Turns>, stall_limit: Duration) -> Self {
-        Self { pace: Pace::new(&env), env, reader, writer, turns, stall_limit, head_timer: None, write_timer: None }
+    pub fn new(env: Env, reader: Reader, writer: Writer, exchanges: Arc<Exchanges>, stall_limit: Duration) -> Self {
+        Self {
+            stall: StallDetector::new(&env),
+            env,
+            reader,
+            writer,
+            exchanges,
+            stall_limit,
+            head_timer: None,
+            write_timer: None,
+        }
     }
 
     /// Most clients send a whole body before they read. Closing on what they still send would reset the connection,
     /// and they would never see why they were refused.
     pub async fn close(mut self) {
-        self.turns.claim.set(0);
+        self.exchanges.claim.set(0);
         if self.writer.shutdown().await.is_ok() {
             let _ = self.env.timeout(LINGER_LIMIT, tokio::io::copy(&mut self.reader, &mut tokio::io::sink())).await;
         }
@@ -103,12 +112,12 @@ impl Socket {
     fn time_write(&mut self, context: &mut Context<'_>, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
         if let Poll::Ready(outcome) = &written {
             self.write_timer = None;
-            self.pace.moved(*outcome.as_ref().unwrap_or(&0));
+            self.stall.moved(*outcome.as_ref().unwrap_or(&0));
             return written;
         }
-        let claim = &self.turns.claim;
+        let claim = &self.exchanges.claim;
         if claim.bytes() > FREE_BYTES
-            && let Poll::Ready(stalled) = self.pace.poll_stalled(context, || claim.is_in_the_way())
+            && let Poll::Ready(stalled) = self.stall.poll_stalled(context, || claim.blocks_others())
         {
             return Poll::Ready(Err(stalled.into()));
         }
@@ -121,7 +130,7 @@ impl Socket {
 impl AsyncRead for Socket {
     fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        let step = this.turns.steps.load(Relaxed);
+        let step = this.exchanges.steps.load(Relaxed);
         this.head_timer.take_if(|(began, _)| *began != step);
         let read = Pin::new(&mut this.reader).poll_read(context, buffer);
         match (&read, &mut this.head_timer) {
@@ -160,10 +169,10 @@ impl AsyncWrite for Socket {
 
     /// hyper calls it when all that it had to send has been written.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.pace.restart();
-        if self.turns.steps.load(Relaxed).is_multiple_of(2) {
-            self.turns.unsent_bytes.store(0, Relaxed);
-            self.turns.claim.set(0);
+        self.stall.restart();
+        if self.exchanges.steps.load(Relaxed).is_multiple_of(2) {
+            self.exchanges.unsent_bytes.store(0, Relaxed);
+            self.exchanges.claim.set(0);
         }
         Pin::new(&mut self.writer).poll_flush(context)
     }

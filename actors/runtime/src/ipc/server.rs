@@ -15,10 +15,10 @@ use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use prost::Message;
 use tokio::io::AsyncWriteExt;
 
-use super::writers::keep_seat;
+use super::writers::pin_if_writer;
 use crate::budget::{Layer, Overload};
 use crate::metrics::{Meter, Timing};
-use crate::wire::{Arrival, Frame, FrameReader, Step, answer_frames, decode_rationed};
+use crate::wire::{Frame, FrameAction, FrameReader, InboundFrame, answer_frames, decode_limited};
 use crate::{Env, Listener, Placement, Stream};
 
 const MAX_USER_BYTES: usize = 255;
@@ -29,11 +29,11 @@ const HTTP_ANSWER: &[u8] = b"HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\
 
 struct Route {
     meter: Meter,
-    handle: Box<dyn Fn(CallContext, Bytes, Timing) -> Step + Send + Sync>,
+    handle: Box<dyn Fn(CallContext, Bytes, Timing) -> FrameAction + Send + Sync>,
 }
 
 impl Route {
-    fn call(&self, env: &Env, context: CallContext, arguments: Bytes) -> Step {
+    fn call(&self, env: &Env, context: CallContext, arguments: Bytes) -> FrameAction {
         (self.handle)(context, arguments, self.meter.begin(env))
     }
 }
@@ -53,13 +53,13 @@ impl Router {
     {
         let route = move |context: CallContext, mut arguments: Bytes, timing: Timing| {
             let to = ReplyTo { call_id: context.call_id, client_id: Some(context.client_id.clone()) };
-            let request = decode_rationed::<R>(&mut arguments);
-            if let Ok(Err(refusal)) = request.as_ref().map(keep_seat) {
+            let request = decode_limited::<R>(&mut arguments);
+            if let Ok(Err(refusal)) = request.as_ref().map(pin_if_writer) {
                 timing.end(false);
-                return Step::Reply(to.failure(Status::Error, Detail::Application, refusal));
+                return FrameAction::Reply(to.failure(Status::Error, Detail::Application, refusal));
             }
             match request {
-                Ok(request) => Step::Call(Box::pin(handle(Call { context, request }).map(move |result| {
+                Ok(request) => FrameAction::Call(Box::pin(handle(Call { context, request }).map(move |result| {
                     timing.end(result.is_ok());
                     match result {
                         Ok(reply) => to.success(&reply),
@@ -97,11 +97,15 @@ impl Router {
             faults.serves(self.protocols.values().flat_map(HashMap::keys).copied());
         }
         let (router, role) = (Arc::new(self), env.clone());
-        env.serve(listener, placement, move |stream| converse(router.clone(), role.clone(), stream));
+        env.serve(listener, placement, move |stream| run_connection(router.clone(), role.clone(), stream));
     }
 }
 
-async fn converse(router: Arc<Router>, env: Env, Stream { reader, mut writer, local, peer }: Stream) -> io::Result<()> {
+async fn run_connection(
+    router: Arc<Router>,
+    env: Env,
+    Stream { reader, mut writer, local, peer }: Stream,
+) -> io::Result<()> {
     let mut frames = FrameReader::new(reader, ipc::MAX_FRAME_BYTES);
     let [magic @ .., version, _service_class, auth] = frames.preamble::<7>().await?;
     if magic == *b"GET " {
@@ -134,9 +138,9 @@ struct Session {
 }
 
 impl Session {
-    fn on_frame(&mut self, frame: io::Result<Arrival>) -> Step {
+    fn on_frame(&mut self, frame: io::Result<InboundFrame>) -> FrameAction {
         let parsed = frame.and_then(|mut it| Ok((CallHeader::decode_length_delimited(&mut it.bytes)?, it)));
-        let (header, Arrival { bytes: body, refusal }) = match parsed {
+        let (header, InboundFrame { bytes: body, refusal }) = match parsed {
             Ok(parsed) => parsed,
             Err(error) => return ReplyTo::NOBODY.close(Detail::UndecodableRequest, error),
         };
@@ -146,9 +150,11 @@ impl Session {
             return to.refuse(Detail::Application, class, refusal.to_string());
         }
         match header.call_id {
-            ipc::PING_CALL_ID => Step::Silent,
-            ipc::SASL_CALL_ID if std::mem::take(&mut self.sasl_allowed) => Step::Reply(to.success(&Sasl::default())),
-            ipc::CONTEXT_CALL_ID if !self.introduced => self.introduce(to, body),
+            ipc::PING_CALL_ID => FrameAction::Silent,
+            ipc::SASL_CALL_ID if std::mem::take(&mut self.sasl_allowed) => {
+                FrameAction::Reply(to.success(&Sasl::default()))
+            }
+            ipc::CONTEXT_CALL_ID if !self.introduced => self.handshake(to, body),
             id @ ..0 => to.close(Detail::InvalidHeader, format!("a frame with the id {id} is out of place")),
             _ if !self.introduced => to.close(Detail::InvalidHeader, "a call came before the connection context"),
             _ if header.rpc_kind != Some(ipc::KIND_PROTOBUF) || header.rpc_op != Some(0) => {
@@ -158,7 +164,7 @@ impl Session {
         }
     }
 
-    fn introduce(&mut self, to: ReplyTo, body: Bytes) -> Step {
+    fn handshake(&mut self, to: ReplyTo, body: Bytes) -> FrameAction {
         let user = match ConnectionContext::decode_length_delimited(body) {
             Ok(context) => context.user.and_then(|user| user.effective.or(user.real)).unwrap_or_default(),
             Err(error) => return to.close(Detail::UndecodableRequest, error),
@@ -167,7 +173,7 @@ impl Session {
         let short_name = user.split(['/', '@']).next().unwrap_or_default();
         if short_name.is_empty() || short_name.len() > MAX_USER_BYTES {
             let cause = format!("the connection context must name a user, in at most {MAX_USER_BYTES} bytes");
-            return Step::Close(to.failure(
+            return FrameAction::Close(to.failure(
                 Status::Fatal,
                 Detail::Unauthorized,
                 RemoteError::new(ipc::UNAUTHORIZED, cause),
@@ -175,10 +181,10 @@ impl Session {
         }
         self.context.user = short_name.into();
         self.introduced = true;
-        Step::Silent
+        FrameAction::Silent
     }
 
-    fn dispatch(&self, to: ReplyTo, header: CallHeader, mut body: Bytes) -> Step {
+    fn dispatch(&self, to: ReplyTo, header: CallHeader, mut body: Bytes) -> FrameAction {
         let MethodHeader { method, protocol, .. } = match MethodHeader::decode_length_delimited(&mut body) {
             Ok(method) => method,
             Err(error) => return to.close(Detail::UndecodableRequest, error),
@@ -239,11 +245,11 @@ impl ReplyTo {
     }
 
     /// Fails the call and keeps the connection.
-    fn refuse(self, detail: Detail, class: &'static str, cause: String) -> Step {
-        Step::Reply(self.failure(Status::Error, detail, RemoteError::new(class, cause)))
+    fn refuse(self, detail: Detail, class: &'static str, cause: String) -> FrameAction {
+        FrameAction::Reply(self.failure(Status::Error, detail, RemoteError::new(class, cause)))
     }
 
-    fn close(self, detail: Detail, cause: impl ToString) -> Step {
-        Step::Close(self.failure(Status::Fatal, detail, RemoteError::new(ipc::SERVER_ERROR, cause.to_string())))
+    fn close(self, detail: Detail, cause: impl ToString) -> FrameAction {
+        FrameAction::Close(self.failure(Status::Fatal, detail, RemoteError::new(ipc::SERVER_ERROR, cause.to_string())))
     }
 }

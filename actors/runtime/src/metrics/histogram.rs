@@ -1,4 +1,4 @@
-//! A histogram of latencies that takes no lock, as the library's does.
+//! A histogram of latencies that takes no lock. `prometheus_client`'s takes one for each observation.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

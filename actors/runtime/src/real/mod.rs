@@ -27,7 +27,7 @@ use actix_rt::System;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use crate::env::guests::Guests;
+use crate::env::connection_limiter::ConnectionLimiter;
 use crate::env::{MakeTask, World};
 use crate::{Disk, Env, Listener, Stream};
 
@@ -35,7 +35,7 @@ use crate::{Disk, Env, Listener, Stream};
 const MAX_BLOCKING_THREADS: usize = 64;
 
 static WORLDS: AtomicU64 = AtomicU64::new(0);
-static GUESTS: LazyLock<Guests> = LazyLock::new(Guests::default);
+static LIMITER: LazyLock<ConnectionLimiter> = LazyLock::new(ConnectionLimiter::default);
 
 thread_local! {
     /// The world and the worker that this thread is.
@@ -156,9 +156,9 @@ impl World for RealWorld {
         net::listen(address)
     }
 
-    fn guests(&self) -> (Guests, usize) {
+    fn connection_limiter(&self) -> (ConnectionLimiter, usize) {
         let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
-        (GUESTS.clone(), limit.map_or(usize::MAX, |limit| limit as usize))
+        (LIMITER.clone(), limit.map_or(usize::MAX, |limit| limit as usize))
     }
 
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>> {

@@ -20,7 +20,7 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::env::guests::Guests;
+use crate::env::connection_limiter::ConnectionLimiter;
 use crate::env::{MakeTask, World};
 use crate::{Disk, Env, Listener, Stream};
 use disk::SimDisk;
@@ -43,15 +43,15 @@ struct SimWorld {
     chance: Arc<Chance>,
     net: Arc<SimNet>,
     host: Host,
-    guests: Guests,
+    limiter: ConnectionLimiter,
     disk: Arc<SimDisk>,
     clock_error_millis: AtomicI64,
 }
 
 impl SimWorld {
     fn new(chance: Arc<Chance>, net: Arc<SimNet>, host: Host) -> Arc<Self> {
-        let (disk, guests) = (SimDisk::new(chance.clone()), Guests::default());
-        Arc::new(Self { chance, net, host, guests, disk, clock_error_millis: AtomicI64::new(0) })
+        let (disk, limiter) = (SimDisk::new(chance.clone()), ConnectionLimiter::default());
+        Arc::new(Self { chance, net, host, limiter, disk, clock_error_millis: AtomicI64::new(0) })
     }
 }
 
@@ -208,8 +208,8 @@ impl World for SimWorld {
         self.net.listen(self.host, address)
     }
 
-    fn guests(&self) -> (Guests, usize) {
-        (self.guests.clone(), usize::MAX)
+    fn connection_limiter(&self) -> (ConnectionLimiter, usize) {
+        (self.limiter.clone(), usize::MAX)
     }
 
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Stream>> {

@@ -163,7 +163,7 @@ async fn next_with_room<D: Dialect>(
 impl<D: Dialect> Connection<D> {
     async fn run(mut self) {
         while let Some(first) = self.requests.recv().await {
-            let Err(error) = self.converse(first).await else { return };
+            let Err(error) = self.run_connection(first).await else { return };
             for (_, waiting) in std::mem::take(&mut self.waiting) {
                 let _ = waiting.caller.send(Err(match &error {
                     CallError::Remote(refusal) => refusal.clone().into(),
@@ -174,7 +174,7 @@ impl<D: Dialect> Connection<D> {
     }
 
     /// Ends well only when nobody can call any more.
-    async fn converse(&mut self, first: Request<D>) -> Result<(), CallError> {
+    async fn run_connection(&mut self, first: Request<D>) -> Result<(), CallError> {
         let mut outbox = Outbox::default();
         outbox.push_raw(self.dialect.greeting());
         let timeout = first.timeout;

@@ -5,7 +5,7 @@ use std::io;
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::io::AsyncReadExt;
 
-use crate::budget::{Claim, Layer, Overload, Pace};
+use crate::budget::{Claim, Layer, Overload, StallDetector};
 use crate::{Env, Reader};
 
 const LENGTH_BYTES: usize = 4;
@@ -19,7 +19,7 @@ const TRUSTED_BYTES: usize = 4 << 20;
 pub type Weigh = fn(&[u8], usize) -> usize;
 
 /// A frame that has come to a server.
-pub struct Arrival {
+pub struct InboundFrame {
     /// Only the first bytes, if it is refused.
     pub bytes: Bytes,
     pub refusal: Option<Overload>,
@@ -110,7 +110,7 @@ impl FrameReader {
         env: &Env,
         layer: Layer,
         weigh: Weigh,
-    ) -> io::Result<Option<(Arrival, Claim)>> {
+    ) -> io::Result<Option<(InboundFrame, Claim)>> {
         let Some(length) = self.announce().await? else { return Ok(None) };
         let claim = env.claim(layer);
         if length > BUFFER_BYTES {
@@ -118,16 +118,16 @@ impl FrameReader {
             if let Err(refusal) = claim.grow_to(weight).await {
                 let bytes = Bytes::copy_from_slice(self.head(length));
                 self.skip(length);
-                return Ok(Some((Arrival { bytes, refusal: Some(refusal) }, claim)));
+                return Ok(Some((InboundFrame { bytes, refusal: Some(refusal) }, claim)));
             }
-            let (wanted, mut pace) = (LENGTH_BYTES + length, Pace::new(env));
+            let (wanted, mut stall) = (LENGTH_BYTES + length, StallDetector::new(env));
             self.trust(length);
             while self.buffer.len() < wanted {
-                let read = pace.watch(&claim, self.read()).await??;
-                pace.moved(read);
+                let read = stall.watch(&claim, self.read()).await??;
+                stall.moved(read);
             }
         }
-        Ok(Some((Arrival { bytes: self.take(length), refusal: None }, claim)))
+        Ok(Some((InboundFrame { bytes: self.take(length), refusal: None }, claim)))
     }
 
     /// The length of the next frame, once its [head](Self::head) has come.

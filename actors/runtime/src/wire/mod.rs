@@ -2,12 +2,12 @@
 //! HBase's RPC do. What is inside a frame is the caller's business.
 
 mod channel;
+mod field_limit;
 mod frames;
 mod outbox;
-mod rationed;
 mod session;
 
 pub use channel::{CallError, Channel, Dialect};
-pub use frames::{Arrival, Frame, FrameReader, Weigh};
-pub use rationed::{decode_rationed, decode_whole_rationed};
-pub use session::{Step, answer_frames};
+pub use field_limit::{decode_limited, decode_whole_limited};
+pub use frames::{Frame, FrameReader, InboundFrame, Weigh};
+pub use session::{FrameAction, answer_frames};

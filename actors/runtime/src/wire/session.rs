@@ -9,17 +9,17 @@ use futures::future::BoxFuture;
 use futures::stream::{self, FuturesUnordered};
 use futures::{FutureExt, StreamExt};
 
-use super::frames::{Arrival, Frame, FrameReader, Weigh};
+use super::frames::{Frame, FrameReader, InboundFrame, Weigh};
 use super::outbox::Outbox;
-use crate::budget::{Claim, FREE_BYTES, Layer, Pace};
-use crate::{Env, Seat, Writer};
+use crate::budget::{Claim, FREE_BYTES, Layer, StallDetector};
+use crate::{ConnectionSlot, Env, Writer};
 
 /// A connection is not read while it has this many calls running, or this many bytes of requests and unsent replies.
 const MAX_CALLS: usize = 256;
 const MAX_BYTES: usize = 64 << 20;
 
 /// What to do about one frame.
-pub enum Step {
+pub enum FrameAction {
     /// Send this at once.
     Reply(Frame),
     /// Send this when it is ready.
@@ -29,17 +29,17 @@ pub enum Step {
     Close(Frame),
     /// Close the connection without a word.
     Cut,
-    /// Whatever this says when it is ready, which is none of the steps that wait.
-    Later(BoxFuture<'static, Step>),
+    /// Whatever this says when it is ready, which is none of the actions that wait.
+    Later(BoxFuture<'static, FrameAction>),
 }
 
-impl Step {
-    /// The step that is left once the call has run.
+impl FrameAction {
+    /// The action that is left once the call has run.
     pub async fn settled(self) -> Self {
         match self {
             Self::Call(reply) => Self::Reply(reply.await),
-            Self::Later(step) => step.await,
-            step => step,
+            Self::Later(action) => action.await,
+            action => action,
         }
     }
 }
@@ -78,28 +78,28 @@ impl Backlog {
 
     fn has_room(&self) -> bool {
         self.small.set(self.small_bytes + self.outbox.len().saturating_sub(self.large_bytes));
-        self.request_bytes + self.outbox.len() < MAX_BYTES && !is_in_the_way(&self.small, &self.large)
+        self.request_bytes + self.outbox.len() < MAX_BYTES && !blocks_others(&self.small, &self.large)
     }
 }
 
-fn is_in_the_way(small: &Claim, large: &VecDeque<(u64, Claim)>) -> bool {
-    small.is_in_the_way() || large.iter().any(|(_, claim)| claim.is_in_the_way())
+fn blocks_others(small: &Claim, large: &VecDeque<(u64, Claim)>) -> bool {
+    small.blocks_others() || large.iter().any(|(_, claim)| claim.blocks_others())
 }
 
 /// Serves a connection until the client leaves. `on_frame` also gets the error for a frame past the limit, and may
-/// answer that with [`Step::Close`]. A call runs with its claim as the [current](Claim::current) one.
+/// answer that with [`FrameAction::Close`]. A call runs with its claim as the [current](Claim::current) one.
 pub async fn answer_frames(
     env: &Env,
     (layer, weigh): (Layer, Weigh),
     frames: FrameReader,
     mut writer: Writer,
-    mut on_frame: impl FnMut(io::Result<Arrival>) -> Step,
+    mut on_frame: impl FnMut(io::Result<InboundFrame>) -> FrameAction,
 ) -> io::Result<()> {
     // As a stream, a frame that waits for memory keeps its place in the queue while other things happen.
     let mut frames = pin!(stream::unfold(frames, async |mut frames| {
         frames.next_claimed(env, layer, weigh).await.transpose().map(|frame| (frame, frames))
     }));
-    let (mut calls, mut pace, seat) = (FuturesUnordered::new(), Pace::new(env), Seat::current());
+    let (mut calls, mut stall, slot) = (FuturesUnordered::new(), StallDetector::new(env), ConnectionSlot::current());
     let (outbox, request_bytes, small_bytes, large, large_bytes, sent) = Default::default();
     let mut backlog = Backlog { outbox, request_bytes, small_bytes, small: env.claim(layer), large, large_bytes, sent };
     let small_part = |size| if size > FREE_BYTES / 2 { 0 } else { size };
@@ -110,51 +110,51 @@ pub async fn answer_frames(
         if is_closing && !is_sending {
             return Ok(());
         }
-        seat.set_busy(!calls.is_empty());
-        let stalled = poll_fn(|context| pace.poll_stalled(context, || is_in_the_way(&backlog.small, &backlog.large)));
+        slot.set_busy(!calls.is_empty());
+        let stalled = poll_fn(|context| stall.poll_stalled(context, || blocks_others(&backlog.small, &backlog.large)));
         // In this order a reply counts before the next call is read, and the replies to a burst leave together.
-        let (step, size, claim) = tokio::select! {
+        let (action, size, claim) = tokio::select! {
             biased;
-            Some((step, size, claim)) = calls.next() => {
+            Some((action, size, claim)) = calls.next() => {
                 backlog.request_bytes -= size;
                 backlog.small_bytes -= small_part(size);
-                (step, 0, Some(claim))
+                (action, 0, Some(claim))
             }
             frame = frames.next(), if has_room => match frame {
                 None => return Ok(()),
-                Some(Ok((arrival, claim))) => {
-                    let size = arrival.bytes.len();
-                    (on_frame(Ok(arrival)), size, Some(claim))
+                Some(Ok((frame, claim))) => {
+                    let size = frame.bytes.len();
+                    (on_frame(Ok(frame)), size, Some(claim))
                 }
                 Some(Err(error)) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
                 Some(Err(too_long)) => match on_frame(Err(too_long)) {
-                    farewell @ Step::Close(_) => (farewell, 0, None),
+                    last @ FrameAction::Close(_) => (last, 0, None),
                     _ => return Ok(()),
                 },
             },
             written = backlog.outbox.send_some(&mut writer), if is_sending => {
                 let written = written?;
                 backlog.note_sent(written);
-                if backlog.outbox.is_empty() { pace.restart() } else { pace.moved(written) }
+                if backlog.outbox.is_empty() { stall.restart() } else { stall.moved(written) }
                 continue;
             }
             stalled = stalled, if is_sending => return Err(stalled.into()),
         };
-        match step {
-            Step::Reply(reply) => backlog.push(reply, claim),
-            Step::Call(_) | Step::Later(_) => {
+        match action {
+            FrameAction::Reply(reply) => backlog.push(reply, claim),
+            FrameAction::Call(_) | FrameAction::Later(_) => {
                 backlog.request_bytes += size;
                 backlog.small_bytes += small_part(size);
                 let claim = claim.unwrap_or_else(|| env.claim(layer));
-                calls.push(claim.paying_for(step.settled()).map(move |step| (step, size, claim)));
+                calls.push(claim.paying_for(action.settled()).map(move |action| (action, size, claim)));
             }
-            Step::Silent => {}
-            Step::Close(farewell) => {
-                backlog.outbox.push(farewell);
+            FrameAction::Silent => {}
+            FrameAction::Close(last) => {
+                backlog.outbox.push(last);
                 calls.clear();
                 is_closing = true;
             }
-            Step::Cut => return Ok(()),
+            FrameAction::Cut => return Ok(()),
         }
     }
 }

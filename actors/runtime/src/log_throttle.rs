@@ -1,4 +1,4 @@
-//! A warning about something that can happen thousands of times a second.
+//! Logs a warning at most once in a while, for something that can happen thousands of times a second.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -10,9 +10,9 @@ use crate::Env;
 const INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Complaint(Mutex<Option<Instant>>);
+pub struct LogThrottle(Mutex<Option<Instant>>);
 
-impl Complaint {
+impl LogThrottle {
     /// Logs it, unless that was done lately.
     pub fn warn(&self, env: &Env, cause: impl Display) {
         let (mut last, now) = (self.0.lock(), env.now());

@@ -11,16 +11,18 @@ use tokio::sync::oneshot;
 use super::Layer;
 
 /// Claims up to this size have a pool of their own, so that they do not wait behind the large ones.
-const MODEST_BYTES: usize = 1 << 20;
-/// The budget is divided by these: for the modest and the large claims of each [`Layer`] in turn, and for spare ones.
+const SMALL_BYTES: usize = 1 << 20;
+/// The budget is divided by these: for the small and the large claims of each [`Layer`] in turn, and for spare ones.
 const DIVISORS: [usize; 7] = [4, 8, 16, 8, 32, 16, 8];
+/// The invariants take a pass over all reservations, so with more than these a debug build would be quadratic.
+const MAX_CHECKED_RESERVATIONS: usize = 256;
 
 /// Names a claim for as long as it lives. No decision depends on their order.
 pub type Id = usize;
 
-pub struct Ledger {
+pub struct Pools {
     pools: [Pool; DIVISORS.len()],
-    stakes: BTreeMap<Id, Stake>,
+    reservations: BTreeMap<Id, Reservation>,
 }
 
 #[derive(Default)]
@@ -33,7 +35,7 @@ struct Pool {
 }
 
 #[derive(Clone, Copy)]
-struct Stake {
+struct Reservation {
     pool: usize,
     bytes: usize,
     overdraws: bool,
@@ -46,22 +48,22 @@ struct Waiter {
 }
 
 fn pool_for(layer: Layer, bytes: usize) -> usize {
-    2 * layer as usize + usize::from(layer != Layer::Spare && bytes > MODEST_BYTES)
+    2 * layer as usize + usize::from(layer != Layer::Spare && bytes > SMALL_BYTES)
 }
 
-impl Ledger {
+impl Pools {
     pub fn new(budget: usize) -> Self {
-        Self { pools: DIVISORS.map(|by| Pool { limit: budget / by, ..Pool::default() }), stakes: BTreeMap::new() }
+        Self { pools: DIVISORS.map(|by| Pool { limit: budget / by, ..Pool::default() }), reservations: BTreeMap::new() }
     }
 
     /// Raises a claim to `bytes`, if it need not wait for that.
     pub fn try_raise(&mut self, id: Id, layer: Layer, bytes: usize) -> bool {
-        let (pool, before) = (pool_for(layer, bytes), self.stakes.get(&id).copied());
+        let (pool, before) = (pool_for(layer, bytes), self.reservations.get(&id).copied());
         let overdraws = before.is_some_and(|it| it.overdraws && it.pool == pool);
         if !overdraws && !self.fits(id, pool, bytes) {
             return false;
         }
-        self.book(id, Some(Stake { pool, bytes, overdraws }));
+        self.record(id, Some(Reservation { pool, bytes, overdraws }));
         if before.is_some_and(|it| it.pool != pool) {
             self.serve(layer);
         }
@@ -79,17 +81,17 @@ impl Ledger {
     /// Sets a claim to memory that is in use already, room or not.
     pub fn set(&mut self, id: Id, layer: Layer, bytes: usize) {
         let pool = pool_for(layer, bytes);
-        let overdrew = self.stakes.get(&id).is_some_and(|it| it.overdraws && it.pool == pool);
+        let overdrew = self.reservations.get(&id).is_some_and(|it| it.overdraws && it.pool == pool);
         let overdraws = overdrew && !self.fits(id, pool, bytes);
-        self.book(id, (bytes > 0).then_some(Stake { pool, bytes, overdraws }));
+        self.record(id, (bytes > 0).then_some(Reservation { pool, bytes, overdraws }));
         self.serve(layer);
     }
 
     /// Whether the claim holds memory of a pool that has too little.
-    pub fn is_in_the_way(&self, id: Id) -> bool {
-        self.stakes
+    pub fn blocks_others(&self, id: Id) -> bool {
+        self.reservations
             .get(&id)
-            .map(|stake| &self.pools[stake.pool])
+            .map(|reservation| &self.pools[reservation.pool])
             .is_some_and(|pool| pool.used > pool.limit || pool.queue.iter().any(|waiter| !waiter.granted.is_closed()))
     }
 
@@ -98,23 +100,38 @@ impl Ledger {
     }
 
     fn counted(&self, id: Id, pool: usize) -> usize {
-        self.stakes.get(&id).filter(|it| it.pool == pool && !it.overdraws).map_or(0, |it| it.bytes)
+        self.reservations.get(&id).filter(|it| it.pool == pool && !it.overdraws).map_or(0, |it| it.bytes)
     }
 
-    fn book(&mut self, id: Id, stake: Option<Stake>) {
-        let before = match stake {
-            Some(stake) => self.stakes.insert(id, stake),
-            None => self.stakes.remove(&id),
+    fn record(&mut self, id: Id, reservation: Option<Reservation>) {
+        let before = match reservation {
+            Some(reservation) => self.reservations.insert(id, reservation),
+            None => self.reservations.remove(&id),
         };
         match before {
-            Some(Stake { pool, overdraws: true, .. }) => self.pools[pool].is_overdrawn = false,
-            Some(Stake { pool, bytes, .. }) => self.pools[pool].used -= bytes,
+            Some(Reservation { pool, overdraws: true, .. }) => self.pools[pool].is_overdrawn = false,
+            Some(Reservation { pool, bytes, .. }) => self.pools[pool].used -= bytes,
             None => {}
         }
-        match stake {
-            Some(Stake { pool, overdraws: true, .. }) => self.pools[pool].is_overdrawn = true,
-            Some(Stake { pool, bytes, .. }) => self.pools[pool].used += bytes,
+        match reservation {
+            Some(Reservation { pool, overdraws: true, .. }) => self.pools[pool].is_overdrawn = true,
+            Some(Reservation { pool, bytes, .. }) => self.pools[pool].used += bytes,
             None => {}
+        }
+        if cfg!(debug_assertions) && self.reservations.len() <= MAX_CHECKED_RESERVATIONS {
+            self.check_invariants();
+        }
+    }
+
+    fn check_invariants(&self) {
+        let mut expected = [(0, 0); DIVISORS.len()];
+        for reservation in self.reservations.values() {
+            let (used, overdrafts) = &mut expected[reservation.pool];
+            if reservation.overdraws { *overdrafts += 1 } else { *used += reservation.bytes }
+        }
+        for (pool, (used, overdrafts)) in self.pools.iter().zip(expected) {
+            assert_eq!(pool.used, used, "a pool's use is the sum of its reservations");
+            assert_eq!(usize::from(pool.is_overdrawn), overdrafts, "an overdrawn pool has one overdraft, others none");
         }
     }
 
@@ -130,7 +147,7 @@ impl Ledger {
                 if overdraws && (self.pools[pool].is_overdrawn || !may_be_overdrawn) {
                     self.pools[pool].queue.push_back(waiter);
                 } else if waiter.granted.send(()).is_ok() {
-                    self.book(waiter.id, Some(Stake { pool, bytes: waiter.bytes, overdraws }));
+                    self.record(waiter.id, Some(Reservation { pool, bytes: waiter.bytes, overdraws }));
                 }
             }
         }

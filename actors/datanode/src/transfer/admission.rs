@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use howdah_protocol::hdfs::WriteBlock;
 use howdah_protocol::hdfs::write_block::Stage;
-use howdah_runtime::{NoDescriptors, Precedence, Seat};
+use howdah_runtime::{ConnectionSlot, NoDescriptors, WriterPriority};
 use parking_lot::Mutex;
 
 /// A write has its socket, a replica's two files, and perhaps a socket to the next node.
@@ -23,19 +23,19 @@ impl RecentWriters {
         recent.push_front(client);
     }
 
-    /// Keeps the connection whose task this is, for as long as it lasts.
-    pub fn seat(&self, request: &WriteBlock) -> Result<(), NoDescriptors> {
-        let (seat, client) = (Seat::current(), &request.header.client);
-        let precedence = if client.is_empty() || client.starts_with(Precedence::SERVER_CLIENT) {
-            Precedence::Server
+    /// Pins the connection whose task this is, so that it is never evicted, or refuses the writer.
+    pub fn admit(&self, request: &WriteBlock) -> Result<(), NoDescriptors> {
+        let (slot, client) = (ConnectionSlot::current(), &request.header.client);
+        let priority = if client.is_empty() || client.starts_with(WriterPriority::SERVER_CLIENT) {
+            WriterPriority::Server
         } else if request.stage != Stage::Create as i32 || self.0.lock().contains(client) {
-            Precedence::Returning
+            WriterPriority::Returning
         } else {
-            Precedence::NewBlock
+            WriterPriority::NewBlock
         };
-        seat.has_room_for(precedence)?;
-        seat.keep_for(Duration::MAX);
-        seat.needs_only(MOST_DESCRIPTORS - usize::from(request.targets.is_empty()));
+        slot.has_room_for(priority)?;
+        slot.pin_for(Duration::MAX);
+        slot.needs_only(MOST_DESCRIPTORS - usize::from(request.targets.is_empty()));
         Ok(())
     }
 }

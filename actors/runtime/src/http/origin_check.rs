@@ -1,4 +1,4 @@
-//! Keeps web pages away from a port that asks for no password.
+//! Keeps web pages away from a port that asks for no password: cross-site request forgery, and DNS rebinding.
 //!
 //! A page from elsewhere can make a browser send requests here, and they name that page's origin. A page can also have
 //! its own host name resolve to this machine, and then they name that host.
