@@ -35,13 +35,13 @@ BUGS = {
         "actors/datanode/src/ibr/pending.rs",
         "std::mem::replace(&mut self.waiting, report.changes).0",
         "std::mem::take(&mut self.waiting).0",
-        "test -p howdah-datanode ibr",
+        SIMULATION,
     ),
     "old-report-over-newer": Bug(
         "actors/datanode/src/ibr/pending.rs",
         "std::mem::replace(&mut self.waiting, report.changes).0",
         "report.changes.0",
-        "test -p howdah-datanode ibr",
+        SIMULATION,
     ),
     "no-log-fencing": Bug(
         "actors/master/src/work.rs",

@@ -40,7 +40,7 @@ impl DataNode {
 
     fn invalidate(&self, BlockCommand { pool, blocks, .. }: BlockCommand) {
         let Ok(pool) = self.store.pool(&pool) else { return };
-        let delete = pool.condemn(blocks);
+        let delete = pool.invalidate(blocks);
         // The job runs though nobody waits for it.
         drop(self.env.blocking(move || {
             delete();
@@ -50,19 +50,19 @@ impl DataNode {
 }
 
 /// A command from an active NameNode, and the way back to it.
-pub struct Obey {
+pub struct RunCommand {
     pub command: Command,
     pub namenode: ipc::Client,
 }
 
-impl actix::Message for Obey {
+impl actix::Message for RunCommand {
     type Result = ();
 }
 
-impl Handler<Obey> for DataNode {
+impl Handler<RunCommand> for DataNode {
     type Result = ();
 
-    fn handle(&mut self, Obey { command, namenode }: Obey, context: &mut Context<Self>) {
+    fn handle(&mut self, RunCommand { command, namenode }: RunCommand, context: &mut Context<Self>) {
         if let Some(order) = command.mend {
             return self.transfers.mend_block(order, namenode);
         }

@@ -10,7 +10,7 @@ use howdah_protocol::hdfs::{
 };
 use howdah_runtime::{Env, Listener, Placement, Stopped, Supervised, Watched};
 
-use crate::bp_service::{BpServiceActor, Contact, Link, ReportKind, Trigger};
+use crate::bp_service::{BpServiceActor, Contact, Link, ReportKind, TriggerReport};
 use crate::datanode::DataNode;
 use crate::ibr::IbrManager;
 use crate::operator::Operations;
@@ -38,7 +38,7 @@ pub(crate) struct Service {
 impl Service {
     /// Sends a report whatever the intervals, and waits until the NameNode has taken it.
     pub async fn report(&self, kind: ReportKind) -> Result<(), MailboxError> {
-        self.actor.address().await.send(Trigger(kind)).await
+        self.actor.address().await.send(TriggerReport(kind)).await
     }
 }
 

@@ -7,6 +7,8 @@
 //!
 //! Block data goes between socket and disk without crossing a mailbox. In the background, `upkeep` watches each
 //! directory and scrubs its replicas.
+//!
+//! A write becomes durable in `storage/writer.rs`. The states of a replica are in `storage/status.rs`.
 
 mod bp_service;
 mod config;

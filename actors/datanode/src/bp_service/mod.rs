@@ -2,6 +2,14 @@
 //! time. After any failure it stops, and its supervisor starts another, which registers again.
 //!
 //! Beside those calls it keeps one open on which a Howdah NameNode can ask for a heartbeat ahead of its time.
+//!
+//! | State | It is left | For |
+//! |---|---|---|
+//! | Registering | when the NameNode takes the registration | Calling: a heartbeat that asks for a report lease |
+//! | Calling | when the reply comes | Calling, or Idle if the [`Schedule`] has nothing due |
+//! | Calling | when a heartbeat's reply says REGISTER | Registering |
+//! | Idle | on a timer, a trigger, a [`Wake`], or the reply to `awaitCommands` | Calling |
+//! | Any | when a call fails | Stopped |
 
 mod schedule;
 mod session;
@@ -18,11 +26,11 @@ use howdah_protocol::hdfs::{Command, DatanodeId, HaState, command};
 use howdah_runtime::wire::CallError;
 use howdah_runtime::{Answer, Env, Responder, Watched};
 
-use crate::datanode::{DataNode, Obey};
+use crate::datanode::{DataNode, RunCommand};
 use crate::ibr::{Attach, IbrManager, Urgency, Wake};
 use crate::storage::Store;
 use crate::{Config, transfer};
-use schedule::{Schedule, Step};
+use schedule::{DueCall, Schedule};
 use session::{Outcome, Session};
 
 /// What outlives the incarnations of one [`BpServiceActor`].
@@ -44,13 +52,13 @@ pub struct Contact {
     /// The NameNode has accepted a full report.
     pub has_reported: bool,
     /// The last failure since it did, so that a long outage is logged once.
-    complaint: Option<String>,
+    last_error: Option<String>,
 }
 
 impl Contact {
     /// Why the NameNode does not know what this node holds.
     pub fn trouble(&self) -> Option<String> {
-        self.complaint.clone().or_else(|| (!self.has_reported).then(|| "it has not taken a block report yet".into()))
+        self.last_error.clone().or_else(|| (!self.has_reported).then(|| "it has not taken a block report yet".into()))
     }
 }
 
@@ -61,24 +69,24 @@ pub enum ReportKind {
 }
 
 /// Forces a report, and is answered once the NameNode has it.
-pub struct Trigger(pub ReportKind);
+pub struct TriggerReport(pub ReportKind);
 
-impl Message for Trigger {
+impl Message for TriggerReport {
     type Result = ();
 }
 
 /// Asks for a heartbeat ahead of its time.
-pub struct Beat;
+pub struct HeartbeatNow;
 
-impl Message for Beat {
+impl Message for HeartbeatNow {
     type Result = ();
 }
 
-/// The state of the call on which the NameNode can ask for a heartbeat.
-enum Summons {
+/// The state of `awaitCommands`, the long poll on which the NameNode can ask for a heartbeat.
+enum LongPoll {
     /// It is made after the next heartbeat.
     Idle,
-    Awaited(SpawnHandle),
+    Open(SpawnHandle),
     /// The NameNode is Apache's.
     NotServed,
 }
@@ -91,7 +99,7 @@ pub struct BpServiceActor {
     calling: bool,
     /// What the NameNode said in the session's latest heartbeat. Only the active one of two may give orders.
     namenode_state: Option<i32>,
-    summons: Summons,
+    long_poll: LongPoll,
     triggers: Vec<(ReportKind, Responder<()>)>,
 }
 
@@ -104,16 +112,35 @@ impl BpServiceActor {
             schedule,
             calling: false,
             namenode_state: None,
-            summons: Summons::Idle,
+            long_poll: LongPoll::Idle,
             triggers: Vec::new(),
         }
     }
 
-    /// Makes the next call, unless one is under way.
+    /// Makes the next call, unless one is under way. Every event that makes a call due ends here.
     fn advance(&mut self, context: &mut Context<Self>) {
-        if self.calling {
-            return;
+        if !self.calling {
+            self.make_next_call(context);
         }
+        if cfg!(debug_assertions) {
+            self.check_invariants();
+        }
+    }
+
+    fn check_invariants(&self) {
+        if self.session.is_none() {
+            assert!(self.calling, "an actor without a registration is registering");
+            assert_eq!(self.namenode_state, None, "a NameNode gives orders only under the present registration");
+            assert!(!matches!(self.long_poll, LongPoll::Open(_)), "awaitCommands needs a registration");
+        }
+        if !self.calling {
+            assert!(self.schedule.is_idle(), "an idle actor has no call due");
+            let waits_for_lease = |kind| kind == ReportKind::Full && self.schedule.awaits_lease();
+            assert!(self.triggers.iter().all(|(kind, _)| waits_for_lease(*kind)), "no trigger is forgotten");
+        }
+    }
+
+    fn make_next_call(&mut self, context: &mut Context<Self>) {
         let Some(session) = self.session.clone() else {
             let registering = Session::establish(self.link.clone());
             return self.call(context, registering, |actor, session, _| {
@@ -121,15 +148,15 @@ impl BpServiceActor {
                 Ok(())
             });
         };
-        let Some(step) = self.schedule.next() else { return };
-        let satisfied = match step {
-            Step::IncrementalReport(Urgency::Now) => Some(ReportKind::Incremental),
-            Step::FullReport { .. } => Some(ReportKind::Full),
+        let Some(call) = self.schedule.next() else { return };
+        let satisfied = match call {
+            DueCall::IncrementalReport(Urgency::Now) => Some(ReportKind::Incremental),
+            DueCall::FullReport { .. } => Some(ReportKind::Full),
             _ => None,
         };
         let triggers: Vec<_> = self.triggers.extract_if(.., |(kind, _)| Some(*kind) == satisfied).collect();
-        self.call(context, async move { session.perform(step).await }, |actor, outcome, context| {
-            actor.digest(outcome, context)?;
+        self.call(context, async move { session.perform(call).await }, |actor, outcome, context| {
+            actor.on_reply(outcome, context)?;
             triggers.into_iter().for_each(|(_, responder)| responder.send(()));
             Ok(())
         });
@@ -153,27 +180,27 @@ impl BpServiceActor {
         }));
     }
 
-    fn digest(&mut self, outcome: Outcome, context: &mut Context<Self>) -> Result<(), CallError> {
+    fn on_reply(&mut self, outcome: Outcome, context: &mut Context<Self>) -> Result<(), CallError> {
         let commands = match outcome {
             Outcome::IncrementalReport => return Ok(()),
             Outcome::Heartbeat(reply) if reply.commands.iter().any(is_register) => return self.register_again(context),
             Outcome::Heartbeat(reply) => {
                 self.namenode_state = Some(reply.ha_status.state);
                 self.schedule.lease_granted(reply.report_lease());
-                self.await_summons(context);
+                self.await_commands(context);
                 reply.commands
             }
             Outcome::FullReport(commands) if commands.iter().any(is_register) => {
                 return Err(RemoteError::io("it took no full report, and asks for a registration").into());
             }
             Outcome::FullReport(commands) => {
-                self.link.contact.set(Contact { has_reported: true, complaint: None });
+                self.link.contact.set(Contact { has_reported: true, last_error: None });
                 commands
             }
         };
         if let Some(session) = self.session.as_ref().filter(|_| self.namenode_state == Some(HaState::Active.into())) {
             for command in commands {
-                self.link.datanode.do_send(Obey { command, namenode: session.namenode.clone() });
+                self.link.datanode.do_send(RunCommand { command, namenode: session.namenode.clone() });
             }
         }
         Ok(())
@@ -182,7 +209,7 @@ impl BpServiceActor {
     /// At once, unless the NameNode has forgotten a registration that it has only just taken: that could spin.
     fn register_again(&mut self, context: &mut Context<Self>) -> Result<(), CallError> {
         self.namenode_state.take().ok_or_else(|| RemoteError::io("it does not keep the registration"))?;
-        if let Summons::Awaited(call) = std::mem::replace(&mut self.summons, Summons::Idle) {
+        if let LongPoll::Open(call) = std::mem::replace(&mut self.long_poll, LongPoll::Idle) {
             context.cancel_future(call);
         }
         self.session = None;
@@ -190,23 +217,24 @@ impl BpServiceActor {
         Ok(())
     }
 
-    fn await_summons(&mut self, context: &mut Context<Self>) {
-        let (Summons::Idle, Some(session)) = (&self.summons, self.session.clone()) else { return };
-        let call = async move { session.summons().await }.into_actor(self).map(|result, actor, context| match result {
-            Ok(()) => {
-                actor.summons = Summons::Idle;
-                actor.schedule.heartbeat_due();
-                actor.advance(context);
-            }
-            Err(CallError::Remote(_)) => actor.summons = Summons::NotServed,
-            Err(error) => actor.give_up(&error, context),
-        });
-        self.summons = Summons::Awaited(context.spawn(call));
+    fn await_commands(&mut self, context: &mut Context<Self>) {
+        let (LongPoll::Idle, Some(session)) = (&self.long_poll, self.session.clone()) else { return };
+        let call =
+            async move { session.await_commands().await }.into_actor(self).map(|result, actor, context| match result {
+                Ok(()) => {
+                    actor.long_poll = LongPoll::Idle;
+                    actor.schedule.heartbeat_due();
+                    actor.advance(context);
+                }
+                Err(CallError::Remote(_)) => actor.long_poll = LongPoll::NotServed,
+                Err(error) => actor.give_up(&error, context),
+            });
+        self.long_poll = LongPoll::Open(context.spawn(call));
     }
 
     fn give_up(&mut self, error: &CallError, context: &mut Context<Self>) {
         let cause = error.to_string();
-        let earlier = self.link.contact.update(|contact| contact.complaint.replace(cause.clone()));
+        let earlier = self.link.contact.update(|contact| contact.last_error.replace(cause.clone()));
         let level = match error {
             _ if earlier.as_ref() == Some(&cause) => log::Level::Debug,
             // Roles start in any order.
@@ -251,19 +279,19 @@ impl Handler<Wake> for BpServiceActor {
     }
 }
 
-impl Handler<Beat> for BpServiceActor {
+impl Handler<HeartbeatNow> for BpServiceActor {
     type Result = ();
 
-    fn handle(&mut self, _: Beat, context: &mut Context<Self>) {
+    fn handle(&mut self, _: HeartbeatNow, context: &mut Context<Self>) {
         self.schedule.heartbeat_due();
         self.advance(context);
     }
 }
 
-impl Handler<Trigger> for BpServiceActor {
+impl Handler<TriggerReport> for BpServiceActor {
     type Result = Answer<()>;
 
-    fn handle(&mut self, Trigger(kind): Trigger, context: &mut Context<Self>) -> Answer<()> {
+    fn handle(&mut self, TriggerReport(kind): TriggerReport, context: &mut Context<Self>) -> Answer<()> {
         let (answer, responder) = Answer::later();
         self.triggers.push((kind, responder));
         match kind {

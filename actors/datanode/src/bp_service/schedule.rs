@@ -3,7 +3,7 @@
 use crate::ibr::Urgency;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum DueCall {
     Heartbeat {
         request_lease: bool,
     },
@@ -67,19 +67,29 @@ impl Schedule {
         }
     }
 
-    /// Call it when the previous step has succeeded, or when something has become due while there was none.
-    pub fn next(&mut self) -> Option<Step> {
+    pub fn awaits_lease(&self) -> bool {
+        self.full_due && self.lease.is_none()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let is_full_report_next =
+            self.full_forced || self.lease.is_some() || matches!(self.stage, Stage::Full(Some(_)));
+        !self.heartbeat_due && self.incremental.is_none() && !is_full_report_next
+    }
+
+    /// Call it when the previous call has succeeded, or when something has become due while there was none.
+    pub fn next(&mut self) -> Option<DueCall> {
         // The rest of this pass and all of the next: whatever is due lies within them.
         (0..5).find_map(|_| self.advance())
     }
 
-    fn advance(&mut self) -> Option<Step> {
+    fn advance(&mut self) -> Option<DueCall> {
         match self.stage {
             Stage::Heartbeat => {
                 self.stage = Stage::Incremental;
                 std::mem::take(&mut self.heartbeat_due).then(|| {
                     self.incremental = Some(Urgency::Now);
-                    Step::Heartbeat { request_lease: self.full_due }
+                    DueCall::Heartbeat { request_lease: self.full_due }
                 })
             }
             Stage::Incremental => {
@@ -90,11 +100,11 @@ impl Schedule {
                     self.incremental = Some(Urgency::Now);
                 }
                 self.stage = Stage::Full(full);
-                self.incremental.take().map(Step::IncrementalReport)
+                self.incremental.take().map(DueCall::IncrementalReport)
             }
             Stage::Full(full) => {
                 self.stage = Stage::Heartbeat;
-                full.map(|lease| Step::FullReport { lease })
+                full.map(|lease| DueCall::FullReport { lease })
             }
         }
     }

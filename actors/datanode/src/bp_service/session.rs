@@ -13,8 +13,8 @@ use howdah_runtime::ipc;
 use howdah_runtime::wire::CallError;
 
 use super::Link;
-use super::schedule::Step;
-use crate::ibr::{IbrManager, Report, TakeReport, Urgency};
+use super::schedule::DueCall;
+use crate::ibr::{GetBacklog, Report, TakeReport, Urgency};
 use crate::storage::{Pool, is_out_of_descriptors};
 
 /// From this many replicas, a full report takes a call for each storage, to stay within the limit on a frame.
@@ -71,22 +71,25 @@ impl Session {
         Ok(Self { link, namenode, registration, pool, reports_in_buffers, next_damaged: u64::MAX.into() })
     }
 
-    pub async fn perform(&self, step: Step) -> Result<Outcome, CallError> {
-        match step {
-            Step::Heartbeat { request_lease } => self.heartbeat(request_lease).await.map(Outcome::Heartbeat),
-            Step::IncrementalReport(urgency) => self.report_changes(urgency).await.map(|()| Outcome::IncrementalReport),
-            Step::FullReport { lease } => self.report_all(lease).await.map(Outcome::FullReport),
+    pub async fn perform(&self, call: DueCall) -> Result<Outcome, CallError> {
+        match call {
+            DueCall::Heartbeat { request_lease } => self.heartbeat(request_lease).await.map(Outcome::Heartbeat),
+            DueCall::IncrementalReport(urgency) => {
+                self.report_changes(urgency).await.map(|()| Outcome::IncrementalReport)
+            }
+            DueCall::FullReport { lease } => self.report_all(lease).await.map(Outcome::FullReport),
         }
     }
 
     /// Waits until the NameNode wants a heartbeat. It holds each call for a while before it says no.
-    pub async fn summons(&self) -> Result<(), CallError> {
+    pub async fn await_commands(&self) -> Result<(), CallError> {
         while !self.namenode.call(AwaitCommands { datanode_uuid: self.link.id.uuid.clone() }).await?.result {}
         Ok(())
     }
 
     async fn heartbeat(&self, request_lease: bool) -> Result<HeartbeatReply, CallError> {
         self.report_damage().await?;
+        let backlog = self.link.reports.send(GetBacklog).await.map_err(RemoteError::from)?;
         let failures = self.link.store.failures();
         let heartbeat = Heartbeat {
             registration: self.registration.clone(),
@@ -97,7 +100,7 @@ impl Session {
             volume_failures: (!failures.directories.is_empty()).then_some(failures),
             can_mend: Some(true),
             request_report_lease: Some(request_lease),
-            unreported_changes: IbrManager::backlog(&self.link.env, &self.link.address).get().try_into().ok(),
+            unreported_changes: Some(backlog as u64),
         };
         let reply = self.namenode.call(heartbeat).await?;
         self.pool.is_small_cluster.store(reply.is_small_cluster(), Relaxed);

@@ -94,7 +94,7 @@ fn a_full_report_follows_every_six_hours() {
 fn a_namenode_can_summon_a_heartbeat_and_its_restart_is_noticed_without_one() {
     Sim::run(1, async |sim| {
         let namenode = NameNode::start(&sim);
-        namenode.script(|script| script.summons = true);
+        namenode.script(|script| script.serves_await_commands = true);
         let settings = Settings::default().with("dfs.heartbeat.interval", "1h");
         Node::launch(&sim, "a", &[&namenode], &settings).await.handle.ready().await.unwrap();
         for pause in [1, 100] {
@@ -114,7 +114,10 @@ fn the_full_report_waits_for_a_lease() {
         let namenode = NameNode::start(&sim);
         namenode.script(|script| script.lease = 0);
         let node = Node::launch(&sim, "a", &[&namenode], &Settings::default()).await;
-        assert!(sim.env().timeout(BEAT + MOMENT, node.handle.ready()).await.is_err());
+        assert!(matches!(
+            sim.env().timeout(BEAT + MOMENT, node.handle.ready()).await,
+            Err(howdah_runtime::TimedOut(_))
+        ));
         assert_eq!(namenode.calls_after(MOMENT).await, [Handshake, Register, BEAT_ASKING, BEAT_ASKING]);
         namenode.script(|script| script.lease = 5);
         assert_eq!(namenode.calls_after(2 * BEAT).await, [BEAT_ASKING, full(5, &[]), BEAT_PLAIN]);
@@ -222,9 +225,11 @@ fn restarts_back_off_until_the_namenode_answers() {
         namenode.script(|script| script.failing = Some("versionRequest"));
         let node = Node::launch(&sim, "a", &[&namenode], &Settings::default()).await;
         sim.env().sleep(Duration::from_secs(10)).await;
-        let pauses: Vec<_> =
-            namenode.timed_calls().windows(2).map(|it| (it[1].0 - it[0].0).as_millis() / 50 * 50).collect();
-        assert_eq!(pauses, [50, 100, 200, 400, 800, 1600, 3000, 3000]);
+        let pauses: Vec<_> = namenode.timed_calls().windows(2).map(|it| (it[1].0 - it[0].0).as_millis()).collect();
+        assert!(pauses.len() >= 8, "{pauses:?}");
+        // Jitter takes up to half off each bound, and the call itself adds a few milliseconds.
+        let bounds = [50, 100, 200, 400, 800, 1600].into_iter().chain(std::iter::repeat(3000));
+        assert!(pauses.iter().zip(bounds).all(|(pause, bound)| (bound / 2..bound + 10).contains(pause)), "{pauses:?}");
         namenode.script(|script| script.failing = None);
         node.handle.ready().await.unwrap();
     });
@@ -240,7 +245,8 @@ fn told_to_register_it_does_so_at_once_but_does_not_spin() {
         );
         namenode.script(|script| script.forgetful = true);
         let registrations = namenode.calls_after(2 * BEAT).await.into_iter().filter(|call| *call == Register);
-        assert_eq!(registrations.count(), 6);
+        // One at once, and one after each pause that fits in a beat: five of the longest, or six of the shortest.
+        assert!(matches!(registrations.count(), 6 | 7));
     });
 }
 

@@ -48,6 +48,13 @@ impl Message for TakeReport {
     type Result = Option<Report>;
 }
 
+/// Asks how many changes the NameNode has not acknowledged.
+pub struct GetBacklog;
+
+impl Message for GetBacklog {
+    type Result = usize;
+}
+
 pub struct Report {
     pub storages: Vec<StorageChanges>,
     pub receipt: Receipt,
@@ -92,15 +99,10 @@ impl IbrManager {
             reports: metrics.counter("ibr_reports", "Incremental block reports that the NameNode acknowledged"),
             entries: metrics.counter("ibr_entries", "Changes to replicas in those reports"),
             latency: metrics.histogram("ibr_latency_seconds", "From taking a report to its acknowledgement"),
-            backlog: Self::backlog(env, namenode),
+            backlog: metrics.gauge("ibr_backlog", "Changes to replicas that the NameNode has not acknowledged"),
         };
         manager.backlog.set(0);
         env.start_actor(|_| manager)
-    }
-
-    pub fn backlog(env: &Env, namenode: &str) -> Gauge {
-        let metrics = env.metrics().with_label("namenode", namenode);
-        metrics.gauge("ibr_backlog", "Changes to replicas that the NameNode has not acknowledged")
     }
 
     fn wake_sender(&self) {
@@ -156,6 +158,14 @@ impl Handler<TakeReport> for IbrManager {
         self.watch_due_time(context);
         let (number, storages) = self.pending.begin(urgency, self.env.now())?;
         Some(Report { storages, receipt: Receipt { manager: context.address(), number, acknowledged: false } })
+    }
+}
+
+impl Handler<GetBacklog> for IbrManager {
+    type Result = usize;
+
+    fn handle(&mut self, _: GetBacklog, _: &mut Context<Self>) -> usize {
+        self.pending.backlog()
     }
 }
 

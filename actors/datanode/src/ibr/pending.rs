@@ -1,4 +1,18 @@
 //! Decides what an incremental block report holds and when it is due.
+//!
+//! The NameNode needs only the newest change to each block. That change is in one of these states:
+//!
+//! | State | A new event | `begin` | `acknowledge` | `put_back` |
+//! |---|---|---|---|---|
+//! | Reported | Waiting | | | |
+//! | Waiting | Waiting, as the new one | In flight | | |
+//! | In flight | Waiting behind an older one | | Reported | Waiting |
+//! | Waiting behind an older one | The same, as the new one | | Waiting | Waiting; the older one is dropped |
+//!
+//! For example, a report says that block 7 is *received*. While it is in flight, the replica is deleted, and then the
+//! call fails. Had *received* been put back over *deleted*, the NameNode would count a replica that is gone, and might
+//! delete a real one as excess. Had the report been dropped, the NameNode would not hear of its other blocks until the
+//! next full report, hours later.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -43,12 +57,26 @@ impl Changes {
     fn len(&self) -> usize {
         self.0.values().map(BTreeMap::len).sum()
     }
+
+    fn get(&self, block: u64) -> Option<(&Arc<str>, &BlockChange)> {
+        self.0.iter().find_map(|(storage, blocks)| Some((storage, blocks.get(&block)?)))
+    }
+
+    fn iter(&self) -> impl Iterator<Item = &BlockChange> {
+        self.0.values().flat_map(BTreeMap::values)
+    }
 }
 
 struct InFlight {
     number: u64,
     began: Instant,
     changes: Changes,
+}
+
+/// The newest event of a block, for as long as no report that began after it has been acknowledged.
+struct Unreported {
+    event: ReplicaEvent,
+    reports_begun_before: u64,
 }
 
 /// What the NameNode has acknowledged.
@@ -66,18 +94,29 @@ pub struct PendingReports {
     ready: bool,
     last_success_began: Option<Instant>,
     reports_begun: u64,
+    /// What the queue must hold, by block id. It is kept only with debug assertions, and follows from the events and
+    /// the acknowledgements alone, so that a mistake in moving changes about cannot repeat itself here.
+    expected: BTreeMap<u64, Unreported>,
 }
 
 impl PendingReports {
     pub fn new(interval: Duration) -> Self {
-        let waiting = Changes::default();
-        Self { interval, waiting, in_flight: None, ready: false, last_success_began: None, reports_begun: 0 }
+        let (waiting, expected) = Default::default();
+        Self { interval, waiting, in_flight: None, ready: false, last_success_began: None, reports_begun: 0, expected }
     }
 
     /// Returns whether the event is one to wake the sender for.
     pub fn record(&mut self, event: ReplicaEvent) -> bool {
+        if cfg!(debug_assertions) {
+            let unreported = Unreported { event: event.clone(), reports_begun_before: self.reports_begun };
+            self.expected.insert(event.block.id, unreported);
+        }
         self.waiting.insert(event.storage, BlockChange { block: event.block, status: event.status.into() });
         self.ready |= event.status != Status::Deleted;
+        if cfg!(debug_assertions) {
+            // Only this block has changed, and a pass over a long backlog for each event would be quadratic.
+            self.check_block(event.block.id);
+        }
         event.status == Status::Received
     }
 
@@ -112,12 +151,15 @@ impl PendingReports {
         self.ready = false;
         self.reports_begun += 1;
         self.in_flight = Some(InFlight { number: self.reports_begun, began: now, changes });
+        self.check_invariants();
         Some((self.reports_begun, content))
     }
 
     pub fn acknowledge(&mut self, number: u64, now: Instant) -> Option<Delivered> {
         let report = self.in_flight.take_if(|report| report.number == number)?;
         self.last_success_began = Some(report.began);
+        self.expected.retain(|_, unreported| unreported.reports_begun_before >= number);
+        self.check_invariants();
         Some(Delivered { entries: report.changes.len(), latency: now.saturating_duration_since(report.began) })
     }
 
@@ -128,5 +170,30 @@ impl PendingReports {
             blocks.into_values().for_each(|change| self.waiting.insert(storage.clone(), change));
         }
         self.ready = true;
+        self.check_invariants();
+    }
+
+    /// The next report to succeed will tell the newest event of each block that the NameNode has yet to hear of.
+    fn check_invariants(&self) {
+        if cfg!(debug_assertions) {
+            let in_flight = self.in_flight.iter().flat_map(|report| report.changes.iter());
+            let held = self.waiting.iter().chain(in_flight).map(|change| change.block.id);
+            held.chain(self.expected.keys().copied()).for_each(|block| self.check_block(block));
+        }
+    }
+
+    fn check_block(&self, block: u64) {
+        let waiting = self.waiting.get(block);
+        let held = waiting.or_else(|| self.in_flight.as_ref()?.changes.get(block));
+        assert_eq!(
+            held.map(|(storage, change)| (storage, change.block, change.status())),
+            self.expected.get(&block).map(|Unreported { event, .. }| (&event.storage, event.block, event.status)),
+            "the IBR queue holds the newest unreported event of block {block}, and no other"
+        );
+        let is_urgent = waiting.is_some_and(|(_, change)| change.status() != Status::Deleted);
+        assert!(
+            self.ready || !is_urgent,
+            "a waiting change to block {block}, which is no deletion, sets the ready flag"
+        );
     }
 }

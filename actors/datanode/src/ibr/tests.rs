@@ -221,11 +221,12 @@ fn only_acknowledged_reports_count_in_the_metrics() {
         drop(bench.take(Urgency::Now).await);
         let report = bench.take(Urgency::Now).await.unwrap();
         bench.wakes_by(250).await;
-        let backlog = IbrManager::backlog(bench.sim.env(), "nn");
-        assert_eq!(backlog.get(), 2);
+        let gauge = bench.sim.env().metrics().with_label("namenode", "nn").gauge("ibr_backlog", "");
+        let backlog = async || (bench.manager.send(GetBacklog).await.unwrap(), gauge.get());
+        assert_eq!(backlog().await, (2, 2));
         report.receipt.acknowledge();
         bench.wakes_by(300).await;
-        assert_eq!(backlog.get(), 0);
+        assert_eq!(backlog().await, (0, 0));
         let metrics = bench.sim.env().metrics().render();
         for (series, value) in [("reports_total", "1"), ("entries_total", "2"), ("latency_seconds_sum", "0.25")] {
             assert!(metrics.contains(&format!("howdah_ibr_{series}{{namenode=\"nn\"}} {value}\n")), "{metrics}");

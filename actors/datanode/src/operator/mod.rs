@@ -16,7 +16,7 @@ use howdah_runtime::ipc::Router;
 use howdah_runtime::{Env, Watched};
 use prost::Message;
 
-use crate::bp_service::{ReportKind, Trigger};
+use crate::bp_service::{ReportKind, TriggerReport};
 use crate::handle::Service;
 use crate::storage::Store;
 use crate::{Config, transfer};
@@ -81,7 +81,7 @@ impl Operations {
     async fn trigger_block_report(self: Arc<Self>, call: Call<TriggerBlockReport>) -> Result<Empty, RemoteError> {
         let kind = if call.request.incremental { ReportKind::Incremental } else { ReportKind::Full };
         for service in self.services_at(call.request.namenode.as_deref())? {
-            service.actor.address().await.do_send(Trigger(kind));
+            service.actor.address().await.do_send(TriggerReport(kind));
         }
         Ok(Empty {})
     }
@@ -109,7 +109,7 @@ impl Operations {
                 storage_type: StorageType::Disk.into(),
                 used: volume.used_bytes.load(Relaxed),
                 free: volume.health.space().available,
-                reserved: volume.room.withheld,
+                reserved: volume.room.du_reserved,
                 reserved_for_replicas: 0,
                 blocks: count(&volume.storage_id),
             });

@@ -42,7 +42,10 @@ fn eviction_ends_the_writes_under_way_and_no_later_one() {
         let mut writer = Client::create(sim, 1, &[a]).await;
         writer.write(0, b"data", Mark::Plain).await;
         a.call_as(sim, &process_user(), EvictWriters {}).await.unwrap();
-        assert!(writer.0.input.message::<PipelineAck>().await.is_err());
+        assert_eq!(
+            writer.0.input.message::<PipelineAck>().await.unwrap_err().kind(),
+            std::io::ErrorKind::UnexpectedEof
+        );
         assert_eq!(Client::get(sim, a, 1).await.unwrap(), b"data");
         Client::put(sim, 2, &[a], b"data").await;
     });
@@ -51,7 +54,10 @@ fn eviction_ends_the_writes_under_way_and_no_later_one() {
 #[test]
 fn a_shutdown_is_answered_and_then_passed_on() {
     on_three_nodes(async |sim, [a, ..]| {
-        assert!(a.call_as(sim, "guest", ShutdownDatanode::default()).await.is_err());
+        assert_eq!(
+            a.call_as(sim, "guest", ShutdownDatanode::default()).await.unwrap_err().class,
+            exception::ACCESS_CONTROL
+        );
         a.call_as(sim, &process_user(), ShutdownDatanode::default()).await.unwrap();
         a.handle.shutdown_order().await;
         assert_eq!(a.env.failure(), None);

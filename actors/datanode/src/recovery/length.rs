@@ -11,13 +11,13 @@ use howdah_protocol::hdfs::init_replica_recovery_reply::Soundness;
 
 /// What a node found, once it had stopped the writer.
 #[derive(Clone, Copy, Debug)]
-pub struct Finding {
+pub struct ReplicaRecoveryInfo {
     pub state: ReplicaState,
     pub length: u64,
     pub soundness: Soundness,
 }
 
-impl Finding {
+impl ReplicaRecoveryInfo {
     /// Whether it has all of the first `length` bytes, undamaged.
     pub fn reaches(&self, length: u64) -> bool {
         self.soundness != Soundness::Damaged && self.length >= length
@@ -26,15 +26,15 @@ impl Finding {
 
 /// Whether the nodes that did not answer can have no acknowledged byte that these lack. The NameNode has `recorded`
 /// that the block has at least so many.
-pub fn is_conclusive(findings: &[Finding], recorded: u64) -> bool {
-    let usable = || findings.iter().filter(|it| it.reaches(recorded));
+pub fn is_conclusive(infos: &[ReplicaRecoveryInfo], recorded: u64) -> bool {
+    let usable = || infos.iter().filter(|it| it.reaches(recorded));
     // A power loss tears every replica, and damage strikes one machine.
     usable().any(|it| it.soundness == Soundness::Sound) || usable().count() > 1
 }
 
 /// `None` if there is no replica.
-pub fn agreed_length(findings: &[Finding], recorded: u64) -> Option<u64> {
-    let having = |wanted: &dyn Fn(&Finding) -> bool| Vec::from_iter(findings.iter().filter(|it| wanted(it)));
+pub fn agreed_length(infos: &[ReplicaRecoveryInfo], recorded: u64) -> Option<u64> {
+    let having = |wanted: &dyn Fn(&ReplicaRecoveryInfo) -> bool| Vec::from_iter(infos.iter().filter(|it| wanted(it)));
     let choices = [having(&|it| it.reaches(recorded)), having(&|it| it.length >= recorded), having(&|_| true)];
     let voters = choices.into_iter().find(|voters| !voters.is_empty())?;
     let lengths = |state| voters.iter().filter(move |it| it.state == state).map(|it| it.length);
@@ -52,8 +52,8 @@ mod tests {
     use super::Soundness::{Damaged, Sound, Torn};
     use super::*;
 
-    fn found(replicas: &[(ReplicaState, u64, Soundness)]) -> Vec<Finding> {
-        replicas.iter().map(|&(state, length, soundness)| Finding { state, length, soundness }).collect()
+    fn found(replicas: &[(ReplicaState, u64, Soundness)]) -> Vec<ReplicaRecoveryInfo> {
+        replicas.iter().map(|&(state, length, soundness)| ReplicaRecoveryInfo { state, length, soundness }).collect()
     }
 
     #[test]
@@ -69,8 +69,8 @@ mod tests {
 
     #[test]
     fn a_damaged_replica_decides_only_where_no_other_has_what_is_recorded() {
-        let findings = found(&[(Rwr, 9, Damaged), (Rwr, 7, Sound)]);
-        assert_eq!([0, 7, 8, 10].map(|recorded| agreed_length(&findings, recorded)), [7, 7, 9, 9].map(Some));
+        let infos = found(&[(Rwr, 9, Damaged), (Rwr, 7, Sound)]);
+        assert_eq!([0, 7, 8, 10].map(|recorded| agreed_length(&infos, recorded)), [7, 7, 9, 9].map(Some));
     }
 
     #[test]

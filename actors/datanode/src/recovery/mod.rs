@@ -29,7 +29,7 @@ use prost::Message;
 use crate::Config;
 use crate::datanode::DataNode;
 use crate::transfer::Connection;
-use length::{Finding, agreed_length, is_conclusive};
+use length::{ReplicaRecoveryInfo, agreed_length, is_conclusive};
 
 /// Enough that a dead peer's timeouts overlap, and few enough to leave threads for other disk work.
 const CONCURRENT_RECOVERIES: usize = 16;
@@ -46,12 +46,12 @@ pub struct Primary {
 struct Candidate<'a> {
     node: &'a DatanodeId,
     block: Block,
-    finding: Finding,
+    info: ReplicaRecoveryInfo,
 }
 
 /// What the nodes of a pipeline have answered.
 #[derive(Default)]
-struct Survey<'a> {
+struct RecoveryReplies<'a> {
     /// The replicas that hold any bytes.
     candidates: Vec<Candidate<'a>>,
     /// The nodes that have no byte.
@@ -74,7 +74,7 @@ impl Primary {
         if recovering.truncate_to.is_some_and(|block| block.id != recovering.block.block.id) {
             return Err(no_truncating_into_a_copy().into());
         }
-        let Survey { candidates, empty } = self.stop_writers(recovering).await?;
+        let RecoveryReplies { candidates, empty } = self.stop_writers(recovering).await?;
         let mut commit = CommitBlockSynchronization {
             block: recovering.block.block.clone(),
             new_generation: recovering.recovery_id,
@@ -84,18 +84,18 @@ impl Primary {
         };
         let length = match recovering.truncate_to {
             Some(block) if !candidates.is_empty() => Some(block.length()),
-            _ => agreed_length(&findings(&candidates), commit.block.length()),
+            _ => agreed_length(&infos(&candidates), commit.block.length()),
         };
         commit.new_length = length.unwrap_or(0);
         let recovered = PoolBlock { generation: commit.new_generation, length, ..commit.block.clone() };
         let (sound, mut unsound): (Vec<_>, Vec<_>) =
-            candidates.into_iter().partition(|it| it.finding.reaches(commit.new_length));
+            candidates.into_iter().partition(|it| it.info.reaches(commit.new_length));
         if !sound.is_empty() {
             self.finalize_replicas(&sound, &mut commit).await?;
             let lagging = unsound.iter().map(|it| it.node).chain(empty);
-            join_all(lagging.map(|target| self.bring_level(&recovered, &commit.nodes[0], target))).await;
+            join_all(lagging.map(|target| self.replace_replica(&recovered, &commit.nodes[0], target))).await;
         } else if !unsound.is_empty() {
-            unsound.retain(|it| it.finding.soundness == Soundness::Damaged);
+            unsound.retain(|it| it.info.soundness == Soundness::Damaged);
             self.finalize_replicas(&unsound, &mut commit).await?;
         }
         let (block, length, nodes) = (commit.block.block(), commit.new_length, commit.nodes.clone());
@@ -113,40 +113,43 @@ impl Primary {
 
     /// Fails if a node that has not answered may know better. No candidate is a verdict on the block: all nodes must
     /// answer if it is known to have had bytes, and otherwise most, since one that has no replica may have lost it.
-    async fn stop_writers<'a>(&self, recovering: &'a RecoveringBlock) -> Result<Survey<'a>, CallError> {
+    async fn stop_writers<'a>(&self, recovering: &'a RecoveringBlock) -> Result<RecoveryReplies<'a>, CallError> {
         let nodes = || recovering.block.locations.iter().map(|location| &location.id);
         let replies = join_all(nodes().map(|node| self.ask(node, InitReplicaRecovery { block: recovering.clone() })));
-        let (mut survey, mut failure) = (Survey::default(), None);
+        let (mut found, mut failure) = (RecoveryReplies::default(), None);
         for (node, reply) in nodes().zip(replies.await) {
             match reply {
                 Ok(reply) => match reply.block.filter(|block| reply.found && block.length() > 0) {
                     Some(block) => {
-                        let finding =
-                            Finding { state: reply.state(), length: block.length(), soundness: reply.soundness() };
-                        survey.candidates.push(Candidate { node, block, finding });
+                        let info = ReplicaRecoveryInfo {
+                            state: reply.state(),
+                            length: block.length(),
+                            soundness: reply.soundness(),
+                        };
+                        found.candidates.push(Candidate { node, block, info });
                     }
-                    None => survey.empty.push(node),
+                    None => found.empty.push(node),
                 },
                 Err(CallError::Remote(error)) if error.is(exception::RECOVERY_IN_PROGRESS) => return Err(error.into()),
                 Err(error) => failure = Some(error),
             }
         }
         let recorded = recovering.truncate_to.map_or(recovering.block.block.length(), |block| block.length());
-        if survey.candidates.is_empty() {
-            let may_have_bytes = recorded > 0 || survey.empty.len() <= nodes().count() / 2;
+        if found.candidates.is_empty() {
+            let may_have_bytes = recorded > 0 || found.empty.len() <= nodes().count() / 2;
             match failure {
                 Some(error) if may_have_bytes => return Err(error),
-                None if survey.empty.is_empty() => return Err(RemoteError::io("the block has no locations").into()),
+                None if found.empty.is_empty() => return Err(RemoteError::io("the block has no locations").into()),
                 _ => {}
             }
-        } else if !is_conclusive(&findings(&survey.candidates), recorded) {
+        } else if !is_conclusive(&infos(&found.candidates), recorded) {
             let absence = (recovering.absent_nodes() > 0).then(|| "it is not live".to_owned());
             if let Some(cause) = failure.map(|error| error.to_string()).or(absence) {
                 let cause = format!("no replica at hand is sound, and a node with another does not answer: {cause}");
                 return Err(RemoteError::io(cause).into());
             }
         }
-        Ok(survey)
+        Ok(found)
     }
 
     /// Lists in `commit` the nodes that succeeded. At least one must.
@@ -179,7 +182,7 @@ impl Primary {
 
     /// The commit outdates every replica that is not finalized, and would leave the block with too few until the
     /// NameNode's next repair. That repair makes up for a copy that fails or is slow. The target reports its own.
-    async fn bring_level(&self, block: &PoolBlock, source: &DatanodeId, target: &DatanodeId) {
+    async fn replace_replica(&self, block: &PoolBlock, source: &DatanodeId, target: &DatanodeId) {
         let (from, to, length) = (source.link_name(), target.link_name(), block.length());
         log::warn!("the replica of {block} on {to} is damaged or short of {length} bytes, and is replaced from {from}");
         let mut op = Vec::new();
@@ -191,15 +194,15 @@ impl Primary {
         };
         Op::Transfer(transfer).put(&mut op);
         // The NameNode starts another attempt after three heartbeats.
-        let patience = self.config.heartbeat_interval;
+        let timeout = self.config.heartbeat_interval;
         let copying = async {
             let stream = self.env.connect(source.transfer_address()?).await?;
-            let mut connection = Connection::new(&self.env, stream, patience, patience);
+            let mut connection = Connection::new(&self.env, stream, timeout, timeout);
             connection.output.send(&op).await?;
             let reply: OpReply = connection.input.message().await?;
             if reply.is_success() { Ok(()) } else { Err(io::Error::other(reply.message())) }
         };
-        if let Err(error) = self.env.timeout(patience, copying).await.unwrap_or_else(|late| Err(late.into())) {
+        if let Err(error) = self.env.timeout(timeout, copying).await.unwrap_or_else(|late| Err(late.into())) {
             log::info!("{block} is not copied to {to} yet: {error}");
         }
     }
@@ -224,6 +227,6 @@ pub fn no_truncating_into_a_copy() -> RemoteError {
     RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncating into a copy is not served")
 }
 
-fn findings(candidates: &[Candidate<'_>]) -> Vec<Finding> {
-    candidates.iter().map(|candidate| candidate.finding).collect()
+fn infos(candidates: &[Candidate<'_>]) -> Vec<ReplicaRecoveryInfo> {
+    candidates.iter().map(|candidate| candidate.info).collect()
 }

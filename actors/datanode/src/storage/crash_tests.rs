@@ -13,21 +13,21 @@ use super::*;
 use crate::testing::{GENERATION, Mark, config, content, namespace, packet};
 
 /// A disk or a file of a process that dies after a number of changes.
-struct Mortal<T> {
+struct Crashing<T> {
     inner: T,
     changes_left: Arc<AtomicIsize>,
 }
 
-impl<T> Mortal<T> {
+impl<T> Crashing<T> {
     fn change(&self) -> io::Result<&T> {
         if self.changes_left.fetch_sub(1, Relaxed) > 0 { Ok(&self.inner) } else { Err(io::Error::other("killed")) }
     }
 }
 
-impl Disk for Mortal<Arc<dyn Disk>> {
+impl Disk for Crashing<Arc<dyn Disk>> {
     fn open(&self, path: &Path, mode: Open) -> io::Result<File> {
         let disk = if matches!(mode, Open::Read | Open::Write) { &self.inner } else { self.change()? };
-        Ok(Arc::new(Mortal { inner: disk.open(path, mode)?, changes_left: self.changes_left.clone() }))
+        Ok(Arc::new(Crashing { inner: disk.open(path, mode)?, changes_left: self.changes_left.clone() }))
     }
     fn size(&self, path: &Path) -> io::Result<u64> {
         self.inner.size(path)
@@ -58,7 +58,7 @@ impl Disk for Mortal<Arc<dyn Disk>> {
     }
 }
 
-impl DiskFile for Mortal<File> {
+impl DiskFile for Crashing<File> {
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.inner.read_exact_at(buffer, offset)
     }
@@ -165,7 +165,8 @@ fn live(store: &Store, ending: Ending, promised: &mut Promised) -> Result<(), Re
 /// Returns whether the replica got to the end of its life first.
 fn crash_after(changes: isize, ending: Ending, power_loss: Option<u64>) -> bool {
     Sim::run(power_loss.unwrap_or(0), async |sim| {
-        let disk: Arc<dyn Disk> = Arc::new(Mortal { inner: sim.env().disk(), changes_left: Arc::new(changes.into()) });
+        let disk: Arc<dyn Disk> =
+            Arc::new(Crashing { inner: sim.env().disk(), changes_left: Arc::new(changes.into()) });
         let mut promised = Promised::default();
         let store = Store::open(sim.env(), &disk, &config(&Settings::default(), &["/a"]));
         if let Err(error) = store.map_err(ReplicaError::from).and_then(|store| live(&store, ending, &mut promised)) {
@@ -246,7 +247,8 @@ fn a_replica_whose_sync_failed_takes_no_further_writer_but_can_be_recovered() {
         let mut writer = pool.create(Block::new(1, GENERATION, 0), checksum).unwrap();
         // The data and its checksum are written.
         sim.stop_disk_after(Some(2));
-        assert!(writer.write(&[packet(0, 0, &content(100), Mark::Sync)]).is_err());
+        let failure = writer.write(&[packet(0, 0, &content(100), Mark::Sync)]).unwrap_err();
+        assert!(failure.to_string().ends_with("the disk has stopped"), "{failure}");
         sim.stop_disk_after(None);
 
         let reopening = Reopening { generations: GENERATION..=1002, length: 0..=100, checksum, appends: false };

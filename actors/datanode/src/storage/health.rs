@@ -22,7 +22,7 @@ pub struct Health {
     /// It has a `VERSION` file.
     formatted: AtomicBool,
     /// Something went wrong on it since the last check.
-    doubted: AtomicBool,
+    needs_probe: AtomicBool,
     failed: AtomicBool,
     /// Replicas whose reading failed.
     suspects: Watched<VecDeque<Weak<Replica>>>,
@@ -33,7 +33,7 @@ impl Health {
         Self {
             space: Mutex::new(Space { total: 0, available: 0 }),
             formatted: false.into(),
-            doubted: false.into(),
+            needs_probe: false.into(),
             failed: false.into(),
             suspects: Watched::default(),
         }
@@ -48,8 +48,8 @@ impl Health {
     }
 
     /// Makes the next check a thorough one.
-    pub fn doubt(&self) {
-        self.doubted.store(true, Relaxed);
+    pub fn request_probe(&self) {
+        self.needs_probe.store(true, Relaxed);
     }
 
     pub async fn next_suspect(&self) -> Option<Arc<Replica>> {
@@ -58,7 +58,7 @@ impl Health {
     }
 
     pub(super) fn suspect(&self, replica: Weak<Replica>) {
-        self.doubt();
+        self.request_probe();
         self.suspects.update(|suspects| {
             if suspects.len() < MAX_SUSPECTS && !suspects.iter().any(|other| other.ptr_eq(&replica)) {
                 suspects.push_back(replica);
@@ -70,7 +70,7 @@ impl Health {
         self.formatted.store(true, Relaxed);
     }
 
-    /// Returns whether that is news.
+    /// Returns whether it had not failed before.
     pub(super) fn fail(&self) -> bool {
         !self.failed.swap(true, Relaxed)
     }
@@ -82,7 +82,7 @@ impl Volume {
         if self.health.has_failed() { Err(failure()) } else { Ok(()) }
     }
 
-    /// Measures the free space and sees that the directory is still there. If it is in doubt, tries a synced write.
+    /// Measures the free space and sees that the directory is still there. If a probe was requested, tries a synced write.
     /// An error means that it has failed; a full one has not.
     pub fn examine(&self) -> io::Result<()> {
         let examine = || {
@@ -90,7 +90,7 @@ impl Volume {
             if self.health.formatted.load(Relaxed) {
                 self.disk.size(&self.root.join("current/VERSION"))?;
             }
-            if self.health.doubted.swap(false, Relaxed) { self.probe() } else { Ok(()) }
+            if self.health.needs_probe.swap(false, Relaxed) { self.probe() } else { Ok(()) }
         };
         examine().or_else(|error| if is_shortage(&error) { Ok(()) } else { Err(error) })
     }

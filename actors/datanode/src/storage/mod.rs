@@ -14,6 +14,7 @@ mod replica;
 mod room;
 mod scan;
 mod slice;
+mod status;
 mod sync_mark;
 #[cfg(test)]
 mod tests;

@@ -13,8 +13,9 @@ use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::{Block, Claim, ReplicaState, Storage, StorageUsage, block_change};
 use parking_lot::{Mutex, RwLock};
 
-use super::replica::{Locked, Replica, Status};
-use super::slice::{News, Slice};
+use super::replica::{Locked, Replica};
+use super::slice::{Reporting, Slice};
+use super::status::Status;
 use super::{ReplicaError, ReplicaWriter, Volume, scan};
 use crate::ibr::ReplicaEvent;
 
@@ -31,23 +32,32 @@ pub struct Pool {
     /// Those on a failed volume are not reported, and new ones may take their place.
     replicas: RwLock<BTreeMap<u64, Arc<Replica>>>,
     /// By block id, the generations whose deletion waits for the disk.
-    condemned: Mutex<BTreeMap<u64, u64>>,
+    pending_deletions: Mutex<BTreeMap<u64, u64>>,
     /// By block id, the newest recovery that has asked for the block.
     fences: Mutex<BTreeMap<u64, u64>>,
-    news: Arc<News>,
+    reporting: Arc<Reporting>,
     /// As its NameNode last said.
     pub is_small_cluster: AtomicBool,
 }
 
 impl Pool {
     pub(super) fn new(id: &str) -> Self {
-        let (turn, replicas, condemned, fences, news, is_small_cluster) = Default::default();
-        Self { id: id.to_owned(), slices: Vec::new(), turn, replicas, condemned, fences, news, is_small_cluster }
+        let (turn, replicas, pending_deletions, fences, reporting, is_small_cluster) = Default::default();
+        Self {
+            id: id.to_owned(),
+            slices: Vec::new(),
+            turn,
+            replicas,
+            pending_deletions,
+            fences,
+            reporting,
+            is_small_cluster,
+        }
     }
 
     /// Adds a volume with its replicas.
     pub(super) fn load(&mut self, volume: &Arc<Volume>) -> io::Result<()> {
-        let slice = Arc::new(Slice::new(&self.id, volume, &self.news));
+        let slice = Arc::new(Slice::new(&self.id, volume, &self.reporting));
         self.adopt(&slice, scan::all(&slice)?);
         volume.health.note_formatted();
         // An error shows again at the next check.
@@ -106,7 +116,7 @@ impl Pool {
 
     /// Sends `subscriber` each later change, in the order that they happen to a replica.
     pub fn subscribe(&self, subscriber: Recipient<ReplicaEvent>) {
-        let mut subscribers = self.news.subscribers.write();
+        let mut subscribers = self.reporting.subscribers.write();
         if !subscribers.contains(&subscriber) {
             subscribers.push(subscriber);
         }
@@ -161,7 +171,7 @@ impl Pool {
                 false => ReplicaWriter::create(locked, checksum),
             };
             let writer = writer.inspect_err(|_| self.remove(locked))?;
-            locked.announce(block_change::Status::Receiving);
+            locked.notify_namenodes(block_change::Status::Receiving);
             Ok(writer)
         })
     }
@@ -199,7 +209,8 @@ impl Pool {
             if !held.yields_to(locked.block()) {
                 return Err(ReplicaError::Exists(held.block()));
             }
-            // A damaged replica may have the only sound copy of a chunk, and a start empties `tmp`.
+            // The replica that is about to go may have the only sound copy of some chunk, and a start empties `tmp`. So
+            // the copy moves to `rbw` first, where a crash would leave it.
             if held.state == ReplicaState::Finalized && held.generation == locked.generation {
                 locked.move_to(Status { state: ReplicaState::Rwr, visible: locked.length, ..*locked }, true)?;
             }
@@ -222,16 +233,16 @@ impl Pool {
         Ok(moved.inspect_err(|_| self.remove(&locked))?)
     }
 
-    /// Gives the job that deletes the replicas. No full report lists them meanwhile: a NameNode that has started again
-    /// would count one, and have its twin deleted as spare.
-    pub fn condemn(self: Arc<Self>, blocks: Vec<Block>) -> impl FnOnce() {
-        self.condemned.lock().extend(blocks.iter().map(|block| (block.id, block.generation)));
+    /// Gives the job that deletes the replicas. No full report lists them meanwhile: a NameNode that has restarted
+    /// has forgotten its order, so it would count such a replica, and might have the block's other one deleted as excess.
+    pub fn invalidate(self: Arc<Self>, blocks: Vec<Block>) -> impl FnOnce() {
+        self.pending_deletions.lock().extend(blocks.iter().map(|block| (block.id, block.generation)));
         move || {
             for block in blocks {
                 if let Err(error) = self.delete(block) {
                     log::warn!("cannot delete {block}: {error}");
                 }
-                self.condemned.lock().remove(&block.id);
+                self.pending_deletions.lock().remove(&block.id);
             }
             // Writers may be waiting for the space.
             self.sound_slices().for_each(|slice| drop(slice.volume.measure()));
@@ -247,7 +258,7 @@ impl Pool {
         }
         let removed = locked.delete();
         if block.length() != howdah_protocol::hdfs::NO_DELETION_REPORT {
-            locked.announce(block_change::Status::Deleted);
+            locked.notify_namenodes(block_change::Status::Deleted);
         }
         self.remove(&locked);
         Ok(removed?)
@@ -267,7 +278,7 @@ impl Pool {
 
     /// The damaged replicas that are still here, each with its number, from the number `first` on.
     pub fn damaged(&self, first: u64, most: usize) -> Vec<(u64, Arc<Replica>)> {
-        let replicas = &mut self.news.damage.lock().replicas;
+        let replicas = &mut self.reporting.damage.lock().replicas;
         replicas.retain(|_, replica| replica.upgrade().is_some_and(|it| it.status().damaged && !it.status().deleted));
         replicas.range(first..).filter_map(|(&number, replica)| Some((number, replica.upgrade()?))).take(most).collect()
     }
@@ -276,14 +287,14 @@ impl Pool {
     pub fn replicas_by_storage(&self) -> Vec<(Storage, Vec<ReportedReplica>)> {
         let mut lists: Vec<_> =
             self.sound_slices().map(|it| (Storage::disk(&it.volume.storage_id), Vec::new())).collect();
-        let (condemned, mut next) = (self.condemned.lock().clone(), Some(0));
+        let (pending_deletions, mut next) = (self.pending_deletions.lock().clone(), Some(0));
         while let Some(from) = next {
             let replicas = self.replicas.read();
             let mut rest = replicas.range(from..);
             for (&id, replica) in rest.by_ref().take(REPORT_STRIDE) {
                 let Status { generation, length, state, deleted, .. } = replica.status();
                 let list = lists.iter_mut().find(|(storage, _)| storage.id == replica.storage_id());
-                let is_going = deleted || condemned.get(&id) >= Some(&generation);
+                let is_going = deleted || pending_deletions.get(&id) >= Some(&generation);
                 if let Some((_, list)) = list.filter(|_| !is_going && state != ReplicaState::Temporary) {
                     list.push(ReportedReplica { id, generation, length, state });
                 }
@@ -322,7 +333,7 @@ impl Pool {
                 Err(ReplicaError::Disk(error)) => failure = error,
                 outcome => return outcome,
             }
-            slice.volume.health.doubt();
+            slice.volume.health.request_probe();
         }
         Err(failure.into())
     }

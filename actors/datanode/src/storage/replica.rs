@@ -1,4 +1,4 @@
-//! One replica, and the changes of its state.
+//! One replica, and the changes of its [state](super::status).
 //!
 //! Whoever touches the files holds the replica's lock, and the status changes only once the files have. So taking the
 //! lock and changing the status fences a writer: its next write finds that the replica is no longer its own.
@@ -17,6 +17,7 @@ use super::files::{ReplicaFiles, is_damage};
 use super::health::is_shortage;
 use super::layout::ReplicaPaths;
 use super::slice::Slice;
+use super::status::Status;
 use super::sync_mark::{SyncMark, if_found};
 use super::{ReplicaError, ReplicaWriter, Volume};
 
@@ -25,24 +26,6 @@ pub struct Replica {
     pub(super) slice: Arc<Slice>,
     status: Watched<Status>,
     files: Mutex<()>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Status {
-    /// Finalized, RBW, RWR or temporary. A recovery leaves it as it was until it ends.
-    pub state: ReplicaState,
-    pub generation: u64,
-    /// The bytes that are in the data file and under a checksum. Of a damaged replica, those that should be.
-    pub length: u64,
-    /// Those of them that readers are told of: while it is written, those that the rest of the pipeline has too.
-    pub visible: u64,
-    /// The recovery that holds the replica.
-    pub recovery: Option<u64>,
-    /// It cannot be read, or does not match its checksums.
-    pub damaged: bool,
-    /// The system may have dropped the bytes that a failed sync did not write, and would still pass the next sync.
-    pub sync_failed: bool,
-    pub deleted: bool,
 }
 
 /// What a writer that takes a replica over expects of it.
@@ -55,26 +38,6 @@ pub struct Reopening {
     /// The writer starts on a finalized replica, and may leave its generation as it is. Any other writer takes the
     /// place of one that may be alive, and fences it with a new generation.
     pub appends: bool,
-}
-
-impl Status {
-    pub fn new(state: ReplicaState, generation: u64, length: u64) -> Self {
-        let (damaged, sync_failed, deleted) = (false, false, false);
-        Self { state, generation, length, visible: length, recovery: None, damaged, sync_failed, deleted }
-    }
-
-    /// Whether the writer that came with `generation` may go on.
-    pub fn is_open_for(&self, generation: u64) -> bool {
-        let is_written = matches!(self.state, ReplicaState::Rbw | ReplicaState::Temporary);
-        is_written && self.generation == generation && self.recovery.is_none() && !self.deleted
-    }
-
-    /// Whether a copy has all of this replica that can still be of use.
-    pub(super) fn yields_to(&self, copy: Block) -> bool {
-        let is_unfinished = self.state != ReplicaState::Finalized && self.recovery.is_none();
-        let is_lesser = (is_unfinished || self.damaged) && self.length <= copy.length();
-        self.generation < copy.generation || (self.generation == copy.generation && is_lesser)
-    }
 }
 
 impl Replica {
@@ -129,7 +92,7 @@ impl Replica {
 
     /// Runs `read`. If the disk fails it while the replica stays finalized as `block`, the replica is damaged, and
     /// the NameNodes will hear of it.
-    pub fn judge<T>(
+    pub fn read_or_mark_damaged<T>(
         self: &Arc<Self>,
         block: Block,
         read: impl FnOnce() -> Result<T, ReplicaError>,
@@ -141,7 +104,7 @@ impl Replica {
                 log::warn!("{block} in {} is damaged: {error}", self.volume().root.display());
                 locked.update(|status| status.damaged = true);
                 self.slice.note_damage(Arc::downgrade(self));
-                self.volume().health.doubt();
+                self.volume().health.request_probe();
             }
         })
     }
@@ -173,7 +136,8 @@ impl Replica {
             // The nodes that the pipeline has lost fall a generation behind, so this may become the only replica.
             files.verify(locked.length)?;
         }
-        let tail = locked.secure(&files).and_then(|()| files.cut(locked.length)).inspect_err(|_| self.suspect())?;
+        let tail =
+            locked.sync_inherited(&files).and_then(|()| files.cut(locked.length)).inspect_err(|_| self.suspect())?;
         locked.move_to(Status { state: ReplicaState::Rbw, generation: new, ..*locked }, true)?;
         let writer = ReplicaWriter::resume(&locked, files, tail, checksum);
         writer.mark_synced();
@@ -226,7 +190,7 @@ impl Replica {
             return Err(self.conflict(format!("has {} bytes, and cannot be recovered to {length}", locked.length)));
         }
         let files = locked.open(Open::Write)?;
-        locked.secure(&files)?;
+        locked.sync_inherited(&files)?;
         if length < locked.length {
             SyncMark::remove_durably(&self.slice, self.id)?;
             if locked.state == ReplicaState::Finalized {
@@ -294,8 +258,11 @@ impl Locked<'_> {
     pub fn update(&mut self, change: impl FnOnce(&mut Status)) {
         let before = self.length;
         self.status = self.replica.status.update(|status| {
-            change(status);
-            *status
+            let mut next = *status;
+            change(&mut next);
+            status.check_invariants(&next);
+            *status = next;
+            next
         });
         self.replica.slice.account(before, self.length);
     }
@@ -303,7 +270,8 @@ impl Locked<'_> {
     fn soundness(&self) -> io::Result<Soundness> {
         let files = self.open(Open::Read)?;
         files.verify(self.length)?;
-        // Of these two kinds the length does not come from the files, so a cut would have failed the check above.
+        // The length of an RBW replica comes from its writer, and that of a marked one from its mark. So if the disk had
+        // cut their files, the check above would have failed. Any other length was read from the files themselves.
         let is_marked = || SyncMark::read(&self.replica.slice, self.replica.id).map(|mark| mark.is_some());
         let is_sure = self.state == ReplicaState::Rbw || is_marked()?;
         Ok(if is_sure || files.end_at(self.length)? { Soundness::Sound } else { Soundness::Torn })
@@ -315,12 +283,12 @@ impl Locked<'_> {
     }
 
     /// Puts on disk all that the former writer has left. Whether a sync failed before a restart is not known.
-    fn secure(&mut self, files: &ReplicaFiles) -> io::Result<()> {
+    fn sync_inherited(&mut self, files: &ReplicaFiles) -> io::Result<()> {
         self.note_sync(files.sync_in_order(self.sync_failed || self.state == ReplicaState::Rwr))
     }
 
-    pub fn announce(&self, status: block_change::Status) {
-        self.replica.slice.announce(self.block(), status);
+    pub fn notify_namenodes(&self, status: block_change::Status) {
+        self.replica.slice.notify_namenodes(self.block(), status);
     }
 
     /// If `durably`, the caller has synced the files.
@@ -329,7 +297,7 @@ impl Locked<'_> {
         let finalized =
             Status { damaged: self.damaged, ..Status::new(ReplicaState::Finalized, generation, self.length) };
         self.move_to(finalized, durably)?;
-        // A start removes one that stays.
+        // A finalized replica needs no mark. If this fails, the next start removes it.
         drop(SyncMark::remove(&self.replica.slice, self.replica.id));
         Ok(())
     }
@@ -339,7 +307,7 @@ impl Locked<'_> {
         self.update(|status| *status = Status { length: 0, visible: 0, deleted: true, ..*status });
         self.replica.volume().room.note_deleted(self.replica.id);
         let ReplicaPaths { data, meta } = self.paths();
-        // In this order a start does not take what is left for damage.
+        // A start takes a mark without files, or data without checksums, for damage. In this order a crash leaves neither.
         if self.state != ReplicaState::Temporary {
             SyncMark::remove(&self.replica.slice, self.replica.id)?;
         }
@@ -350,10 +318,12 @@ impl Locked<'_> {
     /// Gives the files the names that go with `status`, and tells the NameNodes. The next start mends a move that a
     /// crash cut in two.
     pub fn move_to(&mut self, status: Status, durably: bool) -> io::Result<()> {
+        // Before any file is renamed.
+        self.check_invariants(&status);
         let Replica { id, slice, .. } = &**self.replica;
         let (from, to, disk) = (self.paths(), slice.paths(*id, &status), &slice.volume.disk);
-        // A directory that grows takes space.
-        let rename = |from, to| slice.volume.room.insist(|| disk.rename(from, to));
+        // A directory that grows takes space, so even a rename can fail on a full disk.
+        let rename = |from, to| slice.volume.room.spend_reserve(|| disk.rename(from, to));
         rename(&from.meta, &to.meta)?;
         if from.data != to.data {
             rename(&from.data, &to.data).inspect_err(|_| drop(rename(&to.meta, &from.meta)))?;
@@ -361,7 +331,7 @@ impl Locked<'_> {
         let synced = if durably { disk.sync_dir(&slice.directory(*id, status.state)) } else { Ok(()) };
         self.update(|current| *current = status);
         let is_whole = status.state == ReplicaState::Finalized && synced.is_ok();
-        self.announce(if is_whole { block_change::Status::Received } else { block_change::Status::Receiving });
+        self.notify_namenodes(if is_whole { block_change::Status::Received } else { block_change::Status::Receiving });
         synced
     }
 }

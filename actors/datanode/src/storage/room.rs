@@ -25,14 +25,14 @@ const STRIDE: u64 = 1 << 20;
 pub struct Room {
     reserve: Reserve,
     /// `dfs.datanode.du.reserved`.
-    pub withheld: u64,
-    ledger: Mutex<Ledger>,
+    pub du_reserved: u64,
+    usage: Mutex<Usage>,
     /// What is offered to ordinary writes, whenever that has changed by enough to tell the NameNodes at once.
-    pub news: Watched<u64>,
+    pub to_report: Watched<u64>,
 }
 
 #[derive(Default)]
-struct Ledger {
+struct Usage {
     /// Free or in the reserve, when last measured.
     spare: u64,
     written_since: u64,
@@ -43,7 +43,7 @@ struct Ledger {
     owed: u64,
 }
 
-impl Ledger {
+impl Usage {
     /// The part of the reserve that such a write must leave.
     fn kept_from(&self, claim: Claim) -> u64 {
         match claim {
@@ -70,43 +70,43 @@ impl Ledger {
 }
 
 impl Room {
-    pub fn new(disk: Arc<dyn Disk>, root: &Path, withheld: u64) -> Self {
-        Self { reserve: Reserve::new(disk, root), withheld, ledger: Mutex::default(), news: Watched::default() }
+    pub fn new(disk: Arc<dyn Disk>, root: &Path, du_reserved: u64) -> Self {
+        Self { reserve: Reserve::new(disk, root), du_reserved, usage: Mutex::default(), to_report: Watched::default() }
     }
 
-    /// What is offered to ordinary writes. It is put in `latest` before it is news. With `regains`, the reserve first
-    /// takes what it lacks.
+    /// What is offered to ordinary writes. It is put in `latest` first, since the heartbeat that
+    /// `to_report` sets off reads it there. With `regains`, the reserve first takes what it lacks.
     pub(super) fn measure(&self, regains: bool, latest: &Mutex<Space>) -> io::Result<Space> {
         if regains {
-            let target = self.ledger.lock().kept_from(Claim::Ordinary);
+            let target = self.usage.lock().kept_from(Claim::Ordinary);
             self.reserve.keep(target);
         }
         let Space { total, available: spare } = self.reserve.space()?;
-        let ledger = &mut *self.ledger.lock();
-        (ledger.spare, ledger.written_since) = (spare, 0);
-        let (available, told) = (self.offered(ledger), self.news.get());
-        let space = Space { total: total.saturating_sub(self.withheld), available };
+        let usage = &mut *self.usage.lock();
+        (usage.spare, usage.written_since) = (spare, 0);
+        let (available, told) = (self.offered(usage), self.to_report.get());
+        let space = Space { total: total.saturating_sub(self.du_reserved), available };
         *latest.lock() = space;
         if available.abs_diff(told) > told / 4 {
-            self.news.set(available);
+            self.to_report.set(available);
         }
         Ok(space)
     }
 
     pub(super) fn note_deleted(&self, block: u64) {
-        let ledger = &mut *self.ledger.lock();
-        ledger.logged -= ledger.logs.remove(&block).unwrap_or(0);
-        ledger.owed = ledger.owed.min(ledger.logged);
+        let usage = &mut *self.usage.lock();
+        usage.logged -= usage.logs.remove(&block).unwrap_or(0);
+        usage.owed = usage.owed.min(usage.logged);
     }
 
     /// For a small write that keeps what is stored in order, such as a rename. It may run more than once.
-    pub(super) fn insist<T>(&self, write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    pub(super) fn spend_reserve<T>(&self, write: impl FnMut() -> io::Result<T>) -> io::Result<T> {
         self.reserve.spend(0, write)
     }
 
-    fn offered(&self, ledger: &Ledger) -> u64 {
-        let taken = ledger.written_since + ledger.kept_from(Claim::Ordinary) + Reserve::MARGIN;
-        ledger.spare.saturating_sub(taken).saturating_sub(self.withheld)
+    fn offered(&self, usage: &Usage) -> u64 {
+        let taken = usage.written_since + usage.kept_from(Claim::Ordinary) + Reserve::MARGIN;
+        usage.spare.saturating_sub(taken).saturating_sub(self.du_reserved)
     }
 }
 
@@ -117,14 +117,14 @@ impl Volume {
 
     /// Refuses a write for which there is no room.
     pub(super) fn admit(&self, claim: Claim) -> io::Result<()> {
-        let is_sure = |ledger: &Ledger| ledger.written_since < STRIDE && self.room.offered(ledger) > 0;
-        if is_sure(&self.room.ledger.lock()) || self.measure()?.available > 0 {
+        let is_sure = |usage: &Usage| usage.written_since < STRIDE && self.room.offered(usage) > 0;
+        if is_sure(&self.room.usage.lock()) || self.measure()?.available > 0 {
             return Ok(());
         }
-        let ledger = self.room.ledger.lock();
+        let usage = self.room.usage.lock();
         match claim {
             Claim::Upkeep => Ok(()),
-            Claim::Log if ledger.spare > ledger.kept_from(claim) => Ok(()),
+            Claim::Log if usage.spare > usage.kept_from(claim) => Ok(()),
             _ => Err(io::Error::new(ErrorKind::StorageFull, format!("the disk of {} is full", self.root.display()))),
         }
     }
@@ -137,9 +137,9 @@ impl Volume {
         write: impl FnMut() -> io::Result<()>,
     ) -> io::Result<()> {
         self.admit(claim)?;
-        let kept = self.room.ledger.lock().kept_from(claim);
+        let kept = self.room.usage.lock().kept_from(claim);
         match self.room.reserve.spend(kept, write) {
-            Ok(()) => self.room.ledger.lock().note_written(block, claim, bytes),
+            Ok(()) => self.room.usage.lock().note_written(block, claim, bytes),
             Err(error) if is_out_of_space(&error) => return self.measure().and(Err(error)),
             Err(error) => return Err(error),
         }

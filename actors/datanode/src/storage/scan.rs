@@ -11,8 +11,8 @@ use howdah_runtime::{Disk, Open};
 use super::files::{ReplicaFiles, is_damage};
 use super::health::is_out_of_descriptors;
 use super::layout::{self, FileName, META_HEADER_BYTES, ReplicaPaths};
-use super::replica::Status;
 use super::slice::Slice;
+use super::status::Status;
 use super::sync_mark::SyncMark;
 
 /// What one directory has of a replica.

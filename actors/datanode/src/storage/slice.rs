@@ -1,4 +1,4 @@
-//! The part of a pool that is on one volume.
+//! The part of a pool that is on one volume: Hadoop's `BlockPoolSlice`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -11,7 +11,7 @@ use howdah_protocol::hdfs::{Block, ReplicaState, Storage, StorageUsage, block_ch
 use parking_lot::{Mutex, RwLock};
 
 use super::layout::{self, ReplicaPaths};
-use super::replica::Status;
+use super::status::Status;
 use super::{Replica, Volume};
 use crate::ibr::ReplicaEvent;
 
@@ -26,12 +26,12 @@ pub struct Slice {
     used_bytes: AtomicU64,
     /// Blocks whose files the disk failed on at the start. They count as neither present nor absent.
     pub unread: Mutex<BTreeSet<u64>>,
-    pub news: Arc<News>,
+    pub reporting: Arc<Reporting>,
 }
 
 /// How the slices of a pool reach its NameNodes.
 #[derive(Default)]
-pub struct News {
+pub struct Reporting {
     pub subscribers: RwLock<Vec<Recipient<ReplicaEvent>>>,
     pub damage: Mutex<Damage>,
 }
@@ -44,7 +44,7 @@ pub struct Damage {
 }
 
 impl Slice {
-    pub fn new(pool: &str, volume: &Arc<Volume>, news: &Arc<News>) -> Self {
+    pub fn new(pool: &str, volume: &Arc<Volume>, reporting: &Arc<Reporting>) -> Self {
         let directory = volume.pool_directory(pool);
         Self {
             volume: volume.clone(),
@@ -55,7 +55,7 @@ impl Slice {
             prepared: Mutex::default(),
             used_bytes: AtomicU64::new(0),
             unread: Mutex::default(),
-            news: news.clone(),
+            reporting: reporting.clone(),
         }
     }
 
@@ -99,14 +99,14 @@ impl Slice {
         }
     }
 
-    pub fn announce(&self, block: Block, status: block_change::Status) {
-        for subscriber in self.news.subscribers.read().iter() {
+    pub fn notify_namenodes(&self, block: Block, status: block_change::Status) {
+        for subscriber in self.reporting.subscribers.read().iter() {
             subscriber.do_send(ReplicaEvent { storage: self.volume.storage_id.clone(), block, status });
         }
     }
 
     pub fn note_damage(&self, replica: Weak<Replica>) {
-        let damage = &mut *self.news.damage.lock();
+        let damage = &mut *self.reporting.damage.lock();
         damage.replicas.insert(damage.found, replica);
         damage.found += 1;
     }

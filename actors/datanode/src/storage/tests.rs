@@ -204,7 +204,7 @@ fn a_replica_that_the_disk_fails_on_at_a_start_is_never_called_absent_and_is_loa
             let is_unread = pool.replica(1).is_none();
             if is_unread {
                 assert!(matches!(pool.find(block), Err(ReplicaError::Disk(_))), "seed {seed}");
-                assert!(pool.create(block, Checksum::CRC32C).is_err());
+                assert!(matches!(pool.create(block, Checksum::CRC32C), Err(ReplicaError::Disk(_))), "seed {seed}");
             }
             assert_eq!(pool.load_unread(store.volumes().next().unwrap()).unwrap(), is_unread);
             assert_eq!(verified(&reader(&pool.find(block).unwrap())), content(100));

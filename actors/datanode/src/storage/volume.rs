@@ -115,7 +115,7 @@ impl Volume {
 
     /// Leaves syncing the parent to the caller.
     pub fn ensure_directory(&self, directory: &Path) -> io::Result<()> {
-        match self.room.insist(|| self.disk.create_dir(directory)) {
+        match self.room.spend_reserve(|| self.disk.create_dir(directory)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
             other => other,
         }

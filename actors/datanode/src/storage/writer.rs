@@ -1,4 +1,11 @@
-//! Adds packets to a replica.
+//! Adds packets to a replica. **This is where a file's bytes become durable:** in [`ReplicaWriter::write`], before the
+//! packet is acknowledged.
+//!
+//! | The client calls | Its packet is marked | When it is acknowledged, each node has the bytes |
+//! |---|---|---|
+//! | `write`, `hflush` | | In the operating system: they survive a kill, but no power loss |
+//! | `hsync` | `sync` | On disk |
+//! | `close`, or fills a block | `last` | On disk, unless `howdah.durability` is `flush` and nothing was synced |
 //!
 //! After a flush in the middle of a chunk, a client either sends that chunk again from its start, or sends the rest of
 //! it with a checksum of the rest alone. Either way only new bytes are written, and the chunk's checksum is replaced.
@@ -35,8 +42,11 @@ pub struct ReplicaWriter {
 
 impl ReplicaWriter {
     pub(super) fn create(locked: &mut Locked<'_>, checksum: Checksum) -> Result<Self, ReplicaError> {
-        let files =
-            locked.replica.volume().room.insist(|| ReplicaFiles::create(locked.disk(), &locked.paths(), checksum));
+        let files = locked
+            .replica
+            .volume()
+            .room
+            .spend_reserve(|| ReplicaFiles::create(locked.disk(), &locked.paths(), checksum));
         let files = files.inspect_err(|_| locked.update(|status| status.deleted = true))?;
         Ok(Self { synced: None, ..Self::resume(locked, files, Vec::new(), checksum) })
     }
@@ -79,7 +89,7 @@ impl ReplicaWriter {
         if replaces_synced_sum {
             locked.note_sync(self.files.data.sync())?;
         }
-        replica.volume().room.insist(|| self.files.meta.write_all_at(&sums, self.files.sum_position(before)))?;
+        replica.volume().room.spend_reserve(|| self.files.meta.write_all_at(&sums, self.files.sum_position(before)))?;
         if replaces_synced_sum {
             locked.note_sync(self.files.meta.sync())?;
         }
@@ -89,6 +99,7 @@ impl ReplicaWriter {
         let last = packets.last().is_some_and(|packet| packet.header.last);
         let sync = sync || (last && self.must_close_durably());
         if sync && !replaces_synced_sum {
+            // The bytes and their checksums become durable here. The files' names follow below.
             locked.note_sync(self.files.sync())?;
         }
         if last {

@@ -28,8 +28,8 @@ pub fn write_request(id: u64, downstream: &[&Node]) -> WriteBlock {
 impl Client {
     pub async fn connect(sim: &Sim, node: &Node) -> Self {
         let stream = sim.env().connect(node.handle.id().transfer_address().unwrap()).await.unwrap();
-        let patience = Duration::from_secs(3600);
-        Self(Connection::new(sim.env(), stream, patience, patience))
+        let timeout = Duration::from_secs(3600);
+        Self(Connection::new(sim.env(), stream, timeout, timeout))
     }
 
     /// A client whose pipeline for a new block is up.
@@ -103,5 +103,10 @@ impl Client {
     /// All that readers may see of a replica.
     pub async fn get(sim: &Sim, node: &Node, id: u64) -> Result<Vec<u8>, OpReply> {
         Ok(Self::connect(sim, node).await.read(Self::read_request(id, 0..u64::MAX)).await?.1)
+    }
+
+    pub async fn assert_refused(sim: &Sim, node: &Node, id: u64, cause: &str) {
+        let refusal = Self::get(sim, node, id).await.unwrap_err();
+        assert!(refusal.message().contains(cause), "{refusal:?}");
     }
 }

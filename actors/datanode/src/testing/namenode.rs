@@ -34,7 +34,7 @@ pub struct Script {
     /// Each heartbeat is told to register.
     pub forgetful: bool,
     /// It serves the call that Apache's does not, on which it asks for a heartbeat when it has commands.
-    pub summons: bool,
+    pub serves_await_commands: bool,
     /// Calls of this method are recorded and refused.
     pub failing: Option<&'static str>,
     /// Calls of this method are recorded, and answered only once this is cleared.
@@ -122,7 +122,7 @@ impl NameNode {
     }
 
     async fn await_commands(self) -> Result<Verdict, RemoteError> {
-        if !self.script.read(|script| script.summons) {
+        if !self.script.read(|script| script.serves_await_commands) {
             return Err(RemoteError::new(howdah_protocol::ipc::NO_SUCH_PROTOCOL, "as scripted"));
         }
         let commands = self.script.wait_for(|script| script.commands.first().map(drop));

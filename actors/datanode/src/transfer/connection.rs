@@ -69,12 +69,12 @@ impl Connection {
 
 impl Input {
     /// Waits for a byte. False if the peer hangs up or stays silent.
-    pub async fn has_more(&mut self, patience: Duration) -> io::Result<bool> {
+    pub async fn has_more(&mut self, timeout: Duration) -> io::Result<bool> {
         if !self.buffer.is_empty() {
             return Ok(true);
         }
         self.buffer.reserve(MESSAGE_BUFFER_BYTES);
-        Ok(self.env.timeout(patience, self.reader.read_buf(&mut self.buffer)).await.unwrap_or(Ok(0))? > 0)
+        Ok(self.env.timeout(timeout, self.reader.read_buf(&mut self.buffer)).await.unwrap_or(Ok(0))? > 0)
     }
 
     pub async fn op(&mut self) -> io::Result<Op> {
@@ -164,8 +164,8 @@ impl Input {
         }
     }
 
-    async fn fill(&mut self, patience: Duration) -> io::Result<usize> {
-        match self.env.timeout(patience, self.reader.read_buf(&mut self.buffer)).await?? {
+    async fn fill(&mut self, timeout: Duration) -> io::Result<usize> {
+        match self.env.timeout(timeout, self.reader.read_buf(&mut self.buffer)).await?? {
             0 => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer hung up")),
             read => Ok(read),
         }

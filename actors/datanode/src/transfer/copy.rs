@@ -14,13 +14,13 @@ use howdah_protocol::hdfs::{
 };
 
 use super::read::Framing;
-use super::{Connection, Counted, Failure, Server};
+use super::{Connection, Failure, Server};
 use crate::storage::{Replica, ReplicaError, ReplicaReader};
 
 /// Of those that NameNodes order. Enough to fill a network link, and few enough to leave the disks to clients.
 pub const CONCURRENT_COPIES: usize = 4;
 /// Further orders are dropped. A NameNode repeats one that it does not hear of.
-const MAX_COPIES: i64 = 4096;
+const MAX_COPIES: usize = 4096;
 const PACKET_BYTES: u64 = 256 << 10;
 
 impl Server {
@@ -39,9 +39,9 @@ impl Server {
                 target_storage_types: types.next().unwrap_or_default().types,
                 ..WriteBlock::default()
             };
-            let (server, counted) = (self.clone(), Counted::new(&self.copies));
+            let (server, counted) = (self.clone(), self.copies.enter());
             self.env.spawn_spread(async move {
-                let _held = (counted, server.copy_places.acquire().await);
+                let _held = (counted, server.copy_permits.acquire().await);
                 if let Err(error) = server.copy_finalized(request).await {
                     log::info!("{} did not copy {block}: {error}", server.env.name());
                 }
@@ -60,11 +60,15 @@ impl Server {
             return Err(ReplicaError::Conflict(held, "is not the finalized replica that was asked for".into()));
         } else if held.length() < ordered.length() {
             let short = io::Error::other(format!("it has {} bytes of {}", held.length(), ordered.length()));
-            return self.on_disk(move || replica.judge(held, || Err(short.into()))).await;
+            return self.on_disk(move || replica.read_or_mark_damaged(held, || Err(short.into()))).await;
         }
         let mut target = self.send_replica(replica, request).await?;
-        // The copy keeps its place until the target has stored it and hangs up. Only a refusal is put in words.
-        if target.input.has_more(self.config.read_timeout).await? { Ok(verdict(&mut target).await?) } else { Ok(()) }
+        // The copy keeps its permit until the target has stored it and hangs up. Only a refusal is put in words.
+        if target.input.has_more(self.config.read_timeout).await? {
+            Ok(await_status(&mut target).await?)
+        } else {
+            Ok(())
+        }
     }
 
     /// Copies what the pipeline has acknowledged to the node that joins it.
@@ -84,7 +88,8 @@ impl Server {
         let stage = stage.into();
         let request =
             WriteBlock { header, targets, stage, target_storage_types, target_storage_ids, ..WriteBlock::default() };
-        let copying = async { Ok::<_, ReplicaError>(verdict(&mut self.send_replica(replica, request).await?).await?) };
+        let copying =
+            async { Ok::<_, ReplicaError>(await_status(&mut self.send_replica(replica, request).await?).await?) };
         copying.await.map_err(|error| Failure::refused(Status::Error, format!("the copy failed: {error}")))?;
         Ok(client.output.send_message(&OpReply::success()).await?)
     }
@@ -92,13 +97,15 @@ impl Server {
     /// Sends the targets of `request` at least as many bytes as its block has.
     async fn send_replica(&self, replica: Arc<Replica>, request: WriteBlock) -> Result<Connection, ReplicaError> {
         let (block, held) = (request.header.base.block.block(), replica.clone());
-        let reader = self.on_disk(move || held.judge(block, || ReplicaReader::open(&held, 0..block.length())));
+        let reader =
+            self.on_disk(move || held.read_or_mark_damaged(block, || ReplicaReader::open(&held, 0..block.length())));
         let reader = Arc::new(reader.await?);
         let mut target = self.call_next(&WriteBlock { checksum: reader.checksum().into(), ..request }).await?;
         let mut framing = Framing::default();
         for part in reader.parts(PACKET_BYTES) {
             let (start, replica, reader) = (part.start, replica.clone(), reader.clone());
-            let (sums, data) = self.on_disk(move || replica.judge(block, || Ok(reader.verified(part)?))).await?;
+            let (sums, data) =
+                self.on_disk(move || replica.read_or_mark_damaged(block, || Ok(reader.verified(part)?))).await?;
             framing.packet(start, data.len() as u64, &sums);
             target.output.send(&framing.bytes).await?;
             target.output.send(&data).await?;
@@ -145,7 +152,7 @@ impl Server {
     }
 }
 
-async fn verdict(target: &mut Connection) -> io::Result<()> {
+async fn await_status(target: &mut Connection) -> io::Result<()> {
     let reply: OpReply = target.input.message().await?;
     if reply.is_success() { Ok(()) } else { Err(io::Error::other(format!("the target says {:?}", reply.message()))) }
 }

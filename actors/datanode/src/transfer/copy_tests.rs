@@ -7,7 +7,7 @@ use super::*;
 use crate::testing::*;
 
 /// A node that takes no orders, so that those of the NameNode reach the one that is meant.
-async fn bystander(sim: &Sim, name: &str) -> (NameNode, Node) {
+async fn separate_node(sim: &Sim, name: &str) -> (NameNode, Node) {
     let namenode = NameNode::start(sim);
     let node = Node::ready(sim, name, &namenode).await;
     (namenode, node)
@@ -44,8 +44,8 @@ fn temporary_files(sim: &Sim, directory: &str) -> usize {
 #[test]
 fn an_ordered_copy_reaches_each_target_is_reported_and_outlives_a_power_loss() {
     Sim::run(1, async |sim| {
-        let ((orders, a), (_, b)) = (bystander(&sim, "a").await, bystander(&sim, "b").await);
-        let (reports, c) = bystander(&sim, "c").await;
+        let ((orders, a), (_, b)) = (separate_node(&sim, "a").await, separate_node(&sim, "b").await);
+        let (reports, c) = separate_node(&sim, "c").await;
         let data = content(700_000);
         Client::put(&sim, 1, &[&a], &data).await;
         order(&orders, [Block::new(1, GENERATION, 700_000)], &[&b, &c]);
@@ -61,7 +61,7 @@ fn an_ordered_copy_reaches_each_target_is_reported_and_outlives_a_power_loss() {
 #[test]
 fn a_whole_replica_that_a_start_found_unfinished_is_copied_too() {
     Sim::run(1, async |sim| {
-        let ((orders, a), (_, b)) = (bystander(&sim, "a").await, bystander(&sim, "b").await);
+        let ((orders, a), (_, b)) = (separate_node(&sim, "a").await, separate_node(&sim, "b").await);
         Client::create(&sim, 1, &[&a]).await.write(0, b"data", Mark::Plain).await;
         a.env.kill().await;
         let _restarted = Node::ready(&sim, "a", &orders).await;
@@ -74,7 +74,7 @@ fn a_whole_replica_that_a_start_found_unfinished_is_copied_too() {
 #[test]
 fn a_source_reports_its_replica_if_that_is_corrupt_or_short_and_the_target_keeps_nothing() {
     Sim::run(1, async |sim| {
-        let ((namenode, a), (_, b)) = (bystander(&sim, "a").await, bystander(&sim, "b").await);
+        let ((namenode, a), (_, b)) = (separate_node(&sim, "a").await, separate_node(&sim, "b").await);
         for id in 1..=3 {
             Client::put(&sim, id, &[&a], &content(600_000)).await;
         }
@@ -83,7 +83,7 @@ fn a_source_reports_its_replica_if_that_is_corrupt_or_short_and_the_target_keeps
         order(&namenode, [Block::new(1, GENERATION, 600_000), Block::new(2, GENERATION, 600_001), out_of_date], &[&b]);
         assert_eq!(namenode.damage_after(2 * A_BEAT).await, [2, 1]);
         for id in 1..=3 {
-            assert!(Client::get(&sim, &b, id).await.is_err());
+            Client::assert_refused(&sim, &b, id, "has no replica").await;
         }
         assert_eq!(temporary_files(&sim, "b"), 0);
     });
@@ -92,7 +92,7 @@ fn a_source_reports_its_replica_if_that_is_corrupt_or_short_and_the_target_keeps
 #[test]
 fn only_a_few_copies_run_at_once_and_heartbeats_count_them_all() {
     Sim::run(1, async |sim| {
-        let (namenode, a) = bystander(&sim, "a").await;
+        let (namenode, a) = separate_node(&sim, "a").await;
         let (silent, listener) = (sim.env().role("silent"), sim.env().listen(([127, 0, 0, 1], 0).into()).unwrap());
         let mut target = a.handle.id().clone();
         target.transfer_port = listener.address().port().into();
@@ -116,9 +116,9 @@ fn only_a_few_copies_run_at_once_and_heartbeats_count_them_all() {
 #[test]
 fn a_copy_is_not_served_until_it_is_whole_and_one_that_is_cut_off_leaves_nothing() {
     Sim::run(1, async |sim| {
-        let (namenode, a) = bystander(&sim, "a").await;
+        let (namenode, a) = separate_node(&sim, "a").await;
         let mut source = half_a_copy(&sim, &a).await;
-        assert!(Client::get(&sim, &a, 1).await.is_err());
+        Client::assert_refused(&sim, &a, 1, "has no replica").await;
         source.send(packet(1, 512, &[], Mark::Last)).await;
         assert!(source.0.input.message::<OpReply>().await.unwrap().message().ends_with("did not arrive whole"));
         assert_eq!(temporary_files(&sim, "a"), 0);
@@ -127,7 +127,7 @@ fn a_copy_is_not_served_until_it_is_whole_and_one_that_is_cut_off_leaves_nothing
         assert_eq!(temporary_files(&sim, "a"), 2);
         a.env.kill().await;
         let a = Node::ready(&sim, "a", &namenode).await;
-        assert!(Client::get(&sim, &a, 1).await.is_err());
+        Client::assert_refused(&sim, &a, 1, "has no replica").await;
         assert_eq!(temporary_files(&sim, "a"), 0);
     });
 }

@@ -17,7 +17,7 @@ use howdah_protocol::hdfs::{
 };
 use howdah_runtime::ipc;
 
-use super::{Connection, Counted, Server};
+use super::{Connection, Server};
 use crate::storage::{Replica, ReplicaError, ReplicaReader, ReplicaWriter};
 
 /// The most that is asked of a node at once.
@@ -42,9 +42,9 @@ struct Sources<'a> {
 impl Server {
     /// Carries out a MEND command in the background. A NameNode repeats an order that it does not hear of.
     pub fn mend_block(self: &Arc<Self>, order: LocatedBlock, namenode: ipc::Client) {
-        let (server, counted) = (self.clone(), Counted::new(&self.copies));
+        let (server, counted) = (self.clone(), self.copies.enter());
         self.env.spawn_spread(async move {
-            let _held = (counted, server.copy_places.acquire().await);
+            let _held = (counted, server.copy_permits.acquire().await);
             let (block, uuid) = (order.block.block(), server.store.uuid());
             let nodes = order.locations.iter().collect();
             let mut sources = Sources { server: &server, block: &order.block, nodes, corrupt: Vec::new() };
@@ -84,11 +84,12 @@ impl Server {
 
     async fn read_through(&self, replica: Arc<Replica>, block: Block) -> Result<(), ReplicaError> {
         let held = replica.clone();
-        let reader = self.on_disk(move || held.judge(block, || ReplicaReader::open(&held, 0..block.length())));
+        let reader =
+            self.on_disk(move || held.read_or_mark_damaged(block, || ReplicaReader::open(&held, 0..block.length())));
         let reader = Arc::new(reader.await?);
         for part in reader.parts(PIECE_BYTES) {
             let (replica, reader) = (replica.clone(), reader.clone());
-            self.on_disk(move || replica.judge(block, || Ok(reader.verified(part).map(drop)?))).await?;
+            self.on_disk(move || replica.read_or_mark_damaged(block, || Ok(reader.verified(part).map(drop)?))).await?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The transfer port, where blocks are written, read and copied.
 
+mod activity;
 mod admission;
 #[cfg(test)]
 mod append_tests;
@@ -19,11 +20,12 @@ use std::sync::Arc;
 
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{BlockChecksum, OpReply, Status, block_checksum_options};
-use howdah_runtime::{ConnectionSlot, Env, Gauge, Listener, Placement, Stream, Watched};
+use howdah_runtime::{ConnectionSlot, Env, Listener, Placement, Stream, Watched};
 use tokio::sync::Semaphore;
 
 use crate::Config;
 use crate::storage::{Replica, ReplicaError, Store};
+use activity::ActiveCount;
 pub use connection::Connection;
 
 /// What every connection shares.
@@ -32,10 +34,11 @@ pub struct Server {
     config: Arc<Config>,
     store: Arc<Store>,
     /// Those that are open, which is how a NameNode judges a DataNode's load.
-    pub connections: Gauge,
-    /// Those that NameNodes have ordered, whether they run or wait for one of the `copy_places`.
-    pub copies: Gauge,
-    copy_places: Semaphore,
+    pub connections: ActiveCount,
+    /// Those that NameNodes have ordered, whether they run or wait for one of the `copy_permits`. A NameNode
+    /// that is told of none takes the copies that it has ordered for failed, and orders them again.
+    pub copies: ActiveCount,
+    copy_permits: Semaphore,
     /// How often the writers were told to leave.
     evictions: Watched<u64>,
     recent_writers: admission::RecentWriters,
@@ -73,30 +76,15 @@ fn log_replica_error(error: &ReplicaError) {
     log::log!(if matches!(error, ReplicaError::Disk(_)) { log::Level::Warn } else { log::Level::Debug }, "{error}");
 }
 
-/// Counts something for as long as it lives.
-struct Counted(Gauge);
-
-impl Counted {
-    fn new(gauge: &Gauge) -> Self {
-        gauge.inc();
-        Self(gauge.clone())
-    }
-}
-
-impl Drop for Counted {
-    fn drop(&mut self) {
-        self.0.dec();
-    }
-}
-
 pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listener) -> Arc<Server> {
+    let count = |name, help| ActiveCount::new(env.metrics().gauge(name, help));
     let server = Arc::new(Server {
         env: env.clone(),
         config,
         store,
-        connections: env.metrics().gauge("transfer_connections", "Open connections to the transfer port"),
-        copies: env.metrics().gauge("transfer_copies", "Copies of blocks that a NameNode ordered and are not done"),
-        copy_places: Semaphore::new(copy::CONCURRENT_COPIES),
+        connections: count("transfer_connections", "Open connections to the transfer port"),
+        copies: count("transfer_copies", "Copies of blocks that a NameNode ordered and are not done"),
+        copy_permits: Semaphore::new(copy::CONCURRENT_COPIES),
         evictions: Watched::default(),
         recent_writers: admission::RecentWriters::default(),
     });
@@ -114,7 +102,7 @@ impl Server {
     }
 
     async fn run_connection(self: Arc<Self>, stream: Stream) -> io::Result<()> {
-        let _counted = Counted::new(&self.connections);
+        let _counted = self.connections.enter();
         let mut client = Connection::new(&self.env, stream, self.config.read_timeout, self.config.write_timeout);
         match self.serve_ops(&mut client).await {
             Ok(()) => Ok(()),

@@ -7,7 +7,7 @@
 //!
 //! A packet is acknowledged once this node has stored it and the next has acknowledged it. A failure travels through
 //! the stages behind the packets before it, and ends as an ack whose replies point at the node that failed.
-//! A copy between DataNodes takes the first two stages alone.
+//! Storing is [`ReplicaWriter::write`], which also syncs. A copy between DataNodes takes the first two stages alone.
 
 use std::io;
 
@@ -116,7 +116,7 @@ impl Server {
                 Err(error) => {
                     log_replica_error(&error);
                     if let ReplicaError::Disk(_) = error {
-                        volume.health.doubt();
+                        volume.health.request_probe();
                     }
                     failure = Some(Status::Error);
                     break;

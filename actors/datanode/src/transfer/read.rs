@@ -1,7 +1,7 @@
 //! Sends a range of a replica: the reply, packets numbered from 0, and an empty packet marked as last.
 //!
 //! A short range takes one trip to the disk and one write. A long one goes from the page cache to the socket without
-//! being copied, while a disk thread fetches the stretch that follows. Clients verify the checksums.
+//! being copied, while a disk thread fetches the segment that follows. Clients verify the checksums.
 
 use std::io;
 use std::ops::Range;
@@ -18,12 +18,12 @@ use crate::storage::ReplicaReader;
 /// Up to here, copying costs less than the further system calls of `sendfile`. A table's blocks are within it.
 const COPY_BYTES: u64 = 96 << 10;
 const PACKET_BYTES: u64 = 256 << 10;
-const PACKETS_A_STRETCH: u64 = 8;
+const PACKETS_PER_SEGMENT: u64 = 8;
 /// A reader may know of bytes from a node further down the pipeline just before they are written here.
-const GROWTH_PATIENCE: Duration = Duration::from_secs(3);
+const GROWTH_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A part of the range that is ready to be sent.
-struct Stretch {
+struct Segment {
     range: Range<u64>,
     sums: Vec<u8>,
 }
@@ -51,7 +51,7 @@ impl Server {
         let end = if to_the_end { status.visible } else { request.offset.saturating_add(request.length) };
         let wanted = request.offset..end.max(request.offset);
         // If the bytes do not come, opening says so.
-        let _ = self.env.timeout(GROWTH_PATIENCE, replica.grown_to(wanted.end)).await;
+        let _ = self.env.timeout(GROWTH_TIMEOUT, replica.grown_to(wanted.end)).await;
 
         let with_sums = request.send_checksums();
         let opening = self.reading(&replica, move |replica| {
@@ -61,16 +61,16 @@ impl Server {
             let checksum = if with_sums { reader.checksum() } else { reader.checksum().without_sums() };
             let source = Source { checksum, reader };
             let mut framing = source.reply();
-            let stretch = source.begin(&mut framing)?;
-            Ok((source, framing, stretch))
+            let segment = source.begin(&mut framing)?;
+            Ok((source, framing, segment))
         });
         let (source, mut framing, mut next) = opening.await?;
 
         let source = Arc::new(source);
-        while let Some(stretch) = next {
-            let (ahead, from) = (source.clone(), stretch.range.end);
+        while let Some(segment) = next {
+            let (ahead, from) = (source.clone(), segment.range.end);
             let fetching = (from < source.reader.range().end).then(|| self.env.blocking(move || ahead.fetch(from)));
-            let sent = source.send(stretch, &mut framing, &mut client.output).await;
+            let sent = source.send(segment, &mut framing, &mut client.output).await;
             sent.inspect_err(|error| {
                 // Either end of `sendfile` can fail, and readers often hang up early.
                 if !is_hang_up(error) {
@@ -106,8 +106,8 @@ impl Source {
         Framing { bytes, sequence: 0 }
     }
 
-    /// Copies a short range into `framing`, or else fetches the first stretch.
-    fn begin(&self, framing: &mut Framing) -> io::Result<Option<Stretch>> {
+    /// Copies a short range into `framing`, or else fetches the first segment.
+    fn begin(&self, framing: &mut Framing) -> io::Result<Option<Segment>> {
         let range = self.reader.range();
         let length = range.end - range.start;
         if length > COPY_BYTES {
@@ -123,15 +123,15 @@ impl Source {
         Ok(None)
     }
 
-    fn fetch(&self, from: u64) -> io::Result<Stretch> {
-        let range = from..self.reader.range().end.min(from + PACKETS_A_STRETCH * self.packet_bytes());
+    fn fetch(&self, from: u64) -> io::Result<Segment> {
+        let range = from..self.reader.range().end.min(from + PACKETS_PER_SEGMENT * self.packet_bytes());
         self.reader.data().prefetch(from, range.end - from);
-        Ok(Stretch { sums: self.sums(range.clone())?, range })
+        Ok(Segment { sums: self.sums(range.clone())?, range })
     }
 
     async fn send(
         &self,
-        Stretch { range, sums }: Stretch,
+        Segment { range, sums }: Segment,
         framing: &mut Framing,
         output: &mut Output,
     ) -> io::Result<()> {

@@ -14,7 +14,7 @@ use crate::storage::{Reopening, ReplicaError, ReplicaWriter};
 /// Hadoop's `dfs.replication.max`.
 const MAX_PIPELINE_NODES: usize = 512;
 /// A node waits this much longer for each node after it, so that the one next to a failure is the first to notice.
-const PATIENCE_A_NODE: Duration = Duration::from_secs(5);
+const TIMEOUT_PER_NODE: Duration = Duration::from_secs(5);
 
 impl Server {
     pub(super) async fn write_block(&self, client: &mut Connection, request: WriteBlock) -> Result<(), Failure> {
@@ -96,8 +96,8 @@ impl Server {
         let next = request.targets.first().ok_or_else(|| io::Error::other("it has no target"))?;
         let stream = self.env.connect(next.id.transfer_address()?).await?;
         // A next node that takes no packets is as dead as one that sends no acks.
-        let patience = self.config.read_timeout + PATIENCE_A_NODE * (request.targets.len() as u32 - 1);
-        let mut mirror = Connection::new(&self.env, stream, patience, patience);
+        let timeout = self.config.read_timeout + TIMEOUT_PER_NODE * (request.targets.len() as u32 - 1);
+        let mut mirror = Connection::new(&self.env, stream, timeout, timeout);
         let mut op = Vec::new();
         Op::Write(for_next_node(request.clone())).put(&mut op);
         mirror.output.send(&op).await?;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use howdah_runtime::Env;
 
-use crate::bp_service::Beat;
+use crate::bp_service::HeartbeatNow;
 use crate::handle::Service;
 use crate::storage::{Store, Volume};
 use crate::{Config, ReportKind};
@@ -24,7 +24,7 @@ pub fn start(env: &Env, config: &Arc<Config>, store: &Arc<Store>, services: &[Ar
     for volume in store.volumes() {
         env.spawn(watch(env.clone(), config.clone(), store.clone(), volume.clone()));
         env.spawn(retry_unread(env.clone(), store.clone(), volume.clone(), services.to_vec()));
-        env.spawn(tell_of_room(volume.clone(), services.to_vec()));
+        env.spawn(report_space_changes(volume.clone(), services.to_vec()));
         if let Some(pace) = config.scrubbing {
             let (store, volume, scrubbed) = (store.clone(), volume.clone(), scrubbed.clone());
             env.spawn(Scrubber { env: env.clone(), pace, store, volume, scrubbed }.run());
@@ -51,12 +51,12 @@ async fn watch(env: Env, config: Arc<Config>, store: Arc<Store>, volume: Arc<Vol
 }
 
 /// A disk can fill many times over between two heartbeats.
-async fn tell_of_room(volume: Arc<Volume>, services: Vec<Arc<Service>>) {
-    let mut told = volume.room.news.get();
+async fn report_space_changes(volume: Arc<Volume>, services: Vec<Arc<Service>>) {
+    let mut told = volume.room.to_report.get();
     loop {
-        told = volume.room.news.wait_for(|&room| (room != told).then_some(room)).await;
+        told = volume.room.to_report.wait_for(|&room| (room != told).then_some(room)).await;
         // One that is down sends a heartbeat as it returns.
-        join_all(services.iter().map(async |service| service.actor.address().await.do_send(Beat))).await;
+        join_all(services.iter().map(async |service| service.actor.address().await.do_send(HeartbeatNow))).await;
     }
 }
 

@@ -78,13 +78,15 @@ impl Scrubber {
 
     async fn read_through(&self, replica: &Arc<Replica>) -> Result<(), ReplicaError> {
         let (block, held) = (replica.block(), replica.clone());
-        let opening = move || Ok(held.judge(block, || ReplicaReader::open(&held, 0..block.length())));
+        let opening = move || Ok(held.read_or_mark_damaged(block, || ReplicaReader::open(&held, 0..block.length())));
         let reader = self.env.blocking(opening).await?;
         self.rest_after(SEEK_BYTES).await;
         let reader = Arc::new(reader?);
         for part in reader.parts(PART_BYTES) {
             let (bytes, replica, reader) = (part.end - part.start, replica.clone(), reader.clone());
-            let outcome = self.env.blocking(move || Ok(replica.judge(block, || Ok(reader.verified(part).map(drop)?))));
+            let outcome = self
+                .env
+                .blocking(move || Ok(replica.read_or_mark_damaged(block, || Ok(reader.verified(part).map(drop)?))));
             outcome.await??;
             self.scrubbed.inc_by(bytes);
             self.rest_after(bytes).await;

@@ -66,7 +66,7 @@ fn a_replica_whose_read_failed_is_reported_at_once_and_after_each_full_report_un
         Client::put(sim, 1, &[&node], &content(1300)).await;
         let data = sim.env().disk().open(format!("{}/blk_1", finalized("a")).as_ref(), Open::Write);
         data.unwrap().set_size(1000).unwrap();
-        assert!(Client::get(sim, &node, 1).await.is_err());
+        Client::assert_refused(sim, &node, 1, "unexpected end of file").await;
         assert_eq!(namenode.damage_after(2 * A_BEAT).await, [1]);
         node.handle.trigger_block_report(ReportKind::Full).await.unwrap();
         namenode.script(|script| script.commands.push(Command::invalidate(POOL, vec![Block::new(1, GENERATION, 0)])));
