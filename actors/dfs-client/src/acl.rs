@@ -163,7 +163,7 @@ mod tests {
         for spec in ["", "user:ada", "user:ada:rw", "owner::rwx", "user:ada:rwx:x", "default:"] {
             assert!(parse(spec, true).unwrap_err().to_string().contains(&format!("{spec:?}")));
         }
-        assert!(parse("user:ada:rwx", false).is_err());
+        assert!(parse("user:ada:rwx", false).unwrap_err().to_string().contains("\"user:ada:rwx\""));
         assert_eq!(parse("user:ada, mask::,default:group", false).unwrap().len(), 3);
     }
 

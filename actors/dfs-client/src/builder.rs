@@ -40,7 +40,7 @@ impl FileSystemBuilder {
             .map_err(|error| Error::new(ErrorKind::InvalidInput, error.to_string()))?;
         let (env, threads) = Env::real(1)
             .map_err(|error| Error::new(ErrorKind::Other, format!("cannot start the client's thread: {error}")))?;
-        let client = DfsClient::keeping(env, namenode, config, Some(threads));
+        let client = DfsClient::with_threads(env, namenode, config, Some(threads));
         client.server_defaults().await?;
         Ok(client.file_system())
     }

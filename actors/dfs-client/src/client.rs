@@ -6,7 +6,7 @@ use std::time::Duration;
 use actix::Addr;
 use howdah_protocol::Rpc;
 use howdah_protocol::hdfs::{CLIENT_PROTOCOL, Claim, GetServerDefaults, ServerDefaults, exception};
-use howdah_runtime::{Env, Settings, Threads, WriterPriority, ipc};
+use howdah_runtime::{Backoff, Env, Settings, Threads, WriterPriority, ipc};
 use prost::Message;
 
 use crate::connection::Pool;
@@ -15,10 +15,9 @@ use crate::lease_renewer::{Lease, LeaseRenewer};
 use crate::{Config, CreateOptions, Error, ErrorKind, FileSystem, OutputStream, addresses};
 
 /// How long a server may go on saying "not yet". Java gives up after 12 s.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
+pub(crate) const RETRY_TIMEOUT: Duration = Duration::from_secs(20);
 /// What a retry waits for is most often a block report that is on its way already.
-const FIRST_PAUSE: Duration = Duration::from_millis(2);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(500));
 
 /// One user's client of one NameNode. Its tasks belong to the Env that it was started on, and end with it.
 #[derive(Clone)]
@@ -40,7 +39,7 @@ struct Shared {
 impl DfsClient {
     /// `namenode` is `host:port`. It is dialled at the first call, and again at the first call after a failure.
     pub fn start(env: Env, namenode: impl ToString, config: Config) -> Self {
-        Self::keeping(env, namenode, config, None)
+        Self::with_threads(env, namenode, config, None)
     }
 
     /// A client like that of `model`, with connections and a lease of its own.
@@ -59,7 +58,7 @@ impl DfsClient {
         Ok(Self::start(env.clone(), address, config))
     }
 
-    pub(crate) fn keeping(env: Env, namenode: impl ToString, config: Config, threads: Option<Threads>) -> Self {
+    pub(crate) fn with_threads(env: Env, namenode: impl ToString, config: Config, threads: Option<Threads>) -> Self {
         let kind = if config.claim == Claim::Upkeep { WriterPriority::SERVER_CLIENT } else { "DFSClient_howdah_" };
         let name = config.client_name.clone().unwrap_or_else(|| format!("{kind}{:016x}", env.random()));
         let address = namenode.to_string();
@@ -121,30 +120,29 @@ impl DfsClient {
     where
         R: Rpc<Reply: Message + Default> + Message + Clone,
     {
-        self.call_until(request, PATIENCE, |outcome| {
+        self.call_until(request, RETRY_TIMEOUT, |outcome| {
             outcome.as_ref().err().and_then(Error::exception) != Some(exception::RETRIABLE)
         })
         .await
     }
 
-    /// Repeats a call, ever less often, until its outcome is `settled` or `patience` is over. Gives the last outcome.
+    /// Repeats a call, ever less often, until its outcome is `settled` or `timeout` is over. Gives the last outcome.
     pub(crate) async fn call_until<R>(
         &self,
         request: R,
-        patience: Duration,
+        timeout: Duration,
         settled: impl Fn(&Result<R::Reply>) -> bool,
     ) -> Result<R::Reply>
     where
         R: Rpc<Reply: Message + Default> + Message + Clone,
     {
-        let (deadline, mut pause) = (self.env().now() + patience, FIRST_PAUSE);
+        let (deadline, mut backoff) = (self.env().now() + timeout, RETRIES);
         loop {
             let outcome = self.0.namenode.call(request.clone()).await.map_err(Error::of_call);
             if settled(&outcome) || self.env().now() >= deadline {
                 return outcome;
             }
-            self.env().sleep(pause).await;
-            pause = LONGEST_PAUSE.min(2 * pause);
+            backoff.wait(self.env()).await;
         }
     }
 }

@@ -80,9 +80,9 @@ impl FileSystem {
         if self.client.call(request).await?.result {
             return Ok(());
         }
-        let patience = RECOVERY_ATTEMPTS * RECOVERY_ATTEMPT;
-        let is_done = self.closes_within(path, patience).await?;
-        let late = || Error::new(ErrorKind::Unavailable, format!("{path:?} is still being cut after {patience:?}"));
+        let timeout = RECOVERY_ATTEMPTS * RECOVERY_ATTEMPT;
+        let is_done = self.closes_within(path, timeout).await?;
+        let late = || Error::new(ErrorKind::Unavailable, format!("{path:?} is still being cut after {timeout:?}"));
         is_done.then_some(()).ok_or_else(late)
     }
 
@@ -269,10 +269,10 @@ impl FileSystem {
         Err(Error::new(ErrorKind::Unavailable, cause))
     }
 
-    async fn closes_within(&self, path: &str, patience: Duration) -> Result<bool> {
+    async fn closes_within(&self, path: &str, timeout: Duration) -> Result<bool> {
         let request = hdfs::IsFileClosed { path: absolute(path)? };
         let settled = |outcome: &Result<Verdict>| !matches!(outcome, Ok(Verdict { result: false }));
-        Ok(self.client.call_until(request, patience, settled).await?.result)
+        Ok(self.client.call_until(request, timeout, settled).await?.result)
     }
 }
 

@@ -3,7 +3,7 @@ use std::io::SeekFrom;
 use howdah_protocol::hdfs::LocatedBlocks;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
-use crate::testing::{BLOCK_BYTES, Manner, Stage, contents};
+use crate::testing::{BLOCK_BYTES, Behaviour, Stage, contents};
 use crate::{ErrorKind, InputStream};
 
 async fn stored_file(stage: &Stage, length: usize, nodes: &[usize]) -> InputStream {
@@ -32,7 +32,7 @@ fn reads_share_a_connection_until_it_has_been_idle_for_three_seconds() {
 #[test]
 fn a_pooled_connection_that_was_closed_is_not_held_against_its_node() {
     Stage::run(async |stage| {
-        stage.set_manner(0, Manner::KeepsNoConnection);
+        stage.set_behaviour(0, Behaviour::KeepsNoConnection);
         let file = stored_file(&stage, 100, &[0, 1]).await;
         assert_reads(&file, 0..10).await;
         assert_reads(&file, 10..20).await;
@@ -42,9 +42,9 @@ fn a_pooled_connection_that_was_closed_is_not_held_against_its_node() {
 
 #[test]
 fn a_node_that_fails_is_passed_over_and_tried_last_from_then_on() {
-    for manner in [Manner::Refuses, Manner::Silent, Manner::HangsUpAfter(0), Manner::SkipsAPacket] {
+    for behaviour in [Behaviour::Refuses, Behaviour::Silent, Behaviour::HangsUpAfter(0), Behaviour::SkipsAPacket] {
         Stage::run(async |stage| {
-            stage.set_manner(0, manner);
+            stage.set_behaviour(0, behaviour);
             assert_reads(&stored_file(&stage, 2 * BLOCK_BYTES, &[0, 1]).await, 0..2 * BLOCK_BYTES).await;
             assert_eq!(
                 stage.seen(&["read", "report"]),
@@ -57,7 +57,7 @@ fn a_node_that_fails_is_passed_over_and_tried_last_from_then_on() {
 #[test]
 fn a_read_that_is_cut_off_goes_on_where_it_was() {
     Stage::run(async |stage| {
-        stage.set_manner(0, Manner::HangsUpAfter(3));
+        stage.set_behaviour(0, Behaviour::HangsUpAfter(3));
         assert_reads(&stored_file(&stage, BLOCK_BYTES, &[0]).await, 0..BLOCK_BYTES).await;
         assert_eq!(stage.seen(&["read"]), ["read 1 at 0 from 0", "read 1 at 12288 from 0"]);
     });
@@ -66,8 +66,8 @@ fn a_read_that_is_cut_off_goes_on_where_it_was() {
 #[test]
 fn replicas_corrupt_in_different_places_give_the_whole_block_and_are_reported() {
     Stage::run(async |stage| {
-        stage.set_manner(0, Manner::CorruptAt(5000));
-        stage.set_manner(1, Manner::CorruptAt(13_000));
+        stage.set_behaviour(0, Behaviour::CorruptAt(5000));
+        stage.set_behaviour(1, Behaviour::CorruptAt(13_000));
         assert_reads(&stored_file(&stage, BLOCK_BYTES, &[0, 1]).await, 0..BLOCK_BYTES).await;
         assert_eq!(stage.seen(&["report"]), ["reportBadBlocks 1 on 0", "reportBadBlocks 1 on 1"]);
     });
@@ -77,8 +77,8 @@ fn replicas_corrupt_in_different_places_give_the_whole_block_and_are_reported() 
 fn replicas_corrupt_in_neighbouring_chunks_of_one_packet_give_the_whole_block() {
     for (first, second) in [(4200, 4700), (4700, 4200)] {
         Stage::run(async |stage| {
-            stage.set_manner(0, Manner::CorruptAt(first));
-            stage.set_manner(1, Manner::CorruptAt(second));
+            stage.set_behaviour(0, Behaviour::CorruptAt(first));
+            stage.set_behaviour(1, Behaviour::CorruptAt(second));
             assert_reads(&stored_file(&stage, BLOCK_BYTES, &[0, 1]).await, 0..BLOCK_BYTES).await;
         });
     }
@@ -88,7 +88,7 @@ fn replicas_corrupt_in_neighbouring_chunks_of_one_packet_give_the_whole_block() 
 fn bytes_corrupt_everywhere_are_an_error_and_are_reported() {
     for (nodes, report) in [(&[0][..], "reportBadBlocks 1 on 0"), (&[0, 1], "reportBadBlocks 1 on 0 and 1")] {
         Stage::run(async |stage| {
-            nodes.iter().for_each(|&node| stage.set_manner(node, Manner::CorruptAt(5000)));
+            nodes.iter().for_each(|&node| stage.set_behaviour(node, Behaviour::CorruptAt(5000)));
             let error = stored_file(&stage, BLOCK_BYTES, nodes).await.read_at(0, BLOCK_BYTES).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Corrupt);
             assert!(error.to_string().contains("9000: checksum mismatch in the chunk at byte 4608"), "{error}");
@@ -99,10 +99,10 @@ fn bytes_corrupt_everywhere_are_an_error_and_are_reported() {
 
 #[test]
 fn a_block_that_has_moved_is_found_again() {
-    for manner in [Manner::Refuses, Manner::CorruptAt(0)] {
+    for behaviour in [Behaviour::Refuses, Behaviour::CorruptAt(0)] {
         Stage::run(async |stage| {
             let file = stored_file(&stage, 100, &[0]).await;
-            stage.set_manner(0, manner);
+            stage.set_behaviour(0, behaviour);
             stage.script.update(|script| script.blocks[0].nodes = vec![2]);
             assert_reads(&file, 0..100).await;
             assert_eq!(stage.seen(&["read"]), ["read 1 at 0 from 0", "read 1 at 0 from 2"]);
@@ -124,10 +124,10 @@ fn a_stream_that_failed_carries_on_from_its_position_when_the_node_is_back() {
     Stage::run(async |stage| {
         let (mut file, mut bytes) = (stored_file(&stage, 2 * BLOCK_BYTES, &[0]).await, Vec::new());
         stage.script.update(|script| script.blocks[1].nodes.clear());
-        stage.set_manner(0, Manner::CorruptAt(5000));
+        stage.set_behaviour(0, Behaviour::CorruptAt(5000));
         assert_eq!(file.read_to_end(&mut bytes).await.unwrap_err().kind(), std::io::ErrorKind::InvalidData);
 
-        stage.set_manner(0, Manner::Sound);
+        stage.set_behaviour(0, Behaviour::Sound);
         let error = file.read_to_end(&mut bytes).await.unwrap_err();
         assert_eq!(error.to_string(), "cannot read blk_2_1 of \"/file\": the NameNode knows of no replica");
 
@@ -153,12 +153,12 @@ fn a_short_seek_forward_keeps_the_read_going() {
 fn an_open_files_length_comes_from_the_first_datanode_that_knows_it() {
     Stage::run(async |stage| {
         stage.script.update(|script| script.open = true);
-        stage.set_manner(0, Manner::Refuses);
+        stage.set_behaviour(0, Behaviour::Refuses);
         let file = stored_file(&stage, BLOCK_BYTES + 77, &[0, 1]).await;
         assert_eq!(file.length(), BLOCK_BYTES as u64 + 77);
         assert_reads(&file, 0..BLOCK_BYTES + 77).await;
 
-        stage.set_manner(1, Manner::Refuses);
+        stage.set_behaviour(1, Behaviour::Refuses);
         assert_eq!(stage.fs.open("/file").await.unwrap().length(), BLOCK_BYTES as u64);
     });
 }
@@ -168,7 +168,7 @@ fn an_open_file_of_unknown_length_is_an_error_and_never_a_shorter_file() {
     Stage::run(async |stage| {
         stage.script.update(|script| {
             script.store(&contents(0..77), &[0, 1]);
-            (script.open, script.manners) = (true, [Manner::Refuses, Manner::Silent, Manner::Sound]);
+            (script.open, script.manners) = (true, [Behaviour::Refuses, Behaviour::Silent, Behaviour::Sound]);
         });
         assert_eq!(stage.fs.open("/file").await.unwrap_err().kind(), ErrorKind::Unavailable);
     });

@@ -20,7 +20,7 @@ const CHECKSUM: Checksum = Checksum::CRC32C;
 const PACKET_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Manner {
+pub enum Behaviour {
     #[default]
     Sound,
     /// Has no replica and takes none, also as a later node of a pipeline.
@@ -56,10 +56,10 @@ pub fn start(env: &Env, script: &Watched<Script>, index: usize) {
     let script = script.clone();
     let visible_length = move |call: Call<GetReplicaVisibleLength>| {
         ready(script.update(|script| match script.manners[index] {
-            Manner::Sound => {
+            Behaviour::Sound => {
                 Ok(VisibleLength { length: script.block(call.request.block.id).unwrap().bytes.len() as u64 })
             }
-            Manner::Refuses => Err(RemoteError::new(exception::REPLICA_NOT_FOUND, "as scripted")),
+            Behaviour::Refuses => Err(RemoteError::new(exception::REPLICA_NOT_FOUND, "as scripted")),
             _ => Ok(VisibleLength { length: u64::MAX }),
         }))
     };
@@ -67,7 +67,7 @@ pub fn start(env: &Env, script: &Watched<Script>, index: usize) {
 }
 
 impl DataNode {
-    fn manner(&self) -> Manner {
+    fn behaviour(&self) -> Behaviour {
         self.script.read(|script| script.manners[self.index])
     }
 
@@ -83,7 +83,7 @@ impl DataNode {
                 Op::Read(read) => self.send(read).await?,
                 other => panic!("{other:?} is not scripted"),
             }
-            if self.manner() == Manner::KeepsNoConnection {
+            if self.behaviour() == Behaviour::KeepsNoConnection {
                 return Ok(());
             }
         }
@@ -94,8 +94,8 @@ impl DataNode {
         let targets = write.targets.iter().map(|target| target.id.uuid.parse().unwrap());
         let nodes: Vec<usize> = [self.index].into_iter().chain(targets).collect();
         let script = self.script.clone();
-        let refuses = |index: usize| script.read(|script| script.manners[index] == Manner::Refuses);
-        let is_finalized = self.manner() == Manner::FinalizesUnheard && write.stage() == Stage::StreamingRecovery;
+        let refuses = |index: usize| script.read(|script| script.manners[index] == Behaviour::Refuses);
+        let is_finalized = self.behaviour() == Behaviour::FinalizesUnheard && write.stage() == Stage::StreamingRecovery;
         if let Some(&bad) = nodes.iter().find(|&&index| refuses(index) || is_finalized) {
             let first_bad_link = Some(node(bad).id.link_name());
             return self.connection.send(&OpReply { first_bad_link, ..OpReply::failure(Status::Error, "full") }).await;
@@ -103,7 +103,7 @@ impl DataNode {
         self.connection.send(&OpReply::success()).await?;
         loop {
             let packet = self.connection.incoming.packet().await?;
-            script.wait_for(|script| (script.manners[self.index] != Manner::Silent).then_some(())).await;
+            script.wait_for(|script| (script.manners[self.index] != Behaviour::Silent).then_some(())).await;
             CHECKSUM.verify(&packet.data, &packet.sums).unwrap();
             if packet.header.sequence == HEARTBEAT_SEQUENCE {
                 self.record("heartbeat".into());
@@ -115,12 +115,12 @@ impl DataNode {
                     bytes.extend(&packet.data);
                 });
             }
-            match (self.manner(), packet.header.last) {
-                (Manner::FinalizesUnheard, true) => return Ok(()),
-                (Manner::FinalizesUnheard, false) => continue,
+            match (self.behaviour(), packet.header.last) {
+                (Behaviour::FinalizesUnheard, true) => return Ok(()),
+                (Behaviour::FinalizesUnheard, false) => continue,
                 _ => {}
             }
-            let fails = |index| refuses(index) || self.manner() == Manner::FailsPackets;
+            let fails = |index| refuses(index) || self.behaviour() == Behaviour::FailsPackets;
             let status = |&index| if fails(index) { Status::Error } else { Status::Success }.into();
             let replies = nodes.iter().map(status).collect();
             self.connection.send(&PipelineAck { sequence: packet.header.sequence, replies }).await?;
@@ -128,13 +128,13 @@ impl DataNode {
     }
 
     async fn send(&mut self, read: ReadBlock) -> io::Result<()> {
-        let (id, manner) = (read.header.base.block.id, self.manner());
+        let (id, behaviour) = (read.header.base.block.id, self.behaviour());
         self.record(format!("read {id} at {} from {}", read.offset, self.index));
         let bytes = self.script.update(|script| script.block(id).map(|block| block.bytes.clone()));
-        let Some(bytes) = bytes.filter(|_| manner != Manner::Refuses) else {
+        let Some(bytes) = bytes.filter(|_| behaviour != Behaviour::Refuses) else {
             return self.connection.send(&OpReply::failure(Status::Error, "no replica")).await;
         };
-        if manner == Manner::Silent {
+        if behaviour == Behaviour::Silent {
             return pending().await;
         }
         let chunk_offset = CHECKSUM.chunk_start(read.offset);
@@ -143,8 +143,8 @@ impl DataNode {
 
         let end = bytes.len().min((read.offset + read.length).next_multiple_of(512) as usize);
         let starts = (chunk_offset as usize..end).step_by(PACKET_BYTES).chain([end]);
-        for (sequence, start) in starts.enumerate().skip(usize::from(manner == Manner::SkipsAPacket)) {
-            if manner == Manner::HangsUpAfter(sequence) {
+        for (sequence, start) in starts.enumerate().skip(usize::from(behaviour == Behaviour::SkipsAPacket)) {
+            if behaviour == Behaviour::HangsUpAfter(sequence) {
                 return Err(io::ErrorKind::ConnectionAborted.into());
             }
             let (mut data, mut packet) = (bytes[start..end.min(start + PACKET_BYTES)].to_vec(), Vec::new());
@@ -152,7 +152,7 @@ impl DataNode {
             let header = PacketHeader { offset, sequence, last: data.is_empty(), data_length, sync: None };
             put_packet_header(&header, CHECKSUM.sums_length(data.len() as u64) as usize, &mut packet);
             CHECKSUM.compute(&data, &mut packet);
-            if let Manner::CorruptAt(at) = manner
+            if let Behaviour::CorruptAt(at) = behaviour
                 && let Some(byte) = at.checked_sub(start).and_then(|at| data.get_mut(at))
             {
                 *byte ^= 1;

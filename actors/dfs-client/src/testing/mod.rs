@@ -13,7 +13,7 @@ use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, Listener, Watched};
 
 use crate::{Config, DfsClient, FileSystem};
-pub use datanode::Manner;
+pub use datanode::Behaviour;
 
 pub const BLOCK_BYTES: usize = 16 << 10;
 const NAMENODE_PORT: u16 = 8020;
@@ -31,7 +31,7 @@ pub struct Script {
     pub refusals: VecDeque<(&'static str, &'static str)>,
     /// How many more times `complete` says no.
     pub incomplete: usize,
-    pub manners: [Manner; 3],
+    pub manners: [Behaviour; 3],
     pub file_id: u64,
     pub blocks: Vec<Block>,
     /// Whether the last block is still being written.
@@ -100,8 +100,8 @@ impl Stage {
         self.sim.env().sleep(Duration::from_secs(seconds)).await;
     }
 
-    pub fn set_manner(&self, node: usize, manner: Manner) {
-        self.script.update(|script| script.manners[node] = manner);
+    pub fn set_behaviour(&self, node: usize, behaviour: Behaviour) {
+        self.script.update(|script| script.manners[node] = behaviour);
     }
 
     /// What the servers were asked that starts with one of these words.

@@ -19,6 +19,10 @@ pub(super) struct ByteQueue {
 }
 
 impl ByteQueue {
+    pub fn len(&self) -> usize {
+        self.pieces.iter().map(Bytes::len).sum::<usize>() + self.tail.len()
+    }
+
     pub fn push_copy(&mut self, bytes: &[u8]) {
         if self.tail.capacity() - self.tail.len() < bytes.len() {
             self.seal_tail();

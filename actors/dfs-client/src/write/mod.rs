@@ -1,14 +1,14 @@
-//! Writing a file. The caller's [`OutputStream`] fills an outbox; a DataStreamer task empties it into one pipeline of
+//! Writing a file. The caller's [`OutputStream`] fills a packet queue; a DataStreamer task empties it into one pipeline of
 //! DataNodes after another.
 
 mod byte_queue;
-mod handoff;
 mod options;
-mod outbox;
+mod packet_queue;
 mod pipeline;
 mod recovery;
 mod replacement;
 mod route;
+mod shared_queue;
 mod stream;
 mod streamer;
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use howdah_protocol::hdfs::{Claim, Create, create_flag};
 
-use super::outbox::CHECKSUM;
+use super::packet_queue::CHECKSUM;
 use crate::error::Result;
 use crate::file_system::permission;
 use crate::{DfsClient, Error, ErrorKind};

@@ -9,9 +9,9 @@ use howdah_protocol::hdfs::{PacketHeader, PipelineAck, Status, WriteBlock};
 use howdah_runtime::{Env, Writer};
 use tokio::io::AsyncWriteExt;
 
-use super::handoff::Handoff;
-use super::outbox::{CHECKSUM, Outbox, Outgoing, PACKET_BYTES};
+use super::packet_queue::{CHECKSUM, OutgoingPacket, PACKET_BYTES, PacketQueue};
 use super::route::Route;
+use super::shared_queue::SharedQueue;
 use crate::connection::{Connection, Incoming, SOCKET_TIMEOUT, refusal};
 
 /// A DataNode gives up on a writer that is silent for twice this long.
@@ -55,18 +55,18 @@ impl Pipeline {
     }
 
     /// Sends packets as they fall due, until the one that ends the block is acknowledged. Gives the block's length.
-    pub async fn stream(self, env: &Env, handoff: &Handoff) -> Result<u64, Fault> {
+    pub async fn stream(self, env: &Env, queue: &SharedQueue) -> Result<u64, Fault> {
         let Self { connection: Connection { incoming, mut writer }, nodes } = self;
         let sending = async {
             // The acks tell which node failed, and if they do not come, their time-out ends the block.
-            if let Err(error) = send_packets(env, handoff, &mut writer).await {
+            if let Err(error) = send_packets(env, queue, &mut writer).await {
                 log::debug!("cannot send to a DataNode: {error}");
             }
             std::future::pending().await
         };
         tokio::select! {
             biased;
-            length = receive_acks(env, handoff, incoming, nodes) => length,
+            length = receive_acks(env, queue, incoming, nodes) => length,
             never = sending => never,
         }
     }
@@ -76,15 +76,15 @@ fn timeout_for(nodes: usize) -> Duration {
     SOCKET_TIMEOUT + TIMEOUT_STEP * nodes as u32
 }
 
-async fn send_packets(env: &Env, handoff: &Handoff, writer: &mut Writer) -> io::Result<()> {
+async fn send_packets(env: &Env, queue: &SharedQueue, writer: &mut Writer) -> io::Result<()> {
     let (mut heads, mut parts) = (BytesMut::new(), Vec::new());
     loop {
-        let packets = env.timeout(HEARTBEAT_INTERVAL, handoff.work(due_packets)).await.unwrap_or_else(|_idle| {
+        let packets = env.timeout(HEARTBEAT_INTERVAL, queue.work(due_packets)).await.unwrap_or_else(|_idle| {
             let header = PacketHeader { sequence: HEARTBEAT_SEQUENCE, ..PacketHeader::default() };
-            vec![Outgoing { header, segments: Vec::new() }]
+            vec![OutgoingPacket { header, segments: Vec::new() }]
         });
         let ends_block = packets.iter().any(|packet| packet.header.last);
-        for Outgoing { header, segments } in packets {
+        for OutgoingPacket { header, segments } in packets {
             let sums_length = CHECKSUM.sums_length(header.data_length as u64) as usize;
             heads.reserve(MAX_PACKET_HEADER_BYTES + sums_length);
             transfer::put_packet_header(&header, sums_length, &mut heads);
@@ -101,9 +101,9 @@ async fn send_packets(env: &Env, handoff: &Handoff, writer: &mut Writer) -> io::
 }
 
 /// What one system call should send. A small file's data and its block's end go together.
-fn due_packets(outbox: &mut Outbox) -> Option<Vec<Outgoing>> {
+fn due_packets(queue: &mut PacketQueue) -> Option<Vec<OutgoingPacket>> {
     let (mut packets, mut bytes) = (Vec::new(), 0);
-    while let Some(packet) = outbox.next_packet() {
+    while let Some(packet) = queue.next_packet() {
         bytes += packet.header.data_length as usize;
         let enough = packet.header.last || bytes >= PACKET_BYTES;
         packets.push(packet);
@@ -126,7 +126,7 @@ async fn write_all(writer: &mut Writer, parts: &[Bytes]) -> io::Result<()> {
     Ok(())
 }
 
-async fn receive_acks(env: &Env, handoff: &Handoff, mut incoming: Incoming, nodes: usize) -> Result<u64, Fault> {
+async fn receive_acks(env: &Env, queue: &SharedQueue, mut incoming: Incoming, nodes: usize) -> Result<u64, Fault> {
     // Heartbeats are acknowledged too, so even an idle pipeline is never silent for longer.
     let silence = HEARTBEAT_INTERVAL + timeout_for(nodes);
     loop {
@@ -140,7 +140,7 @@ async fn receive_acks(env: &Env, handoff: &Handoff, mut incoming: Incoming, node
             }
         }
         if ack.sequence != HEARTBEAT_SEQUENCE {
-            let ended = handoff.report(|state| state.outbox.acknowledge(ack.sequence));
+            let ended = queue.report(|state| state.packets.acknowledge(ack.sequence));
             if let Some(length) = ended.map_err(|cause| Fault::of(0, cause))? {
                 return Ok(length);
             }

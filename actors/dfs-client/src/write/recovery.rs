@@ -9,12 +9,12 @@ use std::time::Duration;
 use howdah_protocol::hdfs::write_block::Stage;
 use howdah_protocol::hdfs::{DatanodeInfo, PoolBlock, UpdateBlockForPipeline, UpdatePipeline};
 
-use super::outbox::{Extent, Outbox};
+use super::packet_queue::{Extent, PacketQueue};
 use super::pipeline::{Fault, Pipeline};
-use super::replacement::{FIRST_SEARCH_PAUSE, LONGEST_SEARCH_PAUSE, Newcomer};
+use super::replacement::{AdditionalNode, FIRST_SEARCH_PAUSE};
 use super::route::Route;
-use super::streamer::{DataStreamer, Vigil, is_passing};
-use crate::client::PATIENCE;
+use super::streamer::{DataStreamer, RestartWait, is_transient};
+use crate::client::RETRY_TIMEOUT;
 use crate::error::Result;
 use crate::{Error, ErrorKind};
 
@@ -23,9 +23,9 @@ const COPY_ATTEMPTS: usize = 3;
 /// For a copy of any size, and besides that a second for each MiB.
 const COPY_TIMEOUT: Duration = Duration::from_secs(70);
 /// The same for a pipeline that works, whose writer waits meanwhile.
-const WIDENING_TIMEOUT: Duration = Duration::from_secs(10);
+const ADD_NODE_TIMEOUT: Duration = Duration::from_secs(10);
 
-enum Setback {
+enum RebuildError {
     Node(Fault),
     /// It may have recorded the pipeline or not, so the next try takes another generation.
     NameNode(Error),
@@ -45,17 +45,18 @@ impl DataStreamer {
     }
 
     /// Rebuilds a pipeline that was working, with one more node if that takes its copy.
-    pub(super) async fn widen(&mut self, route: &mut Route, newcomer: Newcomer) -> Result<Option<Pipeline>> {
-        let (former, name) = (route.clone(), newcomer.hop.node.id.link_name());
-        route.block.length = Some(self.handoff.look(Outbox::extent).acked);
+    pub(super) async fn add_node(&mut self, route: &mut Route, additional: AdditionalNode) -> Result<Option<Pipeline>> {
+        let (former, name) = (route.clone(), additional.hop.node.id.link_name());
+        route.block.length = Some(self.queue.look(PacketQueue::extent).acked);
         // The copy takes the link that the packets will.
-        self.admit(route, former.hops.len() - 1, newcomer, copy_time(route, WIDENING_TIMEOUT)).await;
+        self.copy_to_node(route, former.hops.len() - 1, additional, copy_time(route, ADD_NODE_TIMEOUT)).await;
         let pipeline = self.reopen(route, &former, Stage::StreamingRecovery, 0).await?;
         self.search_pause = if route.hops.len() > former.hops.len() {
             log::info!("DataNode {name} has joined the pipeline of {} in {:?}", route.block, self.file.path);
+            self.failed_joins.reset();
             FIRST_SEARCH_PAUSE
         } else {
-            LONGEST_SEARCH_PAUSE.min(2 * self.search_pause)
+            self.failed_joins.next_pause(self.client.env().random())
         };
         Ok(pipeline)
     }
@@ -68,9 +69,9 @@ impl DataStreamer {
         mut stage: Stage,
         mut copy_attempts: usize,
     ) -> Result<Option<Pipeline>> {
-        let extent = self.handoff.look(Outbox::extent);
+        let extent = self.queue.look(PacketQueue::extent);
         route.block.length = Some(extent.acked);
-        let (mut survivors, mut vigil) = (route.clone(), Vigil::new(self.client.env()));
+        let (mut survivors, mut restart_wait) = (route.clone(), RestartWait::new(self.client.env()));
         loop {
             // The NameNode itself makes up the replicas of a block that has ended.
             if !extent.is_ending {
@@ -80,14 +81,14 @@ impl DataStreamer {
             if stage == Stage::Append {
                 stage = Stage::AppendRecovery;
             }
-            let (cause, is_stranded) = match outcome {
+            let (cause, has_no_node_left) = match outcome {
                 Ok(pipeline) => {
                     self.readmit(route);
                     return Ok(Some(pipeline));
                 }
-                Err(Setback::NameNode(error)) if error.is_out_of_space() => return Err(error),
-                Err(Setback::NameNode(error)) => (error.to_string(), false),
-                Err(Setback::Node(fault)) => {
+                Err(RebuildError::NameNode(error)) if error.is_out_of_space() => return Err(error),
+                Err(RebuildError::NameNode(error)) => (error.to_string(), false),
+                Err(RebuildError::Node(fault)) => {
                     let cause = route.describe(&fault);
                     if self.drop_node(route, &fault) {
                         continue;
@@ -98,10 +99,10 @@ impl DataStreamer {
                     (cause, true)
                 }
             };
-            if !vigil.wait().await {
+            if !restart_wait.wait().await {
                 return Err(Error::new(ErrorKind::Broken, format!("{}: {cause}", route.block)));
             }
-            if is_stranded && let hops @ [_, ..] = &self.roll_call(former).await[..] {
+            if has_no_node_left && let hops @ [_, ..] = &self.probe_nodes(former).await[..] {
                 (route.hops, survivors.hops) = (hops.to_vec(), hops.to_vec());
             }
         }
@@ -125,17 +126,17 @@ impl DataStreamer {
                     *route = candidates;
                     return Ok(true);
                 }
-                Err(Setback::Node(fault)) => drop(candidates.hops.remove(fault.index)),
-                Err(Setback::NameNode(_)) => break,
+                Err(RebuildError::Node(fault)) => drop(candidates.hops.remove(fault.index)),
+                Err(RebuildError::NameNode(_)) => break,
             }
         }
         Ok(false)
     }
 
-    async fn rebuild(&self, route: &mut Route, stage: Stage, extent: Extent) -> Result<Result<Pipeline, Setback>> {
+    async fn rebuild(&self, route: &mut Route, stage: Stage, extent: Extent) -> Result<Result<Pipeline, RebuildError>> {
         let (block, client) = (route.block.clone(), self.client.name().to_owned());
         let renewal = UpdateBlockForPipeline { block: block.clone(), client: client.clone() };
-        let renewed = self.client.call_until(renewal, PATIENCE, |outcome| !is_passing(outcome)).await?.block;
+        let renewed = self.client.call_until(renewal, RETRY_TIMEOUT, |outcome| !is_transient(outcome)).await?.block;
         route.token = renewed.token;
 
         let mut op = route.write_op(&client, &self.file, stage);
@@ -143,7 +144,7 @@ impl DataStreamer {
         op.new_generation = renewed.block.generation;
         let pipeline = match Pipeline::open(self.client.env(), route, op).await {
             Ok(pipeline) => pipeline,
-            Err(fault) => return Ok(Err(Setback::Node(fault))),
+            Err(fault) => return Ok(Err(RebuildError::Node(fault))),
         };
         let new_block = PoolBlock { generation: renewed.block.generation, ..block.clone() };
         let update = UpdatePipeline {
@@ -153,7 +154,7 @@ impl DataStreamer {
             nodes: route.hops.iter().map(|hop| hop.node.id.clone()).collect(),
             storage_ids: route.hops.iter().map(|hop| hop.storage_id.clone()).collect(),
         };
-        Ok(self.client.call(update).await.map_err(Setback::NameNode).map(|_| {
+        Ok(self.client.call(update).await.map_err(RebuildError::NameNode).map(|_| {
             route.block = new_block;
             pipeline
         }))
@@ -163,10 +164,10 @@ impl DataStreamer {
     async fn replace_nodes(&self, route: &mut Route, former: &Route, attempts: &mut usize) {
         let mut tried: Vec<DatanodeInfo> = former.hops.iter().map(|hop| hop.node.clone()).collect();
         while route.hops.len() < route.full_length && *attempts > 0 {
-            let Some(newcomer) = self.find_newcomer(route, &mut tried).await else { return };
+            let Some(additional) = self.find_additional_node(route, &mut tried).await else { return };
             // Either end of a failed copy may be at fault, so the next try changes both.
             let source = *attempts % route.hops.len();
-            if !self.admit(route, source, newcomer, copy_time(route, COPY_TIMEOUT)).await {
+            if !self.copy_to_node(route, source, additional, copy_time(route, COPY_TIMEOUT)).await {
                 *attempts -= 1;
             }
         }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{DatanodeInfo, GetAdditionalDatanode, OpHeader, OpReply, ReadBlock, Token, TransferBlock};
+use howdah_runtime::Backoff;
 
 use super::route::{Hop, Route};
 use super::streamer::DataStreamer;
@@ -16,43 +17,47 @@ use crate::connection::{Connection, refusal};
 use crate::read::locate;
 
 pub(super) const FIRST_SEARCH_PAUSE: Duration = Duration::from_secs(1);
-/// A node that answers and then fails to join holds the stream up each time, so the pause doubles up to this.
-pub(super) const LONGEST_SEARCH_PAUSE: Duration = Duration::from_secs(60);
+/// A node that answers and then fails to join holds the stream up each time, so the searches then come less often.
+pub(super) const FAILED_JOINS: Backoff = Backoff::new(Duration::from_secs(2), Duration::from_secs(60));
 /// The NameNode offers a node for minutes after its death, so each is asked first whether it is there.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Nodes that one search may find silent.
 const PROBES: usize = 4;
 
 /// A node that the NameNode offers, with the token that lets a block be copied to it.
-pub(super) struct Newcomer {
+pub(super) struct AdditionalNode {
     pub hop: Hop,
     token: Token,
 }
 
 impl DataStreamer {
     /// Looks for a further node while packets flow. It never ends if the pipeline is whole.
-    pub(super) async fn await_newcomer(&self, route: &Route) -> Newcomer {
+    pub(super) async fn await_additional_node(&self, route: &Route) -> AdditionalNode {
         if route.hops.len() >= route.full_length {
             return std::future::pending().await;
         }
         loop {
             self.client.env().sleep(self.search_pause).await;
             // The NameNode itself makes up the replicas of a block that has ended.
-            if let Some(newcomer) = self.find_newcomer(route, &mut Vec::new()).await
-                && !self.handoff.look(|outbox| outbox.extent().is_ending)
+            if let Some(additional) = self.find_additional_node(route, &mut Vec::new()).await
+                && !self.queue.look(|packets| packets.extent().is_ending)
             {
-                return newcomer;
+                return additional;
             }
         }
     }
 
     /// A node that answers, and is neither in `route` nor among the `tried`, to which it is added. One that has failed
     /// this stream before is the last choice.
-    pub(super) async fn find_newcomer(&self, route: &Route, tried: &mut Vec<DatanodeInfo>) -> Option<Newcomer> {
-        let mut shunned = self.excluded();
+    pub(super) async fn find_additional_node(
+        &self,
+        route: &Route,
+        tried: &mut Vec<DatanodeInfo>,
+    ) -> Option<AdditionalNode> {
+        let mut avoided = self.excluded();
         for _ in 0..PROBES {
-            let mut offer = self.ask_for_node(route, tried, &shunned).await;
-            if offer.is_none() && !std::mem::take(&mut shunned).is_empty() {
+            let mut offer = self.ask_for_node(route, tried, &avoided).await;
+            if offer.is_none() && !std::mem::take(&mut avoided).is_empty() {
                 offer = self.ask_for_node(route, tried, &[]).await;
             }
             let offer = offer?;
@@ -64,26 +69,32 @@ impl DataStreamer {
         None
     }
 
-    /// Copies what `source` has to `newcomer`, and puts that at the pipeline's end. No packet may be on its way.
-    pub(super) async fn admit(&self, route: &mut Route, source: usize, newcomer: Newcomer, patience: Duration) -> bool {
-        let Newcomer { hop: newcomer, token } = newcomer;
+    /// Copies what `source` has to `additional`, and puts that at the pipeline's end. No packet may be on its way.
+    pub(super) async fn copy_to_node(
+        &self,
+        route: &mut Route,
+        source: usize,
+        additional: AdditionalNode,
+        timeout: Duration,
+    ) -> bool {
+        let AdditionalNode { hop: additional, token } = additional;
         let op = Op::Transfer(TransferBlock {
             header: OpHeader::new(route.block.clone(), token, self.client.name()),
-            targets: vec![newcomer.node.clone()],
-            target_storage_types: vec![newcomer.storage_type],
-            target_storage_ids: vec![newcomer.storage_id.clone()],
+            targets: vec![additional.node.clone()],
+            target_storage_types: vec![additional.storage_type],
+            target_storage_ids: vec![additional.storage_id.clone()],
         });
-        let reply = self.request(&route.hops[source], &op, patience).await;
+        let reply = self.request(&route.hops[source], &op, timeout).await;
         let copied = reply.and_then(|reply| reply.is_success().then_some(()).ok_or_else(|| refusal(&reply)));
         match &copied {
-            Ok(()) => route.hops.push(newcomer),
-            Err(error) => log::debug!("cannot copy {} to {}: {error}", route.block, newcomer.node.id.link_name()),
+            Ok(()) => route.hops.push(additional),
+            Err(error) => log::debug!("cannot copy {} to {}: {error}", route.block, additional.node.id.link_name()),
         }
         copied.is_ok()
     }
 
     /// Those nodes of a pipeline that answer, at the addresses that they have now: a restart may have moved them.
-    pub(super) async fn roll_call(&self, former: &Route) -> Vec<Hop> {
+    pub(super) async fn probe_nodes(&self, former: &Route) -> Vec<Hop> {
         let path = self.file.id.map_or_else(|| self.file.path.clone(), |id| format!("/.reserved/.inodes/{id}"));
         let located = locate(&self.client, &path).await.ok().and_then(|(.., unfinished)| unfinished);
         let known = located.map(|block| block.locations).unwrap_or_default();
@@ -95,12 +106,17 @@ impl DataStreamer {
         join_all(former.hops.iter().map(call)).await.into_iter().flatten().collect()
     }
 
-    async fn ask_for_node(&self, route: &Route, tried: &[DatanodeInfo], shunned: &[DatanodeInfo]) -> Option<Newcomer> {
+    async fn ask_for_node(
+        &self,
+        route: &Route,
+        tried: &[DatanodeInfo],
+        avoided: &[DatanodeInfo],
+    ) -> Option<AdditionalNode> {
         let request = GetAdditionalDatanode {
             path: self.file.path.clone(),
             block: route.block.clone(),
             existing: route.hops.iter().map(|hop| hop.node.clone()).collect(),
-            excluded: [tried, shunned].concat(),
+            excluded: [tried, avoided].concat(),
             count: 1,
             client: self.client.name().to_owned(),
             existing_storage_ids: route.hops.iter().map(|hop| hop.storage_id.clone()).collect(),
@@ -109,7 +125,7 @@ impl DataStreamer {
         let known = || route.hops.iter().map(|hop| &hop.node).chain(tried);
         let Route { hops, token, .. } = Route::of(self.client.call(request).await.ok()?.block, 0);
         let hop = hops.into_iter().find(|hop| known().all(|node| node.id.uuid != hop.node.id.uuid))?;
-        Some(Newcomer { hop, token })
+        Some(AdditionalNode { hop, token })
     }
 
     /// A refusal is an answer too.
@@ -119,9 +135,9 @@ impl DataStreamer {
         self.request(hop, &Op::Read(nothing), PROBE_TIMEOUT).await.is_ok()
     }
 
-    async fn request(&self, hop: &Hop, op: &Op, patience: Duration) -> io::Result<OpReply> {
+    async fn request(&self, hop: &Hop, op: &Op, timeout: Duration) -> io::Result<OpReply> {
         let env = self.client.env();
         let asking = async { Connection::open(env, &hop.node.id.transfer_address()?).await?.request(op).await };
-        env.timeout(patience, asking).await?
+        env.timeout(timeout, asking).await?
     }
 }

@@ -3,7 +3,7 @@
 use howdah_protocol::hdfs::write_block::Stage;
 use howdah_protocol::hdfs::{DatanodeInfo, LocatedBlock, OpHeader, PoolBlock, StorageType, Token, WriteBlock};
 
-use super::outbox::CHECKSUM;
+use super::packet_queue::CHECKSUM;
 use super::pipeline::Fault;
 use super::streamer::WrittenFile;
 

@@ -11,9 +11,9 @@ use howdah_protocol::hdfs::{Append, AppendReply, Fsync, create_flag};
 use tokio::io::AsyncWrite;
 
 use super::CreateOptions;
-use super::handoff::Handoff;
-use super::outbox::{CHECKSUM, Goal, Outbox, PACKET_BYTES};
+use super::packet_queue::{CHECKSUM, FlushTarget, PACKET_BYTES, PacketQueue};
 use super::route::Route;
+use super::shared_queue::SharedQueue;
 use super::streamer::{DataStreamer, WrittenFile};
 use crate::error::Result;
 use crate::{DfsClient, Error, ErrorKind};
@@ -29,8 +29,8 @@ use crate::{DfsClient, Error, ErrorKind};
 pub struct OutputStream {
     client: DfsClient,
     file: WrittenFile,
-    handoff: Arc<Handoff>,
-    /// Where in the file the outbox's positions count from.
+    queue: Arc<SharedQueue>,
+    /// Where in the file the packet queue's positions count from.
     base: u64,
 }
 
@@ -41,9 +41,9 @@ impl OutputStream {
         let replication = request.replication as usize;
         let id = client.call(request).await?.status.and_then(|status| status.file_id);
         let file = WrittenFile { path, id, replication, block_size, claim };
-        let handoff = Arc::new(Handoff::new(Outbox::new(block_size, options.sync_blocks)));
-        DataStreamer::start(client.clone(), file.clone(), handoff.clone(), None);
-        Ok(Self { client, file, handoff, base: 0 })
+        let queue = Arc::new(SharedQueue::new(PacketQueue::new(block_size, options.sync_blocks)));
+        DataStreamer::start(client.clone(), file.clone(), queue.clone(), None);
+        Ok(Self { client, file, queue, base: 0 })
     }
 
     pub(crate) async fn append(client: DfsClient, path: String) -> Result<Self> {
@@ -64,20 +64,20 @@ impl OutputStream {
             return Err(Error::new(ErrorKind::Other, cause));
         };
         let file = WrittenFile { path, id: status.file_id, replication, block_size, claim: None };
-        let handoff = Arc::new(Handoff::new(Outbox::appending(block_size, origin)));
-        DataStreamer::start(client.clone(), file.clone(), handoff.clone(), unfinished);
-        Ok(Self { client, file, handoff, base })
+        let queue = Arc::new(SharedQueue::new(PacketQueue::appending(block_size, origin)));
+        DataStreamer::start(client.clone(), file.clone(), queue.clone(), unfinished);
+        Ok(Self { client, file, queue, base })
     }
 
     /// The file's length with all that has been written.
     pub fn position(&self) -> u64 {
-        self.base + self.handoff.look(Outbox::written)
+        self.base + self.queue.look(PacketQueue::written)
     }
 
     /// Writes without copying. It waits only while the DataNodes are several MiB behind, and if it is cancelled then,
     /// none of the bytes are written.
     pub async fn write_bytes(&mut self, mut bytes: Bytes) -> Result<()> {
-        poll_fn(|context| self.poll_room(context, |outbox| outbox.write(std::mem::take(&mut bytes)))).await
+        poll_fn(|context| self.poll_room(context, |packets| packets.write(std::mem::take(&mut bytes)))).await
     }
 
     /// Sends all that is written so far. The future says when it is in the operating system of each DataNode, and
@@ -86,7 +86,7 @@ impl OutputStream {
     /// The sending does not wait for the future to be polled, and the future does not borrow the stream, so writing
     /// can go on while any number of flushes are under way.
     pub fn hflush(&mut self) -> impl Future<Output = Result<()>> + Send + use<> {
-        self.reach(self.handoff.request(Outbox::flush))
+        self.reach(self.queue.request(PacketQueue::flush))
     }
 
     /// Like [`hflush`](Self::hflush), and the bytes are on the disk of each DataNode.
@@ -94,13 +94,13 @@ impl OutputStream {
     /// It cannot reach a block that ended before the stream's first `hsync`. [`CreateOptions::sync_blocks`] covers
     /// those, as does a Howdah cluster at its default durability.
     pub fn hsync(&mut self) -> impl Future<Output = Result<()>> + Send + use<> {
-        self.reach(self.handoff.request(Outbox::sync))
+        self.reach(self.queue.request(PacketQueue::sync))
     }
 
     /// Flushes, and tells the NameNode the length, so that `status` and listings show it before the file is closed.
     pub async fn publish_length(&mut self) -> Result<()> {
         self.hflush().await?;
-        let last_block_length = self.handoff.look(Outbox::sent_in_block).cast_signed();
+        let last_block_length = self.queue.look(PacketQueue::sent_in_block).cast_signed();
         let request = Fsync {
             last_block_length: Some(last_block_length).filter(|&length| length > 0),
             ..self.file.fsync(&self.client)
@@ -113,38 +113,38 @@ impl OutputStream {
         poll_fn(|context| self.poll_close(context)).await
     }
 
-    fn reach(&self, goal: Goal) -> impl Future<Output = Result<()>> + Send + use<> {
-        let handoff = self.handoff.clone();
-        async move { handoff.reach(goal).await }
+    fn reach(&self, target: FlushTarget) -> impl Future<Output = Result<()>> + Send + use<> {
+        let queue = self.queue.clone();
+        async move { queue.reach(target).await }
     }
 
-    fn poll_room<R>(&self, context: &Context<'_>, write: impl FnOnce(&mut Outbox) -> R) -> Poll<Result<R>> {
-        self.handoff.poll(context, |state| match &state.outcome {
+    fn poll_room<R>(&self, context: &Context<'_>, write: impl FnOnce(&mut PacketQueue) -> R) -> Poll<Result<R>> {
+        self.queue.poll(context, |state| match &state.outcome {
             Some(Err(failure)) => Some(Err(failure.clone())),
-            _ if state.outbox.is_closing() => {
+            _ if state.packets.is_closing() => {
                 Some(Err(Error::new(ErrorKind::InvalidInput, format!("{:?} is closed", self.file.path))))
             }
-            _ => state.outbox.has_room().then(|| Ok(write(&mut state.outbox))),
+            _ => state.packets.has_room().then(|| Ok(write(&mut state.packets))),
         })
     }
 
     fn poll_close(&self, context: &Context<'_>) -> Poll<Result<()>> {
-        if !self.handoff.look(Outbox::is_closing) {
-            self.handoff.request(Outbox::close);
+        if !self.queue.look(PacketQueue::is_closing) {
+            self.queue.request(PacketQueue::close);
         }
-        self.handoff.poll(context, |state| state.outcome.clone())
+        self.queue.poll(context, |state| state.outcome.clone())
     }
 }
 
 impl AsyncWrite for OutputStream {
     fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         let taken = &bytes[..bytes.len().min(PACKET_BYTES)];
-        self.poll_room(context, |outbox| outbox.write_copy(taken)).map_ok(|()| taken.len()).map_err(Into::into)
+        self.poll_room(context, |packets| packets.write_copy(taken)).map_ok(|()| taken.len()).map_err(Into::into)
     }
 
     fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let goal = self.handoff.request(Outbox::flush);
-        self.handoff.poll(context, |state| state.verdict_on(goal)).map_err(Into::into)
+        let target = self.queue.request(PacketQueue::flush);
+        self.queue.poll(context, |state| state.outcome_of(target)).map_err(Into::into)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -154,7 +154,7 @@ impl AsyncWrite for OutputStream {
 
 impl Drop for OutputStream {
     fn drop(&mut self) {
-        self.handoff.request(Outbox::close);
+        self.queue.request(PacketQueue::close);
     }
 }
 

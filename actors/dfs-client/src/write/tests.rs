@@ -4,8 +4,8 @@ use futures::FutureExt;
 use howdah_protocol::hdfs::exception;
 use tokio::io::AsyncWriteExt;
 
-use super::outbox::WINDOW_BYTES;
-use crate::testing::{BLOCK_BYTES, Manner, Stage, contents};
+use super::packet_queue::WINDOW_BYTES;
+use crate::testing::{BLOCK_BYTES, Behaviour, Stage, contents};
 use crate::{CreateOptions, Error, ErrorKind, OutputStream};
 
 const BLOCK_CALLS: [&str; 3] = ["addBlock", "abandonBlock", "complete"];
@@ -25,8 +25,8 @@ async fn failed_flush(file: &mut OutputStream) -> Error {
 }
 
 /// Fails a node, when the NameNode will not let the pipeline be rebuilt.
-fn doom(stage: &Stage, node: usize, manner: Manner) {
-    stage.set_manner(node, manner);
+fn doom(stage: &Stage, node: usize, behaviour: Behaviour) {
+    stage.set_behaviour(node, behaviour);
     stage.script.update(|script| script.refusals.push_back(("updateBlockForPipeline", exception::LEASE_EXPIRED)));
 }
 
@@ -111,9 +111,9 @@ fn a_refusal_keeps_its_class_and_loses_its_stack_trace() {
 #[test]
 fn the_node_that_fails_a_set_up_is_left_out_for_ten_minutes() {
     Stage::run(async |stage| {
-        stage.set_manner(1, Manner::Refuses);
+        stage.set_behaviour(1, Behaviour::Refuses);
         let mut file = flushed_file(&stage).await;
-        stage.set_manner(1, Manner::Sound);
+        stage.set_behaviour(1, Behaviour::Sound);
         for seconds in [599, 1] {
             stage.pass(seconds).await;
             file.write_bytes(contents(0..BLOCK_BYTES)).await.unwrap();
@@ -133,7 +133,7 @@ fn the_node_that_fails_a_set_up_is_left_out_for_ten_minutes() {
 #[test]
 fn with_no_node_left_the_error_says_what_each_did() {
     Stage::run(async |stage| {
-        (0..3).for_each(|node| stage.set_manner(node, Manner::Refuses));
+        (0..3).for_each(|node| stage.set_behaviour(node, Behaviour::Refuses));
         let error = stage.fs.write("/file", "abc").await.unwrap_err().to_string();
         assert!(
             ["9000: refused", "9001: refused", "9002: refused"].iter().all(|cause| error.contains(cause)),
@@ -155,13 +155,13 @@ fn an_idle_pipeline_is_kept_open_by_heartbeats() {
 #[test]
 fn a_writer_waits_once_a_window_is_unacknowledged() {
     Stage::run(async |stage| {
-        stage.set_manner(0, Manner::Silent);
+        stage.set_behaviour(0, Behaviour::Silent);
         let mut file = stage.fs.create_with("/file", CreateOptions::new().block_size(1 << 30)).await.unwrap();
         let piece = contents(0..64 << 10);
         while stage.sim.env().timeout(Duration::from_secs(1), file.write_bytes(piece.clone())).await.is_ok() {}
         assert_eq!(file.position(), WINDOW_BYTES);
 
-        stage.set_manner(0, Manner::Sound);
+        stage.set_behaviour(0, Behaviour::Sound);
         file.write_bytes(piece).await.unwrap();
         file.close().await.unwrap();
         assert_eq!(stage.stored().len() as u64, WINDOW_BYTES + (64 << 10));
@@ -170,10 +170,10 @@ fn a_writer_waits_once_a_window_is_unacknowledged() {
 
 #[test]
 fn a_node_that_fails_or_falls_silent_is_dropped_and_what_was_not_acknowledged_is_sent_again() {
-    for (node, manner, rest) in [(2, Manner::Refuses, "0 and 1"), (0, Manner::Silent, "1 and 2")] {
+    for (node, behaviour, rest) in [(2, Behaviour::Refuses, "0 and 1"), (0, Behaviour::Silent, "1 and 2")] {
         Stage::run(async |stage| {
             let mut file = flushed_file(&stage).await;
-            stage.set_manner(node, manner);
+            stage.set_behaviour(node, behaviour);
             file.write_bytes(contents(0..BLOCK_BYTES)).await.unwrap();
             file.close().await.unwrap();
             assert_eq!(stage.seen(&["updatePipeline"]), [format!("updatePipeline blk_1_2:5 on {rest}")]);
@@ -190,7 +190,7 @@ fn a_node_that_fails_or_falls_silent_is_dropped_and_what_was_not_acknowledged_is
 fn a_pipeline_that_the_namenode_may_not_have_recorded_is_rebuilt_again_before_any_packet() {
     Stage::run(async |stage| {
         let mut file = flushed_file(&stage).await;
-        stage.set_manner(2, Manner::Refuses);
+        stage.set_behaviour(2, Behaviour::Refuses);
         stage.script.update(|script| script.refusals.push_back(("updatePipeline", exception::SAFE_MODE)));
         file.hsync().await.unwrap();
         let expected = ["packet 5..5", "updatePipeline refused", "updatePipeline blk_1_3:5 on 0 and 1", "packet 5..5"];
@@ -201,7 +201,7 @@ fn a_pipeline_that_the_namenode_may_not_have_recorded_is_rebuilt_again_before_an
 #[test]
 fn a_block_that_the_nodes_finalized_unheard_is_closed_anew_at_its_full_length() {
     Stage::run(async |stage| {
-        (0..3).for_each(|node| stage.set_manner(node, Manner::FinalizesUnheard));
+        (0..3).for_each(|node| stage.set_behaviour(node, Behaviour::FinalizesUnheard));
         stage.fs.write("/file", "abc").await.unwrap();
         let expected = ["updatePipeline blk_1_4:3 on 1 and 2", "complete 1:3 true"];
         assert_eq!(stage.seen(&["updatePipeline", "complete"]), expected);
@@ -213,7 +213,7 @@ fn the_last_node_is_waited_for_and_an_earlier_flush_outlives_its_loss() {
     Stage::run(async |stage| {
         let mut file = flushed_file(&stage).await;
         let earlier = file.hflush();
-        (0..3).for_each(|node| stage.set_manner(node, Manner::Refuses));
+        (0..3).for_each(|node| stage.set_behaviour(node, Behaviour::Refuses));
         let error = failed_flush(&mut file).await.to_string();
         assert!(error.starts_with("writing \"/file\" failed: blk_1_1: DataNode 127.0.0.1:9002: refused"), "{error}");
         assert_eq!(stage.sim.elapsed().as_secs(), 30);
@@ -224,7 +224,7 @@ fn the_last_node_is_waited_for_and_an_earlier_flush_outlives_its_loss() {
 #[test]
 fn five_recoveries_without_an_ack_break_the_stream() {
     Stage::run(async |stage| {
-        (0..3).for_each(|node| stage.set_manner(node, Manner::FailsPackets));
+        (0..3).for_each(|node| stage.set_behaviour(node, Behaviour::FailsPackets));
         let error = stage.fs.write("/file", "abc").await.unwrap_err().to_string();
         assert!(error.ends_with("its ack says ERROR"), "{error}");
         assert_eq!(stage.seen(&["updatePipeline"]).len(), 5);
@@ -235,7 +235,7 @@ fn five_recoveries_without_an_ack_break_the_stream() {
 fn a_broken_stream_has_its_file_recovered_once_it_is_let_go() {
     Stage::run(async |stage| {
         let mut file = flushed_file(&stage).await;
-        doom(&stage, 2, Manner::Refuses);
+        doom(&stage, 2, Behaviour::Refuses);
         assert_eq!(failed_flush(&mut file).await.exception(), Some(exception::LEASE_EXPIRED));
         assert_eq!(file.write_bytes("more".into()).await.unwrap_err().kind(), ErrorKind::Broken);
         stage.pass(1).await;
@@ -251,7 +251,7 @@ fn a_broken_stream_has_its_file_recovered_once_it_is_let_go() {
 fn a_broken_stream_waits_for_as_long_as_the_namenode_cannot_recover_its_file() {
     Stage::run(async |stage| {
         let mut file = flushed_file(&stage).await;
-        doom(&stage, 2, Manner::Refuses);
+        doom(&stage, 2, Behaviour::Refuses);
         failed_flush(&mut file).await;
         stage.script.update(|script| script.refusals.extend([("fsync", exception::SAFE_MODE); 200]));
         drop(file);
@@ -265,7 +265,7 @@ fn a_broken_stream_leaves_alone_a_file_that_is_another_writers() {
     for replaced in [true, false] {
         Stage::run(async |stage| {
             let mut file = flushed_file(&stage).await;
-            doom(&stage, 2, Manner::Refuses);
+            doom(&stage, 2, Behaviour::Refuses);
             failed_flush(&mut file).await;
             stage.script.update(|script| match replaced {
                 true => script.file_id += 1,
@@ -313,7 +313,7 @@ fn a_create_that_is_given_up_leaves_no_file_open() {
 fn killing_the_clients_role_fails_the_flushes_that_wait() {
     Stage::run(async |stage| {
         let mut file = flushed_file(&stage).await;
-        stage.set_manner(0, Manner::Silent);
+        stage.set_behaviour(0, Behaviour::Silent);
         let synced = file.hsync();
         stage.client.kill().await;
         assert_eq!(synced.await.unwrap_err().kind(), ErrorKind::Broken);

@@ -1,15 +1,15 @@
-//! Where a stream and its DataStreamer meet: the outbox under a lock, and a way for each side to wake the other.
+//! Where a stream and its DataStreamer meet: the packet queue under a lock, and a way for each side to wake the other.
 
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::outbox::{Goal, Outbox};
+use super::packet_queue::{FlushTarget, PacketQueue};
 use crate::error::Result;
 use crate::{Error, ErrorKind};
 
-pub(super) struct Handoff {
+pub(super) struct SharedQueue {
     state: Mutex<State>,
     /// Wakes the streamer.
     work: Notify,
@@ -20,7 +20,7 @@ pub(super) struct Handoff {
 }
 
 pub(super) struct State {
-    pub outbox: Outbox,
+    pub packets: PacketQueue,
     /// Set once: the file is closed, or the stream has failed.
     pub outcome: Option<Result<()>>,
     /// The stream's owner, if it waits.
@@ -28,9 +28,10 @@ pub(super) struct State {
 }
 
 impl State {
-    /// A goal that was reached stays reached, whatever fails afterwards.
-    pub fn verdict_on(&self, goal: Goal) -> Option<Result<()>> {
-        if self.outbox.has_reached(goal) && (self.outbox.is_leased(goal) || matches!(self.outcome, Some(Ok(())))) {
+    /// A target that was reached stays reached, whatever fails afterwards.
+    pub fn outcome_of(&self, target: FlushTarget) -> Option<Result<()>> {
+        if self.packets.has_reached(target) && (self.packets.is_leased(target) || matches!(self.outcome, Some(Ok(()))))
+        {
             return Some(Ok(()));
         }
         let too_late = |()| Err(Error::new(ErrorKind::InvalidInput, "the file was closed before it was synced"));
@@ -38,20 +39,20 @@ impl State {
     }
 }
 
-impl Handoff {
-    pub fn new(outbox: Outbox) -> Self {
-        let state = Mutex::new(State { outbox, outcome: None, owner: None });
+impl SharedQueue {
+    pub fn new(packets: PacketQueue) -> Self {
+        let state = Mutex::new(State { packets, outcome: None, owner: None });
         Self { state, work: Notify::new(), lease_needed: Notify::new(), progress: Notify::new() }
     }
 
-    pub fn look<R>(&self, look: impl FnOnce(&Outbox) -> R) -> R {
-        look(&self.state.lock().outbox)
+    pub fn look<R>(&self, look: impl FnOnce(&PacketQueue) -> R) -> R {
+        look(&self.state.lock().packets)
     }
 
     /// For the owner: asks something of the streamer.
-    pub fn request<R>(&self, change: impl FnOnce(&mut Outbox) -> R) -> R {
+    pub fn request<R>(&self, change: impl FnOnce(&mut PacketQueue) -> R) -> R {
         let mut state = self.state.lock();
-        let (result, needs_lease) = (change(&mut state.outbox), state.outbox.needs_lease());
+        let (result, needs_lease) = (change(&mut state.packets), state.packets.needs_lease());
         drop(state);
         self.work.notify_one();
         if needs_lease {
@@ -67,7 +68,7 @@ impl Handoff {
             state.owner = Some(context.waker().clone());
             return Poll::Pending;
         };
-        if state.outbox.is_data_due() {
+        if state.packets.is_data_due() {
             drop(state);
             self.work.notify_one();
         }
@@ -75,20 +76,20 @@ impl Handoff {
     }
 
     /// For any number of flushes at once.
-    pub async fn reach(&self, goal: Goal) -> Result<()> {
+    pub async fn reach(&self, target: FlushTarget) -> Result<()> {
         loop {
             let progress = self.progress.notified();
-            if let Some(verdict) = self.state.lock().verdict_on(goal) {
-                return verdict;
+            if let Some(outcome) = self.state.lock().outcome_of(target) {
+                return outcome;
             }
             progress.await;
         }
     }
 
     /// For the streamer: waits until `pick` finds something to do.
-    pub async fn work<R>(&self, mut pick: impl FnMut(&mut Outbox) -> Option<R>) -> R {
+    pub async fn work<R>(&self, mut pick: impl FnMut(&mut PacketQueue) -> Option<R>) -> R {
         loop {
-            if let Some(work) = pick(&mut self.state.lock().outbox) {
+            if let Some(work) = pick(&mut self.state.lock().packets) {
                 return work;
             }
             self.work.notified().await;
@@ -97,12 +98,12 @@ impl Handoff {
 
     /// Waits until a flush needs the lease confirmed and some of it has arrived. Gives the open block's length so far.
     pub async fn lease_needed(&self) -> u64 {
-        while !self.look(Outbox::needs_lease) {
+        while !self.look(PacketQueue::needs_lease) {
             self.lease_needed.notified().await;
         }
         loop {
             let progress = self.progress.notified();
-            match self.look(Outbox::flushed_in_block) {
+            match self.look(PacketQueue::flushed_in_block) {
                 0 => progress.await,
                 length => return length,
             }
@@ -112,7 +113,7 @@ impl Handoff {
     /// For the streamer: records progress, and wakes all who may wait for it.
     pub fn report<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
         let mut state = self.state.lock();
-        let (result, owner, more_to_send) = (change(&mut state), state.owner.take(), state.outbox.has_work());
+        let (result, owner, more_to_send) = (change(&mut state), state.owner.take(), state.packets.has_work());
         drop(state);
         owner.into_iter().for_each(Waker::wake);
         self.progress.notify_waiters();

@@ -1,6 +1,13 @@
 //! Decides which packet of a file goes next, and what each ack settles. Positions count from the start of the first
 //! block that is written to.
 //!
+//! | Bytes up to | Are | Hadoop's name |
+//! |---|---|---|
+//! | `synced` | On the disk of each DataNode: an `hsync` returns | |
+//! | `acked` | In the operating system of each DataNode: an `hflush` returns | |
+//! | `sent` | In packets that await their acks | `ackQueue` |
+//! | `written` | Not yet in a packet | `dataQueue` |
+//!
 //! - Data goes out once there is a packet's worth, or when a flush or the close asks for it. Flushes that come
 //!   faster than packets leave share one packet.
 //! - A packet starts on a chunk's edge, so one that follows a flush repeats the unfinished chunk.
@@ -29,14 +36,14 @@ const _: () = assert!(WINDOW_BYTES >= 2 * PACKET_BYTES as u64, "a full window mu
 
 /// A packet before its checksums. Every segment but the last is a whole number of chunks.
 #[derive(Clone)]
-pub(super) struct Outgoing {
+pub(super) struct OutgoingPacket {
     pub header: PacketHeader,
     pub segments: Vec<Bytes>,
 }
 
 /// How far a flush reaches, and how deep.
 #[derive(Clone, Copy)]
-pub(super) struct Goal {
+pub(super) struct FlushTarget {
     position: u64,
     on_disk: bool,
 }
@@ -51,12 +58,12 @@ pub(super) struct Extent {
 }
 
 struct InFlight {
-    packet: Outgoing,
+    packet: OutgoingPacket,
     end: u64,
 }
 
 #[derive(Default)]
-pub(super) struct Outbox {
+pub(super) struct PacketQueue {
     block_size: u64,
     sync_blocks: bool,
     /// How much the first block held already.
@@ -81,7 +88,7 @@ pub(super) struct Outbox {
     sync_due_at: Option<u64>,
 }
 
-impl Outbox {
+impl PacketQueue {
     /// `block_size` is a positive number of chunks.
     pub fn new(block_size: u64, sync_blocks: bool) -> Self {
         Self { block_size, sync_blocks, ..Self::default() }
@@ -127,26 +134,29 @@ impl Outbox {
     pub fn write_copy(&mut self, bytes: &[u8]) {
         self.written += bytes.len() as u64;
         self.unsent.push_copy(bytes);
+        self.check_invariants();
     }
 
     pub fn write(&mut self, bytes: Bytes) {
         self.written += bytes.len() as u64;
         self.unsent.push(bytes);
+        self.check_invariants();
     }
 
-    pub fn flush(&mut self) -> Goal {
+    pub fn flush(&mut self) -> FlushTarget {
         self.flush_to = self.written;
-        Goal { position: self.written, on_disk: false }
+        self.check_invariants();
+        FlushTarget { position: self.written, on_disk: false }
     }
 
-    pub fn sync(&mut self) -> Goal {
+    pub fn sync(&mut self) -> FlushTarget {
         // A sync reaches only the open block, so each block from here on needs its own as it ends.
         self.sync_blocks = true;
         if self.written > self.sync_to {
             self.sync_to = self.written;
             self.sync_due_at.get_or_insert(self.written);
         }
-        Goal { on_disk: true, ..self.flush() }
+        FlushTarget { on_disk: true, ..self.flush() }
     }
 
     pub fn close(&mut self) {
@@ -154,12 +164,12 @@ impl Outbox {
         self.closing = true;
     }
 
-    pub fn has_reached(&self, goal: Goal) -> bool {
-        goal.position <= if goal.on_disk { self.synced } else { self.acked }
+    pub fn has_reached(&self, target: FlushTarget) -> bool {
+        target.position <= if target.on_disk { self.synced } else { self.acked }
     }
 
-    pub fn is_leased(&self, goal: Goal) -> bool {
-        goal.position <= self.leased
+    pub fn is_leased(&self, target: FlushTarget) -> bool {
+        target.position <= self.leased
     }
 
     /// A flush waits for the lease to be confirmed for the open block. A close confirms it by itself.
@@ -195,7 +205,7 @@ impl Outbox {
     }
 
     /// The next packet for the open block, if one is due and the window has room for it.
-    pub fn next_packet(&mut self) -> Option<Outgoing> {
+    pub fn next_packet(&mut self) -> Option<OutgoingPacket> {
         if self.to_resend > 0 {
             self.to_resend -= 1;
             return self.in_flight.iter().nth_back(self.to_resend).map(|unacked| unacked.packet.clone());
@@ -218,7 +228,7 @@ impl Outbox {
     }
 
     /// Records the packet from `start` to `sent` as in flight.
-    fn launch(&mut self, start: u64, last: bool, segments: Vec<Bytes>) -> Outgoing {
+    fn launch(&mut self, start: u64, last: bool, segments: Vec<Bytes>) -> OutgoingPacket {
         let sync = (last && self.sync_blocks) || self.sync_due_at.is_some_and(|due| due <= self.sent);
         if sync {
             self.sync_due_at = Some(self.sync_to).filter(|&latest| latest > self.sent);
@@ -231,8 +241,9 @@ impl Outbox {
             sync: sync.then_some(true),
         };
         self.next_sequence += 1;
-        let packet = Outgoing { header, segments };
+        let packet = OutgoingPacket { header, segments };
         self.in_flight.push_back(InFlight { packet: packet.clone(), end: self.sent });
+        self.check_invariants();
         packet
     }
 
@@ -252,23 +263,46 @@ impl Outbox {
     /// For a block that was closed with all its bytes and no ack. Gives its length.
     pub fn settle_block(&mut self) -> u64 {
         let length = self.sent_in_block();
+        self.to_resend = 0;
         while !self.in_flight.is_empty() {
             self.settle_oldest();
         }
-        self.to_resend = 0;
         length
     }
 
     fn settle_oldest(&mut self) -> Option<u64> {
-        let InFlight { packet: Outgoing { header, .. }, end } = self.in_flight.pop_front()?;
+        let InFlight { packet: OutgoingPacket { header, .. }, end } = self.in_flight.pop_front()?;
         self.acked = end;
         if header.sync() {
             self.synced = end;
         }
-        header.last.then(|| end - std::mem::replace(&mut self.block_start, end))
+        let block_length = header.last.then(|| end - std::mem::replace(&mut self.block_start, end));
+        self.check_invariants();
+        block_length
+    }
+
+    fn check_invariants(&self) {
+        if !cfg!(debug_assertions) {
+            return;
+        }
+        let Self { synced, acked, sent, written, block_start, .. } = *self;
+        let positions = [synced.max(block_start), acked, sent, written];
+        assert!(positions.is_sorted(), "bytes are written, sent, acknowledged and synced in that order: {positions:?}");
+        assert!(self.flush_to.max(self.sync_to) <= written, "a flush waits only for bytes that were written");
+        assert!(self.sent_in_block() <= self.block_size, "no packet passes the end of its block");
+        let covered = self.in_flight.back().map_or(acked, |newest| newest.end);
+        assert_eq!(covered, sent, "each byte that was sent is acknowledged, or can be sent again");
+        let unsent_from = CHECKSUM.chunk_start(sent).max(self.origin);
+        assert_eq!(
+            self.unsent.len() as u64,
+            written - unsent_from,
+            "the unsent bytes and the unfinished chunk are kept"
+        );
+        assert!(self.to_resend <= self.in_flight.len(), "only packets in flight are sent again");
+        assert!(self.in_flight.len() <= WINDOW_PACKETS, "the packets in flight are within the window");
     }
 }
 
 #[cfg(test)]
-#[path = "outbox_tests.rs"]
+#[path = "packet_queue_tests.rs"]
 mod tests;
