@@ -66,11 +66,11 @@ pub fn start(env: Env, config: Config, listener: Listener) {
             watcher.env.sleep(REFRESH_INTERVAL).await;
         }
     });
-    env.serve(listener, Placement::Home, move |stream| endpoint.clone().converse(stream));
+    env.serve(listener, Placement::Home, move |stream| endpoint.clone().run_connection(stream));
 }
 
 impl Endpoint {
-    async fn converse(self: Arc<Self>, Stream { reader, mut writer, local, .. }: Stream) -> io::Result<()> {
+    async fn run_connection(self: Arc<Self>, Stream { reader, mut writer, local, .. }: Stream) -> io::Result<()> {
         let mut packets = FrameReader::new(reader, MAX_PACKET_BYTES);
         let Some(first) = self.receive(&mut packets, MIN_SESSION_MILLIS).await? else { return Ok(()) };
         let asked = Connect::decode(first).map_err(io::Error::other)?;

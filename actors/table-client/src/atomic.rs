@@ -147,8 +147,8 @@ pub(crate) async fn run(table: &Table, condition: Option<Condition>, mut mutatio
         let nonce_group = Some(table.shared.nonce_group);
         WithCells::new(MultiRequest { regions: vec![region], nonce_group, condition: None }, cells.clone())
     };
-    let (checked, doubt) = table.change_row(&row, request, read_reply).await?;
-    match doubt {
+    let (checked, unknown_outcome) = table.change_row(&row, request, read_reply).await?;
+    match unknown_outcome {
         Some(cause) if condition.is_some() && !checked.passed => Err(Error::unavailable(format!(
             "the condition does not hold now, perhaps because an earlier try made the change: {cause}"
         ))),

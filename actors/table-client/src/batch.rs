@@ -65,10 +65,10 @@ impl Action {
 
 type Outcome = Result<Option<Row>>;
 /// The errors of tries that may have run, by the places of their mutations in the batch.
-type Doubts = BTreeMap<usize, Error>;
+type UnknownOutcomes = BTreeMap<usize, Error>;
 
 /// The actions for one region, by their places in the batch, ascending.
-struct Share {
+struct RegionBatch {
     location: Arc<Location>,
     indexes: Vec<usize>,
 }
@@ -80,7 +80,7 @@ pub(crate) async fn run(table: &Table, mut actions: Vec<Action>) -> Vec<Outcome>
         }
     }
     let mut outcomes = vec![Ok(None); actions.len()];
-    let (mut start, mut doubts) = (0, Doubts::new());
+    let (mut start, mut unknown) = (0, UnknownOutcomes::new());
     while start < actions.len() {
         let mut bytes = 0;
         let fits = |index: &usize| {
@@ -90,14 +90,14 @@ pub(crate) async fn run(table: &Table, mut actions: Vec<Action>) -> Vec<Outcome>
         };
         let part: Vec<_> = (start..actions.len()).take(ROUND_ACTIONS).take_while(fits).collect();
         start += part.len();
-        if let Err(error) = settle(table, &actions, part, &mut outcomes, &mut doubts).await {
+        if let Err(error) = settle(table, &actions, part, &mut outcomes, &mut unknown).await {
             outcomes[start..].fill(Err(error));
             break;
         }
     }
-    for (index, doubt) in doubts {
+    for (index, unknown_outcome) in unknown {
         if let Err(error) = &mut outcomes[index] {
-            *error = error.after(&doubt);
+            *error = error.after(&unknown_outcome);
         }
     }
     outcomes
@@ -109,29 +109,31 @@ async fn settle(
     actions: &[Action],
     mut pending: Vec<usize>,
     outcomes: &mut [Outcome],
-    doubts: &mut Doubts,
+    unknown: &mut UnknownOutcomes,
 ) -> Result<()> {
     let mut attempts = table.shared.attempts();
     loop {
         let servers = group(table, actions, &pending, outcomes, &attempts).await;
-        let calls = servers.values().map(|shares| send(table, actions, shares, &attempts));
-        for (shares, reply) in servers.values().zip(join_all(calls).await) {
-            if let Err(error) = reply.and_then(|reply| distribute(shares, reply, outcomes)) {
-                shares.iter().for_each(|share| share.fail(&error, outcomes));
+        let calls = servers.values().map(|batches| send(table, actions, batches, &attempts));
+        for (batches, reply) in servers.values().zip(join_all(calls).await) {
+            if let Err(error) = reply.and_then(|reply| distribute(batches, reply, outcomes)) {
+                batches.iter().for_each(|batch| batch.fail(&error, outcomes));
             }
-            for share in shares.iter().filter(|share| share.indexes.iter().any(|index| may_pass(&outcomes[*index]))) {
-                table.shared.locations.forget(&share.location);
-                for &index in &share.indexes {
+            for batch in
+                batches.iter().filter(|batch| batch.indexes.iter().any(|index| may_succeed_later(&outcomes[*index])))
+            {
+                table.shared.locations.forget(&batch.location);
+                for &index in &batch.indexes {
                     if let (Kind::Mutate(_), Err(error)) = (&actions[index].0, &outcomes[index])
                         && error.may_have_run()
                     {
-                        doubts.insert(index, error.clone());
+                        unknown.insert(index, error.clone());
                     }
                 }
             }
         }
         let before = pending.len();
-        pending.retain(|index| may_pass(&outcomes[*index]));
+        pending.retain(|index| may_succeed_later(&outcomes[*index]));
         match pending.first().map(|index| &outcomes[*index]) {
             // A server that cuts its reply short for size gives the rest when it is asked again.
             Some(Err(_)) if pending.len() < before => {}
@@ -141,8 +143,8 @@ async fn settle(
     }
 }
 
-fn may_pass(outcome: &Outcome) -> bool {
-    outcome.as_ref().is_err_and(Error::is_passing)
+fn may_succeed_later(outcome: &Outcome) -> bool {
+    outcome.as_ref().is_err_and(Error::is_transient)
 }
 
 /// Sorts actions by server and region. One that cannot be sent gets its error.
@@ -152,8 +154,8 @@ async fn group(
     pending: &[usize],
     outcomes: &mut [Outcome],
     attempts: &Attempts,
-) -> BTreeMap<String, Vec<Share>> {
-    let mut shares: BTreeMap<Bytes, Share> = BTreeMap::new();
+) -> BTreeMap<String, Vec<RegionBatch>> {
+    let mut batches: BTreeMap<Bytes, RegionBatch> = BTreeMap::new();
     // After one failed look-up the others wait for the next round, so as not to flood `hbase:meta`.
     let mut failure: Option<Error> = None;
     for &index in pending {
@@ -167,15 +169,15 @@ async fn group(
         };
         match located {
             Ok(location) => {
-                let share = shares.entry(location.region.name().clone());
-                share.or_insert(Share { location, indexes: Vec::new() }).indexes.push(index);
+                let batch = batches.entry(location.region.name().clone());
+                batch.or_insert(RegionBatch { location, indexes: Vec::new() }).indexes.push(index);
             }
             Err(error) => outcomes[index] = Err(error),
         }
     }
     let mut servers: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for share in shares.into_values() {
-        servers.entry(share.location.address.clone()).or_default().push(share);
+    for batch in batches.into_values() {
+        servers.entry(batch.location.address.clone()).or_default().push(batch);
     }
     servers
 }
@@ -183,36 +185,36 @@ async fn group(
 async fn send(
     table: &Table,
     actions: &[Action],
-    shares: &[Share],
+    batches: &[RegionBatch],
     attempts: &Attempts,
 ) -> Result<WithCells<MultiResponse>> {
-    let region = |share: &Share| RegionAction {
-        region: share.location.region.specifier(),
-        actions: share.indexes.iter().map(|index| actions[*index].wire(*index)).collect(),
+    let region = |batch: &RegionBatch| RegionAction {
+        region: batch.location.region.specifier(),
+        actions: batch.indexes.iter().map(|index| actions[*index].wire(*index)).collect(),
         ..Default::default()
     };
     let nonce_group = Some(table.shared.nonce_group);
-    let message = MultiRequest { regions: shares.iter().map(region).collect(), nonce_group, condition: None };
-    let cells: Vec<_> = shares.iter().flat_map(|share| &share.indexes).map(|index| actions[*index].cells()).collect();
-    table.shared.call(&shares[0].location.address, &WithCells::new(message, cells.concat().into()), attempts).await
+    let message = MultiRequest { regions: batches.iter().map(region).collect(), nonce_group, condition: None };
+    let cells: Vec<_> = batches.iter().flat_map(|batch| &batch.indexes).map(|index| actions[*index].cells()).collect();
+    table.shared.call(&batches[0].location.address, &WithCells::new(message, cells.concat().into()), attempts).await
 }
 
 /// Gives each action its outcome, having checked that the reply holds exactly one for it.
-fn distribute(shares: &[Share], reply: WithCells<MultiResponse>, outcomes: &mut [Outcome]) -> Result<()> {
+fn distribute(batches: &[RegionBatch], reply: WithCells<MultiResponse>, outcomes: &mut [Outcome]) -> Result<()> {
     let mismatch = || Error::bad_reply("its results do not match the actions of the batch");
     let remote = |exception: NamedBytes| Error::remote(exception.into());
-    if reply.message.regions.len() != shares.len() {
+    if reply.message.regions.len() != batches.len() {
         return Err(mismatch());
     }
     let mut cells = CellReader::new(reply.cells);
-    for (share, region) in shares.iter().zip(reply.message.regions) {
+    for (batch, region) in batches.iter().zip(reply.message.regions) {
         if let Some(exception) = region.exception {
-            share.fail(&remote(exception), outcomes);
+            batch.fail(&remote(exception), outcomes);
             continue;
         }
         let mut answered: Vec<_> = region.results.iter().map(|result| result.index() as usize).collect();
         answered.sort_unstable();
-        if answered != share.indexes {
+        if answered != batch.indexes {
             return Err(mismatch());
         }
         for result in region.results {
@@ -226,7 +228,7 @@ fn distribute(shares: &[Share], reply: WithCells<MultiResponse>, outcomes: &mut 
     Ok(())
 }
 
-impl Share {
+impl RegionBatch {
     fn fail(&self, error: &Error, outcomes: &mut [Outcome]) {
         self.indexes.iter().for_each(|index| outcomes[*index] = Err(error.clone()));
     }

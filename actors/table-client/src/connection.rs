@@ -6,15 +6,13 @@ use std::time::{Duration, Instant};
 
 use howdah_protocol::Rpc;
 use howdah_protocol::hbase::{Body, GetBootstrapNodesRequest, GetClusterIdRequest, ServerName};
-use howdah_runtime::{Env, Threads, hbase_rpc};
+use howdah_runtime::{Backoff, Env, Threads, hbase_rpc};
 use parking_lot::Mutex;
 
 use crate::locate::Locations;
 use crate::{Admin, Error, ErrorKind, Result, Table};
 
-/// The pause before a retry doubles between these.
-const FIRST_PAUSE: Duration = Duration::from_millis(5);
-const LAST_PAUSE: Duration = Duration::from_secs(1);
+const RETRIES: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_secs(1));
 /// Keeps sums of times from overflowing.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 
@@ -153,7 +151,7 @@ impl fmt::Debug for Shared {
 #[derive(Clone, Copy)]
 pub(crate) struct Attempts {
     deadline: Instant,
-    pause: Duration,
+    backoff: Backoff,
 }
 
 impl Attempts {
@@ -168,11 +166,11 @@ impl Shared {
     }
 
     pub fn attempts_within(&self, time: Duration) -> Attempts {
-        Attempts { deadline: self.env.now() + time, pause: FIRST_PAUSE }
+        Attempts { deadline: self.env.now() + time, backoff: RETRIES }
     }
 
     /// Runs `attempt` until it succeeds, or there is to be no other try.
-    pub async fn persist<T, F>(&self, mut attempts: Attempts, attempt: impl Fn(Attempts) -> F) -> Result<T>
+    pub async fn with_retries<T, F>(&self, mut attempts: Attempts, attempt: impl Fn(Attempts) -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -186,12 +184,15 @@ impl Shared {
 
     /// Waits before the next try, or gives `error` back if there is to be none.
     pub async fn retry_after(&self, error: Error, attempts: &mut Attempts) -> Result<()> {
-        if !error.is_passing() || !self.env.is_alive() || self.env.now() + attempts.pause >= attempts.deadline {
+        if !error.is_transient() || !self.env.is_alive() {
+            return Err(error);
+        }
+        let pause = attempts.backoff.next_pause(self.env.random());
+        if self.env.now() + pause >= attempts.deadline {
             return Err(error);
         }
         log::debug!("trying again after: {error}");
-        self.env.sleep(attempts.pause).await;
-        attempts.pause = LAST_PAUSE.min(attempts.pause * 2);
+        self.env.sleep(pause).await;
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use howdah_protocol::hbase::exception;
 use howdah_runtime::wire::CallError;
 
 /// A server says these before it does anything.
-const TURNED_AWAY: [&str; 8] = [
+const NOT_STARTED: [&str; 8] = [
     exception::NOT_SERVING_REGION,
     exception::REGION_MOVED,
     exception::REGION_OPENING,
@@ -112,24 +112,24 @@ impl Error {
         }
     }
 
-    pub(crate) fn is_passing(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         self.kind == ErrorKind::Unavailable
     }
 
-    pub(crate) fn into_passing(self) -> Self {
+    pub(crate) fn into_transient(self) -> Self {
         Self { kind: ErrorKind::Unavailable, ..self }
     }
 
     /// Whether a write that failed so may have been made all the same.
     pub(crate) fn may_have_run(&self) -> bool {
-        self.is_passing() && !self.never_sent && !self.exception().is_some_and(|class| TURNED_AWAY.contains(&class))
+        self.is_transient() && !self.never_sent && !self.exception().is_some_and(|class| NOT_STARTED.contains(&class))
     }
 
     /// How a write ends after a try that [may have run](Self::may_have_run). A refusal would say that it was not made.
-    pub(crate) fn after(&self, doubt: &Self) -> Self {
-        match self.is_passing() {
+    pub(crate) fn after(&self, unknown_outcome: &Self) -> Self {
+        match self.is_transient() {
             true => self.clone(),
-            false => Self::unavailable(format!("{self}; an earlier try may have made the change: {doubt}")),
+            false => Self::unavailable(format!("{self}; an earlier try may have made the change: {unknown_outcome}")),
         }
     }
 }

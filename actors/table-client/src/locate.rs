@@ -69,8 +69,8 @@ impl Locations {
     }
 
     /// Has the region looked up again, if the call that failed may succeed elsewhere.
-    pub fn doubt(&self, location: &Location, error: &Error) {
-        if error.is_passing() {
+    pub fn forget_if_transient(&self, location: &Location, error: &Error) {
+        if error.is_transient() {
             self.forget(location);
         }
     }
@@ -139,7 +139,9 @@ impl Shared {
     where
         R: Rpc<Reply: Body> + Body + Sync,
     {
-        self.call(&location.address, request, attempts).await.inspect_err(|error| self.locations.doubt(location, error))
+        self.call(&location.address, request, attempts)
+            .await
+            .inspect_err(|error| self.locations.forget_if_transient(location, error))
     }
 
     /// `None` if there is no such table.

@@ -122,18 +122,18 @@ impl Table {
     where
         R: Rpc<Reply: Body> + Body + Sync,
     {
-        let mut doubt: Option<Error> = None;
+        let mut unknown_outcome: Option<Error> = None;
         let watch = |reply: Result<R::Reply>| {
             let outcome = reply.and_then(&read);
             if let Some(error) = outcome.as_ref().err().filter(|error| error.may_have_run()) {
-                doubt = Some(error.clone());
+                unknown_outcome = Some(error.clone());
             }
             outcome
         };
         let outcome = self.call_for_row(row, request, watch).await;
-        match (outcome, doubt) {
-            (Err(error), Some(doubt)) => Err(error.after(&doubt)),
-            (outcome, doubt) => Ok((outcome?, doubt)),
+        match (outcome, unknown_outcome) {
+            (Err(error), Some(unknown_outcome)) => Err(error.after(&unknown_outcome)),
+            (outcome, unknown_outcome) => Ok((outcome?, unknown_outcome)),
         }
     }
 
@@ -152,7 +152,7 @@ impl Table {
             let attempt = async {
                 let location = shared.locate(&self.name, row, &attempts).await?;
                 let outcome = read(shared.call(&location.address, &request(&location.region), &attempts).await);
-                outcome.inspect_err(|error| shared.locations.doubt(&location, error))
+                outcome.inspect_err(|error| shared.locations.forget_if_transient(&location, error))
             };
             match attempt.await {
                 Ok(reply) => return Ok(reply),

@@ -11,7 +11,7 @@ use howdah_runtime::wire::CallError;
 use howdah_runtime::{Env, ipc};
 use tokio::sync::Mutex;
 
-use super::{Config, PATIENCE};
+use super::{Config, TIMEOUT};
 
 /// A count of several slices is kept for this many times as long as it took, which bounds the NameNode's share of it.
 const KEEP_FACTOR: u32 = 20;
@@ -31,7 +31,7 @@ pub struct FileSystemStatus {
 
 impl NameNodeLink {
     pub fn new(env: &Env, config: &Config) -> Self {
-        let client = ipc::Client::new(env, &config.namenode, STATUS_PROTOCOL, &config.user).with_timeout(PATIENCE);
+        let client = ipc::Client::new(env, &config.namenode, STATUS_PROTOCOL, &config.user).with_timeout(TIMEOUT);
         Self { env: env.clone(), address: config.namenode.clone(), client, census: Mutex::default() }
     }
 

@@ -16,7 +16,7 @@ use crate::tables::Tables;
 pub(crate) use file_system::{FileSystemStatus, NameNodeLink};
 
 /// How long a role has to answer.
-pub const PATIENCE: Duration = Duration::from_secs(3);
+pub const TIMEOUT: Duration = Duration::from_secs(3);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Clone, Debug)]
@@ -40,7 +40,7 @@ pub struct RoleHealth {
     pub trouble: Option<String>,
 }
 
-/// Looks at the process's roles, within [`PATIENCE`], and sets their gauges in the metrics that it is given.
+/// Looks at the process's roles, within [`TIMEOUT`], and sets their gauges in the metrics that it is given.
 pub type Inspect = Box<dyn Fn(Metrics) -> BoxFuture<'static, Vec<RoleHealth>> + Send + Sync>;
 
 /// Asks the roles how they are, whenever somebody wants to know. It dials nobody before that.
@@ -54,7 +54,7 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn new(env: &Env, config: Config, inspect: Inspect) -> Arc<Self> {
-        let options = || Options::new().user(&config.user).rpc_timeout(PATIENCE).operation_timeout(PATIENCE);
+        let options = || Options::new().user(&config.user).rpc_timeout(TIMEOUT).operation_timeout(TIMEOUT);
         let tables = config.master.clone().map(|master| Tables::with_options(env, master, options()));
         Arc::new(Self { env: env.clone(), namenode: NameNodeLink::new(env, &config), tables, config, inspect })
     }

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::Service;
 use super::row_spec::unescape;
-use crate::tables::{ReadError, Tally};
+use crate::tables::{ReadError, ReplyMemory};
 
 pub const JSON: &str = "application/json";
 pub const BINARY: &str = "application/octet-stream";
@@ -129,7 +129,7 @@ pub struct Exchange<'a> {
     pub(super) service: &'a Service,
     pub request: Request,
     pub parameters: Parameters,
-    pub(super) tally: Tally,
+    pub(super) memory: ReplyMemory,
 }
 
 impl<'a> Exchange<'a> {
@@ -137,7 +137,7 @@ impl<'a> Exchange<'a> {
         Ok(Self {
             service,
             parameters: Parameters::parse(request.query())?,
-            tally: Tally::new(request.claim()),
+            memory: ReplyMemory::new(request.claim()),
             request,
         })
     }
@@ -157,8 +157,8 @@ impl<'a> Exchange<'a> {
     /// The one of `offers` that the client likes best, or else the first.
     pub fn choose(&self, offers: &[&'static str]) -> Result<&'static str, Refusal> {
         let accepted = self.request.header(header::ACCEPT).filter(|list| !list.trim().is_empty()).unwrap_or("*/*");
-        let ranked = offers.iter().rev().filter_map(|&offer| Some((liking(accepted, offer)?, offer)));
-        ranked.max_by_key(|(liking, _)| *liking).map(|(_, offer)| offer).ok_or_else(|| {
+        let ranked = offers.iter().rev().filter_map(|&offer| Some((quality_of(accepted, offer)?, offer)));
+        ranked.max_by_key(|(quality_of, _)| *quality_of).map(|(_, offer)| offer).ok_or_else(|| {
             Refusal::new(StatusCode::NOT_ACCEPTABLE, format_args!("this is served only as {}", offers.join(" or ")))
         })
     }
@@ -195,7 +195,7 @@ impl<'a> Exchange<'a> {
 }
 
 /// The weight in thousandths that an `Accept` header gives to `offer`, and how closely it names it.
-fn liking(accepted: &str, offer: &str) -> Option<(u32, usize)> {
+fn quality_of(accepted: &str, offer: &str) -> Option<(u32, usize)> {
     let group = offer.split_inclusive('/').next().unwrap_or_default();
     let ranges = accepted.split(',').filter_map(|range| {
         let mut parts = range.split(';').map(str::trim);

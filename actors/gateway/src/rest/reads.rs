@@ -11,7 +11,7 @@ use howdah_table_client::{Cell, Filter, PacedScanner, Scan};
 use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
 use super::json::CellSet;
 use super::row_spec::{KeyEncoding, RowSpec, Rows, Times};
-use crate::tables::{Selection, Tally};
+use crate::tables::{ReplyMemory, Selection};
 
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -27,9 +27,9 @@ impl Exchange<'_> {
         };
         self.choose(&[JSON])?;
         let table = self.table(table).await?;
-        let mut rows = self.tally.read(PacedScanner::open(&table, scan, usize::MAX)).await?;
+        let mut rows = self.memory.read(PacedScanner::open(&table, scan, usize::MAX)).await?;
         let mut set = CellSet::default();
-        match self.tally.row(rows.next(usize::MAX)).await? {
+        match self.memory.row(rows.next(usize::MAX)).await? {
             Some(first) => set.add(first.cells()),
             // Apache answers this form alone with an empty list.
             None if matches!(spec.rows, Rows::Prefix(_)) && path.len() == 1 => {}
@@ -46,7 +46,7 @@ impl Exchange<'_> {
             )));
         }
         let table = self.table(table).await?;
-        let row = self.tally.row(table.get(selection.get(row))).await?.ok_or_else(nothing_found)?;
+        let row = self.memory.row(table.get(selection.get(row))).await?.ok_or_else(nothing_found)?;
         Ok(match row.cells() {
             [first, ..] if form == BINARY => raw_value(first),
             _ => CellSet::of(&[row]),
@@ -78,7 +78,7 @@ impl Exchange<'_> {
                 }
             });
             let keys = keys.collect::<Result<Vec<_>, _>>()?;
-            rows.extend(selection.read_rows(&table, &keys, &mut self.tally).await?);
+            rows.extend(selection.read_rows(&table, &keys, &mut self.memory).await?);
         }
         if rows.is_empty() { Err(nothing_found()) } else { Ok(CellSet::of(&rows)) }
     }
@@ -134,9 +134,9 @@ fn chunks(claim: Claim, rows: PacedScanner, set: CellSet) -> impl futures::Strea
         let Some((claim, mut rows, mut set)) = state else { return Ok(None) };
         // The connection has sent all but a buffer's worth of what came before.
         claim.set(BUFFER_BYTES + rows.memory() + set.pending_bytes());
-        let mut tally = Tally::new(&claim);
+        let mut memory = ReplyMemory::new(&claim);
         while set.pending_bytes() < CHUNK_BYTES {
-            let row = tally.row(rows.next(usize::MAX)).await.inspect_err(|error| log::warn!("a scan failed: {error}"));
+            let row = memory.row(rows.next(usize::MAX)).await.inspect_err(|error| log::warn!("a scan failed: {error}"));
             match row.map_err(|error| io::Error::other(error.to_string()))? {
                 Some(row) => set.add(row.cells()),
                 None => return Ok(Some((set.finish().into(), None))),

@@ -149,12 +149,20 @@ mod tests {
 
     #[test]
     fn a_path_that_could_mean_something_else_is_refused() {
-        for path in ["100%", "%zz", "a*,b", "a/f/noon", "a/f/1/more"] {
-            assert!(parse(path).is_err(), "{path}");
+        let causes = [
+            ("100%", "two hexadecimal digits"),
+            ("%zz", "two hexadecimal digits"),
+            ("a*,b", "cannot have an end row"),
+            ("a/f/noon", "is no timestamp"),
+            ("a/f/1/more", "the path goes on"),
+        ];
+        let says = |refusal: Refusal, cause| format!("{refusal:?}").contains(cause);
+        for (path, cause) in causes {
+            assert!(says(parse(path).unwrap_err(), cause), "{path}");
         }
         for path in ["a*", "a,b"] {
-            assert!(parse(path).unwrap().row().is_err(), "{path}");
+            assert!(says(parse(path).unwrap().row().unwrap_err(), "takes one row"), "{path}");
         }
-        assert!(parse("a/f/1,2").unwrap().timestamp().is_err());
+        assert!(says(parse("a/f/1,2").unwrap().timestamp().unwrap_err(), "takes one timestamp"));
     }
 }

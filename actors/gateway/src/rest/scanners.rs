@@ -75,7 +75,7 @@ impl Exchange<'_> {
         if let Some(rows) = positive(or(given.limit, 0)) {
             scan = scan.limit(rows as u64);
         }
-        let rows = self.service.scanners.open(&self.table(table).await?, scan, &self.tally).await?;
+        let rows = self.service.scanners.open(&self.table(table).await?, scan, &self.memory).await?;
         let scanner = Scanner { rows, batch: positive(or(given.batch, 0)).unwrap_or(usize::MAX) };
         let id = self.service.scanners.add(scanner, NO_CONNECTION);
         let id = id.map_err(|cause| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
@@ -91,7 +91,7 @@ impl Exchange<'_> {
         let mut scanner = scanner.lock().await;
         let finished = Response::new(StatusCode::NO_CONTENT);
         if form == BINARY {
-            let row = scanner.rows.next(1, &mut self.tally).await.map_err(gone)?;
+            let row = scanner.rows.next(1, &mut self.memory).await.map_err(gone)?;
             self.service.scanners.trim();
             return Ok(row.as_ref().and_then(|row| row.cells().first()).map_or(finished, |cell| {
                 raw_value(cell).header("x-row", base64(cell.row())).header("x-column", base64(column_of(cell)))
@@ -99,7 +99,7 @@ impl Exchange<'_> {
         }
         let (mut set, mut cells_left) = (CellSet::default(), most_cells.unwrap_or(scanner.batch));
         for _ in 0..most_rows.unwrap_or(usize::MAX) {
-            let row = match scanner.rows.next(cells_left, &mut self.tally).await {
+            let row = match scanner.rows.next(cells_left, &mut self.memory).await {
                 // The next request meets the error again.
                 Err(_) if !set.is_empty() => break,
                 row => row.map_err(gone)?,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
 use super::json::{Base64, CellSet, Loose, or};
 use super::row_spec::RowSpec;
-use crate::tables::{Allowance, Column};
+use crate::tables::{Column, KeyBudget};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -46,7 +46,7 @@ struct NewCell {
 }
 
 impl GivenRow {
-    fn complete(self, path: &RowSpec, allowance: &mut Allowance) -> Result<Change, Refusal> {
+    fn complete(self, path: &RowSpec, allowance: &mut KeyBudget) -> Result<Change, Refusal> {
         let row: Vec<u8> = match self.key {
             Some(key) => key.0,
             None => path.row()?.into(),
@@ -129,7 +129,7 @@ impl Exchange<'_> {
         }
         let check = self.parameters.parsed::<String>("check")?.unwrap_or_default();
         let returns_row = self.parameters.parsed("rr")? == Some(true);
-        let mut allowance = Allowance::default();
+        let mut allowance = KeyBudget::default();
         let rows = self.json::<GivenSet>().await?.rows.into_iter().map(|row| row.complete(&path, &mut allowance));
         let mut changes = rows.collect::<Result<Vec<_>, _>>()?;
         let table = self.table(table).await?;
@@ -177,7 +177,7 @@ impl Exchange<'_> {
 
     pub async fn delete(&mut self, table: &str, path: &[&str]) -> Reply {
         let path = RowSpec::parse(path, self.key_encoding()?)?;
-        Allowance::default().spend(path.row()?, path.columns.len())?;
+        KeyBudget::default().spend(path.row()?, path.columns.len())?;
         let delete = path.columns.iter().fold(Delete::new(path.row()?), |delete, column| Column(column).add_to(delete));
         self.table(table).await?.delete(delete.up_to(path.timestamp()?)).await?;
         Ok(ok())

@@ -3,15 +3,15 @@
 const MAX_BYTES: usize = 256 << 20;
 
 /// What is left for the repeated keys of one request.
-pub struct Allowance(usize);
+pub struct KeyBudget(usize);
 
-impl Default for Allowance {
+impl Default for KeyBudget {
     fn default() -> Self {
         Self(MAX_BYTES)
     }
 }
 
-impl Allowance {
+impl KeyBudget {
     /// Call it before the cells are made.
     pub fn spend(&mut self, key: &[u8], cells: usize) -> Result<(), String> {
         self.0 = self.0.checked_sub(key.len().saturating_mul(cells)).ok_or_else(|| {

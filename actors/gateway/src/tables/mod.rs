@@ -6,11 +6,11 @@ mod selection;
 
 use std::time::Duration;
 
-pub(crate) use allowance::Allowance;
+pub(crate) use allowance::KeyBudget;
 use howdah_runtime::{Env, SettingError, Settings};
 use howdah_table_client::{Admin, Connection, FamilyDescriptor, Options, Result, Table, connect_on};
 pub(crate) use scanners::{OpenScan, Scanners};
-pub(crate) use selection::{Column, MAX_REPLY_BYTES, ReadError, Selection, Tally, column_of};
+pub(crate) use selection::{Column, MAX_REPLY_BYTES, ReadError, ReplyMemory, Selection, column_of};
 use tokio::sync::OnceCell;
 
 /// What a family has where its descriptor says nothing.

@@ -8,11 +8,13 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use howdah_runtime::{AbortOnDrop, Env};
+use actix::{Actor, Addr, Context, Handler};
+use howdah_runtime::Env;
+use howdah_runtime::lease::{LeaseEvent, LeaseManager, Limits, Release, RenewFor};
 use howdah_table_client::{PacedScanner, Row, Scan, Table};
 use parking_lot::Mutex;
 
-use super::{Config, ReadError, Tally};
+use super::{Config, ReadError, ReplyMemory};
 
 /// A scanner that has been idle so long gives way when there are too many, and goes if its connection has closed.
 const SHORT_IDLE: Duration = Duration::from_secs(60);
@@ -29,15 +31,15 @@ pub struct OpenScan {
 
 impl OpenScan {
     /// The next row, or so many of its cells.
-    pub async fn next(&mut self, most_cells: usize, tally: &mut Tally) -> Result<Option<Row>, ReadError> {
+    pub async fn next(&mut self, most_cells: usize, memory: &mut ReplyMemory) -> Result<Option<Row>, ReadError> {
         let rows = self.rows.as_mut().map_err(|error| error.clone())?;
-        let next = tally.row(rows.next(most_cells)).await.inspect_err(|error| self.rows = Err(error.clone()));
+        let next = memory.row(rows.next(most_cells)).await.inspect_err(|error| self.rows = Err(error.clone()));
         self.recount();
         next
     }
 
-    fn rest(&mut self) {
-        self.rows.iter_mut().for_each(PacedScanner::rest);
+    fn release_rows(&mut self) {
+        self.rows.iter_mut().for_each(PacedScanner::release_rows);
         self.recount();
     }
 
@@ -54,14 +56,14 @@ impl Drop for OpenScan {
 }
 
 type Shared<T> = Arc<tokio::sync::Mutex<T>>;
-type Entries<T> = Mutex<BTreeMap<i32, Entry<T>>>;
 
 struct Entry<T> {
     scanner: Shared<T>,
     last_used: Instant,
     /// The connection that used it last.
     holder: u64,
-    _expiry: AbortOnDrop<()>,
+    /// When its lease was last renewed, and for how long.
+    lease: (Instant, Duration),
 }
 
 impl<T> Entry<T> {
@@ -70,19 +72,65 @@ impl<T> Entry<T> {
     }
 }
 
-pub struct Scanners<T> {
+/// Each entry has a lease. Messages about it are sent under the lock, so they arrive in the order of the changes.
+struct Registry<T> {
     env: Env,
-    entries: Arc<Entries<T>>,
+    entries: Mutex<BTreeMap<i32, Entry<T>>>,
+    leases: Addr<LeaseManager<i32>>,
+}
+
+impl<T> Registry<T> {
+    fn renew(&self, id: i32, limit: Duration) -> (Instant, Duration) {
+        let now = self.env.now();
+        self.leases.do_send(RenewFor(id, limit));
+        (now, limit)
+    }
+
+    fn expire(&self, id: i32) {
+        let mut entries = self.entries.lock();
+        let Some(entry) = entries.get_mut(&id) else { return };
+        let (renewed, limit) = entry.lease;
+        // A renewal that has crossed this event in the mailboxes has granted a new lease.
+        if self.env.now() < renewed + limit {
+            return;
+        }
+        if entry.is_in_use() {
+            entry.lease = self.renew(id, limit);
+        } else {
+            entries.remove(&id);
+        }
+    }
+}
+
+/// Closes the scanners whose leases expire.
+struct ScannerExpiry<T>(Weak<Registry<T>>);
+
+impl<T: 'static> Actor for ScannerExpiry<T> {
+    type Context = Context<Self>;
+}
+
+impl<T: 'static> Handler<LeaseEvent<i32>> for ScannerExpiry<T> {
+    type Result = ();
+
+    fn handle(&mut self, event: LeaseEvent<i32>, _: &mut Context<Self>) {
+        if let (LeaseEvent::Expired(id), Some(registry)) = (event, self.0.upgrade()) {
+            registry.expire(id);
+        }
+    }
+}
+
+pub struct Scanners<T> {
+    registry: Arc<Registry<T>>,
     capacity: usize,
     timeout: Duration,
     kept: Arc<AtomicUsize>,
 }
 
 impl<T: AsMut<OpenScan>> Scanners<T> {
-    pub async fn open(&self, table: &Table, scan: Scan, tally: &Tally) -> Result<OpenScan, ReadError> {
+    pub async fn open(&self, table: &Table, scan: Scan, memory: &ReplyMemory) -> Result<OpenScan, ReadError> {
         // Those that cannot give up their rows get only half of the part.
         let room = (self.most_kept() / 2).saturating_sub(self.kept.load(Relaxed));
-        let rows = Ok(tally.read(PacedScanner::open(table, scan, room)).await?);
+        let rows = Ok(memory.read(PacedScanner::open(table, scan, room)).await?);
         let mut scan = OpenScan { rows, kept: 0, kept_by_all: self.kept.clone() };
         scan.recount();
         self.trim();
@@ -95,65 +143,70 @@ impl<T: AsMut<OpenScan>> Scanners<T> {
         if !is_over() {
             return;
         }
-        let entries = self.entries.lock();
+        let entries = self.registry.entries.lock();
         let idle = entries.values().filter_map(|entry| Some((entry.last_used, entry.scanner.try_lock().ok()?)));
         let mut idle: Vec<_> = idle.filter_map(|(time, mut it)| (it.as_mut().kept > 0).then_some((time, it))).collect();
         idle.sort_by_key(|(last_used, _)| *last_used);
-        idle.into_iter().take_while(|_| is_over()).for_each(|(_, mut scanner)| scanner.as_mut().rest());
+        idle.into_iter().take_while(|_| is_over()).for_each(|(_, mut scanner)| scanner.as_mut().release_rows());
     }
 
     fn most_kept(&self) -> usize {
-        self.env.memory_budget() / BUDGET_DIVISOR
+        self.registry.env.memory_budget() / BUDGET_DIVISOR
     }
 }
 
 impl<T: Send + 'static> Scanners<T> {
     pub fn new(env: &Env, config: &Config) -> Self {
-        Self {
-            env: env.clone(),
-            entries: Arc::default(),
-            capacity: config.max_scanners,
-            timeout: config.scanner_timeout,
-            kept: Arc::default(),
-        }
+        let registry = Arc::new_cyclic(|registry| {
+            let (expiry, limits) =
+                (ScannerExpiry(registry.clone()), Limits { soft: None, hard: config.scanner_timeout });
+            let leases = LeaseManager::start(env, limits, env.start_actor(|_| expiry).recipient());
+            Registry { env: env.clone(), entries: Mutex::default(), leases }
+        });
+        Self { registry, capacity: config.max_scanners, timeout: config.scanner_timeout, kept: Arc::default() }
     }
 
     /// Numbers are random, so that one from before a restart does not name another client's scanner.
     pub fn add(&self, scanner: T, holder: u64) -> Result<i32, String> {
-        let (mut entries, now) = (self.entries.lock(), self.env.now());
+        let (mut entries, now) = (self.registry.entries.lock(), self.registry.env.now());
         if entries.len() >= self.capacity {
             let idle = entries.iter().filter(|(_, entry)| !entry.is_in_use() && now - entry.last_used >= SHORT_IDLE);
             let (&oldest, _) = idle.min_by_key(|(_, entry)| entry.last_used).ok_or_else(|| {
                 format!("{} scanners are open, which is the limit ({})", self.capacity, Config::MAX_SCANNERS)
             })?;
             entries.remove(&oldest);
+            self.registry.leases.do_send(Release(oldest));
         }
         let id = loop {
-            let id = (self.env.random() >> 33) as i32;
+            let id = (self.registry.env.random() >> 33) as i32;
             if id != 0 && !entries.contains_key(&id) {
                 break id;
             }
         };
-        let (scanner, _expiry) = (Arc::new(scanner.into()), self.expire(id, self.timeout));
-        entries.insert(id, Entry { scanner, last_used: now, holder, _expiry });
+        let (scanner, lease) = (Arc::new(scanner.into()), self.registry.renew(id, self.timeout));
+        entries.insert(id, Entry { scanner, last_used: now, holder, lease });
         Ok(id)
     }
 
     pub fn get(&self, id: i32, holder: u64) -> Result<Shared<T>, String> {
-        let mut entries = self.entries.lock();
+        let mut entries = self.registry.entries.lock();
         let entry = entries.get_mut(&id).ok_or_else(|| self.unknown())?;
-        (entry.last_used, entry.holder, entry._expiry) = (self.env.now(), holder, self.expire(id, self.timeout));
+        entry.lease = self.registry.renew(id, self.timeout);
+        (entry.last_used, entry.holder) = (self.registry.env.now(), holder);
         Ok(entry.scanner.clone())
     }
 
     pub fn remove(&self, id: i32) -> Result<(), String> {
-        self.entries.lock().remove(&id).map(drop).ok_or_else(|| self.unknown())
+        let mut entries = self.registry.entries.lock();
+        entries.remove(&id).ok_or_else(|| self.unknown())?;
+        self.registry.leases.do_send(Release(id));
+        Ok(())
     }
 
     /// Leaves the scanners of a closed connection just the time to be taken up on another.
     pub fn abandon(&self, holder: u64) {
-        for (&id, entry) in self.entries.lock().iter_mut().filter(|(_, entry)| entry.holder == holder) {
-            entry._expiry = self.expire(id, self.timeout.min(SHORT_IDLE));
+        for (&id, entry) in self.registry.entries.lock().iter_mut().filter(|(_, entry)| entry.holder == holder) {
+            entry.lease = self.registry.renew(id, self.timeout.min(SHORT_IDLE));
         }
     }
 
@@ -161,27 +214,6 @@ impl<T: Send + 'static> Scanners<T> {
         let cause = "it was closed, left idle for too long, or opened before the gateway started";
         format!("scanner ID is invalid: {cause} ({} is {:?})", Config::SCANNER_TIMEOUT, self.timeout)
     }
-
-    fn expire(&self, id: i32, after: Duration) -> AbortOnDrop<()> {
-        let (env, entries) = (self.env.clone(), Arc::downgrade(&self.entries));
-        let expiry = async move {
-            env.sleep(after).await;
-            while !remove_if_idle(&entries, id) {
-                env.sleep(after).await;
-            }
-        };
-        self.env.spawn(expiry).abort_on_drop()
-    }
-}
-
-fn remove_if_idle<T>(entries: &Weak<Entries<T>>, id: i32) -> bool {
-    let Some(entries) = entries.upgrade() else { return true };
-    let mut entries = entries.lock();
-    let is_idle = !entries.get(&id).is_some_and(Entry::is_in_use);
-    if is_idle {
-        entries.remove(&id);
-    }
-    is_idle
 }
 
 #[cfg(test)]
@@ -224,6 +256,17 @@ mod tests {
             scanners.get(taken, 2).unwrap();
             env.sleep(10 * MINUTE).await;
             assert_eq!([left, taken].map(|id| scanners.get(id, 2).is_ok()), [false, true]);
+        });
+    }
+
+    #[test]
+    fn an_expiry_that_crosses_a_renewal_closes_nothing() {
+        with_scanners(async |env, scanners| {
+            let id = scanners.add('a', 1).unwrap();
+            scanners.registry.expire(id);
+            assert_eq!(*scanners.get(id, 1).unwrap().lock().await, 'a');
+            env.sleep(61 * MINUTE).await;
+            assert!(scanners.get(id, 1).unwrap_err().starts_with("scanner ID is invalid"));
         });
     }
 

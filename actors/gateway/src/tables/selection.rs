@@ -34,12 +34,12 @@ impl fmt::Display for ReadError {
 }
 
 /// The rows that are gathered for one reply, and the claim on their memory.
-pub struct Tally {
+pub struct ReplyMemory {
     claim: Claim,
     pub bytes: usize,
 }
 
-impl Tally {
+impl ReplyMemory {
     pub fn new(claim: &Claim) -> Self {
         Self { claim: claim.clone(), bytes: 0 }
     }
@@ -153,16 +153,21 @@ impl Selection {
     }
 
     /// Those of the rows that exist, in the order of `keys`.
-    pub async fn read_rows(&self, table: &Table, keys: &[&[u8]], tally: &mut Tally) -> Result<Vec<Row>, ReadError> {
+    pub async fn read_rows(
+        &self,
+        table: &Table,
+        keys: &[&[u8]],
+        memory: &mut ReplyMemory,
+    ) -> Result<Vec<Row>, ReadError> {
         let mut rows = Vec::new();
         for keys in keys.chunks(self.rows_a_call()) {
             let gets: Vec<_> = keys.iter().map(|key| self.get(key)).collect();
-            for row in tally.read(table.get_all(gets)).await?.into_iter().flatten() {
-                if tally.bytes > MAX_REPLY_BYTES {
+            for row in memory.read(table.get_all(gets)).await?.into_iter().flatten() {
+                if memory.bytes > MAX_REPLY_BYTES {
                     let cause = format!("the rows come to more than {MAX_REPLY_BYTES} bytes: ask for fewer at a time");
                     return Err(ReadError::TooLarge(cause));
                 }
-                tally.add(&row).await?;
+                memory.add(&row).await?;
                 rows.push(row);
             }
         }

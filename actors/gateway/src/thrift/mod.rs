@@ -25,7 +25,7 @@ use howdah_runtime::{ConnectionSlot, Env, Listener, Placement, Stream};
 use howdah_table_client::Table;
 use transport::{Received, Transport};
 
-use crate::tables::{Config, Scanners, Tables, Tally};
+use crate::tables::{Config, ReplyMemory, Scanners, Tables};
 
 /// What `getThriftServerType` says for this service, as against Thrift 2.
 const SERVER_TYPE: i32 = 1;
@@ -50,7 +50,7 @@ pub fn start(env: Env, config: Config, listener: Listener) {
     env.serve(listener, Placement::Spread, move |stream| {
         let (service, connection) = (service.clone(), service.env.random());
         async move {
-            let outcome = service.converse(stream, connection).await;
+            let outcome = service.run_connection(stream, connection).await;
             service.scanners.abandon(connection);
             outcome
         }
@@ -58,13 +58,14 @@ pub fn start(env: Env, config: Config, listener: Listener) {
 }
 
 impl Service {
-    async fn converse(&self, Stream { reader, writer, peer, .. }: Stream, connection: u64) -> io::Result<()> {
+    async fn run_connection(&self, Stream { reader, writer, peer, .. }: Stream, connection: u64) -> io::Result<()> {
         let mut transport = Transport::new(self.env.clone(), reader, writer, self.max_request_bytes);
         loop {
             match transport.receive().await? {
                 Received::Message(envelope, body) => {
                     ConnectionSlot::current().set_busy(true);
-                    let reply = match self.answer(&envelope, body, connection, Tally::new(&transport.claim)).await {
+                    let reply = match self.answer(&envelope, body, connection, ReplyMemory::new(&transport.claim)).await
+                    {
                         Ok(value) => {
                             let result = Value::Struct(value.map(|value| (0, value)).into_iter().collect());
                             Envelope { kind: REPLY, ..envelope }.encode(&result)
@@ -88,12 +89,12 @@ impl Service {
         }
     }
 
-    async fn answer(&self, envelope: &Envelope, body: Bytes, connection: u64, tally: Tally) -> Outcome {
+    async fn answer(&self, envelope: &Envelope, body: Bytes, connection: u64, memory: ReplyMemory) -> Outcome {
         if envelope.kind != CALL {
             return Err(Failure::Protocol(format!("a message of the kind {} is no call", envelope.kind)));
         }
         let arguments = Struct::at(Cursor { protocol: envelope.protocol, rest: &body })?;
-        let mut call = Call { service: self, connection, tally, arguments, next_id: 1 };
+        let mut call = Call { service: self, connection, memory, arguments, next_id: 1 };
         let method = envelope.method.as_str();
         let is_timed = method.ends_with("Ts");
         match method {
@@ -157,7 +158,7 @@ fn done(outcome: Result<(), impl Into<Failure>>) -> Outcome {
 struct Call<'a> {
     service: &'a Service,
     connection: u64,
-    tally: Tally,
+    memory: ReplyMemory,
     arguments: Struct<'a>,
     next_id: usize,
 }

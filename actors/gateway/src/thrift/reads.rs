@@ -20,7 +20,7 @@ impl Call<'_> {
         let selection = selection(vec![column], self.next_if(is_timed, "timestamp")?)?;
         let selection = selection.with_versions(self.next_if(has_versions, "numVersions")?.unwrap_or(1).into())?;
         self.attributes()?;
-        let row = self.tally.row(table.get(selection.get(row))).await?;
+        let row = self.memory.row(table.get(selection.get(row))).await?;
         Ok(Some(cells(row.as_ref().map_or(&[], Row::cells))))
     }
 
@@ -30,7 +30,7 @@ impl Call<'_> {
         let columns = if has_columns { self.next_or_default()? } else { Vec::new() };
         let selection = selection(columns, self.next_if(is_timed, "timestamp")?)?;
         self.attributes()?;
-        let rows = selection.read_rows(&table, &keys, &mut self.tally).await?;
+        let rows = selection.read_rows(&table, &keys, &mut self.memory).await?;
         Ok(Some(Value::structs(rows.iter().map(|row| row_result(row, false)))))
     }
 
@@ -38,7 +38,7 @@ impl Call<'_> {
     pub async fn get_row_or_before(&mut self) -> Outcome {
         let (table, row): (_, &[u8]) = (self.table().await?, self.next("row")?);
         let scan = selection(vec![self.next("family")?], None)?.scan().reversed().start_at(row).limit(1);
-        let row = self.tally.row(async { table.scan(scan).await?.try_next().await }).await?;
+        let row = self.memory.row(async { table.scan(scan).await?.try_next().await }).await?;
         Ok(Some(cells(row.as_ref().map_or(&[], Row::cells))))
     }
 }

@@ -55,7 +55,7 @@ impl Call<'_> {
 
     async fn open(&mut self, table: Table, scan: Scan, is_sorted: bool) -> Outcome {
         self.attributes()?;
-        let scanner = Scanner { rows: self.service.scanners.open(&table, scan, &self.tally).await?, is_sorted };
+        let scanner = Scanner { rows: self.service.scanners.open(&table, scan, &self.memory).await?, is_sorted };
         Ok(Some(Value::i32(self.service.scanners.add(scanner, self.connection).map_err(Failure::Busy)?)))
     }
 
@@ -66,8 +66,8 @@ impl Call<'_> {
         let wanted = wanted.map_err(|_| "nbRows is negative".to_owned())?;
         let (mut scanner, mut rows) = (scanner.lock().await, Vec::new());
         while rows.len() < wanted
-            && self.tally.bytes < MAX_REPLY_BYTES
-            && let Some(row) = scanner.rows.next(usize::MAX, &mut self.tally).await?
+            && self.memory.bytes < MAX_REPLY_BYTES
+            && let Some(row) = scanner.rows.next(usize::MAX, &mut self.memory).await?
         {
             rows.push(row_result(&row, scanner.is_sorted));
         }

@@ -170,7 +170,7 @@ fn no_damaged_message_causes_a_panic() {
         let message = envelope(form, CALL, "m").encode(&arguments);
         assert_eq!(read(&message).unwrap(), (vec![true], b"kv".to_vec(), i64::MIN));
         for at in 0..message.len() {
-            assert!(read(&message[..at]).is_err());
+            assert!(matches!(read(&message[..at]), Err(decoding::Fault::Short(_))), "cut at {at}");
             (0..=255).for_each(|byte| drop(read(&[&message[..at], &[byte], &message[at + 1..]].concat())));
         }
     }

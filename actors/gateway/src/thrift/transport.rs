@@ -22,7 +22,7 @@ const COPIES_OF_A_MESSAGE: usize = 3;
 /// How long half a message may stand still. Between messages a connection may be idle for ever.
 const STALL_LIMIT: Duration = Duration::from_secs(600);
 /// How long a refused sender gets to finish sending, so that it can read why.
-const PARTING_TIME: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub enum Received {
     Message(Envelope, Bytes),
@@ -41,7 +41,7 @@ pub struct Transport {
     max_bytes: usize,
     /// That of each message in turn, until its reply has left.
     pub claim: Claim,
-    pace: StallDetector,
+    stall: StallDetector,
 }
 
 /// How far the message at the front of the buffer has been read.
@@ -84,7 +84,7 @@ impl Transport {
     pub fn new(env: Env, reader: Reader, writer: Writer, max_bytes: usize) -> Self {
         Self {
             claim: env.claim(Layer::Gateway),
-            pace: StallDetector::new(&env),
+            stall: StallDetector::new(&env),
             env,
             reader,
             writer,
@@ -95,7 +95,7 @@ impl Transport {
 
     pub async fn receive(&mut self) -> io::Result<Received> {
         self.claim.set(0);
-        self.pace.restart();
+        self.stall.restart();
         let mut progress = loop {
             match Progress::begin(&self.buffer) {
                 Ok(progress) => break progress,
@@ -114,7 +114,7 @@ impl Transport {
                 let (limit, key) = (self.max_bytes, Config::MAX_REQUEST);
                 break format!("a request of at least {least} bytes is over the limit of {limit} ({key})");
             }
-            if let Err(overload) = self.pace.grow(&self.claim, COPIES_OF_A_MESSAGE * least).await {
+            if let Err(overload) = self.stall.grow(&self.claim, COPIES_OF_A_MESSAGE * least).await {
                 return Ok(Received::Overloaded(progress.envelope, overload));
             }
             if is_whole {
@@ -140,21 +140,21 @@ impl Transport {
     async fn fill(&mut self) -> io::Result<Result<bool, Overload>> {
         let is_idle = self.buffer.is_empty();
         self.buffer.reserve(READ_BYTES);
-        let read = self.pace.watch(&self.claim, self.reader.read_buf(&mut self.buffer));
+        let read = self.stall.watch(&self.claim, self.reader.read_buf(&mut self.buffer));
         Ok(match if is_idle { read.await } else { self.env.timeout(STALL_LIMIT, read).await? } {
-            Ok(read) => Ok(read.inspect(|read| self.pace.moved(*read))? > 0),
+            Ok(read) => Ok(read.inspect(|read| self.stall.moved(*read))? > 0),
             Err(stalled) => Err(stalled),
         })
     }
 
     pub async fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         self.claim.set(bytes.len());
-        self.pace.restart();
+        self.stall.restart();
         while !bytes.is_empty() {
-            let write = self.pace.watch(&self.claim, self.writer.write_buf(&mut bytes));
+            let write = self.stall.watch(&self.claim, self.writer.write_buf(&mut bytes));
             match self.env.timeout(STALL_LIMIT, write).await??? {
                 0 => return Err(io::ErrorKind::WriteZero.into()),
-                written => self.pace.moved(written),
+                written => self.stall.moved(written),
             }
         }
         Ok(())
@@ -165,6 +165,6 @@ impl Transport {
         self.buffer = BytesMut::new();
         self.send(last_words).await?;
         self.writer.shutdown().await?;
-        self.env.timeout(PARTING_TIME, tokio::io::copy(&mut self.reader, &mut tokio::io::sink())).await?.map(drop)
+        self.env.timeout(CLOSE_TIMEOUT, tokio::io::copy(&mut self.reader, &mut tokio::io::sink())).await?.map(drop)
     }
 }

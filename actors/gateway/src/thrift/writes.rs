@@ -9,7 +9,7 @@ use super::encoding::Value;
 use super::failure::Failure;
 use super::fields::{Struct, Structs};
 use super::{Call, Outcome, done, reads};
-use crate::tables::{Allowance, Column, Tables};
+use crate::tables::{Column, KeyBudget, Tables};
 
 /// Neighbours of one kind among the mutations of a row.
 enum Change {
@@ -78,7 +78,7 @@ impl Call<'_> {
     pub fn mutate_row(&mut self, is_timed: bool) -> Result<Write, Failure> {
         let (table, row, mutations): (_, &[u8], Structs<'_>) =
             (self.table_name()?, self.next("row")?, self.next("mutations")?);
-        Allowance::default().spend(row, mutations.left)?;
+        KeyBudget::default().spend(row, mutations.left)?;
         let changes = Change::gather(row, mutations, self.next_if(is_timed, "timestamp")?, self.attributes()?)?;
         Ok(Write { table: table.into(), changes, is_one_row: true })
     }
@@ -86,7 +86,7 @@ impl Call<'_> {
     pub fn mutate_rows(&mut self, is_timed: bool) -> Result<Write, Failure> {
         let (table, batches): (_, Structs<'_>) = (self.table_name()?, self.next("rowBatches")?);
         let (timestamp, ttl) = (self.next_if(is_timed, "timestamp")?, self.attributes()?);
-        let (mut changes, mut allowance) = (Vec::new(), Allowance::default());
+        let (mut changes, mut allowance) = (Vec::new(), KeyBudget::default());
         for batch in batches {
             let batch = batch?;
             let mutations: Structs<'_> = batch.need(2, "a batch's mutations")?;
@@ -151,7 +151,7 @@ impl Call<'_> {
             return Err(format!("an append has {} columns and {} values", columns.len(), values.len()).into());
         }
         let row: &[u8] = given.need(2, "row")?;
-        Allowance::default().spend(row, columns.len())?;
+        KeyBudget::default().spend(row, columns.len())?;
         let mut append = Append::new(row);
         for (column, value) in columns.into_iter().zip(values) {
             let (family, qualifier) = Column(column).single()?;

@@ -50,42 +50,43 @@ impl Admin {
         let mut split_keys: Vec<_> = split_keys.into_iter().map(|key| Bytes::copy_from_slice(key.as_ref())).collect();
         split_keys.sort();
         let (schema, (nonce_group, nonce)) = (table.to_wire()?, self.nonce());
-        self.carry_out(CreateTableRequest { schema, split_keys, nonce_group, nonce }).await
+        self.run_procedure(CreateTableRequest { schema, split_keys, nonce_group, nonce }).await
     }
 
     /// Gives a table these families and options. A family that is left out is deleted with its cells, so begin with
     /// what [`Self::describe`] gives.
     pub async fn modify_table(&self, table: &TableDescriptor) -> Result<()> {
         let (schema, (nonce_group, nonce)) = (table.to_wire()?, self.nonce());
-        self.carry_out(ModifyTableRequest { table: schema.name.clone(), schema, nonce_group, nonce }).await
+        self.run_procedure(ModifyTableRequest { table: schema.name.clone(), schema, nonce_group, nonce }).await
     }
 
     pub async fn disable_table(&self, table: &str) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
-        self.carry_out(DisableTableRequest { table: wire_name(table)?, nonce_group, nonce }).await
+        self.run_procedure(DisableTableRequest { table: wire_name(table)?, nonce_group, nonce }).await
     }
 
     pub async fn enable_table(&self, table: &str) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
-        self.carry_out(EnableTableRequest { table: wire_name(table)?, nonce_group, nonce }).await
+        self.run_procedure(EnableTableRequest { table: wire_name(table)?, nonce_group, nonce }).await
     }
 
     /// Deletes a disabled table and all of its rows.
     pub async fn delete_table(&self, table: &str) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
-        self.carry_out(DeleteTableRequest { table: wire_name(table)?, nonce_group, nonce }).await
+        self.run_procedure(DeleteTableRequest { table: wire_name(table)?, nonce_group, nonce }).await
     }
 
     /// Deletes all rows of a disabled table, and enables it. Its regions keep their bounds.
     pub async fn truncate_table(&self, table: &str) -> Result<()> {
         let (table, (nonce_group, nonce)) = (wire_name(table)?, self.nonce());
-        self.carry_out(TruncateTableRequest { table, preserve_splits: Some(true), nonce_group, nonce }).await
+        self.run_procedure(TruncateTableRequest { table, preserve_splits: Some(true), nonce_group, nonce }).await
     }
 
     /// Moves what a table holds in memory to store files. Apache HBase serves this from version 2.6.
     pub async fn flush(&self, table: &str) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
-        self.carry_out(FlushTableRequest { table: wire_name(table)?, families: Vec::new(), nonce_group, nonce }).await
+        self.run_procedure(FlushTableRequest { table: wire_name(table)?, families: Vec::new(), nonce_group, nonce })
+            .await
     }
 
     /// The names of the tables other than the system's own.
@@ -110,7 +111,9 @@ impl Admin {
 
     async fn state(&self, table: &str) -> Result<Option<State>> {
         let (shared, name) = (&self.shared, &parse_name(table)?);
-        shared.persist(shared.attempts(), |attempts| async move { shared.table_state(name, &attempts).await }).await
+        shared
+            .with_retries(shared.attempts(), |attempts| async move { shared.table_state(name, &attempts).await })
+            .await
     }
 
     /// A group and a nonce, by which the Master knows a request that it has already had.
@@ -118,7 +121,7 @@ impl Admin {
         (Some(self.shared.nonce_group), Some(self.shared.env.random() | 1))
     }
 
-    async fn carry_out(&self, request: impl Rpc<Reply = ProcedureStarted> + Body + Sync) -> Result<()> {
+    async fn run_procedure(&self, request: impl Rpc<Reply = ProcedureStarted> + Body + Sync) -> Result<()> {
         let attempts = self.shared.attempts();
         let ProcedureStarted { id } = self.ask_master_within(&request, attempts).await?;
         while self.shared.env.now() + POLL_PAUSE < attempts.deadline() {
@@ -154,7 +157,7 @@ impl Admin {
             let master = active.server.ok_or_else(|| Error::unavailable("no Master is active"))?;
             self.shared.call(&address_of(&master), request, &attempts).await
         };
-        self.shared.persist(attempts, attempt).await
+        self.shared.with_retries(attempts, attempt).await
     }
 }
 

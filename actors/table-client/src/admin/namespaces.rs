@@ -10,19 +10,19 @@ use crate::{Admin, NamespaceDescriptor, Result};
 impl Admin {
     pub async fn create_namespace(&self, namespace: &NamespaceDescriptor) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
-        self.carry_out(CreateNamespaceRequest { namespace: namespace.to_wire(), nonce_group, nonce }).await
+        self.run_procedure(CreateNamespaceRequest { namespace: namespace.to_wire(), nonce_group, nonce }).await
     }
 
     /// Replaces the options of a namespace.
     pub async fn modify_namespace(&self, namespace: &NamespaceDescriptor) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
-        self.carry_out(ModifyNamespaceRequest { namespace: namespace.to_wire(), nonce_group, nonce }).await
+        self.run_procedure(ModifyNamespaceRequest { namespace: namespace.to_wire(), nonce_group, nonce }).await
     }
 
     /// Deletes a namespace that has no tables.
     pub async fn delete_namespace(&self, namespace: &str) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
-        self.carry_out(DeleteNamespaceRequest { name: namespace.into(), nonce_group, nonce }).await
+        self.run_procedure(DeleteNamespaceRequest { name: namespace.into(), nonce_group, nonce }).await
     }
 
     /// The names of all namespaces, `default` and `hbase` among them.

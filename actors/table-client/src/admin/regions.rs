@@ -91,7 +91,7 @@ impl Admin {
     /// Makes one region of two or more neighbours.
     pub async fn merge_regions(&self, regions: &[Region]) -> Result<()> {
         let (regions, (nonce_group, nonce)) = (regions.iter().map(Region::specifier).collect(), self.nonce());
-        self.carry_out(MergeRegionsRequest { regions, nonce_group, nonce }).await
+        self.run_procedure(MergeRegionsRequest { regions, nonce_group, nonce }).await
     }
 
     /// Moves a region to the live server at this `host:port`, or else to one that the Master picks.
@@ -138,12 +138,12 @@ impl Admin {
             shared.table_state(table, &attempts).await?.ok_or_else(|| Error::no_table(table))?;
             shared.list_regions(table, &attempts).await
         };
-        shared.persist(shared.attempts(), attempt).await
+        shared.with_retries(shared.attempts(), attempt).await
     }
 
     async fn split(&self, region: &Region, key: Option<Bytes>) -> Result<()> {
         let (nonce_group, nonce) = self.nonce();
-        self.carry_out(SplitRegionRequest { region: region.info.to_wire(), key, nonce_group, nonce }).await
+        self.run_procedure(SplitRegionRequest { region: region.info.to_wire(), key, nonce_group, nonce }).await
     }
 
     async fn compact_range(&self, table: &TableName, rows: Rows<'_>, major: bool) -> Result<()> {
@@ -169,6 +169,6 @@ impl Admin {
             }
             stream::iter(calls).buffered(CALLS_AT_ONCE).try_collect().await
         };
-        shared.persist(shared.attempts(), attempt).await
+        shared.with_retries(shared.attempts(), attempt).await
     }
 }

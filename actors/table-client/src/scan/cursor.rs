@@ -22,7 +22,7 @@ const SCANNER_LOST: [&str; 4] =
 /// A scan may lose so many scanners without giving a row, however long it reads between them.
 const FREE_LOSSES: u32 = 10;
 /// What a server does not hear in this time, its lease will tell it.
-pub const PARTING_TIME: Duration = Duration::from_secs(2);
+pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What one reply adds to a scan.
 pub struct Batch {
@@ -190,7 +190,7 @@ impl Cursor {
         scanner.next_call_seq += 1;
         let (request, location) = (WithCells::from(request), &scanner.location);
         match shared.call_at(location, &request, attempts).await {
-            Err(error) if error.is_passing() && error.exception().is_none() => {
+            Err(error) if error.is_transient() && error.exception().is_none() => {
                 // A server that has lost the region is not worth a second wait.
                 match shared.locate(name, location.region.start_key(), attempts).await {
                     Ok(now) if now.address == location.address => shared.call_at(location, &request, attempts).await,
@@ -210,7 +210,7 @@ impl Cursor {
             self.abandoned = Some(scanner);
         }
         match is_lost || (self.has_begun && error.kind() == ErrorKind::TableNotEnabled) {
-            true => error.into_passing(),
+            true => error.into_transient(),
             false => error,
         }
     }
@@ -267,7 +267,7 @@ impl Scanner {
             close_scanner: Some(true),
             ..Default::default()
         };
-        Some(async move { drop(client.call(&address, &WithCells::from(close), PARTING_TIME).await) })
+        Some(async move { drop(client.call(&address, &WithCells::from(close), CLOSE_TIMEOUT).await) })
     }
 }
 

@@ -20,7 +20,7 @@ use tokio::sync::mpsc;
 use crate::{Error, Result, Row, Scan, Table};
 use cursor::{Batch, Cursor, ReadPoint, locate_start};
 pub use paced::PacedScanner;
-use snapshot::{Hold, Snapshot};
+use snapshot::{PinRenewer, Snapshot};
 use token::Token;
 
 /// A scan of up to so many rows is likely to end in its first reply, and then it needs no pins.
@@ -45,7 +45,7 @@ pub struct ResultScanner {
     batches: Option<mpsc::Receiver<Result<Batch>>>,
     /// They end by themselves once `batches` is gone.
     tasks: Vec<Task<()>>,
-    hold: Option<Hold>,
+    hold: Option<PinRenewer>,
 }
 
 impl ResultScanner {
@@ -121,7 +121,7 @@ impl ResultScanner {
             let has_snapshots = !table.name.is_meta() && snapshot::is_served(table, &first, &attempts).await?;
             Ok((first, has_snapshots))
         };
-        let (first, has_snapshots) = table.shared.persist(table.shared.attempts(), attempt).await?;
+        let (first, has_snapshots) = table.shared.with_retries(table.shared.attempts(), attempt).await?;
         if progress.is_over() {
             return Ok(None);
         }

@@ -27,11 +27,11 @@ fn size_of_cells(cells: &[Cell]) -> usize {
 }
 
 impl PacedScanner {
-    /// A scan that ends in its first reply pins no snapshot, and so cannot [rest](Self::rest). If that reply takes
+    /// A scan that ends in its first reply pins no snapshot, and so cannot [release its rows](Self::release_rows). If that reply takes
     /// more than `room`, the scan is opened again with one.
     pub async fn open(table: &Table, scan: Scan, room: usize) -> Result<Self> {
         let first = Self::begin(table, scan.clone()).await?;
-        if first.can_rest() || first.memory() <= room {
+        if first.can_release_rows() || first.memory() <= room {
             return Ok(first);
         }
         drop(first);
@@ -45,7 +45,7 @@ impl PacedScanner {
                 self.begun = (row.cells.into_iter(), row.goes_on);
             } else if self.has_last_batch || self.scan.position.progress.is_over() {
                 self.scan.stop_fetching();
-                self.let_go();
+                self.drop_cursor();
                 return Ok(None);
             } else {
                 // Taken out, since a cursor whose call is cancelled would skip that call's rows.
@@ -67,10 +67,10 @@ impl PacedScanner {
     }
 
     /// Frees the rows that it has not given, if it can read them again.
-    pub fn rest(&mut self) {
-        if self.can_rest() {
+    pub fn release_rows(&mut self) {
+        if self.can_release_rows() {
             self.has_last_batch &= self.cell_bytes == 0;
-            self.let_go();
+            self.drop_cursor();
         }
     }
 
@@ -88,7 +88,7 @@ impl PacedScanner {
         Ok(scanner)
     }
 
-    fn can_rest(&self) -> bool {
+    fn can_release_rows(&self) -> bool {
         self.scan.hold.is_some() || self.scan.position.read_point.is_none() || self.cell_bytes == 0
     }
 
@@ -104,7 +104,7 @@ impl PacedScanner {
         self.cursor = Some(cursor).filter(|_| !is_last);
     }
 
-    fn let_go(&mut self) {
+    fn drop_cursor(&mut self) {
         (self.cursor, self.begun, self.cell_bytes, self.reply_bytes) = Default::default();
         mem::take(&mut self.scan.items).for_each(drop);
         // The position's cell shares the buffer of its whole reply.

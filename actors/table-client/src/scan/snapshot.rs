@@ -11,7 +11,7 @@ use futures::future::join_all;
 use howdah_protocol::hbase::{PinSnapshotRequest, PinSnapshotResponse};
 use howdah_runtime::AbortOnDrop;
 
-use super::cursor::PARTING_TIME;
+use super::cursor::CLOSE_TIMEOUT;
 use super::range::Range;
 use crate::connection::Attempts;
 use crate::locate::Location;
@@ -27,7 +27,7 @@ pub async fn is_served(table: &Table, location: &Location, attempts: &Attempts) 
         return Ok(*known);
     }
     match table.shared.call_at(location, &PinSnapshotRequest::default(), attempts).await {
-        Err(error) if error.is_passing() || error.exception().is_none() => Err(error),
+        Err(error) if error.is_transient() || error.exception().is_none() => Err(error),
         outcome => Ok(*table.shared.has_snapshots.get_or_init(|| outcome.is_ok())),
     }
 }
@@ -45,17 +45,17 @@ impl Snapshot {
         Ok(self.ask(None, false, self.table.shared.attempts()).await?.read_point)
     }
 
-    pub async fn hold(self, read_point: u64) -> Result<Hold> {
+    pub async fn hold(self, read_point: u64) -> Result<PinRenewer> {
         let reply = self.ask(Some(read_point), false, self.table.shared.attempts()).await?;
         Ok(self.renew_after(period(&reply), read_point))
     }
 
     /// For a read point that an open scanner keeps meanwhile.
-    pub fn hold_soon(self, read_point: u64) -> Hold {
+    pub fn hold_soon(self, read_point: u64) -> PinRenewer {
         self.renew_after(Duration::ZERO, read_point)
     }
 
-    fn renew_after(self, mut pause: Duration, read_point: u64) -> Hold {
+    fn renew_after(self, mut pause: Duration, read_point: u64) -> PinRenewer {
         let (snapshot, shared) = (self.clone(), self.table.shared.clone());
         let renewals = self.table.shared.env.spawn(async move {
             loop {
@@ -70,7 +70,7 @@ impl Snapshot {
                 };
             }
         });
-        Hold { snapshot: self, read_point, _renewals: renewals.abort_on_drop() }
+        PinRenewer { snapshot: self, read_point, _renewals: renewals.abort_on_drop() }
     }
 
     /// Asks every server that has a part of the range. Gives the greatest read point and the shortest time.
@@ -87,7 +87,9 @@ impl Snapshot {
                 let request = PinSnapshotRequest { id: self.id, regions, read_point, release: Some(release) };
                 calls.push(async move {
                     let outcome = shared.call(&address, &request, &attempts).await;
-                    outcome.inspect_err(|error| locations.iter().for_each(|it| shared.locations.doubt(it, error)))
+                    outcome.inspect_err(|error| {
+                        locations.iter().for_each(|it| shared.locations.forget_if_transient(it, error))
+                    })
                 });
             }
             let mut all = PinSnapshotResponse { read_point: 0, keep_millis: u32::MAX };
@@ -98,7 +100,7 @@ impl Snapshot {
             }
             Ok(all)
         };
-        shared.persist(attempts, attempt).await
+        shared.with_retries(attempts, attempt).await
     }
 }
 
@@ -107,17 +109,17 @@ fn period(reply: &PinSnapshotResponse) -> Duration {
 }
 
 /// Renews the pins of a snapshot. Once it is dropped, they last for the servers' grace period.
-pub struct Hold {
+pub struct PinRenewer {
     snapshot: Snapshot,
     read_point: u64,
     _renewals: AbortOnDrop<()>,
 }
 
-impl Hold {
+impl PinRenewer {
     pub fn release(self) -> impl Future<Output = ()> + Send + use<> {
         let Self { snapshot, read_point, .. } = self;
         async move {
-            let attempts = snapshot.table.shared.attempts_within(PARTING_TIME);
+            let attempts = snapshot.table.shared.attempts_within(CLOSE_TIMEOUT);
             drop(snapshot.ask(Some(read_point), true, attempts).await);
         }
     }
