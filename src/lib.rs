@@ -26,12 +26,13 @@
 #![warn(missing_docs)]
 
 #[cfg(feature = "servers")]
+#[cfg_attr(not(feature = "internals"), allow(unused, reason = "parts of it serve only the internals"))]
 mod cluster;
 
 pub use bytes::Bytes;
 #[cfg(feature = "servers")]
 pub use cluster::{CallFault, Cluster, ClusterBuilder, ClusterError, Endpoints, Fault, Role, RoleHandle};
-#[cfg(feature = "servers")]
+#[cfg(feature = "internals")]
 #[doc(hidden)]
 pub use cluster::{Order, Peers, Root};
 

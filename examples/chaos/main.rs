@@ -31,10 +31,10 @@ use servers::Servers;
 
 type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 /// Its error is a broken promise. A call that fails is none.
-type Step<'a> = Box<dyn Fn() -> Outcome + Send + 'a>;
+type Worker<'a> = Box<dyn Fn() -> Outcome + Send + 'a>;
 
 /// For the cluster to start, and to heal.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Writes while faults strike at random, and then verifies every link and every byte.
 #[derive(Parser)]
@@ -74,7 +74,7 @@ fn main() -> Outcome {
 }
 
 fn run(flags: &Flags, mut servers: Servers) -> Outcome {
-    let (fs, tables) = persist(&mut servers, |servers| {
+    let (fs, tables) = retry(&mut servers, |servers| {
         let options = Options::new().rpc_timeout(Duration::from_secs(5)).operation_timeout(Duration::from_secs(30));
         let tables = block_on(Connection::connect_with(&servers.master, options))?;
         block_on(Lists::create_table(&tables))?;
@@ -83,7 +83,7 @@ fn run(flags: &Flags, mut servers: Servers) -> Outcome {
     let (lists, files, is_over) = (Lists::new(&tables)?, Files::new(fs), AtomicBool::new(false));
     std::thread::scope(|scope| {
         let (lists, files, is_over) = (&lists, &files, &is_over);
-        let works: [(u64, Step<'_>); 6] = [
+        let works: [(u64, Worker<'_>); 6] = [
             (200, Box::new(|| lists.extend(0))),
             (200, Box::new(|| lists.extend(1))),
             (10_000, Box::new(|| lists.verify().map(drop))),
@@ -101,25 +101,25 @@ fn run(flags: &Flags, mut servers: Servers) -> Outcome {
             })
         }));
         let end = Instant::now() + Duration::from_secs(flags.seconds);
-        let struck = servers.strike_while(flags.seed, || Instant::now() < end && !is_over.load(Relaxed));
+        let struck = servers.inject_faults_while(flags.seed, || Instant::now() < end && !is_over.load(Relaxed));
         is_over.store(true, Relaxed);
         workers.iter().for_each(|worker| worker.thread().unpark());
         while struck.is_ok() && !workers.iter().all(|worker| worker.is_finished()) {
-            servers.tend()?;
+            servers.tick()?;
         }
         workers.into_iter().try_for_each(|worker| worker.join().expect("a worker does not panic")).and(struck)
     })?;
-    let rows = persist(&mut servers, |_| Ok(lists.verify()?.ok_or("no scan comes to its end")?))?;
-    let (count, bytes) = persist(&mut servers, |_| files.verify())?;
+    let rows = retry(&mut servers, |_| Ok(lists.verify()?.ok_or("no scan comes to its end")?))?;
+    let (count, bytes) = retry(&mut servers, |_| files.verify())?;
     println!("{}\n{rows} linked rows, and {bytes} bytes in {count} files, are whole", servers.summary()?);
     Ok(())
 }
 
-fn persist<T>(servers: &mut Servers, attempt: impl Fn(&Servers) -> Outcome<T>) -> Outcome<T> {
-    let end = Instant::now() + PATIENCE;
+fn retry<T>(servers: &mut Servers, attempt: impl Fn(&Servers) -> Outcome<T>) -> Outcome<T> {
+    let end = Instant::now() + TIMEOUT;
     loop {
         match attempt(servers) {
-            Err(_) if Instant::now() < end => servers.tend()?,
+            Err(_) if Instant::now() < end => servers.tick()?,
             outcome => return outcome,
         }
     }

@@ -102,7 +102,7 @@ impl Servers {
     }
 
     /// Ends the faults that are due, starts the roles that are down without one, and lets a moment pass.
-    pub fn tend(&mut self) -> Outcome {
+    pub fn tick(&mut self) -> Outcome {
         for (number, server) in self.servers.iter_mut().enumerate() {
             if server.process.as_mut().map(Child::try_wait).transpose()?.flatten().is_some() {
                 server.process = None;
@@ -123,17 +123,17 @@ impl Servers {
     }
 
     /// Returns when no fault is in force any more.
-    pub fn strike_while(&mut self, seed: u64, goes_on: impl Fn() -> bool) -> Outcome {
-        let (mut dice, faults) = (fastrand::Rng::with_seed(seed), [Fault::Kill, Fault::Stop, Fault::Pause]);
+    pub fn inject_faults_while(&mut self, seed: u64, goes_on: impl Fn() -> bool) -> Outcome {
+        let (mut rng, faults) = (fastrand::Rng::with_seed(seed), [Fault::Kill, Fault::Stop, Fault::Pause]);
         let faults =
             [&faults[..], &[Fault::Kill], &self.network.iter().flat_map(|_| [Fault::Partition; 3]).collect::<Vec<_>>()]
                 .concat();
         while goes_on() {
-            self.tend()?;
+            self.tick()?;
             let in_force = self.servers.iter().filter(|server| server.fault.is_some()).count();
-            let (number, fault) = (dice.usize(..COUNT), faults[dice.usize(..faults.len())]);
-            let (server, longest) = (&mut self.servers[number], [500, 4000, 20_000][dice.usize(..3)]);
-            if dice.u8(..20) > 0 || in_force >= FAULTS_AT_ONCE || server.fault.is_some() {
+            let (number, fault) = (rng.usize(..COUNT), faults[rng.usize(..faults.len())]);
+            let (server, longest) = (&mut self.servers[number], [500, 4000, 20_000][rng.usize(..3)]);
+            if rng.u8(..20) > 0 || in_force >= FAULTS_AT_ONCE || server.fault.is_some() {
                 continue;
             }
             match fault {
@@ -141,16 +141,16 @@ impl Servers {
                 Fault::Stop => server.signal(Signal::TERM)?,
                 Fault::Pause => server.signal(Signal::STOP)?,
                 Fault::Partition => {
-                    let is_whole = dice.bool();
-                    let others = (0..=COUNT).filter(|other| *other != number && (is_whole || dice.bool()));
+                    let is_whole = rng.bool();
+                    let others = (0..=COUNT).filter(|other| *other != number && (is_whole || rng.bool()));
                     self.network.as_ref().map(|network| network.cut(number, others)).transpose()?;
                 }
             }
-            server.fault = Some((fault, Instant::now() + Duration::from_millis(dice.u64(..longest))));
+            server.fault = Some((fault, Instant::now() + Duration::from_millis(rng.u64(..longest))));
             *self.struck.entry(fault).or_default() += 1;
         }
         self.servers.iter_mut().flat_map(|server| &mut server.fault).for_each(|(_, until)| *until = Instant::now());
-        self.tend()
+        self.tick()
     }
 
     /// Fails if a role has panicked.

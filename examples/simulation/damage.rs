@@ -18,13 +18,13 @@ use crate::{Verdict, ensure};
 /// Writers that outlive a crash go on with the first node that is back. By then they must have the others again, and
 /// the blocks that they have finished meanwhile must have been copied.
 const REGAIN_TIME: Duration = Duration::from_secs(20);
-const START_PATIENCE: Duration = Duration::from_secs(120);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub async fn strike(world: &World) -> Verdict {
-    let mut dice = world.dice();
-    let victim = dice.choice(Vec::from_iter(world.datanodes())).expect("there are DataNodes");
+pub async fn inject(world: &World) -> Verdict {
+    let mut rng = world.rng();
+    let victim = rng.choice(Vec::from_iter(world.datanodes())).expect("there are DataNodes");
     while world.goes_on_within(8000).await {
-        match dice.u8(..4) {
+        match rng.u8(..4) {
             0 => damage(world, victim, false)?,
             1 => damage_while_down(world, victim, &[victim]).await?,
             2 => {
@@ -42,19 +42,19 @@ pub async fn strike(world: &World) -> Verdict {
 
 async fn restart_in_turn(world: &World) -> Verdict {
     world.count("faults: rolling restarts");
-    let (mut dice, mut machines) = (world.dice(), Vec::from_iter(&world.machines));
-    if dice.bool() {
+    let (mut rng, mut machines) = (world.rng(), Vec::from_iter(&world.machines));
+    if rng.bool() {
         // A RegionServer that restarts begins a fresh log, which would hide one that has lost its replicas.
         machines = world.datanodes().collect();
     }
-    dice.shuffle(&mut machines);
+    rng.shuffle(&mut machines);
     for machine in machines {
         log::info!("restarting {}", machine.role);
         machine.stop().await;
-        machine.has_free_ports.set(matches!(machine.role, Role::DataNode(_)) && dice.bool());
+        machine.has_free_ports.set(matches!(machine.role, Role::DataNode(_)) && rng.bool());
         world.pause_within(1000).await;
         machine.release();
-        ensure!(machine.serves_within(START_PATIENCE).await, "{} is not back", machine.role);
+        ensure!(machine.serves_within(START_TIMEOUT).await, "{} is not back", machine.role);
     }
     Ok(())
 }
@@ -70,7 +70,7 @@ async fn damage_while_down(world: &World, victim: &Machine, killed: &[&Machine])
         victim.kill().await;
         replace_disk(world, victim)?;
         victim.release();
-        ensure!(victim.serves_within(START_PATIENCE).await, "{} does not start on an empty disk", victim.role);
+        ensure!(victim.serves_within(START_TIMEOUT).await, "{} does not start on an empty disk", victim.role);
     }
     Ok(())
 }
@@ -82,26 +82,26 @@ fn replace_disk(world: &World, victim: &Machine) -> io::Result<()> {
 }
 
 fn damage(world: &World, victim: &Machine, is_down: bool) -> io::Result<()> {
-    let (mut dice, disk) = (world.dice(), victim.sim.env().disk());
-    if is_down && dice.u8(..3) == 0 {
+    let (mut rng, disk) = (world.rng(), victim.sim.env().disk());
+    if is_down && rng.u8(..3) == 0 {
         return replace_disk(world, victim);
     }
     let is_block = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("blk_"));
-    let (chance, spares_the_rest) = ([0.05, 0.3, 1.0][dice.usize(..3)], !is_down || dice.u8(..4) > 0);
+    let (chance, spares_the_rest) = ([0.05, 0.3, 1.0][rng.usize(..3)], !is_down || rng.u8(..4) > 0);
     for path in victim.files()?.into_iter().filter(|path| is_block(path) || !spares_the_rest) {
         // Open blocks are few, and the hardest case.
         let chance = if path.iter().any(|name| name == "rbw") { f64::max(chance, 0.5) } else { chance };
         let file = disk.open(&path, Open::Write)?;
         let size = file.size()?;
-        if size == 0 || dice.f64() >= chance {
+        if size == 0 || rng.f64() >= chance {
             continue;
         }
-        let at = if dice.bool() { dice.u64(..size) } else { size - 1 - dice.u64(..size.min(8)) };
-        let what = match dice.u8(..3) {
+        let at = if rng.bool() { rng.u64(..size) } else { size - 1 - rng.u64(..size.min(8)) };
+        let what = match rng.u8(..3) {
             0 => {
                 let mut byte = [0];
                 file.read_exact_at(&mut byte, at)?;
-                file.write_all_at(&[byte[0] ^ (1 << dice.u8(..8))], at).map(|()| "faults: flipped bits")?
+                file.write_all_at(&[byte[0] ^ (1 << rng.u8(..8))], at).map(|()| "faults: flipped bits")?
             }
             1 => file.set_size(at).map(|()| "faults: cut files")?,
             _ => disk.remove_file(&path).map(|()| "faults: deleted files")?,

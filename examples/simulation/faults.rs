@@ -13,7 +13,7 @@ use crate::world::World;
 use crate::{Verdict, damage};
 
 /// So many faults can be in force at once.
-const STRIKERS: usize = 3;
+const CONCURRENT_FAULTS: usize = 3;
 /// Well inside `hbase.master.maxclockskew`.
 const CLOCK_ERROR_MILLIS: i64 = 5000;
 
@@ -46,7 +46,7 @@ enum Kind {
     FullDisk,
     DiskErrors,
     ClockJump,
-    Upsets,
+    PanicsAndExpiries,
 }
 
 const KINDS: [(Kind, &str); 11] = [
@@ -60,26 +60,28 @@ const KINDS: [(Kind, &str); 11] = [
     (Kind::FullDisk, "faults: full disks"),
     (Kind::DiskErrors, "faults: failing disks"),
     (Kind::ClockJump, "faults: jumps of a clock"),
-    (Kind::Upsets, "faults: panics of senders, ends of scanners"),
+    (Kind::PanicsAndExpiries, "faults: panics of senders, ends of scanners"),
 ];
 
-/// Returns when the storm is over, and no fault is in force.
-pub async fn strike(world: &World) -> Verdict {
-    let (mut dice, mut kinds) = (world.dice(), KINDS.to_vec());
+/// Returns when the time for faults is over, and none is in force.
+pub async fn inject(world: &World) -> Verdict {
+    let (mut rng, mut kinds) = (world.rng(), KINDS.to_vec());
     kinds.retain(|(kind, _)| world.is_durable || *kind != Kind::PowerLoss);
-    kinds.retain(|(kind, _)| !world.has_damage || matches!(kind, Kind::Kill | Kind::ClockJump | Kind::Upsets));
-    dice.shuffle(&mut kinds);
-    kinds.truncate(dice.usize(1..=kinds.len()));
-    let striker = async |_| {
+    kinds.retain(|(kind, _)| {
+        !world.has_damage || matches!(kind, Kind::Kill | Kind::ClockJump | Kind::PanicsAndExpiries)
+    });
+    rng.shuffle(&mut kinds);
+    kinds.truncate(rng.usize(1..=kinds.len()));
+    let injector = async |_| {
         while world.goes_on_within(6000).await {
-            let (kind, name) = kinds[world.dice().usize(..kinds.len())];
+            let (kind, name) = kinds[world.rng().usize(..kinds.len())];
             world.count(name);
-            Strike::new(world).carry_out(kind).await;
+            Injection::new(world).apply(kind).await;
         }
     };
     match world.has_damage {
-        true => tokio::join!(biased; damage::strike(world), striker(0)).0?,
-        false => drop(join_all((0..STRIKERS).map(striker)).await),
+        true => tokio::join!(biased; damage::inject(world), injector(0)).0?,
+        false => drop(join_all((0..CONCURRENT_FAULTS).map(injector)).await),
     }
     for machine in &world.machines {
         machine.faults.clear();
@@ -92,25 +94,25 @@ pub async fn strike(world: &World) -> Verdict {
     Ok(())
 }
 
-struct Strike<'a> {
+struct Injection<'a> {
     world: &'a World,
     /// Most often one, and sometimes all.
     victims: Vec<&'a Machine>,
     length: Duration,
 }
 
-impl<'a> Strike<'a> {
+impl<'a> Injection<'a> {
     fn new(world: &'a World) -> Self {
-        let (mut dice, mut victims) = (world.dice(), Vec::from_iter(&world.machines));
+        let (mut rng, mut victims) = (world.rng(), Vec::from_iter(&world.machines));
         victims.retain(|machine| !world.has_damage || !matches!(machine.role, Role::NameNode | Role::DataNode(_)));
-        dice.shuffle(&mut victims);
-        victims.truncate([1, 1, 1, 1, 2, 2, 3, 5, usize::MAX][dice.usize(..9)]);
-        let longest = [100, 3000, 15_000, 40_000][dice.usize(..4)];
-        Self { world, victims, length: Duration::from_millis(dice.u64(..longest)) }
+        rng.shuffle(&mut victims);
+        victims.truncate([1, 1, 1, 1, 2, 2, 3, 5, usize::MAX][rng.usize(..9)]);
+        let longest = [100, 3000, 15_000, 40_000][rng.usize(..4)];
+        Self { world, victims, length: Duration::from_millis(rng.u64(..longest)) }
     }
 
-    async fn carry_out(&self, kind: Kind) {
-        let (roles, mut dice) = (Vec::from_iter(self.victims.iter().map(|it| it.role.to_string())), self.world.dice());
+    async fn apply(&self, kind: Kind) {
+        let (roles, mut rng) = (Vec::from_iter(self.victims.iter().map(|it| it.role.to_string())), self.world.rng());
         log::info!("{kind:?} for {:?} on {roles:?}", self.length);
         match kind {
             Kind::Kill => {
@@ -130,7 +132,7 @@ impl<'a> Strike<'a> {
                 let slow_down = |machine: &Machine, by| {
                     self.others(&machine.sim).for_each(|other| machine.sim.link_to(other).slow_down(by));
                 };
-                let by = Duration::from_millis([10, 200, 2000][dice.usize(..3)]);
+                let by = Duration::from_millis([10, 200, 2000][rng.usize(..3)]);
                 self.lasting(|machine| slow_down(machine, by), |machine| slow_down(machine, Duration::ZERO)).await;
             }
             Kind::LostCalls => self.world.machines.iter().for_each(|machine| self.lose_calls(machine)),
@@ -138,16 +140,16 @@ impl<'a> Strike<'a> {
                 self.lasting(|it| it.sim.set_full(Some(Path::new(DATA))), |it| it.sim.set_full(None)).await;
             }
             Kind::DiskErrors => {
-                let chance = [0.01, 0.1, 1.0][dice.usize(..3)];
+                let chance = [0.01, 0.1, 1.0][rng.usize(..3)];
                 self.victims.iter().for_each(|machine| machine.has_had_disk_errors.set(true));
                 self.lasting(|it| it.sim.set_disk_error_chance(chance), |it| it.sim.set_disk_error_chance(0.0)).await;
             }
             Kind::ClockJump => {
                 for machine in &self.victims {
-                    machine.sim.set_clock_error(dice.i64(-CLOCK_ERROR_MILLIS..=CLOCK_ERROR_MILLIS));
+                    machine.sim.set_clock_error(rng.i64(-CLOCK_ERROR_MILLIS..=CLOCK_ERROR_MILLIS));
                 }
             }
-            Kind::Upsets => self.world.machines.iter().for_each(upset),
+            Kind::PanicsAndExpiries => self.world.machines.iter().for_each(panic_senders_and_expire_scanners),
         }
     }
 
@@ -161,7 +163,7 @@ impl<'a> Strike<'a> {
     async fn power_loss(&self, machine: &Machine) {
         let sim = &machine.sim;
         let _silence: Vec<Cut> = self.others(sim).flat_map(|other| cut_both_ways(sim, other)).collect();
-        sim.stop_disk_after(Some(self.world.dice().u64(..4)));
+        sim.stop_disk_after(Some(self.world.rng().u64(..4)));
         self.world.pause_within(2).await;
         machine.kill().await;
         sim.power_loss(DATA);
@@ -173,13 +175,13 @@ impl<'a> Strike<'a> {
 
     /// The victims lose all the others, or some; in both directions, or in one.
     async fn partition(&self) {
-        let (mut dice, mut cuts) = (self.world.dice(), Vec::new());
-        let (is_whole, is_one_way) = (dice.bool(), dice.u8(..4) == 0);
+        let (mut rng, mut cuts) = (self.world.rng(), Vec::new());
+        let (is_whole, is_one_way) = (rng.bool(), rng.u8(..4) == 0);
         let is_victim = |sim: &Sim| self.victims.iter().any(|victim| victim.sim.ip() == sim.ip());
         for victim in &self.victims {
             for other in self.others(&victim.sim).filter(|other| !is_whole || !is_victim(other)) {
-                if is_whole || dice.bool() {
-                    cuts.extend(cut_both_ways(&victim.sim, other).into_iter().filter(|_| !is_one_way || dice.bool()));
+                if is_whole || rng.bool() {
+                    cuts.extend(cut_both_ways(&victim.sim, other).into_iter().filter(|_| !is_one_way || rng.bool()));
                 }
             }
         }
@@ -191,7 +193,7 @@ impl<'a> Strike<'a> {
     }
 
     fn lose_calls(&self, machine: &Machine) {
-        let mut dice = self.world.dice();
+        let mut rng = self.world.rng();
         let methods = match machine.role {
             Role::NameNode => NAMENODE_CALLS,
             Role::DataNode(_) => DATANODE_CALLS,
@@ -199,14 +201,14 @@ impl<'a> Strike<'a> {
             _ => return,
         };
         let rule = CallRule {
-            method: methods[dice.usize(..methods.len())].into(),
+            method: methods[rng.usize(..methods.len())].into(),
             role: None,
-            stage: if dice.bool() { Stage::Request } else { Stage::Reply },
-            effect: [Effect::Cut, Effect::Cut, Effect::Drop, Effect::Delay(self.length)][dice.usize(..4)].clone(),
+            stage: if rng.bool() { Stage::Request } else { Stage::Reply },
+            effect: [Effect::Cut, Effect::Cut, Effect::Drop, Effect::Delay(self.length)][rng.usize(..4)].clone(),
             skip: 0,
-            count: Some(dice.u64(1..=4)),
+            count: Some(rng.u64(1..=4)),
             chance: 0.5,
-            seed: dice.u64(..),
+            seed: rng.u64(..),
         };
         log::info!("on {}: {rule:?}", machine.role);
         machine.faults.add_rule(rule).expect("the role has served the method");
@@ -222,7 +224,7 @@ fn cut_both_ways(one: &Sim, other: &Sim) -> [Cut; 2] {
     [one.link_to(other).cut(), other.link_to(one).cut()]
 }
 
-fn upset(machine: &Machine) {
+fn panic_senders_and_expire_scanners(machine: &Machine) {
     machine.faults.role(&machine.role.to_string()).panic_senders();
     if let Some(cluster) = &*machine.cluster.borrow() {
         // Its first poll hands the order to a task.

@@ -40,14 +40,14 @@ impl Expected {
 
 impl Files {
     pub async fn work(&self, client: &Client<'_>, number: usize) -> Verdict {
-        let (mut dice, mut own) = (client.world.dice(), Vec::<String>::new());
+        let (mut rng, mut own) = (client.world.rng(), Vec::<String>::new());
         while client.world.goes_on_within(2500).await {
-            let Some(path) = dice.choice(&own).filter(|_| dice.u8(..3) > 0).cloned() else {
+            let Some(path) = rng.choice(&own).filter(|_| rng.u8(..3) > 0).cloned() else {
                 own.push(format!("/files/{number}/{}", own.len()));
                 self.create(client, &own[own.len() - 1]).await;
                 continue;
             };
-            if self.by_path.borrow()[&path].is_certain() && dice.bool() {
+            if self.by_path.borrow()[&path].is_certain() && rng.bool() {
                 self.change(client, &path).await;
             }
             client.world.outcome("files read", self.read(&client.fs, &path).await?);
@@ -64,8 +64,8 @@ impl Files {
     }
 
     async fn create(&self, Client { world, fs, .. }: &Client<'_>, path: &str) {
-        let (length, draft) = (world.dice().usize(..MOST_BYTES), format!("{path}.draft"));
-        let mut expected = Expected { seed: world.dice().u64(..), exists: Some(false), least: length, most: length };
+        let (length, draft) = (world.rng().usize(..MOST_BYTES), format!("{path}.draft"));
+        let mut expected = Expected { seed: world.rng().u64(..), exists: Some(false), least: length, most: length };
         if world.outcome("files written", fs.write(&draft, expected.contents().slice(..length)).await).is_some() {
             expected.exists = world.outcome("files renamed", fs.rename(&draft, path).await).map(|()| true);
         }
@@ -73,9 +73,9 @@ impl Files {
     }
 
     async fn change(&self, Client { world, fs, .. }: &Client<'_>, path: &str) {
-        let (mut dice, mut expected) = (world.dice(), self.by_path.borrow()[path].clone());
-        let (old, new) = (expected.least, dice.usize(..MOST_BYTES));
-        if dice.u8(..4) == 0 {
+        let (mut rng, mut expected) = (world.rng(), self.by_path.borrow()[path].clone());
+        let (old, new) = (expected.least, rng.usize(..MOST_BYTES));
+        if rng.u8(..4) == 0 {
             expected.exists = world.outcome("files deleted", fs.delete(path).await).map(|_| false);
         } else {
             let contents = expected.contents();

@@ -13,7 +13,7 @@ use crate::world::{Client, World};
 use crate::{Verdict, ensure};
 
 /// The scrubber's first pass is ten minutes after a start, and the next full report is hours away.
-const PATIENCE: Duration = Duration::from_secs(15 * 60);
+const TIMEOUT: Duration = Duration::from_secs(15 * 60);
 const LOOK_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +25,7 @@ struct Replica {
 }
 
 pub async fn wait(world: &World) -> Verdict<Client<'_>> {
-    let deadline = world.sim.elapsed() + PATIENCE;
+    let deadline = world.sim.elapsed() + TIMEOUT;
     loop {
         world.sim.env().sleep(LOOK_PERIOD).await;
         match look(world).await {
@@ -82,7 +82,7 @@ async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
         for (replica, bytes) in replicas_on(machine)?.into_iter().filter(|(it, _)| !open_blocks.contains(&it.block)) {
             ensure!(mapped.contains(&replica), "the NameNode does not know of {replica:?}");
             let is_alike = *contents.entry(replica.block).or_insert_with(|| bytes.clone()) == bytes;
-            ensure!(is_alike, "{replica:?} has other bytes than its twins");
+            ensure!(is_alike, "{replica:?} has other bytes than the block's other replicas");
             held.insert(replica);
         }
     }

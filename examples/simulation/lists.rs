@@ -61,12 +61,12 @@ impl Lists {
     }
 
     pub async fn work(&self, client: &Client<'_>) -> Verdict {
-        let (table, mut dice) = (client.tables.table(TABLE)?, client.world.dice());
+        let (table, mut rng) = (client.tables.table(TABLE)?, client.world.rng());
         while client.world.goes_on_within(600).await {
-            let row = dice.usize(..ROWS.len());
-            if dice.bool() {
+            let row = rng.usize(..ROWS.len());
+            if rng.bool() {
                 self.append(client, &table, row).await?;
-            } else if let Some(list) = self.read(client, &table, row).await?.filter(|_| dice.bool()) {
+            } else if let Some(list) = self.read(client, &table, row).await?.filter(|_| rng.bool()) {
                 self.replace(client, &table, row, list).await?;
             }
         }

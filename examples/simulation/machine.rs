@@ -15,7 +15,7 @@ use crate::world::World;
 
 pub const DATA: &str = "/data";
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
-const STOP_PATIENCE: Duration = Duration::from_secs(30);
+const STOP_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Machine {
     pub role: Role,
@@ -111,7 +111,7 @@ impl Machine {
     /// As a service manager does it: SIGTERM, and `kill -9` if that takes too long.
     pub async fn stop(&self) {
         if let Some(cluster) = self.cluster.take() {
-            drop(self.sim.env().timeout(STOP_PATIENCE, cluster.stop()).await);
+            drop(self.sim.env().timeout(STOP_TIMEOUT, cluster.stop()).await);
         }
         self.kill().await;
     }

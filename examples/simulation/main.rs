@@ -15,9 +15,9 @@ mod healing;
 mod lists;
 mod machine;
 mod regions;
+mod scenario;
 mod shared_log;
 mod snapshots;
-mod story;
 mod world;
 
 use std::cell::{Cell, RefCell};
@@ -33,7 +33,7 @@ use parking_lot::Mutex;
 /// The error is the promise that was broken.
 type Verdict<T = ()> = Result<T, Box<dyn std::error::Error>>;
 /// How often each thing happened.
-type Tally = BTreeMap<&'static str, u64>;
+type Counts = BTreeMap<&'static str, u64>;
 
 macro_rules! ensure {
     ($holds:expr, $($otherwise:tt)+) => {
@@ -67,12 +67,13 @@ struct Flags {
 fn main() -> ExitCode {
     let Flags { first, count, threads } = Flags::parse();
     watch_logs_and_panics();
-    let (taken, failed, total) = (AtomicU64::new(0), AtomicU64::new(0), Mutex::new(Tally::new()));
+    let (taken, failed, total) = (AtomicU64::new(0), AtomicU64::new(0), Mutex::new(Counts::new()));
     let work = || {
         for seed in (0..).map(|_| first + taken.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < first + count) {
-            match if seed == first && count > 1 { run_twice(seed) } else { run(seed, false).map(|(tally, _)| tally) } {
-                Ok(tally) => {
-                    tally.into_iter().for_each(|(what, times)| *total.lock().entry(what).or_default() += times)
+            match if seed == first && count > 1 { run_twice(seed) } else { run(seed, false).map(|(counts, _)| counts) }
+            {
+                Ok(counts) => {
+                    counts.into_iter().for_each(|(what, times)| *total.lock().entry(what).or_default() += times)
                 }
                 Err(broken) => {
                     failed.fetch_add(1, Ordering::Relaxed);
@@ -89,12 +90,13 @@ fn main() -> ExitCode {
     if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn run(seed: u64, is_traced: bool) -> Verdict<(Tally, Vec<String>)> {
+fn run(seed: u64, is_traced: bool) -> Verdict<(Counts, Vec<String>)> {
     let outcome = std::panic::catch_unwind(|| {
         Sim::run(seed, async |sim| {
             RUNNING.set(Some(sim.clone()));
             is_traced.then(|| sim.begin_trace());
-            let verdict = story::tell(&sim, seed).await.map_err(|broken| format!("at {:.3?}: {broken}", sim.elapsed()));
+            let verdict =
+                scenario::run(&sim, seed).await.map_err(|broken| format!("at {:.3?}: {broken}", sim.elapsed()));
             Ok((verdict?, if is_traced { sim.trace() } else { Vec::new() }))
         })
     });
@@ -105,11 +107,11 @@ fn run(seed: u64, is_traced: bool) -> Verdict<(Tally, Vec<String>)> {
     }
 }
 
-fn run_twice(seed: u64) -> Verdict<Tally> {
-    let ((tally, first), (_, second)) = (run(seed, true)?, run(seed, true)?);
+fn run_twice(seed: u64) -> Verdict<Counts> {
+    let ((counts, first), (_, second)) = (run(seed, true)?, run(seed, true)?);
     let difference = first.iter().zip(&second).find(|(one, other)| one != other);
     ensure!(first == second, "a second run went another way: {difference:?}");
-    Ok(tally)
+    Ok(counts)
 }
 
 fn watch_logs_and_panics() {

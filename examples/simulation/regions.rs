@@ -33,13 +33,13 @@ pub async fn reshape(client: &Client<'_>) -> Verdict {
 }
 
 async fn change_something(world: &World, admin: &Admin) -> table::Result<()> {
-    let mut dice = world.dice();
-    let table = if dice.bool() { lists::TABLE } else { snapshots::TABLE };
+    let mut rng = world.rng();
+    let table = if rng.bool() { lists::TABLE } else { snapshots::TABLE };
     let all = admin.regions(table).await?;
-    let regions @ [region, ..] = &all[dice.usize(..all.len().max(1))..] else { return Ok(()) };
-    match dice.u8(..6) {
+    let regions @ [region, ..] = &all[rng.usize(..all.len().max(1))..] else { return Ok(()) };
+    match rng.u8(..6) {
         0 => {
-            let key = [dice.u8(b'b'..=b'y')];
+            let key = [rng.u8(b'b'..=b'y')];
             let holder = all.iter().rfind(|region| region.start_key() <= &key[..]).unwrap_or(region);
             admin.split_region_at(holder, key).await
         }

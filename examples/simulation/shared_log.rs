@@ -44,14 +44,14 @@ impl SharedLog {
     }
 
     async fn take_over(&self, world: &World, process: &Env, fs: &FileSystem) -> Verdict<Result<(), fs::Error>> {
-        let mut dice = world.dice();
+        let mut rng = world.rng();
         let mut file = match fs.recover(PATH).and_then(|()| fs.append(PATH)).await {
             Ok(file) => file,
             Err(error) => return Ok(Err(error)),
         };
-        for _ in 0..dice.u8(..20) {
+        for _ in 0..rng.u8(..20) {
             let (offset, record) =
-                (file.position() as usize, Bytes::from_iter((0..dice.u16(1..700)).map(|_| dice.u8(..))));
+                (file.position() as usize, Bytes::from_iter((0..rng.u16(1..700)).map(|_| rng.u8(..))));
             let writing = async {
                 file.write_bytes(record.clone()).await?;
                 if world.is_durable { file.hsync().await } else { file.hflush().await }
@@ -63,7 +63,7 @@ impl SharedLog {
             self.acknowledge(offset, record)?;
             world.pause_within(400).await;
         }
-        if dice.bool() {
+        if rng.bool() {
             return Ok(file.close().await);
         }
         process.kill().await;

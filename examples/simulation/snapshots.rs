@@ -48,10 +48,10 @@ impl Snapshots {
     }
 
     pub async fn write(&self, client: &Client<'_>) -> Verdict {
-        let (world, table, mut dice) = (client.world, client.tables.table(TABLE)?, client.world.dice());
+        let (world, table, mut rng) = (client.world, client.tables.table(TABLE)?, client.world.rng());
         let begin = |row: usize| (row, self.begun[row].replace(self.begun[row].get() + 1) + 1);
         while world.goes_on_within(600).await {
-            let (row, step) = begin(dice.usize(..ROWS));
+            let (row, step) = begin(rng.usize(..ROWS));
             if is_conditional(row) {
                 let mutations = RowMutations::new().with(Put::new(key(row)).column("f", "step", step.to_be_bytes()));
                 let mutations = match data(row, step) {
@@ -64,7 +64,7 @@ impl Snapshots {
                 }
                 continue;
             }
-            let more: BTreeSet<_> = (0..dice.u8(..4)).map(|_| 2 * dice.usize(..ROWS / 2)).collect();
+            let more: BTreeSet<_> = (0..rng.u8(..4)).map(|_| 2 * rng.usize(..ROWS / 2)).collect();
             let steps: Vec<_> = more.into_iter().map(begin).chain([(row, step)]).collect();
             let made = match &steps[..] {
                 [_] => table.put(versioned_put(row, step)).await,
@@ -100,25 +100,25 @@ impl Snapshots {
     }
 
     async fn scan_slowly(&self, client: &Client<'_>) -> Verdict<table::Result<()>> {
-        let (table, mut dice) = (client.tables.table(TABLE)?, client.world.dice());
-        let (mut scan, mut rows) = (Scan::new().caching(dice.u32(1..4)), Vec::from_iter(0..ROWS));
-        if dice.u8(..4) == 0 {
+        let (table, mut rng) = (client.tables.table(TABLE)?, client.world.rng());
+        let (mut scan, mut rows) = (Scan::new().caching(rng.u32(1..4)), Vec::from_iter(0..ROWS));
+        if rng.u8(..4) == 0 {
             scan = scan.reversed();
             rows.reverse();
         }
         // The first makes each row come in parts.
-        scan = [scan.clone().reply_bytes(1), scan.clone().resumable(), scan][dice.usize(..3)].clone();
+        scan = [scan.clone().reply_bytes(1), scan.clone().resumable(), scan][rng.usize(..3)].clone();
 
         let least = self.acknowledged.each_ref().map(Cell::get);
         let mut scanner = match table.scan(scan).await {
             Ok(scanner) => scanner,
             Err(error) => return Ok(Err(error)),
         };
-        let (most, slowest) = (self.begun.each_ref().map(Cell::get), [0, 300, 2000][dice.usize(..3)]);
+        let (most, slowest) = (self.begun.each_ref().map(Cell::get), [0, 300, 2000][rng.usize(..3)]);
         for row in rows.into_iter().map(Some).chain([None]) {
             client.world.pause_within(slowest).await;
             let next = async {
-                if let Some(token) = scanner.token().ok().filter(|_| dice.u8(..6) == 0) {
+                if let Some(token) = scanner.token().ok().filter(|_| rng.u8(..6) == 0) {
                     scanner = table.resume(&token).await?;
                 }
                 scanner.try_next().await

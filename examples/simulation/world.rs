@@ -14,10 +14,10 @@ use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, process_user};
 
 use crate::machine::Machine;
-use crate::{Tally, Verdict};
+use crate::{Counts, Verdict};
 
 pub const SCANNER_GRACE: Duration = Duration::from_secs(60);
-const STORM: Duration = Duration::from_secs(60);
+const FAULT_PHASE: Duration = Duration::from_secs(60);
 const DATANODES: usize = 4;
 const REGIONSERVERS: usize = 3;
 
@@ -31,8 +31,8 @@ pub struct World {
     pub has_damage: bool,
     /// What every machine is started with.
     common: ClusterBuilder,
-    storm_ends: Cell<Duration>,
-    tally: RefCell<Tally>,
+    faults_end: Cell<Duration>,
+    counts: RefCell<Counts>,
 }
 
 pub struct Client<'a> {
@@ -44,15 +44,15 @@ pub struct Client<'a> {
 
 impl World {
     pub fn new(sim: &Sim, has_damage: bool) -> Self {
-        let mut dice = Rng::with_seed(sim.env().random());
+        let mut rng = Rng::with_seed(sim.env().random());
         let roles = [Role::NameNode, Role::Master, Role::Secondary].into_iter();
         let roles = roles.chain((0..DATANODES).map(Role::DataNode)).chain((0..REGIONSERVERS).map(Role::RegionServer));
         let machines: Vec<_> = roles.zip(1..).map(|(role, number)| Machine::new(role, sim.machine(number))).collect();
         let [namenode, master] = [0, 1].map(|number| machines[number].address());
         let peers = Peers { namenodes: vec![namenode], master: Some(master), root: None };
 
-        let is_durable = dice.u8(..4) > 0;
-        let mut one_of = |values: &[&'static str]| values[dice.usize(..values.len())];
+        let is_durable = rng.u8(..4) > 0;
+        let mut one_of = |values: &[&'static str]| values[rng.usize(..values.len())];
         // Sizes so small that something always rolls, flushes or compacts, and times that let a run heal in minutes.
         let settings = [
             ("howdah.durability", if is_durable { "fsync" } else { "flush" }),
@@ -72,8 +72,8 @@ impl World {
         let common = Cluster::builder().peers(peers).setting("howdah.scanner.grace", format!("{SCANNER_GRACE:?}"));
         let common = settings.into_iter().fold(common, |builder, (key, value)| builder.setting(key, value));
         log::info!("settings: {settings:?}");
-        let (storm_ends, tally) = Default::default();
-        Self { sim: sim.clone(), machines, is_durable, has_damage, common, storm_ends, tally }
+        let (faults_end, counts) = Default::default();
+        Self { sim: sim.clone(), machines, is_durable, has_damage, common, faults_end, counts }
     }
 
     pub async fn keep_running(&self) {
@@ -109,35 +109,35 @@ impl World {
         Ok(Client { world: self, env, fs, tables })
     }
 
-    pub fn begin_storm(&self) {
-        self.storm_ends.set(self.sim.elapsed() + STORM);
+    pub fn begin_faults(&self) {
+        self.faults_end.set(self.sim.elapsed() + FAULT_PHASE);
     }
 
-    /// Waits for up to `millis`, and says whether the storm goes on.
+    /// Waits for up to `millis`, and says whether the time for faults goes on.
     pub async fn goes_on_within(&self, millis: u64) -> bool {
         self.pause_within(millis).await;
-        self.sim.elapsed() < self.storm_ends.get()
+        self.sim.elapsed() < self.faults_end.get()
     }
 
     pub async fn pause_within(&self, millis: u64) {
-        self.sim.env().sleep(Duration::from_millis(self.dice().u64(..=millis))).await;
+        self.sim.env().sleep(Duration::from_millis(self.rng().u64(..=millis))).await;
     }
 
-    pub fn dice(&self) -> Rng {
+    pub fn rng(&self) -> Rng {
         Rng::with_seed(self.sim.env().random())
     }
 
     pub fn count(&self, what: &'static str) {
-        *self.tally.borrow_mut().entry(what).or_default() += 1;
+        *self.counts.borrow_mut().entry(what).or_default() += 1;
     }
 
-    /// In a storm any call may fail, and a change may then have been made or not.
+    /// Under faults any call may fail, and a change may then have been made or not.
     pub fn outcome<T>(&self, what: &'static str, result: Result<T, impl Display>) -> Option<T> {
         self.count(if result.is_ok() { what } else { "calls that failed" });
         result.inspect_err(|error| log::debug!("{what}: {error}")).ok()
     }
 
-    pub fn into_tally(self) -> Tally {
-        self.tally.into_inner()
+    pub fn into_counts(self) -> Counts {
+        self.counts.into_inner()
     }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use howdah::{Cluster, Peers, Role, Root};
 
 use crate::Outcome;
-use crate::serve::{self, Greeting};
+use crate::serve::{self, ReadyMessage};
 use crate::settings::Settings;
 use crate::up::DEFAULT_DATA;
 
@@ -145,7 +145,7 @@ pub async fn run(command: Command, settings: Settings) -> Outcome {
             Role::Gateway => format!("curl '{}/webhdfs/v1/?op=LISTSTATUS'", address("http")),
             _ => format!("howdah fs --fs {hdfs} ls /"),
         };
-        Greeting { subject, last_line: format!("Try: {next}") }
+        ReadyMessage { subject, last_line: format!("Try: {next}") }
     })
     .await
 }

@@ -64,7 +64,7 @@ impl Flags {
 }
 
 /// What a process says once it is ready, around its endpoints.
-pub struct Greeting {
+pub struct ReadyMessage {
     /// Who is ready.
     pub subject: &'static str,
     pub last_line: String,
@@ -74,7 +74,7 @@ pub async fn run(
     flags: Flags,
     builder: ClusterBuilder,
     settings: Settings,
-    greeting: impl FnOnce(&Cluster) -> Greeting,
+    greeting: impl FnOnce(&Cluster) -> ReadyMessage,
 ) -> Outcome {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut asked_to_stop = async || tokio::select! { biased; _ = interrupt.recv() => (), _ = terminate.recv() => () };
@@ -99,13 +99,13 @@ pub async fn run(
 
 /// Says what is served, and says it again when that changes. Returns only an error. Nobody may be reading, and that is no
 /// reason to stop serving.
-async fn announce(cluster: &Cluster, ready_file: Option<&ReadyFile<'_>>, greeting: Greeting) -> Outcome {
+async fn announce(cluster: &Cluster, ready_file: Option<&ReadyFile<'_>>, greeting: ReadyMessage) -> Outcome {
     let mut trouble = None;
     if let Some(cause) = cluster.safe_mode() {
         let admin = format!("howdah admin --fs {}", cluster.endpoints().hdfs);
         let advice = cause.replace("howdah admin", &admin);
         let last_line = format!("{advice}\nFiles can be read. The rest starts when safe mode ends.\nTry: {admin} fsck");
-        let _ = Greeting { last_line, ..greeting }.print("is in safe mode", cluster, &mut io::stdout());
+        let _ = ReadyMessage { last_line, ..greeting }.print("is in safe mode", cluster, &mut io::stdout());
         // The files that keep the tables from starting can be mended only while the file system is served.
         trouble = cluster.outlast_safe_mode().await.err().map(|error| error.to_string());
         ready_file.iter().try_for_each(|file| file.publish(cluster, trouble.as_deref()))?;
@@ -117,7 +117,7 @@ async fn announce(cluster: &Cluster, ready_file: Option<&ReadyFile<'_>>, greetin
     std::future::pending().await
 }
 
-impl Greeting {
+impl ReadyMessage {
     fn print(&self, state: &str, cluster: &Cluster, out: &mut impl Write) -> io::Result<()> {
         let (data, endpoints) = (Some(cluster.data_dir()).filter(|data| data.exists()), cluster.advertised());
         let place = data.map(|data| format!(", with its data in {}", data.display())).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use howdah::{Cluster, ClusterBuilder, Peers, Root};
 
 use crate::Outcome;
-use crate::serve::{self, Greeting};
+use crate::serve::{self, ReadyMessage};
 use crate::settings::Settings;
 
 pub const DEFAULT_DATA: &str = "howdah-data";
@@ -60,7 +60,7 @@ impl Flags {
 
 pub async fn run(flags: Flags, settings: Settings) -> Outcome {
     let builder = flags.builder().bear_safe_mode();
-    serve::run(flags.serving, builder, settings, |cluster| Greeting {
+    serve::run(flags.serving, builder, settings, |cluster| ReadyMessage {
         subject: "Howdah",
         last_line: format!(
             "The console is at the http address.\nTry: howdah fs --fs {} ls /",

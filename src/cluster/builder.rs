@@ -108,25 +108,6 @@ impl ClusterBuilder {
         self
     }
 
-    /// For Howdah's own command line, and no part of the stable API: runs just this role, in the data directory itself.
-    #[doc(hidden)]
-    pub fn alone(self, role: Role) -> Self {
-        Self { alone: Some(role), ..self }
-    }
-
-    /// For Howdah's own command line, and no part of the stable API.
-    #[doc(hidden)]
-    pub fn peers(self, peers: Peers) -> Self {
-        Self { peers, ..self }
-    }
-
-    /// For Howdah's own command line, and no part of the stable API: a start that ends in safe mode gives a cluster of
-    /// the file system alone, for [`Cluster::outlast_safe_mode`].
-    #[doc(hidden)]
-    pub fn bear_safe_mode(self) -> Self {
-        Self { bears_safe_mode: true, ..self }
-    }
-
     /// Returns once the first write from any client would succeed. Fails if the NameNode stays in safe mode.
     pub async fn start(mut self) -> Result<Cluster, ClusterError> {
         let mut temporary = None;
@@ -147,7 +128,7 @@ impl ClusterBuilder {
             let copied = env.blocking(move || copy::data_directory(&original, &data)).await;
             copied.map_err(|error| ClusterError::new(format_args!("{failure}: {error}")))?;
         }
-        let mut cluster = self.start_on(&env).await?;
+        let mut cluster = self.launch_on(&env).await?;
         cluster.owned = Some(owned);
         Ok(cluster)
     }
@@ -157,9 +138,7 @@ impl ClusterBuilder {
         futures::executor::block_on(self.start())
     }
 
-    /// For Howdah's own simulations, and no part of the stable API.
-    #[doc(hidden)]
-    pub async fn start_on(self, env: &Env) -> Result<Cluster, ClusterError> {
+    pub(super) async fn launch_on(self, env: &Env) -> Result<Cluster, ClusterError> {
         safeguards::refuse_unserved(&self.settings)?;
         env.spawn(Cluster::launch(env.clone(), self))
             .await

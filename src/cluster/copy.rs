@@ -10,13 +10,13 @@ use std::path::Path;
 use howdah_runtime::{RESERVE_FILE, share_lock};
 
 use super::Role;
-use super::notes::Notes;
+use super::markers::Markers;
 
 /// Many can copy one original at once, but not while a server runs on it.
 pub fn data_directory(original: &Path, copy: &Path) -> io::Result<()> {
     let entries = fs::read_dir(original).into_iter().flatten().flatten();
     let names = Vec::from_iter(entries.filter_map(|entry| entry.file_name().into_string().ok()));
-    let Notes { datanodes, elsewhere } = Notes::among(names.iter().map(String::as_str));
+    let Markers { datanodes, elsewhere } = Markers::among(names.iter().map(String::as_str));
     if !elsewhere.is_empty() {
         let causes = elsewhere.join(" and ");
         return Err(io::Error::other(format!("a copy would lack the data that it keeps elsewhere, by {causes}")));

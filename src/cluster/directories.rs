@@ -36,7 +36,7 @@ impl Directories<'_> {
     }
 
     /// Refuses a setting that leads a role away from the data that it has, as one of Apache's default files would.
-    pub async fn refuse_to_strand(&self, env: &Env, role: Role) -> Result<(), String> {
+    pub async fn refuse_to_abandon_data(&self, env: &Env, role: Role) -> Result<(), String> {
         let key = match role {
             Role::NameNode => NAME_DIR,
             Role::DataNode(_) => DATA_DIR,
@@ -81,8 +81,8 @@ impl Directories<'_> {
     }
 
     /// Where the other roles of the data directory would have left signs of the file system.
-    pub fn around_namenode(&self, notes: &[PathBuf]) -> Result<Surroundings, SettingError> {
-        let mut around = Surroundings { traces: notes.into(), secondary: None, witness: Some(self.data.into()) };
+    pub fn around_namenode(&self, markers: &[PathBuf]) -> Result<Surroundings, SettingError> {
+        let mut around = Surroundings { traces: markers.into(), secondary: None, witness: Some(self.data.into()) };
         let mut datanodes = Vec::new();
         let home = match self.data.parent() {
             _ if !self.is_alone => {

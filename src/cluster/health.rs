@@ -4,30 +4,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use howdah_gateway::monitoring::{PATIENCE, RoleHealth};
+use howdah_gateway::monitoring::{RoleHealth, TIMEOUT};
 use howdah_protocol::Call;
 use howdah_protocol::status::node_status::Liveness;
 use howdah_protocol::status::{GetRoom, GetStatus};
 use howdah_runtime::{Env, Metrics};
 
 use super::Role;
-use super::roster::{Handle, Roster, Stage};
+use super::role_set::{Handle, RoleSet, Stage};
 
 /// A split or a move is over sooner, and is no reason to take a Master out of service.
-const REGION_PATIENCE: Duration = Duration::from_millis(500);
+const REGION_TIMEOUT: Duration = Duration::from_millis(500);
 
-pub async fn inspect(roster: Arc<Roster>, gauges: Metrics) -> Vec<RoleHealth> {
-    let (roster, gauges) = (&*roster, &gauges);
+pub async fn inspect(role_set: Arc<RoleSet>, gauges: Metrics) -> Vec<RoleHealth> {
+    let (role_set, gauges) = (&*role_set, &gauges);
     let look = |role: Role| async move {
         let name = role.to_string();
-        let trouble = trouble(roster, role, gauges.with_label("role", &name)).await;
-        RoleHealth { name, is_running: roster.is_running(role), trouble }
+        let trouble = trouble(role_set, role, gauges.with_label("role", &name)).await;
+        RoleHealth { name, is_running: role_set.is_running(role), trouble }
     };
-    join_all(roster.plan.roles.keys().copied().map(look)).await
+    join_all(role_set.plan.roles.keys().copied().map(look)).await
 }
 
-async fn trouble(roster: &Roster, role: Role, gauges: Metrics) -> Option<String> {
-    let Some((env, stage)) = roster.stage(role) else { return Some("is starting".into()) };
+async fn trouble(role_set: &RoleSet, role: Role, gauges: Metrics) -> Option<String> {
+    let Some((env, stage)) = role_set.stage(role) else { return Some("is starting".into()) };
     let is_paused = env.faults().is_some_and(|faults| faults.role(env.name()).is_paused());
     Some(match (stage, role) {
         _ if !env.is_alive() => env.failure().map_or("is down".into(), |cause| format!("is down: {cause}")),
@@ -37,8 +37,8 @@ async fn trouble(roster: &Roster, role: Role, gauges: Metrics) -> Option<String>
         (Stage::Starting, Role::RegionServer(_)) => "is starting, and has no lease from the Master yet".into(),
         (Stage::Starting, _) => "is starting".into(),
         (Stage::Serving, _) => {
-            let handle = roster.live_handle(role)?;
-            match roster.env.timeout(PATIENCE, ask(&roster.env, &handle, &gauges)).await {
+            let handle = role_set.live_handle(role)?;
+            match role_set.env.timeout(TIMEOUT, ask(&role_set.env, &handle, &gauges)).await {
                 Ok(trouble) => trouble?,
                 Err(late) => format!("is not answering: {late}"),
             }
@@ -65,7 +65,7 @@ async fn ask(env: &Env, handle: &Handle, gauges: &Metrics) -> Option<String> {
             node.trouble().map(|cause| format!("is {cause}"))
         }
         Handle::Master(master) => {
-            let opened = env.timeout(REGION_PATIENCE, master.ready()).await;
+            let opened = env.timeout(REGION_TIMEOUT, master.ready()).await;
             master.trouble().or(opened.err().map(|_| "has regions that are not open, or no RegionServer".into()))
         }
         Handle::RegionServer(server) => match server.load() {

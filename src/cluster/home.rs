@@ -1,4 +1,4 @@
-//! What the cluster itself keeps in a data directory: its lock, its notes, and the ids of the Master and the RegionServers.
+//! What the cluster itself keeps in a data directory: its lock, its markers, and the ids of the Master and the RegionServers.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -6,24 +6,24 @@ use std::path::{Path, PathBuf};
 use howdah_runtime::{DirLock, Env, Open};
 
 use super::Role;
-use super::notes::Notes;
+use super::markers::Markers;
 
 /// Of each kind. A cluster in one process is for a laptop; this stops a slip of the finger from filling its disk.
 pub const MAX_SERVERS: usize = 64;
 /// The id is the rest of an empty file's name, so no crash can leave half of one.
 const ID_PREFIX: &str = "id.";
 
-/// Locks the data directory, counts the DataNodes whose directories are in it, and reads its notes.
-pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, usize, Notes)> {
+/// Locks the data directory, counts the DataNodes whose directories are in it, and reads its markers.
+pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, usize, Markers)> {
     let (disk, data) = (env.disk(), data.to_owned());
     env.blocking(move || {
         disk.create_dir_all(&data)?;
         let (lock, entries) = (disk.lock(&data)?, disk.list(&data)?);
-        let notes = Notes::among(entries.iter().map(|entry| &*entry.name));
+        let markers = Markers::among(entries.iter().map(|entry| &*entry.name));
         let is_role = |name: &str| name.parse::<Role>().is_ok_and(|role| role.to_string() == name);
-        disk.make_private(&data, &|name| is_role(name) || notes.names().iter().any(|note| note == name));
+        disk.make_private(&data, &|name| is_role(name) || markers.names().iter().any(|marker| marker == name));
         let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == Role::DataNode(*number).to_string());
-        Ok((lock, (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1), notes))
+        Ok((lock, (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1), markers))
     })
     .await
 }

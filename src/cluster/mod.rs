@@ -7,23 +7,23 @@ mod error;
 mod faults;
 mod health;
 mod home;
-mod notes;
+#[cfg(feature = "internals")]
+mod internals;
+mod markers;
 mod peers;
 mod plan;
 mod ports;
 mod role;
-mod roster;
+mod role_set;
 mod safeguards;
 mod web;
 mod wiring;
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use howdah_dfs_client::{DfsClient, FileSystem};
 use howdah_runtime::{Env, Threads, budget};
 use howdah_table_client::{Connection, Options};
@@ -36,12 +36,12 @@ pub use peers::{Peers, Root};
 use plan::Plan;
 use ports::Port;
 pub use role::{Role, RoleHandle};
-use roster::{Handle, Roster};
+use role_set::RoleSet;
 
 /// A running cluster, on threads of its own. Dropping it kills every role, and frees its ports, its threads and its
 /// temporary data; nothing that was promised is lost from a data directory.
 pub struct Cluster {
-    roster: Arc<Roster>,
+    role_set: Arc<RoleSet>,
     endpoints: Endpoints,
     fs: FileSystem,
     tables: Option<Connection>,
@@ -75,24 +75,24 @@ impl Cluster {
         ClusterBuilder::new()
     }
 
-    async fn launch(env: Env, wishes: ClusterBuilder) -> Result<Self, ClusterError> {
-        let env = env.with_memory_budget(budget::from_settings(&wishes.settings).map_err(ClusterError::new)?);
-        let env = if wishes.faults { env.with_faults(&Arc::default()) } else { env };
-        let (is_alone, bears_safe_mode) = (wishes.alone.is_some(), wishes.bears_safe_mode);
-        let plan = Plan::make(&env, wishes).await?;
+    async fn launch(env: Env, builder: ClusterBuilder) -> Result<Self, ClusterError> {
+        let env = env.with_memory_budget(budget::from_settings(&builder.settings).map_err(ClusterError::new)?);
+        let env = if builder.faults { env.with_faults(&Arc::default()) } else { env };
+        let (is_alone, bears_safe_mode) = (builder.alone.is_some(), builder.bears_safe_mode);
+        let plan = Plan::make(&env, builder).await?;
         let env = env.with_aliases(plan.ports.aliases());
-        let roster = Arc::new(Roster::new(env.clone(), plan));
-        web::start(&roster)?;
+        let role_set = Arc::new(RoleSet::new(env.clone(), plan));
+        web::start(&role_set)?;
         let safe_mode = tokio::select! {
             biased;
-            started = roster.start_all() => started?,
+            started = role_set.start_all() => started?,
             failure = env.failed() => return Err(ClusterError::new(failure)),
         };
         if let Some(cause) = safe_mode.as_ref().filter(|_| !bears_safe_mode) {
             let advice = "This start ends here; `howdah up` stays up in safe mode, and takes such commands";
             return Err(ClusterError::new(format_args!("{cause} {advice}")));
         }
-        let Plan { ports, namenode, client, web, .. } = &roster.plan;
+        let Plan { ports, namenode, client, web, .. } = &role_set.plan;
         let url = |port| ports.address(port).map(|address| format!("http://{address}"));
         let endpoints = Endpoints {
             hdfs: format!("hdfs://{namenode}"),
@@ -112,7 +112,7 @@ impl Cluster {
             None => None,
         };
         let fs = DfsClient::start(clients, namenode, client.clone()).file_system();
-        Ok(Self { roster, endpoints, fs, tables, safe_mode, owned: None })
+        Ok(Self { role_set, endpoints, fs, tables, safe_mode, owned: None })
     }
 
     /// A client of the file system, as the superuser. It works for as long as the cluster does.
@@ -132,97 +132,46 @@ impl Cluster {
         &self.endpoints
     }
 
-    /// For Howdah's own command line, and no part of the stable API: the ready file's keys and addresses.
-    #[doc(hidden)]
-    pub fn advertised(&self) -> Vec<(&'static str, String)> {
-        let Plan { ports, roles, .. } = &self.roster.plan;
-        // Clients learn these from the NameNode or the Master.
-        let is_told = |port: &Port| matches!(port, Port::Transfer(_) | Port::DataNodeIpc(_) | Port::RegionServer(_));
-        let entry = |port: Port| {
-            let (key, scheme) = port.key_and_scheme();
-            (key, format!("{scheme}{}", ports.advertised(port)))
-        };
-        ports.all().filter(|port| roles.len() == 1 || !is_told(port)).map(entry).collect()
-    }
-
-    /// For Howdah's own command line, and no part of the stable API: how many replicas a new file gets.
-    #[doc(hidden)]
-    pub fn replication(&self) -> u16 {
-        self.roster.plan.client.replication.unwrap_or(3)
-    }
-
-    /// For Howdah's own command line, and no part of the stable API: why the start ended in safe mode, if it did.
-    #[doc(hidden)]
-    pub fn safe_mode(&self) -> Option<&str> {
-        self.safe_mode.as_deref()
-    }
-
-    /// For Howdah's own command line, and no part of the stable API: waits until safe mode is left, and starts the tables.
-    #[doc(hidden)]
-    pub async fn outlast_safe_mode(&self) -> Result<(), ClusterError> {
-        let roster = self.roster.clone();
-        let starting = self.roster.env.spawn(async move { roster.outlast_safe_mode().await });
-        starting.abort_on_drop().await.map_err(ClusterError::new)?
-    }
-
-    /// For Howdah's own command line, and no part of the stable API: waits until the process should exit.
-    #[doc(hidden)]
-    pub async fn ended(&self) -> Result<(), ClusterError> {
-        self.roster.ended().await
-    }
-
-    /// For Howdah's own simulations, and no part of the stable API: the table and the keys of each region that is served.
-    #[doc(hidden)]
-    pub fn served_by(&self, role: Role) -> Vec<(String, Range<Bytes>)> {
-        let handle = self.roster.live_handle(role);
-        let Some(Handle::RegionServer(server)) = handle.as_deref() else { return Vec::new() };
-        server
-            .served()
-            .iter()
-            .map(|it| (it.table().to_string(), it.start_key().clone()..it.end_key().clone()))
-            .collect()
-    }
-
     /// Each role that stores something has a directory of its name in here.
     pub fn data_dir(&self) -> &Path {
-        &self.roster.plan.data
+        &self.role_set.plan.data
     }
 
     /// A handle to stop, kill and restart one role.
     pub fn role(&self, role: Role) -> RoleHandle {
-        RoleHandle { roster: self.roster.clone(), role }
+        RoleHandle { role_set: self.role_set.clone(), role }
     }
 
     /// Breaks something on purpose, and says what it did. Fails unless [`ClusterBuilder::faults`] allowed it.
     pub async fn inject(&self, fault: impl Into<Fault>) -> Result<String, ClusterError> {
-        let (roster, Fault(order)) = (self.roster.clone(), fault.into());
-        self.roster.env.spawn(async move { order.carry_out(&roster).await }).await.map_err(ClusterError::new)?
+        let (role_set, Fault(order)) = (self.role_set.clone(), fault.into());
+        self.role_set.env.spawn(async move { order.inject(&role_set).await }).await.map_err(ClusterError::new)?
     }
 
     /// Every role's metrics, in Prometheus's text format, without the gauges for which `/metrics` asks the roles.
     pub fn metrics(&self) -> String {
-        self.roster.env.metrics().render()
+        self.role_set.env.metrics().render()
     }
 
     /// Waits until a role has stopped by itself, because going on would risk data, and gives the first such cause.
     pub async fn failure(&self) -> ClusterError {
-        ClusterError::new(self.roster.env.failed().await)
+        ClusterError::new(self.role_set.env.failed().await)
     }
 
     /// Stops the roles in order. Unlike a drop, it saves table writes that skipped the log.
     pub async fn stop(self) -> Result<(), ClusterError> {
-        let roster = self.roster.clone();
-        self.roster.env.spawn(async move { roster.stop_all().await }).await.map_err(ClusterError::new)?
+        let role_set = self.role_set.clone();
+        self.role_set.env.spawn(async move { role_set.stop_all().await }).await.map_err(ClusterError::new)?
     }
 }
 
 impl Drop for Cluster {
     fn drop(&mut self) {
-        drop(self.roster.env.kill());
-        self.roster.clear_faults();
+        drop(self.role_set.env.kill());
+        self.role_set.clear_faults();
         self.owned = None;
         // A handle to a role may outlive the cluster, and must not keep its directory.
-        self.roster.plan.locks.lock().clear();
+        self.role_set.plan.locks.lock().clear();
     }
 }
 

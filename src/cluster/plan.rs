@@ -1,4 +1,4 @@
-//! Turns a builder's wishes into the roles to run, with their ports and their configuration.
+//! Turns a builder into the roles to run, with their ports and their configuration.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::directories::{Directories, own_directory};
 use super::home::{self, MAX_SERVERS};
-use super::notes::Notes;
+use super::markers::Markers;
 use super::peers::Peers;
 use super::ports::{Port, Ports};
 use super::wiring::{RoleConfig, Wiring};
@@ -25,17 +25,17 @@ pub struct Plan {
     pub namenode: String,
     pub client: howdah_dfs_client::Config,
     /// As they were found, and as they are to be once the file system runs.
-    notes: [Notes; 2],
+    markers: [Markers; 2],
     pub locks: Mutex<Vec<DirLock>>,
 }
 
 impl Plan {
-    pub async fn make(env: &Env, wishes: ClusterBuilder) -> Result<Self, ClusterError> {
-        let (is_temporary, original) = (wishes.is_temporary, wishes.original.clone());
-        let ClusterBuilder { data, datanodes, regionservers, addressing, mut settings, alone, peers, .. } = wishes;
+    pub async fn make(env: &Env, builder: ClusterBuilder) -> Result<Self, ClusterError> {
+        let (is_temporary, original) = (builder.is_temporary, builder.original.clone());
+        let ClusterBuilder { data, datanodes, regionservers, addressing, mut settings, alone, peers, .. } = builder;
         let data = data.ok_or_else(|| ClusterError::new("a simulated cluster needs a data directory"))?;
         let (is_alone, listen, mut locks) = (alone.is_some(), addressing.listen, Vec::new());
-        let (mut former, mut notes) = (Notes::default(), Notes::default());
+        let (mut former, mut markers) = (Markers::default(), Markers::default());
         let roles = match alone {
             // Told of a file system and of no Master, a gateway is WebHDFS alone.
             Some(Role::Gateway) if peers.master.is_none() && !peers.namenodes.is_empty() => Vec::new(),
@@ -50,8 +50,8 @@ impl Plan {
                         original.display()
                     )));
                 }
-                (former, notes.datanodes) = (noted, Some(datanodes));
-                notes.elsewhere.extend(peers.root.as_ref().map(|_| "--root".into()));
+                (former, markers.datanodes) = (noted, Some(datanodes));
+                markers.elsewhere.extend(peers.root.as_ref().map(|_| "--root".into()));
                 if datanodes < stored {
                     return Err(ClusterError::new(format_args!(
                         "{} holds the blocks of {stored} DataNodes, so it cannot start with {datanodes}",
@@ -76,11 +76,11 @@ impl Plan {
 
         let peers = peers.locate(&ports, alone, &settings).map_err(ClusterError::new)?;
         let ids = named.zip(ids).collect();
-        let noted = [&former, &notes].into_iter().flat_map(Notes::names).map(|name| data.join(name)).collect();
+        let noted = [&former, &markers].into_iter().flat_map(Markers::names).map(|name| data.join(name)).collect();
         let directories = Directories { data: &data, is_alone, is_temporary, settings: &settings };
         if !is_alone {
-            notes.elsewhere.extend(directories.elsewhere().map_err(ClusterError::new)?);
-            notes.elsewhere.sort();
+            markers.elsewhere.extend(directories.elsewhere().map_err(ClusterError::new)?);
+            markers.elsewhere.sort();
         }
         let wiring = Wiring { directories, noted, settings: &settings, ports: &ports, peers: &peers, ids };
         let configure = || {
@@ -91,7 +91,7 @@ impl Plan {
         let (roles, web, client): (BTreeMap<_, _>, _, _) = configure().map_err(ClusterError::new)?;
         settings.require_filled_in().map_err(ClusterError::new)?;
         for role in roles.keys() {
-            directories.refuse_to_strand(env, *role).await.map_err(ClusterError::new)?;
+            directories.refuse_to_abandon_data(env, *role).await.map_err(ClusterError::new)?;
         }
         warn_of(&settings, listen);
         let namenode = peers.namenodes[0].clone();
@@ -102,16 +102,16 @@ impl Plan {
             web,
             namenode,
             client,
-            notes: [former, notes],
+            markers: [former, markers],
             locks: Mutex::new(locks),
         })
     }
 
-    /// To be called once the NameNode has started. A cluster can do without its notes, so a failure is only logged.
-    pub async fn leave_notes(&self, env: &Env) {
-        let (disk, data, [former, notes]) = (env.disk(), self.data.clone(), self.notes.clone());
-        if notes != former
-            && let Err(error) = env.blocking(move || notes.replace(&former, &*disk, &data)).await
+    /// To be called once the NameNode has started. A cluster can do without its markers, so a failure is only logged.
+    pub async fn write_markers(&self, env: &Env) {
+        let (disk, data, [former, markers]) = (env.disk(), self.data.clone(), self.markers.clone());
+        if markers != former
+            && let Err(error) = env.blocking(move || markers.replace(&former, &*disk, &data)).await
         {
             log::warn!("cannot note how this cluster was started: {error}");
         }

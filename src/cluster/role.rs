@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::ClusterError;
-use super::roster::Roster;
+use super::role_set::RoleSet;
 
 /// One server of a cluster. Those of a kind count from 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,33 +63,33 @@ impl std::str::FromStr for Role {
 /// Made by [`Cluster::role`](super::Cluster::role). Each call fails if the cluster has no such role.
 #[derive(Clone)]
 pub struct RoleHandle {
-    pub(super) roster: Arc<Roster>,
+    pub(super) role_set: Arc<RoleSet>,
     pub(super) role: Role,
 }
 
 impl RoleHandle {
     /// Lets the role finish what it must, and ends it.
     pub async fn stop(&self) -> Result<(), ClusterError> {
-        self.on_worker(|roster, role| async move { roster.stop(role).await }).await
+        self.on_worker(|role_set, role| async move { role_set.stop(role).await }).await
     }
 
     /// Ends the role at once, as `kill -9` would.
     pub async fn kill(&self) -> Result<(), ClusterError> {
-        self.on_worker(|roster, role| async move { roster.kill(role).await }).await
+        self.on_worker(|role_set, role| async move { role_set.kill(role).await }).await
     }
 
     /// Kills the role if it runs, and starts it on the same data and ports. Returns once it serves, which waits for
     /// the roles that it depends on.
     pub async fn restart(&self) -> Result<(), ClusterError> {
-        self.on_worker(|roster, role| async move { roster.restart(role).await }).await
+        self.on_worker(|role_set, role| async move { role_set.restart(role).await }).await
     }
 
     /// The change goes through even if the caller stops waiting.
-    async fn on_worker<F>(&self, change: impl FnOnce(Arc<Roster>, Role) -> F) -> Result<(), ClusterError>
+    async fn on_worker<F>(&self, change: impl FnOnce(Arc<RoleSet>, Role) -> F) -> Result<(), ClusterError>
     where
         F: Future<Output = Result<(), ClusterError>> + Send + 'static,
     {
-        let task = self.roster.env.spawn(change(self.roster.clone(), self.role));
+        let task = self.role_set.env.spawn(change(self.role_set.clone(), self.role));
         task.await.map_err(|_| ClusterError::new("the cluster has stopped"))?
     }
 }

@@ -136,7 +136,7 @@ const SAFEGUARDS: [(&str, &[Harmless]); 8] = [
 
 /// Names every such setting at once. Any role refuses all of them: one open port opens the cluster.
 pub fn refuse_unserved(settings: &Settings) -> Result<(), ClusterError> {
-    let mut wishes = String::new();
+    let mut demands = String::new();
     for (safeguard, rules) in SAFEGUARDS {
         for (pattern, harmless) in rules {
             let is_harmless = |item: &&str| {
@@ -144,16 +144,16 @@ pub fn refuse_unserved(settings: &Settings) -> Result<(), ClusterError> {
             };
             for key in settings.keys().filter(|key| matches(pattern, Settings::unscoped(key))) {
                 if let Some(item) = settings.list(key).into_iter().find(|item| !is_harmless(item)) {
-                    wishes += &format!("\n  {} has {item:?}, which asks for {safeguard}", Settings::unscoped(key));
+                    demands += &format!("\n  {} has {item:?}, which asks for {safeguard}", Settings::unscoped(key));
                 }
             }
         }
     }
-    if wishes.is_empty() {
+    if demands.is_empty() {
         return Ok(());
     }
     Err(ClusterError::new(format_args!(
-        "these settings ask for safeguards that Howdah does not have:{wishes}\n\
+        "these settings ask for safeguards that Howdah does not have:{demands}\n\
          To run without them, on a trusted network, remove each or give -D KEY="
     )))
 }

@@ -9,7 +9,7 @@ use howdah_runtime::SettingError;
 use howdah_runtime::http::{self, Router};
 
 use super::ports::Port;
-use super::roster::Roster;
+use super::role_set::RoleSet;
 use super::wiring::Wiring;
 use super::{ClusterError, Role, faults, health};
 
@@ -37,16 +37,16 @@ impl Config {
     }
 }
 
-pub fn start(roster: &Arc<Roster>) -> Result<(), ClusterError> {
-    let (env, config) = (roster.env.role("http"), &roster.plan.web);
-    let roles = roster.clone();
+pub fn start(role_set: &Arc<RoleSet>) -> Result<(), ClusterError> {
+    let (env, config) = (role_set.env.role("http"), &role_set.plan.web);
+    let roles = role_set.clone();
     let inspect = move |gauges| health::inspect(roles.clone(), gauges).boxed();
     let monitor = Monitor::new(&env, config.monitoring.clone(), Box::new(inspect));
-    let router = faults::mount(Router::default(), roster.clone());
+    let router = faults::mount(Router::default(), role_set.clone());
     let mut router = console::mount(monitoring::mount(router, &monitor), &monitor);
     if let Some(webhdfs) = &config.webhdfs {
         router = webhdfs::mount(router, &env, webhdfs.clone());
     }
-    router.serve(&env, config.http.clone(), roster.plan.ports.listener(&env, config.port)?);
+    router.serve(&env, config.http.clone(), role_set.plan.ports.listener(&env, config.port)?);
     Ok(())
 }

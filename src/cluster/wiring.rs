@@ -24,7 +24,7 @@ pub enum RoleConfig {
 
 pub struct Wiring<'a> {
     pub directories: Directories<'a>,
-    /// Where the data directory's notes are, or will be.
+    /// Where the data directory's markers are, or will be.
     pub noted: Vec<PathBuf>,
     pub settings: &'a Settings,
     pub ports: &'a Ports,

@@ -10,7 +10,7 @@ use howdah::table::{Get, Put, TableDescriptor};
 use howdah::{Cluster, ClusterBuilder};
 use howdah_protocol::hdfs::{CLIENT_PROTOCOL, GetDatanodeReport, ShutdownDatanode, get_datanode_report};
 use howdah_runtime::sim::Sim;
-use howdah_runtime::{Env, ipc, process_user};
+use howdah_runtime::{Env, TimedOut, ipc, process_user};
 use rustix::process::Signal;
 
 use crate::roles::files_below;
@@ -206,7 +206,9 @@ fn a_datanode_that_is_shut_down_ends_alone_and_is_no_failure() {
     let shut_down = |address: &str| {
         let client = ipc::Client::new(&env, address, CLIENT_PROTOCOL, &process_user());
         block_on(client.call(ShutdownDatanode::default())).unwrap();
-        eventually(|| std::net::TcpStream::connect(address).is_err());
+        eventually(|| {
+            std::net::TcpStream::connect(address).is_err_and(|it| it.kind() == std::io::ErrorKind::ConnectionRefused)
+        });
     };
     let up = Up::start(whole.path(), &["--datanodes", "2", "--regionservers", "0"]);
     let fs = connect(whole.path());
@@ -241,6 +243,6 @@ fn the_process_outlasts_tables_that_lose_their_only_datanode_to_a_shutdown() {
         };
         let (ended, ()) =
             futures::future::join(sim.env().timeout(Duration::from_secs(300), cluster.ended()), writing).await;
-        assert!(ended.is_err() && fs.exists("/hbase").await.unwrap(), "{ended:?}");
+        assert!(matches!(ended, Err(TimedOut(_))) && fs.exists("/hbase").await.unwrap(), "{ended:?}");
     });
 }

@@ -79,5 +79,5 @@ fn many_start_at_once_from_one_directory_and_none_changes_it() {
         assert_eq!(output.stdout, b"same", "{}", String::from_utf8_lossy(&output.stderr));
     }
     let cluster = Cluster::builder().data_dir(original.path()).start_blocking().unwrap();
-    assert!(block_on(cluster.fs().status("/new")).is_err());
+    assert_eq!(block_on(cluster.fs().status("/new")).unwrap_err().kind(), howdah::fs::ErrorKind::NotFound);
 }

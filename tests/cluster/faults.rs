@@ -74,7 +74,8 @@ fn a_delayed_reply_and_a_paused_namenode_hold_a_client_up_for_as_long_as_they_la
         cluster.fs().write("/file", "x").await.unwrap();
         assert_eq!((sim.elapsed() - began).as_secs(), 3);
         cluster.inject(Fault::pause(Role::NameNode)).await.unwrap();
-        assert!(sim.env().timeout(Duration::from_secs(5), cluster.fs().status("/file")).await.is_err());
+        let unanswered = sim.env().timeout(Duration::from_secs(5), cluster.fs().status("/file")).await;
+        assert!(matches!(unanswered, Err(howdah_runtime::TimedOut(_))));
         cluster.inject(Fault::resume(Role::NameNode)).await.unwrap();
         assert_eq!(cluster.fs().read("/file").await.unwrap(), "x");
     });
@@ -101,7 +102,8 @@ fn a_full_disk_refuses_blocks_until_it_is_cleared() {
         let builder = Cluster::builder().data_dir("/data").regionservers(0).faults(true);
         let cluster = builder.start_on(sim.env()).await.unwrap();
         cluster.inject(Fault::fill_disk(Role::DataNode(0))).await.unwrap();
-        assert!(cluster.fs().write("/first", "x").await.is_err());
+        let refusal = cluster.fs().write("/first", "x").await.unwrap_err().to_string();
+        assert!(refusal.contains("No space left"), "{refusal}");
         cluster.inject(Fault::clear()).await.unwrap();
         sim.env().sleep(MINUTE).await;
         cluster.fs().write("/second", "x").await.unwrap();
@@ -129,7 +131,8 @@ fn a_writer_whose_lease_is_ended_keeps_what_it_flushed_and_cannot_go_on() {
         file.hflush().await.unwrap();
         cluster.inject(Fault::expire_lease("/log")).await.unwrap();
         sim.env().sleep(MINUTE).await;
-        assert!(file.write_bytes("lost".into()).await.and(file.close().await).is_err());
+        let refusal = file.write_bytes("lost".into()).await.and(file.close().await).unwrap_err();
+        assert_eq!(refusal.kind(), howdah::fs::ErrorKind::Broken);
         assert_eq!(cluster.fs().read("/log").await.unwrap(), "kept");
     });
 }

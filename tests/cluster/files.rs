@@ -129,7 +129,7 @@ fn seeks_and_concurrent_positioned_reads_give_the_bytes_at_their_offsets() {
         }
         file.seek(SeekFrom::End(5)).await.unwrap();
         assert_eq!(file.read(&mut [0; 8]).await.unwrap(), 0);
-        assert!(file.seek(SeekFrom::Current(i64::MIN)).await.is_err());
+        assert_eq!(file.seek(SeekFrom::Current(i64::MIN)).await.unwrap_err().kind(), std::io::ErrorKind::InvalidInput);
     });
 }
 

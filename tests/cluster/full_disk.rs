@@ -105,7 +105,8 @@ fn a_disk_full_of_files_is_left_by_deleting_one() {
         // The tables give back what their log held.
         sim.env().sleep(A_WHILE).await;
         for number in 0.. {
-            if cluster.fs().write(&format!("/rest/{number}"), vec![1; 100_000]).await.is_err() {
+            if let refused @ Err(_) = cluster.fs().write(&format!("/rest/{number}"), vec![1; 100_000]).await {
+                assert_no_space(refused);
                 break;
             }
         }
@@ -202,7 +203,7 @@ fn a_write_that_the_log_has_no_room_for_ends_no_role() {
         let (cluster, ballast) = (start(&sim, builder(), 80).await, ballast(&sim));
         put(&cluster, "t", 0, 1).await.unwrap();
         take_all_space(&sim, &ballast);
-        assert!(put(&cluster, "t", 1, 8 * MIB as usize).await.is_err());
+        assert_no_space(put(&cluster, "t", 1, 8 * MIB as usize).await);
         assert_eq!(count(&cluster, "t").await, 1);
         drop_table(&cluster, "t").await;
         ballast.set_size(0).unwrap();

@@ -66,8 +66,9 @@ async fn a_dropped_cluster_frees_its_ports_and_data_and_its_clients_fail_at_once
     for address in [namenode, endpoints.hbase.unwrap(), endpoints.zookeeper.unwrap()] {
         TcpListener::bind(address).unwrap();
     }
-    assert!(fs.read("/mark").await.is_err());
-    assert!(tables.table("marks").unwrap().get(Get::new("mark")).await.is_err());
+    assert_eq!(fs.read("/mark").await.unwrap_err().kind(), howdah::fs::ErrorKind::Unavailable);
+    let refusal = tables.table("marks").unwrap().get(Get::new("mark")).await.unwrap_err();
+    assert_eq!(refusal.kind(), howdah::table::ErrorKind::Unavailable);
     assert_eq!(master.restart().await.unwrap_err().to_string(), "the cluster has stopped");
 }
 

@@ -1,5 +1,6 @@
 //! `howdah up` under crowds of clients that are silent, stall or never read, with and without descriptors to spare.
 
+use std::io::ErrorKind::{BrokenPipe, ConnectionReset, WouldBlock};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
@@ -122,7 +123,9 @@ fn clients_that_ask_without_end_and_never_read_are_not_read_either() {
     let deaf = |_| {
         let mut stream = TcpStream::connect(cluster.address("http")).unwrap();
         stream.set_write_timeout(Some(Duration::from_millis(100))).unwrap();
-        assert!((0..1000).any(|_| stream.write_all(&request).is_err()));
+        let error = (0..1000).find_map(|_| stream.write_all(&request).err()).expect("the server stops reading");
+        // The write times out, unless the server has cut off this client first.
+        assert!(matches!(error.kind(), WouldBlock | ConnectionReset | BrokenPipe), "{error}");
         stream
     };
     let crowd: Vec<_> = (0..8).map(deaf).collect();

@@ -15,11 +15,11 @@ use crate::table::Failure;
 #[command(after_help = "Examples:\n  howdah admin safemode enter\n  howdah admin safemode wait --timeout 60")]
 pub struct SafeMode {
     #[command(subcommand)]
-    step: Option<Step>,
+    action: Option<SafeModeAction>,
 }
 
 #[derive(clap::Subcommand)]
-enum Step {
+enum SafeModeAction {
     /// Say whether it is on, and why; the default
     #[command(after_help = "Example:\n  howdah admin safemode get --json")]
     Get,
@@ -43,22 +43,24 @@ enum Step {
 
 impl SafeMode {
     pub async fn run(self, fs: &FileSystem, out: &mut Output) -> Outcome {
-        let step = self.step.unwrap_or(Step::Get);
-        let is_on = match step {
-            Step::Get => set(fs, Action::Get).await?,
-            Step::Enter => set(fs, Action::Enter).await?,
-            Step::Leave => set(fs, Action::Leave).await?,
-            Step::ForceExit => set(fs, Action::ForceExit).await?,
-            Step::Wait { timeout } => !wait_until(timeout, async || Ok(!set(fs, Action::Get).await?)).await?,
+        let action = self.action.unwrap_or(SafeModeAction::Get);
+        let is_on = match action {
+            SafeModeAction::Get => set(fs, Action::Get).await?,
+            SafeModeAction::Enter => set(fs, Action::Enter).await?,
+            SafeModeAction::Leave => set(fs, Action::Leave).await?,
+            SafeModeAction::ForceExit => set(fs, Action::ForceExit).await?,
+            SafeModeAction::Wait { timeout } => !wait_until(timeout, async || Ok(!set(fs, Action::Get).await?)).await?,
         };
         let cause = if is_on { cause(fs).await? } else { None };
         let text = format!("Safe mode is {}", if is_on { "ON" } else { "OFF" });
         let text = cause.iter().fold(text, |text, cause| format!("{text}\n{}", printable(cause)));
         out.print(text, json!({"safe_mode": is_on, "cause": cause}))?;
-        match step {
+        match action {
             // Apache's NameNode does not refuse in so many words.
-            Step::Leave | Step::ForceExit if is_on => Err("the NameNode stays in safe mode; its log says why".into()),
-            Step::Wait { .. } => Ok(Verdict::good_if(!is_on)),
+            SafeModeAction::Leave | SafeModeAction::ForceExit if is_on => {
+                Err("the NameNode stays in safe mode; its log says why".into())
+            }
+            SafeModeAction::Wait { .. } => Ok(Verdict::good_if(!is_on)),
             _ => Ok(Verdict::Good),
         }
     }

@@ -17,7 +17,7 @@ pub type Failure = Box<dyn Error + Send + Sync>;
 pub type Checked<T = ()> = Result<T, Failure>;
 
 /// What is measured: the file system, or a table.
-pub trait Subject: Send + Sync + 'static {
+pub trait Workload: Send + Sync + 'static {
     type Client: Clone + Send + Sync + 'static;
 
     /// A connection of its own, which has made its first call.
@@ -27,13 +27,13 @@ pub trait Subject: Send + Sync + 'static {
     /// How many steps a work has that does not repeat.
     fn steps(&self, work: Work) -> u64;
     /// Gives how many of the work's units it has done.
-    fn step(&self, client: &Self::Client, step: Step<'_>) -> impl Future<Output = Checked<u64>> + Send;
+    fn step(&self, client: &Self::Client, step: Operation<'_>) -> impl Future<Output = Checked<u64>> + Send;
     /// Untimed: whether the work has left what it should.
     fn verify(&self, work: Work) -> impl Future<Output = Checked>;
     fn remove(&self) -> impl Future<Output = Checked>;
 }
 
-pub struct Step<'a> {
+pub struct Operation<'a> {
     pub work: Work,
     /// Counted over all callers.
     pub number: u64,
@@ -65,7 +65,7 @@ impl fmt::Display for Report {
     }
 }
 
-pub async fn measure<S: Subject>(env: &Env, subject: &Arc<S>, work: Work, size: &Size) -> Checked<Report> {
+pub async fn measure<S: Workload>(env: &Env, subject: &Arc<S>, work: Work, size: &Size) -> Checked<Report> {
     let callers = size.clients_of(work);
     let homes: Vec<_> = (0..size.connections.map_or(callers, |most| callers.min(most.get().into())))
         .map(|_| env.role("caller"))
@@ -81,13 +81,13 @@ pub async fn measure<S: Subject>(env: &Env, subject: &Arc<S>, work: Work, size: 
     let callers = clients.iter().cycle().take(callers).map(|(home, client)| {
         let (env, subject, client, next) = ((*home).clone(), subject.clone(), client.clone(), next.clone());
         let calling = home.spawn(async move {
-            let (mut tally, mut random, mut now) = (Tally::new(), Rng::with_seed(env.random()), env.now());
+            let (mut tally, mut random, mut now) = (Latencies::new(), Rng::with_seed(env.random()), env.now());
             while deadline.is_none_or(|deadline| now < deadline || tally.count == 0) {
                 let number = next.fetch_add(1, Ordering::Relaxed);
                 if number >= steps {
                     break;
                 }
-                tally.count += subject.step(&client, Step { work, number, random: &mut random }).await?;
+                tally.count += subject.step(&client, Operation { work, number, random: &mut random }).await?;
                 let asked = std::mem::replace(&mut now, env.now());
                 tally.micros.record((now - asked).as_micros() as u64)?;
             }
@@ -101,7 +101,7 @@ pub async fn measure<S: Subject>(env: &Env, subject: &Arc<S>, work: Work, size: 
         home.kill().await;
     }
     subject.verify(work).await?;
-    Tally::report(tallies, work, began_millis, elapsed)
+    Latencies::report(tallies, work, began_millis, elapsed)
 }
 
 impl Size {
@@ -110,12 +110,12 @@ impl Size {
     }
 }
 
-struct Tally {
+struct Latencies {
     count: u64,
     micros: Histogram<u64>,
 }
 
-impl Tally {
+impl Latencies {
     fn new() -> Self {
         Self { count: 0, micros: Histogram::new(2).expect("it takes up to five digits") }
     }

@@ -6,7 +6,7 @@ use howdah_dfs_client::DfsClient;
 use howdah_runtime::Env;
 
 use super::contents::{MIB, Pool};
-use super::driver::{Checked, Step, Subject, expect};
+use super::driver::{Checked, Operation, Workload, expect};
 use super::{Size, Work};
 use crate::Outcome;
 use crate::settings::Settings;
@@ -91,7 +91,7 @@ impl Files {
     }
 }
 
-impl Subject for Files {
+impl Workload for Files {
     type Client = FileSystem;
 
     async fn connect(&self, env: &Env) -> Checked<FileSystem> {
@@ -108,7 +108,7 @@ impl Subject for Files {
         if work == Work::Write { self.size.clients_of(work) as u64 } else { self.files() }
     }
 
-    async fn step(&self, fs: &FileSystem, Step { work, number, random }: Step<'_>) -> Checked<u64> {
+    async fn step(&self, fs: &FileSystem, Operation { work, number, random }: Operation<'_>) -> Checked<u64> {
         let item = if work.repeats() { random.u64(..self.files()) } else { number };
         let is_right = match work {
             Work::Write => return self.write_stream(fs, number).await,

@@ -16,7 +16,7 @@ use howdah_runtime::Env;
 
 use crate::Outcome;
 use crate::settings::Settings;
-use driver::{Report, Subject};
+use driver::{Report, Workload};
 use files::Files;
 use rows::Rows;
 use work::Work;

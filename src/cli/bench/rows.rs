@@ -9,7 +9,7 @@ use howdah::table::{Connection, Filter, Get, Put, Row, Scan, Table, TableDescrip
 use howdah_runtime::Env;
 
 use super::contents::Pool;
-use super::driver::{Checked, Step, Subject, expect};
+use super::driver::{Checked, Operation, Workload, expect};
 use super::keys::{self, Zipfian};
 use super::{Size, Work};
 use crate::Outcome;
@@ -116,7 +116,7 @@ impl Rows {
     }
 }
 
-impl Subject for Rows {
+impl Workload for Rows {
     type Client = Table;
 
     async fn connect(&self, env: &Env) -> Checked<Table> {
@@ -143,7 +143,7 @@ impl Subject for Rows {
         self.rows().div_ceil(BATCH_ROWS)
     }
 
-    async fn step(&self, table: &Table, Step { work, number, random }: Step<'_>) -> Checked<u64> {
+    async fn step(&self, table: &Table, Operation { work, number, random }: Operation<'_>) -> Checked<u64> {
         let updates_percent = match work {
             Work::Load => return self.load(table, number).await,
             Work::Scan | Work::FilteredScan => return self.scan(table, work == Work::FilteredScan).await,

@@ -12,7 +12,7 @@ use super::shell::{Fatal, Shell};
 use crate::Outcome;
 
 /// What `head` and `tail` show.
-const GLIMPSE_BYTES: u64 = 1024;
+const PREVIEW_BYTES: u64 = 1024;
 
 async fn print_range(shell: &Shell, file: &InputStream, offset: u64, length: u64) -> Outcome {
     let mut pieces = file.chunks(offset, length);
@@ -56,7 +56,7 @@ pub struct Head {
 impl Head {
     pub async fn run(self, shell: &Shell) -> Outcome {
         let entry = shell.literal(&self.path).await?.existing()?;
-        print_range(shell, &shell.fs.open(entry.file()?).await?, 0, GLIMPSE_BYTES).await
+        print_range(shell, &shell.fs.open(entry.file()?).await?, 0, PREVIEW_BYTES).await
     }
 }
 
@@ -79,7 +79,7 @@ impl Tail {
         let mut shown = None;
         loop {
             let file = shell.fs.open(entry.file()?).await?;
-            print_range(shell, &file, shown.unwrap_or(file.length().saturating_sub(GLIMPSE_BYTES)), u64::MAX).await?;
+            print_range(shell, &file, shown.unwrap_or(file.length().saturating_sub(PREVIEW_BYTES)), u64::MAX).await?;
             shown = Some(file.length());
             if !self.follow {
                 return Ok(());

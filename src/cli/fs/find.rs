@@ -29,7 +29,7 @@ pub struct Find {
     expression: Vec<String>,
 }
 
-enum Step {
+enum Primary {
     Name(NameTest),
     LoweredName(NameTest),
     Print,
@@ -48,7 +48,7 @@ impl NameTest {
     }
 }
 
-fn steps(words: &[String]) -> Outcome<Vec<Step>> {
+fn steps(words: &[String]) -> Outcome<Vec<Primary>> {
     let (mut steps, mut words) = (Vec::new(), words.iter().map(String::as_str));
     while let Some(word) = words.next() {
         let word = word.strip_prefix('-').filter(|word| word.starts_with('-')).unwrap_or(word);
@@ -56,17 +56,17 @@ fn steps(words: &[String]) -> Outcome<Vec<Step>> {
         let mut pattern =
             || attached.or_else(|| words.next()).ok_or_else(|| Fatal::Misuse(format!("{word} needs a pattern")));
         steps.push(match word {
-            "-name" => Step::Name(NameTest::parse(pattern()?).map_err(Fatal::Misuse)?),
-            "-iname" => Step::LoweredName(NameTest::parse(&pattern()?.to_lowercase()).map_err(Fatal::Misuse)?),
-            "-print" => Step::Print,
-            "-print0" => Step::PrintWithZero,
+            "-name" => Primary::Name(NameTest::parse(pattern()?).map_err(Fatal::Misuse)?),
+            "-iname" => Primary::LoweredName(NameTest::parse(&pattern()?.to_lowercase()).map_err(Fatal::Misuse)?),
+            "-print" => Primary::Print,
+            "-print0" => Primary::PrintWithZero,
             // There is no operator but "and", and there are no links to follow.
             "-a" | "-and" | "(" | ")" | "-L" | "-H" => continue,
             _ => return Err(format!("find has no {word:?}, only -name, -iname, -print and -print0").into()),
         });
     }
-    if !steps.iter().any(|step| matches!(step, Step::Print | Step::PrintWithZero)) {
-        steps.push(Step::Print);
+    if !steps.iter().any(|step| matches!(step, Primary::Print | Primary::PrintWithZero)) {
+        steps.push(Primary::Print);
     }
     Ok(steps)
 }
@@ -82,11 +82,11 @@ impl Find {
         let judge = async |Entry { shown, status }: &Entry| {
             for step in &steps {
                 match step {
-                    Step::Name(test) if test.passes(status.name()) => {}
-                    Step::LoweredName(test) if test.passes(&status.name().to_lowercase()) => {}
-                    Step::Name(_) | Step::LoweredName(_) => break,
-                    Step::PrintWithZero if !shell.json => shell.write(format!("{shown}\0").as_bytes())?,
-                    Step::Print | Step::PrintWithZero => shell.print(shown, || layout::status_object(status))?,
+                    Primary::Name(test) if test.passes(status.name()) => {}
+                    Primary::LoweredName(test) if test.passes(&status.name().to_lowercase()) => {}
+                    Primary::Name(_) | Primary::LoweredName(_) => break,
+                    Primary::PrintWithZero if !shell.json => shell.write(format!("{shown}\0").as_bytes())?,
+                    Primary::Print | Primary::PrintWithZero => shell.print(shown, || layout::status_object(status))?,
                 }
             }
             Ok(())
@@ -157,13 +157,13 @@ fn fill(format: &str, status: &FileStatus) -> String {
 #[command(after_help = "Example:\n  howdah fs test -e /out/_SUCCESS && echo done")]
 pub struct Test {
     #[command(flatten)]
-    question: Question,
+    question: TestFlags,
     path: String,
 }
 
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
-struct Question {
+struct TestFlags {
     /// It exists
     #[arg(short)]
     exists: bool,
@@ -194,13 +194,13 @@ impl Test {
         for item in items {
             holds &= match (&item.status, &self.question) {
                 (None, _) => false,
-                (Some(status), Question { directory: true, .. }) => status.is_dir,
-                (Some(status), Question { file: true, .. }) => !status.is_dir,
-                (Some(status), Question { some_bytes: true, .. }) => status.length > 0,
-                (Some(status), Question { zero_bytes: true, .. }) => status.length == 0,
-                (Some(_), Question { readable: true, .. }) => shell.fs.has_access(&item.path, 4).await?,
-                (Some(_), Question { writable: true, .. }) => shell.fs.has_access(&item.path, 2).await?,
-                (Some(_), Question { exists, .. }) => *exists,
+                (Some(status), TestFlags { directory: true, .. }) => status.is_dir,
+                (Some(status), TestFlags { file: true, .. }) => !status.is_dir,
+                (Some(status), TestFlags { some_bytes: true, .. }) => status.length > 0,
+                (Some(status), TestFlags { zero_bytes: true, .. }) => status.length == 0,
+                (Some(_), TestFlags { readable: true, .. }) => shell.fs.has_access(&item.path, 4).await?,
+                (Some(_), TestFlags { writable: true, .. }) => shell.fs.has_access(&item.path, 2).await?,
+                (Some(_), TestFlags { exists, .. }) => *exists,
             };
         }
         if !holds {

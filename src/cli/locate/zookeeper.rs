@@ -10,7 +10,7 @@ use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const GET_DATA: i32 = 4;
 const CLOSE: i32 = -11;
 
@@ -18,7 +18,7 @@ const CLOSE: i32 = -11;
 pub async fn find_servers(quorum: &[String], parent: &str) -> Result<String, String> {
     let mut causes = Vec::new();
     for member in quorum {
-        let answer = tokio::time::timeout(PATIENCE, ask(member, parent)).await;
+        let answer = tokio::time::timeout(TIMEOUT, ask(member, parent)).await;
         match answer.unwrap_or_else(|elapsed| Err(elapsed.into())) {
             Ok(servers) if servers.is_empty() => {
                 return Err(format!("ZooKeeper at {member} has no HBase under {parent}"));
@@ -33,7 +33,7 @@ pub async fn find_servers(quorum: &[String], parent: &str) -> Result<String, Str
 async fn ask(member: &str, parent: &str) -> io::Result<Vec<String>> {
     let mut stream = TcpStream::connect(member).await?;
     // A new session: no version, last transaction or id, a timeout, and a password of zeros.
-    let timeout = (PATIENCE.as_millis() as i32).to_be_bytes();
+    let timeout = (TIMEOUT.as_millis() as i32).to_be_bytes();
     exchange(&mut stream, &[&[0; 12][..], &timeout, &[0; 8], &16_i32.to_be_bytes(), &[0; 16]].concat()).await?;
     let mut servers = Vec::new();
     for (xid, leaf) in (1..).zip(["master", "meta-region-server"]) {

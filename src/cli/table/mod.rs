@@ -24,7 +24,7 @@ use failure::Outcome;
 pub use failure::{Failure, Status};
 
 /// Someone is waiting, so give up sooner than a program would.
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 const TIMEOUT_KEY: &str = "hbase.client.operation.timeout";
 const TLS_KEY: &str = "hbase.client.netty.tls.enabled";
 const HELP: &str = r"Examples:
@@ -101,14 +101,14 @@ pub async fn run(Flags { command, hbase, json }: Flags, settings: Settings) -> E
 
 pub async fn connect(hbase: Option<String>, settings: &Settings) -> Outcome<Connection> {
     let given = typed(settings);
-    let patience = given.duration(TIMEOUT_KEY, PATIENCE, Duration::from_millis(1))?;
+    let timeout = given.duration(TIMEOUT_KEY, TIMEOUT, Duration::from_millis(1))?;
     // HBase's client would not go on without these either.
     let simple = |text: &str| (text == "simple").then_some(());
     given.parse("hbase.security.authentication", (), "simple: Howdah has no other authentication", simple)?;
     given.require(TLS_KEY, !given.flag(TLS_KEY, false)?, "false: Howdah has no TLS")?;
     let address = crate::locate::tables(hbase, settings).await?;
     // One call that hangs has to leave time for another server to be tried.
-    let options = Options::new().operation_timeout(patience).rpc_timeout(patience / 2);
+    let options = Options::new().operation_timeout(timeout).rpc_timeout(timeout / 2);
     Connection::connect_with(&address, options).await.map_err(|error| match error.kind() {
         ErrorKind::Unavailable => Failure::from(error)
             .and("Start a cluster with `howdah up`, or name the Master of a running one with --hbase HOST:PORT."),

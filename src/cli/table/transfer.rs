@@ -38,12 +38,12 @@ pub fn is_standard_stream(path: &Path) -> bool {
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct Counts {
     pub rows: u64,
     pub cells: u64,
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for Counts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} ({})", counted(self.rows, "row"), counted(self.cells, "cell"))
     }
@@ -67,7 +67,7 @@ impl Interruption {
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }
 
-    pub async fn comes(&mut self) {
+    pub async fn wait(&mut self) {
         let [interrupt, terminate] = &mut self.0;
         tokio::select! {
             biased;

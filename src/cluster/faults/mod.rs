@@ -1,6 +1,6 @@
 //! Breaking a cluster on purpose. The library, the command line and the HTTP route all make an [`Order`].
 
-mod carry_out;
+mod injector;
 mod order;
 mod route;
 

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use howdah_runtime::http::{Method, Request, Response, Router, StatusCode, header};
 
 use super::Order;
-use super::carry_out::NOT_ALLOWED;
-use crate::cluster::roster::Roster;
+use super::injector::NOT_ALLOWED;
+use crate::cluster::role_set::RoleSet;
 
 const MAX_ORDER_BYTES: usize = 16 << 10;
 
-pub fn mount(router: Router, roster: Arc<Roster>) -> Router {
-    router.mount("/faults", move |request| answer(roster.clone(), request))
+pub fn mount(router: Router, role_set: Arc<RoleSet>) -> Router {
+    router.mount("/faults", move |request| answer(role_set.clone(), request))
 }
 
-async fn answer(roster: Arc<Roster>, mut request: Request) -> Response {
-    if roster.env.faults().is_none() {
+async fn answer(role_set: Arc<RoleSet>, mut request: Request) -> Response {
+    if role_set.env.faults().is_none() {
         return Response::text(StatusCode::NOT_FOUND, NOT_ALLOWED);
     }
     let order = match request.method {
@@ -29,7 +29,7 @@ async fn answer(roster: Arc<Roster>, mut request: Request) -> Response {
         },
         _ => return Response::new(StatusCode::METHOD_NOT_ALLOWED).header(header::ALLOW, "GET, POST, DELETE"),
     };
-    match order.carry_out(&roster).await {
+    match order.inject(&role_set).await {
         Ok(done) => Response::text(StatusCode::OK, done),
         Err(error) => Response::text(StatusCode::BAD_REQUEST, error),
     }

@@ -221,7 +221,7 @@ impl AppendToFile {
         let mut file = if status.is_some() { shell.fs.append(&path).await? } else { shell.fs.create(&path).await? };
         let appending = async {
             for source in sources {
-                remote::pour(Local.read(source).await?, &mut file).await?;
+                remote::write_pieces(Local.read(source).await?, &mut file).await?;
             }
             Ok(())
         };

@@ -15,7 +15,7 @@ impl From<FileStatus> for Node {
     }
 }
 
-pub async fn pour(mut pieces: Pieces<'_>, file: &mut OutputStream) -> Outcome {
+pub async fn write_pieces(mut pieces: Pieces<'_>, file: &mut OutputStream) -> Outcome {
     while let Some(piece) = pieces.try_next().await? {
         file.write_bytes(piece).await?;
     }
@@ -51,7 +51,7 @@ impl Place for Shell {
     async fn write(&self, path: &str, private: bool, pieces: Pieces<'_>) -> Outcome {
         let options = CreateOptions::new().create_parents(false);
         let mut file = self.fs.create_with(path, if private { options.permission(0o600) } else { options }).await?;
-        pour(pieces, &mut file).await?;
+        write_pieces(pieces, &mut file).await?;
         Ok(file.close().await?)
     }
 

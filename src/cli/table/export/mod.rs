@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::selection::Rows;
-use super::transfer::{self, Format, Interruption, Tally, is_standard_stream};
+use super::transfer::{self, Counts, Format, Interruption, is_standard_stream};
 use super::{Failure, Outcome, Output, Status};
 use partial::{Checkpoint, Partial};
 use writer::{Layout, Writer};
@@ -113,7 +113,7 @@ pub async fn run(mut flags: Flags, connection: &Connection, output: &mut Output)
 }
 
 async fn to_stream(content: &Content, table: &Table, stream: impl Write) -> Outcome {
-    let mut writer = Writer::new(content.layout()?, stream, Tally::default());
+    let mut writer = Writer::new(content.layout()?, stream, Counts::default());
     let mut scanner = table.scan(content.scan()?).await?;
     let copying = async {
         writer.header()?;
@@ -128,7 +128,7 @@ async fn to_stream(content: &Content, table: &Table, stream: impl Write) -> Outc
 }
 
 /// Also says whether the rows are one snapshot.
-async fn to_file(flags: &Flags, table: &Table) -> Outcome<(Tally, bool)> {
+async fn to_file(flags: &Flags, table: &Table) -> Outcome<(Counts, bool)> {
     let Flags { file, content, resume, force, .. } = flags;
     let (layout, scan, request) = (content.layout()?, content.scan()?, json!(content));
     let in_file = |error: io::Error| Failure::new(Status::Failed, error).at(file.display());
@@ -137,7 +137,7 @@ async fn to_file(flags: &Flags, table: &Table) -> Outcome<(Tally, bool)> {
         (table.resume(&checkpoint.token).await.map_err(or_begin_again)?, partial, checkpoint.tally)
     } else {
         Partial::check_none(file, *force)?;
-        (table.scan(scan.resumable()).await?, Partial::create(file)?, Tally::default())
+        (table.scan(scan.resumable()).await?, Partial::create(file)?, Counts::default())
     };
     let mut writer = Writer::new(layout, partial.file(), tally);
     let save = |scanner: &ResultScanner, writer: &mut Writer<&File>| {
@@ -157,7 +157,7 @@ async fn to_file(flags: &Flags, table: &Table) -> Outcome<(Tally, bool)> {
     loop {
         let next = tokio::select! {
             biased;
-            () = interruption.comes() => Err(Failure::interrupted()),
+            () = interruption.wait() => Err(Failure::interrupted()),
             next = scanner.try_next() => match next {
                 Err(error) if error.kind() == ErrorKind::SnapshotExpired => return Err(or_begin_again(error)),
                 next => next.map_err(Failure::from),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::table::transfer::Tally;
+use crate::table::transfer::Counts;
 use crate::table::{Failure, Outcome};
 
 const MAGIC: &str = "howdah-export-1";
@@ -20,7 +20,7 @@ pub struct Checkpoint {
     pub request: Value,
     pub token: String,
     #[serde(flatten)]
-    pub tally: Tally,
+    pub tally: Counts,
     /// The length of the lines up to the token.
     pub bytes: u64,
 }

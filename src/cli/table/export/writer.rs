@@ -7,7 +7,7 @@ use howdah::table::{Cell, Row};
 
 use crate::table::escaped::{Escaped, escape};
 use crate::table::rows::write_json_cells;
-use crate::table::transfer::{CELL_HEADER, Tally, WIDE_KEY};
+use crate::table::transfer::{CELL_HEADER, Counts, WIDE_KEY};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// A row goes on in a new line of JSON after so much, which keeps each line far below what an import takes.
@@ -23,11 +23,11 @@ pub struct Writer<W: Write> {
     layout: Layout,
     out: BufWriter<W>,
     field: String,
-    pub tally: Tally,
+    pub tally: Counts,
 }
 
 impl<W: Write> Writer<W> {
-    pub fn new(layout: Layout, out: W, tally: Tally) -> Self {
+    pub fn new(layout: Layout, out: W, tally: Counts) -> Self {
         Self { layout, out: BufWriter::with_capacity(BUFFER_BYTES, out), field: String::new(), tally }
     }
 

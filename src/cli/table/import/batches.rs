@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use howdah::table::Put;
 
-use super::Flaw;
+use super::LineError;
 use super::record::{Column, NewCell, Record};
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -18,7 +18,7 @@ pub struct Batch {
     /// One for each put.
     pub sources: Vec<Source>,
     /// Of the lines that were left out.
-    pub flaws: Vec<Flaw>,
+    pub flaws: Vec<LineError>,
     /// Lines that have a key and no value, so that there is nothing to store.
     pub empty_rows: u64,
     pub last_line: u64,
@@ -31,7 +31,7 @@ pub struct Source {
 }
 
 #[derive(Default)]
-pub struct Gatherer {
+pub struct Batcher {
     batch: Batch,
     rows: HashSet<Vec<u8>>,
     last_row: Vec<u8>,
@@ -41,7 +41,7 @@ pub struct Gatherer {
     bytes: usize,
 }
 
-impl Gatherer {
+impl Batcher {
     /// A batch has one put a row, since its puts may run in any order and a later line has to win.
     pub fn has_room_for(&self, record: Option<&Record>) -> bool {
         let is_repeat = record.is_some_and(|record| record.row != self.last_row && self.rows.contains(&record.row));
@@ -77,7 +77,7 @@ impl Gatherer {
         self.last_row = record.row;
     }
 
-    pub fn skip(&mut self, flaw: Flaw) {
+    pub fn skip(&mut self, flaw: LineError) {
         self.lines += 1;
         self.batch.flaws.push(flaw);
     }

@@ -5,7 +5,7 @@ use std::io::BufRead;
 
 use super::lines::{Dialect, Lines};
 use super::record::{Column, NewCell, Record, Target, bytes};
-use super::{Flaw, Reading, key};
+use super::{LineError, Reading, key};
 use crate::table::escaped::Escaped;
 use crate::table::transfer::{CELL_HEADER, Format, WIDE_KEY, counted};
 
@@ -31,7 +31,11 @@ enum Shape {
 
 impl Delimited {
     /// `None` if the file has no text.
-    pub fn begin(lines: &mut Lines<impl BufRead>, reading: &Reading, target: &Target) -> Result<Option<Self>, Flaw> {
+    pub fn begin(
+        lines: &mut Lines<impl BufRead>,
+        reading: &Reading,
+        target: &Target,
+    ) -> Result<Option<Self>, LineError> {
         let mut delimiter = reading.delimiter;
         let first = loop {
             let Some(line) = lines.next_filled()? else { return Ok(None) };
@@ -45,20 +49,20 @@ impl Delimited {
         let number = lines.number;
         let delimiter = delimiter.or((reading.format == Some(Format::Tsv) && first.contains('\t')).then_some('\t'));
         let delimiter =
-            delimiter.map_or_else(|| delimiter_of(&first), Ok).map_err(|cause| Flaw::fatal(number, cause))?;
+            delimiter.map_or_else(|| delimiter_of(&first), Ok).map_err(|cause| LineError::fatal(number, cause))?;
         let trims = reading.trim || (reading.columns.is_empty() && is_spaced(&first, delimiter));
         let dialect = Dialect { delimiter, has_quotes: !reading.no_quotes, trims };
         let (mut names, unread) = match reading.columns.is_empty() {
-            true => (lines.fields(first, dialect).map_err(|flaw| Flaw { is_fatal: true, ..flaw })?, None),
+            true => (lines.fields(first, dialect).map_err(|flaw| LineError { is_fatal: true, ..flaw })?, None),
             false => (reading.columns.clone(), Some(first)),
         };
         names.iter_mut().for_each(|name| *name = name.trim().into());
         while names.pop_if(|name| name.is_empty()).is_some() {}
-        let shape = Shape::of(&names, reading, target).map_err(|cause| Flaw::fatal(number, cause))?;
+        let shape = Shape::of(&names, reading, target).map_err(|cause| LineError::fatal(number, cause))?;
         Ok(Some(Self { dialect, names, shape, unread }))
     }
 
-    pub fn next(&mut self, lines: &mut Lines<impl BufRead>, target: &Target) -> Result<Option<Record>, Flaw> {
+    pub fn next(&mut self, lines: &mut Lines<impl BufRead>, target: &Target) -> Result<Option<Record>, LineError> {
         loop {
             let Some(line) = self.unread.take().map_or_else(|| lines.next_filled(), |line| Ok(Some(line)))? else {
                 return Ok(None);
@@ -68,7 +72,7 @@ impl Delimited {
             // Files that were joined repeat their header.
             let is_header = fields.len() >= self.names.len() && self.names.iter().zip(&fields).all(|(a, b)| a == b);
             if !is_header && fields.iter().any(|field| !field.trim().is_empty()) {
-                return self.record(number, fields, target).map(Some).map_err(|cause| Flaw::new(number, cause));
+                return self.record(number, fields, target).map(Some).map_err(|cause| LineError::new(number, cause));
             }
         }
     }

@@ -6,7 +6,7 @@
 
 use std::io::BufRead;
 
-use super::Flaw;
+use super::LineError;
 
 /// Enough for the largest cell when each of its bytes is escaped.
 const MAX_RECORD_BYTES: usize = 128 << 20;
@@ -23,10 +23,10 @@ impl<R: BufRead> Lines<R> {
     }
 
     /// A line with its ending, which is LF, CRLF or CR.
-    pub fn next(&mut self) -> Result<Option<String>, Flaw> {
+    pub fn next(&mut self) -> Result<Option<String>, LineError> {
         let (mut line, number) = (Vec::new(), self.number + 1);
         while line.last() != Some(&b'\n') {
-            let buffer = self.input.fill_buf().map_err(|error| Flaw::fatal(number, error))?;
+            let buffer = self.input.fill_buf().map_err(|error| LineError::fatal(number, error))?;
             let length = match (line.last(), buffer) {
                 (Some(b'\r'), [b'\n', ..]) => 1,
                 (Some(b'\r'), _) | (_, []) => break,
@@ -35,7 +35,7 @@ impl<R: BufRead> Lines<R> {
             line.extend_from_slice(&buffer[..length]);
             self.input.consume(length);
             if line.len() > MAX_RECORD_BYTES {
-                return Err(Flaw::fatal(number, format!("it is longer than {} MiB", MAX_RECORD_BYTES >> 20)));
+                return Err(LineError::fatal(number, format!("it is longer than {} MiB", MAX_RECORD_BYTES >> 20)));
             }
         }
         if line.is_empty() {
@@ -46,13 +46,15 @@ impl<R: BufRead> Lines<R> {
             // Files that were joined have a byte-order mark wherever one began.
             Ok(line) if line.starts_with('\u{FEFF}') => Ok(Some(line.trim_start_matches('\u{FEFF}').into())),
             Ok(line) if !line.contains('\0') => Ok(Some(line)),
-            Ok(_) => Err(Flaw::fatal(number, "it has a NUL byte, so it is not UTF-8 text: save the file as UTF-8")),
-            Err(_) => Err(Flaw::fatal(number, "it is not UTF-8 text: save the file as UTF-8")),
+            Ok(_) => {
+                Err(LineError::fatal(number, "it has a NUL byte, so it is not UTF-8 text: save the file as UTF-8"))
+            }
+            Err(_) => Err(LineError::fatal(number, "it is not UTF-8 text: save the file as UTF-8")),
         }
     }
 
     /// The next line that is not blank.
-    pub fn next_filled(&mut self) -> Result<Option<String>, Flaw> {
+    pub fn next_filled(&mut self) -> Result<Option<String>, LineError> {
         loop {
             match self.next()? {
                 Some(line) if line.trim().is_empty() => {}
@@ -62,7 +64,7 @@ impl<R: BufRead> Lines<R> {
     }
 
     /// The fields of the record that begins with `line`, the last that was read. A quoted field may take more lines.
-    pub fn fields(&mut self, mut line: String, dialect: Dialect) -> Result<Vec<String>, Flaw> {
+    pub fn fields(&mut self, mut line: String, dialect: Dialect) -> Result<Vec<String>, LineError> {
         let (first_line, mut fields, mut at) = (self.number, Vec::new(), 0);
         let padding = |text: &str| match dialect.trims {
             true => text.len() - text.trim_start_matches(|it| dialect.is_padding(it)).len(),
@@ -85,14 +87,14 @@ impl<R: BufRead> Lines<R> {
                 Some(_) => {
                     let cause = format!("field {} goes on after its closing quote: {QUOTE_ADVICE}", fields.len());
                     // If lines were taken in, it is no longer known where the next record begins.
-                    return Err(Flaw { line: first_line, cause, is_fatal: self.number > first_line });
+                    return Err(LineError { line: first_line, cause, is_fatal: self.number > first_line });
                 }
             }
         }
     }
 
     /// Leaves `line` and `at` just after the closing quote.
-    fn quoted(&mut self, line: &mut String, at: &mut usize, first_line: u64) -> Result<String, Flaw> {
+    fn quoted(&mut self, line: &mut String, at: &mut usize, first_line: u64) -> Result<String, LineError> {
         let mut field = String::new();
         *at += 1;
         loop {
@@ -100,7 +102,7 @@ impl<R: BufRead> Lines<R> {
             let Some(quote) = rest.find('"') else {
                 field.push_str(rest);
                 let next = self.next()?.filter(|_| field.len() <= MAX_RECORD_BYTES);
-                let unclosed = || Flaw::fatal(first_line, format!("a quote is never closed: {QUOTE_ADVICE}"));
+                let unclosed = || LineError::fatal(first_line, format!("a quote is never closed: {QUOTE_ADVICE}"));
                 (*line, *at) = (next.ok_or_else(unclosed)?, 0);
                 continue;
             };

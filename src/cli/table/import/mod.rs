@@ -18,7 +18,7 @@ use tokio::sync::mpsc;
 
 use super::transfer::{self, Format, Interruption, counted, is_standard_stream};
 use super::{Failure, Outcome, Output, Status};
-use batches::{Batch, Gatherer};
+use batches::{Batch, Batcher};
 use delimited::Delimited;
 use json::Json;
 use lines::Lines;
@@ -85,14 +85,14 @@ fn parse_delimiter(text: &str) -> Result<char, &'static str> {
 }
 
 /// What is wrong with a line.
-struct Flaw {
+struct LineError {
     line: u64,
     cause: String,
     /// Whether the lines after it cannot be read.
     is_fatal: bool,
 }
 
-impl Flaw {
+impl LineError {
     fn new(line: u64, cause: impl ToString) -> Self {
         Self { line, cause: cause.to_string(), is_fatal: false }
     }
@@ -103,7 +103,7 @@ impl Flaw {
 }
 
 /// What the reading thread sends. `Ok(None)` is the end of the file.
-type Parsed = Result<Option<Batch>, Flaw>;
+type Parsed = Result<Option<Batch>, LineError>;
 
 pub async fn run(flags: Flags, connection: &Connection, output: &mut Output) -> Outcome {
     let Flags { table, file, family, mut reading } = flags;
@@ -130,10 +130,10 @@ pub async fn run(flags: Flags, connection: &Connection, output: &mut Output) -> 
     let (input, (sender, parsed)) =
         (BufReader::with_capacity(BUFFER_BYTES, progress.wrap_read(input)), mpsc::channel(1));
     std::thread::spawn(move || {
-        let mut gatherer = Gatherer::default();
+        let mut batcher = Batcher::default();
         let send = |parsed| sender.blocking_send(parsed).is_ok();
-        let outcome = parse(Lines::new(input), &reading, &target, &mut gatherer, |batch| send(Ok(Some(batch))));
-        _ = send(Ok(Some(gatherer.take()))) && send(outcome.map(|()| None));
+        let outcome = parse(Lines::new(input), &reading, &target, &mut batcher, |batch| send(Ok(Some(batch))));
+        _ = send(Ok(Some(batcher.take()))) && send(outcome.map(|()| None));
     });
     let mut import = Import { table, name, progress, skips_bad, lines: 0, cells: 0, bad_lines: 0, empty_rows: 0 };
     let outcome = import.write_all(parsed).await;
@@ -147,28 +147,30 @@ fn parse(
     mut lines: Lines<impl BufRead>,
     reading: &Reading,
     target: &Target,
-    gatherer: &mut Gatherer,
+    batcher: &mut Batcher,
     send: impl Fn(Batch) -> bool,
-) -> Result<(), Flaw> {
+) -> Result<(), LineError> {
     while lines.number < reading.skip_lines && lines.next()?.is_some() {}
     let mut delimited = match reading.format {
         Some(Format::Jsonl) => None,
-        _ => Some(Delimited::begin(&mut lines, reading, target)?.ok_or_else(|| Flaw::fatal(1, "the file is empty"))?),
+        _ => Some(
+            Delimited::begin(&mut lines, reading, target)?.ok_or_else(|| LineError::fatal(1, "the file is empty"))?,
+        ),
     };
     let mut json = Json::default();
     loop {
         let next = match &mut delimited {
             Some(delimited) => delimited.next(&mut lines, target),
             None => (lines.next_filled()?.map(|line| json.record(lines.number, &line, reading, target)).transpose())
-                .map_err(|cause| Flaw::new(lines.number, cause)),
+                .map_err(|cause| LineError::new(lines.number, cause)),
         };
-        if !gatherer.has_room_for(next.as_ref().ok().and_then(Option::as_ref)) && !send(gatherer.take()) {
+        if !batcher.has_room_for(next.as_ref().ok().and_then(Option::as_ref)) && !send(batcher.take()) {
             return Ok(());
         }
         match next {
-            Ok(Some(record)) => gatherer.add(record),
+            Ok(Some(record)) => batcher.add(record),
             Ok(None) => return Ok(()),
-            Err(flaw) if reading.skip_bad && !flaw.is_fatal => gatherer.skip(flaw),
+            Err(flaw) if reading.skip_bad && !flaw.is_fatal => batcher.skip(flaw),
             Err(flaw) => return Err(flaw),
         }
     }
@@ -193,7 +195,7 @@ impl Import {
         loop {
             let next = tokio::select! {
                 biased;
-                () = interruption.comes() => {
+                () = interruption.wait() => {
                     return Err(Failure::interrupted().and(format!("Nothing after line {last_line} was written.")));
                 }
                 next = parsed.recv() => next.ok_or("the file's reader has stopped")?,
@@ -208,7 +210,7 @@ impl Import {
                     let message = format!("{}: skipped {}", self.name, counted(self.bad_lines, "bad line"));
                     return Err(Failure::new(Status::LinesSkipped, message));
                 }
-                Err(Flaw { line, cause, is_fatal }) => {
+                Err(LineError { line, cause, is_fatal }) => {
                     let skip = if is_fatal { "" } else { ", or give --skip-bad" };
                     let advice = format!("Nothing from this line on was written. Mend it and import again{skip}.");
                     return Err(Failure::from(cause).at(self.place(line)).and(advice));
@@ -226,7 +228,7 @@ impl Import {
                     self.cells += source.cells;
                 }
                 Err(error) if self.skips_bad && error.kind() == ErrorKind::InvalidInput => {
-                    flaws.push(Flaw::new(source.first_line, error));
+                    flaws.push(LineError::new(source.first_line, error));
                 }
                 Err(error) => {
                     unwritten += source.lines;
@@ -235,7 +237,7 @@ impl Import {
             }
         }
         flaws.sort_by_key(|flaw| flaw.line);
-        for Flaw { line, cause, .. } in &flaws {
+        for LineError { line, cause, .. } in &flaws {
             self.progress.suspend(|| eprintln!("howdah: {}: {cause}", self.place(*line)));
         }
         self.bad_lines += flaws.len() as u64;

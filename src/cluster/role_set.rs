@@ -25,7 +25,7 @@ const STOP_LIMIT: Duration = Duration::from_secs(20);
 const HOLD_SECONDS: u32 = 120;
 const SAFE_MODE_POLL: Duration = Duration::from_millis(100);
 
-pub struct Roster {
+pub struct RoleSet {
     pub env: Env,
     pub plan: Plan,
     /// An operator has shut down a DataNode of this process.
@@ -55,7 +55,7 @@ pub enum Handle {
     RegionServer(howdah_regionserver::RegionServerHandle),
 }
 
-impl Roster {
+impl RoleSet {
     pub fn new(env: Env, plan: Plan) -> Self {
         Self { env, plan, is_shut_down: Watched::default(), running: Mutex::default() }
     }
@@ -64,7 +64,7 @@ impl Roster {
     /// and the tables are not started.
     pub async fn start_all(&self) -> Result<Option<String>, ClusterError> {
         self.start_each(|role| matches!(role, Role::NameNode | Role::Secondary | Role::DataNode(_))).await?;
-        self.plan.leave_notes(&self.env).await;
+        self.plan.write_markers(&self.env).await;
         match self.safe_mode().await {
             None => self.start_tables().await.map(|()| None),
             cause => Ok(cause),

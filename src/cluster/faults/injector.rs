@@ -8,7 +8,7 @@ use howdah_runtime::faults::{CallRule, Effect, Faults, RoleFaults, Stage};
 use howdah_runtime::ipc;
 
 use super::order::{Calls, Order};
-use crate::cluster::roster::{Handle, Roster};
+use crate::cluster::role_set::{Handle, RoleSet};
 use crate::{ClusterError, Role};
 
 pub const NOT_ALLOWED: &str = "this cluster takes no faults: start it with --faults";
@@ -18,36 +18,36 @@ type Outcome<T = String> = Result<T, ClusterError>;
 
 impl Order {
     /// Says what it did.
-    pub(in crate::cluster) async fn carry_out(self, roster: &Roster) -> Outcome {
-        let faults = roster.env.faults().ok_or_else(|| ClusterError::new(NOT_ALLOWED))?;
-        let breaker = Breaker { roster, faults };
+    pub(in crate::cluster) async fn inject(self, role_set: &RoleSet) -> Outcome {
+        let faults = role_set.env.faults().ok_or_else(|| ClusterError::new(NOT_ALLOWED))?;
+        let injector = FaultInjector { role_set, faults };
         let is_question = matches!(self, Self::List {});
         let done = match self {
-            Self::Delay { calls, millis } => breaker.arm(calls, Effect::Delay(Duration::from_millis(millis)))?,
-            Self::Drop { calls } => breaker.arm(calls, Effect::Drop)?,
-            Self::Cut { calls } => breaker.arm(calls, Effect::Cut)?,
+            Self::Delay { calls, millis } => injector.arm(calls, Effect::Delay(Duration::from_millis(millis)))?,
+            Self::Drop { calls } => injector.arm(calls, Effect::Drop)?,
+            Self::Cut { calls } => injector.arm(calls, Effect::Cut)?,
             Self::Fail { calls, exception } => {
-                breaker.arm(calls, Effect::Fail(exception.unwrap_or("java.io.IOException".into())))?
+                injector.arm(calls, Effect::Fail(exception.unwrap_or("java.io.IOException".into())))?
             }
-            Self::Kill { role } => roster.kill(role).await.map(|()| format!("killed {role}"))?,
-            Self::Restart { role } => roster.restart(role).await.map(|()| format!("restarted {role}"))?,
-            Self::Pause { role } => breaker.of(role).map(|it| it.pause()).map(|()| format!("paused {role}"))?,
-            Self::Resume { role } => breaker.of(role).map(|it| it.resume()).map(|()| format!("resumed {role}"))?,
-            Self::Panic { role } => match &breaker.of(role)?.panic_senders()[..] {
+            Self::Kill { role } => role_set.kill(role).await.map(|()| format!("killed {role}"))?,
+            Self::Restart { role } => role_set.restart(role).await.map(|()| format!("restarted {role}"))?,
+            Self::Pause { role } => injector.of(role).map(|it| it.pause()).map(|()| format!("paused {role}"))?,
+            Self::Resume { role } => injector.of(role).map(|it| it.resume()).map(|()| format!("resumed {role}"))?,
+            Self::Panic { role } => match &injector.of(role)?.panic_senders()[..] {
                 [] => return Err(ClusterError::new(format_args!("{role} has no sender that is supervised"))),
                 senders => format!("made {} panic", senders.join(" and ")),
             },
-            Self::ExpireLease { path } => breaker.expire_lease(path).await?,
-            Self::ExpireScanners {} => breaker.expire_scanners(),
-            Self::Corrupt { path, offset, role } => breaker.corrupt(path, offset, role).await?,
+            Self::ExpireLease { path } => injector.expire_lease(path).await?,
+            Self::ExpireScanners {} => injector.expire_scanners(),
+            Self::Corrupt { path, offset, role } => injector.corrupt(path, offset, role).await?,
             Self::FillDisk { role: role @ (Role::NameNode | Role::Secondary | Role::DataNode(_)) } => {
-                breaker.of(role)?.set_disk_full(true);
+                injector.of(role)?.set_disk_full(true);
                 format!("filled the disk of {role}")
             }
             Self::FillDisk { role } => {
                 return Err(ClusterError::new(format_args!("{role} keeps no data on a disk: fill a DataNode's")));
             }
-            Self::List {} => breaker.list(),
+            Self::List {} => injector.list(),
             Self::Clear {} => {
                 faults.clear();
                 "cleared every fault".into()
@@ -60,14 +60,14 @@ impl Order {
     }
 }
 
-struct Breaker<'a> {
-    roster: &'a Roster,
+struct FaultInjector<'a> {
+    role_set: &'a RoleSet,
     faults: &'a Faults,
 }
 
-impl Breaker<'_> {
+impl FaultInjector<'_> {
     fn of(&self, role: Role) -> Outcome<Arc<RoleFaults>> {
-        self.roster.config(role).map(|_| self.faults.role(&role.to_string()))
+        self.role_set.config(role).map(|_| self.faults.role(&role.to_string()))
     }
 
     fn arm(&self, Calls { method, reply, role, skip, count, chance, seed }: Calls, effect: Effect) -> Outcome {
@@ -89,8 +89,8 @@ impl Breaker<'_> {
     }
 
     fn namenode(&self) -> ipc::Client {
-        let plan = &self.roster.plan;
-        ipc::Client::new(&self.roster.env, &plan.namenode, CLIENT_PROTOCOL, &plan.client.user)
+        let plan = &self.role_set.plan;
+        ipc::Client::new(&self.role_set.env, &plan.namenode, CLIENT_PROTOCOL, &plan.client.user)
     }
 
     async fn expire_lease(&self, path: String) -> Outcome {
@@ -132,10 +132,10 @@ impl Breaker<'_> {
     fn list(&self) -> String {
         let rules = self.faults.rules().into_iter();
         let mut lines: Vec<_> = rules.map(|(rule, struck)| format!("{}: struck {struck}", describe(&rule))).collect();
-        for role in self.roster.plan.roles.keys() {
+        for role in self.role_set.plan.roles.keys() {
             let faults = self.faults.role(&role.to_string());
             let states = [
-                (!self.roster.is_running(*role), "is down"),
+                (!self.role_set.is_running(*role), "is down"),
                 (faults.is_paused(), "is paused"),
                 (faults.disk_is_full(), "has a full disk"),
             ];
@@ -145,7 +145,7 @@ impl Breaker<'_> {
     }
 
     fn running(&self) -> impl Iterator<Item = (Role, Arc<Handle>)> {
-        self.roster.plan.roles.keys().filter_map(|role| Some((*role, self.roster.live_handle(*role)?)))
+        self.role_set.plan.roles.keys().filter_map(|role| Some((*role, self.role_set.live_handle(*role)?)))
     }
 }
 

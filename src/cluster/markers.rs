@@ -1,5 +1,5 @@
 //! What a data directory remembers of its last start. Its roles' directories cannot tell, since they may be lost or
-//! elsewhere. Each note is the name of an empty file, so no crash can leave half of one.
+//! elsewhere. Each marker is the name of an empty file, so no crash can leave half of one.
 
 use std::io;
 use std::path::Path;
@@ -12,14 +12,14 @@ const DATANODES: &str = "datanodes.";
 const ELSEWHERE: &str = "elsewhere.";
 
 #[derive(Clone, Default, PartialEq)]
-pub struct Notes {
+pub struct Markers {
     /// Noted only once the file system exists.
     pub datanodes: Option<usize>,
     /// The settings and flags that keep some of the data outside.
     pub elsewhere: Vec<String>,
 }
 
-impl Notes {
+impl Markers {
     pub fn among<'a>(names: impl Iterator<Item = &'a str> + Clone) -> Self {
         let counts = names.clone().filter_map(|name| name.strip_prefix(DATANODES)?.parse().ok());
         Self {

@@ -8,30 +8,30 @@ use crate::lists::Lists;
 use crate::shared_log::SharedLog;
 use crate::snapshots::Snapshots;
 use crate::world::World;
-use crate::{Tally, Verdict, faults, healing, regions};
+use crate::{Counts, Verdict, faults, healing, regions};
 
-pub async fn tell(sim: &Sim, seed: u64) -> Verdict<Tally> {
+pub async fn run(sim: &Sim, seed: u64) -> Verdict<Counts> {
     let world = World::new(sim, seed.is_multiple_of(3));
     tokio::select! {
         biased;
         () = world.keep_running() => {}
         broken = regions::watch_for_two_servers(&world) => broken?,
-        verdict = plot(&world) => verdict?,
+        verdict = run_workload(&world) => verdict?,
     }
-    Ok(world.into_tally())
+    Ok(world.into_counts())
 }
 
-async fn plot(world: &World) -> Verdict {
+async fn run_workload(world: &World) -> Verdict {
     let clients = world.clients().await?;
     let (lists, snapshots) = (Lists::create(&clients[0]).await?, Snapshots::create(&clients[0]).await?);
     let (files, log) = (Files::default(), SharedLog::create(&clients[0]).await?);
 
-    world.begin_storm();
+    world.begin_faults();
     let work = clients.iter().enumerate().map(async |(number, client)| {
         let rows = async { if number % 2 == 0 { snapshots.write(client).await } else { snapshots.scan(client).await } };
         try_join4(lists.work(client), rows, files.work(client, number), log.work(client)).await
     });
-    tokio::try_join!(biased; try_join_all(work), regions::reshape(&clients[0]), faults::strike(world))?;
+    tokio::try_join!(biased; try_join_all(work), regions::reshape(&clients[0]), faults::inject(world))?;
     for client in &clients {
         client.env.kill().await;
     }
