@@ -14,6 +14,7 @@ use crate::{Verdict, damage};
 
 /// So many faults can be in force at once.
 const CONCURRENT_FAULTS: usize = 3;
+const ROUNDS_OF_LOST_REPORTS: usize = 4;
 /// Well inside `hbase.master.maxclockskew`.
 const CLOCK_ERROR_MILLIS: i64 = 5000;
 
@@ -43,13 +44,14 @@ enum Kind {
     Resets,
     SlowLinks,
     LostCalls,
+    LostReports,
     FullDisk,
     DiskErrors,
     ClockJump,
     PanicsAndExpiries,
 }
 
-const KINDS: [(Kind, &str); 11] = [
+const KINDS: [(Kind, &str); 12] = [
     (Kind::Kill, "faults: kills"),
     (Kind::PowerLoss, "faults: power losses"),
     (Kind::Pause, "faults: pauses"),
@@ -57,6 +59,7 @@ const KINDS: [(Kind, &str); 11] = [
     (Kind::Resets, "faults: resets of connections"),
     (Kind::SlowLinks, "faults: slow links"),
     (Kind::LostCalls, "faults: lost and late calls"),
+    (Kind::LostReports, "faults: block reports that hang and fail"),
     (Kind::FullDisk, "faults: full disks"),
     (Kind::DiskErrors, "faults: failing disks"),
     (Kind::ClockJump, "faults: jumps of a clock"),
@@ -136,6 +139,7 @@ impl<'a> Injection<'a> {
                 self.lasting(|machine| slow_down(machine, by), |machine| slow_down(machine, Duration::ZERO)).await;
             }
             Kind::LostCalls => self.world.machines.iter().for_each(|machine| self.lose_calls(machine)),
+            Kind::LostReports => self.lose_reports().await,
             Kind::FullDisk => {
                 self.lasting(|it| it.sim.set_full(Some(Path::new(DATA))), |it| it.sim.set_full(None)).await;
             }
@@ -212,6 +216,29 @@ impl<'a> Injection<'a> {
         };
         log::info!("on {}: {rule:?}", machine.role);
         machine.faults.add_rule(rule).expect("the role has served the method");
+    }
+
+    /// Each report hangs for long enough that some of its blocks change again, and only then fails.
+    async fn lose_reports(&self) {
+        let namenode = self.world.machines.iter().find(|it| it.role == Role::NameNode).expect("there is a NameNode");
+        for _ in 0..ROUNDS_OF_LOST_REPORTS {
+            let rule = CallRule {
+                method: "blockReceivedAndDeleted".into(),
+                role: None,
+                stage: if self.world.rng().bool() { Stage::Request } else { Stage::Reply },
+                effect: Effect::Drop,
+                skip: 0,
+                count: Some(2),
+                chance: 1.0,
+                seed: 0,
+            };
+            namenode.faults.add_rule(rule).expect("the role has served the method");
+            let goes_on = self.world.goes_on_within(4000).await;
+            self.world.datanodes().for_each(|datanode| datanode.sim.link_to(&namenode.sim).reset());
+            if !goes_on {
+                break;
+            }
+        }
     }
 
     fn others(&self, sim: &Sim) -> impl Iterator<Item = &'a Sim> + use<'a> {
