@@ -97,17 +97,20 @@ impl NameNode {
         {
             return Outcome { result: Err(refusal), awaited: None };
         }
-        if R::KIND >= Kind::Change
+        if R::KIND.is_change()
             && let Some(refusal) = self.namesystem.refuse_change(&caller)
         {
             return refusal;
         }
-        if R::KIND >= Kind::Change
+        if R::KIND.is_change()
             && let Err(refusal) = self.namesystem.check_disk_room(&caller, &call.request)
         {
             return Outcome { result: Err(refusal), awaited: None };
         }
         let outcome = call.request.decide(&mut self.namesystem, &caller);
+        if !R::KIND.is_query() {
+            self.namesystem.after_event(&caller);
+        }
         if let (Kind::AtMostOnce, Ok(reply), None) = (R::KIND, &outcome.result, outcome.awaited) {
             self.replies.insert(&call.context, reply, caller.now);
         }
@@ -138,7 +141,7 @@ impl NameNode {
         }
         self.audit(&pending.call, &pending.groups, &result);
         let responder = pending.responder;
-        if R::KIND >= Kind::Barrier {
+        if R::KIND.waits_for_journal() {
             self.carry_out(Some(Box::new(|| responder.send(result))), context);
         } else {
             responder.send(result);
@@ -160,11 +163,12 @@ impl NameNode {
         let nobody = CallContext::local("");
         let caller = self.caller(&nobody, &[]);
         act(&mut self.namesystem, &caller);
+        self.namesystem.after_event(&caller);
         self.carry_out(None, context);
     }
 
     fn carry_out(&mut self, then: Option<OnDurable>, context: &mut Context<Self>) {
-        let mut effects = std::mem::take(&mut self.namesystem.effects);
+        let mut effects = self.namesystem.take_effects();
         if then.is_some() || !effects.edits.is_empty() {
             self.journal.do_send(Append { edits: effects.edits, then });
         }
@@ -174,9 +178,9 @@ impl NameNode {
                 LeaseChange::Release(client) => self.leases.do_send(Release(client)),
             }
         }
-        effects.news.dedup();
-        for news in effects.news {
-            self.parking.take_awaiting(news).into_iter().for_each(|retry| retry(self, context));
+        effects.wakeups.dedup();
+        for event in effects.wakeups {
+            self.parking.take_awaiting(event).into_iter().for_each(|retry| retry(self, context));
         }
         self.schedule_work(context);
     }
@@ -237,7 +241,7 @@ impl Actor for NameNode {
         context.wait(self.read_hosts().map(|read, namenode, _| read.unwrap_or_else(|error| namenode.env.fail(error))));
         context.run_interval(self.config.replicas.repair_interval, |namenode, context| {
             namenode.replies.expire(namenode.env.now());
-            namenode.on_its_own(context, Namesystem::repair);
+            namenode.on_its_own(context, Namesystem::monitor_redundancy);
         });
         if let Some(period) = self.config.trash_period() {
             context.run_interval(period, |namenode, context| {
@@ -262,7 +266,7 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
             return answer;
         };
         let outcome = self.decide(&call, &groups, false);
-        if R::KIND == Kind::Read && outcome.awaited.is_none() {
+        if !R::KIND.waits_for_journal() && outcome.awaited.is_none() {
             self.audit(&call, &groups, &outcome.result);
             self.carry_out(None, context);
             return Answer::now(outcome.result);

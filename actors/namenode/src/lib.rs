@@ -1,9 +1,11 @@
 //! Howdah's NameNode, and its Secondary.
 //!
-//! `namespace` is what the journal can rebuild, changed only by applying edits. `namesystem` decides each call from
-//! that and from what DataNodes have reported. The [`NameNode`] actor does what it decides.
+//! `namespace` is what the journal can rebuild, changed only by applying edits. `block_manager` owns what DataNodes
+//! have reported of their replicas, and decides which are copied and which deleted. `namesystem` decides each call from
+//! the two. The [`NameNode`] actor does what it decides.
 
 mod actor;
+mod block_manager;
 mod config;
 mod datanodes;
 mod groups;

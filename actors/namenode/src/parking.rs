@@ -3,7 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
-use crate::namesystem::Awaited;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Awaited {
+    /// A report of the block with this id.
+    Replica(u64),
+    /// A DataNode's heartbeat.
+    Node,
+    /// Something that a DataNode should hear of before its next heartbeat is due.
+    Command,
+    /// The end of the work on a full report.
+    Report,
+    /// The end of the safe mode of a start.
+    Blocks,
+}
 
 /// Bounded by the calls that connections may have in flight.
 pub struct Parking<T> {
@@ -28,8 +40,8 @@ impl<T> Parking<T> {
         self.by_deadline.first().map(|(deadline, ..)| *deadline)
     }
 
-    pub fn take_awaiting(&mut self, news: Awaited) -> Vec<T> {
-        let keys = self.calls.range((news, 0)..=(news, u64::MAX)).map(|(key, _)| *key).collect();
+    pub fn take_awaiting(&mut self, event: Awaited) -> Vec<T> {
+        let keys = self.calls.range((event, 0)..=(event, u64::MAX)).map(|(key, _)| *key).collect();
         self.take(keys)
     }
 

@@ -4,23 +4,25 @@ mod hosts;
 mod placement;
 mod tuning;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::num::NonZero;
 use std::time::{Duration, Instant};
 
 pub use howdah_protocol::hdfs::datanode_info::Standing;
 use howdah_protocol::hdfs::exception::DISALLOWED_DATANODE;
-use howdah_protocol::hdfs::{Block, DatanodeId, DatanodeInfo, StorageUsage};
+use howdah_protocol::hdfs::{DatanodeId, DatanodeInfo, StorageUsage};
 use howdah_protocol::{CallContext, RemoteError};
 
 use crate::Config;
-use crate::namespace::StorageKey;
 pub use hosts::{Hosts, read_list};
 pub use placement::Wanted;
 pub use tuning::{DISCARD_NEWER_BLOCKS, Tuning};
 
 /// Names a node for as long as the NameNode runs.
 pub type NodeIndex = usize;
+/// Names one directory of one DataNode.
+pub type StorageKey = NonZero<u16>;
 
 pub struct Node {
     pub index: NodeIndex,
@@ -37,8 +39,8 @@ pub struct Node {
     /// What the node's last heartbeat said that it still has to report.
     pub unreported_changes: Option<u64>,
     pub storages: Vec<StorageKey>,
-    /// Bounded by the replicas that it holds.
-    pub deletions: VecDeque<Block>,
+    /// It takes orders to mend a replica, as Apache's DataNodes do not.
+    pub can_mend: bool,
 }
 
 impl Node {
@@ -74,7 +76,7 @@ impl std::iter::Sum for Usage {
 
 /// What the nodes that can take replicas add up to.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Reach {
+pub struct ClusterSize {
     pub nodes: usize,
     pub racks: usize,
 }
@@ -139,8 +141,7 @@ impl Datanodes {
             failed_volumes: 0,
             unreported_changes: None,
             storages: self.nodes.get(index).map(|former| former.storages.clone()).unwrap_or_default(),
-            // Its full report will show what is still to delete.
-            deletions: VecDeque::new(),
+            can_mend: self.nodes.get(index).is_some_and(|former| former.can_mend),
         };
         for key in &node.storages {
             self.storages[position(*key)].is_reported = false;
@@ -182,13 +183,14 @@ impl Datanodes {
         self.all_live(now).filter(|node| node.standing == Standing::InService)
     }
 
-    pub fn reach(&self, now: Instant) -> Reach {
+    pub fn size(&self, now: Instant) -> ClusterSize {
         let racks: BTreeSet<_> = self.in_service(now).map(|node| &node.rack).collect();
-        Reach { nodes: self.in_service(now).count(), racks: racks.len() }
+        ClusterSize { nodes: self.in_service(now).count(), racks: racks.len() }
     }
 
-    /// Whether what the block map says of the node can be relied on.
-    pub fn is_known(&self, node: &Node, now: Instant) -> bool {
+    /// The node is not stale, and each of its storages has sent a full report since it registered. Only then can what
+    /// the BlockManager knows of its replicas be relied on.
+    pub fn is_fully_reported(&self, node: &Node, now: Instant) -> bool {
         !self.is_stale(node, now)
             && !node.storages.is_empty()
             && node.storages.iter().all(|key| self.storage(*key).is_reported)
@@ -234,6 +236,11 @@ impl Datanodes {
 
     pub fn node_of(&self, key: StorageKey) -> &Node {
         &self.nodes[self.storage(key).node]
+    }
+
+    /// Of the storages' nodes.
+    pub fn uuids(&self, storages: &[StorageKey]) -> Vec<String> {
+        storages.iter().map(|storage| self.node_of(*storage).id.uuid.clone()).collect()
     }
 
     /// The key of a storage of a registered node; a new one if it has not been named before.

@@ -7,8 +7,7 @@ use std::time::Instant;
 use howdah_protocol::hdfs::DatanodeInfo;
 
 use super::hosts::names_of;
-use super::{Datanodes, Node, Standing};
-use crate::namespace::StorageKey;
+use super::{Datanodes, Node, Standing, StorageKey};
 
 /// What a new block needs.
 pub struct Wanted<'a> {

@@ -52,7 +52,7 @@ pub fn read(
 
 pub fn apply(namespace: &mut Namespace, mut body: &[u8]) -> Result<(), String> {
     while !body.is_empty() {
-        namespace.apply(&Edit::take_from(&mut body)?).map_err(|misfit| misfit.to_string())?;
+        namespace.apply(&Edit::take_from(&mut body)?).map_err(|error| error.to_string())?;
     }
     Ok(())
 }

@@ -86,7 +86,8 @@ impl Batch {
 
 pub struct Journal {
     env: Env,
-    /// Away while a batch is being written. The locks travel with it, so they outlast any write.
+    /// `None` while a blocking job has them, to write a batch. They hold the directories' locks, so even if this actor
+    /// stops, no other NameNode can open a directory before that write has ended.
     mirrors: Option<Mirrors>,
     status: Status,
     writing: Vec<OnDurable>,

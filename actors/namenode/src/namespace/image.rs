@@ -3,10 +3,10 @@
 use std::iter::once;
 
 use super::edit::{Counters, Decommission, Edit, LastBlock, Make, NewFile, Quota, Restore};
-use super::{Namespace, ROOT, ROOT_ID, Slot, Writer};
+use super::{Block, Checked, Namespace, ROOT, ROOT_ID, Slot, Writer, require, successor};
 
 impl Namespace {
-    /// Applied in order to an empty namespace, these give one equal to this, but for what DataNodes have reported.
+    /// Applied in order to an empty namespace, these give one equal to this.
     pub fn image(&self) -> impl Iterator<Item = Edit> {
         let inodes = self.tree.find(ROOT_ID).into_iter().flat_map(|root| self.tree.subtree(root));
         let counters =
@@ -18,30 +18,29 @@ impl Namespace {
             .chain(once(Edit::Counters(counters)))
     }
 
-    pub(super) fn restore(&mut self, restore: &Restore) -> Option<()> {
-        (restore.inode.file.is_some() || restore.blocks.is_empty()).then_some(())?;
+    pub(super) fn restore(&mut self, restore: &Restore) -> Checked {
+        require(restore.inode.file.is_some() || restore.blocks.is_empty(), "it gives a directory blocks")?;
         let inode = self.make(&restore.inode, 0)?;
-        self.raise_counters(Counters { inode_id: restore.inode.id.checked_add(1)?, ..Counters::default() });
+        self.raise_counters(Counters { inode_id: successor(restore.inode.id)?, ..Counters::default() });
         self.tree.set_times(inode, None, Some(restore.accessed));
         self.tree.set_xattrs(inode, restore.xattrs.clone());
         for stored in &restore.blocks {
-            self.blocks.find(stored.id).is_none().then_some(())?;
-            let (block_id, generation) = (stored.id.checked_add(1)?, stored.generation.checked_add(1)?);
+            require(self.blocks.find(stored.id).is_none(), "another block has the same id")?;
+            let (block_id, generation) = (successor(stored.id)?, successor(stored.generation)?);
             self.raise_counters(Counters { inode_id: 0, block_id, generation });
-            let block = self.blocks.insert(stored.id, stored.generation, inode);
+            let LastBlock { id, generation, length, committed, .. } = *stored;
+            let block = self.blocks.insert(Block { id, generation, length, file: inode, committed });
             self.tree.push_block(inode, block);
-            if !stored.nodes.is_empty() {
-                self.blocks.set_pipeline(block, &stored.nodes);
-            }
-            self.blocks.update(block, stored.generation, stored.length, stored.committed);
+            self.blocks.set_pipeline(block, &stored.nodes);
         }
         if restore.in_recovery {
-            restore.inode.file.as_ref().filter(|file| file.client.is_empty())?;
+            let is_unleased_file = restore.inode.file.as_ref().is_some_and(|file| file.client.is_empty());
+            require(is_unleased_file, "it recovers a directory, or a file that a client has open")?;
             self.writers.open_for_recovery(restore.inode.id, restore.cut);
         }
         self.count_in(inode);
         self.set_quota(inode, restore.quota.unwrap_or_default());
-        Some(())
+        Ok(())
     }
 
     /// None ever falls, so no id that is in use is issued again.
@@ -67,7 +66,7 @@ impl Namespace {
                 generation: block.generation,
                 length: block.length,
                 committed: block.committed,
-                nodes: self.blocks.holders(*slot).iter().map(|holder| holder.node.clone()).collect(),
+                nodes: self.blocks.pipeline(*slot).iter().map(|uuid| String::from(&**uuid)).collect(),
             }
         };
         Restore {

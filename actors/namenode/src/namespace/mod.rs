@@ -1,10 +1,11 @@
 //! The state that the journal rebuilds. It changes only through [`Namespace::apply`], which reads no clock and draws
-//! no random number, so the same edits always give the same namespace.
+//! no random number, so the same edits always give the same namespace. Nothing that DataNodes report is here.
 
 mod attributes;
 mod blocks;
 pub mod edit;
 mod image;
+mod invariants;
 mod quotas;
 mod reshape;
 mod slab;
@@ -13,10 +14,11 @@ mod writers;
 
 use std::collections::BTreeSet;
 
-use howdah_protocol::hdfs::Xattr;
+use howdah_protocol::hdfs::{self, Xattr};
 
 pub use attributes::Attributes;
-pub use blocks::{Blocks, Displaced, Flaw, Holder, Orphan, StorageKey};
+use blocks::Block;
+pub use blocks::Blocks;
 use edit::{Amend, Edit, Identity, LastBlock, Make, Quota};
 use quotas::Quotas;
 pub use quotas::Use;
@@ -29,31 +31,57 @@ pub const ROOT_ID: u64 = 16_385;
 const FIRST_BLOCK_ID: u64 = (1 << 30) + 1;
 const FIRST_GENERATION: u64 = 1001;
 
+const NO_BLOCK: &str = "the file has no block";
+
+/// Outside this module, the public fields have only methods that read.
 pub struct Namespace {
-    pub identity: Identity,
+    identity: Identity,
     pub tree: Tree,
     pub blocks: Blocks,
     pub writers: Writers,
     quotas: Quotas,
-    /// The DataNodes that an operator has ordered to leave.
-    pub decommissioned: BTreeSet<String>,
-    pub next_inode_id: u64,
-    pub next_block_id: u64,
-    pub next_generation: u64,
+    decommissioned: BTreeSet<String>,
+    next_inode_id: u64,
+    next_block_id: u64,
+    next_generation: u64,
 }
 
-/// What an edit set free.
+/// What an edit did, for the state that is kept beside the namespace.
 #[derive(Default)]
-pub struct Released {
-    pub blocks: Vec<Orphan>,
-    pub replicas: Vec<Displaced>,
-    /// Clients that are left without an open file.
-    pub clients: Vec<Client>,
+pub struct Applied {
+    pub changed_block: Option<ChangedBlock>,
+    /// Each with the slot that it had.
+    pub removed_blocks: Vec<(Slot, hdfs::Block)>,
+    pub closed_file: Option<Slot>,
+    /// Those that are left without an open file.
+    pub released_clients: Vec<Client>,
+}
+
+/// The last block of an open file was added, reopened or updated.
+#[derive(Clone, Copy)]
+pub struct ChangedBlock {
+    pub block: Slot,
+    pub former: hdfs::Block,
+    pub has_new_pipeline: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("this edit does not fit the namespace: {0}")]
-pub struct Misfit(String);
+#[error("this edit does not fit the namespace, since {cause}: {edit}")]
+pub struct EditError {
+    cause: &'static str,
+    edit: String,
+}
+
+/// The error names the condition that is broken.
+type Checked<T = ()> = Result<T, &'static str>;
+
+fn require(holds: bool, otherwise: &'static str) -> Checked {
+    holds.then_some(()).ok_or(otherwise)
+}
+
+fn successor(number: u64) -> Checked<u64> {
+    number.checked_add(1).ok_or("an id or a generation is the highest that there is")
+}
 
 pub fn same_xattr(one: &Xattr, other: &Xattr) -> bool {
     (one.prefix, &one.name) == (other.prefix, &other.name)
@@ -77,14 +105,14 @@ impl Default for Namespace {
 
 impl Namespace {
     /// After an error the namespace is half changed, and of no more use.
-    pub fn apply(&mut self, edit: &Edit) -> Result<Released, Misfit> {
-        let mut released = Released::default();
+    pub fn apply(&mut self, edit: &Edit) -> Result<Applied, EditError> {
+        let mut applied = Applied::default();
         let before = edit.resized().and_then(|file| self.counted_use(file));
-        self.change(edit, &mut released).ok_or_else(|| Misfit(format!("{edit:?}")))?;
+        self.change(edit, &mut applied).map_err(|cause| EditError { cause, edit: format!("{edit:?}") })?;
         if let Some((file, before)) = before {
             self.count_resize(file, before);
         }
-        Ok(released)
+        Ok(applied)
     }
 
     /// What keeps a namespace from being served, although each of its stored edits has fitted.
@@ -93,7 +121,43 @@ impl Namespace {
             return Some("has no root directory");
         }
         let counters = [self.next_inode_id, self.next_block_id, self.next_generation];
-        counters.iter().any(|next| next.cast_signed() < 0).then_some("has an id or a generation of over 63 bits")
+        if counters.iter().any(|next| next.cast_signed() < 0) {
+            return Some("has an id or a generation of over 63 bits");
+        }
+        // A debug build panics when an invariant breaks while it serves. What was read from a disk must get an error.
+        if cfg!(debug_assertions) { self.check_invariants().err() } else { None }
+    }
+
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    /// The DataNodes that an operator has ordered to leave.
+    pub fn decommissioned(&self) -> &BTreeSet<String> {
+        &self.decommissioned
+    }
+
+    pub fn next_inode_id(&self) -> u64 {
+        self.next_inode_id
+    }
+
+    pub fn next_block_id(&self) -> u64 {
+        self.next_block_id
+    }
+
+    pub fn next_generation(&self) -> u64 {
+        self.next_generation
+    }
+
+    /// No writer will change the block.
+    pub fn is_settled(&self, block: Slot) -> bool {
+        let stored = &self.blocks[block];
+        stored.committed && (!self.blocks.has_pipeline(block) || self.last_block(stored.file) != Some(block))
+    }
+
+    /// That of the block's file.
+    pub fn replication(&self, block: Slot) -> usize {
+        self.tree.attributes(self.blocks[block].file).replication.max(1).into()
     }
 
     pub fn last_block(&self, file: Slot) -> Option<Slot> {
@@ -105,28 +169,31 @@ impl Namespace {
         self.tree.blocks(file).iter().fold(0, |sum, block| sum.saturating_add(self.blocks[*block].length))
     }
 
-    fn change(&mut self, edit: &Edit, released: &mut Released) -> Option<()> {
+    fn change(&mut self, edit: &Edit, applied: &mut Applied) -> Checked {
         match edit {
             Edit::Format(identity) => self.identity = identity.clone(),
             Edit::Make(make) => {
-                self.next_inode_id = (make.id >= self.next_inode_id).then_some(make.id)?.checked_add(1)?;
+                require(make.id >= self.next_inode_id, "the inode's id was issued before")?;
+                self.next_inode_id = successor(make.id)?;
                 let inode = self.make(make, make.time)?;
                 self.count_in(inode);
             }
             Edit::Remove(removal) => {
-                let top = self.tree.find(removal.id)?;
+                let top = self.inode(removal.id)?;
                 self.count_out(top);
                 self.tree.detach(top, removal.time)?;
                 for inode in self.tree.subtree(top).collect::<Vec<_>>() {
-                    released.blocks.extend(self.tree.blocks(inode).iter().map(|block| self.blocks.remove(*block)));
-                    released.clients.extend(self.writers.close(self.tree[inode].id));
+                    applied
+                        .removed_blocks
+                        .extend(self.tree.blocks(inode).iter().map(|block| self.blocks.remove(*block)));
+                    applied.released_clients.extend(self.writers.close(self.tree[inode].id));
                     self.set_quota(inode, Quota::default());
                     self.tree.free(inode);
                 }
             }
             Edit::Move(to) => {
-                let (inode, parent) = (self.tree.find(to.id)?, self.tree.find(to.parent)?);
-                self.tree.lineage(parent).all(|ancestor| ancestor != inode).then_some(())?;
+                let (inode, parent) = (self.inode(to.id)?, self.inode(to.parent)?);
+                require(self.tree.lineage(parent).all(|it| it != inode), "the target is inside the source")?;
                 self.count_move(inode, parent);
                 self.tree.detach(inode, to.time)?;
                 self.tree.attach(inode, parent, &to.name, to.time)?;
@@ -134,45 +201,52 @@ impl Namespace {
             Edit::Amend(amend) => self.amend(amend)?,
             Edit::AddBlock(new) => {
                 let file = self.open_file(new.file)?;
-                self.next_block_id = (new.id >= self.next_block_id).then_some(new.id)?.checked_add(1)?;
-                let block = self.blocks.insert(new.id, new.generation, file);
+                require(new.id >= self.next_block_id, "the block's id was issued before")?;
+                self.next_block_id = successor(new.id)?;
+                let block = self.blocks.insert(Block {
+                    id: new.id,
+                    generation: new.generation,
+                    length: 0,
+                    file,
+                    committed: false,
+                });
                 self.tree.push_block(file, block);
-                self.update_last_block(new, released)?;
+                self.update_last_block(new, applied)?;
             }
-            Edit::UpdateBlock(update) => self.update_last_block(update, released)?,
+            Edit::UpdateBlock(update) => self.update_last_block(update, applied)?,
             Edit::DropBlock(file) => {
-                let block = self.tree.pop_block(self.open_file(*file)?)?;
-                released.blocks.push(self.blocks.remove(block));
+                let block = self.tree.pop_block(self.open_file(*file)?).ok_or(NO_BLOCK)?;
+                applied.removed_blocks.push(self.blocks.remove(block));
             }
             Edit::Close(closing) => {
                 let file = self.open_file(closing.id)?;
                 self.tree.blocks(file).iter().for_each(|block| self.blocks.end_pipeline(*block));
                 self.tree.set_times(file, Some(closing.time), None);
-                released.clients.extend(self.writers.close(closing.id));
+                applied.closed_file = Some(file);
+                applied.released_clients.extend(self.writers.close(closing.id));
             }
             Edit::BeginRecovery(id) => {
-                let block = self.last_block(self.open_file(*id)?)?;
-                self.uncommit(block, released);
-                released.clients.extend(self.writers.close(*id));
+                self.reopen_last_block(self.open_file(*id)?, &[], applied)?;
+                applied.released_clients.extend(self.writers.close(*id));
                 self.writers.open_for_recovery(*id, None);
             }
             Edit::IssueGeneration(generation) => self.use_generation(*generation)?,
-            Edit::Reopen(reopen) => self.reopen(reopen, released)?,
-            Edit::Shorten(shorten) => self.shorten(shorten, released)?,
+            Edit::Reopen(reopen) => self.reopen(reopen, applied)?,
+            Edit::Shorten(shorten) => self.shorten(shorten, applied)?,
             Edit::Join(join) => self.join(join)?,
             Edit::Restore(restore) => self.restore(restore)?,
             Edit::Counters(next) => self.raise_counters(*next),
             Edit::Decommission(order) if order.is_undone => drop(self.decommissioned.remove(&order.node)),
             Edit::Decommission(order) => drop(self.decommissioned.insert(order.node.clone())),
         }
-        Some(())
+        Ok(())
     }
 
     /// `time` is when its directory changed.
-    fn make(&mut self, make: &Make, time: u64) -> Option<Slot> {
+    fn make(&mut self, make: &Make, time: u64) -> Checked<Slot> {
         let is_root = make.id == ROOT_ID;
-        let parent = if is_root { None } else { Some(self.tree.find(make.parent)?) };
-        self.tree.find(make.id).is_none().then_some(())?;
+        let parent = if is_root { None } else { Some(self.inode(make.parent)?) };
+        require(self.tree.find(make.id).is_none(), "another inode has its id")?;
         let (replication, block_size) =
             make.file.as_ref().map_or((0, 0), |file| (file.replication as u16, file.block_size));
         let (owner, group, acl) = (make.owner.as_str().into(), make.group.as_str().into(), make.acl.clone());
@@ -184,11 +258,11 @@ impl Namespace {
         if let Some(parent) = parent {
             self.tree.attach(inode, parent, &make.name, time)?;
         }
-        Some(inode)
+        Ok(inode)
     }
 
-    fn amend(&mut self, amend: &Amend) -> Option<()> {
-        let inode = self.tree.find(amend.id)?;
+    fn amend(&mut self, amend: &Amend) -> Checked {
+        let inode = self.inode(amend.id)?;
         let old = self.tree.attributes(inode).clone();
         let attributes = Attributes {
             owner: amend.owner.as_deref().map_or(old.owner, Into::into),
@@ -208,30 +282,40 @@ impl Namespace {
         if let Some(quota) = amend.quota {
             self.set_quota(inode, quota);
         }
-        Some(())
+        Ok(())
     }
 
-    fn update_last_block(&mut self, update: &LastBlock, released: &mut Released) -> Option<()> {
-        let block =
-            self.last_block(self.open_file(update.file)?).filter(|block| self.blocks[*block].id == update.id)?;
-        if !update.nodes.is_empty() {
-            self.blocks.set_pipeline(block, &update.nodes);
-        }
-        released.replicas.extend(self.blocks.update(block, update.generation, update.length, update.committed));
+    fn update_last_block(&mut self, update: &LastBlock, applied: &mut Applied) -> Checked {
+        let block = self.change_last_block(self.open_file(update.file)?, &update.nodes, applied)?;
+        require(block.id == update.id, "the block is not its file's last")?;
+        (block.generation, block.length, block.committed) = (update.generation, update.length, update.committed);
         self.use_generation(update.generation)
     }
 
-    fn uncommit(&mut self, block: Slot, released: &mut Released) {
-        let (generation, length) = (self.blocks[block].generation, self.blocks[block].length);
-        released.replicas.extend(self.blocks.update(block, generation, length, false));
+    fn reopen_last_block(&mut self, file: Slot, nodes: &[String], applied: &mut Applied) -> Checked {
+        self.change_last_block(file, nodes, applied).map(|block| block.committed = false)
     }
 
-    fn use_generation(&mut self, generation: u64) -> Option<()> {
-        self.next_generation = self.next_generation.max(generation.checked_add(1)?);
-        Some(())
+    /// The one way to change a block, so that the BlockManager hears of each change.
+    fn change_last_block(&mut self, file: Slot, nodes: &[String], applied: &mut Applied) -> Checked<&mut Block> {
+        let block = self.last_block(file).ok_or(NO_BLOCK)?;
+        let former = self.blocks[block].to_wire();
+        applied.changed_block = Some(ChangedBlock { block, former, has_new_pipeline: !nodes.is_empty() });
+        self.blocks.set_pipeline(block, nodes);
+        Ok(self.blocks.get_mut(block))
     }
 
-    fn open_file(&self, id: u64) -> Option<Slot> {
-        self.writers.of(id).and(self.tree.find(id))
+    fn use_generation(&mut self, generation: u64) -> Checked {
+        self.next_generation = self.next_generation.max(successor(generation)?);
+        Ok(())
+    }
+
+    fn inode(&self, id: u64) -> Checked<Slot> {
+        self.tree.find(id).ok_or("an inode that it names does not exist")
+    }
+
+    fn open_file(&self, id: u64) -> Checked<Slot> {
+        require(self.writers.of(id).is_some(), "the file is not open")?;
+        self.inode(id)
     }
 }

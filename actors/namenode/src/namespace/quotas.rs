@@ -46,9 +46,10 @@ impl Namespace {
 
     /// Of `top` and all below it.
     pub fn usage(&self, top: Slot) -> Use {
-        if let Some((_, used)) = self.quotas.get(&top) {
-            return *used;
-        }
+        self.quotas.get(&top).map_or_else(|| self.count_usage(top), |(_, used)| *used)
+    }
+
+    pub(super) fn count_usage(&self, top: Slot) -> Use {
         let own = |inode| {
             let replication = i128::from(self.tree.attributes(inode).replication);
             Use { names: 1, space: self.reserved_length(inode) * replication }

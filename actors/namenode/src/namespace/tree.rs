@@ -8,6 +8,7 @@ use howdah_protocol::hdfs::Xattr;
 
 use super::attributes::{Attributes, SharedAttributes};
 use super::slab::{IdSlab, Identified, Slab, Slot};
+use super::{Checked, require};
 
 /// The slot of `/`, which is its own parent.
 pub const ROOT: Slot = 0;
@@ -160,6 +161,20 @@ impl Tree {
         if inode == ROOT { "/".into() } else { names.join("/") }
     }
 
+    /// False for a slot that is not in use.
+    pub(super) fn is_directory(&self, inode: Slot) -> bool {
+        self.inodes.rows().contains(inode) && self[inode].is_directory()
+    }
+
+    pub(super) fn check_children(&self, inode: Slot) -> Checked {
+        let children = self.children(inode);
+        let is_own = |child: &Slot| self.inodes.rows().contains(*child) && self[*child].parent == inode;
+        require(children.iter().all(is_own), "has a directory with a child that is not its own")?;
+        let is_in_order =
+            children.is_sorted_by(|one, next| compare_names(self[*one].name(), self[*next].name()).is_lt());
+        require(is_in_order, "has a directory whose names repeat, or are out of order")
+    }
+
     /// Makes an inode that is in no directory yet. The first one is the root.
     pub(super) fn make(&mut self, id: u64, is_directory: bool, attributes: Attributes, time: u64) -> Slot {
         let (body, accessed) =
@@ -168,23 +183,25 @@ impl Tree {
         self.inodes.insert(Inode { id, modified: time, accessed, parent: ROOT, name: Name::new(""), attributes, body })
     }
 
-    /// Gives nothing if `parent` is a file or the name is taken.
-    pub(super) fn attach(&mut self, inode: Slot, parent: Slot, name: &str, time: u64) -> Option<()> {
+    pub(super) fn attach(&mut self, inode: Slot, parent: Slot, name: &str, time: u64) -> Checked {
         // An image lists each directory in order, and so do many writers.
         let siblings = self.children(parent);
         let is_last = siblings.last().is_some_and(|last| compare_names(self[*last].name(), name.as_bytes()).is_lt());
-        let position = if is_last { siblings.len() } else { self.position(parent, name.as_bytes()).err()? };
+        let position = if is_last {
+            siblings.len()
+        } else {
+            self.position(parent, name.as_bytes()).err().ok_or("the name is taken")?
+        };
         self.changed_children(parent, time)?.insert(position, inode);
         (self.inodes[inode].parent, self.inodes[inode].name) = (parent, Name::new(name));
-        Some(())
+        Ok(())
     }
 
-    /// Gives nothing for the root.
-    pub(super) fn detach(&mut self, inode: Slot, time: u64) -> Option<()> {
+    pub(super) fn detach(&mut self, inode: Slot, time: u64) -> Checked {
         let parent = self[inode].parent;
-        let position = self.position(parent, self[inode].name()).ok()?;
+        let position = self.position(parent, self[inode].name()).map_err(|_| "the root is in no directory")?;
         self.changed_children(parent, time)?.remove(position);
-        Some(())
+        Ok(())
     }
 
     /// Frees one detached inode, but not its children or blocks.
@@ -235,9 +252,9 @@ impl Tree {
         }
     }
 
-    fn changed_children(&mut self, directory: Slot, time: u64) -> Option<&mut Vec<Slot>> {
-        let Body::Directory(list) = self[directory].body else { return None };
+    fn changed_children(&mut self, directory: Slot, time: u64) -> Checked<&mut Vec<Slot>> {
+        let Body::Directory(list) = self[directory].body else { return Err("it takes a file for a directory") };
         self.inodes[directory].modified = self[directory].modified.max(time);
-        Some(&mut self.lists[list])
+        Ok(&mut self.lists[list])
     }
 }

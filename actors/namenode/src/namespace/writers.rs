@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
+use super::{Checked, require};
+
 /// The name under which a client holds its lease.
 pub type Client = Arc<str>;
 
@@ -50,6 +52,15 @@ impl Writers {
             Writer::Client(client) => Some(client),
             Writer::Recovery => None,
         })
+    }
+
+    pub(super) fn check_invariants(&self) -> Checked {
+        let agree = self.by_writer.iter().all(|(writer, file)| self.of(*file) == Some(writer));
+        require(agree && self.by_writer.len() == self.count(), "has an open file with two writers, or none")?;
+        require(
+            self.cuts.keys().all(|file| self.of(*file) == Some(&Writer::Recovery)),
+            "has a truncate outside a recovery",
+        )
     }
 
     pub(super) fn open(&mut self, file: u64, writer: Writer) {

@@ -6,15 +6,16 @@ use howdah_protocol::hdfs::get_datanode_report::Selection;
 use howdah_protocol::hdfs::*;
 
 use super::{Awaited, Caller, Namesystem, Result};
+use crate::block_manager::PipelineNode;
 use crate::datanodes::{Hosts, Node, Standing, Usage, Wanted};
 use crate::namespace::edit::{Decommission, Edit};
-use crate::namespace::{Flaw, Slot, Writer};
+use crate::namespace::{Slot, Writer};
 
 impl Namesystem {
     pub fn set_hosts(&mut self, mut hosts: Hosts) {
-        hosts.decommissioned.clone_from(&self.namespace.decommissioned);
+        hosts.decommissioned.clone_from(self.namespace.decommissioned());
         self.datanodes.set_hosts(hosts);
-        self.effects.news.push(Awaited::Command);
+        self.effects.wakeups.push(Awaited::Command);
     }
 
     /// Decommissions a node, or takes that back.
@@ -40,7 +41,7 @@ impl Namesystem {
         Ok(Empty {})
     }
 
-    pub fn get_datanode_report(&mut self, caller: &Caller<'_>, request: &GetDatanodeReport) -> Result<DatanodeReport> {
+    pub fn get_datanode_report(&self, caller: &Caller<'_>, request: &GetDatanodeReport) -> Result<DatanodeReport> {
         self.check_superuser(caller)?;
         let is_selected = |node: &&Node| match request.selection() {
             Selection::All => true,
@@ -54,22 +55,18 @@ impl Namesystem {
     }
 
     pub(super) fn report_on(&self, caller: &Caller<'_>, node: &Node) -> DatanodeInfo {
-        let replicas: u64 = node.storages.iter().map(|storage| self.namespace.blocks.load(*storage).replicas).sum();
+        let replicas = self.block_manager.replica_count(node);
         DatanodeInfo { replicas: Some(replicas as u32), ..self.datanodes.describe(node, caller.context) }
     }
 
     /// As on an Apache NameNode with its default settings, no node is watched for slowness.
-    pub fn get_slow_datanode_report(
-        &mut self,
-        caller: &Caller<'_>,
-        _: &GetSlowDatanodeReport,
-    ) -> Result<DatanodeReport> {
+    pub fn get_slow_datanode_report(&self, caller: &Caller<'_>, _: &GetSlowDatanodeReport) -> Result<DatanodeReport> {
         self.check_superuser(caller).map(|()| DatanodeReport::default())
     }
 
     /// No block is erasure-coded.
     pub fn get_erasure_coded_block_stats(
-        &mut self,
+        &self,
         _: &Caller<'_>,
         _: &GetErasureCodedBlockStats,
     ) -> Result<ErasureCodedBlockStats> {
@@ -77,11 +74,12 @@ impl Namesystem {
     }
 
     pub fn get_replicated_block_stats(
-        &mut self,
+        &self,
         caller: &Caller<'_>,
         _: &GetReplicatedBlockStats,
     ) -> Result<ReplicatedBlockStats> {
-        let pending_deletion = self.datanodes.all_live(caller.now).map(|node| node.deletions.len() as u64).sum();
+        let live = self.datanodes.all_live(caller.now);
+        let pending_deletion = live.map(|node| self.block_manager.pending_deletions(node) as u64).sum();
         let stats = self.count_shortfalls(caller, self.namespace.blocks.iter().map(|(block, _)| block));
         Ok(ReplicatedBlockStats { pending_deletion, ..stats })
     }
@@ -92,29 +90,31 @@ impl Namesystem {
         blocks: impl Iterator<Item = Slot>,
     ) -> ReplicatedBlockStats {
         let (mut stats, mut endangered, mut open) = (ReplicatedBlockStats::default(), 0, 0);
+        let (block_manager, view) = (&self.block_manager, &self.view(caller));
+        let is_live = |member: &&PipelineNode| self.datanodes.live(&member.uuid, caller.now).is_some();
         for block in blocks {
-            if !self.is_settled(block) {
-                let is_stranded = self.is_stranded(caller, block);
-                let width = if is_stranded { 0 } else { self.pipeline_width(caller, block) };
-                stats.missing += u64::from(is_stranded);
-                let is_short = (1..self.replication(block)).contains(&width);
+            if !self.namespace.is_settled(block) {
+                let is_lost = block_manager.is_pipeline_lost(view, block);
+                let width = if is_lost { 0 } else { block_manager.pipeline(block).iter().filter(is_live).count() };
+                stats.missing += u64::from(is_lost);
+                let is_short = (1..self.namespace.replication(block)).contains(&width);
                 stats.under_replicated += u64::from(is_short);
                 endangered += u64::from(is_short && width == 1);
-                open += u64::from(is_short && width < self.redundancy.reach.nodes);
+                open += u64::from(is_short && width < block_manager.nodes_in_service());
                 continue;
             }
-            let (sound, wanted) = (self.sound_replicas(caller, block).count(), self.replication(block));
-            let is_short = sound > 0 && self.serving(caller, block).count() < wanted;
+            let (live, wanted) = (block_manager.live_replicas(view, block).count(), self.namespace.replication(block));
+            let is_short = live > 0 && block_manager.in_service_replicas(view, block).count() < wanted;
             stats.under_replicated += u64::from(is_short);
-            stats.corrupt += u64::from(self.flawed_replicas(caller, block, Flaw::Corrupt).next().is_some());
-            stats.missing += u64::from(sound == 0);
-            stats.missing_single_replica += u64::from(sound == 0 && wanted == 1);
-            endangered += u64::from(is_short && sound == 1);
+            stats.corrupt += u64::from(block_manager.corrupt_replicas(view, block).next().is_some());
+            stats.missing += u64::from(live == 0);
+            stats.missing_single_replica += u64::from(live == 0 && wanted == 1);
+            endangered += u64::from(is_short && live == 1);
         }
         ReplicatedBlockStats { endangered: Some(endangered), short_pipelines: Some(open), ..stats }
     }
 
-    pub fn get_fs_stats(&mut self, caller: &Caller<'_>, _: &GetFsStats) -> Result<FsStats> {
+    pub fn get_fs_stats(&self, caller: &Caller<'_>, _: &GetFsStats) -> Result<FsStats> {
         let blocks = self.get_replicated_block_stats(caller, &GetReplicatedBlockStats {})?;
         let Usage { capacity, used, remaining } =
             self.datanodes.in_service(caller.now).map(|node| self.datanodes.usage(node)).sum();
@@ -163,7 +163,7 @@ impl Namesystem {
             let is_back = |node: &DatanodeInfo| {
                 let silence = self.datanodes.live(&node.id.uuid, caller.now).and_then(|it| it.silence(caller.now));
                 silence.is_some_and(|silence| silence < 2 * self.config.heartbeat_interval)
-                    && self.namespace.blocks.holders(open).iter().all(|holder| holder.node != node.id.uuid)
+                    && self.block_manager.pipeline(open).iter().all(|member| *member.uuid != node.id.uuid)
             };
             let excluded = Vec::from_iter(request.excluded.iter().filter(|node| !is_back(node)).cloned());
             let wanted = Wanted { excluded: &excluded, ..wanted };

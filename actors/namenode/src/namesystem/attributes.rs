@@ -71,7 +71,7 @@ impl Namesystem {
             let more = i128::from(request.replication) - i128::from(self.namespace.tree.attributes(inode).replication);
             self.check_space(inode, more * self.namespace.reserved_length(inode))?;
             self.amend(inode, Amend { replication: Some(request.replication), ..Amend::default() });
-            self.review_file(inode);
+            self.block_manager.review_file(&self.namespace, inode);
         }
         Ok(is_file.into())
     }

@@ -54,7 +54,7 @@ impl Namesystem {
         Ok(self.store_acl(inode, acl.plain()))
     }
 
-    pub fn get_acl_status(&mut self, caller: &Caller<'_>, request: &GetAclStatus) -> Result<GetAclStatusReply> {
+    pub fn get_acl_status(&self, caller: &Caller<'_>, request: &GetAclStatus) -> Result<GetAclStatusReply> {
         let attributes = self.namespace.tree.attributes(self.resolve(caller, &request.path)?.existing()?);
         let status = AclStatus {
             owner: String::from(&*attributes.owner),
@@ -66,7 +66,7 @@ impl Namesystem {
         Ok(GetAclStatusReply { status })
     }
 
-    pub fn check_access(&mut self, caller: &Caller<'_>, request: &CheckAccess) -> Result<Empty> {
+    pub fn check_access(&self, caller: &Caller<'_>, request: &CheckAccess) -> Result<Empty> {
         if request.bits > 7 {
             return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("{} is not a kind of access", request.bits)));
         }
@@ -109,7 +109,7 @@ impl Namesystem {
         Ok(Empty {})
     }
 
-    pub fn get_xattrs(&mut self, caller: &Caller<'_>, request: &GetXattrs) -> Result<Xattrs> {
+    pub fn get_xattrs(&self, caller: &Caller<'_>, request: &GetXattrs) -> Result<Xattrs> {
         request.xattrs.iter().try_for_each(|xattr| self.check_prefix(caller, xattr))?;
         let mut xattrs = self.visible_xattrs(caller, &request.path)?;
         if !request.xattrs.iter().all(|wanted| xattrs.iter().any(|xattr| same_xattr(xattr, wanted))) {
@@ -121,7 +121,7 @@ impl Namesystem {
         Ok(Xattrs { xattrs })
     }
 
-    pub fn list_xattrs(&mut self, caller: &Caller<'_>, request: &ListXattrs) -> Result<Xattrs> {
+    pub fn list_xattrs(&self, caller: &Caller<'_>, request: &ListXattrs) -> Result<Xattrs> {
         Ok(Xattrs { xattrs: self.visible_xattrs(caller, &request.path)?.iter().map(name_only).collect() })
     }
 

@@ -6,7 +6,8 @@ use howdah_protocol::hdfs::exception::ILLEGAL_ARGUMENT;
 use howdah_protocol::hdfs::list_open_files::Selection;
 use howdah_protocol::hdfs::{CorruptFileBlocks, ListCorruptFileBlocks, ListOpenFiles, OpenFiles, open_files};
 
-use super::{Caller, Namesystem, Result, SLICE};
+use super::{Caller, Namesystem, Result};
+use crate::block_manager::SLICE;
 use crate::datanodes::Standing;
 use crate::namespace::{Slot, Writer};
 
@@ -14,7 +15,7 @@ use crate::namespace::{Slot, Writer};
 const RECOVERY_HOLDER: &str = "HDFS_NameNode";
 
 impl Namesystem {
-    pub fn list_open_files(&mut self, caller: &Caller<'_>, request: &ListOpenFiles) -> Result<OpenFiles> {
+    pub fn list_open_files(&self, caller: &Caller<'_>, request: &ListOpenFiles) -> Result<OpenFiles> {
         self.check_superuser(caller)?;
         let wants = |selection| request.selections().any(|asked| asked == selection);
         if !wants(Selection::All) && !wants(Selection::BlockingDecommission) {
@@ -45,7 +46,7 @@ impl Namesystem {
     /// Looks at one slice of the block map, from the slot in the cookie. Only past the map's end does the reply repeat
     /// the cookie.
     pub fn list_corrupt_file_blocks(
-        &mut self,
+        &self,
         caller: &Caller<'_>,
         request: &ListCorruptFileBlocks,
     ) -> Result<CorruptFileBlocks> {
@@ -54,9 +55,10 @@ impl Namesystem {
         let start: usize = request.cookie.as_deref().map_or(Ok(0), str::parse).map_err(bad_cookie)?;
         let (top, blocks) = (self.walk(caller, &request.path)?.found(), &self.namespace.blocks);
         let end = blocks.slot_limit().min(start.saturating_add(SLICE)).max(start);
-        let is_lost = |block: &Slot| match self.is_settled(*block) {
-            true => self.sound_replicas(caller, *block).next().is_none(),
-            false => self.is_stranded(caller, *block),
+        let view = self.view(caller);
+        let is_lost = |block: &Slot| match self.namespace.is_settled(*block) {
+            true => !self.block_manager.has_live_replica(&view, *block),
+            false => self.block_manager.is_pipeline_lost(&view, *block),
         };
         let lost = blocks.within(start..end).filter(is_lost).filter(|block| self.is_below(blocks[*block].file, top));
         let lost: Vec<_> = lost.take(self.config.listing_limit).collect();
@@ -72,10 +74,10 @@ impl Namesystem {
 
     /// Its last block is being written to a node that is being decommissioned.
     fn holds_up_a_node(&self, file: Slot) -> bool {
-        let Some(block) = self.namespace.last_block(file).filter(|block| !self.is_settled(*block)) else {
+        let Some(block) = self.namespace.last_block(file).filter(|block| !self.namespace.is_settled(*block)) else {
             return false;
         };
         let mut leaving = self.datanodes.all().iter().filter(|node| node.standing == Standing::Decommissioning);
-        leaving.any(|node| self.namespace.blocks.holders(block).iter().any(|holder| holder.node == node.id.uuid))
+        leaving.any(|node| self.block_manager.pipeline(block).iter().any(|member| member.is(node)))
     }
 }

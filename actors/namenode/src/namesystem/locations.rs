@@ -5,41 +5,12 @@ use std::cmp::Reverse;
 use howdah_protocol::hdfs::{LocatedBlock, LocatedBlocks, StorageType};
 
 use super::{Caller, Namesystem};
-use crate::datanodes::{Node, Standing};
-use crate::namespace::{Flaw, Slot, StorageKey};
+use crate::datanodes::{Node, Standing, StorageKey};
+use crate::namespace::Slot;
 
 impl Namesystem {
-    /// Replicas on live nodes that have no flaw.
-    pub(super) fn sound_replicas(&self, caller: &Caller<'_>, block: Slot) -> impl Iterator<Item = StorageKey> {
-        self.live_replicas(caller, block).filter(move |storage| self.namespace.blocks.flaw(block, *storage).is_none())
-    }
-
-    pub(super) fn flawed_replicas(
-        &self,
-        caller: &Caller<'_>,
-        block: Slot,
-        flaw: Flaw,
-    ) -> impl Iterator<Item = StorageKey> {
-        self.live_replicas(caller, block)
-            .filter(move |storage| self.namespace.blocks.flaw(block, *storage) == Some(flaw))
-    }
-
-    pub(super) fn live_replicas(&self, caller: &Caller<'_>, block: Slot) -> impl Iterator<Item = StorageKey> {
-        let is_live = |storage: &StorageKey| self.datanodes.is_live(self.datanodes.node_of(*storage), caller.now);
-        self.namespace.blocks.replicas(block).filter(is_live)
-    }
-
-    /// The live nodes of an open block's pipeline.
-    pub(super) fn pipeline_width(&self, caller: &Caller<'_>, block: Slot) -> usize {
-        let holders = self.namespace.blocks.holders(block).iter();
-        holders.filter(|holder| self.datanodes.live(&holder.node, caller.now).is_some()).count()
-    }
-
-    /// Its length is fixed, and it has no pipeline any more or enough replicas to do without.
     pub(super) fn is_complete(&self, caller: &Caller<'_>, block: Slot) -> bool {
-        let blocks = &self.namespace.blocks;
-        let has_enough = || self.sound_replicas(caller, block).count() >= self.config.min_replication.into();
-        blocks[block].committed && (blocks.holders(block).is_empty() || has_enough())
+        self.block_manager.is_complete(&self.view(caller), block)
     }
 
     /// The blocks that overlap a range of a file.
@@ -69,18 +40,19 @@ impl Namesystem {
 
     /// A complete block is where its replicas are, and any other where its pipeline is.
     fn locate(&self, caller: &Caller<'_>, block: Slot, offset: u64) -> LocatedBlock {
-        if self.is_stranded(caller, block) {
+        let (block_manager, view) = (&self.block_manager, &self.view(caller));
+        if block_manager.is_pipeline_lost(view, block) {
             return self.located(caller, block, offset, std::iter::empty());
-        } else if !self.is_complete(caller, block) {
+        } else if !block_manager.is_complete(view, block) {
             return self.locate_pipeline(caller, block, offset);
         }
-        let mut replicas: Vec<_> = self.sound_replicas(caller, block).collect();
+        let mut replicas: Vec<_> = block_manager.live_replicas(view, block).collect();
         let mut corrupt = false;
         if replicas.is_empty() {
             // The damage may lie outside the part that the reader wants.
             let is_live = |it: &StorageKey| self.datanodes.is_live(self.datanodes.node_of(*it), caller.now);
-            replicas
-                .extend(self.flawed_replicas(caller, block, Flaw::Corrupt).chain(self.misfits(block).filter(is_live)));
+            replicas.extend(block_manager.corrupt_replicas(view, block));
+            replicas.extend(block_manager.mismatched_replicas(view, block).filter(is_live));
             corrupt = !replicas.is_empty();
         }
         // Readers take the first, so each block starts at another node.
@@ -99,13 +71,13 @@ impl Namesystem {
     }
 
     pub(super) fn locate_pipeline(&self, caller: &Caller<'_>, block: Slot, offset: u64) -> LocatedBlock {
-        let mut holders = Vec::from_iter(self.namespace.blocks.holders(block));
+        let mut pipeline = Vec::from_iter(self.block_manager.pipeline(block));
         // Readers take the length from the first node that tells one, and a replica that a restart found may have been
         // cut. So those still being written come first, then the longest, and last those that are not reported yet.
-        holders.sort_by_key(|holder| (holder.storage.is_none(), holder.finished.map(|it| Reverse(it.length()))));
-        let places = holders
+        pipeline.sort_by_key(|member| (member.storage.is_none(), member.finished.map(|it| Reverse(it.length()))));
+        let places = pipeline
             .into_iter()
-            .filter_map(|holder| Some((self.datanodes.live(&holder.node, caller.now)?, holder.storage)));
+            .filter_map(|member| Some((self.datanodes.live(&member.uuid, caller.now)?, member.storage)));
         self.located(caller, block, offset, places)
     }
 
@@ -116,7 +88,7 @@ impl Namesystem {
         offset: u64,
         places: impl Iterator<Item = (&'a Node, Option<StorageKey>)>,
     ) -> LocatedBlock {
-        let block = self.namespace.blocks[block].to_wire().in_pool(&self.namespace.identity.pool);
+        let block = self.namespace.blocks[block].to_wire().in_pool(&self.namespace.identity().pool);
         let mut located = LocatedBlock { block, offset, ..LocatedBlock::default() };
         for (node, storage) in places {
             located.locations.push(self.datanodes.describe(node, caller.context));

@@ -9,28 +9,22 @@ mod acl;
 mod admin;
 mod attributes;
 pub mod audit;
-mod balancing;
-mod copies;
 mod extended;
-mod full_reports;
+mod heartbeats;
 mod inspection;
-mod leftovers;
+mod invariants;
 mod locations;
-mod mending;
 mod names;
 mod open_blocks;
 mod protected;
 mod quotas;
 mod reading;
 mod recovery;
-mod redundancy;
 mod reports;
 mod reshaping;
 mod room;
 mod safe_mode;
-mod salvage;
 mod status;
-mod surplus;
 mod trash;
 mod writing;
 
@@ -42,18 +36,15 @@ use howdah_protocol::{CallContext, RemoteError};
 use howdah_runtime::Watched;
 
 use crate::Config;
-use crate::datanodes::Datanodes;
+use crate::block_manager::{BlockManager, View};
+use crate::datanodes::{Datanodes, Standing};
 use crate::journal::JournalRoom;
 use crate::namespace::edit::Edit;
 use crate::namespace::{Client, Namespace};
-use copies::Copies;
-use full_reports::FullReports;
-use leftovers::{Leftover, Leftovers};
+use crate::parking::Awaited;
 use open_blocks::OpenBlocks;
 use recovery::Attempt;
-use redundancy::Redundancy;
 use safe_mode::SafeMode;
-use salvage::Salvage;
 
 type Result<T> = std::result::Result<T, RemoteError>;
 
@@ -62,13 +53,12 @@ const RETURN_HEARTBEATS: u32 = 3;
 
 /// Well inside a DataNode's call timeout.
 const DATANODE_WAIT: Duration = Duration::from_secs(30);
-/// Blocks looked at in one go by work that could otherwise hold up calls: about a millisecond's worth.
-const SLICE: usize = 4096;
 
 pub struct Namesystem {
     config: Config,
     namespace: Namespace,
     datanodes: Datanodes,
+    block_manager: BlockManager,
     /// Clients past their soft limit.
     lapsed: BTreeSet<Client>,
     /// From where each client last renewed its lease.
@@ -79,14 +69,11 @@ pub struct Namesystem {
     nodes_return_by: Instant,
     safe_mode: SafeMode,
     journal_room: Watched<JournalRoom>,
-    full_reports: FullReports,
-    redundancy: Redundancy,
-    leftovers: Leftovers,
     open_blocks: OpenBlocks,
-    salvage: Salvage,
-    copies: Copies,
     random: fastrand::Rng,
-    pub effects: Effects,
+    effects: Effects,
+    /// Since the invariants were last checked.
+    unchecked_events: usize,
 }
 
 #[derive(Default)]
@@ -95,26 +82,12 @@ pub struct Effects {
     pub edits: Vec<u8>,
     pub leases: Vec<LeaseChange>,
     /// Calls that wait for one of these should be tried again.
-    pub news: Vec<Awaited>,
+    pub wakeups: Vec<Awaited>,
 }
 
 pub enum LeaseChange {
     Renew(Client),
     Release(Client),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Awaited {
-    /// A report of the block with this id.
-    Replica(u64),
-    /// A DataNode's heartbeat.
-    Node,
-    /// Something that a DataNode should hear of before its next heartbeat is due.
-    Command,
-    /// The end of the work on a full report.
-    Report,
-    /// The end of the safe mode of a start.
-    Blocks,
 }
 
 /// Who calls, and when.
@@ -161,25 +134,28 @@ impl Namesystem {
         seed: u64,
     ) -> Self {
         let leases = namespace.writers.clients().cloned().map(LeaseChange::Renew).collect();
+        let mut random = fastrand::Rng::with_seed(seed);
         Self {
             datanodes: Datanodes::new(&config),
+            block_manager: BlockManager::new(&namespace, random.u64(..)),
             nodes_return_by: now + RETURN_HEARTBEATS * config.heartbeat_interval,
             safe_mode: SafeMode::at_start(&namespace, config.replicas.safe_share),
             journal_room,
-            full_reports: FullReports::default(),
-            redundancy: Redundancy::default(),
-            leftovers: Leftovers::new(),
             open_blocks: OpenBlocks::default(),
-            salvage: Salvage::default(),
-            copies: Copies::default(),
             config,
             namespace,
             lapsed: BTreeSet::new(),
             machines: BTreeMap::new(),
             recoveries: BTreeMap::new(),
-            random: fastrand::Rng::with_seed(seed),
+            random,
+            unchecked_events: 0,
             effects: Effects { leases, ..Effects::default() },
         }
+    }
+
+    pub fn take_effects(&mut self) -> Effects {
+        self.effects.wakeups.extend(self.block_manager.take_wakeups());
+        std::mem::take(&mut self.effects)
     }
 
     /// Until when a call that came at `arrived` may wait.
@@ -191,36 +167,70 @@ impl Namesystem {
         }
     }
 
+    /// One round of the redundancy monitor, each `dfs.namenode.redundancy.interval.seconds`.
+    pub fn monitor_redundancy(&mut self, caller: &Caller<'_>) {
+        self.forget_finished_blocks();
+        // Until the nodes are back, every block looks short.
+        if caller.now < self.nodes_return_by {
+            return;
+        }
+        if self.is_in_safe_mode() {
+            return self.complain_of_safe_mode();
+        }
+        let (block_manager, view) = self.block_manager_mut(caller);
+        block_manager.begin_round(&view);
+    }
+
     /// Whether [`Namesystem::work`] has something to do.
     pub fn has_backlog(&self) -> bool {
-        self.full_reports.has_backlog() || self.redundancy.is_surveying()
+        self.block_manager.has_reports() || self.block_manager.has_reviews()
     }
 
     /// Does one slice of the long jobs.
     pub fn work(&mut self, caller: &Caller<'_>) {
-        if self.full_reports.has_backlog() { self.work_on_reports(caller) } else { self.work_on_survey(caller) }
+        if self.block_manager.has_reports() {
+            return self.work_on_reports(caller);
+        }
+        let (block_manager, view) = self.block_manager_mut(caller);
+        for node in block_manager.work_on_reviews(&view) {
+            let node = self.datanodes.at_mut(node);
+            if node.standing == Standing::Decommissioning {
+                node.standing = Standing::Decommissioned;
+                log::info!("the DataNode {} is decommissioned, and can be stopped", node.id.link_name());
+            }
+        }
+    }
+
+    fn view(&self, caller: &Caller<'_>) -> View<'_> {
+        let Self { config, namespace, datanodes, .. } = self;
+        View { config, namespace, datanodes, is_in_safe_mode: self.is_in_safe_mode(), now: caller.now }
+    }
+
+    fn block_manager_mut(&mut self, caller: &Caller<'_>) -> (&mut BlockManager, View<'_>) {
+        let is_in_safe_mode = self.is_in_safe_mode();
+        let Self { block_manager, config, namespace, datanodes, .. } = self;
+        (block_manager, View { config, namespace, datanodes, is_in_safe_mode, now: caller.now })
     }
 
     /// Makes a change that has been checked. One that does not fit is our own bug, and the panic stops the role before
     /// it reaches the journal.
     fn commit(&mut self, edit: Edit) {
-        let released = self.namespace.apply(&edit).unwrap_or_else(|misfit| panic!("{misfit}"));
+        let applied = self.namespace.apply(&edit).unwrap_or_else(|error| panic!("{error}"));
         edit.append_to(&mut self.effects.edits);
-        for client in released.clients {
+        self.block_manager.on_edit(&self.namespace, &self.datanodes, &applied);
+        // A file in recovery has a block, so it cannot go without one being removed.
+        if applied.closed_file.is_some() || !applied.removed_blocks.is_empty() {
+            self.recoveries.retain(|file, _| self.namespace.writers.of(*file).is_some());
+        }
+        for client in applied.released_clients {
             self.lapsed.remove(&client);
             self.machines.remove(&client);
             self.effects.leases.push(LeaseChange::Release(client));
         }
-        // An append may be adding to these under the same generation.
-        for (storage, replica) in released.replicas {
-            self.note_leftover(Leftover { storage, replica, is_at_rest: false, is_bystander: false });
-        }
-        released.blocks.into_iter().for_each(|orphan| self.delete_everywhere(orphan));
-        self.recoveries.retain(|file, _| self.namespace.writers.of(*file).is_some());
     }
 
     fn issue_generation(&mut self) -> u64 {
-        let generation = self.namespace.next_generation;
+        let generation = self.namespace.next_generation();
         self.commit(Edit::IssueGeneration(generation));
         generation
     }

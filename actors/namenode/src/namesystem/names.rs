@@ -176,7 +176,7 @@ impl Namesystem {
         modes: Modes,
         file: Option<NewFile>,
     ) -> Slot {
-        let (id, tree) = (self.namespace.next_inode_id, &self.namespace.tree);
+        let (id, tree) = (self.namespace.next_inode_id(), &self.namespace.tree);
         let (owner, group) = (String::from(&*caller.context.user), String::from(&*tree.attributes(parent).group));
         let unmasked = modes.unmasked.unwrap_or(modes.masked);
         let (mode, acl) = match Acl::inherited(tree.attributes(parent), unmasked, file.is_none()) {

@@ -1,4 +1,4 @@
-//! Open blocks that no DataNode at hand has.
+//! Open blocks that no responsive DataNode has.
 //!
 //! A node that lacks a replica may never have got it, or may have lost it with a disk, and cannot tell which. The
 //! NameNode can, since a writer records a length with its first flush of each block. A block with such a length is never
@@ -11,14 +11,13 @@ use howdah_protocol::hdfs::{GiveUpLastBlock, Verdict};
 
 use super::access::WRITE;
 use super::{Awaited, Caller, Namesystem, Result};
-use crate::datanodes::{Node, NodeIndex};
+use crate::block_manager::PipelineNode;
+use crate::datanodes::Node;
+use crate::namespace::Slot;
 use crate::namespace::edit::{Edit, LastBlock};
-use crate::namespace::{Holder, Slot};
 
 #[derive(Default)]
 pub struct OpenBlocks {
-    /// The next generation when each node last registered. Its full report has settled whether it has older blocks.
-    registered_at: BTreeMap<NodeIndex, u64>,
     /// By block id, the client and the number of the call that added it.
     added_by: BTreeMap<u64, (Vec<u8>, i32)>,
     /// The ids of those that may be dropped whatever they have held.
@@ -26,10 +25,6 @@ pub struct OpenBlocks {
 }
 
 impl OpenBlocks {
-    pub fn note_registration(&mut self, node: NodeIndex, next_generation: u64) {
-        self.registered_at.insert(node, next_generation);
-    }
-
     pub fn note_addition(&mut self, block: u64, caller: &Caller<'_>) {
         self.added_by.insert(block, (caller.context.client_id.to_vec(), caller.context.call_id));
     }
@@ -44,7 +39,7 @@ impl OpenBlocks {
 }
 
 impl Namesystem {
-    /// Closes the file with what the nodes at hand have of its last block. Says whether it is closed; the caller repeats
+    /// Closes the file with what the responsive nodes have of its last block. Says whether it is closed; the caller repeats
     /// the call until it is.
     pub fn give_up_last_block(&mut self, caller: &Caller<'_>, request: &GiveUpLastBlock) -> Result<Verdict> {
         let file = self.resolve_file(caller, &request.path)?;
@@ -52,7 +47,7 @@ impl Namesystem {
         self.recover(caller, file);
         // A node that has yet to say what it holds may hold just this.
         let have_all_reported = caller.now >= self.nodes_return_by
-            && self.nodes_at_hand(caller).all(|node| self.datanodes.is_known(node, caller.now));
+            && self.responsive_nodes(caller).all(|node| self.datanodes.is_fully_reported(node, caller.now));
         if let Some(block) = self.namespace.last_block(file)
             && self.writer_of(file).is_some()
             && have_all_reported
@@ -62,18 +57,13 @@ impl Namesystem {
         Ok(self.writer_of(file).is_none().into())
     }
 
-    /// The block is not complete, and no node of its pipeline can serve it.
-    pub(super) fn is_stranded(&self, caller: &Caller<'_>, block: Slot) -> bool {
-        !self.is_complete(caller, block)
-            && self.namespace.blocks.holders(block).iter().all(|holder| !self.may_serve(caller, block, holder))
-    }
-
     /// Refuses to drop a block of which a recovery has found nothing, unless that shows that it never had a byte.
     pub(super) fn check_never_written(&self, caller: &Caller<'_>, block: Slot) -> Result<()> {
-        let (stored, holders) = (&self.namespace.blocks[block], self.namespace.blocks.holders(block));
-        let is_unsure = |holder: &&Holder| self.at_hand(caller, holder).is_none() || self.lacks_a_disk(caller, holder);
+        let (stored, pipeline, view) =
+            (&self.namespace.blocks[block], self.block_manager.pipeline(block), self.view(caller));
+        let is_unsure = |member: &&PipelineNode| member.responsive(&view).is_none() || member.lacks_a_disk(&view);
         // Not every client records its flushes, so the word of a few does not show it.
-        let is_shown = stored.length == 0 && holders.iter().filter(is_unsure).count() <= holders.len() / 2;
+        let is_shown = stored.length == 0 && pipeline.iter().filter(is_unsure).count() <= pipeline.len() / 2;
         if is_shown || self.open_blocks.given_up.contains(&stored.id) {
             return Ok(());
         }
@@ -83,14 +73,6 @@ impl Namesystem {
             stored.to_wire(),
             self.namespace.tree.path(stored.file)
         )))
-    }
-
-    /// The node is up, without a directory in which the replica may be.
-    pub(super) fn lacks_a_disk(&self, caller: &Caller<'_>, holder: &Holder) -> bool {
-        self.datanodes.live(&holder.node, caller.now).is_some_and(|node| match holder.storage {
-            Some(storage) => !node.storages.contains(&storage),
-            None => node.failed_volumes > 0,
-        })
     }
 
     pub(super) fn forget_finished_blocks(&mut self) {
@@ -103,18 +85,13 @@ impl Namesystem {
     /// Makes a pipeline of the nodes with the newest replicas that are left, or drops the block if there are none.
     fn do_without_absent_nodes(&mut self, caller: &Caller<'_>, block: Slot) {
         let (stored, file) = (self.as_edit(block), self.namespace.blocks[block].file);
-        let holders = self.namespace.blocks.holders(block);
-        let generation_on = |node: &Node| {
-            if holders.iter().any(|holder| holder.node == node.id.uuid && self.may_serve(caller, block, holder)) {
-                return Some(stored.generation);
-            }
-            // Generation 0 is that of data without checksums.
-            self.reported_generation(stored.id, node).filter(|it| *it > 0).map(|it| it.min(stored.generation))
-        };
-        let newest = self.nodes_at_hand(caller).filter_map(generation_on).max();
-        let keepers = self.nodes_at_hand(caller).filter(|node| generation_on(node) == newest);
+        let (pipeline, view) = (self.block_manager.pipeline(block), self.view(caller));
+        let generation_on = |node: &Node| self.block_manager.generation_on(&view, block, node);
+        let newest = self.responsive_nodes(caller).filter_map(generation_on).max();
+        let keepers = self.responsive_nodes(caller).filter(|node| generation_on(node) == newest);
         let nodes: Vec<_> = keepers.map(|node| node.id.uuid.clone()).collect();
-        let is_as_before = holders.len() == nodes.len() && holders.iter().all(|holder| nodes.contains(&holder.node));
+        let is_as_before = pipeline.len() == nodes.len()
+            && pipeline.iter().all(|member| nodes.iter().any(|uuid| *member.uuid == *uuid));
         if self.open_blocks.given_up.insert(stored.id) {
             let (user, path) = (&caller.context.user, self.namespace.tree.path(file));
             log::warn!("{user:?} gives up what the DataNodes at hand lack of the last block of {path:?}");
@@ -128,32 +105,12 @@ impl Namesystem {
             Some(generation) => {
                 self.recoveries.remove(&stored.file);
                 self.commit(Edit::UpdateBlock(LastBlock { generation, nodes, ..stored }));
-                self.effects.news.push(Awaited::Command);
+                self.effects.wakeups.push(Awaited::Command);
             }
         }
     }
 
-    fn may_serve(&self, caller: &Caller<'_>, block: Slot, holder: &Holder) -> bool {
-        let (Some(node), stored) = (self.at_hand(caller, holder), &self.namespace.blocks[block]) else { return false };
-        let is_reported = self.reported_generation(stored.id, node) >= Some(stored.generation)
-            || self.namespace.blocks.replicas(block).any(|storage| node.storages.contains(&storage));
-        let is_left_out = stored.length > 0
-            && self.datanodes.is_known(node, caller.now)
-            && self.open_blocks.registered_at.get(&node.index) > Some(&stored.generation);
-        is_reported || !(is_left_out || self.lacks_a_disk(caller, holder))
-    }
-
-    /// Of a replica that the map does not count, as an open block's are.
-    fn reported_generation(&self, block: u64, node: &Node) -> Option<u64> {
-        let leftover = self.leftovers.get(&(block, node.index))?;
-        node.storages.contains(&leftover.storage).then_some(leftover.replica.generation)
-    }
-
-    fn at_hand(&self, caller: &Caller<'_>, holder: &Holder) -> Option<&Node> {
-        self.datanodes.live(&holder.node, caller.now).filter(|node| !self.datanodes.is_stale(node, caller.now))
-    }
-
-    fn nodes_at_hand(&self, caller: &Caller<'_>) -> impl Iterator<Item = &Node> {
+    fn responsive_nodes(&self, caller: &Caller<'_>) -> impl Iterator<Item = &Node> {
         self.datanodes.all_live(caller.now).filter(|node| !self.datanodes.is_stale(node, caller.now))
     }
 }

@@ -45,12 +45,12 @@ impl Namesystem {
         Ok(Empty {})
     }
 
-    pub fn get_quota_usage(&mut self, caller: &Caller<'_>, request: &GetQuotaUsage) -> Result<GetQuotaUsageReply> {
+    pub fn get_quota_usage(&self, caller: &Caller<'_>, request: &GetQuotaUsage) -> Result<GetQuotaUsageReply> {
         Ok(GetQuotaUsageReply { usage: self.quota_usage(self.readable_tree(caller, &request.path)?) })
     }
 
     pub fn get_content_summary(
-        &mut self,
+        &self,
         caller: &Caller<'_>,
         request: &GetContentSummary,
     ) -> Result<GetContentSummaryReply> {

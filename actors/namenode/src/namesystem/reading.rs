@@ -15,16 +15,16 @@ use crate::namespace::edit::Amend;
 const HAS_ACL: u32 = 1;
 
 impl Namesystem {
-    pub fn get_file_info(&mut self, caller: &Caller<'_>, request: &GetFileInfo) -> Result<StatusReply> {
+    pub fn get_file_info(&self, caller: &Caller<'_>, request: &GetFileInfo) -> Result<StatusReply> {
         Ok(StatusReply { status: self.look_up(caller, &request.path)?.map(|inode| self.status(inode)) })
     }
 
     /// There are no symbolic links.
-    pub fn get_file_link_info(&mut self, caller: &Caller<'_>, request: &GetFileLinkInfo) -> Result<StatusReply> {
+    pub fn get_file_link_info(&self, caller: &Caller<'_>, request: &GetFileLinkInfo) -> Result<StatusReply> {
         self.get_file_info(caller, &GetFileInfo { path: request.path.clone() })
     }
 
-    pub fn get_located_file_info(&mut self, caller: &Caller<'_>, request: &GetLocatedFileInfo) -> Result<StatusReply> {
+    pub fn get_located_file_info(&self, caller: &Caller<'_>, request: &GetLocatedFileInfo) -> Result<StatusReply> {
         let Some(inode) = self.look_up(caller, request.path())? else { return Ok(StatusReply { status: None }) };
         if request.to_read() {
             self.check(caller, inode, READ)?;
@@ -32,7 +32,7 @@ impl Namesystem {
         Ok(StatusReply { status: Some(self.located_status(caller, inode)) })
     }
 
-    pub fn get_listing(&mut self, caller: &Caller<'_>, request: &GetListing) -> Result<GetListingReply> {
+    pub fn get_listing(&self, caller: &Caller<'_>, request: &GetListing) -> Result<GetListingReply> {
         let Some(inode) = self.resolve(caller, &request.path)?.found() else {
             return Ok(GetListingReply { listing: None });
         };
@@ -90,35 +90,27 @@ impl Namesystem {
         Ok(GetBlockLocationsReply { locations: Some(located) })
     }
 
-    pub fn get_preferred_block_size(
-        &mut self,
-        caller: &Caller<'_>,
-        request: &GetPreferredBlockSize,
-    ) -> Result<BlockSize> {
+    pub fn get_preferred_block_size(&self, caller: &Caller<'_>, request: &GetPreferredBlockSize) -> Result<BlockSize> {
         Ok(BlockSize { bytes: self.namespace.tree.attributes(self.resolve_file(caller, &request.path)?).block_size })
     }
 
     /// No path is in one.
-    pub fn get_encryption_zone(&mut self, caller: &Caller<'_>, request: &GetEncryptionZone) -> Result<Empty> {
+    pub fn get_encryption_zone(&self, caller: &Caller<'_>, request: &GetEncryptionZone) -> Result<Empty> {
         let found = self.resolve(caller, &request.path)?.found();
         found.map_or(Ok(()), |inode| self.check(caller, inode, READ)).map(|()| Empty {})
     }
 
     /// Every file is replicated.
-    pub fn get_erasure_coding_policy(
-        &mut self,
-        caller: &Caller<'_>,
-        request: &GetErasureCodingPolicy,
-    ) -> Result<Empty> {
+    pub fn get_erasure_coding_policy(&self, caller: &Caller<'_>, request: &GetErasureCodingPolicy) -> Result<Empty> {
         self.permitted(caller, &request.path, READ).map(|_| Empty {})
     }
 
     /// Simple authentication needs none.
-    pub fn get_delegation_token(&mut self, _: &Caller<'_>, _: &GetDelegationToken) -> Result<Empty> {
+    pub fn get_delegation_token(&self, _: &Caller<'_>, _: &GetDelegationToken) -> Result<Empty> {
         Ok(Empty {})
     }
 
-    pub fn get_server_defaults(&mut self, _: &Caller<'_>, _: &GetServerDefaults) -> Result<GetServerDefaultsReply> {
+    pub fn get_server_defaults(&self, _: &Caller<'_>, _: &GetServerDefaults) -> Result<GetServerDefaultsReply> {
         let defaults = ServerDefaults {
             block_size: self.config.block_size,
             bytes_per_checksum: 512,
@@ -133,7 +125,7 @@ impl Namesystem {
     }
 
     /// There is no observer to catch up with; the reply just waits for the journal.
-    pub fn msync(&mut self, _: &Caller<'_>, _: &Msync) -> Result<Empty> {
+    pub fn msync(&self, _: &Caller<'_>, _: &Msync) -> Result<Empty> {
         Ok(Empty {})
     }
 

@@ -4,6 +4,16 @@
 //! is made primary: it settles the length with the others, and commits it here. If no commit comes in time, a later
 //! heartbeat starts another attempt, whose newer generation outranks the first. A truncate inside a block is
 //! such a recovery, with the length given.
+//!
+//! | A file that is | On | Becomes |
+//! |---|---|---|
+//! | Closed | `append` | Leased |
+//! | Closed | `truncate` inside a block | In recovery |
+//! | Leased | `complete` | Closed |
+//! | Leased | No renewal within the soft limit | Lapsed |
+//! | Lapsed | A renewal | Leased |
+//! | Leased or lapsed | `recoverLease`, the hard limit, or another writer once it has lapsed | In recovery; closed if its last block is complete |
+//! | In recovery | `commitBlockSynchronization` of the latest attempt | Closed |
 
 use std::time::Instant;
 
@@ -14,17 +24,18 @@ use howdah_runtime::lease::LeaseEvent;
 
 use super::access::WRITE;
 use super::{Awaited, Caller, LeaseChange, Namesystem, Result};
+use crate::block_manager::PipelineNode;
 use crate::namespace::edit::{Edit, LastBlock};
-use crate::namespace::{Client, Holder, Slot, Writer};
+use crate::namespace::{Client, Slot, Writer};
 
 /// In heartbeat intervals. Each attempt gets twice its predecessor's time, so a slow one is not cut short for ever.
-const FIRST_PATIENCE: u32 = 3;
-const LONGEST_PATIENCE: u32 = 30;
+const FIRST_TIMEOUT: u32 = 3;
+const LONGEST_TIMEOUT: u32 = 30;
 
 pub struct Attempt {
-    generation: u64,
+    pub generation: u64,
     primary: String,
-    patience: u32,
+    timeout: u32,
     ends: Instant,
 }
 
@@ -43,7 +54,7 @@ impl Namesystem {
         Ok(self.writer_of(file).is_none().into())
     }
 
-    pub fn is_file_closed(&mut self, caller: &Caller<'_>, request: &IsFileClosed) -> Result<Verdict> {
+    pub fn is_file_closed(&self, caller: &Caller<'_>, request: &IsFileClosed) -> Result<Verdict> {
         Ok(self.writer_of(self.resolve_file(caller, &request.path)?).is_none().into())
     }
 
@@ -105,7 +116,8 @@ impl Namesystem {
             for (node, storage) in request.nodes.iter().zip(&request.storage_ids) {
                 // A node that is not registered reports its replica when it is.
                 if let Ok(storage) = self.datanodes.storage_key(&node.uuid, storage) {
-                    self.namespace.blocks.add_replica(block, storage);
+                    let (block_manager, view) = self.block_manager_mut(caller);
+                    block_manager.on_recovered_replica(&view, block, storage);
                 }
             }
         }
@@ -147,16 +159,17 @@ impl Namesystem {
         let due = self.due_recoveries(caller, node);
         let start = |(file, block)| {
             let generation = self.issue_generation();
-            let patience =
-                self.recoveries.get(&file).map_or(FIRST_PATIENCE, |failed| LONGEST_PATIENCE.min(failed.patience * 2));
-            let ends = caller.now + self.config.heartbeat_interval * patience;
-            self.recoveries.insert(file, Attempt { generation, primary: node.into(), patience, ends });
+            let timeout =
+                self.recoveries.get(&file).map_or(FIRST_TIMEOUT, |failed| LONGEST_TIMEOUT.min(failed.timeout * 2));
+            let ends = caller.now + self.config.heartbeat_interval * timeout;
+            self.recoveries.insert(file, Attempt { generation, primary: node.into(), timeout, ends });
             let (id, cut) = (self.namespace.blocks[block].id, self.namespace.writers.cut_of(file));
-            let is_absent =
-                |it: &&Holder| self.datanodes.live(&it.node, caller.now).is_none() || self.lacks_a_disk(caller, it);
+            let is_absent = |member: &&PipelineNode| {
+                self.datanodes.live(&member.uuid, caller.now).is_none() || member.lacks_a_disk(&self.view(caller))
+            };
             RecoveringBlock {
                 recovery_id: generation,
-                absent_nodes: Some(self.namespace.blocks.holders(block).iter().filter(is_absent).count() as u32),
+                absent_nodes: Some(self.block_manager.pipeline(block).iter().filter(is_absent).count() as u32),
                 block: self.locate_pipeline(caller, block, 0),
                 truncate_to: cut.map(|length| Block::new(id, generation, length)),
             }
@@ -167,10 +180,10 @@ impl Namesystem {
     /// A node that registers again has forgotten what it was told.
     pub(super) fn abandon_attempts_of(&mut self, node: &str) {
         self.recoveries.retain(|_, attempt| attempt.primary != node);
-        self.effects.news.push(Awaited::Command);
+        self.effects.wakeups.push(Awaited::Command);
     }
 
-    fn has_open_files(&self, client: &Client) -> bool {
+    pub(super) fn has_open_files(&self, client: &Client) -> bool {
         self.namespace.writers.files_of(&Writer::Client(client.clone())).next().is_some()
     }
 
@@ -182,7 +195,7 @@ impl Namesystem {
             self.close(caller.wall_millis, file);
         } else {
             self.commit(Edit::BeginRecovery(self.namespace.tree[file].id));
-            self.effects.news.push(Awaited::Command);
+            self.effects.wakeups.push(Awaited::Command);
         }
     }
 
@@ -198,11 +211,12 @@ impl Namesystem {
         let with_block = |file| Some((file, self.namespace.last_block(self.namespace.tree.find(file)?)?));
         let files = self.namespace.writers.files_of(&Writer::Recovery).filter(is_due).filter_map(with_block);
         // The first node to come back may have lost, with the power, bytes that the others have.
-        let is_expected = |holder: &Holder| {
-            caller.now < self.nodes_return_by && self.datanodes.live(&holder.node, caller.now).is_none()
+        let is_expected = |member: &PipelineNode| {
+            caller.now < self.nodes_return_by && self.datanodes.live(&member.uuid, caller.now).is_none()
         };
-        let can_lead =
-            |holders: &[Holder]| holders.iter().any(|holder| holder.node == node) && !holders.iter().any(is_expected);
-        files.filter(|(_, block)| can_lead(self.namespace.blocks.holders(*block))).collect()
+        let can_lead = |pipeline: &[PipelineNode]| {
+            pipeline.iter().any(|member| *member.uuid == *node) && !pipeline.iter().any(is_expected)
+        };
+        files.filter(|(_, block)| can_lead(self.block_manager.pipeline(*block))).collect()
     }
 }

@@ -11,12 +11,9 @@ use howdah_protocol::hdfs::*;
 use super::access::{READ, WRITE};
 use super::attributes::check_label;
 use super::{Awaited, Caller, Namesystem, Result};
+use crate::datanodes::StorageKey;
+use crate::namespace::Slot;
 use crate::namespace::edit::{Edit, Join, Reopen, Shorten};
-use crate::namespace::{Holder, Slot};
-
-fn nodes_of(holders: &[Holder]) -> Vec<String> {
-    holders.iter().map(|holder| holder.node.clone()).collect()
-}
 
 impl Namesystem {
     /// The last block keeps its generation: Java asks for a new one, and other clients go on under the old.
@@ -30,14 +27,14 @@ impl Namesystem {
         self.check(caller, file, WRITE)?;
         self.contest_lease(caller, file, &request.client)?;
         let last = self.namespace.last_block(file);
-        let holders = last.map(|block| self.holders_to_reopen(caller, block)).transpose()?.unwrap_or_default();
+        let pipeline = last.map(|block| self.pipeline_to_reopen(caller, block)).transpose()?.unwrap_or_default();
         let room = last.map_or(0, |block| self.room_in(block));
         self.check_growth(file, room.into())?;
         let wants_new_block = request.flags() & create_flag::NEW_BLOCK != 0;
-        let holders = if room > 0 && !wants_new_block { holders } else { Vec::new() };
+        let pipeline = if room > 0 && !wants_new_block { pipeline } else { Vec::new() };
         let (id, client) = (self.namespace.tree[file].id, request.client.clone());
-        self.commit(Edit::Reopen(Reopen { file: id, client, nodes: nodes_of(&holders) }));
-        self.note_holders(file, holders);
+        self.commit(Edit::Reopen(Reopen { file: id, client, nodes: self.datanodes.uuids(&pipeline) }));
+        self.expect_reopened_replicas(caller, file, &pipeline);
         self.renew(caller, &request.client);
         let block = last.filter(|_| room > 0 || wants_new_block).map(|block| {
             self.locate_pipeline(caller, block, self.namespace.length(file) - self.namespace.blocks[block].length)
@@ -71,14 +68,14 @@ impl Namesystem {
             return Ok(true.into());
         }
         let (kept, cut) = self.namespace.extent(file, *length);
-        let holders = match cut {
-            Some(_) => self.holders_to_reopen(caller, self.namespace.tree.blocks(file)[kept - 1])?,
+        let pipeline = match cut {
+            Some(_) => self.pipeline_to_reopen(caller, self.namespace.tree.blocks(file)[kept - 1])?,
             None => Vec::new(),
         };
-        let (time, nodes) = (caller.wall_millis, nodes_of(&holders));
+        let (time, nodes) = (caller.wall_millis, self.datanodes.uuids(&pipeline));
         self.commit(Edit::Shorten(Shorten { file: id, length: *length, time, nodes }));
-        self.note_holders(file, holders);
-        self.effects.news.extend(cut.map(|_| Awaited::Command));
+        self.expect_reopened_replicas(caller, file, &pipeline);
+        self.effects.wakeups.extend(cut.map(|_| Awaited::Command));
         Ok(cut.is_none().into())
     }
 
@@ -102,7 +99,7 @@ impl Namesystem {
         self.check_space(file, sources.iter().map(growth).sum())?;
         let sources = sources.iter().map(|source| tree[*source].id).collect();
         self.commit(Edit::Join(Join { file: tree[file].id, sources, time: caller.wall_millis }));
-        self.review_file(file);
+        self.block_manager.review_file(&self.namespace, file);
         Ok(Empty {})
     }
 
@@ -132,29 +129,24 @@ impl Namesystem {
         Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("cannot join {path} to {}: {cause}", tree.path(target))))
     }
 
-    /// The pipeline on which a finished block can be changed. Its replicas count again if it ends as it was.
-    fn holders_to_reopen(&self, caller: &Caller<'_>, block: Slot) -> Result<Vec<Holder>> {
-        let stored = &self.namespace.blocks[block];
-        let mut holders: Vec<Holder> = Vec::new();
-        for storage in self.sound_replicas(caller, block) {
-            let node = &self.datanodes.node_of(storage).id.uuid;
-            if holders.iter().all(|holder| holder.node != *node) {
-                holders.push(Holder { node: node.clone(), storage: Some(storage), finished: Some(stored.to_wire()) });
-            }
-        }
-        let (found, needed) = (holders.len(), self.config.min_replication.into());
+    /// The storages on which a finished block can be changed.
+    fn pipeline_to_reopen(&self, caller: &Caller<'_>, block: Slot) -> Result<Vec<StorageKey>> {
+        let pipeline: Vec<_> = self.block_manager.live_replicas(&self.view(caller), block).collect();
+        let (found, needed) = (pipeline.len(), self.config.min_replication.into());
         if found < needed {
+            let stored = &self.namespace.blocks[block];
             let (block, path) = (stored.to_wire(), self.namespace.tree.path(stored.file));
             return Err(RemoteError::io(format!(
                 "{block} of {path} has {found} sound replica(s) on live DataNodes, and changing it needs {needed}"
             )));
         }
-        Ok(holders)
+        Ok(pipeline)
     }
 
-    fn note_holders(&mut self, file: Slot, holders: Vec<Holder>) {
+    fn expect_reopened_replicas(&mut self, caller: &Caller<'_>, file: Slot, pipeline: &[StorageKey]) {
         if let Some(block) = self.namespace.last_block(file) {
-            holders.into_iter().for_each(|holder| self.namespace.blocks.note_holder(block, holder));
+            let (block_manager, view) = self.block_manager_mut(caller);
+            block_manager.expect_replicas(&view, block, pipeline, Some(view.namespace.blocks[block].to_wire()));
         }
     }
 }

@@ -9,9 +9,8 @@ use howdah_protocol::hdfs::*;
 use howdah_protocol::status::{GetRoom, Room};
 
 use super::{Caller, Namesystem, Result};
-use crate::datanodes::{Node, Usage, Wanted};
+use crate::datanodes::{Node, StorageKey, Usage, Wanted};
 use crate::journal::JournalRoom;
-use crate::namespace::StorageKey;
 
 const NAMENODE_IS_FULL: &str = "the NameNode's disk is full";
 const DATANODES_ARE_FULL: &str = "the disks of all DataNodes are full";
@@ -39,7 +38,7 @@ fn addition(request: &dyn Any) -> Option<Claim> {
 }
 
 impl Namesystem {
-    pub fn get_room(&mut self, caller: &Caller<'_>, _: &GetRoom) -> Result<Room> {
+    pub fn get_room(&self, caller: &Caller<'_>, _: &GetRoom) -> Result<Room> {
         let remaining = self.remaining(caller);
         let cause = match self.journal_room.get() {
             JournalRoom::Ample => (remaining == Some(0)).then_some(DATANODES_ARE_FULL),
@@ -100,11 +99,6 @@ impl Namesystem {
         // Whoever has a claim was not stopped by that.
         let is_full = request.claim() == Claim::Ordinary && self.remaining(caller) == Some(0);
         Err(if is_full { no_space(&cause) } else { RemoteError::io(cause) })
-    }
-
-    /// Its writers wait for the space, so it should hear at once of what it may delete.
-    pub(super) fn awaits_deletions(&self, node: &Node) -> bool {
-        !node.deletions.is_empty() && node.storages.iter().any(|storage| self.datanodes.is_full(*storage))
     }
 
     /// About how many bytes of files still fit. `None` if no DataNode that is heard from has said.

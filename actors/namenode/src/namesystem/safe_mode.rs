@@ -1,6 +1,8 @@
 //! In safe mode nothing changes and nothing is deleted. A start is in it until the blocks of its files are reported, and
 //! a NameNode whose journal is older than its blocks until an operator gives those up.
 
+use std::cell::OnceCell;
+
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::SAFE_MODE;
 use howdah_protocol::hdfs::set_safe_mode::Action;
@@ -25,23 +27,24 @@ pub enum SafeMode {
         unreported: usize,
         tolerated: usize,
         /// Finding the files takes a look at every block, so their names are kept until a block turns up.
-        files: Option<String>,
+        files: OnceCell<String>,
     },
 }
 
 /// The blocks of open files are left to their writers and to recovery.
-fn unreported(blocks: &Blocks) -> impl Iterator<Item = Slot> {
-    blocks
-        .iter()
-        .map(|(block, _)| block)
-        .filter(|block| blocks.replicas(*block).next().is_none() && blocks.holders(*block).is_empty())
+fn awaited_blocks(blocks: &Blocks) -> impl Iterator<Item = Slot> {
+    blocks.iter().map(|(block, _)| block).filter(|block| !blocks.has_pipeline(*block))
 }
 
 impl SafeMode {
     pub fn at_start(namespace: &Namespace, safe_share: f64) -> Self {
-        let unreported = unreported(&namespace.blocks).count();
+        let unreported = awaited_blocks(&namespace.blocks).count();
         let tolerated = unreported - (unreported as f64 * safe_share).ceil() as usize;
-        if unreported > tolerated { Self::Starting { unreported, tolerated, files: None } } else { Self::Off }
+        if unreported > tolerated {
+            Self::Starting { unreported, tolerated, files: OnceCell::new() }
+        } else {
+            Self::Off
+        }
     }
 }
 
@@ -60,7 +63,7 @@ impl Namesystem {
     }
 
     /// Anyone may ask: a change that is refused says the same.
-    pub fn get_safe_mode_cause(&mut self, _: &Caller<'_>, _: &GetSafeModeCause) -> Result<SafeModeCause> {
+    pub fn get_safe_mode_cause(&self, _: &Caller<'_>, _: &GetSafeModeCause) -> Result<SafeModeCause> {
         Ok(SafeModeCause { text: self.explain_safe_mode() })
     }
 
@@ -69,10 +72,10 @@ impl Namesystem {
     }
 
     /// Why safe mode is on, and how to end it.
-    pub fn explain_safe_mode(&mut self) -> Option<String> {
+    pub fn explain_safe_mode(&self) -> Option<String> {
         const LEAVE: &str = "`howdah admin safemode leave`";
         let Namespace { blocks, tree, .. } = &self.namespace;
-        match &mut self.safe_mode {
+        match &self.safe_mode {
             SafeMode::Off => None,
             SafeMode::Manual => Some(format!("Name node is in safe mode, as an operator asked. {LEAVE} ends it.")),
             SafeMode::Behind { block_id, generation } => Some(format!(
@@ -81,9 +84,10 @@ impl Namesystem {
                  `howdah admin safemode force-exit` or start with -D {DISCARD_NEWER_BLOCKS}=true."
             )),
             SafeMode::Starting { unreported: count, files, .. } => {
-                let files = files.get_or_insert_with(|| {
+                let files = files.get_or_init(|| {
+                    let unreported = awaited_blocks(blocks).filter(|block| !self.block_manager.is_reported(*block));
                     let mut paths: Vec<_> =
-                        unreported(blocks).take(FILES_NAMED).map(|block| tree.path(blocks[block].file)).collect();
+                        unreported.take(FILES_NAMED).map(|block| tree.path(blocks[block].file)).collect();
                     paths.dedup();
                     format!("{}{paths:?}", if *count > FILES_NAMED { "files such as " } else { "" })
                 });
@@ -97,7 +101,7 @@ impl Namesystem {
     }
 
     /// What a change gets in safe mode. Just after a start it waits, since clients do not try again.
-    pub fn refuse_change<T>(&mut self, caller: &Caller<'_>) -> Option<Outcome<T>> {
+    pub fn refuse_change<T>(&self, caller: &Caller<'_>) -> Option<Outcome<T>> {
         if matches!(self.safe_mode, SafeMode::Starting { .. }) && caller.now < self.nodes_return_by {
             let refusal = RemoteError::new(SAFE_MODE, "Name node is in safe mode, waiting for block reports.");
             return Some(Outcome { result: Err(refusal), awaited: Some(Awaited::Blocks) });
@@ -106,8 +110,8 @@ impl Namesystem {
     }
 
     /// Logs the cause of a safe mode that has outlasted its start, whenever that has changed.
-    pub(super) fn complain_of_safe_mode(&mut self) {
-        if matches!(self.safe_mode, SafeMode::Starting { files: None, .. }) {
+    pub(super) fn complain_of_safe_mode(&self) {
+        if matches!(&self.safe_mode, SafeMode::Starting { files, .. } if files.get().is_none()) {
             log::warn!("{}", self.explain_safe_mode().unwrap_or_default());
         }
     }
@@ -115,13 +119,14 @@ impl Namesystem {
     /// A block of a closed file has got its first replica.
     pub(super) fn on_block_found(&mut self) {
         let SafeMode::Starting { unreported: count, tolerated, files } = &mut self.safe_mode else { return };
-        (*count, *files) = (count.saturating_sub(1), None);
+        (*count, *files) = (count.saturating_sub(1), OnceCell::new());
         if count <= tolerated {
             self.switch_safe_mode(SafeMode::Off);
         }
     }
 
-    /// Going on would issue its id again, and then take it for waste.
+    /// A DataNode has a block that this journal never issued, so the journal is an old copy. Going on would issue that id
+    /// again, or pass it, and the block would then be deleted as one whose file is gone.
     pub(super) fn on_replica_from_the_future(&mut self, replica: Block) {
         // Apache gives negative ids to erasure-coded blocks, which no file here can have.
         if replica.id.cast_signed() < 0 || replica.generation.cast_signed() < 0 {
@@ -146,14 +151,15 @@ impl Namesystem {
     /// Moves the counters past them. So their ids are never issued, and their nodes' next full reports delete them.
     fn give_up_newer_blocks(&mut self) {
         let SafeMode::Behind { block_id, generation } = self.safe_mode else { return };
-        let Namespace { next_inode_id: inode_id, next_block_id, next_generation, .. } = self.namespace;
-        let (block_id, generation) = (next_block_id.max(block_id + 1), next_generation.max(generation + 1));
+        let inode_id = self.namespace.next_inode_id();
+        let block_id = self.namespace.next_block_id().max(block_id + 1);
+        let generation = self.namespace.next_generation().max(generation + 1);
         self.commit(Edit::Counters(Counters { inode_id, block_id, generation }));
     }
 
     fn switch_safe_mode(&mut self, mode: SafeMode) {
         self.safe_mode = mode;
-        self.redundancy.ask_for_survey();
-        self.effects.news.extend([Awaited::Blocks, Awaited::Command]);
+        self.block_manager.ask_for_rescan();
+        self.effects.wakeups.extend([Awaited::Blocks, Awaited::Command]);
     }
 }

@@ -3,15 +3,16 @@
 use howdah_protocol::status::node_status::Liveness;
 use howdah_protocol::status::{BlockCounts, CountBlocks, GetStatus, NameNodeStatus, NodeStatus};
 
-use super::{Caller, Namesystem, Result, SLICE};
+use super::{Caller, Namesystem, Result};
+use crate::block_manager::SLICE;
 use crate::datanodes::Node;
 
 impl Namesystem {
-    pub fn get_status(&mut self, caller: &Caller<'_>, _: &GetStatus) -> Result<NameNodeStatus> {
+    pub fn get_status(&self, caller: &Caller<'_>, _: &GetStatus) -> Result<NameNodeStatus> {
         Ok(NameNodeStatus {
             safe_mode: self.explain_safe_mode(),
-            cluster_id: self.namespace.identity.cluster_id.clone(),
-            pool: self.namespace.identity.pool.clone(),
+            cluster_id: self.namespace.identity().cluster_id.clone(),
+            pool: self.namespace.identity().pool.clone(),
             inodes: self.namespace.tree.count() as u64,
             blocks: self.namespace.blocks.count() as u64,
             open_files: self.namespace.writers.count() as u64,
@@ -19,7 +20,7 @@ impl Namesystem {
         })
     }
 
-    pub fn count_blocks(&mut self, caller: &Caller<'_>, request: &CountBlocks) -> Result<BlockCounts> {
+    pub fn count_blocks(&self, caller: &Caller<'_>, request: &CountBlocks) -> Result<BlockCounts> {
         let limit = self.namespace.blocks.slot_limit();
         let start = request.from.min(limit as u64) as usize;
         let end = limit.min(start + SLICE);
@@ -39,7 +40,7 @@ impl Namesystem {
             silent_millis: node.silence(caller.now).map(|silence| silence.as_millis() as u64),
             failed_volumes: node.failed_volumes,
             unreported_changes: node.unreported_changes,
-            pending_deletions: node.deletions.len() as u64,
+            pending_deletions: self.block_manager.pending_deletions(node) as u64,
         }
     }
 }

@@ -10,9 +10,10 @@ use super::access::{WRITE, not_found};
 use super::attributes::check_label;
 use super::names::Modes;
 use super::{Awaited, Caller, Namesystem, Outcome, Result};
-use crate::datanodes::Wanted;
+use crate::block_manager::PipelineNode;
+use crate::datanodes::{StorageKey, Wanted};
 use crate::namespace::edit::{Edit, LastBlock, NewFile, Touch};
-use crate::namespace::{Holder, Slot, Writer};
+use crate::namespace::{Slot, Writer};
 
 impl Namesystem {
     pub fn create(&mut self, caller: &Caller<'_>, request: &Create) -> Result<StatusReply> {
@@ -89,10 +90,10 @@ impl Namesystem {
             });
         }
         if let Some((block, previous)) = last.zip(previous) {
-            self.commit_block(block, previous)?;
+            self.commit_block(caller, block, previous)?;
         }
         self.check_growth(file, self.namespace.tree.attributes(file).block_size.into())?;
-        let holders = match self.choose_pipeline(caller, file, request) {
+        let pipeline = match self.choose_pipeline(caller, file, request) {
             // Clients retry this class, and give up their stream on any other.
             Err(refusal)
                 if caller.now < self.nodes_return_by
@@ -101,14 +102,14 @@ impl Namesystem {
                 let refusal = RemoteError::new(NOT_REPLICATED_YET, refusal.message);
                 return Ok(Outcome { result: Err(refusal), awaited: Some(Awaited::Node) });
             }
-            Ok(holders) if holders.len() == 1 && self.expects_more_nodes(caller, file) => {
+            Ok(pipeline) if pipeline.len() == 1 && self.expects_more_nodes(caller, file) => {
                 let refusal = RemoteError::new(NOT_REPLICATED_YET, "the DataNodes are not all back yet");
                 return Ok(Outcome { result: Err(refusal), awaited: Some(Awaited::Node) });
             }
             chosen => chosen?,
         };
-        let (id, generation) = (self.namespace.next_block_id, self.namespace.next_generation);
-        let nodes = holders.iter().map(|holder| holder.node.clone()).collect();
+        let (id, generation) = (self.namespace.next_block_id(), self.namespace.next_generation());
+        let nodes = self.datanodes.uuids(&pipeline);
         self.commit(Edit::AddBlock(LastBlock {
             file: self.namespace.tree[file].id,
             id,
@@ -117,10 +118,11 @@ impl Namesystem {
             ..LastBlock::default()
         }));
         self.open_blocks.note_addition(id, caller);
-        // Its pipeline may have lost nodes, and the file may stay open for long.
-        previous.into_iter().for_each(|previous| self.review_soon(previous.id));
         let block = self.namespace.last_block(file).expect("it was just added");
-        holders.into_iter().for_each(|holder| self.namespace.blocks.note_holder(block, holder));
+        let (block_manager, view) = self.block_manager_mut(caller);
+        block_manager.expect_replicas(&view, block, &pipeline, None);
+        // The previous block's pipeline may have lost nodes, and the file may stay open for long.
+        previous.into_iter().for_each(|previous| block_manager.review_soon(&view, previous.id));
         Ok(Outcome::done(self.pipeline_reply(caller, block)))
     }
 
@@ -148,7 +150,7 @@ impl Namesystem {
             )));
         }
         if let Some((block, given)) = last.zip(request.last.as_ref()) {
-            self.commit_block(block, given)?;
+            self.commit_block(caller, block, given)?;
         }
         if let Some(late) =
             self.namespace.tree.blocks(file).iter().rev().take(2).find(|block| !self.is_complete(caller, **block))
@@ -189,7 +191,7 @@ impl Namesystem {
     pub fn update_pipeline(&mut self, caller: &Caller<'_>, request: &UpdatePipeline) -> Result<Empty> {
         let block = self.held_block(&request.old_block, &request.client)?;
         let (old, new) = (self.as_edit(block), &request.new_block);
-        let was_issued = (old.generation..self.namespace.next_generation).contains(&new.generation);
+        let was_issued = (old.generation..self.namespace.next_generation()).contains(&new.generation);
         if new.id != old.id || !was_issued || !self.may_have(block, new.length()) || request.nodes.is_empty() {
             return Err(RemoteError::io(format!(
                 "{new} with {} bytes cannot follow {}",
@@ -211,7 +213,7 @@ impl Namesystem {
 
     pub(super) fn close(&mut self, time: u64, file: Slot) {
         self.commit(Edit::Close(Touch { id: self.namespace.tree[file].id, time }));
-        self.review_file(file);
+        self.block_manager.review_file(&self.namespace, file);
     }
 
     pub(super) fn writer_of(&self, file: Slot) -> Option<&Writer> {
@@ -251,7 +253,7 @@ impl Namesystem {
         Ok(())
     }
 
-    fn choose_pipeline(&mut self, caller: &Caller<'_>, file: Slot, request: &AddBlock) -> Result<Vec<Holder>> {
+    fn choose_pipeline(&mut self, caller: &Caller<'_>, file: Slot, request: &AddBlock) -> Result<Vec<StorageKey>> {
         let attributes = self.namespace.tree.attributes(file);
         let wanted = Wanted {
             replicas: attributes.replication.into(),
@@ -260,13 +262,7 @@ impl Namesystem {
             favored: &request.favored,
             writer: caller.context.peer.ip(),
         };
-        let storages = self.place_block(caller, wanted, request)?;
-        let holder = |storage| Holder {
-            node: self.datanodes.node_of(storage).id.uuid.clone(),
-            storage: Some(storage),
-            finished: None,
-        };
-        Ok(storages.into_iter().map(holder).collect())
+        self.place_block(caller, wanted, request)
     }
 
     /// Nodes register again one by one after a start, and a block that went to the first alone would be lost with its
@@ -275,10 +271,11 @@ impl Namesystem {
         let Self { namespace, datanodes, .. } = self;
         let open_blocks =
             namespace.writers.after(0).filter_map(|(id, _)| namespace.last_block(namespace.tree.find(id)?));
-        let is_away = |it: &Holder| datanodes.live(&it.node, caller.now).is_none_or(|node| node.storages.is_empty());
+        let is_away =
+            |it: &PipelineNode| datanodes.live(&it.uuid, caller.now).is_none_or(|node| node.storages.is_empty());
         caller.now < self.nodes_return_by
             && namespace.tree.attributes(file).replication > 1
-            && open_blocks.flat_map(|block| namespace.blocks.holders(block)).any(is_away)
+            && open_blocks.flat_map(|block| self.block_manager.pipeline(block)).any(is_away)
     }
 
     fn pipeline_reply(&self, caller: &Caller<'_>, last: Slot) -> LocatedBlockReply {
@@ -288,14 +285,15 @@ impl Namesystem {
     }
 
     /// Fixes the length of a file's last block, as its writer gives it.
-    fn commit_block(&mut self, block: Slot, given: &PoolBlock) -> Result<()> {
+    fn commit_block(&mut self, caller: &Caller<'_>, block: Slot, given: &PoolBlock) -> Result<()> {
         let (stored, length) = (self.as_edit(block), given.length());
         if !self.may_have(block, length) || (stored.committed && length != stored.length) {
             return Err(RemoteError::io(format!("{given} has {} bytes, and cannot end at {length}", stored.length)));
         }
         if !stored.committed {
             self.commit(Edit::UpdateBlock(LastBlock { length, committed: true, ..stored }));
-            self.count_whole_bystanders(block);
+            let (block_manager, view) = self.block_manager_mut(caller);
+            block_manager.count_whole_replicas_outside_pipeline(&view, block);
         }
         Ok(())
     }
@@ -311,7 +309,7 @@ impl Namesystem {
     /// Whether the writer has the right idea of a block. One that appends is not told of a last block that is full.
     fn names(&self, given: Option<&PoolBlock>, block: Option<Slot>) -> bool {
         let blocks = &self.namespace.blocks;
-        let is_untold = |block| blocks[block].committed && blocks.holders(block).is_empty() && self.room_in(block) == 0;
+        let is_untold = |block| blocks[block].committed && !blocks.has_pipeline(block) && self.room_in(block) == 0;
         if given.is_none() && block.is_some_and(is_untold) {
             return true;
         }

@@ -7,24 +7,26 @@ super::operations! {
     Change {
         GetAdditionalDatanode => get_additional_datanode,
     }
-    Barrier {
+    Control {
         SetSafeMode => set_safe_mode,
         SetExcluded => set_excluded,
         Heartbeat => heartbeat,
     }
-    Read {
-        GetStatus => get_status,
-        GetRoom => get_room,
-        CountBlocks => count_blocks,
-        GetFsStats => get_fs_stats,
+    Report {
         ReportBadBlocks => report_bad_blocks,
-        VersionRequest => version_request,
         RegisterDatanode => register_datanode,
         BlockReport => block_report,
         BlockReceivedAndDeleted => block_received_and_deleted,
         ReportBadReplicas => report_bad_replicas,
         ReplicaMended => replica_mended,
-        AwaitCommands => summon,
+    }
+    Query {
+        GetStatus => get_status,
+        GetRoom => get_room,
+        CountBlocks => count_blocks,
+        GetFsStats => get_fs_stats,
+        VersionRequest => version_request,
+        AwaitCommands => await_commands,
         ErrorReport => error_report,
         GetDatanodeReport => get_datanode_report,
         GetSlowDatanodeReport => get_slow_datanode_report,

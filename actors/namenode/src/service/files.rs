@@ -36,15 +36,20 @@ super::operations! {
         GiveUpLastBlock => give_up_last_block,
         CommitBlockSynchronization => commit_block_synchronization,
     }
-    Barrier {
+    SyncedQuery {
         IsFileClosed => is_file_closed,
         Msync => msync,
     }
-    Read {
+    Report {
+        RenewLease => renew_lease,
+    }
+    Access {
+        GetBlockLocations => get_block_locations,
+    }
+    Query {
         GetFileInfo => get_file_info,
         GetLocatedFileInfo => get_located_file_info,
         GetListing => get_listing,
-        GetBlockLocations => get_block_locations,
         GetContentSummary => get_content_summary,
         GetQuotaUsage => get_quota_usage,
         GetFileLinkInfo => get_file_link_info,
@@ -57,6 +62,5 @@ super::operations! {
         GetErasureCodingPolicy => get_erasure_coding_policy,
         GetDelegationToken => get_delegation_token,
         GetServerDefaults => get_server_defaults,
-        RenewLease => renew_lease,
     }
 }

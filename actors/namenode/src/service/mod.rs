@@ -11,16 +11,37 @@ use howdah_runtime::ipc::Router;
 use crate::NameNode;
 use crate::namesystem::{Caller, Namesystem, Outcome};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Answered at once.
-    Read,
-    /// Waits for the journal, because it vouches for a change or passes on a command that follows from one.
-    Barrier,
+    /// Changes nothing: its method takes `&self`. Answered at once.
+    Query,
+    /// A query that may also leave an access time for the journal, which its reply does not wait for.
+    Access,
+    /// Tells of what is kept only in memory: a DataNode, its replicas, or that a client is alive. Answered at once.
+    Report,
+    /// A query that waits for the journal, because its reply vouches for a change.
+    SyncedQuery,
+    /// Served in safe mode too. Waits for the journal, because it makes a change or passes on a command that follows
+    /// from one.
+    Control,
     /// Waits for the journal, and is refused in safe mode.
     Change,
     /// A change that must not run twice, so a repeat gets the first reply.
     AtMostOnce,
+}
+
+impl Kind {
+    pub fn is_query(self) -> bool {
+        matches!(self, Self::Query | Self::SyncedQuery)
+    }
+
+    pub fn is_change(self) -> bool {
+        matches!(self, Self::Change | Self::AtMostOnce)
+    }
+
+    pub fn waits_for_journal(self) -> bool {
+        !matches!(self, Self::Query | Self::Access | Self::Report)
+    }
 }
 
 pub trait Operation: Rpc<Reply: Clone> {
@@ -30,6 +51,9 @@ pub trait Operation: Rpc<Reply: Clone> {
 }
 
 macro_rules! operations {
+    (@borrow Query $namesystem:ident) => { &*$namesystem };
+    (@borrow SyncedQuery $namesystem:ident) => { &*$namesystem };
+    (@borrow $kind:ident $namesystem:ident) => { $namesystem };
     ($($kind:ident { $($request:ty => $method:ident,)+ })+) => {
         use $crate::namesystem::{Caller, Namesystem, Outcome};
 
@@ -37,7 +61,7 @@ macro_rules! operations {
             const KIND: super::Kind = super::Kind::$kind;
 
             fn decide(&self, namesystem: &mut Namesystem, caller: &Caller<'_>) -> Outcome<Self::Reply> {
-                namesystem.$method(caller, self).into()
+                Namesystem::$method(super::operations!(@borrow $kind namesystem), caller, self).into()
             }
         })+)+
 

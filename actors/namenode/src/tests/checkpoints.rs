@@ -172,8 +172,10 @@ fn a_roll_is_refused_while_no_file_can_be_opened_and_the_journal_goes_on() {
         // As without descriptors, the open file takes writes and opening it again fails.
         disk.rename(SEGMENT.as_ref(), "/aside".as_ref()).unwrap();
         disk.create_dir(SEGMENT.as_ref()).unwrap();
-        assert!(client(&rig).call(RollEdits {}).await.is_err());
-        assert!(client(&rig).call(SaveNamespace::default()).await.is_err());
+        let roll = client(&rig).call(RollEdits {}).await.unwrap_err();
+        for refusal in [roll, client(&rig).call(SaveNamespace::default()).await.unwrap_err()] {
+            assert!(refusal.to_string().contains("cannot make a file for a new segment"), "{refusal}");
+        }
         make(&rig, &["/a"]).await;
         disk.remove_dir_all(SEGMENT.as_ref()).unwrap();
         disk.rename("/aside".as_ref(), SEGMENT.as_ref()).unwrap();
@@ -197,7 +199,8 @@ fn an_image_that_is_damaged_short_or_misnamed_is_not_taken() {
             let refusal = namenode.call(PutImage { number: 3, offset, ..PutImage::default() }).await.unwrap_err();
             assert!(refusal.to_string().contains("is damaged at offset"), "{refusal}");
         }
-        assert!(namenode.call(PutImage { number: u64::MAX, offset: u64::MAX, piece: old }).await.is_err());
+        let refusal = namenode.call(PutImage { number: u64::MAX, offset: u64::MAX, piece: old }).await.unwrap_err();
+        assert!(refusal.to_string().contains("is of no use: the newest is of 2"), "{refusal}");
         assert_eq!(files(&sim, DIRECTORY), ["edits_3", "edits_4", "image_2"]);
     });
 }

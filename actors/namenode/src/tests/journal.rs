@@ -102,7 +102,9 @@ fn a_journal_that_cannot_be_written_acknowledges_nothing_and_deletes_no_block() 
         let heartbeat = Heartbeat { registration: nodes[0].registration.clone(), ..Heartbeat::default() };
         let (deleted, repeated, commands) =
             join!(biased; rig.delete("/f", false), rig.delete("/f", false), rig.call(heartbeat));
-        assert!(deleted.is_err() && repeated.is_err() && commands.is_err());
+        for refusal in [deleted.unwrap_err(), repeated.unwrap_err(), commands.unwrap_err()] {
+            assert_eq!(refusal, RemoteError::io("the server is stopping"));
+        }
         assert!(
             rig.env.failure().unwrap().starts_with("namenode stopped: cannot write the journal: /name/current/edits_")
         );

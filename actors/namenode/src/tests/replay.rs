@@ -9,7 +9,7 @@ use super::quotas::{NONE, set_quota};
 use super::reshaping::{FULL, append, concat, fill, truncate};
 use super::xattrs::{set, xattr};
 use super::*;
-use crate::namespace::edit::{Counters, Edit, Make, Restore};
+use crate::namespace::edit::{Counters, Edit, LastBlock, Make, NewFile, Restore, Touch};
 use crate::namespace::{Namespace, ROOT_ID};
 
 /// Many are refused, which must leave no trace either.
@@ -110,7 +110,46 @@ fn an_image_with_false_counters_issues_no_id_twice_or_is_refused() {
     let root = Restore { inode: Make { id: ROOT_ID, ..Make::default() }, ..Restore::default() };
     namespace.apply(&Edit::Restore(root.into())).unwrap();
     namespace.apply(&Edit::Counters(Counters::default())).unwrap();
-    assert_eq!((namespace.next_inode_id, namespace.defect()), (ROOT_ID + 1, None));
+    assert_eq!((namespace.next_inode_id(), namespace.defect()), (ROOT_ID + 1, None));
     namespace.apply(&Edit::Counters(Counters { block_id: u64::MAX, ..Counters::default() })).unwrap();
     assert_eq!(namespace.defect(), Some("has an id or a generation of over 63 bits"));
+}
+
+const FILE: u64 = ROOT_ID + 1;
+
+/// The root, and the open file `/f`.
+fn with_open_file() -> Namespace {
+    let (mut namespace, file) = (Namespace::default(), NewFile { client: WRITER.into(), ..NewFile::default() });
+    let file = Make { id: FILE, parent: ROOT_ID, name: "f".into(), file: Some(file), ..Make::default() };
+    for make in [Make { id: ROOT_ID, ..Make::default() }, file] {
+        namespace.apply(&Edit::Make(make)).unwrap();
+    }
+    namespace
+}
+
+#[test]
+fn an_edit_that_does_not_fit_names_the_broken_condition() {
+    let make = |id, parent| Edit::Make(Make { id, parent, name: "f".into(), ..Make::default() });
+    for (edit, cause) in [
+        (make(FILE, ROOT_ID), "the inode's id was issued before"),
+        (make(FILE + 1, ROOT_ID), "the name is taken"),
+        (make(FILE + 1, FILE), "it takes a file for a directory"),
+        (make(FILE + 1, 7), "an inode that it names does not exist"),
+        (Edit::DropBlock(FILE), "the file has no block"),
+        (Edit::DropBlock(ROOT_ID), "the file is not open"),
+    ] {
+        let error = with_open_file().apply(&edit).err().unwrap().to_string();
+        assert_eq!(error, format!("this edit does not fit the namespace, since {cause}: {edit:?}"));
+    }
+}
+
+#[test]
+fn edits_that_each_fit_can_still_break_an_invariant() {
+    let mut namespace = with_open_file();
+    let block =
+        LastBlock { file: FILE, id: namespace.next_block_id(), nodes: vec!["dn0".into()], ..LastBlock::default() };
+    namespace.apply(&Edit::AddBlock(block)).unwrap();
+    assert_eq!(namespace.check_invariants(), Ok(()));
+    namespace.apply(&Edit::Close(Touch { id: FILE, time: 0 })).unwrap();
+    assert_eq!(namespace.check_invariants(), Err("has a block without a length that nobody is writing"));
 }
