@@ -1,4 +1,5 @@
-//! Repair, with DataNodes played by sets of blocks that do as they are told.
+//! Repair, with DataNodes played by sets of blocks that do as they are told. Races are scripts, in the workspace's
+//! `tests/races`.
 
 use std::collections::BTreeMap;
 
@@ -186,73 +187,6 @@ fn replicas_follow_a_files_replication_up_and_down() {
 }
 
 #[test]
-fn a_replica_that_is_reported_again_before_its_deletion_does_not_cost_the_other_one() {
-    with_farm(2, no_balancing(), async |mut farm| {
-        let block = farm.write("/f", 1, &[0, 1]).await;
-        let mut told = Vec::new();
-        for _ in 0..10 {
-            farm.rig.wait(3).await;
-            for node in &farm.nodes {
-                farm.rig.report_all(node, &[(&block, ReplicaState::Finalized)]).await;
-                told.extend(farm.rig.deletions(node).await.iter().map(|_| node.name.clone()));
-            }
-        }
-        assert!(told.len() > 1 && told.iter().all(|node| *node == told[0]), "{told:?}");
-    });
-}
-
-#[test]
-fn an_order_to_delete_that_has_waited_spares_a_new_copy_on_the_same_node() {
-    with_farm(2, no_balancing(), async |mut farm| {
-        let block = farm.write("/f", 1, &[0, 1]).await;
-        farm.rig.wait(12).await;
-        for node in &farm.nodes {
-            farm.rig.report(node, Status::Deleted, &block).await;
-        }
-        farm.store(0, &block).await;
-        farm.store(1, &block).await;
-        for node in &farm.nodes {
-            assert_eq!(farm.rig.deletions(node).await.len(), 0);
-        }
-        farm.run(30).await;
-        assert_eq!(farm.holders(&block).len(), 1);
-    });
-}
-
-#[test]
-fn an_order_to_delete_that_has_waited_spares_a_copy_that_is_on_its_way() {
-    for (source, target) in [(0, 1), (1, 0)] {
-        with_farm(2, no_balancing(), async |mut farm| {
-            let block = farm.write("/f", 1, &[0, 1]).await;
-            farm.rig.wait(12).await;
-            for node in &farm.nodes {
-                farm.rig.report(node, Status::Deleted, &block).await;
-            }
-            farm.stored[target].clear();
-            farm.store(source, &block).await;
-            farm.rig.call(SetReplication { path: "/f".into(), replication: 2 }).await.unwrap();
-            farm.rig.wait(12).await;
-            assert_eq!(farm.rig.deletions(&farm.nodes[target]).await.len(), 0);
-            farm.run(30).await;
-            assert_eq!(farm.holders(&block), [0, 1]);
-        });
-    }
-}
-
-#[test]
-fn no_excess_is_removed_on_the_word_of_a_node_that_has_not_reported_since_it_came_back() {
-    with_farm(2, no_balancing(), async |mut farm| {
-        let block = farm.write("/f", 1, &[0, 1]).await;
-        farm.rig.call(RegisterDatanode { registration: farm.nodes[0].registration.clone() }).await.unwrap();
-        farm.run(60).await;
-        assert_eq!(farm.holders(&block), [0, 1]);
-        farm.rig.report_all(&farm.nodes[0], &[]).await;
-        farm.run(60).await;
-        assert!(farm.holders(&block).contains(&1));
-    });
-}
-
-#[test]
 fn a_corrupt_replica_goes_after_its_replacement_has_come_or_to_make_room_for_it() {
     for (nodes, expected) in [(4, [1, 2, 3]), (3, [0, 1, 2])] {
         with_farm(nodes, no_balancing(), async |mut farm| {
@@ -421,34 +355,5 @@ fn a_writer_gets_a_further_node_after_those_it_has() {
             class_of(farm.rig.call(GetAdditionalDatanode { client: "rival".into(), ..request }).await),
             "LeaseExpired"
         );
-    });
-}
-
-#[test]
-fn an_unfinished_copy_outside_the_pipeline_is_deleted_once_the_file_is_closed() {
-    with_farm(2, no_balancing(), async |mut farm| {
-        farm.rig.call(Create { replication: 1, ..creation("/f") }).await.unwrap();
-        let located = farm.rig.add_block("/f", None).await.unwrap();
-        let (block, member) = (sized(&located.block, 100), usize::from(nodes_of(&located) == ["dn1"]));
-        farm.stored[1 - member].insert(block.id, block.clone());
-        farm.rig.report(&farm.nodes[1 - member], Status::Receiving, &block).await;
-        farm.store(member, &block).await;
-        assert!(farm.rig.complete("/f", Some(block.clone())).await.unwrap());
-        farm.run(30).await;
-        assert_eq!(farm.holders(&block), [member]);
-    });
-}
-
-#[test]
-fn an_order_to_delete_that_has_waited_spares_the_last_replica() {
-    with_farm(2, no_balancing(), async |mut farm| {
-        let block = farm.write("/f", 1, &[0, 1]).await;
-        farm.rig.wait(12).await;
-        let keeper = usize::from(nodes_of(&farm.rig.locate("/f").await.unwrap().blocks[0]) == ["dn1"]);
-        farm.stored[keeper].clear();
-        farm.rig.report_all(&farm.nodes[keeper], &[]).await;
-        farm.run(60).await;
-        assert_eq!(farm.holders(&block).len(), 1);
-        assert_eq!(farm.rig.call(GetFsStats {}).await.unwrap().missing_blocks, 0);
     });
 }

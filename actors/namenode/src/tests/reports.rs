@@ -175,29 +175,6 @@ fn calls_are_served_in_the_middle_of_a_long_report_and_what_they_add_outlasts_it
 }
 
 #[test]
-fn a_node_that_drops_out_of_a_pipeline_is_told_to_delete_its_replica_once_the_block_is_safe() {
-    with_namenode(async |rig| {
-        let (nodes, old) = (rig.nodes(2).await, rig.begin("/f").await);
-        for node in &nodes {
-            rig.report(node, Status::Receiving, &old).await;
-        }
-        let renewal = UpdateBlockForPipeline { block: old.clone(), client: WRITER.into() };
-        let new = sized(&rig.call(renewal).await.unwrap().block.block, 100);
-        let (old_block, new_block, client) = (old.clone(), new.clone(), WRITER.into());
-        let staying = vec![nodes[0].registration.id.clone()];
-        rig.call(UpdatePipeline { old_block, new_block, client, nodes: staying, ..Default::default() }).await.unwrap();
-        rig.wait(20).await;
-        assert_eq!(rig.deletions(&nodes[1]).await, []);
-
-        rig.report(&nodes[0], Status::Received, &new).await;
-        assert!(rig.complete("/f", Some(new)).await.unwrap());
-        rig.wait(7).await;
-        assert_eq!(rig.deletions(&nodes[0]).await, []);
-        assert_eq!(rig.deletions(&nodes[1]).await, [(old.id, old.generation)]);
-    });
-}
-
-#[test]
 fn a_replica_of_a_deleted_file_goes_in_the_generation_that_its_node_has() {
     with_namenode(async |rig| {
         let (nodes, old) = (rig.nodes(1).await, rig.begin("/f").await);
