@@ -5,27 +5,25 @@
 //! the block lasts, ever less often.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use howdah_runtime::Backoff;
 
 use super::pending::Task;
 use super::redundancy::Priority;
 use super::{BlockManager, View};
 use crate::namespace::Slot;
 
-/// By block id.
-#[derive(Default)]
-pub struct Salvage(BTreeMap<u64, Pause>);
+const LONGEST_PAUSE: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// In rounds of the redundancy monitor.
+/// By block id, once it has had a try: the pauses so far, and when the next try is due.
 #[derive(Default)]
-struct Pause {
-    length: u64,
-    left: u64,
-}
+pub struct Salvage(BTreeMap<u64, Option<(Backoff, Instant)>>);
 
 impl Salvage {
     /// The nodes have changed, and a disk may work again.
     pub fn reset_pause(&mut self, block: u64) {
-        self.0.entry(block).and_modify(|pause| *pause = Pause::default());
+        self.0.entry(block).and_modify(|pause| *pause = None);
     }
 }
 
@@ -44,10 +42,11 @@ impl BlockManager {
             let Some(block) = block.filter(|block| self.has_only_corrupt_replicas(view, *block)) else {
                 return false;
             };
-            pause.left = pause.left.saturating_sub(1);
-            if pause.left == 0 && self.plan_salvage(view, block) {
-                pause.length = pause.length.saturating_mul(2).max(1);
-                pause.left = pause.length;
+            let (mut backoff, due) =
+                pause.unwrap_or((Backoff::new(view.config.replicas.repair_interval, LONGEST_PAUSE), view.now));
+            if view.now >= due && self.plan_salvage(view, block) {
+                let next = view.now + backoff.next_pause(self.random.u64(..));
+                *pause = Some((backoff, next));
             }
             true
         });

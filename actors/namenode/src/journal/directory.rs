@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use howdah_runtime::{DirLock, Disk, Open, Reserve};
 
-use super::folder::{Folder, Stored, Survey};
+use super::folder::{Folder, Inventory, Stored};
 use super::image;
 use super::mark::Mark;
 use super::segment::Segment;
@@ -66,9 +66,9 @@ impl Directory {
     }
 
     /// `None` if it has never held a journal. One that falls short of its mark is damaged.
-    pub fn survey(&self) -> io::Result<Option<Survey>> {
+    pub fn inventory(&self) -> io::Result<Option<Inventory>> {
         let mark = Mark::read(&*self.current.disk, &self.root)?;
-        let cause = match (self.current.survey()?, mark) {
+        let cause = match (self.current.inventory()?, mark) {
             (None, Some(_)) => format!("{} has lost its images and segments", self.current.path.display()),
             (Some(found), Some(mark)) if found.resumption.last() < mark => {
                 let newest = self.current.path_of(Stored::Segment(found.listing.segments.last().map_or(1, |it| *it)));

@@ -57,7 +57,7 @@ impl Listing {
 }
 
 /// What a folder was found to hold, with every checksum checked.
-pub struct Survey {
+pub struct Inventory {
     pub listing: Listing,
     pub identity: Identity,
     pub resumption: Resumption,
@@ -100,7 +100,7 @@ impl Folder {
     }
 
     /// `None` if the folder is empty.
-    pub fn survey(&self) -> io::Result<Option<Survey>> {
+    pub fn inventory(&self) -> io::Result<Option<Inventory>> {
         let listing = self.list()?;
         if listing == Listing::default() {
             return Ok(None);
@@ -117,7 +117,7 @@ impl Folder {
             return Err(self.missing(newest.next));
         }
         let resumption = Resumption::after(newest)?;
-        Ok(Some(Survey { listing, identity: identity.unwrap_or_default(), resumption, last_checksum }))
+        Ok(Some(Inventory { listing, identity: identity.unwrap_or_default(), resumption, last_checksum }))
     }
 
     /// Gives each batch to `take`. Returns the reader of the last segment, and whether that has its end mark.

@@ -11,7 +11,7 @@ use howdah_runtime::Env;
 
 use super::config::RECOVER_TO;
 use super::directory::Directory;
-use super::folder::{Folder, Stored, Survey};
+use super::folder::{Folder, Inventory, Stored};
 use super::image;
 use super::mark::Mark;
 use super::mirrors::{Mirror, Mirrors};
@@ -22,7 +22,7 @@ use crate::datanodes::read_list;
 use crate::namespace::edit::{Decommission, Edit, Identity, Make};
 use crate::namespace::{Namespace, ROOT_ID};
 
-type Sound = (Arc<Directory>, Survey);
+type Sound = (Arc<Directory>, Inventory);
 
 pub struct Opened {
     pub namespace: Namespace,
@@ -65,7 +65,7 @@ pub fn open(env: &Env, config: &Config) -> io::Result<Opened> {
     if 1 + sound.len() + unfit.len() < directories.len() {
         mirrors.leave_out(None);
     }
-    let is_level = |other: &Survey| other.listing == found.listing && other.resumption.last() == last;
+    let is_level = |other: &Inventory| other.listing == found.listing && other.resumption.last() == last;
     let sound = sound.into_iter().map(|(directory, other)| (directory, Some(other).filter(is_level)));
     for (directory, level) in unfit.into_iter().map(|directory| (directory, None)).chain(sound) {
         let level = level.map_or_else(|| heal(&directory, &best, last), Ok);
@@ -91,8 +91,8 @@ impl Findings {
                 continue;
             }
             let Some(directory) = findings.lock(env, root.clone())? else { continue };
-            match directory.survey() {
-                Ok(Some(survey)) => findings.sound.push((directory, survey)),
+            match directory.inventory() {
+                Ok(Some(inventory)) => findings.sound.push((directory, inventory)),
                 Ok(None) => findings.unfit.push(directory),
                 Err(error) if error.kind() == ErrorKind::Unsupported => return Err(error),
                 Err(error) => {
@@ -156,7 +156,7 @@ impl Findings {
                 Segment::create(&*env.disk(), &path, env.random(), 1, &first_edits(env, config))?;
             }
         }
-        self.sound.push((first.clone(), survey(&first)?));
+        self.sound.push((first.clone(), inventory(&first)?));
         Ok(())
     }
 
@@ -207,14 +207,14 @@ impl Findings {
     }
 }
 
-fn survey(directory: &Directory) -> io::Result<Survey> {
-    directory.survey()?.ok_or_else(|| io::Error::other(format!("{} was emptied", directory.root.display())))
+fn inventory(directory: &Directory) -> io::Result<Inventory> {
+    directory.inventory()?.ok_or_else(|| io::Error::other(format!("{} was emptied", directory.root.display())))
 }
 
-fn heal(directory: &Directory, best: &Directory, last: u64) -> io::Result<Survey> {
+fn heal(directory: &Directory, best: &Directory, last: u64) -> io::Result<Inventory> {
     log::info!("copying the journal from {} to {}", best.root.display(), directory.root.display());
     directory.replace_with_copy_of(&best.current, last)?;
-    survey(directory)
+    inventory(directory)
 }
 
 /// A directory of an earlier version lists the decommissioned nodes in a text file. A crash before that is removed only repeats the edits.
@@ -240,7 +240,7 @@ fn take_in_decommissioned(mirrors: &mut Mirrors, namespace: &mut Namespace) -> i
 }
 
 /// Also checks that each of the others ends in a batch of this one. Two that were used apart do not.
-fn replay(best: &Directory, found: &Survey, others: &[Sound]) -> io::Result<Namespace> {
+fn replay(best: &Directory, found: &Inventory, others: &[Sound]) -> io::Result<Namespace> {
     let (mut namespace, mut forked) = (Namespace::default(), None);
     best.current.read(&found.listing, |file, batch| {
         let differs = |(_, other): &&Sound| {

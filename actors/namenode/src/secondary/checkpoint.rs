@@ -10,15 +10,13 @@ use howdah_protocol::hdfs::{
     ReadJournalFile, RollEditLog,
 };
 use howdah_runtime::wire::CallError;
-use howdah_runtime::{Env, Open, ipc};
+use howdah_runtime::{Backoff, Env, Open, ipc};
 
 use super::Config;
 use crate::journal::directory::{Directory, FETCHED};
 use crate::journal::folder::{Folder, Stored};
 
-/// The folder of what came from the NameNode.
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
 /// The NameNode checks and syncs a whole image before it answers the last piece.
 const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -42,20 +40,20 @@ impl Checkpointer {
         let (disk, root) = (env.disk(), config.directory.clone());
         let open = move || {
             let directory = Directory::open(disk, &root)?;
-            let survey = match directory.survey() {
+            let inventory = match directory.inventory() {
                 Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                     log::warn!("the next checkpoint will replace this one: {error}");
                     None
                 }
                 other => other?,
             };
-            Ok((Arc::new(directory), survey))
+            Ok((Arc::new(directory), inventory))
         };
-        let (directory, survey) = env.blocking(open).await?;
+        let (directory, inventory) = env.blocking(open).await?;
         let namenode =
             ipc::Client::new(env, &config.namenode, NAMENODE_PROTOCOL, &config.user).with_timeout(CALL_TIMEOUT);
         let pool = pool_of(env, &namenode, &config.namenode).await?;
-        let (kept, own) = survey.map_or((0, pool.clone()), |found| (found.resumption.last(), found.identity.pool));
+        let (kept, own) = inventory.map_or((0, pool.clone()), |found| (found.resumption.last(), found.identity.pool));
         let checkpointer = Self { env: env.clone(), namenode, directory, pool: own };
         checkpointer.check_pool(&pool)?;
         if kept > 0 {
@@ -151,17 +149,16 @@ impl Checkpointer {
 
 /// Waits for the NameNode to be up.
 async fn pool_of(env: &Env, namenode: &ipc::Client, address: &str) -> io::Result<String> {
-    let mut pause = FIRST_PAUSE;
+    let mut backoff = BACKOFF;
     loop {
         match namenode.call(GetNamespaceInfo {}).await {
             Ok(reply) => return Ok(reply.info.pool),
             Err(CallError::Remote(refusal)) => {
                 return Err(io::Error::other(format!("the NameNode at {address} refuses: {}", refusal.message)));
             }
-            Err(CallError::Io(error)) if pause == FIRST_PAUSE => log::info!("waiting for the NameNode: {error}"),
+            Err(CallError::Io(error)) if backoff.failures() == 0 => log::info!("waiting for the NameNode: {error}"),
             Err(CallError::Io(_)) => {}
         }
-        env.sleep(pause).await;
-        pause = LONGEST_PAUSE.min(2 * pause);
+        backoff.wait(env).await;
     }
 }
