@@ -43,6 +43,18 @@ BUGS = {
         "report.changes.0",
         SIMULATION,
     ),
+    "reopened-block-keeps-its-replicas": Bug(
+        "actors/namenode/src/block_manager/mod.rs",
+        "self.replicas.uncount_all(block, former);",
+        "let _ = former;",
+        SIMULATION,
+    ),
+    "one-replica-too-many-in-excess": Bug(
+        "actors/namenode/src/block_manager/excess.rs",
+        "view.namespace.replication(block)..in_service",
+        "view.namespace.replication(block)..=in_service",
+        SIMULATION,
+    ),
     "no-log-fencing": Bug(
         "actors/master/src/work.rs",
         "logs.iter().map(|log| self.fs.recover(&log.path))",
