@@ -5,11 +5,13 @@ use std::time::{Duration, Instant};
 
 use actix::{Actor, Addr, AsyncContext, Context, Handler, Message};
 use futures::future::BoxFuture;
+use howdah_protocol::hbase::cluster::{Directory, HeartbeatRequest, HeartbeatResponse};
 use howdah_protocol::hbase::exception;
-use howdah_protocol::{CallContext, RemoteError};
+use howdah_protocol::{Call, CallContext, RemoteError};
 use howdah_runtime::{Answer, Env};
 
 use crate::MasterHandle;
+use crate::durable::Version;
 use crate::plan::{Plan, Ticket};
 use crate::state::{Now, State};
 use crate::work::{Outcome, Work, WorkError};
@@ -26,10 +28,10 @@ type Perform = Box<dyn Fn(Work) -> BoxFuture<'static, Outcome> + Send>;
 
 pub struct Master {
     env: Env,
-    pub state: State,
+    state: State,
     perform: Perform,
     health: MasterHandle,
-    /// In the order of their calls. None is sent before everything that its call saw or did is stored.
+    /// In the order of their calls. None is sent before everything that its call saw or did is saved.
     held: BTreeMap<u64, Held>,
     calls_held: u64,
     pause: Duration,
@@ -37,15 +39,32 @@ pub struct Master {
 }
 
 struct Held {
-    /// Absent once the reply need not, or must not, wait any longer.
-    until: Option<Condition>,
+    wait: Wait,
     reply: Box<dyn FnOnce(&State)>,
+}
+
+enum Wait {
+    /// The reply was made from this version of the record, so later edits do not hold it up.
+    Saved(Version),
+    /// The reply is made when it is sent, so the whole record must be saved by then. The condition is absent once the
+    /// caller must not be kept any longer.
+    State(Option<Condition>),
+}
+
+impl Wait {
+    fn is_over(&self, state: &State) -> bool {
+        match self {
+            // A server that is told of its registration expects a catalog with its first heartbeat.
+            Self::Saved(version) => state.record.has_saved(*version) && state.catalog_source.is_some(),
+            Self::State(until) => state.record.is_saved() && until.as_ref().is_none_or(|until| until(state)),
+        }
+    }
 }
 
 #[derive(Debug)]
 enum Purpose {
     Planned(Ticket),
-    ConfirmTenure { asked: Instant },
+    ConfirmLock { asked: Instant },
 }
 
 struct Done {
@@ -78,11 +97,29 @@ impl Master {
         (env.start_actor(build), health)
     }
 
-    pub fn now(&self) -> Now {
+    pub fn directory(&self) -> &Directory {
+        &self.state.catalog.directory
+    }
+
+    /// The one answer that waits for no save: a lease must not depend on how long that takes. It tells of nothing but
+    /// the lease and the published catalog.
+    pub fn heartbeat(
+        &mut self,
+        call: Call<HeartbeatRequest>,
+        context: &mut Context<Self>,
+    ) -> Result<HeartbeatResponse, RemoteError> {
+        let result = self.state.heartbeat(call.request, &call.context, self.now());
+        if !self.state.is_catalog_current() {
+            self.advance(context);
+        }
+        result
+    }
+
+    fn now(&self) -> Now {
         Now::read(&self.env)
     }
 
-    /// Decides at once, and answers when that is stored.
+    /// Decides at once, and answers when that is saved.
     pub fn decide<T: 'static>(
         &mut self,
         context: &mut Context<Self>,
@@ -93,7 +130,7 @@ impl Master {
         }
         let (now, (answer, responder)) = (self.now(), Answer::later());
         let decision = decide(&mut self.state, now);
-        self.hold(None, move |_| responder.send(decision));
+        self.hold(Wait::Saved(self.state.record.version()), move |_| responder.send(decision));
         self.advance(context);
         answer
     }
@@ -113,13 +150,13 @@ impl Master {
         match self.check_room().and_then(|()| decide(&mut self.state, Now::read(&self.env))) {
             Ok(decision) => {
                 let until = Box::new(move |state: &State| until(state, decision));
-                let key = self.hold(Some(until), move |state| responder.send(show(state, decision)));
+                let key = self.hold(Wait::State(Some(until)), move |state| responder.send(show(state, decision)));
                 self.advance(context);
                 // The actor polls all its timers at each message, so a call that is answered already gets none.
                 if self.held.contains_key(&key) {
                     context.run_later(patience.min(time_left / 2), move |master, context| {
                         if let Some(held) = master.held.get_mut(&key) {
-                            held.until = None;
+                            held.wait = Wait::State(None);
                             master.advance(context);
                         }
                     });
@@ -130,16 +167,16 @@ impl Master {
         }
     }
 
-    pub fn advance(&mut self, context: &mut Context<Self>) {
+    fn advance(&mut self, context: &mut Context<Self>) {
         let plan = self.state.plan(self.now());
+        if cfg!(debug_assertions) {
+            self.state.check_invariants();
+        }
         self.carry_out(plan, context);
         self.health.trouble.set(self.state.trouble());
         self.health.ready.set(self.state.is_ready());
-        if self.state.is_stored() {
-            let is_due = |(_, held): &(u64, Held)| held.until.as_ref().is_none_or(|until| until(&self.state));
-            let (due, waiting): (BTreeMap<_, _>, _) = std::mem::take(&mut self.held).into_iter().partition(is_due);
-            self.held = waiting;
-            due.into_values().for_each(|held| (held.reply)(&self.state));
+        for (_, held) in self.held.extract_if(.., |_, held| held.wait.is_over(&self.state)) {
+            (held.reply)(&self.state);
         }
     }
 
@@ -148,9 +185,9 @@ impl Master {
         (self.held.len() < MAX_HELD_REPLIES).then_some(()).ok_or_else(full)
     }
 
-    fn hold(&mut self, until: Option<Condition>, reply: impl FnOnce(&State) + 'static) -> u64 {
+    fn hold(&mut self, wait: Wait, reply: impl FnOnce(&State) + 'static) -> u64 {
         self.calls_held += 1;
-        self.held.insert(self.calls_held, Held { until, reply: Box::new(reply) });
+        self.held.insert(self.calls_held, Held { wait, reply: Box::new(reply) });
         self.calls_held
     }
 
@@ -160,9 +197,9 @@ impl Master {
         self.state.count_silence(period);
         self.state.review_reports(now);
         self.state.balance_if_due(now);
-        let is_due = self.state.grants.tenure_confirmed + self.state.config.report_interval <= now.instant;
+        let is_due = self.state.grants.lock_confirmed + self.state.config.report_interval <= now.instant;
         if is_due && !std::mem::replace(&mut self.confirming, true) {
-            self.launch(Purpose::ConfirmTenure { asked: now.instant }, Work::ConfirmTenure, context);
+            self.launch(Purpose::ConfirmLock { asked: now.instant }, Work::ConfirmLock, context);
         }
         let probes = self.state.plan_probes();
         self.carry_out(probes, context);
@@ -227,10 +264,10 @@ impl Handler<Done> for Master {
                 self.state.finish(ticket, outcome, self.now());
                 self.advance(context);
             }
-            Purpose::ConfirmTenure { asked } => {
+            Purpose::ConfirmLock { asked } => {
                 self.confirming = false;
                 if outcome.is_ok() {
-                    self.state.grants.tenure_confirmed = asked;
+                    self.state.grants.lock_confirmed = asked;
                 }
             }
         }

@@ -20,12 +20,13 @@ type Place = (usize, usize);
 impl State {
     /// Gives each region that needs a server to the one with the fewest of its table, and then the fewest of all.
     pub fn assign(&mut self, now: Now) {
-        let has_homeless = |table: &Table| table.regions.iter().any(|it| it.needs_server(table.demand(), now.instant));
-        if self.hosts().next().is_none() || !self.record.tables.values().any(has_homeless) {
+        let has_unassigned =
+            |table: &Table| table.regions.iter().any(|it| it.needs_server(table.demand(), now.instant));
+        if self.assignable_servers().next().is_none() || !self.record.tables.values().any(has_unassigned) {
             return;
         }
         let (idle, mut totals) = (self.count([].iter()), self.count(self.regions()));
-        for table in self.record.tables.values_mut().filter(|table| has_homeless(table)) {
+        for table in self.record.edit().tables.values_mut().filter(|table| has_unassigned(table)) {
             let (demand, mut shares) = (table.demand(), count_into(idle.clone(), table.regions.iter()));
             for region in table.regions.iter_mut().filter(|region| region.needs_server(demand, now.instant)) {
                 let failed_on = region.failure.as_ref().map(|failure| failure.server);
@@ -41,7 +42,6 @@ impl State {
                 region.assign(server);
             }
         }
-        self.changed();
     }
 
     /// The server with the fewest regions, apart from this one.
@@ -62,7 +62,7 @@ impl State {
 
     pub fn balance(&mut self, request: BalanceRequest) -> BalanceResponse {
         let is_quiet = self.record.servers.values().all(|server| server.address().is_some() && !server.is_overdue())
-            && !self.wanted_regions().any(Region::is_in_transit);
+            && !self.wanted_regions().any(Region::is_in_transition);
         if !(self.is_on(Switch::Balancer) || request.dry_run()) || !(is_quiet || request.despite_transitions()) {
             return BalanceResponse::default();
         }
@@ -70,11 +70,10 @@ impl State {
         let calculated = moves.len() as u32;
         let executed = if request.dry_run() { 0 } else { calculated };
         if executed > 0 {
-            let mut tables: Vec<_> = self.record.tables.values_mut().collect();
+            let mut tables: Vec<_> = self.record.edit().tables.values_mut().collect();
             for ((table, region), server) in moves {
                 tables[table].regions[region].intent = Some(Intent::Move(server));
             }
-            self.changed();
         }
         BalanceResponse { ran: true, moves_calculated: Some(calculated), moves_executed: Some(executed) }
     }
@@ -102,12 +101,12 @@ impl State {
     }
 
     fn count<'a>(&self, regions: impl Iterator<Item = &'a Region>) -> Counts {
-        count_into(self.hosts().map(|server| (server, 0)).collect(), regions)
+        count_into(self.assignable_servers().map(|server| (server, 0)).collect(), regions)
     }
 }
 
 fn count_into<'a>(mut counts: Counts, regions: impl Iterator<Item = &'a Region>) -> Counts {
-    for server in regions.filter_map(|region| region.destination().or(region.server)) {
+    for server in regions.filter_map(|region| region.destination().or(region.server())) {
         counts.entry(server).and_modify(|count| *count += 1);
     }
     counts
@@ -130,7 +129,7 @@ impl Spread {
     fn new(index: usize, table: &Table, shares: Counts) -> Self {
         let mut movable: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (position, region) in table.regions.iter().enumerate() {
-            if let Some(server) = region.server.filter(|_| region.is_steady()) {
+            if let Some(server) = region.server().filter(|_| region.is_steady()) {
                 movable.entry(server).or_default().push((index, position));
             }
         }

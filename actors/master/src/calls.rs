@@ -78,12 +78,12 @@ macro_rules! awaited {
 
 procedures! {
     CreateTableRequest: |request, state, id| state.create(request.schema, request.split_keys, id),
-    EnableTableRequest: |request, state, _| state.shift(&request.table, Phase::Disabled, Phase::Enabling),
-    DisableTableRequest: |request, state, _| state.shift(&request.table, Phase::Enabled, Phase::Disabling),
-    DeleteTableRequest: |request, state, _| state.shift(&request.table, Phase::Disabled, Phase::Deleting),
+    EnableTableRequest: |request, state, _| state.change_phase(&request.table, Phase::Disabled, Phase::Enabling),
+    DisableTableRequest: |request, state, _| state.change_phase(&request.table, Phase::Enabled, Phase::Disabling),
+    DeleteTableRequest: |request, state, _| state.change_phase(&request.table, Phase::Disabled, Phase::Deleting),
     TruncateTableRequest: |request, state, _| {
         let phase = if request.preserve_splits() { Phase::TruncatingInPlace } else { Phase::Truncating };
-        state.shift(&request.table, Phase::Disabled, phase)
+        state.change_phase(&request.table, Phase::Disabled, phase)
     },
     FlushTableRequest: |request, state, _| state.flush(&request.table, &request.families),
     ModifyTableRequest: |request, state, _| state.modify(&request.table, Change::Schema(request.schema)),
@@ -107,7 +107,7 @@ decided! {
     RegisterRequest: |request, state, now| state.register(request, now),
     LeaveRequest: |LeaveRequest { server }, state, _| {
         state.server(&server)?;
-        state.bury(server.start_code, Death::Certain { heir: None });
+        state.expire_server(server.start_code, Death::Certain { successor: None });
         Ok(cluster::Done {})
     },
     ExecProcedureRequest: |ExecProcedureRequest { procedure }, state, now| {
@@ -165,18 +165,10 @@ decided! {
 
 handlers! {
     route_others;
-    // It does not wait for the file system: a lease must not depend on how long a save takes.
-    HeartbeatRequest: |master, call, context| {
-        let result = master.state.heartbeat(call.request, &call.context, master.now());
-        if master.state.catalog_stale {
-            master.advance(context);
-        }
-        Answer::now(result)
-    },
+    HeartbeatRequest: |master, call, context| Answer::now(master.heartbeat(call, context)),
     DrainRequest: |master, Call { request: DrainRequest { server }, context: call }, context| {
         let begin = |state: &mut State, _| {
-            state.server(&server)?.leaving = true;
-            state.catalog_stale = true;
+            state.server(&server)?.draining.set(true);
             Ok(server.start_code)
         };
         let show = |state: &State, server| Ok(cluster::DrainResponse { drained: state.is_drained(server) });
@@ -251,7 +243,7 @@ impl<R: RegistryCall> Handler<Lookup<R>> for Master {
     type Result = Result<R::Reply, RemoteError>;
 
     fn handle(&mut self, Lookup(call): Lookup<R>, _: &mut Context<Self>) -> Self::Result {
-        Ok(R::answer(&self.state.catalog.directory, call.context.arrived_on))
+        Ok(R::answer(self.directory(), call.context.arrived_on))
     }
 }
 

@@ -14,21 +14,25 @@ const GRACE: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub struct Grants {
     /// When this Master is last known not to have been replaced.
-    pub tenure_confirmed: Instant,
+    pub lock_confirmed: Instant,
     /// When the last lease ends that another Master can have granted.
-    pub foreign_end: Instant,
-    /// The stored record names this Master as the grantor.
-    entitled: bool,
+    pub predecessor_leases_end: Instant,
+    /// The stored record names this Master as the active one.
+    is_active: bool,
 }
 
 impl Grants {
-    pub fn new(follows_stranger: bool, now: Instant) -> Self {
-        Self { tenure_confirmed: now, foreign_end: if follows_stranger { now + GRACE } else { now }, entitled: false }
+    pub fn new(follows_another_id: bool, now: Instant) -> Self {
+        Self {
+            lock_confirmed: now,
+            predecessor_leases_end: if follows_another_id { now + GRACE } else { now },
+            is_active: false,
+        }
     }
 
     pub fn longest(&self, now: Instant) -> Duration {
-        match self.entitled {
-            true => (self.tenure_confirmed + GRACE).saturating_duration_since(now),
+        match self.is_active {
+            true => (self.lock_confirmed + GRACE).saturating_duration_since(now),
             false => Duration::ZERO,
         }
     }
@@ -36,10 +40,10 @@ impl Grants {
 
 impl State {
     pub fn claim_grants(&mut self, now: Instant) {
-        if self.record.grantor.as_ref() == Some(&self.config.id) {
-            self.grants.entitled |= self.is_stored();
-        } else if self.grants.foreign_end <= now {
-            (self.record.grantor, self.unsaved) = (Some(self.config.id.clone()), true);
+        if self.record.active_master.as_ref() == Some(&self.config.id) {
+            self.grants.is_active |= self.record.is_saved();
+        } else if self.grants.predecessor_leases_end <= now {
+            self.record.edit().active_master = Some(self.config.id.clone());
         }
     }
 }

@@ -1,16 +1,19 @@
 //! The Master: it owns the tables' schemas, gives regions to RegionServers, and recovers those of a dead one.
 //!
 //! `State` decides, `Master` is the actor around it, and `Worker` does what was decided, on the file system and on
-//! the RegionServers.
+//! the RegionServers. Start with `region_state` for the life of a region, and `durable` for when a decision is safe.
 
 mod actor;
 mod balancer;
 mod calls;
 mod commands;
 mod config;
+mod durable;
 mod grants;
+mod invariants;
 mod layout;
 mod listing;
+mod lock;
 mod membership;
 mod namespaces;
 mod plan;
@@ -18,13 +21,13 @@ mod procedures;
 mod rebuild;
 mod region;
 mod region_orders;
-mod reshaping;
+mod region_state;
 mod room;
+mod split_merge;
 mod state;
 mod status;
 mod stored;
 mod tables;
-mod tenure;
 #[cfg(test)]
 mod tests;
 mod work;
@@ -36,11 +39,11 @@ use howdah_protocol::hbase::ServerName;
 use howdah_runtime::{Env, Listener, Placement, Watched, hbase_rpc};
 
 pub use config::Config;
-pub use tenure::StartError;
+pub use lock::StartError;
 
 use actor::Master;
+use lock::MasterLock;
 use state::{Now, State};
-use tenure::Tenure;
 use work::Worker;
 
 #[derive(Clone, Default)]
@@ -65,7 +68,7 @@ impl MasterHandle {
 pub async fn start(env: Env, config: Config, listener: Listener) -> Result<MasterHandle, StartError> {
     layout::check_id(&config.id)?;
     let fs = DfsClient::start(env.clone(), config.namenode.clone(), config.dfs.for_upkeep()).file_system();
-    let (tenure, record) = Tenure::take(&env, &fs, &config.root, &config.id).await?;
+    let (lock, record) = MasterLock::acquire(&env, &fs, &config.root, &config.id).await?;
     let record = match record {
         Ok(record) => record,
         Err(loss) => rebuild::from_files(&env, &fs, &config, &loss).await?,
@@ -77,10 +80,10 @@ pub async fn start(env: Env, config: Config, listener: Listener) -> Result<Maste
         port: config.advertised_port.unwrap_or(address.port()).into(),
         start_code: env.wall_millis(),
     };
-    let mut state = State::new(config, record, tenure.term(), name, Now::read(&env));
-    state.grants.tenure_confirmed = tenure.sought;
+    let mut state = State::new(config, record, lock.term(), name, Now::read(&env));
+    state.grants.lock_confirmed = lock.requested_at;
     let servers = hbase_rpc::Client::new(&env, "master");
-    let worker = Arc::new(Worker { env: env.clone(), fs: fs.clone(), tenure, servers });
+    let worker = Arc::new(Worker { env: env.clone(), fs: fs.clone(), lock, servers });
     let (master, handle) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
     room::guard_creation(calls::router(&master), &env, fs, master).serve(&env, listener, Placement::Home);
     Ok(handle)

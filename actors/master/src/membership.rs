@@ -3,6 +3,7 @@
 //! Taking a live server for dead costs time and nothing else: its regions serve elsewhere only after its log directory
 //! has been renamed and its lease has passed. The lease is not waited for when the server is known to be gone.
 
+use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -18,7 +19,7 @@ use crate::layout::{check_id, log_directory};
 use crate::region::Region;
 use crate::state::{Now, StartCode, State};
 
-const MAX_MOURNED: usize = 64;
+const MAX_RECENTLY_DEAD: usize = 64;
 
 #[derive(Debug, Default)]
 pub struct Server {
@@ -28,24 +29,24 @@ pub struct Server {
     pub registered_millis: u64,
     pub serial: u32,
     /// The id of the Master in whose process it runs, if any.
-    pub housed_by: Option<String>,
+    pub colocated_with: Option<String>,
     pub lease: Duration,
     /// Known from its first heartbeat on. It holds for this incarnation only.
     pub contact: Option<Contact>,
 
     /// It has spoken to this Master.
-    pub heard: bool,
+    pub heard: Cell<bool>,
     /// Counted in the Master's own ticks, so that a stall of the Master kills nobody.
-    pub silence: Duration,
-    pub probing: bool,
+    pub silence: Cell<Duration>,
+    pub probing: Cell<bool>,
     /// It is about to stop, and takes no more regions.
-    pub leaving: bool,
+    pub draining: Cell<bool>,
     /// The newest catalog of this term that it is known to hold.
-    pub catalog_version: u64,
-    pub updating: bool,
+    pub catalog_version: Cell<u64>,
+    pub updating: Cell<bool>,
     /// Its last report, by encoded name.
-    pub loads: BTreeMap<String, RegionLoad>,
-    pub reported_millis: u64,
+    pub loads: RefCell<BTreeMap<String, RegionLoad>>,
+    pub reported_millis: Cell<u64>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -63,20 +64,29 @@ pub struct DeadServer {
     pub id: String,
     /// For how long it may serve after its directory is renamed.
     pub lease: Duration,
-    /// When its directory was seen under the new name.
-    pub fenced: Option<Instant>,
-    /// Its logs are closed, so they can be replayed.
-    pub recovered: bool,
-    /// That has taken too long for its regions to wait.
-    pub overdue: bool,
-    pub busy: bool,
+    pub logs: Cell<Logs>,
+    /// Some work on its logs is in flight.
+    pub busy: Cell<bool>,
+}
+
+/// How far the recovery of a dead server's logs has come, with the time when their directory was seen renamed. It is not
+/// stored: a Master that starts repeats each step.
+#[derive(Clone, Copy, Debug)]
+pub enum Logs {
+    Unfenced,
+    /// The server can start no log, and may still add to the one that it has open.
+    Fenced(Instant),
+    /// Their leases could not be recovered in time, so the regions that need nothing from them go on.
+    Stuck(Instant),
+    /// They can grow no more, so a replay misses no write that was acknowledged.
+    Closed(Instant),
 }
 
 /// How a server's life ended.
 #[derive(Clone, Copy)]
 pub enum Death {
     Presumed,
-    Certain { heir: Option<StartCode> },
+    Certain { successor: Option<StartCode> },
 }
 
 impl Server {
@@ -86,22 +96,30 @@ impl Server {
 
     /// Where commands go, once it has confirmed that.
     pub fn address(&self) -> Option<&str> {
-        self.contact.as_ref().filter(|_| self.heard).map(|contact| &*contact.address)
+        self.contact.as_ref().filter(|_| self.heard.get()).map(|contact| &*contact.address)
     }
 
     /// Half a heartbeat late.
     pub fn is_overdue(&self) -> bool {
-        self.silence >= self.lease * 3 / 8
+        self.silence.get() >= self.lease * 3 / 8
     }
 
-    pub fn load_of(&self, region: &Region) -> Option<&RegionLoad> {
-        self.loads.get(region.info.encoded_name()).filter(|load| region.open && load.epoch == region.epoch)
+    pub fn load_of(&self, region: &Region) -> Option<Ref<'_, RegionLoad>> {
+        let load = Ref::filter_map(self.loads.borrow(), |loads| loads.get(region.info.encoded_name())).ok();
+        load.filter(|load| region.is_open() && load.epoch == region.epoch)
     }
 }
 
 impl DeadServer {
     pub fn new(id: String, lease: Duration) -> Self {
-        Self { id, lease, fenced: None, recovered: false, overdue: false, busy: false }
+        Self { id, lease, logs: Logs::Unfenced.into(), busy: false.into() }
+    }
+
+    pub fn fenced_at(&self) -> Option<Instant> {
+        match self.logs.get() {
+            Logs::Unfenced => None,
+            Logs::Fenced(at) | Logs::Stuck(at) | Logs::Closed(at) => Some(at),
+        }
     }
 }
 
@@ -133,19 +151,28 @@ impl State {
     fn admit(&mut self, request: RegisterRequest, former: Option<StartCode>, now: Now) -> StartCode {
         let RegisterRequest { id, nonce, wall_millis: registered_millis } = request;
         let (start_code, serial) = (self.allot_id(now), self.record.last_serial.wrapping_add(1));
-        self.record.last_serial = serial;
+        self.record.edit().last_serial = serial;
         match former {
-            Some(former) => self.bury(former, Death::Certain { heir: Some(start_code) }),
+            Some(former) => self.expire_server(former, Death::Certain { successor: Some(start_code) }),
             None if self.regions().next().is_some() => self.balance_soon(now),
             None => {}
         }
-        self.record.dead.values_mut().filter(|dead| dead.id == id).for_each(|dead| dead.lease = Duration::ZERO);
-        self.mourned.retain(|(mourned, _)| *mourned != id);
-        let housed_by = self.config.local_servers.contains(&id).then(|| self.config.id.clone());
+        // Its earlier incarnations are gone for certain now, so nobody need wait for their leases.
+        self.record.edit().dead.values_mut().filter(|dead| dead.id == id).for_each(|dead| dead.lease = Duration::ZERO);
+        self.recently_dead.retain(|(dead, _)| *dead != id);
+        let colocated_with = self.config.local_servers.contains(&id).then(|| self.config.id.clone());
         let lease = self.config.server_lease;
-        let server =
-            Server { id, nonce, registered_millis, serial, housed_by, lease, heard: true, ..Server::default() };
-        self.record.servers.insert(start_code, server);
+        let server = Server {
+            id,
+            nonce,
+            registered_millis,
+            serial,
+            colocated_with,
+            lease,
+            heard: true.into(),
+            ..Server::default()
+        };
+        self.record.edit().servers.insert(start_code, server);
         start_code
     }
 
@@ -174,15 +201,17 @@ impl State {
         let contact = Some(Contact { address, name });
         let has_report = request.report.is_some();
         let server = self.server(&request.server)?;
-        let (is_first, has_moved, lease) = (!server.heard, server.contact != contact, server.lease);
-        (server.heard, server.silence, server.contact) = (true, Duration::ZERO, contact);
+        let (has_moved, lease) = (server.contact != contact, server.lease);
+        server.heard.set(true);
+        server.silence.set(Duration::ZERO);
         if let Some(report) = request.report {
-            server.loads = report.regions.into_iter().map(|load| (load.region.clone(), load)).collect();
-            server.reported_millis = now.wall_millis;
+            server.loads.replace(report.regions.into_iter().map(|load| (load.region.clone(), load)).collect());
+            server.reported_millis.set(now.wall_millis);
         }
         self.has_reports |= has_report;
-        self.unsaved |= has_moved;
-        self.catalog_stale |= is_first || has_moved;
+        if has_moved {
+            self.record.edit().servers.entry(*start_code).and_modify(|server| server.contact = contact);
+        }
         let is_behind = (request.catalog_term, request.catalog_version) < (self.catalog.term, self.catalog.version);
         Ok(HeartbeatResponse {
             lease_millis: lease.min(self.grants.longest(now.instant)).as_millis() as u64,
@@ -190,8 +219,8 @@ impl State {
         })
     }
 
-    pub fn server(&mut self, Incarnation { id, start_code }: &Incarnation) -> Result<&mut Server, RemoteError> {
-        match self.record.servers.iter_mut().find(|(_, server)| server.id == *id) {
+    pub fn server(&self, Incarnation { id, start_code }: &Incarnation) -> Result<&Server, RemoteError> {
+        match self.record.servers.iter().find(|(_, server)| server.id == *id) {
             Some((live, server)) if live == start_code => Ok(server),
             Some(_) => {
                 Err(RemoteError::new(exception::CONSTRAINT, format!("another server has started under the id {id:?}")))
@@ -202,18 +231,18 @@ impl State {
 
     /// The server has no regions, or they have nowhere to go.
     pub fn is_drained(&self, server: StartCode) -> bool {
-        self.hosts().next().is_none() || self.regions().all(|region| region.server != Some(server))
+        self.assignable_servers().next().is_none() || self.regions().all(|region| region.server() != Some(server))
     }
 
     /// The servers that take regions.
-    pub fn hosts(&self) -> impl Iterator<Item = StartCode> {
-        let hosts = self.record.servers.iter().filter(|(_, server)| server.heard && !server.leaving);
-        hosts.map(|(start_code, _)| *start_code)
+    pub fn assignable_servers(&self) -> impl Iterator<Item = StartCode> {
+        let servers = self.record.servers.iter().filter(|(_, server)| server.heard.get() && !server.draining.get());
+        servers.map(|(start_code, _)| *start_code)
     }
 
     pub fn count_silence(&mut self, tick: Duration) {
-        self.record.servers.values_mut().for_each(|server| server.silence += tick);
-        for start_code in self.servers_where(|server| server.silence >= self.config.server_timeout) {
+        self.record.servers.values().for_each(|server| server.silence.set(server.silence.get() + tick));
+        for start_code in self.servers_where(|server| server.silence.get() >= self.config.server_timeout) {
             self.presume_dead(start_code, "has been silent too long");
         }
     }
@@ -222,33 +251,33 @@ impl State {
         let server = &self.record.servers[&start_code];
         let address = server.contact.as_ref().map_or("no address yet", |contact| &contact.address);
         log::warn!("RegionServer {} ({address}) {sign}; its regions will open elsewhere", server.id);
-        self.bury(start_code, Death::Presumed);
+        self.expire_server(start_code, Death::Presumed);
     }
 
     /// Servers of this Master's former process that the present one does not run will never register again.
-    pub fn bury_former_housemates(&mut self) {
+    pub fn expire_colocated_servers(&mut self) {
         let (id, local) = (&self.config.id, &self.config.local_servers);
         for start_code in
-            self.servers_where(|server| server.housed_by.as_ref() == Some(id) && !local.contains(&server.id))
+            self.servers_where(|server| server.colocated_with.as_ref() == Some(id) && !local.contains(&server.id))
         {
-            self.bury(start_code, Death::Certain { heir: None });
+            self.expire_server(start_code, Death::Certain { successor: None });
         }
     }
 
-    pub fn bury(&mut self, start_code: StartCode, death: Death) {
-        let Some(server) = self.record.servers.remove(&start_code) else { return };
-        let (lease, heir) = match death {
+    pub fn expire_server(&mut self, start_code: StartCode, death: Death) {
+        let record = self.record.edit();
+        let Some(server) = record.servers.remove(&start_code) else { return };
+        let (lease, successor) = match death {
             Death::Presumed => (server.lease, None),
-            Death::Certain { heir } => (Duration::ZERO, heir),
+            Death::Certain { successor } => (Duration::ZERO, successor),
         };
-        self.mourned.truncate(MAX_MOURNED - 1);
+        self.recently_dead.truncate(MAX_RECENTLY_DEAD - 1);
         if let Some(contact) = server.contact {
-            self.mourned.push_front((server.id.clone(), contact.name));
+            self.recently_dead.push_front((server.id.clone(), contact.name));
         }
-        self.record.dead.insert(start_code, DeadServer::new(server.id, lease));
-        let regions = self.record.tables.values_mut().flat_map(|table| &mut table.regions);
-        regions.filter(|region| region.server == Some(start_code)).for_each(|region| region.orphan(heir));
-        self.changed();
+        record.dead.insert(start_code, DeadServer::new(server.id, lease));
+        let regions = record.tables.values_mut().flat_map(|table| &mut table.regions);
+        regions.filter(|region| region.server() == Some(start_code)).for_each(|region| region.server_died(successor));
     }
 
     fn servers_where(&self, test: impl Fn(&Server) -> bool) -> Vec<StartCode> {

@@ -34,14 +34,14 @@ impl State {
         if self.record.namespaces.len() >= MAX_NAMESPACES {
             return Err(exception::refusal(format!("a cluster can have at most {MAX_NAMESPACES} namespaces")));
         }
-        self.record.namespaces.insert(name.into(), namespace.configuration);
+        self.record.edit().namespaces.insert(name.into(), namespace.configuration);
         Ok(None)
     }
 
     pub fn modify_namespace(&mut self, namespace: Namespace) -> Result<Task, RemoteError> {
         let name = String::from_utf8_lossy(&namespace.name);
         admit(&namespace.configuration, &self.namespace(&name)?.configuration)?;
-        self.record.namespaces.insert(name.into(), namespace.configuration);
+        self.record.edit().namespaces.insert(name.into(), namespace.configuration);
         Ok(None)
     }
 
@@ -77,7 +77,7 @@ impl State {
         if let Some(table) = self.record.tables.keys().find(|table| table.namespace() == name) {
             return refusal(format!("still has the table {table}"));
         }
-        self.record.namespaces.remove(name);
+        self.record.edit().namespaces.remove(name);
         Ok(None)
     }
 }

@@ -5,7 +5,7 @@ use howdah_protocol::hbase::exception;
 use howdah_protocol::hbase::get_procedure_result_response::State as Progress;
 use howdah_table_model::TableName;
 
-use crate::region::{Demand, Files, Region};
+use crate::region::{Demand, Region};
 use crate::state::{Now, Phase, ProcedureId, State, Table};
 
 /// A finished procedure answers retries and polls for as long as a client's default operation timeout.
@@ -65,17 +65,20 @@ impl State {
         if let Some((id, _)) = procedures.find(|(_, procedure)| nonce.is_some() && procedure.nonce == nonce) {
             return Ok(*id);
         }
-        self.make_room(now)?;
+        if self.running_procedures().count() >= MAX_PROCEDURES {
+            return Err(RemoteError::new(exception::PLEASE_HOLD, format!("{MAX_PROCEDURES} procedures are running")));
+        }
         let task = begin(self, self.next_id(now))?;
         let id = self.allot_id(now);
-        self.record.procedures.insert(id, Procedure { task, nonce, ..Procedure::default() });
+        self.make_room(now);
+        self.record.edit().procedures.insert(id, Procedure { task, nonce, ..Procedure::default() });
         Ok(id)
     }
 
     /// A procedure has finished only once no server can answer from a catalog that lacks its effect.
     pub fn progress(&self, id: ProcedureId) -> Progress {
         let Some(procedure) = self.record.procedures.get(&id) else { return Progress::NotFound };
-        let mut versions = self.record.servers.values().map(|server| server.catalog_version);
+        let mut versions = self.record.servers.values().map(|server| server.catalog_version.get());
         let is_shown = procedure.shown_in <= self.catalog.version && versions.all(|held| held >= procedure.shown_in);
         if procedure.finished_millis.is_some() && is_shown { Progress::Finished } else { Progress::Running }
     }
@@ -86,7 +89,7 @@ impl State {
     }
 
     pub fn fail_procedure(&mut self, id: ProcedureId, cause: String) {
-        if let Some(procedure) = self.record.procedures.get_mut(&id).filter(|it| it.finished_millis.is_none()) {
+        if let Some(procedure) = self.record.edit().procedures.get_mut(&id).filter(|it| it.finished_millis.is_none()) {
             procedure.failure = Some(cause);
         }
     }
@@ -98,36 +101,31 @@ impl State {
 
     /// Moves tables into the phase that their regions have reached, and finishes the procedures that waited for it.
     pub fn finish_procedures(&mut self, now: Now) {
-        let mut changed = false;
-        for table in self.record.tables.values_mut() {
-            if !table.dropped_families.is_empty() && table.regions.iter().all(|it| it.files == Files::Current) {
-                (table.dropped_families, changed) = (Default::default(), true);
-            }
-            let mut healthy = table.regions.iter().filter(|region| region.trouble().is_none());
-            table.phase = match table.phase {
-                Phase::Enabling if healthy.all(|region| region.open) => Phase::Enabled,
-                Phase::Disabling if healthy.all(Region::is_at_rest) => Phase::Disabled,
-                _ => continue,
-            };
-            changed = true;
+        for name in self.record.tables_where(Table::has_lost_dropped_families) {
+            self.record.edit().table_mut(&name).dropped_families.clear();
         }
-        let running = self.record.procedures.iter_mut().filter(|(_, procedure)| procedure.finished_millis.is_none());
-        for (id, procedure) in running {
+        for name in self.record.tables_where(|table| table.reached_phase() != table.phase) {
+            let table = self.record.edit().table_mut(&name);
+            table.phase = table.reached_phase();
+        }
+        let outcome = |(id, procedure): (&ProcedureId, &Procedure)| {
             let task = procedure.task.as_ref().and_then(|(goal, name)| Some((*goal, self.record.tables.get(name)?)));
-            if let Some(outcome) = task.map_or(Some(Ok(())), |(goal, table)| goal.outcome(*id, table)) {
-                procedure.failure = procedure.failure.take().or(outcome.err());
-                (procedure.finished_millis, procedure.shown_in) = (Some(now.wall_millis), self.catalog.version + 1);
-                changed = true;
-            }
-        }
-        if changed {
-            self.changed();
+            Some((*id, task.map_or(Some(Ok(())), |(goal, table)| goal.outcome(*id, table))?))
+        };
+        for (id, outcome) in Vec::from_iter(self.running_procedures().filter_map(outcome)) {
+            let procedure = self.record.edit().procedures.get_mut(&id).expect("it is running");
+            procedure.failure = procedure.failure.take().or(outcome.err());
+            (procedure.finished_millis, procedure.shown_in) = (Some(now.wall_millis), self.catalog.version + 1);
         }
     }
 
+    fn running_procedures(&self) -> impl Iterator<Item = (&ProcedureId, &Procedure)> {
+        self.record.procedures.iter().filter(|(_, procedure)| procedure.finished_millis.is_none())
+    }
+
     /// Forgets finished procedures that are old, or else the oldest one if there are too many.
-    fn make_room(&mut self, now: Now) -> Result<(), RemoteError> {
-        let procedures = &mut self.record.procedures;
+    fn make_room(&mut self, now: Now) {
+        let procedures = &mut self.record.edit().procedures;
         let mut excess = (procedures.len() + 1).saturating_sub(MAX_PROCEDURES);
         procedures.retain(|_, procedure| {
             let Some(finished) = procedure.finished_millis else { return true };
@@ -135,10 +133,23 @@ impl State {
             excess = excess.saturating_sub(1);
             keep
         });
-        match excess {
-            0 => Ok(()),
-            _ => Err(RemoteError::new(exception::PLEASE_HOLD, format!("{MAX_PROCEDURES} procedures are running"))),
+    }
+}
+
+impl Table {
+    /// A region that cannot be opened is not waited for.
+    fn reached_phase(&self) -> Phase {
+        let mut healthy = self.regions.iter().filter(|region| region.trouble().is_none());
+        match self.phase {
+            Phase::Enabling if healthy.all(Region::is_open) => Phase::Enabled,
+            Phase::Disabling if healthy.all(Region::is_closed) => Phase::Disabled,
+            phase => phase,
         }
+    }
+
+    /// A region deletes the families that its schema lacks when it opens.
+    fn has_lost_dropped_families(&self) -> bool {
+        !self.dropped_families.is_empty() && self.regions.iter().all(Region::has_current_files)
     }
 }
 
@@ -150,10 +161,10 @@ impl Goal {
         let mut healthy = regions.clone().filter(|region| region.trouble().is_none());
         let is_reached = match self {
             Self::Phase => matches!(table.phase, Phase::Enabled | Phase::Disabled),
-            Self::Flush => healthy.all(|region| region.flushed_for >= id || region.is_at_rest()),
-            Self::Schema | Self::Regions if !serves => healthy.all(Region::is_at_rest),
-            Self::Schema => healthy.all(|region| region.files == Files::Current),
-            Self::Regions => !healthy.any(Region::is_in_transit),
+            Self::Flush => healthy.all(|region| region.is_flushed_for(id) || region.is_closed()),
+            Self::Schema | Self::Regions if !serves => healthy.all(Region::is_closed),
+            Self::Schema => healthy.all(Region::has_current_files),
+            Self::Regions => !healthy.any(Region::is_in_transition),
         };
         let name =
             |region: &Region| Some(format!("the region {} cannot be opened: {}", region.name(), region.trouble()?));

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use howdah_dfs_client::{Error, ErrorKind, FileSystem};
 use howdah_protocol::hbase;
 use howdah_runtime::Env;
-use howdah_table_model::{Invalid, RegionInfo, Schema};
+use howdah_table_model::{Invalid, MANIFEST_ENVELOPE, RegionInfo, Schema};
 use prost::Message;
 
 use crate::layout::{log_owner, logs_directory};
@@ -19,7 +19,6 @@ use crate::region::Region;
 use crate::state::{Phase, Record, Table};
 use crate::{Config, StartError};
 
-const MANIFEST_HEADER: &[u8] = b"HOWDAHRM\0\0\0\x01";
 const READ_AT_ONCE: usize = 16;
 
 /// The Master's part of a manifest.
@@ -70,7 +69,7 @@ pub async fn from_files(env: &Env, fs: &FileSystem, config: &Config, loss: &str)
              salvage {name}`"
         );
         for region in &mut table.regions {
-            // No count of a region's assignments reaches the time.
+            // Its last epoch is unknown, and a lower one would be refused. No count of assignments reaches the time.
             (region.epoch, region.held) = (record.last_id, Some(held.clone()));
             region.replay = record.dead.keys().copied().collect();
         }
@@ -103,19 +102,13 @@ async fn directory(fs: &FileSystem, table: &str, name: String) -> Result<Option<
     let manifest = match entries.iter().rfind(|entry| entry.starts_with(".manifest-")) {
         Some(newest) => match fs.read(&format!("{table}/{name}/{newest}")).await {
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error),
-            bytes => bytes.ok().and_then(|bytes| parse(&bytes)),
+            bytes => bytes.ok().and_then(|bytes| MANIFEST_ENVELOPE.open(&bytes).ok()),
         },
         None if entries.iter().all(|entry| entry.starts_with('.')) => return Ok(None),
         None => None,
     };
     let manifest = manifest.ok_or_else(|| Invalid(format!("the region {name} has no manifest that can be read")));
     Ok(Some(Directory { name, manifest }))
-}
-
-fn parse(bytes: &[u8]) -> Option<Manifest> {
-    let (covered, checksum) = bytes.split_last_chunk()?;
-    let is_sound = crc_fast::crc32_iscsi(covered) == u32::from_be_bytes(*checksum);
-    Manifest::decode(covered.strip_prefix(MANIFEST_HEADER).filter(|_| is_sound)?).ok()
 }
 
 /// A region is made from regions with smaller ids, so the newest that has a row serves it. The others are retired.
@@ -165,18 +158,22 @@ fn assemble(directories: Vec<Directory>, now_millis: u64) -> Result<Table, Inval
         let info = RegionInfo::new(schema.name.clone(), start, end, id);
         let reaches = |end: &Bytes| end.is_empty() || (!info.end_key().is_empty() && info.end_key() <= end);
         let parent = older.iter().find(|parent| parent.contains(info.start_key()) && reaches(parent.end_key()));
-        regions.push(Region {
-            started: parent.is_none(),
-            parents: parent.cloned().into_iter().collect(),
-            ..Region::new(info)
-        });
+        regions.push(region(info, parent));
     }
     infos.iter().for_each(|info| _ = retired.remove(info.encoded_name()));
-    regions.extend(infos.into_iter().map(|info| Region { started: true, ..Region::new(info) }));
+    regions.extend(infos.into_iter().map(|info| region(info, None)));
     regions.sort_by(|left, right| left.info.start_key().cmp(right.info.start_key()));
     // Their servers' reports will show which of these they really use.
-    regions.iter_mut().for_each(|region| region.borrows = retired.clone());
-    Ok(Table { retired, ..Table::new(schema, Phase::Enabled, regions) })
+    regions.iter_mut().for_each(|region| region.references = retired.clone());
+    let table = Table { retired, ..Table::new(schema, Phase::Enabled, regions) };
+    table.covers_every_row_once().then_some(table).ok_or_else(|| Invalid("their keys do not fit together".into()))
+}
+
+/// One that has no parent to start from has been opened before.
+fn region(info: RegionInfo, parent: Option<&RegionInfo>) -> Region {
+    let mut region = Region::new(info);
+    (region.started, region.parents) = (parent.is_none(), parent.cloned().into_iter().collect());
+    region
 }
 
 /// The ranges of rows that lie outside `regions`, which are in order.
@@ -207,7 +204,7 @@ mod tests {
         let table = assemble(found, 9).unwrap();
         assert_eq!(shown(&table), [(&b""[..], 2, 0), (b"m", 9, 1), (b"t", 1, 0)]);
         assert_eq!((table.retired.len(), table.schema.families.len()), (1, 2));
-        assert!(table.regions.iter().all(|region| region.borrows == table.retired));
+        assert!(table.regions.iter().all(|region| region.references == table.retired));
     }
 
     #[test]

@@ -1,14 +1,16 @@
-//! One region's way from server to server.
+//! One region: its [state](crate::region_state), where it is meant to go, and what its server must do next for that.
 //!
-//! Every change is the same round: flush, close, come to rest with no server, and open at the next epoch. A split or a
-//! merge replaces regions only while they are at rest, in one change of the record.
+//! Every change is the same round: preflush, close, and open at the next epoch. A split or a merge replaces regions only
+//! while they are closed, in one change of the record.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use howdah_table_model::RegionInfo;
 
+use crate::region_state::{Event, Files, RegionState};
 use crate::state::{ProcedureId, StartCode};
 
 /// After so many failed opens nothing waits for the region any more. It is still tried again.
@@ -21,14 +23,14 @@ pub struct Region {
     pub info: RegionInfo,
     /// Rises with each assignment, and is stored before any server hears of it.
     pub epoch: u64,
-    pub server: Option<StartCode>,
-    pub files: Files,
+    /// In a cell only because a preflush is not stored.
+    state: Cell<RegionState>,
     /// The dead servers whose logs may hold writes that no store file has, oldest first.
     pub replay: Vec<StartCode>,
     /// The regions that it was made from, until it has been opened.
     pub parents: Vec<RegionInfo>,
     /// The encoded names of retired regions in whose directories it may have files.
-    pub borrows: BTreeSet<String>,
+    pub references: BTreeSet<String>,
     pub intent: Option<Intent>,
     /// The last procedure that asked for something of this region or its parents.
     pub procedure: ProcedureId,
@@ -39,29 +41,15 @@ pub struct Region {
     /// It is to open without whatever is missing or damaged.
     pub salvaging: bool,
 
-    /// Its server has told this Master that it is open.
-    pub open: bool,
-    /// A command about it is in flight.
-    pub busy: bool,
-    /// It has been flushed, so that it will close quickly.
-    pub prepared: bool,
+    /// What its server has been told and has not answered. There is one at a time.
+    in_flight: Cell<Option<RegionOp>>,
     /// The newest flush procedure that it has satisfied.
-    pub flushed_for: ProcedureId,
+    flushed_for: Cell<ProcedureId>,
     /// Where it should open next.
     pub prefers: Option<StartCode>,
     pub failure: Option<Failure>,
     /// No key was found to split it at, so it is left alone until it is this large.
     pub indivisible_below: u64,
-}
-
-/// Whether a region's files reflect its dead servers' logs, its parents and its table's schema.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
-pub enum Files {
-    /// They will once it has been opened at a new epoch.
-    Outdated = 0,
-    /// They will once it has been opened at this epoch.
-    Pending = 1,
-    Current = 2,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,13 +70,15 @@ pub struct Failure {
     pub retry_at: Instant,
 }
 
+/// What a server is told to do with a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Step {
+pub enum RegionOp {
     Open,
     /// Opens it only to bring its files up to date.
-    Settle,
+    Refresh,
     Flush(ProcedureId),
-    Prepare,
+    /// Flushes it while it serves, so that it will close quickly.
+    Preflush,
     FindSplitKey,
     Close,
 }
@@ -97,30 +87,31 @@ pub enum Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Demand {
     Serve,
-    Rest,
+    Close,
     /// Their files are about to be deleted.
     Abandon,
 }
 
 impl Region {
     pub fn new(info: RegionInfo) -> Self {
+        Self::in_state(info, RegionState::Offline)
+    }
+
+    pub fn in_state(info: RegionInfo, state: RegionState) -> Self {
         Self {
             info,
             epoch: 0,
-            server: None,
-            files: Files::Outdated,
+            state: state.into(),
             replay: Vec::new(),
             parents: Vec::new(),
-            borrows: BTreeSet::new(),
+            references: BTreeSet::new(),
             intent: None,
             procedure: 0,
             started: false,
             held: None,
             salvaging: false,
-            open: false,
-            busy: false,
-            prepared: false,
-            flushed_for: 0,
+            in_flight: Cell::default(),
+            flushed_for: Cell::default(),
             prefers: None,
             failure: None,
             indivisible_below: 0,
@@ -133,21 +124,50 @@ impl Region {
         Self {
             epoch: parents.iter().map(|parent| parent.epoch).max().unwrap_or(0),
             parents: parents.iter().map(|parent| parent.info.clone()).collect(),
-            borrows: parents.iter().flat_map(|parent| parent.borrows.iter().cloned()).chain(directories).collect(),
+            references: parents
+                .iter()
+                .flat_map(|parent| parent.references.iter().cloned())
+                .chain(directories)
+                .collect(),
             procedure: parents[0].procedure,
             prefers: parents[0].prefers,
             ..Self::new(info)
         }
     }
 
+    pub fn state(&self) -> RegionState {
+        self.state.get()
+    }
+
+    pub fn server(&self) -> Option<StartCode> {
+        self.state().server()
+    }
+
+    /// Its server has told this Master that it serves.
+    pub fn is_open(&self) -> bool {
+        matches!(self.state(), RegionState::Open { .. } | RegionState::Reopening { .. })
+    }
+
     /// No server has it, and everything ever written to it is in its store files.
-    pub fn is_at_rest(&self) -> bool {
-        self.server.is_none() && self.files == Files::Current
+    pub fn is_closed(&self) -> bool {
+        self.state() == RegionState::Closed
     }
 
     /// It is open, and nothing is about to close it.
     pub fn is_steady(&self) -> bool {
-        self.open && self.intent.is_none() && self.files == Files::Current
+        matches!(self.state(), RegionState::Open { .. }) && self.intent.is_none()
+    }
+
+    pub fn has_current_files(&self) -> bool {
+        self.state().files() == Files::Current
+    }
+
+    pub fn has_op_in_flight(&self) -> bool {
+        self.in_flight.get().is_some()
+    }
+
+    pub fn is_flushed_for(&self, procedure: ProcedureId) -> bool {
+        self.flushed_for.get() >= procedure
     }
 
     /// Why it cannot be opened, once that has been tried often enough.
@@ -157,19 +177,18 @@ impl Region {
     }
 
     /// It is on its way to or from a server of an enabled table, and can be expected to arrive.
-    pub fn is_in_transit(&self) -> bool {
-        let is_parked = self.intent == Some(Intent::StayClosed) && self.is_at_rest();
+    pub fn is_in_transition(&self) -> bool {
+        let is_parked = self.intent == Some(Intent::StayClosed) && self.is_closed();
         !self.is_steady() && !is_parked && self.trouble().is_none()
     }
 
     pub fn needs_server(&self, demand: Demand, now: Instant) -> bool {
-        let is_wanted = match demand {
-            Demand::Serve => self.files != Files::Current || !self.must_rest(),
-            Demand::Rest => self.files != Files::Current,
-            Demand::Abandon => false,
+        let is_wanted = match self.state() {
+            RegionState::Offline => demand != Demand::Abandon,
+            RegionState::Closed => demand == Demand::Serve && !self.must_close(),
+            _ => false,
         };
-        let may_try = self.held.is_none() && self.failure.as_ref().is_none_or(|failure| failure.retry_at <= now);
-        self.server.is_none() && is_wanted && may_try
+        is_wanted && self.held.is_none() && self.failure.as_ref().is_none_or(|failure| failure.retry_at <= now)
     }
 
     pub fn destination(&self) -> Option<StartCode> {
@@ -178,58 +197,85 @@ impl Region {
 
     pub fn assign(&mut self, server: StartCode) {
         self.intent.take_if(|intent| matches!(intent, Intent::Move(_)));
-        (self.server, self.epoch, self.files, self.prefers) = (Some(server), self.epoch + 1, Files::Pending, None);
+        self.transition(Event::Assigned(server));
+        (self.epoch, self.prefers) = (self.epoch + 1, None);
     }
 
-    /// Its server has died. `heir` is the same server's next incarnation.
-    pub fn orphan(&mut self, heir: Option<StartCode>) {
-        self.replay.extend(self.server.take());
-        (self.files, self.prefers, self.failure) = (Files::Outdated, heir, None);
-        (self.open, self.busy, self.prepared) = (false, false, false);
+    /// `successor` is the same server's next incarnation.
+    pub fn server_died(&mut self, successor: Option<StartCode>) {
+        self.replay.extend(self.server());
+        self.transition(Event::ServerDied);
+        (self.prefers, self.failure) = (successor, None);
+        self.in_flight.set(None);
     }
 
-    /// For a region that has a server, which is `evicting` when it is about to stop.
-    pub fn next_step(&self, demand: Demand, evicting: bool, flush: ProcedureId) -> Option<Step> {
-        let leaves = demand != Demand::Serve || evicting || self.must_rest() || self.is_moving();
-        let close = if self.open && !self.prepared && demand == Demand::Serve { Step::Prepare } else { Step::Close };
-        Some(match self.files {
-            _ if self.busy => return None,
-            _ if demand == Demand::Abandon => Step::Close,
-            Files::Outdated => close,
-            Files::Pending if leaves => Step::Settle,
-            Files::Current if leaves => close,
-            _ if !self.open => Step::Open,
-            _ if self.intent == Some(Intent::Split(None)) && !self.prepared => Step::Prepare,
-            _ if self.intent == Some(Intent::Split(None)) => Step::FindSplitKey,
-            _ if self.flushed_for < flush => Step::Flush(flush),
-            _ => return None,
-        })
+    /// It has to be opened at a new epoch, and may be tried at once.
+    pub fn outdate(&mut self) {
+        self.transition(Event::Outdated);
+        self.failure = None;
     }
 
-    /// Whether something changed that is stored or published.
-    pub fn complete(&mut self, step: Step, demand: Demand) -> bool {
-        match step {
-            Step::Open | Step::Settle => {
-                (self.open, self.failure) = (step == Step::Open, None);
-                (self.replay, self.parents, self.started, self.salvaging) = (Vec::new(), Vec::new(), true, false);
-                if self.files == Files::Pending {
-                    self.files = Files::Current;
-                }
-            }
-            Step::Close => {
-                let former = self.server.take();
-                self.prefers = former.filter(|_| demand == Demand::Serve && self.failure.is_none());
-                (self.open, self.prepared) = (false, false);
-            }
-            Step::Flush(procedure) => self.flushed_for = procedure,
-            Step::Prepare => self.prepared = true,
-            Step::FindSplitKey => {}
+    pub fn cancel_intent(&mut self) {
+        self.transition(Event::Cancelled);
+        self.intent = None;
+    }
+
+    /// Its server is `evicting` when that is about to stop. `flush` is its table's newest running flush.
+    pub fn next_op(&self, demand: Demand, evicting: bool, flush: ProcedureId) -> Option<RegionOp> {
+        use RegionState::*;
+        if self.has_op_in_flight() {
+            return None;
         }
-        matches!(step, Step::Open | Step::Settle | Step::Close)
+        let leaves = demand != Demand::Serve || evicting || self.must_close() || self.is_moving();
+        // A preflush shortens the time without a server, which a table that is to serve no more does not notice.
+        let preflushes = demand == Demand::Serve && self.state().needs_preflush();
+        let close = if preflushes { RegionOp::Preflush } else { RegionOp::Close };
+        match self.state() {
+            Offline | Closed => None,
+            Opening(_) if demand == Demand::Abandon => Some(RegionOp::Close),
+            Opening(_) if leaves => Some(RegionOp::Refresh),
+            Unconfirmed(_) | Open { .. } if leaves => Some(close),
+            Aborting(_) | Reopening { .. } => Some(close),
+            Opening(_) | Unconfirmed(_) => Some(RegionOp::Open),
+            // The key is the middle of a store file, so the cells in memory have to be in one first.
+            Open { preflushed, .. } if self.intent == Some(Intent::Split(None)) => {
+                Some(if preflushed { RegionOp::FindSplitKey } else { RegionOp::Preflush })
+            }
+            Open { .. } => (!self.is_flushed_for(flush)).then_some(RegionOp::Flush(flush)),
+        }
+    }
+
+    pub fn begin_op(&self, op: RegionOp) {
+        assert_eq!(self.in_flight.replace(Some(op)), None, "two commands are in flight for {}", self.name());
+    }
+
+    /// The command is over, whatever its outcome.
+    pub fn end_op(&self, op: RegionOp) {
+        assert_eq!(self.in_flight.take(), Some(op), "another command was in flight for {}", self.name());
+    }
+
+    pub fn flushed(&self, procedure: ProcedureId) {
+        self.flushed_for.set(procedure);
+    }
+
+    pub fn preflushed(&self) {
+        self.state.set(self.state().after(Event::Preflushed));
+    }
+
+    /// Its server has committed a manifest with all that the logs and the parents had for it.
+    pub fn opened(&mut self, serves: bool) {
+        self.transition(if serves { Event::Opened } else { Event::Refreshed });
+        (self.replay, self.parents) = (Vec::new(), Vec::new());
+        (self.started, self.salvaging, self.failure) = (true, false, None);
+    }
+
+    pub fn closed(&mut self, demand: Demand) {
+        self.prefers = self.server().filter(|_| demand == Demand::Serve && self.failure.is_none());
+        self.transition(Event::Closed);
     }
 
     /// `server` has refused to open it. It is closed there, and tried elsewhere after a pause.
-    pub fn fail(&mut self, server: StartCode, cause: String, now: Instant) {
+    pub fn open_refused(&mut self, server: StartCode, cause: String, now: Instant) {
         let attempts = self.failure.as_ref().map_or(0, |failure| failure.attempts).saturating_add(1);
         if attempts >= PATIENT_ATTEMPTS && self.trouble().is_none() {
             log::warn!("the region {} cannot be opened, and will be tried again: {cause}", self.name());
@@ -237,19 +283,23 @@ impl Region {
         // An operator agrees to the losses of now, and not to whatever may happen later.
         self.salvaging &= attempts < PATIENT_ATTEMPTS;
         let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(attempts - 1)).min(LAST_PAUSE);
-        (self.files, self.failure) =
-            (Files::Outdated, Some(Failure { cause, server, attempts, retry_at: now + pause }));
+        self.failure = Some(Failure { cause, server, attempts, retry_at: now + pause });
+        self.transition(Event::OpenRefused);
     }
 
     pub fn name(&self) -> impl std::fmt::Display {
         self.info.name().escape_ascii()
     }
 
+    fn transition(&mut self, event: Event) {
+        self.state.set(self.state().after(event));
+    }
+
     fn is_moving(&self) -> bool {
         matches!(self.intent, Some(Intent::Move(_)))
     }
 
-    fn must_rest(&self) -> bool {
+    fn must_close(&self) -> bool {
         matches!(self.intent, Some(Intent::Split(Some(_)) | Intent::Merge | Intent::StayClosed))
     }
 }

@@ -6,8 +6,8 @@ use howdah_protocol::hbase::{self, RegionSpecifier, ServerName, exception};
 use howdah_table_model::{META_ENCODED_NAME, RegionInfo, TableName, specified_region};
 
 use crate::procedures::{Goal, Task};
-use crate::region::{Files, Intent, Region};
-use crate::reshaping::split_key;
+use crate::region::{Intent, Region};
+use crate::split_merge::split_key;
 use crate::state::{Phase, ProcedureId, State, Switch};
 
 impl State {
@@ -61,12 +61,12 @@ impl State {
         destination: Option<ServerName>,
         id: ProcedureId,
     ) -> Result<Task, RemoteError> {
-        let (info, home) = (self.steady_region(region)?, self.find_region(region)?.server);
+        let (info, home) = (self.steady_region(region)?, self.find_region(region)?.server());
         let destination = match destination {
             None => self.idlest_besides(home),
             Some(ServerName { host, port, start_code }) => {
                 let unknown = || exception::refusal(format!("{host},{port},{start_code} is not a live RegionServer"));
-                Some(self.hosts().find(|server| *server == start_code).ok_or_else(unknown)?)
+                Some(self.assignable_servers().find(|server| *server == start_code).ok_or_else(unknown)?)
             }
         };
         Ok(self.intend(&[info], destination.filter(|_| destination != home).map(Intent::Move), id))
@@ -84,7 +84,7 @@ impl State {
     pub fn reassign(&mut self, region: &RegionSpecifier, id: ProcedureId) -> Result<Task, RemoteError> {
         let found = self.enabled_region(region)?;
         if found.intent.as_ref().is_some_and(|intent| *intent != Intent::StayClosed) {
-            return Err(in_transit(found));
+            return Err(in_transition(found));
         }
         let info = found.info.clone();
         Ok(self.intend(&[info], None, id))
@@ -93,41 +93,37 @@ impl State {
     /// Opens a region anew, without whatever of it is missing or damaged.
     pub fn salvage(&mut self, specifier: &RegionSpecifier, id: ProcedureId) -> Result<Task, RemoteError> {
         let found = self.enabled_region(specifier)?;
-        if found.is_in_transit() {
-            return Err(in_transit(found));
+        if found.is_in_transition() {
+            return Err(in_transition(found));
         }
         let info = found.info.clone();
-        let regions = self.record.tables.values_mut().flat_map(|table| &mut table.regions);
-        for region in regions.filter(|region| region.info == info) {
-            (region.salvaging, region.files, region.held) = (true, Files::Outdated, None);
-        }
+        let region = self.record.edit().region_mut(&info);
+        (region.salvaging, region.held) = (true, None);
+        region.outdate();
         Ok(self.intend(&[info], None, id))
     }
 
     fn intend(&mut self, regions: &[RegionInfo], intent: Option<Intent>, id: ProcedureId) -> Task {
         let name = regions.first()?.table();
-        let table = self.record.tables.get_mut(name)?;
         for info in regions {
-            let index = table.position(info)?;
-            let region = &mut table.regions[index];
+            let region = self.record.edit().region_mut(info);
             (region.intent, region.procedure, region.failure) = (intent.clone(), id, None);
         }
         Some((Goal::Regions, name.clone()))
     }
 
-    fn enabled_region(&mut self, specifier: &RegionSpecifier) -> Result<&Region, RemoteError> {
-        let table = self.find_region(specifier)?.info.table().clone();
-        self.table_in(&table, Phase::Enabled)?;
-        self.find_region(specifier)
+    fn enabled_region(&self, specifier: &RegionSpecifier) -> Result<&Region, RemoteError> {
+        let region = self.find_region(specifier)?;
+        self.table_in(region.info.table(), Phase::Enabled).map(|_| region)
     }
 
-    fn steady_region(&mut self, specifier: &RegionSpecifier) -> Result<RegionInfo, RemoteError> {
+    fn steady_region(&self, specifier: &RegionSpecifier) -> Result<RegionInfo, RemoteError> {
         let region = self.enabled_region(specifier)?;
         if region.is_steady() {
             return Ok(region.info.clone());
         }
-        if region.is_in_transit() {
-            return Err(in_transit(region));
+        if region.is_in_transition() {
+            return Err(in_transition(region));
         }
         let message = format!("the region {} is not open: {}", region.name(), region.trouble().unwrap_or("unassigned"));
         Err(RemoteError::new(exception::REGION_REFUSAL, message))
@@ -143,6 +139,6 @@ impl State {
 }
 
 /// Clients try again, so a request does not fail because the balancer got there first.
-fn in_transit(region: &Region) -> RemoteError {
+fn in_transition(region: &Region) -> RemoteError {
     RemoteError::new(exception::PLEASE_HOLD, format!("the region {} is in transition", region.name()))
 }

@@ -1,5 +1,6 @@
 //! What the Master knows. The fields that [`crate::stored`] does not keep are learned again after a restart.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::Instant;
 
@@ -10,6 +11,7 @@ use howdah_runtime::Env;
 use howdah_table_model::{DEFAULT_NAMESPACE, RegionInfo, SYSTEM_NAMESPACE, Schema, TableName};
 
 use crate::Config;
+use crate::durable::{DurableRecord, Version};
 use crate::grants::Grants;
 use crate::membership::{DeadServer, Server};
 use crate::procedures::Procedure;
@@ -35,7 +37,7 @@ pub struct Record {
     /// How many incarnations there have been.
     pub last_serial: u32,
     /// The id of the only Master that may grant leases.
-    pub grantor: Option<String>,
+    pub active_master: Option<String>,
     pub switched_off: BTreeSet<Switch>,
     pub servers: BTreeMap<StartCode, Server>,
     /// Dead servers whose log directories may still exist.
@@ -75,26 +77,57 @@ pub struct Table {
     /// Deleted families of which some region may still have cells.
     pub dropped_families: BTreeSet<String>,
     /// Some of its files are being removed.
-    pub busy: bool,
+    pub busy: Cell<bool>,
 }
 
 /// The Master's decisions. Events and the time go in; [`State::plan`] says what to store and send.
 #[derive(Debug)]
 pub struct State {
     pub config: Config,
-    pub record: Record,
-    /// The record has changed since the last save began.
-    pub unsaved: bool,
-    pub saving: bool,
-    /// What clients may see. It never runs ahead of what is stored.
+    pub record: DurableRecord,
+    /// What clients may see. It never runs ahead of what is saved.
     pub catalog: cluster::Catalog,
-    pub catalog_stale: bool,
+    /// `None` until the first catalog of this term is made.
+    pub catalog_source: Option<CatalogSource>,
     pub grants: Grants,
     /// The servers that died last and have not come back, by id.
-    pub mourned: VecDeque<(String, ServerName)>,
+    pub recently_dead: VecDeque<(String, ServerName)>,
     pub balance_at: Instant,
     /// A server has reported on its regions since they were last looked at.
     pub has_reports: bool,
+}
+
+/// All that a catalog is made from, in brief. The catalog is out of date once this differs.
+#[derive(Debug, PartialEq, Eq)]
+pub struct CatalogSource {
+    pub record: Version,
+    /// Counts suffice: no server leaves either group but by an edit of the record.
+    heard_servers: usize,
+    draining_servers: usize,
+}
+
+impl Record {
+    pub fn region(&self, info: &RegionInfo) -> Option<&Region> {
+        let table = self.tables.get(info.table())?;
+        Some(&table.regions[table.position(info)?])
+    }
+
+    /// For a region that the caller has found.
+    pub fn region_mut(&mut self, info: &RegionInfo) -> &mut Region {
+        let table = self.table_mut(info.table());
+        let index = table.position(info).expect("the region exists");
+        &mut table.regions[index]
+    }
+
+    /// For a table that the caller has found.
+    pub fn table_mut(&mut self, name: &TableName) -> &mut Table {
+        self.tables.get_mut(name).expect("the table exists")
+    }
+
+    /// Copies, so that the caller can go on to edit those tables.
+    pub fn tables_where(&self, test: impl Fn(&Table) -> bool) -> Vec<TableName> {
+        self.tables.iter().filter(|(_, table)| test(table)).map(|(name, _)| name.clone()).collect()
+    }
 }
 
 impl Now {
@@ -111,29 +144,30 @@ impl State {
         }
         let directory = Directory { cluster_id: record.cluster_id.clone(), master: name, servers: Vec::new() };
         let mut state = Self {
-            grants: Grants::new(record.grantor.as_ref().is_some_and(|id| *id != config.id), now.instant),
+            grants: Grants::new(record.active_master.as_ref().is_some_and(|id| *id != config.id), now.instant),
             balance_at: now.instant + config.balancer_period,
             config,
-            record,
-            unsaved: false,
-            saving: false,
+            record: DurableRecord::new(record),
             catalog: cluster::Catalog { term, version: 0, directory, tables: Vec::new() },
-            catalog_stale: true,
-            mourned: VecDeque::new(),
+            catalog_source: None,
+            recently_dead: VecDeque::new(),
             has_reports: false,
         };
-        state.bury_former_housemates();
+        state.expire_colocated_servers();
         state
     }
 
-    /// Whether everything decided so far would survive a crash.
-    pub fn is_stored(&self) -> bool {
-        !self.unsaved && !self.saving
+    pub fn present_source(&self) -> CatalogSource {
+        let servers = || self.record.servers.values();
+        CatalogSource {
+            record: self.record.version(),
+            heard_servers: servers().filter(|server| server.heard.get()).count(),
+            draining_servers: servers().filter(|server| server.draining.get()).count(),
+        }
     }
 
-    pub fn changed(&mut self) {
-        self.unsaved = true;
-        self.catalog_stale = true;
+    pub fn is_catalog_current(&self) -> bool {
+        self.catalog_source == Some(self.present_source())
     }
 
     /// The time in milliseconds, or later, so that no id is given twice even if the clock steps back.
@@ -142,9 +176,9 @@ impl State {
     }
 
     pub fn allot_id(&mut self, now: Now) -> u64 {
-        self.record.last_id = self.next_id(now);
-        self.changed();
-        self.record.last_id
+        let id = self.next_id(now);
+        self.record.edit().last_id = id;
+        id
     }
 
     pub fn is_on(&self, switch: Switch) -> bool {
@@ -153,8 +187,8 @@ impl State {
 
     /// Whether it was on before.
     pub fn turn(&mut self, switch: Switch, on: bool) -> bool {
-        self.unsaved = true;
-        if on { !self.record.switched_off.remove(&switch) } else { self.record.switched_off.insert(switch) }
+        let switched_off = &mut self.record.edit().switched_off;
+        if on { !switched_off.remove(&switch) } else { switched_off.insert(switch) }
     }
 
     pub fn regions(&self) -> impl Iterator<Item = &Region> {
@@ -169,22 +203,22 @@ impl State {
     /// A server is up, every region of an enabled table that can be opened is open, and clients can find them.
     pub fn is_ready(&self) -> bool {
         let mut reachable = self.record.servers.values().filter(|server| server.address().is_some()).peekable();
-        !self.catalog_stale
+        self.is_catalog_current()
             && reachable.peek().is_some()
-            && reachable.all(|server| server.catalog_version == self.catalog.version)
-            && self.wanted_regions().all(|region| region.open || !region.is_in_transit())
+            && reachable.all(|server| server.catalog_version.get() == self.catalog.version)
+            && self.wanted_regions().all(|region| region.is_open() || !region.is_in_transition())
     }
 }
 
 impl Table {
     pub fn new(schema: Schema, phase: Phase, regions: Vec<Region>) -> Self {
-        Self { schema, phase, regions, retired: BTreeSet::new(), dropped_families: BTreeSet::new(), busy: false }
+        Self { schema, phase, regions, retired: BTreeSet::new(), dropped_families: BTreeSet::new(), busy: false.into() }
     }
 
     pub fn demand(&self) -> Demand {
         match self.phase {
             Phase::Enabling | Phase::Enabled => Demand::Serve,
-            Phase::Disabling | Phase::Disabled => Demand::Rest,
+            Phase::Disabling | Phase::Disabled => Demand::Close,
             Phase::Deleting | Phase::Truncating | Phase::TruncatingInPlace => Demand::Abandon,
         }
     }
@@ -198,7 +232,15 @@ impl Table {
         }
     }
 
-    pub fn position(&self, info: &RegionInfo) -> Option<usize> {
+    pub fn covers_every_row_once(&self) -> bool {
+        let (Some(first), Some(last)) = (self.regions.first(), self.regions.last()) else { return false };
+        let meet = |Region { info: left, .. }: &Region, Region { info: right, .. }: &Region| {
+            left.start_key() < left.end_key() && left.end_key() == right.start_key()
+        };
+        first.info.start_key().is_empty() && last.info.end_key().is_empty() && self.regions.is_sorted_by(meet)
+    }
+
+    fn position(&self, info: &RegionInfo) -> Option<usize> {
         let index = self.regions.binary_search_by(|region| region.info.start_key().cmp(info.start_key())).ok()?;
         (self.regions[index].info == *info).then_some(index)
     }

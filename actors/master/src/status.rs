@@ -1,5 +1,6 @@
 //! What the Master tells of the cluster. Sizes and counts are those of each server's last report.
 
+use std::cell::Ref;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
@@ -30,7 +31,12 @@ impl State {
             balancer_on: wants(Part::Balancer).then(|| self.is_on(Switch::Balancer)),
             live_servers: if wants(Part::LiveServers) { self.live_servers(arrived_on) } else { Vec::new() },
             server_names: directory.servers.iter().filter(|_| wants(Part::ServerNames)).map(name).collect(),
-            dead_servers: self.mourned.iter().filter(|_| wants(Part::DeadServers)).map(|it| name(&it.1)).collect(),
+            dead_servers: self
+                .recently_dead
+                .iter()
+                .filter(|_| wants(Part::DeadServers))
+                .map(|it| name(&it.1))
+                .collect(),
             transitions: self.wanted_regions().filter(|_| wants(Part::Transitions)).filter_map(transition).collect(),
             tables: self.record.tables.values().filter(|_| wants(Part::RegionCounts)).map(counts).collect(),
         }
@@ -53,30 +59,34 @@ impl State {
         let mut servers = BTreeMap::new();
         for (start_code, server) in &self.record.servers {
             let Some(contact) = &server.contact else { continue };
-            let counts = server.loads.values().flat_map(|load| [load.reads, load.writes]);
+            let loads = server.loads.borrow();
+            let counts = loads.values().flat_map(|load| [load.reads, load.writes]);
             let requests = Some(counts.fold(0, u64::saturating_add));
-            let load = Load { requests, regions: Vec::new(), reported_millis: Some(server.reported_millis) };
+            let load = Load { requests, regions: Vec::new(), reported_millis: Some(server.reported_millis.get()) };
             servers.insert(*start_code, LiveServer { name: reachable(&contact.name, arrived_on), load });
         }
-        for region in self.regions().filter(|region| region.open) {
-            let Some(server) = region.server.and_then(|server| servers.get_mut(&server)) else { continue };
-            server.load.regions.push(region_metrics(&region.info, self.load(region).unwrap_or(&Default::default())));
+        for region in self.regions().filter(|region| region.is_open()) {
+            let Some(server) = region.server().and_then(|server| servers.get_mut(&server)) else { continue };
+            server
+                .load
+                .regions
+                .push(region_metrics(&region.info, self.load(region).as_deref().unwrap_or(&Default::default())));
         }
         servers.into_values().collect()
     }
 
-    fn load(&self, region: &Region) -> Option<&RegionLoad> {
-        self.record.servers.get(&region.server?)?.load_of(region)
+    pub fn load(&self, region: &Region) -> Option<Ref<'_, RegionLoad>> {
+        self.record.servers.get(&region.server()?)?.load_of(region)
     }
 }
 
 fn transition(region: &Region) -> Option<Transition> {
     let stage = match region.intent {
         _ if region.trouble().is_some() => Stage::FailedOpen,
-        _ if !region.is_in_transit() => return None,
+        _ if !region.is_in_transition() => return None,
         Some(Intent::Split(_)) => Stage::Splitting,
         Some(Intent::Merge) => Stage::Merging,
-        _ if region.open => Stage::Closing,
+        _ if region.is_open() => Stage::Closing,
         _ => Stage::Opening,
     };
     let failure = region.trouble().map(String::from);

@@ -1,25 +1,22 @@
-//! The stored form of the Master's [`Record`].
-//!
-//! ```text
-//! "HWDHMSTR", u32 version, protobuf of Stored, u32 CRC32C of all that precedes it
-//! ```
+//! The stored form of the Master's [`Record`]: a [`Stored`] in an [`Envelope`].
 //!
 //! Regions name their servers by start code. An address is kept only with the incarnation that had it.
 
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
+use howdah_protocol::envelope::{Envelope, EnvelopeError};
 use howdah_protocol::hbase;
 use howdah_table_model::{Invalid, RegionInfo, Schema};
 use prost::{Message, Oneof};
 
 use crate::membership::{Contact, DeadServer, Server};
 use crate::procedures::{Goal, Procedure};
-use crate::region::{Files, Intent, Region};
+use crate::region::{Intent, Region};
+use crate::region_state::{Files, RegionState};
 use crate::state::{Phase, Record, Switch, Table};
 
-const MAGIC: &[u8; 8] = b"HWDHMSTR";
-const VERSION: u32 = 1;
+const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 1, kind: "a Master's record" };
 
 #[derive(Message)]
 struct Stored {
@@ -38,7 +35,7 @@ struct Stored {
     #[prost(uint32, tag = "7")]
     last_serial: u32,
     #[prost(string, optional, tag = "8")]
-    grantor: Option<String>,
+    active_master: Option<String>,
     #[prost(enumeration = "Switch", repeated, tag = "9")]
     switched_off: Vec<i32>,
     #[prost(message, repeated, tag = "10")]
@@ -54,7 +51,7 @@ struct StoredServer {
     #[prost(uint64, tag = "3")]
     nonce: u64,
     #[prost(string, optional, tag = "4")]
-    housed_by: Option<String>,
+    colocated_with: Option<String>,
     #[prost(uint32, tag = "5")]
     serial: u32,
     #[prost(uint64, tag = "6")]
@@ -92,7 +89,7 @@ struct StoredRegion {
     #[prost(message, repeated, tag = "6")]
     parents: Vec<hbase::RegionInfo>,
     #[prost(string, repeated, tag = "7")]
-    borrows: Vec<String>,
+    references: Vec<String>,
     #[prost(uint64, tag = "8")]
     procedure: u64,
     #[prost(oneof = "StoredIntent", tags = "9, 10, 11, 12")]
@@ -145,7 +142,7 @@ pub fn encode(record: &Record) -> Bytes {
         id: server.id.clone(),
         nonce: server.nonce,
         serial: server.serial,
-        housed_by: server.housed_by.clone(),
+        colocated_with: server.colocated_with.clone(),
         lease_millis: server.lease.as_millis() as u64,
         contact: server.contact.clone(),
     };
@@ -158,11 +155,11 @@ pub fn encode(record: &Record) -> Bytes {
     let region = |region: &Region| StoredRegion {
         info: region.info.to_wire(),
         epoch: region.epoch,
-        server: region.server,
+        server: region.server(),
         replay: region.replay.clone(),
-        files: region.files.into(),
+        files: region.state().files().into(),
         parents: region.parents.iter().map(RegionInfo::to_wire).collect(),
-        borrows: region.borrows.iter().cloned().collect(),
+        references: region.references.iter().cloned().collect(),
         procedure: region.procedure,
         started: Some(region.started),
         held: region.held.clone(),
@@ -199,7 +196,7 @@ pub fn encode(record: &Record) -> Bytes {
         cluster_id: record.cluster_id.clone(),
         last_id: record.last_id,
         last_serial: record.last_serial,
-        grantor: record.grantor.clone(),
+        active_master: record.active_master.clone(),
         switched_off: record.switched_off.iter().map(|switch| (*switch).into()).collect(),
         namespaces: record.namespaces.iter().map(namespace).collect(),
         servers: record.servers.iter().map(server).collect(),
@@ -207,38 +204,49 @@ pub fn encode(record: &Record) -> Bytes {
         tables: record.tables.values().map(table).collect(),
         procedures: record.procedures.iter().map(procedure).collect(),
     };
-    let mut bytes = [&MAGIC[..], &VERSION.to_be_bytes(), &stored.encode_to_vec()].concat();
-    bytes.put_u32(crc_fast::crc32_iscsi(&bytes));
-    bytes.into()
+    ENVELOPE.seal(&stored)
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
-    let stored = Stored::decode(payload(bytes)?).map_err(|error| Invalid(error.to_string()))?;
+#[derive(Debug, PartialEq, Eq)]
+pub enum Unusable {
+    /// The bytes are not as any Master wrote them.
+    Damaged,
+    /// They may be sound, and just not for this Howdah.
+    Unreadable(Invalid),
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Record, Unusable> {
+    match ENVELOPE.open(bytes) {
+        Ok(stored) => restore(stored).map_err(Unusable::Unreadable),
+        Err(EnvelopeError::Foreign(_) | EnvelopeError::Checksum) => Err(Unusable::Damaged),
+        Err(other) => Err(Unusable::Unreadable(Invalid(other.to_string()))),
+    }
+}
+
+fn restore(stored: Stored) -> Result<Record, Invalid> {
     let region = |stored: StoredRegion, phase| {
-        Ok(Region {
-            started: stored.started.unwrap_or(stored.parents.is_empty() && phase != Phase::Enabling),
-            held: stored.held,
-            salvaging: stored.salvaging,
-            epoch: stored.epoch,
-            server: stored.server,
-            replay: stored.replay,
-            files: known(stored.files)?,
-            parents: stored.parents.iter().map(RegionInfo::from_wire).collect::<Result<_, _>>()?,
-            borrows: stored.borrows.into_iter().collect(),
-            procedure: stored.procedure,
-            intent: stored.intent.map(|intent| match intent {
-                StoredIntent::Move(server) => Intent::Move(server),
-                StoredIntent::Split(key) => Intent::Split(Some(key).filter(|key| !key.is_empty())),
-                StoredIntent::Merge(()) => Intent::Merge,
-                StoredIntent::StayClosed(()) => Intent::StayClosed,
-            }),
-            ..Region::new(RegionInfo::from_wire(&stored.info)?)
-        })
+        let state = RegionState::restored(stored.server, known(stored.files)?);
+        let mut region = Region::in_state(RegionInfo::from_wire(&stored.info)?, state);
+        region.started = stored.started.unwrap_or(stored.parents.is_empty() && phase != Phase::Enabling);
+        (region.epoch, region.replay, region.procedure) = (stored.epoch, stored.replay, stored.procedure);
+        (region.held, region.salvaging) = (stored.held, stored.salvaging);
+        region.parents = stored.parents.iter().map(RegionInfo::from_wire).collect::<Result<_, _>>()?;
+        region.references = stored.references.into_iter().collect();
+        region.intent = stored.intent.map(|intent| match intent {
+            StoredIntent::Move(server) => Intent::Move(server),
+            StoredIntent::Split(key) => Intent::Split(Some(key).filter(|key| !key.is_empty())),
+            StoredIntent::Merge(()) => Intent::Merge,
+            StoredIntent::StayClosed(()) => Intent::StayClosed,
+        });
+        Ok(region)
     };
     let table = |stored: StoredTable| {
         let phase = known(stored.phase)?;
         let regions = stored.regions.into_iter().map(|it| region(it, phase)).collect::<Result<_, Invalid>>()?;
         let mut table = Table::new(Schema::from_wire(stored.schema)?, phase, regions);
+        if !table.covers_every_row_once() {
+            return Err(Invalid(format!("the regions of {} leave a gap or overlap", table.schema.name)));
+        }
         for objection in table.schema.objections() {
             log::warn!("an option of {} has no effect, and should be taken away: {objection}", table.schema.name);
         }
@@ -252,9 +260,9 @@ pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
         // The first catalog of a term shows all that was stored before it.
         Ok((id, Procedure { task, nonce: nonce_group.zip(nonce), finished_millis, failure, lost, shown_in: 1 }))
     };
-    let server = |StoredServer { start_code, id, nonce, housed_by, serial, lease_millis, contact }| {
+    let server = |StoredServer { start_code, id, nonce, colocated_with, serial, lease_millis, contact }| {
         let lease = Duration::from_millis(lease_millis);
-        (start_code, Server { id, nonce, serial, housed_by, lease, contact, ..Server::default() })
+        (start_code, Server { id, nonce, serial, colocated_with, lease, contact, ..Server::default() })
     };
     let dead = |it: StoredServer| (it.start_code, DeadServer::new(it.id, Duration::from_millis(it.lease_millis)));
     let namespace = |it: hbase::Namespace| (String::from_utf8_lossy(&it.name).into(), it.configuration);
@@ -262,7 +270,7 @@ pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
         cluster_id: stored.cluster_id,
         last_id: stored.last_id,
         last_serial: stored.last_serial,
-        grantor: stored.grantor,
+        active_master: stored.active_master,
         switched_off: stored.switched_off.into_iter().map(known).collect::<Result<_, _>>()?,
         servers: stored.servers.into_iter().map(server).collect(),
         dead: stored.dead.into_iter().map(dead).collect(),
@@ -272,28 +280,8 @@ pub fn decode(bytes: &[u8]) -> Result<Record, Invalid> {
     })
 }
 
-/// Whether the bytes are not as any Master wrote them. A record of another version may be sound.
-pub fn is_damaged(bytes: &[u8]) -> bool {
-    let version = bytes.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk).map(|it| u32::from_be_bytes(*it));
-    payload(bytes).is_err() && version.is_none_or(|version| version == VERSION)
-}
-
 fn known<T: TryFrom<i32, Error = prost::UnknownEnumValue>>(value: i32) -> Result<T, Invalid> {
     T::try_from(value).map_err(|error| Invalid(error.to_string()))
-}
-
-fn payload(bytes: &[u8]) -> Result<&[u8], Invalid> {
-    let split = || {
-        let (covered, checksum) = bytes.split_last_chunk()?;
-        let (version, payload) = covered.strip_prefix(MAGIC)?.split_first_chunk()?;
-        Some((u32::from_be_bytes(*version), payload, crc_fast::crc32_iscsi(covered) == u32::from_be_bytes(*checksum)))
-    };
-    match split() {
-        Some((VERSION, payload, true)) => Ok(payload),
-        Some((VERSION, _, false)) => Err(Invalid("its checksum is wrong".into())),
-        Some((version, ..)) => Err(Invalid(format!("it has format version {version}; this Howdah reads {VERSION}"))),
-        None => Err(Invalid("it is not a Master's record".into())),
-    }
 }
 
 #[cfg(test)]
@@ -307,13 +295,24 @@ mod tests {
         for index in 0..bytes.len() {
             let mut damaged = bytes.to_vec();
             damaged[index] ^= 1;
-            assert!(decode(&damaged).is_err() && decode(&bytes[..index]).is_err(), "at {index}");
+            let is_in_version = (8..12).contains(&index);
+            assert_eq!(decode(&damaged).unwrap_err() == Unusable::Damaged, !is_in_version, "at {index}");
+            assert_eq!(decode(&bytes[..index]).unwrap_err(), Unusable::Damaged, "at {index}");
         }
     }
 
     #[test]
     fn a_newer_version_is_refused_by_its_number() {
         let refusal = decode(b"HWDHMSTR\0\0\0\x02anything").unwrap_err();
-        assert_eq!(refusal.0, "it has format version 2; this Howdah reads 1");
+        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 2; this Howdah reads 1".into())));
+    }
+
+    #[test]
+    fn a_table_with_rows_in_no_region_is_refused() {
+        let schema = Schema::plain(&"t".parse().unwrap(), &["f"]).unwrap();
+        let half = Region::new(RegionInfo::new(schema.name.clone(), Bytes::new(), "m".into(), 1));
+        let tables = [(schema.name.clone(), Table::new(schema, Phase::Enabled, vec![half]))].into();
+        let refusal = decode(&encode(&Record { tables, ..Default::default() })).unwrap_err();
+        assert_eq!(refusal, Unusable::Unreadable(Invalid("the regions of t leave a gap or overlap".into())));
     }
 }

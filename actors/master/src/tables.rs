@@ -6,7 +6,7 @@ use howdah_protocol::hbase::{self, FamilySchema, GetSchemaAlterStatusResponse, T
 use howdah_table_model::{MAX_ROW_BYTES, RegionInfo, SYSTEM_NAMESPACE, Schema, TableName};
 
 use crate::procedures::{Goal, Task};
-use crate::region::{Demand, Files, Intent, Region};
+use crate::region::{Demand, Intent, Region};
 use crate::state::{Now, Phase, State, Table};
 
 /// The whole catalog is stored and sent at each change, which stays quick up to about this size.
@@ -42,13 +42,14 @@ impl State {
         }
         let regions = new_regions(&name, &split_keys, id);
         regions.iter().try_for_each(|region| check_name(&region.info))?;
-        self.record.tables.insert(name.clone(), Table::new(schema, Phase::Enabling, regions));
+        self.record.edit().tables.insert(name.clone(), Table::new(schema, Phase::Enabling, regions));
         Ok(Some((Goal::Phase, name)))
     }
 
-    pub fn shift(&mut self, name: &hbase::TableName, from: Phase, to: Phase) -> Result<Task, RemoteError> {
+    pub fn change_phase(&mut self, name: &hbase::TableName, from: Phase, to: Phase) -> Result<Task, RemoteError> {
         let name = TableName::from_wire(name)?;
-        let table = self.table_in(&name, from)?;
+        self.table_in(&name, from)?;
+        let table = self.record.edit().table_mut(&name);
         table.phase = to;
         let mut abandoned = Vec::new();
         for region in &mut table.regions {
@@ -62,14 +63,14 @@ impl State {
     /// The table's directory has been deleted.
     pub fn emptied(&mut self, name: &TableName, now: Now) {
         let id = self.allot_id(now);
-        let Some(table) = self.record.tables.remove(name) else { return };
+        let Some(table) = self.record.edit().tables.remove(name) else { return };
         let start_keys: Vec<_> = match table.phase {
             Phase::Truncating => vec![Bytes::new()],
             Phase::TruncatingInPlace => table.regions.iter().map(|region| region.info.start_key().clone()).collect(),
             _ => return,
         };
         let regions = new_regions(name, &start_keys, id);
-        self.record.tables.insert(name.clone(), Table::new(table.schema, Phase::Enabling, regions));
+        self.record.edit().tables.insert(name.clone(), Table::new(table.schema, Phase::Enabling, regions));
     }
 
     /// Flushing every family also does what was asked for some of them.
@@ -101,18 +102,17 @@ impl State {
             let message = format!("the former column family {:?} of {name} is still being deleted", family.name);
             return Err(RemoteError::new(exception::PLEASE_HOLD, message));
         }
+        let table = self.record.edit().table_mut(&name);
         let former = std::mem::replace(&mut table.schema, schema).families.into_iter().map(|family| family.name);
         table.dropped_families.extend(former.filter(|family| table.schema.family_index(family.as_bytes()).is_none()));
-        for region in &mut table.regions {
-            (region.files, region.failure) = (Files::Outdated, None);
-        }
+        table.regions.iter_mut().for_each(Region::outdate);
         Ok(Some((Goal::Schema, name)))
     }
 
     pub fn alter_status(&self, name: &hbase::TableName) -> Result<GetSchemaAlterStatusResponse, RemoteError> {
         let table = self.table(&TableName::from_wire(name)?)?;
         let is_altering = self.record.procedures.values().any(|it| it.is_running(Goal::Schema, &table.schema.name));
-        let outdated = table.regions.iter().filter(|region| is_altering && region.files != Files::Current).count();
+        let outdated = table.regions.iter().filter(|region| is_altering && !region.has_current_files()).count();
         Ok(GetSchemaAlterStatusResponse { outdated_regions: outdated as u32, regions: table.regions.len() as u32 })
     }
 
@@ -123,7 +123,7 @@ impl State {
         }
     }
 
-    pub fn table_in(&mut self, name: &TableName, phase: Phase) -> Result<&mut Table, RemoteError> {
+    pub fn table_in(&self, name: &TableName, phase: Phase) -> Result<&Table, RemoteError> {
         let table = self.user_table(name)?;
         let class = if phase == Phase::Enabled { exception::TABLE_NOT_ENABLED } else { exception::TABLE_NOT_DISABLED };
         if table.phase != phase {
@@ -132,9 +132,9 @@ impl State {
         Ok(table)
     }
 
-    fn user_table(&mut self, name: &TableName) -> Result<&mut Table, RemoteError> {
+    fn user_table(&self, name: &TableName) -> Result<&Table, RemoteError> {
         check_not_system(name)?;
-        self.record.tables.get_mut(name).ok_or_else(|| not_found(name))
+        self.table(name)
     }
 }
 

@@ -14,7 +14,7 @@ use howdah_runtime::wire::CallError;
 use howdah_runtime::{Env, hbase_rpc};
 
 use crate::layout::fenced;
-use crate::tenure::Tenure;
+use crate::lock::MasterLock;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,11 +27,12 @@ const RECOVERY_PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Debug)]
 pub enum Work {
     Save(Bytes),
-    ConfirmTenure,
+    ConfirmLock,
     /// Takes a log directory away from its server.
     Fence(String),
-    /// Closes the logs in a fenced directory.
-    Recover(String),
+    /// Closes the logs in a fenced directory. Until then a server that was only paused could add a write to its open
+    /// log, and acknowledge it, after the replay had passed.
+    RecoverLeases(String),
     /// Of a directory whose name is never used again.
     Delete(String),
     DeleteTable(String),
@@ -63,8 +64,8 @@ impl Work {
     pub fn purpose(&self) -> String {
         match self {
             Self::Save(_) => "store the Master's record".into(),
-            Self::ConfirmTenure => "reach the Master's directory".into(),
-            Self::Fence(path) | Self::Recover(path) => format!("recover the logs in {path:?}"),
+            Self::ConfirmLock => "reach the Master's directory".into(),
+            Self::Fence(path) | Self::RecoverLeases(path) => format!("recover the logs in {path:?}"),
             Self::Delete(path) | Self::DeleteTable(path) => format!("delete {path:?}"),
             Self::Probe(server, _) => format!("reach {server}"),
             Self::FindSplitKey(server, _) => format!("get a split key from {server}"),
@@ -79,19 +80,19 @@ impl Work {
 pub struct Worker {
     pub env: Env,
     pub fs: FileSystem,
-    pub tenure: Tenure,
+    pub lock: MasterLock,
     pub servers: hbase_rpc::Client,
 }
 
 impl Worker {
     pub async fn perform(self: Arc<Self>, work: Work) -> Outcome {
         match work {
-            Work::Save(record) => self.tenure.save(record).await?,
-            Work::ConfirmTenure => self.tenure.lasts().await?.then_some(()).ok_or(WorkError::Replaced)?,
+            Work::Save(record) => self.lock.save(record).await?,
+            Work::ConfirmLock => self.lock.is_held().await?.then_some(()).ok_or(WorkError::Replaced)?,
             Work::Fence(directory) => self.fence(&directory).await?,
-            Work::Recover(directory) => self.recover(&directory).await?,
+            Work::RecoverLeases(directory) => self.recover_leases(&directory).await?,
             Work::Delete(directory) => _ = self.fs.delete_recursive(&directory).await?,
-            Work::DeleteTable(directory) => self.tenure.delete(&directory).await?,
+            Work::DeleteTable(directory) => self.lock.delete(&directory).await?,
             Work::Probe(server, request) => _ = self.servers.call(&server, &request, PROBE_TIMEOUT).await?,
             Work::Update(server, request) => _ = self.servers.call(&server, &request, BRIEF_TIMEOUT).await?,
             Work::Open(server, request) => {
@@ -117,7 +118,7 @@ impl Worker {
         }
     }
 
-    async fn recover(&self, directory: &str) -> Result<(), WorkError> {
+    async fn recover_leases(&self, directory: &str) -> Result<(), WorkError> {
         let logs = match self.fs.list(directory).await {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             listing => listing?,

@@ -4,6 +4,8 @@ mod call;
 
 pub use call::{Call, CallContext, ClientVersion, RemoteError, Rpc};
 
+pub mod envelope;
+
 pub mod hbase;
 
 pub mod hdfs;

@@ -4,6 +4,7 @@
 //! the encoded name. Java clients compute the name for themselves, so it has to be exactly this.
 
 use bytes::Bytes;
+use howdah_protocol::envelope::Envelope;
 use howdah_protocol::hbase::cluster::RegionLoad;
 use howdah_protocol::hbase::region_specifier::Kind;
 use howdah_protocol::hbase::{self, RegionMetrics, RegionSpecifier};
@@ -13,6 +14,8 @@ use crate::{Invalid, TableName};
 
 const META_NAME: &str = "hbase:meta,,1";
 pub const META_ENCODED_NAME: &str = "1588230740";
+/// A RegionServer writes a region's manifest, and a Master that has lost its record reads it too.
+pub const MANIFEST_ENVELOPE: Envelope = Envelope { magic: b"HOWDAHRM", version: 1, kind: "a region's manifest" };
 const ENCODED_BYTES: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

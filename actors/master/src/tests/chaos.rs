@@ -44,7 +44,11 @@ impl Rig {
 
     fn compact(&self) {
         let mut world = self.world.lock();
-        world.regions.values_mut().filter(|region| region.server.is_some()).for_each(|region| region.borrows.clear());
+        world
+            .regions
+            .values_mut()
+            .filter(|region| region.server.is_some())
+            .for_each(|region| region.references.clear());
     }
 }
 

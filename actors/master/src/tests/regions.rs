@@ -8,7 +8,7 @@ use super::*;
 
 fn compact(rig: &Rig, key: &str) {
     let region = rig.region(key);
-    rig.world.lock().regions.get_mut(region.encoded_name()).unwrap().borrows.clear();
+    rig.world.lock().regions.get_mut(region.encoded_name()).unwrap().references.clear();
 }
 
 #[test]

@@ -46,15 +46,15 @@ pub struct Hosted {
     pub server: Option<Incarnation>,
     /// Its last owner closed it.
     clean: bool,
-    pub borrows: Vec<String>,
+    pub references: Vec<String>,
 }
 
 impl World {
     pub fn perform(&mut self, work: Work, now: Instant) -> Outcome {
-        if self.replaced && matches!(work, Work::ConfirmTenure) {
+        if self.replaced && matches!(work, Work::ConfirmLock) {
             return Err(WorkError::Replaced);
         }
-        if self.unclosable && matches!(work, Work::Recover(_)) {
+        if self.unclosable && matches!(work, Work::RecoverLeases(_)) {
             return Err(WorkError::Unclosed);
         }
         let (description, addressee) = describe(&work);
@@ -74,7 +74,7 @@ impl World {
                 let name = path.rsplit('/').next().unwrap();
                 self.regions.remove(name);
                 let mut live = self.regions.values().filter(|region| region.server.is_some());
-                assert!(live.all(|region| !region.borrows.iter().any(|it| it == name)), "{path} is in use");
+                assert!(live.all(|region| !region.references.iter().any(|it| it == name)), "{path} is in use");
             }
             Work::Fence(path) => {
                 let is_fenced = |it: &mut Incarnation| path.ends_with(&format!("/{},{}", it.id, it.start_code));
@@ -82,7 +82,7 @@ impl World {
             }
             _ => {}
         }
-        if !matches!(work, Work::Save(_) | Work::Update(..) | Work::ConfirmTenure | Work::Probe(..)) {
+        if !matches!(work, Work::Save(_) | Work::Update(..) | Work::ConfirmLock | Work::Probe(..)) {
             self.done.push(description);
         }
         Ok(self.middle.filter(|_| matches!(work, Work::FindSplitKey(..))).map(Bytes::from))
@@ -94,7 +94,7 @@ impl World {
             region: name.clone(),
             epoch: region.epoch,
             file_bytes: self.file_bytes,
-            borrows: region.borrows.clone(),
+            references: region.references.clone(),
             ..Default::default()
         };
         Report { regions: own.map(load).collect() }
@@ -141,12 +141,12 @@ impl World {
             let inherit = |parent| {
                 let name = RegionInfo::from_wire(parent).unwrap().encoded_name().to_owned();
                 assert!(self.regions[&name].clean, "a parent was not closed");
-                self.regions[&name].borrows.iter().cloned().chain([name])
+                self.regions[&name].references.iter().cloned().chain([name])
             };
-            let borrows =
-                former.map_or_else(|| order.parents.iter().flat_map(inherit).collect(), |it| it.borrows.clone());
+            let references =
+                former.map_or_else(|| order.parents.iter().flat_map(inherit).collect(), |it| it.references.clone());
             let (clean, epoch) = (order.stays_closed(), order.epoch);
-            self.regions.insert(name, Hosted { info, epoch, server: (!clean).then_some(server), clean, borrows });
+            self.regions.insert(name, Hosted { info, epoch, server: (!clean).then_some(server), clean, references });
         }
         Ok(())
     }
@@ -169,10 +169,10 @@ fn describe(work: &Work) -> (String, Option<&Incarnation>) {
     let plain = |regions: &[RegionEpoch]| regions.iter().map(|it| named(&it.info, it.epoch)).collect::<String>();
     let (verb, to, rest) = match work {
         Work::Save(_) => return ("save".into(), None),
-        Work::ConfirmTenure => return ("confirm".into(), None),
+        Work::ConfirmLock => return ("confirm".into(), None),
         Work::FindSplitKey(..) => return ("find key".into(), None),
         Work::Fence(path) => return (format!("fence {}", owner(path)), None),
-        Work::Recover(path) => return (format!("recover {}", owner(path)), None),
+        Work::RecoverLeases(path) => return (format!("recover {}", owner(path)), None),
         Work::Delete(path) if path.contains("WALs") => return (format!("delete logs {}", owner(path)), None),
         Work::Delete(_) => return ("delete parent".into(), None),
         Work::DeleteTable(path) => return (format!("delete {path}"), None),

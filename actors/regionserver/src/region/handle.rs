@@ -128,7 +128,7 @@ impl RegionHandle {
                 .contents
                 .major_compaction_millis
                 .min(self.core.shared.env.wall_millis()),
-            borrows: state.contents.borrowed.keys().cloned().collect(),
+            references: state.contents.borrowed.keys().cloned().collect(),
         }
     }
 

@@ -1,24 +1,17 @@
-//! What a region consists of, as it is stored.
-//!
-//! ```text
-//! manifest = "HOWDAHRM", u32 version, `Manifest`, u32 CRC32C of all before it
-//! ```
+//! What a region consists of, as it is stored: a [`Manifest`] in a [`MANIFEST_ENVELOPE`].
 
 use std::io;
 use std::time::{Duration, Instant};
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::Bytes;
+use howdah_protocol::envelope::EnvelopeError;
 use howdah_protocol::hbase;
-use howdah_table_model::RegionInfo;
+use howdah_table_model::{MANIFEST_ENVELOPE, RegionInfo};
 use prost::Message;
 
 use super::eras::{Era, Eras};
 use crate::clock::Sequence;
-use crate::crc32c;
 use crate::store::{Listed, RowRange};
-
-const MAGIC: &[u8; 8] = b"HOWDAHRM";
-const VERSION: u32 = 1;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Manifest {
@@ -156,26 +149,15 @@ impl Manifest {
     }
 
     pub fn to_bytes(&self) -> Bytes {
-        let mut bytes = [&MAGIC[..], &VERSION.to_be_bytes(), &self.encode_to_vec()].concat();
-        bytes.put_u32(crc32c(&bytes));
-        bytes.into()
+        MANIFEST_ENVELOPE.seal(self)
     }
 
+    /// Only `InvalidData` lets a salvage go on without the manifest, and one of another version may be sound.
     pub fn parse(bytes: &[u8]) -> io::Result<Self> {
-        let damaged = |what: String| io::Error::new(io::ErrorKind::InvalidData, what);
-        let split = || {
-            let (checked, checksum) = bytes.split_last_chunk()?;
-            let mut body = checked.strip_prefix(MAGIC)?;
-            Some((body.try_get_u32().ok()?, crc32c(checked) == u32::from_be_bytes(*checksum), body))
-        };
-        match split() {
-            None => Err(damaged("it is not a region's manifest".into())),
-            Some((VERSION, true, body)) => Self::decode(body).map_err(|error| damaged(error.to_string())),
-            Some((VERSION, false, _)) => Err(damaged("it fails its checksum".into())),
-            Some((other, ..)) => {
-                Err(io::Error::other(format!("it has version {other}, and this Howdah reads only version {VERSION}")))
-            }
-        }
+        MANIFEST_ENVELOPE.open(bytes).map_err(|error| match error {
+            EnvelopeError::OtherVersion { .. } => io::Error::other(error),
+            _ => io::Error::new(io::ErrorKind::InvalidData, error),
+        })
     }
 }
 
@@ -251,9 +233,11 @@ mod tests {
         for bit in 0..bytes.len() * 8 {
             let mut flipped = bytes.to_vec();
             flipped[bit / 8] ^= 1 << (bit % 8);
-            assert!(Manifest::parse(&flipped).is_err() && Manifest::parse(&bytes[..bit / 8]).is_err(), "bit {bit}");
+            let expected = if (8..12).contains(&(bit / 8)) { io::ErrorKind::Other } else { io::ErrorKind::InvalidData };
+            assert_eq!(Manifest::parse(&flipped).unwrap_err().kind(), expected, "bit {bit}");
+            assert_eq!(Manifest::parse(&bytes[..bit / 8]).unwrap_err().kind(), io::ErrorKind::InvalidData, "bit {bit}");
         }
         let error = Manifest::parse(b"HOWDAHRM\0\0\0\x02....").unwrap_err();
-        assert_eq!(error.to_string(), "it has version 2, and this Howdah reads only version 1");
+        assert_eq!(error.to_string(), "it has format version 2; this Howdah reads 1");
     }
 }

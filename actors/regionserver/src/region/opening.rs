@@ -43,8 +43,8 @@ pub async fn claim(
     if absence.is_none() {
         losses.accept(&cause, WITHOUT_MANIFEST)?;
     }
-    let borrows = salvage.as_ref().map_or(&[][..], |salvage| &salvage.borrows);
-    Ok((directory, manifest_from_files(shared, info, schema, borrows).await?))
+    let references = salvage.as_ref().map_or(&[][..], |salvage| &salvage.references);
+    Ok((directory, manifest_from_files(shared, info, schema, references).await?))
 }
 
 async fn first_manifest(shared: &Shared, directory: &RegionDirectory, assignment: &Assignment) -> io::Result<Manifest> {

@@ -74,18 +74,18 @@ pub async fn read_report(files: &dyn Files, directory: &str, id: u64) -> io::Res
     Ok(String::from_utf8_lossy(&input.read(0..input.length()).await?).lines().map(String::from).collect())
 }
 
-/// Stands in for a manifest that is lost. It names every file of the region and of those that it `borrows` from.
+/// Stands in for a manifest that is lost. It names every file of the region and of those that it `references`.
 pub async fn manifest_from_files(
     shared: &Shared,
     region: &RegionInfo,
     schema: &Schema,
-    borrows: &[String],
+    references: &[String],
 ) -> io::Result<Manifest> {
     let (now, rows, table) = (shared.tick(), RowRange::of_region(region), region.table().directory(&shared.root));
     let mut manifest = Manifest { closed: false, ..Manifest::empty(now, shared.env.now()) };
     for family in &schema.families {
         let mut files = Vec::new();
-        for lender in borrows.iter().map(String::as_str).chain([""]) {
+        for lender in references.iter().map(String::as_str).chain([""]) {
             let owner = if lender.is_empty() { region.encoded_name() } else { lender };
             for name in shared.files.list(&format!("{table}/{owner}/{}", family.name)).await? {
                 let (entry, rows) = (FileEntry::own(name, now..Sequence::NEVER, Sequence::default()), rows.clone());

@@ -167,10 +167,10 @@ fn a_child_starts_only_from_a_parent_that_was_closed_and_keeps_its_nonces_and_co
         assert!(open(1).await.unwrap_err().message.contains("was not closed"));
         server.close(1).await;
         open(2).await.unwrap();
-        assert_eq!(server.region().load().borrows, [rig.region.encoded_name()]);
+        assert_eq!(server.region().load().references, [rig.region.encoded_name()]);
         rig.env.sleep(A_WHILE).await;
         let load = server.region().load();
-        assert_eq!((load.borrows.len(), load.files, rig.store_files()), (0, 1, 2));
+        assert_eq!((load.references.len(), load.files, rig.store_files()), (0, 1, 2));
         rig.region = child;
         assert_eq!(count(&rig, &server, once()).await, 1);
     });

@@ -218,7 +218,7 @@ impl World {
     async fn delete_unused_parents(&mut self) -> Result<(), RemoteError> {
         let mut borrowed = BTreeSet::new();
         for place in 0..self.regions.len() {
-            borrowed.extend(self.handle(place)?.load().borrows);
+            borrowed.extend(self.handle(place)?.load().references);
         }
         while let Some(unused) = self.retired.iter().position(|it| !borrowed.contains(it.encoded_name())) {
             let path = self.retired[unused].directory("/hbase");

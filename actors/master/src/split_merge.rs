@@ -1,6 +1,7 @@
 //! Splits and merges: when they are due, the moment at which they happen, and what they leave behind.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
@@ -9,7 +10,7 @@ use howdah_table_model::{RegionInfo, Schema, SplitTiming};
 
 use crate::Config;
 use crate::region::{Intent, Region};
-use crate::state::{Now, Phase, StartCode, State, Switch};
+use crate::state::{Now, Phase, StartCode, State, Switch, Table};
 use crate::tables::check_name;
 
 impl State {
@@ -19,26 +20,27 @@ impl State {
             return;
         }
         let may_split = self.is_on(Switch::Split) && self.check_room(1).is_ok();
-        let mut splitting = false;
-        for table in self.record.tables.values_mut().filter(|table| table.phase == Phase::Enabled) {
+        let (mut released, mut oversized) = (Vec::new(), Vec::new());
+        for table in self.record.tables.values().filter(|table| table.phase == Phase::Enabled) {
             let mut shares: BTreeMap<StartCode, usize> = BTreeMap::new();
-            table.regions.iter().filter_map(|it| it.server).for_each(|server| *shares.entry(server).or_default() += 1);
-            for region in &mut table.regions {
-                let Some(server) = region.server else { continue };
-                let Some(load) = self.record.servers.get(&server).and_then(|it| it.load_of(region)) else { continue };
-                let borrowed = region.borrows.len();
-                region.borrows.retain(|parent| load.borrows.contains(parent));
-                self.unsaved |= region.borrows.len() < borrowed;
+            table.regions.iter().filter_map(Region::server).for_each(|server| *shares.entry(server).or_default() += 1);
+            for region in &table.regions {
+                let Some((server, load)) = region.server().zip(self.load(region)) else { continue };
+                let (used, unused): (Vec<_>, _) = region.references.iter().partition(|it| load.references.contains(it));
+                released.extend(unused.into_iter().map(|parent| (region.info.clone(), parent.clone())));
                 let limit = size_limit(&table.schema, &self.config, shares[&server]).max(region.indivisible_below);
                 // While it shares files, a split would only add to the compaction that is owed.
-                if may_split && load.file_bytes > limit && region.borrows.is_empty() && region.is_steady() {
-                    region.indivisible_below = load.file_bytes.saturating_add(load.file_bytes / 4);
-                    (region.intent, splitting) = (Some(Intent::Split(None)), true);
+                if may_split && load.file_bytes > limit && used.is_empty() && region.is_steady() {
+                    oversized.push((region.info.clone(), load.file_bytes));
                 }
             }
         }
-        if splitting {
-            self.changed();
+        for (info, parent) in released {
+            self.record.edit().region_mut(&info).references.remove(&parent);
+        }
+        for (info, bytes) in oversized {
+            let region = self.record.edit().region_mut(&info);
+            (region.intent, region.indivisible_below) = (Some(Intent::Split(None)), bytes.saturating_add(bytes / 4));
             self.balance_soon(now);
         }
     }
@@ -46,57 +48,58 @@ impl State {
     /// Takes the row that a region's server has proposed.
     pub fn found_split_key(&mut self, info: &RegionInfo, row: Result<Option<Bytes>, RemoteError>, now: Now) {
         let (id, row) = (self.next_id(now), self.check_quotas(info.table().namespace(), 0, 1).and(row));
-        let Some(table) = self.record.tables.get_mut(info.table()) else { return };
-        let Some(index) = table.position(info) else { return };
-        let region = &mut table.regions[index];
-        if region.intent != Some(Intent::Split(None)) {
+        if self.record.region(info).is_none_or(|region| region.intent != Some(Intent::Split(None))) {
             return;
         }
         let row = row.and_then(|row| row.ok_or_else(|| refusal("it has too few rows")));
-        match row.and_then(|row| split_key(&table.schema, info, &row, id)) {
+        let key = row.and_then(|row| split_key(&self.record.tables[info.table()].schema, info, &row, id));
+        let region = self.record.edit().region_mut(info);
+        match key {
             Ok(key) => region.intent = Some(Intent::Split(Some(key))),
             Err(error) => {
-                (region.intent, region.prepared) = (None, false);
+                region.cancel_intent();
                 let (id, cause) = (region.procedure, format!("{} is NOT splittable: {}", region.name(), error.message));
                 self.fail_procedure(id, cause);
             }
         }
-        self.changed();
     }
 
-    /// Replaces the regions that have come to rest for a split or a merge.
-    pub fn reshape(&mut self, now: Now) {
-        let (id, mut changed, mut failures) = (self.next_id(now), false, Vec::new());
-        let is_reshaping = |region: &Region| matches!(region.intent, Some(Intent::Split(_) | Intent::Merge));
-        let merge_together = |left: &Region, right: &Region| {
-            left.procedure == right.procedure && [left, right].iter().all(|it| it.intent == Some(Intent::Merge))
-        };
-        for table in self.record.tables.values_mut() {
+    /// Replaces the regions that have closed for a split or a merge.
+    pub fn split_and_merge(&mut self, now: Now) {
+        let (id, before) = (self.next_id(now), self.record.version());
+        for name in self.record.tables_where(|table| next_parents(table, 0).is_some()) {
             let mut start = 0;
-            while let Some(offset) = table.regions[start..].iter().position(is_reshaping) {
-                start += offset;
-                let count = table.regions[start..].chunk_by(merge_together).next().map_or(1, <[_]>::len);
-                let parents = &mut table.regions[start..start + count];
+            while let Some(places) = next_parents(&self.record.tables[&name], start) {
+                start = places.start;
+                let parents = &self.record.tables[&name].regions[places.clone()];
                 if let Some(cause) = parents.iter().find_map(Region::trouble) {
-                    failures.push((parents[0].procedure, format!("a region cannot be opened: {cause}")));
-                    parents.iter_mut().for_each(|parent| (parent.intent, parent.prepared) = (None, false));
-                    changed = true;
-                } else if parents.iter().all(Region::is_at_rest)
+                    self.fail_procedure(parents[0].procedure, format!("a region cannot be opened: {cause}"));
+                    self.record.edit().table_mut(&name).regions[places].iter_mut().for_each(Region::cancel_intent);
+                } else if parents.iter().all(Region::is_closed)
                     && let Some(children) = children(parents, id)
                 {
-                    let parents = table.regions.splice(start..start + count, children);
+                    let table = self.record.edit().table_mut(&name);
+                    let parents = table.regions.splice(places, children);
                     table.retired.extend(parents.map(|parent| parent.info.encoded_name().to_owned()));
-                    changed = true;
                 } else {
-                    start += count;
+                    start = places.end;
                 }
             }
         }
-        failures.into_iter().for_each(|(procedure, cause)| self.fail_procedure(procedure, cause));
-        if changed {
+        if self.record.version() != before {
             self.allot_id(now);
         }
     }
+}
+
+/// The places, from `start` on, of the next region that is to be split or the next ones that are to be merged.
+fn next_parents(table: &Table, start: usize) -> Option<Range<usize>> {
+    let is_parent = |region: &Region| matches!(region.intent, Some(Intent::Split(_) | Intent::Merge));
+    let merge_together = |left: &Region, right: &Region| {
+        left.procedure == right.procedure && [left, right].iter().all(|it| it.intent == Some(Intent::Merge))
+    };
+    let first = start + table.regions[start..].iter().position(is_parent)?;
+    Some(first..first + table.regions[first..].chunk_by(merge_together).next()?.len())
 }
 
 /// The key at which to split in place of `row`, for children with about this id.

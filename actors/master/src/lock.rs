@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 
 use crate::layout::{apache_marker, logs_directory, master_directory};
 use crate::state::Record;
-use crate::stored;
+use crate::stored::{self, Unusable};
 
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -50,12 +50,12 @@ pub enum StartError {
 /// The record, or else a sentence on why there is none. A new cluster has none either.
 pub type Found = Result<Record, String>;
 
-pub struct Tenure {
+pub struct MasterLock {
     env: Env,
     fs: FileSystem,
     term: u64,
     /// No later Master can have taken over before this.
-    pub sought: Instant,
+    pub requested_at: Instant,
     directory: String,
     /// Each attempt at a save has its own number, so one that ends late cannot overwrite a newer one.
     next_record: AtomicU64,
@@ -64,13 +64,13 @@ pub struct Tenure {
     _lock: Mutex<OutputStream>,
 }
 
-impl Tenure {
+impl MasterLock {
     /// Replaces whichever Master ran before, and gives the record that it left. Roles start in any order, so this
     /// waits for a file system that is away or in safe mode.
-    pub async fn take(env: &Env, fs: &FileSystem, root: &str, id: &str) -> Result<(Self, Found), StartError> {
+    pub async fn acquire(env: &Env, fs: &FileSystem, root: &str, id: &str) -> Result<(Self, Found), StartError> {
         let (mut has_said_so, mut has_warned) = (false, false);
         loop {
-            match Self::try_to_take(env, fs.clone(), root, id).await {
+            match Self::try_to_acquire(env, fs.clone(), root, id).await {
                 Err(StartError::FileSystem(error)) if error.kind() == ErrorKind::Unavailable => {
                     if !std::mem::replace(&mut has_said_so, true) {
                         log::info!("the Master waits for the file system: {error}");
@@ -88,11 +88,11 @@ impl Tenure {
         }
     }
 
-    async fn try_to_take(env: &Env, fs: FileSystem, root: &str, id: &str) -> Result<(Self, Found), StartError> {
-        let (home, sought) = (master_directory(root), env.now());
+    async fn try_to_acquire(env: &Env, fs: FileSystem, root: &str, id: &str) -> Result<(Self, Found), StartError> {
+        let (home, requested_at) = (master_directory(root), env.now());
         let (former_term, former_id) = match &terms(&fs, &home).await?[..] {
             [] if fs.exists(&apache_marker(root)).await? => return Err(StartError::Foreign(root.into())),
-            [] => found(&fs, &home, id).await?,
+            [] => create_first_term(&fs, &home, id).await?,
             [only] => only.clone(),
             _ => return Err(StartError::Unreadable { path: home, cause: Invalid("it has several terms".into()) }),
         };
@@ -102,7 +102,8 @@ impl Tenure {
         }
         // Nothing is touched before the record has proved readable.
         let seen = read_newest(&fs, &home, &former).await?;
-        // The count of terms is lost, and servers that still run obey no earlier one. No count reaches the time.
+        // Logs without a term mean that the Master's directory was lost. Servers that still run refuse a term below the
+        // last that they saw, which is unknown. No count of restarts reaches the time in seconds, so that is above it.
         if former_term == 0 && fs.exists(&logs_directory(root)).await? {
             term = env.wall_millis().div_ceil(1000).max(term);
         }
@@ -119,7 +120,7 @@ impl Tenure {
         let superseded = Mutex::new(names.iter().map(|name| format!("{directory}/{name}")).collect());
         let next_record = AtomicU64::new(last + 1);
         let _lock = Mutex::new(lock?);
-        Ok((Self { env: env.clone(), fs, term, sought, directory, next_record, superseded, _lock }, record))
+        Ok((Self { env: env.clone(), fs, term, requested_at, directory, next_record, superseded, _lock }, record))
     }
 
     pub fn term(&self) -> u64 {
@@ -127,7 +128,7 @@ impl Tenure {
     }
 
     /// False once another Master has taken over.
-    pub async fn lasts(&self) -> Result<bool, Error> {
+    pub async fn is_held(&self) -> Result<bool, Error> {
         self.fs.exists(&self.directory).await
     }
 
@@ -190,7 +191,7 @@ async fn terms(fs: &FileSystem, home: &str) -> Result<Vec<(u64, String)>, Error>
 }
 
 /// Makes term 0 of a new cluster. Of two Masters that do so at once, at least one sees the other and withdraws.
-async fn found(fs: &FileSystem, home: &str, id: &str) -> Result<(u64, String), StartError> {
+async fn create_first_term(fs: &FileSystem, home: &str, id: &str) -> Result<(u64, String), StartError> {
     let directory = format!("{home}/0,{id}");
     fs.mkdirs(&directory).await?;
     if terms(fs, home).await?.len() > 1 {
@@ -216,12 +217,11 @@ async fn read_newest(fs: &FileSystem, home: &str, directory: &str) -> Result<(Fo
     let number = |name: &str| name.strip_prefix("record.")?.parse::<u64>().ok().filter(|number| *number < u64::MAX);
     let last = entries.iter().filter_map(|entry| number(entry.name().trim_end_matches(".tmp"))).max().unwrap_or(0);
     let record = match entries.iter().filter_map(|entry| Some((number(entry.name())?, &entry.path))).max() {
-        Some((_, path)) => match fs.read(path).await {
+        Some((_, path)) => match fs.read(path).await.map(|bytes| stored::decode(&bytes)) {
             Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(StartError::OutOfReach(cause)),
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error.into()),
-            Ok(bytes) if !stored::is_damaged(&bytes) => {
-                Ok(stored::decode(&bytes).map_err(|cause| StartError::Unreadable { path: path.clone(), cause })?)
-            }
+            Ok(Ok(record)) => Ok(record),
+            Ok(Err(Unusable::Unreadable(cause))) => return Err(StartError::Unreadable { path: path.clone(), cause }),
             _ => Err(format!("the Master's record {path:?} was damaged")),
         },
         None => Err(format!("the Master's record was missing from {home:?}")),

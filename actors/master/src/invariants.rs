@@ -1,0 +1,48 @@
+//! What holds of the Master's state between any two events. A debug build checks it after each, in one pass over the
+//! regions, of which planning makes several anyway.
+
+use std::collections::BTreeSet;
+
+use crate::region::Region;
+use crate::state::{Record, State, Table};
+
+impl State {
+    pub fn check_invariants(&self) {
+        let record = &*self.record;
+        let ids: BTreeSet<_> = record.servers.values().map(|server| &server.id).collect();
+        assert_eq!(ids.len(), record.servers.len(), "two incarnations of one server are alive");
+        for start_code in record.servers.keys() {
+            assert!(!record.dead.contains_key(start_code), "server {start_code} is alive and dead");
+            assert!(*start_code <= record.last_id, "the start code {start_code} could be given again");
+        }
+        assert!(record.procedures.keys().next_back() <= Some(&record.last_id), "a procedure's id could be given again");
+        for (name, table) in &record.tables {
+            assert!(record.namespaces.contains_key(name.namespace()), "{name} has no namespace");
+            assert!(table.covers_every_row_once(), "the regions of {name} leave a gap or overlap");
+            table.regions.iter().for_each(|region| check_region(region, table, record));
+        }
+        if let Some(source) = &self.catalog_source {
+            assert!(self.record.has_saved(source.record), "the catalog shows what is not saved");
+        }
+    }
+}
+
+fn check_region(region: &Region, table: &Table, record: &Record) {
+    assert!(region.info.id() <= record.last_id, "its id could be given again: {region:?}");
+    match region.server() {
+        Some(server) => {
+            assert!(record.servers.contains_key(&server), "its server is dead: {region:?}");
+            assert!(region.held.is_none(), "it is assigned without a salvage: {region:?}");
+        }
+        None => assert!(!region.has_op_in_flight(), "it awaits an answer from no server: {region:?}"),
+    }
+    if region.has_current_files() {
+        assert!(region.replay.is_empty(), "its files count as current, and lack a dead server's writes: {region:?}");
+        assert!(region.parents.is_empty(), "it has never been opened: {region:?}");
+    }
+    assert!(region.replay.iter().all(|dead| record.dead.contains_key(dead)), "a log of it is deleted: {region:?}");
+    assert!(region.references.is_subset(&table.retired), "a directory that it reads from is deleted: {region:?}");
+    for parent in &region.parents {
+        assert!(region.references.contains(parent.encoded_name()), "its parent could be deleted: {region:?}");
+    }
+}
