@@ -26,7 +26,7 @@ pub fn read(stores: &Arc<Stores>, range: RowRange, reversed: bool, filter: Optio
     let mut rows = Rows::new(query, WRITTEN);
     loop {
         match block_on(rows.next(stores, &mut Vec::new(), Pace::default())) {
-            Ok(Step::End) => return true,
+            Ok(ReadStep::End) => return true,
             Ok(_) => {}
             Err(_) => return false,
         }

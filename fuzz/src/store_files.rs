@@ -34,9 +34,9 @@ pub fn read(input: &[u8]) -> bool {
     let Ok(file) = block_on(HFile::open(String::new(), Box::new(InMemory(bytes.into())))) else { return false };
     let (file, mut store) = (Arc::new(file.cached_in(&BlockCache::new(1 << 20))), Store::default());
     let is_sound = block_on(file.verify(b"f")).is_ok();
-    store.add(Listed {
+    store.add(ListedFile {
         file: file.into(),
-        lender: None,
+        referenced_region: None,
         name: String::new(),
         seen: WRITTEN..Sequence::NEVER,
         newest: WRITTEN,

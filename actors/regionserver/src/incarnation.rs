@@ -30,7 +30,7 @@ use crate::region::{Assignment, RegionHandle, Regions, Shared, read_report, reco
 use crate::room::{self, Room};
 use crate::server::Lease;
 use crate::service::Scanners;
-use crate::wal::{Ceiling, CloseLog, RegionKey, Wal};
+use crate::wal::{CloseLog, ReadPointBound, RegionKey, Wal};
 
 /// The last epoch at which a region was closed here. Its lock makes the orders for that region take turns.
 type ClosedAt = Option<u64>;
@@ -66,7 +66,7 @@ impl Incarnation {
             tuning,
             clock: HybridClock::default(),
             max_skew: Duration::from_millis(registration.max_skew_millis),
-            ceiling: Ceiling::new(&env, files.clone(), log_directory),
+            read_point_bound: ReadPointBound::new(&env, files.clone(), log_directory),
             cache,
             nonces: NoncePool::new(shares.nonces as usize, archive),
             wal: Wal::start(&env, files.clone(), log_directory.clone(), tuning, regions.clone(), lease.clone()),
@@ -74,7 +74,7 @@ impl Incarnation {
             compactor: Compactor::start(&env, regions.clone()),
             janitor: Janitor::start(&env, files.clone(), log_directory.clone()),
             compacts: tuning.compactions_enabled.into(),
-            relief: Watched::default(),
+            pressure_eased: Watched::default(),
             room: Room::default(),
             memory,
             files,

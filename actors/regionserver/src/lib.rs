@@ -46,7 +46,9 @@ pub mod internals {
     pub use crate::clock::Sequence;
     pub use crate::files::{Input, Pending};
     pub use crate::hfile::{BlockCache, FileOptions, HFile, HFileWriter};
-    pub use crate::store::{FamilyQuery, Listed, Merge, Pace, Query, RowRange, Rows, Step, Store, Stores, Wanted};
+    pub use crate::store::{
+        FamilyQuery, ListedFile, Merge, Pace, Query, ReadStep, RowRange, Rows, Store, Stores, Wanted,
+    };
     pub use crate::wal::{Edit, Record, RecordReader, put_file_header};
 }
 
@@ -130,7 +132,7 @@ impl RegionServerHandle {
     /// Ends the role. It closes its regions, so the next start replays nothing.
     pub async fn stop(&self) -> io::Result<()> {
         let outcome = match self.server.send(Retire).await {
-            Ok(Some(departure)) => departure.run(&self.env).await.map_err(io::Error::other),
+            Ok(Some(graceful_stop)) => graceful_stop.run(&self.env).await.map_err(io::Error::other),
             _ => Ok(()),
         };
         self.env.kill().await;

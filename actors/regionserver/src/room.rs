@@ -114,7 +114,7 @@ pub async fn watch(shared: Arc<Shared>, regions: Regions) {
 }
 
 async fn store_writes(region: Arc<RegionHandle>) -> Result<(), RemoteError> {
-    if region.has_unlogged_writes() { region.flush().await } else { region.settle().await }
+    if region.has_unlogged_writes() { region.flush().await } else { region.await_visible().await }
 }
 
 /// A NameNode that does not answer holds up no write.

@@ -110,7 +110,7 @@ impl Catalog {
     }
 
     /// Whether the region of this encoded name is being opened by the server of this start code.
-    pub fn is_arriving(&self, region: &str, server: u64) -> bool {
+    pub fn is_opening(&self, region: &str, server: u64) -> bool {
         self.arrivals.get(region) == Some(&server)
     }
 

@@ -58,9 +58,9 @@ async fn flushed(stores: &Stores, cache: &BlockCache) -> Arc<Stores> {
     }
     let file = HFile::open(String::new(), Box::new(InMemory(writer.finish(WRITTEN)))).await.unwrap();
     let mut store = Store::default();
-    store.add(Listed {
+    store.add(ListedFile {
         file: Arc::new(file.cached_in(cache)).into(),
-        lender: None,
+        referenced_region: None,
         name: String::new(),
         seen: WRITTEN..Sequence::NEVER,
         newest: WRITTEN,
@@ -86,7 +86,7 @@ pub fn reads(criterion: &mut Criterion) {
         let (mut rows, mut block, mut count) =
             (Rows::new(Query { filter, ..Query::new(range, vec![family]) }, WRITTEN), Vec::new(), 0);
         block_on(async {
-            while rows.next(stores, &mut block, Pace::default()).await.unwrap() == Step::Row(FIELDS) {
+            while rows.next(stores, &mut block, Pace::default()).await.unwrap() == ReadStep::Row(FIELDS) {
                 block.clear();
                 count += 1;
             }

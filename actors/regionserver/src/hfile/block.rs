@@ -12,7 +12,7 @@ use bytes::{Buf, BufMut, Bytes};
 use crc_fast::CrcAlgorithm;
 use howdah_table_model::Compression;
 
-use super::guide::Guide;
+use super::prefix_index::PrefixIndex;
 use super::{MAX_BLOCK_BYTES, codec, damaged};
 use crate::crc32c;
 
@@ -84,12 +84,12 @@ pub struct Block {
     /// In a data block, the position of each row's first cell.
     pub rows: Box<[u32]>,
     /// To the rows of a data block, or to the entries of an index of those.
-    pub guide: Guide,
+    pub prefix_index: PrefixIndex,
 }
 
 impl Block {
     pub fn size(&self) -> usize {
-        self.bytes.len() + size_of_val(&*self.starts) + size_of_val(&*self.rows) + self.guide.size()
+        self.bytes.len() + size_of_val(&*self.starts) + size_of_val(&*self.rows) + self.prefix_index.size()
     }
 }
 

@@ -12,7 +12,7 @@ use howdah_table_model::{CellRef, CellType, Key};
 
 use super::block::Block;
 use super::damaged;
-use super::guide::Guide;
+use super::prefix_index::PrefixIndex;
 use crate::clock::Sequence;
 
 /// A cell's key follows its two lengths.
@@ -160,7 +160,7 @@ impl DataBlock {
             }
             starts.push(std::mem::replace(&mut start, next) as u32);
         }
-        Ok(Block { starts: starts.into(), rows: rows.into(), guide: Guide::of(&row_keys), bytes })
+        Ok(Block { starts: starts.into(), rows: rows.into(), prefix_index: PrefixIndex::of(&row_keys), bytes })
     }
 
     #[inline]
@@ -171,7 +171,7 @@ impl DataBlock {
 
     /// The number of cells before `key`.
     pub fn rank(&self, key: Key<'_>) -> usize {
-        let rows = self.block.guide.candidates(key.row);
+        let rows = self.block.prefix_index.candidates(key.row);
         let (first, end) = (self.start_of_row(rows.start), self.start_of_row(rows.end));
         match &self.block.starts[first..end] {
             [start, rest @ ..] if self.key_at(*start) < key => {

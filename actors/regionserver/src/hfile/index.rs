@@ -15,7 +15,7 @@ use howdah_table_model::Key;
 use super::block::{Block, Location};
 use super::cells::{put_vlong, take_vlong};
 use super::damaged;
-use super::guide::Guide;
+use super::prefix_index::PrefixIndex;
 
 /// Entries as a non-root block holds them, while they are collected.
 #[derive(Default)]
@@ -91,8 +91,8 @@ impl Entries {
 
     pub fn into_guided_block(self) -> io::Result<Block> {
         let entries = self.check_keys()?;
-        let guide = Guide::of(&entries.iter().map(|(_, key)| decode_key(key).row).collect::<Vec<_>>());
-        Ok(Block { guide, ..entries.into_block()? })
+        let prefix_index = PrefixIndex::of(&entries.iter().map(|(_, key)| decode_key(key).row).collect::<Vec<_>>());
+        Ok(Block { prefix_index, ..entries.into_block()? })
     }
 
     pub fn into_block(self) -> io::Result<Block> {
@@ -137,7 +137,7 @@ impl Index {
 
     /// The same in a guided index, for a test that all keys before `row` pass and none after it.
     pub fn last_near(&self, row: &[u8], passes: impl Fn(Key<'_>) -> bool) -> Option<usize> {
-        self.last_among(self.0.guide.candidates(row), |key| passes(decode_key(key)))
+        self.last_among(self.0.prefix_index.candidates(row), |key| passes(decode_key(key)))
     }
 
     fn last_among(

@@ -12,7 +12,9 @@ use super::contents::{Change, Declined};
 use super::core::Core;
 use super::flush::FlushJob;
 use super::marks::{Mark, Marking};
-use super::messages::{Apply, Done, Flush, FlushSoon, Flushed, Logged, Marked, ReviewHistory, Settle, Stop, Write};
+use super::messages::{
+    Apply, AwaitVisible, Done, Flush, FlushSoon, Flushed, Logged, Marked, ReviewHistory, Stop, Write,
+};
 use super::region_key;
 use super::writes::InFlight;
 use crate::clock::Sequence;
@@ -23,7 +25,7 @@ use crate::store::Stores;
 use crate::wal::{Append, Covered, Persistence, Record, RegionKey};
 
 /// What is done when read points reach a sequence id.
-enum Step {
+enum Action {
     Answer(Done),
     StartFlush(FlushJob),
     Apply(Change, Responder<Result<(), Declined>>),
@@ -47,7 +49,7 @@ pub struct Region {
     core: Arc<Core>,
     key: RegionKey,
     flush_bytes: usize,
-    in_flight: InFlight<Step>,
+    in_flight: InFlight<Action>,
     marking: Marking,
     active: Option<Unflushed>,
     frozen: Option<Frozen>,
@@ -74,25 +76,25 @@ impl Region {
     }
 
     /// The id is taken under the lock, so no reader can get a later read point and miss what it stands for.
-    fn enqueue(&mut self, step: Step, awaits_log: bool) -> Sequence {
+    fn enqueue(&mut self, action: Action, awaits_log: bool) -> Sequence {
         let mut state = self.core.state.lock();
         let sequence = self.core.shared.tick();
         state.oldest_in_flight.get_or_insert(sequence);
-        self.in_flight.push(sequence, awaits_log, step);
+        self.in_flight.push(sequence, awaits_log, action);
         sequence
     }
 
-    fn take_ready_steps(&mut self, context: &mut Context<Self>) {
-        while let Some((sequence, step)) = self.in_flight.pop_ready() {
+    fn run_ready_actions(&mut self, context: &mut Context<Self>) {
+        while let Some((sequence, action)) = self.in_flight.pop_ready() {
             let mut state = self.core.state.lock();
             state.oldest_in_flight = self.in_flight.oldest();
-            match step {
-                Step::Answer(done) => {
+            match action {
+                Action::Answer(done) => {
                     drop(state);
                     drop(done.send(Ok(())));
                 }
-                Step::StartFlush(job) => self.core.shared.flusher.do_send(job),
-                Step::Apply(change, responder) => {
+                Action::StartFlush(job) => self.core.shared.flusher.do_send(job),
+                Action::Apply(change, responder) => {
                     responder.send(match state.open || matches!(change, Change::Flush { .. }) {
                         true => state.contents.apply(change, sequence, self.core.shared.env.now()),
                         false => Err(Declined::Closed),
@@ -142,9 +144,12 @@ impl Region {
         self.marking.frozen(writes.through);
         self.core.shared.memory.frozen(writes.credit.bytes());
         let (core, region) = (self.core.clone(), context.address());
-        self.enqueue(Step::StartFlush(FlushJob { core, region, first: writes.first, through: writes.through }), false);
+        self.enqueue(
+            Action::StartFlush(FlushJob { core, region, first: writes.first, through: writes.through }),
+            false,
+        );
         self.frozen = Some(Frozen { writes, memstores, waiters });
-        self.take_ready_steps(context);
+        self.run_ready_actions(context);
     }
 
     fn review_history(&mut self, context: &mut Context<Self>) {
@@ -189,7 +194,7 @@ impl Handler<Write> for Region {
             Err(closed) => return drop(done.send(Err(closed))),
         };
         let is_logged = persistence > Persistence::None;
-        let sequence = self.enqueue(Step::Answer(done), is_logged);
+        let sequence = self.enqueue(Action::Answer(done), is_logged);
         let bytes = stores.insert(edit.cells(), sequence).expect("an edit is made of checked cells");
         self.core.nonces.record(&edit, sequence);
         self.count_unflushed(sequence, bytes, context);
@@ -205,7 +210,7 @@ impl Handler<Write> for Region {
             let record = Record { region: self.key, sequence, edit };
             self.core.shared.wal.do_send(Append { record, persistence, region: context.address() });
         }
-        self.take_ready_steps(context);
+        self.run_ready_actions(context);
         self.flush_if_due(context);
         if self.core.shared.memory.needs_flush() {
             self.core.shared.flusher.do_send(MemoryShort);
@@ -213,12 +218,12 @@ impl Handler<Write> for Region {
     }
 }
 
-impl Handler<Settle> for Region {
+impl Handler<AwaitVisible> for Region {
     type Result = ();
 
-    fn handle(&mut self, Settle(done): Settle, context: &mut Context<Self>) {
-        self.enqueue(Step::Answer(done), false);
-        self.take_ready_steps(context);
+    fn handle(&mut self, AwaitVisible(done): AwaitVisible, context: &mut Context<Self>) {
+        self.enqueue(Action::Answer(done), false);
+        self.run_ready_actions(context);
     }
 }
 
@@ -227,8 +232,8 @@ impl Handler<Apply> for Region {
 
     fn handle(&mut self, Apply(change): Apply, context: &mut Context<Self>) -> Self::Result {
         let (answer, responder) = Answer::later();
-        self.enqueue(Step::Apply(change, responder), false);
-        self.take_ready_steps(context);
+        self.enqueue(Action::Apply(change, responder), false);
+        self.run_ready_actions(context);
         answer
     }
 }
@@ -247,7 +252,7 @@ impl Handler<Logged> for Region {
             });
         }
         self.in_flight.logged(self.marking.safe_through());
-        self.take_ready_steps(context);
+        self.run_ready_actions(context);
     }
 }
 
@@ -257,7 +262,7 @@ impl Handler<Marked> for Region {
     fn handle(&mut self, Marked(mark): Marked, context: &mut Context<Self>) {
         self.marking.made(mark);
         self.in_flight.logged(self.marking.safe_through());
-        self.take_ready_steps(context);
+        self.run_ready_actions(context);
     }
 }
 
@@ -292,7 +297,7 @@ impl Handler<Flushed> for Region {
         self.core.state.lock().frozen_bytes = 0;
         shared.wal.do_send(Covered(self.key, writes.through));
         shared.compactor.do_send(Reconsider);
-        shared.relief.set(());
+        shared.pressure_eased.set(());
         // Freeing a large memstore takes many milliseconds.
         drop(shared.env.blocking(move || {
             drop((memstores, writes));

@@ -32,7 +32,7 @@ impl RegionHandle {
             let mut pressure = self.pressure()?;
             if let Pressure::Stop(_) = pressure {
                 let eased = |_: &()| Some(self.pressure()).filter(|it| !matches!(it, Ok(Pressure::Stop(_))));
-                pressure = shared.relief.wait_for(eased).await?;
+                pressure = shared.pressure_eased.wait_for(eased).await?;
             }
             if pressure == Pressure::Slow {
                 self.pace(bytes, patience / 2).await;

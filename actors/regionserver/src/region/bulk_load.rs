@@ -12,16 +12,16 @@ use howdah_protocol::hbase::exception::refusal;
 
 use super::RegionHandle;
 use super::contents::Change;
-use super::manifest::{FileEntry, Move};
+use super::manifest::{BulkLoadMove, FileEntry};
 use super::messages::Apply;
 use crate::clock::Sequence;
 use crate::compactor::Reconsider;
 use crate::files::Files;
 
-struct Arrival {
+struct Incoming {
     family: usize,
     name: String,
-    paths: Move,
+    paths: BulkLoadMove,
 }
 
 impl RegionHandle {
@@ -31,19 +31,19 @@ impl RegionHandle {
         let arrival = |(family, from): (Bytes, String)| {
             let unknown = || refusal(format!("{} has no column family {}", self.schema.name, family.escape_ascii()));
             let (family, name) = (self.schema.family_index(&family).ok_or_else(unknown)?, directory.new_name());
-            let stations = directory.stations(&self.schema.families[family], &name);
-            Ok(Arrival { family, name, paths: Move { from, stations } })
+            let destinations = directory.destinations(&self.schema.families[family], &name);
+            Ok(Incoming { family, name, paths: BulkLoadMove { from, destinations } })
         };
-        let arrivals = files.into_iter().map(arrival).collect::<Result<_, RemoteError>>()?;
-        self.core.shared.env.spawn(self.clone().load_files(arrivals)).await.map_err(|_| self.core.closed())?
+        let incoming = files.into_iter().map(arrival).collect::<Result<_, RemoteError>>()?;
+        self.core.shared.env.spawn(self.clone().load_files(incoming)).await.map_err(|_| self.core.closed())?
     }
 
-    async fn load_files(self: Arc<Self>, arrivals: Vec<Arrival>) -> Result<(), RemoteError> {
-        let (core, moves) = (&self.core, arrivals.iter().map(|it| it.paths.clone()).collect::<Vec<_>>());
+    async fn load_files(self: Arc<Self>, incoming: Vec<Incoming>) -> Result<(), RemoteError> {
+        let (core, moves) = (&self.core, incoming.iter().map(|it| it.paths.clone()).collect::<Vec<_>>());
         let _keeps_region_from_closing = core.loading.read().await;
         self.flush().await?;
-        core.while_open(|state| state.contents.arriving.extend(moves.iter().cloned()))?;
-        let outcome = match self.take_in(arrivals).await {
+        core.while_open(|state| state.contents.bulk_loads.extend(moves.iter().cloned()))?;
+        let outcome = match self.take_in(incoming).await {
             Ok(change) => self.actor.send(Apply(change)).await.ok().and_then(Result::ok).ok_or_else(|| core.closed()),
             Err(error) => Err(RemoteError::io(format!("cannot load files into {}: {error}", core.directory))),
         };
@@ -52,16 +52,16 @@ impl RegionHandle {
         } else {
             // Once the region is closed, a split or a drop may delete its directory.
             core.until_done("give back the files of a bulk load into", || give_back(&*core.shared.files, &moves)).await;
-            core.state.lock().contents.arriving.retain(|arrival| !moves.contains(arrival));
+            core.state.lock().contents.bulk_loads.retain(|arrival| !moves.contains(arrival));
         }
         core.shared.compactor.do_send(Reconsider);
         outcome
     }
 
-    async fn take_in(&self, arrivals: Vec<Arrival>) -> io::Result<Change> {
+    async fn take_in(&self, incoming: Vec<Incoming>) -> io::Result<Change> {
         self.core.commit(false).await?;
         let mut files = Vec::new();
-        for Arrival { family: index, name, paths } in arrivals {
+        for Incoming { family: index, name, paths } in incoming {
             let (directory, family) = (&self.core.directory, &self.schema.families[index]);
             self.core.shared.files.rename(&paths.from, &directory.draft_path(&name)).await?;
             if let Some(replicas) = family.replication {
@@ -76,12 +76,12 @@ impl RegionHandle {
 }
 
 /// Undoes those of the moves that were made, unless a file has taken the old place.
-pub async fn give_back(files: &dyn Files, moves: &[Move]) -> io::Result<()> {
-    for Move { from, stations } in moves {
-        for station in stations {
-            if exists(files, station).await? && !exists(files, from).await? {
+pub async fn give_back(files: &dyn Files, moves: &[BulkLoadMove]) -> io::Result<()> {
+    for BulkLoadMove { from, destinations } in moves {
+        for destination in destinations {
+            if exists(files, destination).await? && !exists(files, from).await? {
                 files.mkdirs(from.rsplit_once('/').map_or("/", |(directory, _)| directory)).await?;
-                files.rename(station, from).await?;
+                files.rename(destination, from).await?;
             }
         }
     }

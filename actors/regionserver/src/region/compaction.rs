@@ -1,4 +1,4 @@
-//! A region's compactions: what is wished, what is due, and the work itself.
+//! A region's compactions: what is requested, what is due, and the work itself.
 
 use std::io;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use super::rewrite::{Cells, Rewrite, Source};
 use crate::clock::Sequence;
 use crate::compactor::{Policy, Reconsider};
 use crate::crc32c;
-use crate::store::{Extent, Listed, Store};
+use crate::store::{Extent, ListedFile, Store};
 
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 
@@ -32,8 +32,8 @@ pub struct Compactions {
 
 #[derive(Default)]
 struct Progress {
-    /// What a user has asked for that has not begun. A minor wish ends when the store has been looked at.
-    wish: Option<Kind>,
+    /// What a user has asked for that has not begun. A minor request ends when the store has been looked at.
+    request: Option<Kind>,
     /// Each with the newest cell of its files. Only later files can go into another.
     running: Vec<(Kind, Sequence)>,
     paused_until: Option<Instant>,
@@ -52,10 +52,10 @@ pub struct Compaction {
     region: Arc<RegionHandle>,
     family: usize,
     kind: Kind,
-    inputs: Vec<Listed>,
+    inputs: Vec<ListedFile>,
     takes_all_files: bool,
     /// A user asked for it, perhaps to free space.
-    is_wished: bool,
+    is_requested: bool,
 }
 
 impl Compactions {
@@ -67,7 +67,7 @@ impl Compactions {
 
     pub fn state(&self) -> CompactionState {
         let stores = self.stores.lock();
-        let kinds = || stores.iter().flat_map(|store| store.running.iter().map(|(kind, _)| *kind).chain(store.wish));
+        let kinds = || stores.iter().flat_map(|store| store.running.iter().map(|(kind, _)| *kind).chain(store.request));
         match (kinds().any(|kind| kind < Kind::Major), kinds().any(|kind| kind == Kind::Major)) {
             (false, false) => CompactionState::None,
             (true, false) => CompactionState::Minor,
@@ -83,7 +83,7 @@ impl RegionHandle {
         let kind = self.may_compact().then_some(if major { Kind::Major } else { Kind::Minor });
         for (progress, candidate) in self.compactions.stores.lock().iter_mut().zip(&self.schema.families) {
             if family.as_ref().is_none_or(|family| *family == candidate.name) {
-                progress.wish = progress.wish.max(kind);
+                progress.request = progress.request.max(kind);
             }
         }
         self.core.shared.compactor.do_send(Reconsider);
@@ -102,7 +102,7 @@ impl RegionHandle {
     pub fn begin_compaction(self: &Arc<Self>, max_bytes: u64) -> Option<Compaction> {
         let mut all = self.compactions.stores.lock();
         if !self.may_compact() {
-            all.iter_mut().for_each(|progress| progress.wish = None);
+            all.iter_mut().for_each(|progress| progress.request = None);
             return None;
         }
         let stores = self.core.while_open(|state| state.contents.stores.clone()).ok()?;
@@ -112,23 +112,29 @@ impl RegionHandle {
         candidates.retain(|(_, (_, progress))| progress.paused_until.is_none_or(|until| until <= now));
         candidates.into_iter().find_map(|(family, (store, progress))| {
             let files = store.current().count();
-            progress.wish.take_if(|wish| *wish == Kind::Minor || files == 0);
+            progress.request.take_if(|request| *request == Kind::Minor || files == 0);
             let (kind, inputs) = self.choose(family, store, progress, max_bytes)?;
             let (region, takes_all_files) = (self.clone(), inputs.len() == files);
-            let is_wished = progress.wish.take_if(|_| kind == Kind::Major).is_some();
-            let compaction = Compaction { region, family, kind, inputs, takes_all_files, is_wished };
+            let is_requested = progress.request.take_if(|_| kind == Kind::Major).is_some();
+            let compaction = Compaction { region, family, kind, inputs, takes_all_files, is_requested };
             progress.running.push((kind, compaction.newest()));
             Some(compaction)
         })
     }
 
-    fn choose(&self, index: usize, store: &Store, progress: &Progress, max_bytes: u64) -> Option<(Kind, Vec<Listed>)> {
+    fn choose(
+        &self,
+        index: usize,
+        store: &Store,
+        progress: &Progress,
+        max_bytes: u64,
+    ) -> Option<(Kind, Vec<ListedFile>)> {
         let (family, policy) = (&self.schema.families[index], &self.compactions.policies[index]);
         let now = self.core.shared.time();
         let taken_through = progress.running.iter().map(|(_, newest)| *newest).max();
         let free: Vec<_> = store.current().filter(|file| Some(file.newest) > taken_through).collect();
-        let take = |kind, files: &[&Listed]| Some((kind, files.iter().map(|&file| file.clone()).collect()));
-        let fits = |files: &[&Listed]| files.iter().map(|file| file.bytes).sum::<u64>() <= max_bytes;
+        let take = |kind, files: &[&ListedFile]| Some((kind, files.iter().map(|&file| file.clone()).collect()));
+        let fits = |files: &[&ListedFile]| files.iter().map(|file| file.bytes).sum::<u64>() <= max_bytes;
         let oldest = free.iter().map(|file| file.seen.start.timestamp()).min()?;
 
         if let Some(ttl) = family.ttl_seconds.filter(|_| family.min_versions == 0) {
@@ -141,9 +147,9 @@ impl RegionHandle {
         let ages = family.ttl_seconds.is_some() || policy.keeps_markers_from(now).is_some();
         let is_settled = matches!(free[..], [only] if only.major) && !ages;
         let is_due = !is_settled && policy.major_age_millis(chance).is_some_and(|age| now - oldest >= age);
-        let whole = match progress.wish == Some(Kind::Major) || is_due {
+        let whole = match progress.request == Some(Kind::Major) || is_due {
             true => Some(Kind::Major),
-            false => free.iter().any(|file| file.lender.is_some()).then_some(Kind::Minor),
+            false => free.iter().any(|file| file.referenced_region.is_some()).then_some(Kind::Minor),
         };
         let is_crowded = store.current().count() >= policy.blocking_files;
         match whole {
@@ -160,8 +166,8 @@ impl RegionHandle {
 
 /// Those of `free` that can go unread. One stays while its markers may hide a put in a file that stays, since that put
 /// would show again under a longer TTL.
-fn expired_files<'a>(store: &Store, free: &[&'a Listed], oldest_unexpired: i64) -> Vec<&'a Listed> {
-    let latest = |listed: &Listed| *listed.file.file.time_range().end();
+fn expired_files<'a>(store: &Store, free: &[&'a ListedFile], oldest_unexpired: i64) -> Vec<&'a ListedFile> {
+    let latest = |listed: &ListedFile| *listed.file.file.time_range().end();
     let taken = store.current().filter(|listed| !free.iter().any(|it| it.readers.is(&listed.readers)));
     let mut goes_before = taken.map(|listed| listed.file.file.earliest_put()).fold(oldest_unexpired, i64::min);
     let mut expired = free.to_vec();
@@ -190,7 +196,7 @@ impl Compaction {
             log::log!(level, "cannot compact {}: {error}", core.directory);
             progress.paused_until = Some(shared.env.now() + PAUSE_AFTER_FAILURE);
         }
-        shared.relief.set(());
+        shared.pressure_eased.set(());
     }
 
     fn newest(&self) -> Sequence {
@@ -200,7 +206,7 @@ impl Compaction {
     async fn rewrite(self) -> io::Result<()> {
         let (core, family, newest) = (&self.region.core, self.family, self.newest());
         // A try would fill the disk for a moment, and so end other people's writes.
-        if !self.is_wished && self.kind != Kind::Expired && !core.shared.room.has_room_for(self.bytes()) {
+        if !self.is_requested && self.kind != Kind::Expired && !core.shared.room.has_room_for(self.bytes()) {
             return Err(io::Error::new(io::ErrorKind::StorageFull, "the disks have no room for the new file"));
         }
         let files: Vec<_> = self.inputs.iter().map(|listed| listed.file.clone()).collect();
@@ -215,7 +221,7 @@ impl Compaction {
             Kind::Expired => None,
             _ => Rewrite { family, source: Source::Files(files), cells, first: newest, newest }.run(core).await?.file,
         };
-        let output = output.map(|file| Listed { major: self.takes_all_files, ..file });
+        let output = output.map(|file| ListedFile { major: self.takes_all_files, ..file });
         let major = self.kind == Kind::Major;
         let change = Change::Compaction { family, inputs: self.inputs, output: output.clone(), major };
         match (self.region.actor.send(Apply(change)).await, output) {

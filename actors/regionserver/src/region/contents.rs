@@ -7,12 +7,12 @@ use std::time::{Duration, Instant};
 use howdah_table_model::Schema;
 
 use super::eras::Eras;
-use super::manifest::{ErasEntry, FamilyEntry, FileEntry, Manifest, Move};
+use super::manifest::{BulkLoadMove, ErasEntry, FamilyEntry, FileEntry, Manifest};
 use crate::clock::Sequence;
-use crate::store::{Listed, Stores};
+use crate::store::{ListedFile, Stores};
 
 /// Files, each with its family's place in the schema.
-pub type ByFamily = Vec<(usize, Listed)>;
+pub type ByFamily = Vec<(usize, ListedFile)>;
 
 pub struct Contents {
     pub stores: Arc<Stores>,
@@ -20,7 +20,7 @@ pub struct Contents {
     pub born: Sequence,
     pub flushed_through: Sequence,
     pub major_compaction_millis: u64,
-    pub arriving: Vec<Move>,
+    pub bulk_loads: Vec<BulkLoadMove>,
     /// Out of the stores, but perhaps still in the stored manifest.
     pub leaving: ByFamily,
     /// How many files of each other region the stored manifest or a reader may still use.
@@ -38,8 +38,8 @@ pub enum Change {
     },
     Compaction {
         family: usize,
-        inputs: Vec<Listed>,
-        output: Option<Listed>,
+        inputs: Vec<ListedFile>,
+        output: Option<ListedFile>,
         major: bool,
     },
     Load(ByFamily),
@@ -74,7 +74,9 @@ impl Contents {
                     self.eras.begin(at);
                 }
                 if let Dropped::InHistory(files) = dropped {
-                    files.into_iter().for_each(|(it, file)| stores.at_mut(it).add(Listed { seen: first..at, ..file }));
+                    files
+                        .into_iter()
+                        .for_each(|(it, file)| stores.at_mut(it).add(ListedFile { seen: first..at, ..file }));
                 }
                 self.flushed_through = through;
             }
@@ -83,7 +85,7 @@ impl Contents {
                 for file in store.files.iter_mut().filter(|file| inputs.iter().any(|it| it.readers.is(&file.readers))) {
                     file.seen.end = at;
                 }
-                output.into_iter().for_each(|file| store.add(Listed { seen: at..Sequence::NEVER, ..file }));
+                output.into_iter().for_each(|file| store.add(ListedFile { seen: at..Sequence::NEVER, ..file }));
                 self.eras.begin(at);
                 if major {
                     self.major_compaction_millis = at.timestamp() as u64;
@@ -91,7 +93,8 @@ impl Contents {
             }
             Change::Load(files) => {
                 for (family, mut file) in files {
-                    self.arriving.retain(|arrival| !arrival.stations.iter().any(|it| it == file.file.file.path()));
+                    self.bulk_loads
+                        .retain(|arrival| !arrival.destinations.iter().any(|it| it == file.file.file.path()));
                     (file.seen.start, file.newest, file.file.sequence) = (at, at, Some(at));
                     stores.at_mut(family).add(file);
                 }
@@ -105,7 +108,7 @@ impl Contents {
     /// Gives up the eras that nobody wants, and the files that only they see.
     pub fn forget_history(&mut self, now: Instant) {
         self.eras.expire(now);
-        let unseen = |file: &Listed| !self.eras.serve_any(&file.seen);
+        let unseen = |file: &ListedFile| !self.eras.serve_any(&file.seen);
         if self.stores.0.values().flat_map(|store| &store.files).any(unseen) {
             let mut stores = Stores::clone(&self.stores);
             for (family, store) in stores.0.values_mut().enumerate() {
@@ -126,7 +129,7 @@ impl Contents {
             flushed_through: self.flushed_through.0,
             families: families.collect(),
             eras: ErasEntry::of(&self.eras, now, if_held),
-            arriving: self.arriving.clone(),
+            bulk_loads: self.bulk_loads.clone(),
             major_compaction_millis: self.major_compaction_millis,
             ..Manifest::default()
         }

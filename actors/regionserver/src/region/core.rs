@@ -18,7 +18,7 @@ use super::manifest::Manifest;
 use super::{RegionDirectory, Shared};
 use crate::clock::Sequence;
 use crate::nonces::Nonces;
-use crate::store::{Listed, Stores};
+use crate::store::{ListedFile, Stores};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -140,12 +140,12 @@ impl Core {
     }
 
     /// Deletes a file that no manifest names, once no read uses it. A borrowed one is left to the Master.
-    pub async fn let_go(self: Arc<Self>, family: usize, file: Listed) {
-        let Listed { lender, name, readers, .. } = file;
+    pub async fn let_go(self: Arc<Self>, family: usize, file: ListedFile) {
+        let ListedFile { referenced_region, name, readers, .. } = file;
         readers.gone().await;
-        match lender {
-            Some(lender) => self.state.lock().contents.borrowed.retain(|region, files| {
-                *files -= usize::from(*region == lender);
+        match referenced_region {
+            Some(referenced_region) => self.state.lock().contents.borrowed.retain(|region, files| {
+                *files -= usize::from(*region == referenced_region);
                 *files > 0
             }),
             None => {

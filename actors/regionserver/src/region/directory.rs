@@ -3,12 +3,12 @@
 //! ```text
 //! <region>/.manifest-<number>        the one with the greatest number names the region's files
 //! <region>/<family>/<file>           a store file
-//! <region>/.tmp/<epoch>-<random>/    the owner's workplace, which also has its marks
+//! <region>/.tmp/<epoch>-<random>/    the owner's temporary directory, which also has its marks
 //! <region>/.salvaged/                the reports of salvages, and the files that they left out
 //! ```
 //!
-//! A file appears by a rename out of the workplace, and goes by a rename into it. Each new owner renames its
-//! predecessors' workplaces before it reads the manifest, so a server that was replaced can change nothing.
+//! A file appears by a rename out of the temporary directory, and goes by a rename into it. Each new owner renames its
+//! predecessors' temporary directories before it reads the manifest, so a server that was replaced can change nothing.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -25,7 +25,7 @@ use crate::clock::Sequence;
 use crate::files::{Files, Output};
 use crate::hfile::{BlockCache, HFile, StoreFile};
 use crate::janitor::Janitor;
-use crate::store::{Listed, Readers, Stores};
+use crate::store::{ListedFile, Readers, Stores};
 
 const MANIFEST_PREFIX: &str = ".manifest-";
 const FENCED_SUFFIX: &str = "-fenced";
@@ -37,7 +37,7 @@ pub struct RegionDirectory {
     table_path: String,
     path: String,
     epoch: u64,
-    workplace: String,
+    temp_dir: String,
     /// Makes names, so that no attempt meets what an earlier one left.
     next_name: AtomicU64,
     next_manifest: AtomicU64,
@@ -68,7 +68,7 @@ impl RegionDirectory {
             cache: shared.cache.clone(),
             janitor: shared.janitor.clone(),
             table_path: info.table().directory(&shared.root),
-            workplace: format!("{path}/.tmp/{epoch}-{random:08x}"),
+            temp_dir: format!("{path}/.tmp/{epoch}-{random:08x}"),
             path,
             epoch,
             next_name: AtomicU64::new(u64::from(random) << 32),
@@ -89,12 +89,12 @@ impl RegionDirectory {
         read_manifest(&*self.files, &self.path, number).await.map(Some)
     }
 
-    /// Those of the former owners. Their empty workplaces go, since each attempt at an open that fails leaves one.
+    /// Those of the former owners. Their empty temporary directories go, since each attempt at an open that fails leaves one.
     pub async fn former_marks(&self) -> io::Result<Vec<Mark>> {
         let mut marks = Vec::new();
-        for workplace in self.other_workplaces().await?.iter().filter(|path| path.ends_with(FENCED_SUFFIX)) {
-            match &self.files.list(workplace).await?[..] {
-                [] => self.files.delete(workplace).await?,
+        for temp_dir in self.other_temp_dirs().await?.iter().filter(|path| path.ends_with(FENCED_SUFFIX)) {
+            match &self.files.list(temp_dir).await?[..] {
+                [] => self.files.delete(temp_dir).await?,
                 names => marks.extend(names.iter().filter_map(|name| Mark::parse(name))),
             }
         }
@@ -110,7 +110,7 @@ impl RegionDirectory {
     /// Deletes the marks that a committed flush has made void.
     pub async fn clear_marks(&self, through: Sequence) -> io::Result<()> {
         let is_void = |name: &&String| Mark::parse(name).is_some_and(|mark| mark.sequence <= through);
-        for name in self.files.list(&self.workplace).await?.iter().filter(is_void) {
+        for name in self.files.list(&self.temp_dir).await?.iter().filter(is_void) {
             self.files.delete(&self.draft_path(name)).await?;
         }
         Ok(())
@@ -118,11 +118,11 @@ impl RegionDirectory {
 
     async fn fence(&self) -> io::Result<()> {
         // Ours comes first: of two servers that do this at once, at least one then sees the other.
-        self.files.mkdirs(&self.workplace).await?;
-        let others = self.other_workplaces().await?;
+        self.files.mkdirs(&self.temp_dir).await?;
+        let others = self.other_temp_dirs().await?;
         let epochs = others.iter().filter_map(|path| path.rsplit_once('/')?.1.split_once('-')?.0.parse::<u64>().ok());
         if let Some(later) = epochs.max().filter(|epoch| *epoch > self.epoch) {
-            self.files.delete(&self.workplace).await?;
+            self.files.delete(&self.temp_dir).await?;
             return Err(io::Error::other(format!("{self} has been opened at the later epoch {later}")));
         }
         for other in others.iter().filter(|path| !path.ends_with(FENCED_SUFFIX)) {
@@ -131,10 +131,10 @@ impl RegionDirectory {
         Ok(())
     }
 
-    async fn other_workplaces(&self) -> io::Result<Vec<String>> {
+    async fn other_temp_dirs(&self) -> io::Result<Vec<String>> {
         let parent = format!("{}/.tmp", self.path);
         let paths = self.files.list(&parent).await?.into_iter().map(|name| format!("{parent}/{name}"));
-        Ok(paths.filter(|path| *path != self.workplace).collect())
+        Ok(paths.filter(|path| *path != self.temp_dir).collect())
     }
 
     /// The manifest of a closed region of the same table.
@@ -157,7 +157,7 @@ impl RegionDirectory {
     /// Makes the directory hold what the manifest that was just committed names, and nothing else. After a salvage
     /// the other store files are set aside, since something may yet be read from them.
     pub async fn tidy(&self, schema: &Schema, stores: &Stores, is_salvage: bool) -> io::Result<()> {
-        for other in self.other_workplaces().await? {
+        for other in self.other_temp_dirs().await? {
             self.discard(&other).await?;
         }
         let present = self.files.list(&self.path).await?;
@@ -170,7 +170,8 @@ impl RegionDirectory {
             self.discard(&format!("{}/{name}", self.path)).await?;
         }
         for (family, store) in schema.families.iter().zip(stores.0.values()) {
-            let is_listed = |name: &&String| store.files.iter().any(|it| it.lender.is_none() && it.name == **name);
+            let is_listed =
+                |name: &&String| store.files.iter().any(|it| it.referenced_region.is_none() && it.name == **name);
             if present.contains(&family.name) {
                 for orphan in self.files.list(&self.family_path(family)).await?.iter().filter(|it| !is_listed(it)) {
                     let path = self.file_path(family, orphan);
@@ -206,10 +207,10 @@ impl RegionDirectory {
     }
 
     async fn set_aside(&self, path: &str, name: &str) -> io::Result<()> {
-        let (directory, station) = (format!("{}/{SALVAGED}", self.path), self.draft_path(&self.new_name()));
+        let (directory, destination) = (format!("{}/{SALVAGED}", self.path), self.draft_path(&self.new_name()));
         self.files.mkdirs(&directory).await?;
-        self.files.rename(path, &station).await?;
-        self.files.rename(&station, &format!("{directory}/{name}")).await
+        self.files.rename(path, &destination).await?;
+        self.files.rename(&destination, &format!("{directory}/{name}")).await
     }
 
     async fn write(&self, path: &str, bytes: Bytes) -> io::Result<()> {
@@ -240,12 +241,12 @@ impl RegionDirectory {
     }
 
     pub fn draft_path(&self, name: &str) -> String {
-        format!("{}/{name}", self.workplace)
+        format!("{}/{name}", self.temp_dir)
     }
 
     /// Everywhere that a file from outside may be on its way into the family, also after this owner is fenced.
-    pub fn stations(&self, family: &Family, name: &str) -> Vec<String> {
-        vec![self.draft_path(name), format!("{}{FENCED_SUFFIX}/{name}", self.workplace), self.file_path(family, name)]
+    pub fn destinations(&self, family: &Family, name: &str) -> Vec<String> {
+        vec![self.draft_path(name), format!("{}{FENCED_SUFFIX}/{name}", self.temp_dir), self.file_path(family, name)]
     }
 
     /// Makes a draft a file of the family. It is an orphan until a manifest names it.
@@ -260,10 +261,13 @@ impl RegionDirectory {
         self.files.delete(&bin).await
     }
 
-    pub async fn open(&self, family: &Family, entry: FileEntry) -> io::Result<Listed> {
-        let lender = Some(entry.lender.clone()).filter(|lender| !lender.is_empty());
-        let path = match &lender {
-            Some(lender) => format!("{}/{lender}/{}/{}", self.table_path, family.name, entry.name),
+    pub async fn open(&self, family: &Family, entry: FileEntry) -> io::Result<ListedFile> {
+        let referenced_region =
+            Some(entry.referenced_region.clone()).filter(|referenced_region| !referenced_region.is_empty());
+        let path = match &referenced_region {
+            Some(referenced_region) => {
+                format!("{}/{referenced_region}/{}/{}", self.table_path, family.name, entry.name)
+            }
             None => self.file_path(family, &entry.name),
         };
         let input = self.files.open(&path).await.map_err(|error| blame("open the store file", &path, error))?;
@@ -273,7 +277,7 @@ impl RegionDirectory {
         let file = StoreFile { file, rows: entry.rows(), sequence: entry.loaded.then_some(newest) };
         let (seen, bytes) = (Sequence(entry.seen_from)..Sequence(entry.seen_until), file.size().await?);
         let FileEntry { name, major, .. } = entry;
-        Ok(Listed { file, lender, name, seen, newest, bytes, major, readers: Readers::default() })
+        Ok(ListedFile { file, referenced_region, name, seen, newest, bytes, major, readers: Readers::default() })
     }
 
     pub fn file_path(&self, family: &Family, name: &str) -> String {

@@ -35,7 +35,7 @@ impl FlushJob {
         drop((kept, pruned));
         self.core.commit_until_done(false).await;
         self.region.do_send(Flushed);
-        // What this leaves goes with the next flush, or with the workplace.
+        // What this leaves goes with the next flush, or with the temporary directory.
         let _ = self.core.directory.clear_marks(through).await;
     }
 

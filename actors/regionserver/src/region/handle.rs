@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::actor::Region;
 use super::compaction::Compactions;
 use super::core::Core;
-use super::messages::{Flush, FlushSoon, Settle, Stop, Write};
+use super::messages::{AwaitVisible, Flush, FlushSoon, Stop, Write};
 use super::recovery::Recovered;
 use super::region_key;
 use super::writes::write_in_doubt;
@@ -87,9 +87,9 @@ impl RegionHandle {
     }
 
     /// Ends when the writes that were queued before this call are visible.
-    pub fn settle(&self) -> impl Future<Output = Result<(), RemoteError>> + use<> {
+    pub fn await_visible(&self) -> impl Future<Output = Result<(), RemoteError>> + use<> {
         let ((done, outcome), core) = (oneshot::channel(), self.core.clone());
-        self.actor.do_send(Settle(done));
+        self.actor.do_send(AwaitVisible(done));
         async move { outcome.await.unwrap_or_else(|_| Err(core.closed())) }
     }
 
@@ -149,9 +149,9 @@ impl RegionHandle {
     /// Refuses new reads and writes, and stores all that the next owner needs, for however long that takes.
     pub async fn close(&self) {
         self.core.state.lock().open = false;
-        self.core.shared.relief.set(());
+        self.core.shared.pressure_eased.set(());
         // The actor stops only after an earlier close, or with the whole role.
-        if self.settle().await.is_ok() && self.flush().await.is_ok() {
+        if self.await_visible().await.is_ok() && self.flush().await.is_ok() {
             self.core.commit_until_done(true).await;
             self.actor.do_send(Stop);
         }

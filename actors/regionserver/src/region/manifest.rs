@@ -11,7 +11,7 @@ use prost::Message;
 
 use super::eras::{Era, Eras};
 use crate::clock::Sequence;
-use crate::store::{Listed, RowRange};
+use crate::store::{ListedFile, RowRange};
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Manifest {
@@ -36,7 +36,7 @@ pub struct Manifest {
     pub nonces: Vec<Bytes>,
     /// The files of unfinished bulk loads, which the next owner gives back.
     #[prost(message, repeated, tag = 8)]
-    pub arriving: Vec<Move>,
+    pub bulk_loads: Vec<BulkLoadMove>,
     #[prost(uint64, tag = 9)]
     pub major_compaction_millis: u64,
     /// The name of its owner's log directory. Without one, the owner made no marks.
@@ -61,7 +61,7 @@ pub struct FamilyEntry {
 pub struct FileEntry {
     /// The encoded name of the region in whose directory it lies. Empty for this one.
     #[prost(string, tag = 1)]
-    pub lender: String,
+    pub referenced_region: String,
     #[prost(string, tag = 2)]
     pub name: String,
     /// Only the rows from here and before `stop_row` count.
@@ -107,12 +107,12 @@ struct EraEntry {
 }
 
 #[derive(Clone, PartialEq, Message)]
-pub struct Move {
+pub struct BulkLoadMove {
     #[prost(string, tag = 1)]
     pub from: String,
     /// It is in at most one of these places.
     #[prost(string, repeated, tag = 2)]
-    pub stations: Vec<String>,
+    pub destinations: Vec<String>,
 }
 
 impl Manifest {
@@ -123,15 +123,15 @@ impl Manifest {
     }
 
     /// The manifest of `parent`, as a child with `rows` has it. No data is copied.
-    pub fn lent(mut self, parent: &RegionInfo, rows: &RowRange) -> Self {
+    pub fn for_child(mut self, parent: &RegionInfo, rows: &RowRange) -> Self {
         let rows = rows.clone().within(&RowRange::of_region(parent));
         for file in self.families.iter_mut().flat_map(|family| &mut family.files) {
-            if file.lender.is_empty() {
-                file.lender = parent.encoded_name().into();
+            if file.referenced_region.is_empty() {
+                file.referenced_region = parent.encoded_name().into();
             }
             RowRange { start: file.start_row, stop: file.stop_row } = file.rows().within(&rows);
         }
-        Self { arriving: Vec::new(), ..self }
+        Self { bulk_loads: Vec::new(), ..self }
     }
 
     /// Of the region that has the rows of both.
@@ -162,9 +162,9 @@ impl Manifest {
 }
 
 impl FileEntry {
-    pub fn of(listed: &Listed) -> Self {
+    pub fn of(listed: &ListedFile) -> Self {
         Self {
-            lender: listed.lender.clone().unwrap_or_default(),
+            referenced_region: listed.referenced_region.clone().unwrap_or_default(),
             name: listed.name.clone(),
             start_row: listed.file.rows.start.clone(),
             stop_row: listed.file.rows.stop.clone(),

@@ -21,7 +21,7 @@ pub struct Write {
 }
 
 /// Answered once the writes that came before it are visible.
-pub struct Settle(pub Done);
+pub struct AwaitVisible(pub Done);
 
 /// Answered once the change is visible. It is not committed yet.
 pub struct Apply(pub Change);
@@ -51,5 +51,5 @@ pub struct ReviewHistory;
 
 pub struct Stop;
 
-crate::messages!(Write => (), Settle => (), Apply => Result<(), Declined>, Flush => (), FlushSoon => ());
+crate::messages!(Write => (), AwaitVisible => (), Apply => Result<(), Declined>, Flush => (), FlushSoon => ());
 crate::messages!(Logged => (), Marked => (), Flushed => (), ReviewHistory => (), Stop => ());

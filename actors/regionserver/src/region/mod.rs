@@ -11,10 +11,10 @@ mod directory;
 mod eras;
 mod flush;
 mod handle;
+mod log_needs;
 mod manifest;
 mod marks;
 mod messages;
-mod needs;
 mod opening;
 mod pin;
 mod recovery;
@@ -50,7 +50,7 @@ use crate::janitor::Janitor;
 use crate::memory::Memory;
 use crate::nonces::NoncePool;
 use crate::room::Room;
-use crate::wal::{Ceiling, RegionKey, Wal};
+use crate::wal::{ReadPointBound, RegionKey, Wal};
 use directory::RegionDirectory;
 
 /// What the regions of one server have in common.
@@ -64,7 +64,7 @@ pub struct Shared {
     pub clock: HybridClock,
     /// Between the Master's clock and any server's.
     pub max_skew: Duration,
-    pub ceiling: Arc<Ceiling>,
+    pub read_point_bound: Arc<ReadPointBound>,
     pub memory: Arc<Memory>,
     pub room: Room,
     pub cache: BlockCache,
@@ -75,7 +75,7 @@ pub struct Shared {
     pub compactor: Addr<Compactor>,
     pub compacts: AtomicBool,
     /// Wakes the writers that are held back, whenever the cause may have gone.
-    pub relief: Watched<()>,
+    pub pressure_eased: Watched<()>,
 }
 
 impl Shared {
@@ -92,7 +92,7 @@ impl Shared {
     pub fn switch_compactions(&self, on: bool) -> bool {
         let was_on = self.compacts.swap(on, Ordering::Relaxed);
         self.compactor.do_send(Reconsider);
-        self.relief.set(());
+        self.pressure_eased.set(());
         was_on
     }
 

@@ -12,7 +12,7 @@ use super::manifest::{FileEntry, Manifest};
 use super::salvage::{Losses, manifest_from_files, read_through};
 use super::{Assignment, RegionDirectory, Shared};
 use crate::clock::Sequence;
-use crate::store::{Listed, RowRange, Store, Stores};
+use crate::store::{ListedFile, RowRange, Store, Stores};
 
 const FILES_OPENED_AT_ONCE: usize = 8;
 const WITHOUT_MANIFEST: &str = "whatever is in neither a log nor the store files that are left. Deleted cells may show \
@@ -52,7 +52,7 @@ async fn first_manifest(shared: &Shared, directory: &RegionDirectory, assignment
     let (rows, now) = (RowRange::of_region(&assignment.info), shared.env.now());
     let mut manifests = Vec::new();
     for parent in &assignment.parents {
-        manifests.push(directory.manifest_of(parent).await?.lent(parent, &rows));
+        manifests.push(directory.manifest_of(parent).await?.for_child(parent, &rows));
     }
     let inherited = manifests.into_iter().reduce(|one, other| one.merged(other, now));
     Ok(inherited.unwrap_or_else(|| Manifest::empty(Sequence::first_of(assignment.info.id()), now)))
@@ -83,7 +83,10 @@ pub async fn open_files(
             match outcome {
                 Ok(listed) if listed.file.is_empty() => {}
                 Ok(listed) => {
-                    listed.lender.iter().for_each(|lender| *borrowed.entry(lender.clone()).or_default() += 1);
+                    listed
+                        .referenced_region
+                        .iter()
+                        .for_each(|referenced_region| *borrowed.entry(referenced_region.clone()).or_default() += 1);
                     store.add(listed);
                 }
                 Err((cause, cost)) => losses.accept(&cause, &cost)?,
@@ -97,7 +100,7 @@ pub async fn open_files(
         born: Sequence(manifest.born),
         flushed_through: Sequence(manifest.flushed_through),
         major_compaction_millis: manifest.major_compaction_millis,
-        arriving: manifest.arriving.clone(),
+        bulk_loads: manifest.bulk_loads.clone(),
         leaving: Vec::new(),
         borrowed,
     })
@@ -109,7 +112,7 @@ async fn open_file(
     family: &Family,
     entry: FileEntry,
     is_salvage: bool,
-) -> Result<Listed, (io::Error, String)> {
+) -> Result<ListedFile, (io::Error, String)> {
     let is_history = Sequence(entry.seen_until) < Sequence::NEVER;
     let cost = |rows: String| match is_history {
         true => "nothing but what earlier scans might still read".into(),

@@ -30,7 +30,7 @@ impl RegionHandle {
         let hold =
             |state: &mut State| self.hold(Reach::Point(asked.unwrap_or_else(|| state.read_point(shared))), state);
         let pin = self.core.while_open(hold)??;
-        shared.ceiling.cover(pin.read_point()).await?;
+        shared.read_point_bound.cover(pin.read_point()).await?;
         Ok(pin)
     }
 
@@ -52,7 +52,7 @@ impl RegionHandle {
         shared.clock.observe(asked);
         match self.core.while_open(|state| state.read_point(shared) >= asked)? {
             true => Ok(()),
-            false => self.settle().await,
+            false => self.await_visible().await,
         }
     }
 

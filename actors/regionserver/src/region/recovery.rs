@@ -16,7 +16,7 @@ use howdah_table_model::{RegionInfo, Schema};
 use super::bulk_load::give_back;
 use super::contents::{Change, Dropped};
 use super::core::Core;
-use super::needs::Needs;
+use super::log_needs::LogNeeds;
 use super::rewrite::{Cells, Rewrite, Source};
 use super::salvage::Losses;
 use super::{Shared, opening, region_key};
@@ -54,7 +54,7 @@ struct Recovering {
     reached: Sequence,
     /// Its files will have all that is left of the writes up to here.
     marked_through: Sequence,
-    needs: Needs,
+    needs: LogNeeds,
     losses: Losses,
     /// The paths of the files that the replay has made.
     written: Vec<String>,
@@ -95,7 +95,7 @@ async fn replay_logs(
     let mut in_memory = 0;
     for log in &logs {
         let mut records = Replay::open(&*shared.files, log).await?;
-        observe(shared, records.ceiling(), log)?;
+        observe(shared, records.read_point_bound(), log)?;
         if unclosed.contains(log) {
             // The claim has stopped the marks, so a region without one can never come to need the log.
             let cause = format!("the last log in {log:?} cannot be closed, and its DataNodes may be down");
@@ -108,7 +108,7 @@ async fn replay_logs(
             let record = match entry {
                 Entry::Record(record) => record,
                 Entry::Damage(damage) => {
-                    regions.values_mut().filter(|it| it.reads(log)).try_for_each(|it| it.suffer(file, &damage))?;
+                    regions.values_mut().filter(|it| it.reads(log)).try_for_each(|it| it.note_damage(file, &damage))?;
                     last_gap = damage.region.is_none().then_some((file, damage)).or(last_gap);
                     continue;
                 }
@@ -120,7 +120,7 @@ async fn replay_logs(
             if region.needs.found(file, record.sequence)
                 && let Some((_, gap)) = last_gap.as_ref().filter(|(damaged, _)| *damaged == file)
             {
-                region.suffer(file, gap)?;
+                region.note_damage(file, gap)?;
             }
             in_memory += region.replay(&record)?;
             region.core.nonces.make_room().await?;
@@ -160,15 +160,15 @@ impl Recovering {
         observe(shared, files.map(|file| file.newest).fold(Sequence(manifest.clock), Sequence::max), &directory)?;
         let needs = if manifest.closed {
             assignment.dead_logs.clear();
-            Needs::default()
+            LogNeeds::default()
         } else if manifest.log.is_empty() {
-            Needs::unknown()
+            LogNeeds::unknown()
         } else {
             // The log is looked for even if the Master does not know of it, so that the marks can tell.
             let log = assignment.dead_logs.iter().find(|path| is_log(path, &manifest.log)).cloned();
             let unknown = || format!("{}/WALs/{}-dead", shared.root.trim_end_matches('/'), manifest.log);
             assignment.dead_logs = vec![log.unwrap_or_else(unknown)];
-            Needs::of(marks.into_iter().filter(|mark| mark.sequence > reached))
+            LogNeeds::of(marks.into_iter().filter(|mark| mark.sequence > reached))
         };
         if !manifest.closed {
             // Nobody knows which read points were pinned.
@@ -189,7 +189,7 @@ impl Recovering {
         self.assignment.dead_logs.contains(log)
     }
 
-    fn suffer(&mut self, file: u64, damage: &Damage) -> io::Result<()> {
+    fn note_damage(&mut self, file: u64, damage: &Damage) -> io::Result<()> {
         if !self.needs.is_hit(&region_key(&self.core.info), file, damage) {
             return Ok(());
         }
@@ -242,7 +242,7 @@ impl Recovering {
         losses.store(&core.directory).await?;
         core.commit(stays_closed).await?;
         // Only the commit shows that these are no later owner's.
-        let unfinished = std::mem::take(&mut core.state.lock().contents.arriving);
+        let unfinished = std::mem::take(&mut core.state.lock().contents.bulk_loads);
         give_back(&*core.shared.files, &unfinished).await?;
         core.directory.tidy(&core.schema, &core.stores(), is_salvage).await?;
         Ok((!stays_closed).then_some(Recovered { core, epoch }))

@@ -15,7 +15,7 @@ use super::manifest::FileEntry;
 use crate::clock::Sequence;
 use crate::files::Output;
 use crate::hfile::{FileOptions, HFileWriter, StoreFile, StoredCell};
-use crate::store::{Extent, Listed, Memstore, Merge, Pruner, RowRange, Wanted};
+use crate::store::{Extent, ListedFile, Memstore, Merge, Pruner, RowRange, Wanted};
 
 const PIECE_BYTES: usize = 1 << 20;
 
@@ -46,7 +46,7 @@ pub enum Cells {
 
 pub struct Written {
     /// There is none without a cell.
-    pub file: Option<Listed>,
+    pub file: Option<ListedFile>,
     pub left_out_cells: bool,
 }
 

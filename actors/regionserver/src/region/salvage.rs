@@ -11,7 +11,7 @@ use super::manifest::{FamilyEntry, FileEntry, Manifest};
 use super::{RegionDirectory, Shared};
 use crate::clock::Sequence;
 use crate::files::Files;
-use crate::store::{Listed, Merge, RowRange, Wanted};
+use crate::store::{ListedFile, Merge, RowRange, Wanted};
 
 /// In a region's directory: the reports of its salvages, and the files that they left out.
 pub const SALVAGED: &str = ".salvaged";
@@ -85,11 +85,16 @@ pub async fn manifest_from_files(
     let mut manifest = Manifest { closed: false, ..Manifest::empty(now, shared.env.now()) };
     for family in &schema.families {
         let mut files = Vec::new();
-        for lender in references.iter().map(String::as_str).chain([""]) {
-            let owner = if lender.is_empty() { region.encoded_name() } else { lender };
+        for referenced_region in references.iter().map(String::as_str).chain([""]) {
+            let owner = if referenced_region.is_empty() { region.encoded_name() } else { referenced_region };
             for name in shared.files.list(&format!("{table}/{owner}/{}", family.name)).await? {
                 let (entry, rows) = (FileEntry::own(name, now..Sequence::NEVER, Sequence::default()), rows.clone());
-                files.push(FileEntry { lender: lender.into(), start_row: rows.start, stop_row: rows.stop, ..entry });
+                files.push(FileEntry {
+                    referenced_region: referenced_region.into(),
+                    start_row: rows.start,
+                    stop_row: rows.stop,
+                    ..entry
+                });
             }
         }
         manifest.families.push(FamilyEntry { name: family.name.clone(), files });
@@ -98,7 +103,7 @@ pub async fn manifest_from_files(
 }
 
 /// Reads every cell that counts, and gives the last sequence id among them.
-pub async fn read_through(listed: &Listed) -> io::Result<Sequence> {
+pub async fn read_through(listed: &ListedFile) -> io::Result<Sequence> {
     let (mut merge, mut newest) = (Merge::new(RowRange::default(), false), Sequence::default());
     merge.add_file(&listed.file, Wanted::ALL);
     merge.seek(Key::first_on_row(b"")).await?;

@@ -3,8 +3,8 @@
 //! It registers, makes its log directory, and then sends heartbeats. While the Master is down it keeps asking, and
 //! renews its lease by itself. Once it has been fenced it drops all that it has and registers again.
 
-mod departure;
-mod drops;
+mod dropped_tables;
+mod graceful_stop;
 mod lease;
 mod link;
 mod orders;
@@ -32,8 +32,8 @@ use crate::files::Files;
 use crate::incarnation::Incarnation;
 use crate::service::Service;
 use crate::wal::Purge;
-use departure::Departure;
-use drops::Drops;
+use dropped_tables::DroppedTables;
+use graceful_stop::GracefulStop;
 use link::MasterLink;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
@@ -45,7 +45,7 @@ pub type Connect = Box<dyn Fn(&Env) -> Arc<dyn Files> + Send>;
 /// The server is about to stop, so it starts no further life.
 pub struct Retire;
 
-crate::messages!(Retire => Option<Departure>);
+crate::messages!(Retire => Option<GracefulStop>);
 
 pub struct RegionServer {
     env: Env,
@@ -62,7 +62,7 @@ pub struct RegionServer {
     pause: Duration,
     /// The latest Master's.
     term: u64,
-    drops: Drops,
+    drops: DroppedTables,
     /// Told of the first lease.
     admitted: Option<oneshot::Sender<()>>,
 }
@@ -89,7 +89,7 @@ impl RegionServer {
             retiring: false,
             pause: FIRST_PAUSE,
             term: 0,
-            drops: Drops::default(),
+            drops: DroppedTables::default(),
             admitted: Some(admitted),
         };
         (env.start_actor(|_| server), admission)
@@ -105,12 +105,12 @@ impl RegionServer {
         }
         let request = RegisterRequest { id: self.config.id.clone(), nonce, wall_millis: self.env.wall_millis() };
         context.spawn(self.master.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
-            Ok(registration) => server.begin_life(registration, context),
+            Ok(registration) => server.start_incarnation(registration, context),
             Err(error) => server.retry(error, context, move |server, context| server.register(nonce, context)),
         }));
     }
 
-    fn begin_life(&mut self, registration: RegisterResponse, context: &mut Context<Self>) {
+    fn start_incarnation(&mut self, registration: RegisterResponse, context: &mut Context<Self>) {
         let (root, logs) = (self.config.root.trim_end_matches('/'), &registration.log_directory);
         if !logs.starts_with(&format!("{root}/WALs/")) {
             return self.env.fail(format_args!("its root is {root:?}, and the Master's is not: it names {logs:?}"));
@@ -133,12 +133,12 @@ impl RegionServer {
             // To try again might bring back a directory that the Master has renamed, so this life is given up.
             Err(error) => {
                 log::warn!("{} cannot make its log directory, and will register again: {error}", server.env.name());
-                server.end_life(&incarnation, LONGEST_PAUSE, context);
+                server.end_incarnation(&incarnation, LONGEST_PAUSE, context);
             }
         }));
     }
 
-    fn end_life(&mut self, incarnation: &Incarnation, pause: Duration, context: &mut Context<Self>) {
+    fn end_incarnation(&mut self, incarnation: &Incarnation, pause: Duration, context: &mut Context<Self>) {
         drop(incarnation.shared.env.kill());
         self.service.set_incarnation(None);
         context.run_later(pause, |server, context| server.register(server.env.random(), context));
@@ -160,7 +160,7 @@ impl RegionServer {
         let sent = self.env.now();
         context.spawn(self.master.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
             // It was fenced, so this reply was long on its way; or someone has removed its log directory.
-            Ok(_) if !incarnation.shared.env.is_alive() => server.end_life(&incarnation, FIRST_PAUSE, context),
+            Ok(_) if !incarnation.shared.env.is_alive() => server.end_incarnation(&incarnation, FIRST_PAUSE, context),
             Ok(reply) => {
                 server.renewed(&incarnation, sent, reply);
                 context.run_later(server.heartbeat_interval, |server, context| server.heartbeat(incarnation, context));
@@ -168,7 +168,7 @@ impl RegionServer {
             Err(_) if server.retiring => {}
             Err(CallError::Remote(error)) if error.is(YOU_ARE_DEAD) => {
                 log::warn!("{} drops its regions and registers again: {}", server.env.name(), error.message);
-                server.end_life(&incarnation, FIRST_PAUSE, context);
+                server.end_incarnation(&incarnation, FIRST_PAUSE, context);
             }
             Err(error) => server.retry(error, context, |server, context| server.heartbeat(incarnation, context)),
         }));
@@ -239,12 +239,12 @@ impl Actor for RegionServer {
 }
 
 impl Handler<Retire> for RegionServer {
-    type Result = Option<Departure>;
+    type Result = Option<GracefulStop>;
 
     fn handle(&mut self, _: Retire, _: &mut Context<Self>) -> Self::Result {
         self.retiring = true;
         let incarnation = self.service.incarnation().ok()?;
-        Some(Departure { name: self.name(&incarnation), incarnation, master: self.master.clone() })
+        Some(GracefulStop { name: self.name(&incarnation), incarnation, master: self.master.clone() })
     }
 }
 

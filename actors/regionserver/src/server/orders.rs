@@ -39,7 +39,7 @@ impl RegionServer {
     }
 
     /// Carries out an order in the incarnation's scope, to its end even if the Master stops waiting.
-    fn obey<T: Send + 'static, F>(&mut self, to: &Addressee, work: impl FnOnce(Arc<Incarnation>) -> F) -> Answered<T>
+    fn execute<T: Send + 'static, F>(&mut self, to: &Addressee, work: impl FnOnce(Arc<Incarnation>) -> F) -> Answered<T>
     where
         F: Future<Output = Result<T, RemoteError>> + Send + 'static,
     {
@@ -82,7 +82,7 @@ impl Handler<Call<OpenRegionsRequest>> for RegionServer {
     type Result = Answered<OpenRegionsResponse>;
 
     fn handle(&mut self, Call { request, .. }: Call<OpenRegionsRequest>, _: &mut Context<Self>) -> Self::Result {
-        self.obey(&request.to.clone(), |incarnation| async move { incarnation.open_regions(request).await })
+        self.execute(&request.to.clone(), |incarnation| async move { incarnation.open_regions(request).await })
     }
 }
 
@@ -90,7 +90,7 @@ impl Handler<Call<CloseRegionsRequest>> for RegionServer {
     type Result = Answered;
 
     fn handle(&mut self, Call { request, .. }: Call<CloseRegionsRequest>, _: &mut Context<Self>) -> Answered {
-        self.obey(&request.to, |it| async move { it.close_regions(request.regions).await.map(|()| Done {}) })
+        self.execute(&request.to, |it| async move { it.close_regions(request.regions).await.map(|()| Done {}) })
     }
 }
 
@@ -98,6 +98,6 @@ impl Handler<Call<FlushRegionsRequest>> for RegionServer {
     type Result = Answered;
 
     fn handle(&mut self, Call { request, .. }: Call<FlushRegionsRequest>, _: &mut Context<Self>) -> Answered {
-        self.obey(&request.to, |it| async move { it.flush_regions(request.regions).await.map(|()| Done {}) })
+        self.execute(&request.to, |it| async move { it.flush_regions(request.regions).await.map(|()| Done {}) })
     }
 }

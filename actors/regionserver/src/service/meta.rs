@@ -12,14 +12,14 @@ use super::Server;
 use super::query::Selection;
 use crate::clock::Sequence;
 use crate::hfile::StoredCell;
-use crate::store::{FamilyQuery, Move, Query, RowCounts, RowRange, Sieve, Step, framed_cells};
+use crate::store::{FamilyQuery, MatchCode, Query, ReadStep, RowCounts, RowRange, ScanMatcher, framed_cells};
 
 static SCHEMA: LazyLock<Schema> = LazyLock::new(meta_schema);
 
 pub struct MetaRows {
     catalog: Arc<Catalog>,
     families: Vec<FamilyQuery>,
-    sieve: Sieve,
+    matcher: ScanMatcher,
     /// The rows that are still to be read.
     low: Bound<Bytes>,
     high: Bound<Bytes>,
@@ -41,26 +41,26 @@ impl Server {
         let Query { route, families, filter, batch, .. } = selection.query(self, &SCHEMA, RowRange::default())?;
         let (catalog, reversed, held, counts) =
             (self.catalog.clone(), route.reversed, Vec::new(), RowCounts::default());
-        let sieve = Sieve::new(filter, 0, reversed, false);
-        Ok(MetaRows { catalog, families, sieve, low, high, reversed, batch, arrived_on, held, counts })
+        let matcher = ScanMatcher::new(filter, 0, reversed, false);
+        Ok(MetaRows { catalog, families, matcher, low, high, reversed, batch, arrived_on, held, counts })
     }
 }
 
 impl MetaRows {
     pub fn is_filter_done(&self) -> bool {
-        self.held.is_empty() && self.sieve.is_done()
+        self.held.is_empty() && self.matcher.is_done()
     }
 
     /// Appends the next row that has cells to return, or its next batch of them, to `block`.
-    pub fn next(&mut self, block: &mut Vec<u8>) -> Result<Step, RemoteError> {
+    pub fn next(&mut self, block: &mut Vec<u8>) -> Result<ReadStep, RemoteError> {
         while self.held.is_empty() {
-            let Some(cells) = self.next_row().filter(|_| !self.sieve.is_done()) else { return Ok(Step::End) };
+            let Some(cells) = self.next_row().filter(|_| !self.matcher.is_done()) else { return Ok(ReadStep::End) };
             self.sift(&cells)?;
         }
         let batch = framed_cells(&self.held).take(self.batch as usize);
         let (cells, bytes) = batch.fold((0, 0), |(cells, bytes), (_, cell)| (cells + 1, bytes + cell.len()));
         block.extend(self.held.drain(..bytes));
-        Ok(if self.held.is_empty() { Step::Row(cells) } else { Step::Part(cells) })
+        Ok(if self.held.is_empty() { ReadStep::Row(cells) } else { ReadStep::Part(cells) })
     }
 
     fn next_row(&mut self) -> Option<Vec<Cell>> {
@@ -74,19 +74,19 @@ impl MetaRows {
     /// Hints are not followed: they are in byte order, and the rows of meta are not.
     fn sift(&mut self, cells: &[Cell]) -> Result<(), RemoteError> {
         for family in &self.families {
-            self.sieve.start_family();
+            self.matcher.start_family();
             for cell in cells.iter().filter(|cell| cell.key().family == family.name) {
                 let stored = StoredCell { key: cell.key(), encoded: cell.encoded(), tags: &[], sequence: Sequence(0) };
-                if let Move::LeaveRow = self.sieve.offer(stored, family, &mut self.held)? {
+                if let MatchCode::LeaveRow = self.matcher.offer(stored, family, &mut self.held)? {
                     break;
                 }
             }
         }
         let gathered = framed_cells(&self.held).count() as u32;
-        if self.sieve.judge_row(&mut self.held, 0, gathered).is_none() {
+        if self.matcher.judge_row(&mut self.held, 0, gathered).is_none() {
             self.held.clear();
         }
-        self.sieve.end_row();
+        self.matcher.end_row();
         self.counts.scanned += 1;
         self.counts.filtered += u64::from(self.held.is_empty());
         Ok(())

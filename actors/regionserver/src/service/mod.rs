@@ -1,10 +1,9 @@
 //! The calls of clients. Each runs on its connection's thread, and goes to an actor only to write.
 
 mod admin;
-mod arrivals;
+mod await_open;
 mod bulk_load;
 mod deltas;
-mod floors;
 mod get;
 mod locked;
 mod meta;
@@ -16,7 +15,8 @@ mod refusals;
 mod results;
 mod scan;
 mod slices;
-mod timetable;
+mod timestamp_floors;
+mod timestamp_plan;
 mod write;
 
 use std::future::ready;
@@ -35,7 +35,7 @@ pub use scan::{ScannerStatus, Scanners};
 
 use crate::incarnation::{Incarnation, not_here};
 use crate::region::RegionHandle;
-use arrivals::ForRegions;
+use await_open::ForRegions;
 
 /// What the RegionServer actor publishes for the calls. Clones share it.
 #[derive(Clone, Default)]

@@ -209,7 +209,7 @@ impl<'a> Run<'a> {
     async fn get(&mut self, target: &Target, part: &Part<'a>, get: &Get) -> Result<RowResult, RemoteError> {
         self.check_room()?;
         if self.unsettled.remove(&part.request.region.value[..]) {
-            target.writable()?.settle().await?;
+            target.writable()?.await_visible().await?;
         }
         self.server.get_row(self.context, target, get, &mut self.block).await
     }

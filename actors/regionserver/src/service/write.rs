@@ -16,11 +16,11 @@ use howdah_table_model::{CellRef, CellType, Cells, Key, LATEST_TIMESTAMP, encode
 
 use super::Server;
 use super::deltas::{Sum, remember, repeat};
-use super::floors::Floors;
 use super::locked::Locked;
 use super::mutation::{Batch, is_delta};
 use super::refusals::check_row;
-use super::timetable::Timetable;
+use super::timestamp_floors::TimestampFloors;
+use super::timestamp_plan::TimestampPlan;
 use crate::clock::Sequence;
 use crate::nonces::Nonce;
 use crate::region::{RegionHandle, write_in_doubt};
@@ -86,7 +86,7 @@ struct Findings {
     /// The rows stay locked until then, or the next write could be stamped before this one has taken effect.
     not_before: i64,
     /// Present if the clock is ahead. Then every mutation has its time, and nothing waits.
-    floors: Option<Floors>,
+    floors: Option<TimestampFloors>,
     nonce: Option<Nonce>,
 }
 
@@ -117,7 +117,7 @@ impl Server {
             Ok(Plan::Answer(outcome)) => Ok(outcome),
             Err(error) => Err(error),
         };
-        Ok(Begun { outcome, safe: region.settle().boxed() })
+        Ok(Begun { outcome, safe: region.await_visible().boxed() })
     }
 
     fn time_left(&self, context: &CallContext) -> Duration {
@@ -138,7 +138,8 @@ impl Server {
             findings.checked_timestamp = timestamp;
         }
         if is_ahead {
-            findings.floors = Some(Floors::find(region, batch, self.incarnation.shared.env.wall_millis()).await?);
+            findings.floors =
+                Some(TimestampFloors::find(region, batch, self.incarnation.shared.env.wall_millis()).await?);
         }
         self.rehearse(rows, batch, findings).await.map(Plan::Write)
     }
@@ -151,17 +152,17 @@ impl Server {
         mut findings: Findings,
     ) -> Result<Findings, RemoteError> {
         let shared = &self.incarnation.shared;
-        let (mut timetable, mut draft, mut bytes) = (None, None, 0);
+        let (mut timestamp_plan, mut draft, mut bytes) = (None, None, 0);
         if batch.depends_on_order() {
             // The cells are about to be copied, and a small request can stand for any amount of them.
             check_write_size(batch.cells.iter().map(CellRef::encoded_len).sum())?;
-            timetable = Some(Timetable::new(batch, self.timestamp_for(rows.region, batch, &findings).await));
+            timestamp_plan = Some(TimestampPlan::new(batch, self.timestamp_for(rows.region, batch, &findings).await));
             draft = batch.reads().then_some(rows.region.latest()?).map(|latest| Arc::new(latest.1.draft()));
         }
         let rows = Locked { draft: draft.as_ref(), ..rows };
         for index in 0..batch.changes.len() {
             let floor = findings.floors.as_ref().map(|floors| floors.of(&batch.changes[index]));
-            let time = timetable.as_ref().map(|it| it.time_of(batch, index, floor)).transpose()?.or(floor);
+            let time = timestamp_plan.as_ref().map(|it| it.time_of(batch, index, floor)).transpose()?.or(floor);
             let (change, first_sum) = (&batch.changes[index], findings.sums.len());
             if change.kind == Kind::Delete {
                 let now = time.unwrap_or_else(|| shared.tick().timestamp());
@@ -180,14 +181,14 @@ impl Server {
             let Some(time) = time else { continue };
             findings.times.push(time);
             findings.not_before = findings.not_before.max(time);
-            let Some(timetable) = &mut timetable else { continue };
+            let Some(timestamp_plan) = &mut timestamp_plan else { continue };
             let mut block = Vec::new();
             findings.each_cell_of(batch, index, &mut findings.sums[first_sum..].iter(), time, |cell, tags, _| {
                 encode_tagged_cell(cell, tags, &mut block);
             });
             let block = Bytes::from(block);
             for (sent, stored) in batch.cells[change.cells.clone()].iter().zip(Cells(block.clone()).flatten()) {
-                timetable.note(Key { timestamp: stored.key().timestamp, ..sent.key }, time);
+                timestamp_plan.note(Key { timestamp: stored.key().timestamp, ..sent.key }, time);
             }
             if let Some(draft) = &draft {
                 draft.insert(&block, shared.tick()).expect("a batch holds checked cells");
@@ -205,7 +206,7 @@ impl Server {
     ) -> Result<Begun, RemoteError> {
         let mut outcome = Outcome { processed: true, cells: Vec::new() };
         if batch.cells.is_empty() {
-            return Ok(Begun { outcome: Ok(outcome), safe: region.settle().boxed() });
+            return Ok(Begun { outcome: Ok(outcome), safe: region.await_visible().boxed() });
         }
         let mut bytes = 0;
         findings.each_cell(batch, 0, |cell, tags, _| bytes += tagged_cell_bytes(cell, tags));

@@ -15,9 +15,9 @@ use howdah_table_model::RegionInfo;
 use howdah_table_model::filter::{Filter, FilterError};
 
 use super::Stores;
-use super::sieve::{Move, Sieve, framed_cells};
+use super::matcher::{MatchCode, ScanMatcher, framed_cells};
+use super::store_scanner::{Route, StoreScanner};
 use super::visibility::FamilyQuery;
-use super::walk::{Route, Walk};
 use crate::clock::Sequence;
 
 /// Work is counted in bytes read. After so much a read looks at the clock, and lets other tasks run.
@@ -119,7 +119,7 @@ pub struct Pace<'a> {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum ReadStep {
     /// The block has got so many cells: a row, or what was left of one.
     Row(u32),
     /// The block has got so many cells, and their row has more.
@@ -129,7 +129,7 @@ pub enum Step {
     End,
 }
 
-impl Step {
+impl ReadStep {
     pub fn cells(self) -> u32 {
         match self {
             Self::Row(cells) | Self::Part(cells) => cells,
@@ -147,12 +147,12 @@ pub struct RowCounts {
 
 /// A read in progress. One whose step failed, or was dropped half-way, must not be used again.
 pub struct Rows {
-    /// Its filter has moved to the sieve, and its families beside their walks.
+    /// Its filter has moved to the matcher, and its families beside their walks.
     query: Query,
     read_point: Sequence,
-    sieve: Sieve,
+    matcher: ScanMatcher,
     /// The first `essential` of them decide which rows there are.
-    families: Vec<(FamilyQuery, Walk)>,
+    families: Vec<(FamilyQuery, StoreScanner)>,
     essential: usize,
     /// The stores that the walks are in.
     walked: Weak<Stores>,
@@ -173,15 +173,15 @@ impl Rows {
     pub fn new(mut query: Query, read_point: Sequence) -> Self {
         let families = std::mem::take(&mut query.families).into_iter();
         let time = query.time.unwrap_or(read_point.timestamp());
-        let sieve = Sieve::new(query.filter.take(), time, query.route.reversed, query.with_tags);
-        let is_essential = |family: &FamilyQuery| !query.families_on_demand || sieve.needs_family(&family.name);
-        let mut families: Vec<_> = families.map(|family| (family, Walk::new(&query.route))).collect();
+        let matcher = ScanMatcher::new(query.filter.take(), time, query.route.reversed, query.with_tags);
+        let is_essential = |family: &FamilyQuery| !query.families_on_demand || matcher.needs_family(&family.name);
+        let mut families: Vec<_> = families.map(|family| (family, StoreScanner::new(&query.route))).collect();
         families.sort_by_key(|(family, _)| !is_essential(family));
         let essential = families.partition_point(|(family, _)| is_essential(family));
         Self {
             query,
             read_point,
-            sieve,
+            matcher,
             families,
             essential,
             walked: Weak::new(),
@@ -202,12 +202,12 @@ impl Rows {
     }
 
     pub fn is_filter_done(&self) -> bool {
-        self.unread.is_none() && self.sieve.is_done()
+        self.unread.is_none() && self.matcher.is_done()
     }
 
     /// After a step: whether the next is known to be the end.
     pub fn is_exhausted(&self) -> bool {
-        let has_ended = |(_, walk): &(_, Walk)| walk.cell().is_none();
+        let has_ended = |(_, walk): &(_, StoreScanner)| walk.cell().is_none();
         self.is_filter_done() || (self.unread.is_none() && self.families[..self.essential].iter().all(has_ended))
     }
 
@@ -220,7 +220,12 @@ impl Rows {
     /// Appends the next row that has cells to return, or its next part, to `block`.
     ///
     /// `stores` may be newer at each call: the read goes on in them from the cell that it had come to.
-    pub async fn next(&mut self, stores: &Arc<Stores>, block: &mut Vec<u8>, pace: Pace<'_>) -> Result<Step, ReadError> {
+    pub async fn next(
+        &mut self,
+        stores: &Arc<Stores>,
+        block: &mut Vec<u8>,
+        pace: Pace<'_>,
+    ) -> Result<ReadStep, ReadError> {
         if self.walked.as_ptr() != Arc::as_ptr(stores) {
             self.resume(stores).await?;
         }
@@ -240,7 +245,7 @@ impl Rows {
                 sort_families(block, start);
             } else {
                 // A row that has begun to arrive cannot be taken back.
-                let kept = self.sieve.judge_row(block, start, self.cells).or(self.was_cut.then_some(self.cells));
+                let kept = self.matcher.judge_row(block, start, self.cells).or(self.was_cut.then_some(self.cells));
                 self.cells = kept.unwrap_or(0);
                 if kept.is_some() && self.essential < self.families.len() {
                     for (_, walk) in &mut self.families[self.essential..] {
@@ -250,16 +255,16 @@ impl Rows {
                     continue;
                 }
             }
-            self.sieve.end_row();
+            self.matcher.end_row();
             let is_returned = self.cells > 0 && self.query.returned.as_ref().is_none_or(|it| it.contains(&self.row));
             self.counts.scanned += 1;
             if is_returned {
-                return Ok(Step::Row(self.cells));
+                return Ok(ReadStep::Row(self.cells));
             }
             self.counts.filtered += 1;
             block.truncate(start);
         }
-        Ok(Step::End)
+        Ok(ReadStep::End)
     }
 
     async fn resume(&mut self, stores: &Arc<Stores>) -> io::Result<()> {
@@ -277,7 +282,7 @@ impl Rows {
     fn begin_row(&mut self) -> bool {
         let rows = self.families[..self.essential].iter().filter_map(|(_, walk)| Some(walk.cell()?.key.row));
         let next = if self.query.route.reversed { rows.max() } else { rows.min() };
-        let Some(row) = next.filter(|_| !self.sieve.is_done()) else { return false };
+        let Some(row) = next.filter(|_| !self.matcher.is_done()) else { return false };
         row.clone_into(&mut self.row);
         (self.unread, self.cells, self.was_cut) = (Some(0..self.essential), 0, false);
         true
@@ -290,10 +295,10 @@ impl Rows {
         block: &mut Vec<u8>,
         start: usize,
         pace: Pace<'_>,
-    ) -> Result<Option<Step>, ReadError> {
-        let Self { query, sieve, row, unread: Some(unread), .. } = self else { return Ok(None) };
-        let cut_at = pace.cut_at.filter(|_| !sieve.needs_whole_rows()).unwrap_or(usize::MAX);
-        let cell_work = if sieve.is_filtered() { FILTER_WORK } else { CELL_WORK };
+    ) -> Result<Option<ReadStep>, ReadError> {
+        let Self { query, matcher, row, unread: Some(unread), .. } = self else { return Ok(None) };
+        let cut_at = pace.cut_at.filter(|_| !matcher.needs_whole_rows()).unwrap_or(usize::MAX);
+        let cell_work = if matcher.is_filtered() { FILTER_WORK } else { CELL_WORK };
         while unread.start < unread.end {
             let (family, walk) = &mut self.families[unread.start];
             while let Some(cell) = walk.cell().filter(|cell| cell.key.row == *row) {
@@ -304,7 +309,7 @@ impl Rows {
                         && may_hold(block.len() - start, &mut self.held_memory)
                     {
                         self.held = block.split_off(start);
-                        return Ok(Some(Step::Late));
+                        return Ok(Some(ReadStep::Late));
                     }
                 }
                 self.work += cell_work + cell.encoded.len();
@@ -316,13 +321,16 @@ impl Rows {
                     // A block that grows is there twice for a moment.
                     claim.grow_to(2 * after).await?;
                 }
-                let onward =
-                    if cell.sequence <= self.read_point { sieve.offer(cell, family, block)? } else { Move::Step };
+                let onward = if cell.sequence <= self.read_point {
+                    matcher.offer(cell, family, block)?
+                } else {
+                    MatchCode::Next
+                };
                 match onward {
-                    _ if sieve.is_done() => walk.end(),
-                    Move::Step => walk.step(row).await?,
-                    Move::LeaveRow => walk.leave_row(row).await?,
-                    Move::Seek(to) => {
+                    _ if matcher.is_done() => walk.end(),
+                    MatchCode::Next => walk.step(row).await?,
+                    MatchCode::LeaveRow => walk.leave_row(row).await?,
+                    MatchCode::Seek(to) => {
                         self.work += SEEK_WORK;
                         walk.seek(row, to.key()).await?;
                     }
@@ -334,7 +342,7 @@ impl Rows {
                     || (self.cells > 0 && before >= cut_at && may_hold(block.len() - before, &mut self.held_memory))
                 {
                     (self.held, self.was_cut) = (block.split_off(before), true);
-                    return Ok(Some(Step::Part(std::mem::replace(&mut self.cells, 1))));
+                    return Ok(Some(ReadStep::Part(std::mem::replace(&mut self.cells, 1))));
                 }
                 self.cells += 1;
                 if block.len() - start > query.max_row_bytes {
@@ -342,7 +350,7 @@ impl Rows {
                 }
             }
             unread.start += 1;
-            sieve.start_family();
+            matcher.start_family();
         }
         Ok(None)
     }

@@ -17,10 +17,10 @@ use crate::hfile::StoreFile;
 
 /// A file as its region lists it.
 #[derive(Clone)]
-pub struct Listed {
+pub struct ListedFile {
     pub file: StoreFile,
     /// The encoded name of the region in whose directory it lies, if that is another.
-    pub lender: Option<String>,
+    pub referenced_region: Option<String>,
     pub name: String,
     /// The read points that see it. A file that later ones do not see is *history*.
     pub seen: Range<Sequence>,
@@ -33,7 +33,7 @@ pub struct Listed {
     pub readers: Readers,
 }
 
-/// Goes with each copy of a [`Listed`], so that the file is deleted only after the last.
+/// Goes with each copy of a [`ListedFile`], so that the file is deleted only after the last.
 #[derive(Clone)]
 pub struct Readers(Arc<(oneshot::Sender<()>, Shared<oneshot::Receiver<()>>)>);
 
@@ -46,14 +46,14 @@ pub struct Store {
     /// In a [draft](Stores::draft): the memstore that takes the region's writes.
     beneath: Option<Arc<Memstore>>,
     /// By their newest cell.
-    pub files: Vec<Listed>,
+    pub files: Vec<ListedFile>,
 }
 
 /// A region's stores by family. A change replaces the whole value, so a reader keeps a consistent one without a lock.
 #[derive(Clone)]
 pub struct Stores(pub BTreeMap<Bytes, Store>);
 
-impl Listed {
+impl ListedFile {
     pub fn is_history(&self) -> bool {
         self.seen.end < Sequence::NEVER
     }
@@ -87,11 +87,11 @@ impl Store {
     }
 
     /// The files that are not history, oldest first.
-    pub fn current(&self) -> impl Iterator<Item = &Listed> {
+    pub fn current(&self) -> impl Iterator<Item = &ListedFile> {
         self.files.iter().filter(|listed| !listed.is_history())
     }
 
-    pub fn add(&mut self, listed: Listed) {
+    pub fn add(&mut self, listed: ListedFile) {
         self.files.insert(self.files.partition_point(|earlier| earlier.newest <= listed.newest), listed);
     }
 }

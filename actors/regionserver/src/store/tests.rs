@@ -54,7 +54,16 @@ impl Region {
             let pieces: Vec<_> = memstore.to_hfile(100, self.frozen_at).collect();
             let (file, seen) = (HFile::in_memory(pieces.concat().into()).unwrap().into(), Sequence(0)..Sequence::NEVER);
             let (name, newest, readers) = (String::new(), self.frozen_at, Readers::default());
-            store.add(Listed { file, lender: None, name, seen, newest, bytes: 0, major: false, readers });
+            store.add(ListedFile {
+                file,
+                referenced_region: None,
+                name,
+                seen,
+                newest,
+                bytes: 0,
+                major: false,
+                readers,
+            });
         }
         self.stores = Arc::new(stores.frozen());
         self.frozen_at = self.read_point();
@@ -68,14 +77,14 @@ impl Region {
             let step = block_on(rows.next(&self.stores, &mut block, Pace { cut_at, deadline: None })).unwrap();
             let part: Vec<_> = Cells(block.into()).map(Result::unwrap).collect();
             assert_eq!(part.len(), step.cells() as usize);
-            assert_eq!(part.is_empty(), step == Step::End);
+            assert_eq!(part.is_empty(), step == ReadStep::End);
             cells.extend(part);
             if parks {
                 rows.park();
             }
-            if !matches!(step, Step::Part(_)) {
-                assert_eq!(cells.is_empty(), step == Step::End);
-                return (step != Step::End).then_some(cells);
+            if !matches!(step, ReadStep::Part(_)) {
+                assert_eq!(cells.is_empty(), step == ReadStep::End);
+                return (step != ReadStep::End).then_some(cells);
             }
         }
     }

@@ -70,7 +70,7 @@ fn a_log_that_cannot_be_closed_keeps_a_region_waiting_only_if_it_has_unflushed_w
 }
 
 #[test]
-fn a_log_that_the_order_does_not_name_is_missed_and_failed_opens_leave_no_pile_of_workplaces() {
+fn a_log_that_the_order_does_not_name_is_missed_and_failed_opens_leave_no_pile_of_temporary_directories() {
     run(&[], async |rig, server| {
         server.put(&["a"], "1").await;
         server.env.kill().await;

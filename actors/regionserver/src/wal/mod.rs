@@ -3,8 +3,8 @@
 //! While one group of records is on its way to the disk the next gathers, so one sync serves many writes. After a
 //! failed write nobody knows what the file holds, so the incarnation ends.
 
-mod ceiling;
 mod name;
+mod read_point_bound;
 mod record;
 mod replay;
 mod retention;
@@ -19,8 +19,8 @@ use howdah_protocol::hdfs::Claim;
 use howdah_runtime::{Answer, Counter, Env, Responder};
 use howdah_table_model::TableName;
 
-pub use ceiling::Ceiling;
 pub use name::LogName;
+pub use read_point_bound::ReadPointBound;
 pub use record::{Edit, Record, RecordReader, RegionKey, put_file_header};
 pub use replay::{Damage, Entry, Replay};
 
@@ -150,8 +150,8 @@ impl Wal {
             self.retention.rolled(mem::take(&mut self.file_bytes));
             self.flush_for_purge();
             self.delete_obsolete(group.closers);
-            let laggards = self.retention.laggards(self.tuning.max_log_files);
-            laggards.filter_map(|key| self.regions.get(key)).for_each(|region| region.flush_soon());
+            let regions_to_flush = self.retention.regions_to_flush(self.tuning.max_log_files);
+            regions_to_flush.filter_map(|key| self.regions.get(key)).for_each(|region| region.flush_soon());
         }
         self.busy = false;
         self.commit_soon(context);

@@ -7,7 +7,7 @@ use std::io;
 use std::ops::Range;
 
 use super::record::{LogError, Record, RecordReader};
-use super::{Ceiling, LogName, RegionKey};
+use super::{LogName, ReadPointBound, RegionKey};
 use crate::clock::Sequence;
 use crate::files::{Files, Input};
 
@@ -36,7 +36,7 @@ pub struct Replay<'a> {
     directory: &'a str,
     names: std::vec::IntoIter<LogName>,
     current: Option<LogFile>,
-    ceiling: Sequence,
+    read_point_bound: Sequence,
 }
 
 struct LogFile {
@@ -51,14 +51,14 @@ struct LogFile {
 impl<'a> Replay<'a> {
     pub async fn open(files: &'a dyn Files, directory: &'a str) -> io::Result<Self> {
         let entries = files.list(directory).await?;
-        let ceiling = entries.iter().filter_map(|name| Ceiling::named(name)).max().unwrap_or_default();
+        let read_point_bound = entries.iter().filter_map(|name| ReadPointBound::named(name)).max().unwrap_or_default();
         let names: Vec<_> = entries.iter().filter_map(|name| LogName::parse(name)).collect();
-        Ok(Self { files, directory, names: names.into_iter(), current: None, ceiling })
+        Ok(Self { files, directory, names: names.into_iter(), current: None, read_point_bound })
     }
 
     /// After every read point that the server gave out.
-    pub fn ceiling(&self) -> Sequence {
-        self.ceiling
+    pub fn read_point_bound(&self) -> Sequence {
+        self.read_point_bound
     }
 
     /// The files that have not been begun.

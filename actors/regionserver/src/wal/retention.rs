@@ -69,7 +69,7 @@ impl Retention {
     }
 
     /// The regions that must flush for the closed files to number no more than `max_files`.
-    pub fn laggards(&self, max_files: usize) -> impl Iterator<Item = &RegionKey> {
+    pub fn regions_to_flush(&self, max_files: usize) -> impl Iterator<Item = &RegionKey> {
         self.closed.iter().rev().skip(max_files).flat_map(|(_, file)| file.unflushed.keys())
     }
 
@@ -116,8 +116,8 @@ mod tests {
     fn the_regions_in_the_oldest_files_are_asked_to_flush() {
         let mut retention = three_closed_files();
         retention.flushed(&HOT, Sequence(10));
-        assert_eq!(retention.laggards(3).count(), 0);
-        assert_eq!(retention.laggards(2).collect::<Vec<_>>(), [&COLD]);
+        assert_eq!(retention.regions_to_flush(3).count(), 0);
+        assert_eq!(retention.regions_to_flush(2).collect::<Vec<_>>(), [&COLD]);
     }
 
     #[test]

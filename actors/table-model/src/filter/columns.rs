@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::decode::Decoded;
 use super::messages::{self, Arguments, ManyBytes, OneBytes};
-use super::{FilterError, Habits, Hint, Rule, Verdict};
+use super::{Capabilities, FilterError, Hint, Rule, Verdict};
 use crate::{CellType, Key};
 
 pub fn prefix(arguments: &Arguments) -> Decoded {
@@ -33,8 +33,8 @@ struct Prefixes {
 }
 
 impl Rule for Prefixes {
-    fn habits(&self) -> Habits {
-        Habits::LEADS
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::LEADS
     }
 
     fn judge(&mut self, key: Key<'_>, _: &[u8]) -> Result<Verdict, FilterError> {
@@ -56,8 +56,8 @@ pub fn range(arguments: &Arguments) -> Decoded {
 struct Range(messages::Range);
 
 impl Rule for Range {
-    fn habits(&self) -> Habits {
-        Habits::LEADS
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::LEADS
     }
 
     fn judge(&mut self, key: Key<'_>, _: &[u8]) -> Result<Verdict, FilterError> {
@@ -176,8 +176,8 @@ struct Timestamps {
 }
 
 impl Rule for Timestamps {
-    fn habits(&self) -> Habits {
-        Habits::LEADS
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::LEADS
     }
 
     fn judge(&mut self, key: Key<'_>, _: &[u8]) -> Result<Verdict, FilterError> {

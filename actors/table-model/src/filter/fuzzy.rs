@@ -7,7 +7,7 @@ use howdah_protocol::ClientVersion;
 use super::decode::Decoded;
 use super::messages::{self, Arguments};
 use super::rows::{after_prefix, as_read};
-use super::{FilterError, Habits, Hint, Rule, Verdict};
+use super::{Capabilities, FilterError, Hint, Rule, Verdict};
 use crate::Key;
 
 pub fn fuzzy(arguments: &Arguments, client: Option<ClientVersion>, reversed: bool) -> Decoded {
@@ -88,8 +88,8 @@ struct Fuzzy {
 }
 
 impl Rule for Fuzzy {
-    fn habits(&self) -> Habits {
-        Habits::LEADS
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::LEADS
     }
 
     fn judge(&mut self, key: Key<'_>, _: &[u8]) -> Result<Verdict, FilterError> {

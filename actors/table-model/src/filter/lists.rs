@@ -5,7 +5,7 @@
 use super::decode::{Decoded, Decoder};
 use super::messages::{self, Arguments, MUST_PASS_ALL, MUST_PASS_ONE};
 use super::rows::as_read;
-use super::{FilterError, Habits, Hint, Rule, Value, Verdict};
+use super::{Capabilities, FilterError, Hint, Rule, Value, Verdict};
 use crate::Key;
 
 pub fn list(arguments: &Arguments, decoder: &mut Decoder) -> Decoded {
@@ -76,7 +76,7 @@ struct Member {
 
 impl Member {
     fn new(rule: Box<dyn Rule>) -> Self {
-        Self { leads: rule.habits().leads, rule, verdict: Verdict::Skip, judged: Hint::row(&[]) }
+        Self { leads: rule.capabilities().leads, rule, verdict: Verdict::Skip, judged: Hint::row(&[]) }
     }
 
     /// Keeps from the rule the cells that it has asked to pass over.
@@ -140,12 +140,14 @@ impl List {
 }
 
 impl Rule for List {
-    fn habits(&self) -> Habits {
-        self.members.iter().map(|member| member.rule.habits()).fold(Habits::NONE, |list, member| Habits {
-            transforms: list.transforms || member.transforms,
-            judges_rows: list.judges_rows || member.judges_rows,
-            drops_cells: list.drops_cells || member.drops_cells,
-            leads: false,
+    fn capabilities(&self) -> Capabilities {
+        self.members.iter().map(|member| member.rule.capabilities()).fold(Capabilities::NONE, |list, member| {
+            Capabilities {
+                transforms: list.transforms || member.transforms,
+                judges_rows: list.judges_rows || member.judges_rows,
+                drops_cells: list.drops_cells || member.drops_cells,
+                leads: false,
+            }
         })
     }
 

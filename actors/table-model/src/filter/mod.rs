@@ -144,7 +144,7 @@ impl Deref for Value<'_> {
 
 /// What a filter does at all, which a read need ask only once.
 #[derive(Clone, Copy)]
-struct Habits {
+struct Capabilities {
     transforms: bool,
     judges_rows: bool,
     drops_cells: bool,
@@ -152,7 +152,7 @@ struct Habits {
     leads: bool,
 }
 
-impl Habits {
+impl Capabilities {
     const NONE: Self = Self { transforms: false, judges_rows: false, drops_cells: false, leads: false };
     const JUDGES_ROWS: Self = Self { judges_rows: true, ..Self::NONE };
     const LEADS: Self = Self { leads: true, ..Self::NONE };
@@ -162,8 +162,8 @@ impl Habits {
 trait Rule: Send + Sync {
     fn judge(&mut self, key: Key<'_>, value: &[u8]) -> Result<Verdict, FilterError>;
 
-    fn habits(&self) -> Habits {
-        Habits::NONE
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::NONE
     }
 
     fn reset(&mut self) {}
@@ -200,7 +200,7 @@ trait Rule: Send + Sync {
 /// A filter at work in one read of one region.
 pub struct Filter {
     rule: Box<dyn Rule>,
-    habits: Habits,
+    capabilities: Capabilities,
     counts_rows: bool,
     reversed: bool,
 }
@@ -220,7 +220,7 @@ impl Filter {
     ) -> Result<Self, FilterError> {
         let mut decoder = decode::Decoder::new(client, reversed, seed);
         let rule = decoder.rule(filter)?;
-        Ok(Self { habits: rule.habits(), rule, counts_rows: decoder.counts_rows, reversed })
+        Ok(Self { capabilities: rule.capabilities(), rule, counts_rows: decoder.counts_rows, reversed })
     }
 
     /// Whether a `PageFilter` is part of it, which counts the calls of [`Self::rejects_row`].
@@ -230,17 +230,17 @@ impl Filter {
 
     /// Whether [`Self::transform`] can change a value.
     pub fn transforms(&self) -> bool {
-        self.habits.transforms
+        self.capabilities.transforms
     }
 
     /// Whether a row must be read to its end before any of it is returned.
     pub fn judges_rows(&self) -> bool {
-        self.habits.judges_rows
+        self.capabilities.judges_rows
     }
 
     /// Whether [`Self::keeps_cell`] can say no.
     pub fn drops_cells(&self) -> bool {
-        self.habits.drops_cells
+        self.capabilities.drops_cells
     }
 
     /// Whether the filter must see this family to decide on a row.

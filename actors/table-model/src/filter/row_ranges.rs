@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::decode::Decoded;
 use super::messages::{self, Arguments};
-use super::{FilterError, Habits, Hint, Rule, Verdict};
+use super::{Capabilities, FilterError, Hint, Rule, Verdict};
 use crate::Key;
 
 /// A place between rows.
@@ -63,8 +63,8 @@ struct RowRanges {
 }
 
 impl Rule for RowRanges {
-    fn habits(&self) -> Habits {
-        Habits::LEADS
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::LEADS
     }
 
     fn rejects_row_key(&mut self, row: &[u8]) -> Result<bool, FilterError> {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::comparator::Comparison;
 use super::decode::Decoded;
 use super::messages::{self, Arguments, OneBytes};
-use super::{FilterError, Habits, Hint, Rule, Verdict};
+use super::{Capabilities, FilterError, Hint, Rule, Verdict};
 use crate::Key;
 
 /// Turns the order of two keys into the order in which a read meets them.
@@ -35,8 +35,8 @@ struct Prefix {
 }
 
 impl Rule for Prefix {
-    fn habits(&self) -> Habits {
-        Habits::LEADS
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::LEADS
     }
 
     fn rejects_row_key(&mut self, row: &[u8]) -> Result<bool, FilterError> {
@@ -120,8 +120,8 @@ enum Chooser {
 }
 
 impl Rule for Choice {
-    fn habits(&self) -> Habits {
-        Habits { judges_rows: matches!(self.chooser, Chooser::Chance(..)), ..Habits::NONE }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { judges_rows: matches!(self.chooser, Chooser::Chance(..)), ..Capabilities::NONE }
     }
 
     fn rejects_row_key(&mut self, row: &[u8]) -> Result<bool, FilterError> {
@@ -157,8 +157,8 @@ struct Page {
 }
 
 impl Rule for Page {
-    fn habits(&self) -> Habits {
-        Habits::JUDGES_ROWS
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::JUDGES_ROWS
     }
 
     fn judge(&mut self, _: Key<'_>, _: &[u8]) -> Result<Verdict, FilterError> {

@@ -8,7 +8,7 @@ use howdah_protocol::hbase::CompareOperator;
 use super::comparator::Comparison;
 use super::decode::Decoded;
 use super::messages::{self, Arguments};
-use super::{FilterError, Habits, Rule, Value, Verdict};
+use super::{Capabilities, FilterError, Rule, Value, Verdict};
 use crate::Key;
 
 pub enum Part {
@@ -119,8 +119,8 @@ impl SingleColumnValue {
 }
 
 impl Rule for SingleColumnValue {
-    fn habits(&self) -> Habits {
-        Habits { drops_cells: self.drops_column, ..Habits::JUDGES_ROWS }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { drops_cells: self.drops_column, ..Capabilities::JUDGES_ROWS }
     }
 
     fn judge(&mut self, key: Key<'_>, value: &[u8]) -> Result<Verdict, FilterError> {
@@ -168,8 +168,8 @@ struct DependentColumn {
 }
 
 impl Rule for DependentColumn {
-    fn habits(&self) -> Habits {
-        Habits { drops_cells: true, ..Habits::JUDGES_ROWS }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { drops_cells: true, ..Capabilities::JUDGES_ROWS }
     }
 
     fn judge(&mut self, key: Key<'_>, value: &[u8]) -> Result<Verdict, FilterError> {
@@ -199,8 +199,8 @@ pub fn key_only(arguments: &Arguments) -> Decoded {
 struct KeyOnly(messages::KeyOnly);
 
 impl Rule for KeyOnly {
-    fn habits(&self) -> Habits {
-        Habits { transforms: true, ..Habits::NONE }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { transforms: true, ..Capabilities::NONE }
     }
 
     fn judge(&mut self, _: Key<'_>, _: &[u8]) -> Result<Verdict, FilterError> {

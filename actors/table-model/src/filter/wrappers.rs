@@ -5,7 +5,7 @@
 
 use super::decode::{Decoded, Decoder};
 use super::messages::{Arguments, Wrapper};
-use super::{FilterError, Habits, Rule, Value, Verdict};
+use super::{Capabilities, FilterError, Rule, Value, Verdict};
 use crate::Key;
 
 pub fn skip(arguments: &Arguments, decoder: &mut Decoder) -> Decoded {
@@ -19,8 +19,8 @@ struct Skip {
 }
 
 impl Rule for Skip {
-    fn habits(&self) -> Habits {
-        Habits { transforms: self.inner.habits().transforms, ..Habits::JUDGES_ROWS }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { transforms: self.inner.capabilities().transforms, ..Capabilities::JUDGES_ROWS }
     }
 
     fn judge(&mut self, key: Key<'_>, value: &[u8]) -> Result<Verdict, FilterError> {
@@ -57,8 +57,8 @@ struct WhileMatch {
 }
 
 impl Rule for WhileMatch {
-    fn habits(&self) -> Habits {
-        Habits { transforms: self.inner.habits().transforms, ..Habits::JUDGES_ROWS }
+    fn capabilities(&self) -> Capabilities {
+        Capabilities { transforms: self.inner.capabilities().transforms, ..Capabilities::JUDGES_ROWS }
     }
 
     fn rejects_row_key(&mut self, row: &[u8]) -> Result<bool, FilterError> {

@@ -5,7 +5,7 @@ use howdah_protocol::hbase::scan_metrics::Count;
 use howdah_protocol::hbase::{Cursor, RowResult, ScanMetrics, ScanResponse, WithCells};
 
 use crate::service::results::{counted, reply};
-use crate::store::{RowCounts, Step};
+use crate::store::{ReadStep, RowCounts};
 
 /// The answer to one call. A clone shares the cells.
 #[derive(Clone, Default)]
@@ -31,17 +31,17 @@ pub struct Ends {
 
 impl Batch {
     /// Says whether the read may go on.
-    pub fn add(&mut self, step: Step, rows_left: &mut u64) -> bool {
+    pub fn add(&mut self, step: ReadStep, rows_left: &mut u64) -> bool {
         match step {
-            Step::Row(cells) | Step::Part(cells) => {
-                let is_part = matches!(step, Step::Part(_));
+            ReadStep::Row(cells) | ReadStep::Part(cells) => {
+                let is_part = matches!(step, ReadStep::Part(_));
                 self.cells_per_result.push(cells);
                 self.partial_flags.push(is_part);
                 *rows_left -= u64::from(!is_part);
                 return *rows_left > 0;
             }
-            Step::Late => self.is_heartbeat = true,
-            Step::End => self.ends.region = true,
+            ReadStep::Late => self.is_heartbeat = true,
+            ReadStep::End => self.ends.region = true,
         }
         false
     }

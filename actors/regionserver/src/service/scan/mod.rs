@@ -4,7 +4,7 @@
 //! pin at once. However else the scanner ends, its last reply may have been lost, and the pin lingers.
 
 mod batch;
-mod census;
+mod counts;
 mod hold;
 mod losses;
 mod origins;
@@ -30,7 +30,7 @@ use super::{Server, Target};
 use crate::clock::Sequence;
 use crate::store::{Query, RowRange};
 use batch::Batch;
-use scanner::{Order, Scanner};
+use scanner::{BatchRequest, Scanner};
 
 /// Some clients do not say how long they wait, so no call reads for longer than the second of these.
 const READING_TIME: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(5));
@@ -38,15 +38,15 @@ const READING_TIME: (Duration, Duration) = (Duration::from_millis(10), Duration:
 impl Server {
     pub async fn scan(self, call: Call<WithCells<ScanRequest>>) -> Result<WithCells<ScanResponse>, RemoteError> {
         let (request, scanners) = (&call.request.message, &self.incarnation.scanners);
-        let order = self.order(&call.context, request);
+        let wanted = self.batch_request(&call.context, request);
         let mut response = ScanResponse { lease_millis: Some(scanners.lease_millis()), ..ScanResponse::default() };
         let Some(id) = request.scanner_id else {
-            let (id, batch, read_point) = self.open(&call.context, request, order).await?;
+            let (id, batch, read_point) = self.open(&call.context, request, wanted).await?;
             (response.scanner_id, response.read_point) = (Some(id), read_point.map(|read_point| read_point.0));
             return Ok(batch.into_reply(response, call.request.codec));
         };
         response.scanner_id = Some(id);
-        if order.closes && order.results == 0 {
+        if wanted.closes && wanted.results == 0 {
             scanners.close(id).await;
             return Ok(ScanResponse { more_results: Some(false), ..response }.into());
         }
@@ -57,19 +57,19 @@ impl Server {
         }
         // In a task of its own the call ends even if its connection does not last, and a repeat finds its batch.
         let (server, numbers, peer) = (self.clone(), (id, request.next_call_seq), call.context.peer);
-        let next = async move { server.incarnation.scanners.next(&server, numbers, peer, order).await };
+        let next = async move { server.incarnation.scanners.next(&server, numbers, peer, wanted).await };
         let outcome = self.incarnation.shared.env.spawn(Claim::carry(next)).await;
         let batch = outcome.unwrap_or_else(|stopped| Err(RemoteError::new(SERVER_STOPPED, stopped.to_string())));
         Ok(batch.map_err(report)?.into_reply(response, call.request.codec))
     }
 
-    fn order(&self, context: &CallContext, request: &ScanRequest) -> Order {
+    fn batch_request(&self, context: &CallContext, request: &ScanRequest) -> BatchRequest {
         let (now, lease) = (self.incarnation.shared.env.now(), self.incarnation.scanners.lease);
         let patience = context.deadline.map_or(lease, |deadline| lease.min(deadline.saturating_duration_since(now)));
         let deadline = now + (patience / 2).clamp(READING_TIME.0, READING_TIME.1);
         // After a call that closes its scanner, such as a 1.x small scan, nothing could bring the rest.
         let closes = request.close_scanner();
-        Order {
+        BatchRequest {
             results: request.number_of_rows.unwrap_or(u32::from(!closes)),
             rows: request.limit_of_rows.filter(|limit| *limit as i32 > 0),
             takes_parts: request.handles_partials() && !closes,
@@ -83,7 +83,7 @@ impl Server {
         &self,
         context: &CallContext,
         request: &ScanRequest,
-        order: Order,
+        wanted: BatchRequest,
     ) -> Result<(u64, Batch, Option<Sequence>), RemoteError> {
         let (Some(region), Some(scan)) = (&request.region, &request.scan) else {
             return Err(refusal("a Scan call names a scanner, or else a region and a scan"));
@@ -107,7 +107,7 @@ impl Server {
             }
         };
         let id = scanners.allot_id(&scanner);
-        let (batch, read_point) = (scanner.fetch(self, order).await, scanner.read_point());
+        let (batch, read_point) = (scanner.fetch(self, wanted).await, scanner.read_point());
         // A client learns a new read point from this reply, so it needs none after an error, or after the last rows.
         let is_needed = asked.is_some() || (batch.is_ok() && !scanner.has_ended());
         match batch {

@@ -15,11 +15,11 @@ use prost::Message;
 use crate::clock::Sequence;
 use crate::service::Server;
 use crate::service::query::Selection;
-use crate::store::{Pace, Query, ReadError, RowRange, Rows, Step, Stores, framed_cells};
+use crate::store::{Pace, Query, ReadError, ReadStep, RowRange, Rows, Stores, framed_cells};
 
 /// A point between two cells of a scan.
 #[derive(Clone)]
-pub struct Place {
+pub struct ScanPosition {
     /// The rows that have cells after it.
     rest: RowRange,
     /// How many cells the first of those has before it.
@@ -28,7 +28,7 @@ pub struct Place {
 }
 
 /// What a read is made from. It shares no memory with the request.
-pub struct Recipe {
+pub struct ScanSpec {
     scan: Vec<u8>,
     schema: Arc<Schema>,
     /// The rows that the filter is to see.
@@ -40,10 +40,10 @@ pub struct Recipe {
 pub struct Reading {
     pub rows: Rows,
     /// Where its first cell is, until it has come that far.
-    start: Option<Place>,
+    start: Option<ScanPosition>,
 }
 
-impl Place {
+impl ScanPosition {
     pub fn start_of(query: &Query) -> Self {
         let rest = query.returned.as_ref().unwrap_or(&query.route.range);
         Self { rest: detached(rest), cells: 0, reversed: query.route.reversed }
@@ -55,18 +55,18 @@ impl Place {
 
     /// Counts the cells of a row that comes in parts.
     #[inline]
-    pub fn count(&mut self, step: Step) {
+    pub fn count(&mut self, step: ReadStep) {
         match step {
-            Step::Part(cells) => self.cells += cells,
-            Step::Row(_) | Step::End => self.cells = 0,
-            Step::Late => {}
+            ReadStep::Part(cells) => self.cells += cells,
+            ReadStep::Row(_) | ReadStep::End => self.cells = 0,
+            ReadStep::Late => {}
         }
     }
 
     /// Moves on to `row`, where a read stands after `step`. It never moves back, though the read may be catching up.
-    pub fn move_to(&mut self, row: &[u8], step: Step) {
+    pub fn move_to(&mut self, row: &[u8], step: ReadStep) {
         if !row.is_empty() && self.rest.contains(row) {
-            let is_finished = matches!(step, Step::Row(_) | Step::End);
+            let is_finished = matches!(step, ReadStep::Row(_) | ReadStep::End);
             let edge = if is_finished == self.reversed { Bytes::copy_from_slice(row) } else { RowRange::after(row) };
             if self.reversed { self.rest.stop = Some(edge) } else { self.rest.start = edge }
         }
@@ -89,7 +89,7 @@ impl Place {
     }
 }
 
-impl Recipe {
+impl ScanSpec {
     pub fn new(scan: &Scan, schema: &Arc<Schema>, query: &Query, read_point: Sequence) -> Self {
         Self {
             scan: scan.encode_to_vec(),
@@ -101,11 +101,16 @@ impl Recipe {
     }
 
     /// A read from `start` on. With `end` it goes through the last row that has cells before that.
-    pub fn read(&self, server: &Server, start: &Place, end: Option<&Place>) -> Result<Reading, RemoteError> {
+    pub fn read(
+        &self,
+        server: &Server,
+        start: &ScanPosition,
+        end: Option<&ScanPosition>,
+    ) -> Result<Reading, RemoteError> {
         let scan = Scan::decode(&self.scan[..]).expect("it was encoded here");
         let remembers_rows = scan.filter.as_ref().is_some_and(|filter| memory(filter) == Memory::Scan);
         let range = if remembers_rows { &self.origin } else { &start.rest };
-        let range = range.clone().within(&end.and_then(Place::passed).unwrap_or_default());
+        let range = range.clone().within(&end.and_then(ScanPosition::passed).unwrap_or_default());
         let query = Selection::of_scan(&scan).query(server, &self.schema, range)?;
         let query = Query { max_row_bytes: server.incarnation.shared.tuning.max_row_bytes, time: self.time, ..query };
         Ok(Reading { rows: Rows::new(query, self.read_point), start: Some(start.clone()) })
@@ -123,21 +128,32 @@ impl Reading {
 
     /// As [`Rows::next`], without the cells before its start.
     #[inline]
-    pub async fn next(&mut self, stores: &Arc<Stores>, block: &mut Vec<u8>, pace: Pace<'_>) -> Result<Step, ReadError> {
+    pub async fn next(
+        &mut self,
+        stores: &Arc<Stores>,
+        block: &mut Vec<u8>,
+        pace: Pace<'_>,
+    ) -> Result<ReadStep, ReadError> {
         loop {
             let offset = block.len();
             let step = self.rows.next(stores, block, pace).await?;
-            let (Some(start), Step::Row(cells) | Step::Part(cells)) = (&mut self.start, step) else { return Ok(step) };
+            let (Some(start), ReadStep::Row(cells) | ReadStep::Part(cells)) = (&mut self.start, step) else {
+                return Ok(step);
+            };
             let is_reached = start.rest.contains(self.rows.position());
             if is_reached && cells > start.cells {
                 let given = std::mem::take(&mut start.cells);
                 block.drain(offset..offset + bytes_of_first(given, &block[offset..]));
                 self.start = None;
-                return Ok(if step == Step::Row(cells) { Step::Row(cells - given) } else { Step::Part(cells - given) });
+                return Ok(if step == ReadStep::Row(cells) {
+                    ReadStep::Row(cells - given)
+                } else {
+                    ReadStep::Part(cells - given)
+                });
             }
             block.truncate(offset);
             if is_reached {
-                start.cells = if step == Step::Row(cells) { 0 } else { start.cells - cells };
+                start.cells = if step == ReadStep::Row(cells) { 0 } else { start.cells - cells };
             }
         }
     }

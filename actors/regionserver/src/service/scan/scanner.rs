@@ -11,13 +11,13 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::batch::{Batch, Ends};
 use super::hold::Hold;
-use super::reading::{Place, Reading, Recipe, bytes_of_first};
+use super::reading::{Reading, ScanPosition, ScanSpec, bytes_of_first};
 use crate::Tuning;
 use crate::clock::Sequence;
 use crate::region::{Pin, RegionHandle};
 use crate::service::Server;
 use crate::service::meta::MetaRows;
-use crate::store::{Pace, Query, Rows, Step};
+use crate::store::{Pace, Query, ReadStep, Rows};
 
 pub struct Scanner {
     pub region: RegionInfo,
@@ -39,19 +39,19 @@ enum Source {
 
 struct RegionRows {
     hold: Hold,
-    recipe: Recipe,
+    spec: ScanSpec,
     /// It goes on at `place`. A scanner that is dormant or has ended has none.
     reading: Option<Box<Reading>>,
     /// Lets the reading keep its blocks between calls.
     warm: Option<OwnedSemaphorePermit>,
-    place: Place,
+    place: ScanPosition,
     /// Where the last batch began, and what it said beside its results.
-    last: Option<(Place, Batch)>,
+    last: Option<(ScanPosition, Batch)>,
 }
 
 /// What one call asks for.
 #[derive(Clone, Copy)]
-pub struct Order {
+pub struct BatchRequest {
     /// Parts of rows count as well.
     pub results: u32,
     /// The whole rows after which the scan is over.
@@ -69,9 +69,10 @@ impl Scanner {
     }
 
     pub fn of_region(region: &RegionHandle, query: Query, pin: Pin, scan: &Scan, tuning: &Tuning) -> Self {
-        let (recipe, place) = (Recipe::new(scan, &region.schema, &query, pin.read_point()), Place::start_of(&query));
+        let (spec, place) =
+            (ScanSpec::new(scan, &region.schema, &query, pin.read_point()), ScanPosition::start_of(&query));
         let reading = Some(Box::new(Reading::new(Rows::new(query, pin.read_point()))));
-        let rows = RegionRows { hold: Hold::new(pin), recipe, reading, warm: None, place, last: None };
+        let rows = RegionRows { hold: Hold::new(pin), spec, reading, warm: None, place, last: None };
         Self::new(region.info().clone(), Source::Region(Box::new(rows)), scan, tuning)
     }
 
@@ -106,7 +107,7 @@ impl Scanner {
 
     /// What it keeps without its read, beyond a fixed size.
     pub fn remembered_bytes(&self) -> usize {
-        self.region_rows().map_or(0, |rows| rows.recipe.memory() + 3 * rows.place.memory())
+        self.region_rows().map_or(0, |rows| rows.spec.memory() + 3 * rows.place.memory())
     }
 
     fn region_rows(&self) -> Option<&RegionRows> {
@@ -141,14 +142,14 @@ impl Scanner {
     }
 
     /// Frees its blocks, its filter and any row that it had begun. The next call makes them again.
-    pub fn let_go(&mut self) {
+    pub fn free_buffers(&mut self) {
         if let Source::Region(rows) = &mut self.source {
             (rows.reading, rows.warm) = (None, None);
         }
     }
 
     /// After an error the scanner is of no more use.
-    pub async fn fetch(&mut self, server: &Server, order: Order) -> Result<Batch, RemoteError> {
+    pub async fn fetch(&mut self, server: &Server, wanted: BatchRequest) -> Result<Batch, RemoteError> {
         let mut batch = Batch::default();
         if let Some(ends) = self.ends {
             batch.ends = ends;
@@ -159,20 +160,20 @@ impl Scanner {
         }
         let mut block = Vec::with_capacity(self.last_batch_bytes);
         let has_room = |batch: &Batch, block: &[u8]| {
-            batch.results() < order.results as usize && block.len() < self.max_result_bytes
+            batch.results() < wanted.results as usize && block.len() < self.max_result_bytes
         };
-        let rows_wanted = order.rows.map_or(u64::MAX, u64::from);
+        let rows_wanted = wanted.rows.map_or(u64::MAX, u64::from);
         let (mut rows_left, mut start) = (rows_wanted, None);
         let (is_filter_done, counts) = match &mut self.source {
             Source::Region(rows) => {
-                let RegionRows { hold, recipe, reading, place, .. } = &mut **rows;
+                let RegionRows { hold, spec, reading, place, .. } = &mut **rows;
                 let stores = hold.stores(server, &self.region).await?;
                 let reading = match reading {
                     Some(reading) => reading,
-                    None => reading.insert(Box::new(recipe.read(server, place, None)?)),
+                    None => reading.insert(Box::new(spec.read(server, place, None)?)),
                 };
-                let deadline = order.deadline.map(|time| (&server.incarnation.shared.env, time));
-                let pace = Pace { cut_at: order.takes_parts.then_some(self.max_result_bytes), deadline };
+                let deadline = wanted.deadline.map(|time| (&server.incarnation.shared.env, time));
+                let pace = Pace { cut_at: wanted.takes_parts.then_some(self.max_result_bytes), deadline };
                 let mut last_step = None;
                 start = Some(place.clone());
                 while has_room(&batch, &block) {
@@ -184,7 +185,7 @@ impl Scanner {
                 }
                 let rows = &mut reading.rows;
                 last_step.into_iter().for_each(|step| place.move_to(rows.position(), step));
-                batch.ends.region |= order.results > 0 && rows.is_exhausted();
+                batch.ends.region |= wanted.results > 0 && rows.is_exhausted();
                 batch.cursor = (batch.is_heartbeat && self.wants_cursor).then(|| rows.position().to_vec().into());
                 (rows.is_filter_done(), std::mem::take(&mut rows.counts))
             }
@@ -196,10 +197,10 @@ impl Scanner {
         };
         self.rows_sent += rows_wanted - rows_left;
         batch.ends.scan = rows_left == 0 || (is_filter_done && batch.results() == 0);
-        (batch.is_filter_done, batch.counts) = (is_filter_done, order.wants_counts.then_some(counts));
-        if batch.ends.region || batch.ends.scan || order.closes {
-            self.ends = Some(Ends { region: true, scan: batch.ends.scan || order.closes });
-            self.let_go();
+        (batch.is_filter_done, batch.counts) = (is_filter_done, wanted.wants_counts.then_some(counts));
+        if batch.ends.region || batch.ends.scan || wanted.closes {
+            self.ends = Some(Ends { region: true, scan: batch.ends.scan || wanted.closes });
+            self.free_buffers();
         }
         if let Source::Region(rows) = &mut self.source {
             rows.last = start.map(|start| (start, batch.without_results()));
@@ -213,24 +214,25 @@ impl Scanner {
     ///
     /// It takes just those, however long that lasts: the call may be a late copy of one whose reply has arrived, and
     /// then the client's next call must find the scanner where that reply left it.
-    pub async fn fetch_again(&mut self, server: &Server, order: Order) -> Result<Option<Batch>, RemoteError> {
+    pub async fn fetch_again(&mut self, server: &Server, wanted: BatchRequest) -> Result<Option<Batch>, RemoteError> {
         let Source::Region(rows) = &mut self.source else { return Ok(None) };
-        let RegionRows { hold, recipe, place: end, last: Some((start, batch)), .. } = &mut **rows else {
+        let RegionRows { hold, spec, place: end, last: Some((start, batch)), .. } = &mut **rows else {
             return Ok(None);
         };
-        let (stores, mut reading) = (hold.stores(server, &self.region).await?, recipe.read(server, start, Some(end))?);
+        let (stores, mut reading) = (hold.stores(server, &self.region).await?, spec.read(server, start, Some(end))?);
         let (mut place, mut batch, mut block, mut rows_left) = (start.clone(), batch.clone(), Vec::new(), u64::MAX);
-        let pace = Pace { cut_at: order.takes_parts.then_some(self.max_result_bytes), deadline: None };
+        let pace = Pace { cut_at: wanted.takes_parts.then_some(self.max_result_bytes), deadline: None };
         loop {
             let offset = block.len();
-            let step @ (Step::Row(cells) | Step::Part(cells)) = reading.next(&stores, &mut block, pace).await? else {
+            let step @ (ReadStep::Row(cells) | ReadStep::Part(cells)) = reading.next(&stores, &mut block, pace).await?
+            else {
                 break;
             };
             let cells_left = end.cells.saturating_sub(place.cells);
             if end.is_before_end_of(reading.rows.position()) && cells >= cells_left {
                 block.truncate(offset + bytes_of_first(cells_left, &block[offset..]));
                 if cells_left > 0 {
-                    batch.add(Step::Part(cells_left), &mut rows_left);
+                    batch.add(ReadStep::Part(cells_left), &mut rows_left);
                 }
                 break;
             }

@@ -25,11 +25,11 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, Semaphore};
 
 use super::batch::Batch;
-use super::census::{Census, Entry, Stage};
+use super::counts::{Entry, ScannerCounts, Stage};
 use super::losses::without_mixing;
 use super::origins::Origins;
 use super::replies::Replies;
-use super::scanner::{Order, Scanner};
+use super::scanner::{BatchRequest, Scanner};
 use super::snapshots::Snapshots;
 use super::status::ScannerStatus;
 use crate::Tuning;
@@ -50,7 +50,7 @@ pub struct Scanners {
     leases: Addr<LeaseManager<u64>>,
     next_id: AtomicU64,
     slots: DashMap<u64, Slot>,
-    census: Mutex<Census>,
+    counts: Mutex<ScannerCounts>,
     /// The latest that a fault has expired. Their clients are told so in Apache's way.
     expired_on_purpose: Mutex<BTreeSet<u64>>,
     replies: Mutex<Replies>,
@@ -95,7 +95,7 @@ impl Scanners {
             leases,
             next_id: AtomicU64::new((u64::from(serial) << SERIAL_SHIFT) + 2),
             slots: DashMap::new(),
-            census: Mutex::default(),
+            counts: Mutex::default(),
             expired_on_purpose: Mutex::default(),
             replies: Mutex::new(Replies::new(env, tuning.scanner_replay_bytes)),
             warm: Arc::new(Semaphore::new(WARM_SCANNERS)),
@@ -117,7 +117,7 @@ impl Scanners {
     pub(super) fn keep(&self, id: u64, scanner: Scanner, context: &CallContext) -> Result<(), RemoteError> {
         // Clients must still be able to find regions, so scanners of meta have room beyond the limit.
         let room = if scanner.read_point().is_some() { self.max_open } else { self.max_open.saturating_mul(2) };
-        if !scanner.has_ended() && self.census.lock().open() >= room {
+        if !scanner.has_ended() && self.counts.lock().open() >= room {
             scanner.release();
             let cause = "some client leaves them open, or howdah.scanner.max is too low";
             return Err(refusal(format!("this server has its limit of {} open scanners: {cause}", self.max_open)));
@@ -136,7 +136,7 @@ impl Scanners {
         let calls = Calls { scanner: Ok(scanner), next_call_seq: 0, was_renewed: false, unnumbered_from: None };
         let calls = Arc::new(tokio::sync::Mutex::new(calls));
         let mut turn = calls.clone().try_lock_owned().expect("nobody else has the lock yet");
-        let entry = self.count(|census| census.enter(id, Stage::Open, 0));
+        let entry = self.count(|counts| counts.enter(id, Stage::Open, 0));
         self.slots.insert(id, Slot { calls, status, idle_since: self.env.now(), entry });
         self.end_turn(id, &mut turn, None);
         Ok(())
@@ -148,7 +148,7 @@ impl Scanners {
         server: &Server,
         (id, call_seq): (u64, Option<u64>),
         peer: SocketAddr,
-        order: Order,
+        wanted: BatchRequest,
     ) -> Result<Batch, RemoteError> {
         let mut calls = self.take_turn(id).await?;
         // Such a client sends a call again, on a new connection, when the reply is lost. It would miss those rows.
@@ -161,8 +161,8 @@ impl Scanners {
         let scanner = calls.scanner.as_mut().map_err(|error| error.clone())?;
         let fetched = match kept {
             Some(batch) => Ok(Some(batch)),
-            None if is_repeat => Box::pin(scanner.fetch_again(server, order)).await,
-            None => scanner.fetch(server, order).await.map(Some),
+            None if is_repeat => Box::pin(scanner.fetch_again(server, wanted)).await,
+            None => scanner.fetch(server, wanted).await.map(Some),
         };
         let reset = scanner.reset;
         let batch = fetched.map_err(|error| match error.is("java.io.IOException") {
@@ -250,12 +250,12 @@ impl Scanners {
         if slot.entry.stage == stage {
             return;
         }
-        slot.entry = self.count(|census| {
-            census.leave(slot.entry);
-            census.enter(*slot.key(), stage, scanner.remembered_bytes())
+        slot.entry = self.count(|counts| {
+            counts.leave(slot.entry);
+            counts.enter(*slot.key(), stage, scanner.remembered_bytes())
         });
         drop(slot);
-        let surplus = || self.census.lock().surplus(self.max_open);
+        let surplus = || self.counts.lock().surplus(self.max_open);
         while surplus().and_then(|oldest| self.remove(oldest)).is_some() {}
     }
 
@@ -280,7 +280,7 @@ impl Scanners {
         let Some(mut calls) = slot.calls.clone().try_lock_owned().ok().filter(|_| idle >= self.lease) else { return };
         match &mut calls.scanner {
             Ok(scanner) if idle < self.lifetime && id & META_BIT == 0 => {
-                scanner.let_go();
+                scanner.free_buffers();
                 self.replies.lock().forget(id);
                 self.move_on(slot, if scanner.has_ended() { Stage::Ended } else { Stage::Dormant }, scanner);
             }
@@ -306,18 +306,18 @@ impl Scanners {
 
     fn remove(&self, id: u64) -> Option<Slot> {
         let (_, slot) = self.slots.remove(&id)?;
-        self.count(|census| census.leave(slot.entry));
+        self.count(|counts| counts.leave(slot.entry));
         self.replies.lock().forget(id);
         self.leases.do_send(Release(id));
         Some(slot)
     }
 
-    fn count<T>(&self, change: impl FnOnce(&mut Census) -> T) -> T {
-        let mut census = self.census.lock();
-        let outcome = change(&mut census);
+    fn count<T>(&self, change: impl FnOnce(&mut ScannerCounts) -> T) -> T {
+        let mut counts = self.counts.lock();
+        let outcome = change(&mut counts);
         // A call can outlast its incarnation.
         if self.env.is_alive() {
-            self.shown_open.set(census.open() as i64);
+            self.shown_open.set(counts.open() as i64);
         }
         outcome
     }

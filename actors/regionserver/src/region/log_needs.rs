@@ -9,7 +9,7 @@ use crate::wal::{Damage, LogName, RegionKey};
 
 /// What a region that was not closed needs from the log of its last owner.
 #[derive(Default)]
-pub struct Needs {
+pub struct LogNeeds {
     /// Its owner made no marks, or its manifest is lost. So it may need anything.
     is_unknown: bool,
     /// The files in which it has writes that no store file has.
@@ -18,7 +18,7 @@ pub struct Needs {
     awaited: BTreeMap<Sequence, Mark>,
 }
 
-impl Needs {
+impl LogNeeds {
     pub fn unknown() -> Self {
         Self { is_unknown: true, ..Self::default() }
     }

@@ -13,12 +13,12 @@ use howdah_table_model::{CellType, Cells, Family, Key, LATEST_TIMESTAMP};
 use super::mutation::{Batch, Change, is_delta};
 use crate::region::RegionHandle;
 use crate::row_clock::{self, LONGEST_LEAD_MILLIS};
-use crate::store::{FamilyQuery, Pace, Query, RowRange, Rows, Step};
+use crate::store::{FamilyQuery, Pace, Query, ReadStep, RowRange, Rows};
 
 /// Bounds the memory for a wide row.
 const CELLS_AT_ONCE: u32 = 64;
 
-pub struct Floors {
+pub struct TimestampFloors {
     pub now: i64,
     /// Only the rows that have cells from `now` on.
     rows: BTreeMap<Bytes, Newest>,
@@ -30,7 +30,7 @@ struct Newest {
     marker: Option<i64>,
 }
 
-impl Floors {
+impl TimestampFloors {
     /// The caller has locked the rows.
     pub async fn find(region: &RegionHandle, batch: &Batch<'_>, wall_millis: u64) -> Result<Self, RemoteError> {
         let mut unstamped: BTreeMap<_, Vec<Key<'_>>> = BTreeMap::new();
@@ -52,7 +52,7 @@ impl Floors {
                 let mut block = Vec::new();
                 let step = read.next(&stores, &mut block, Pace::default()).await?;
                 Cells(block.into()).flatten().for_each(|cell| floors.note(cell.key()));
-                if !matches!(step, Step::Part(_)) {
+                if !matches!(step, ReadStep::Part(_)) {
                     break;
                 }
             }

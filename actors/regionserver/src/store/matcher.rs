@@ -13,8 +13,8 @@ use crate::hfile::StoredCell;
 pub const STEPS_BEFORE_SEEK: u32 = 8;
 
 /// Where the walk over a family goes after a cell.
-pub enum Move {
-    Step,
+pub enum MatchCode {
+    Next,
     Seek(Box<OwnedKey>),
     /// To the family's next row.
     LeaveRow,
@@ -40,7 +40,7 @@ impl OwnedKey {
     }
 }
 
-pub struct Sieve {
+pub struct ScanMatcher {
     filter: Option<Filter>,
     reversed: bool,
     with_tags: bool,
@@ -54,7 +54,7 @@ pub struct Sieve {
     patience: u32,
 }
 
-impl Sieve {
+impl ScanMatcher {
     pub fn new(filter: Option<Filter>, now: i64, reversed: bool, with_tags: bool) -> Self {
         let visibility = Visibility::new(now, filter.is_some());
         Self {
@@ -102,7 +102,7 @@ impl Sieve {
         cell: StoredCell<'_>,
         query: &FamilyQuery,
         block: &mut Vec<u8>,
-    ) -> Result<Move, FilterError> {
+    ) -> Result<MatchCode, FilterError> {
         let mut wanted = self.visibility.admits(cell.key, cell.tags, query);
         let mut asked = None;
         if self.filter.is_some() {
@@ -113,7 +113,7 @@ impl Sieve {
             if self.family_cells > query.window.start {
                 self.append(cell, block);
                 if self.family_cells >= query.window.end {
-                    return Ok(Move::LeaveRow);
+                    return Ok(MatchCode::LeaveRow);
                 }
             }
         }
@@ -121,10 +121,10 @@ impl Sieve {
             return Ok(asked);
         }
         if self.visibility.is_family_finished() {
-            return Ok(Move::LeaveRow);
+            return Ok(MatchCode::LeaveRow);
         }
         self.passed_over += u32::from(!wanted);
-        Ok(if self.passed_over > self.patience { self.skip_column(cell.key, query) } else { Move::Step })
+        Ok(if self.passed_over > self.patience { self.skip_column(cell.key, query) } else { MatchCode::Next })
     }
 
     /// Whether the cell is still wanted, and the move that the filter insists on.
@@ -133,7 +133,7 @@ impl Sieve {
         cell: StoredCell<'_>,
         admitted: bool,
         query: &FamilyQuery,
-    ) -> Result<(bool, Option<Move>), FilterError> {
+    ) -> Result<(bool, Option<MatchCode>), FilterError> {
         let Some(filter) = &mut self.filter else { return Ok((admitted, None)) };
         if self.key_rejected.is_none() {
             self.key_rejected = Some(filter.rejects_row_key(cell.key.row)?);
@@ -148,9 +148,9 @@ impl Sieve {
         }
         Ok(match verdict {
             Verdict::Include | Verdict::IncludeAndNextColumn => (self.visibility.has_room_after_filter(query), None),
-            Verdict::IncludeAndNextRow => (self.visibility.has_room_after_filter(query), Some(Move::LeaveRow)),
+            Verdict::IncludeAndNextRow => (self.visibility.has_room_after_filter(query), Some(MatchCode::LeaveRow)),
             Verdict::Skip | Verdict::NextColumn => (false, None),
-            Verdict::NextRow => (false, Some(Move::LeaveRow)),
+            Verdict::NextRow => (false, Some(MatchCode::LeaveRow)),
             Verdict::Seek => {
                 let hint = filter.hint(cell.key).map(|hint| OwnedKey::of(hint.key()));
                 (false, hint.and_then(|hint| self.follow(hint, cell.key)))
@@ -159,7 +159,7 @@ impl Sieve {
     }
 
     /// A hint that does not lead onwards is ignored.
-    fn follow(&mut self, hint: Box<OwnedKey>, from: Key<'_>) -> Option<Move> {
+    fn follow(&mut self, hint: Box<OwnedKey>, from: Key<'_>) -> Option<MatchCode> {
         let to = hint.key();
         let leads_on = if to.row != from.row {
             (to.row < from.row) == self.reversed
@@ -173,14 +173,14 @@ impl Sieve {
             }
             to > from
         };
-        leads_on.then_some(Move::Seek(hint))
+        leads_on.then_some(MatchCode::Seek(hint))
     }
 
     #[cold]
-    fn skip_column(&mut self, from: Key<'_>, query: &FamilyQuery) -> Move {
-        let Some(qualifier) = self.visibility.next_useful_column(query) else { return Move::Step };
+    fn skip_column(&mut self, from: Key<'_>, query: &FamilyQuery) -> MatchCode {
+        let Some(qualifier) = self.visibility.next_useful_column(query) else { return MatchCode::Next };
         (self.passed_over, self.patience) = (0, 0);
-        Move::Seek(OwnedKey::of(Key { family: from.family, qualifier: &qualifier, ..Key::first_on_row(from.row) }))
+        MatchCode::Seek(OwnedKey::of(Key { family: from.family, qualifier: &qualifier, ..Key::first_on_row(from.row) }))
     }
 
     #[inline]
@@ -225,7 +225,7 @@ impl Sieve {
     }
 }
 
-/// The cells of a block that a sieve has written: the key of each, and its bytes with their length before them.
+/// The cells of a block that a matcher has written: the key of each, and its bytes with their length before them.
 pub fn framed_cells(mut block: &[u8]) -> impl Iterator<Item = (Key<'_>, &[u8])> {
     std::iter::from_fn(move || {
         let (length, rest) = block.split_first_chunk::<4>()?;

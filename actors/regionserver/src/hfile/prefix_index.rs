@@ -7,7 +7,7 @@ use std::ops::Range;
 const MAX_COMMON_BYTES: usize = 32;
 
 #[derive(Default)]
-pub struct Guide {
+pub struct PrefixIndex {
     /// All the rows start with the first `common_length` of these.
     common: [u8; MAX_COMMON_BYTES],
     common_length: usize,
@@ -15,7 +15,7 @@ pub struct Guide {
     marks: Box<[u64]>,
 }
 
-impl Guide {
+impl PrefixIndex {
     pub fn of(rows: &[&[u8]]) -> Self {
         let (Some(first), Some(last)) = (rows.first(), rows.last()) else { return Self::default() };
         let common_length = first.iter().zip(*last).take(MAX_COMMON_BYTES).take_while(|(a, b)| a == b).count();
@@ -61,13 +61,13 @@ mod tests {
             for count in 0..40 {
                 let mut rows: Vec<_> = std::iter::repeat_with(&mut row).take(count).collect();
                 rows.sort();
-                let guide = Guide::of(&rows.iter().map(Vec::as_slice).collect::<Vec<_>>());
+                let prefix_index = PrefixIndex::of(&rows.iter().map(Vec::as_slice).collect::<Vec<_>>());
                 for probe in std::iter::repeat_with(&mut row).take(40).chain(rows.clone()) {
-                    let Range { start, end } = guide.candidates(&probe);
+                    let Range { start, end } = prefix_index.candidates(&probe);
                     assert!(rows[..start].iter().all(|row| *row < probe) && rows[end..].iter().all(|row| *row > probe));
                 }
             }
         }
-        assert_eq!(Guide::of(&[b"user1", b"user2", b"user3"]).candidates(b"user2"), 1..2);
+        assert_eq!(PrefixIndex::of(&[b"user1", b"user2", b"user3"]).candidates(b"user2"), 1..2);
     }
 }

@@ -9,12 +9,12 @@ use howdah_protocol::hbase::table_state::State;
 use howdah_table_model::TableName;
 
 #[derive(Default)]
-pub struct Drops {
+pub struct DroppedTables {
     /// Each with the id of its first region, which a truncation changes.
     disabled: BTreeSet<(TableName, u64)>,
 }
 
-impl Drops {
+impl DroppedTables {
     pub fn since_last(&mut self, catalog: &Catalog) -> Vec<TableName> {
         let identity = |it: &catalog::Table| Some((TableName::from_wire(&it.name).ok()?, it.regions.first()?.info.id));
         let disabled = catalog.tables.iter().filter(|table| table.state() == State::Disabled);

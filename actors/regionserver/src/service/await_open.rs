@@ -51,7 +51,7 @@ impl Server {
     pub(super) async fn await_regions(&self, request: &impl ForRegions, deadline: Option<Instant>) {
         let (incarnation, env) = (&self.incarnation, &self.incarnation.shared.env);
         let is_awaited = |region: &str| {
-            self.catalog.is_arriving(region, incarnation.start_code)
+            self.catalog.is_opening(region, incarnation.start_code)
                 && incarnation.regions.get(region.as_bytes()).is_none()
         };
         let must_wait = || request.regions().filter_map(specified_region).any(is_awaited);

@@ -18,7 +18,7 @@ const LONGEST_SPAN_MILLIS: i64 = 10_000;
 /// A row and a family, with a qualifier if only that column is meant.
 type Scope<'a> = (&'a [u8], &'a [u8], Option<&'a [u8]>);
 
-pub struct Timetable<'a> {
+pub struct TimestampPlan<'a> {
     first: i64,
     /// The latest timestamps that the mutations so far have given.
     puts: BTreeMap<Scope<'a>, i64>,
@@ -28,7 +28,7 @@ pub struct Timetable<'a> {
     last_deletes: BTreeMap<Scope<'a>, usize>,
 }
 
-impl<'a> Timetable<'a> {
+impl<'a> TimestampPlan<'a> {
     /// Nothing that was written before hides a cell of `batch` from the time `first` on.
     pub fn new(batch: &Batch<'a>, first: i64) -> Self {
         let mut last_deletes = BTreeMap::new();

@@ -6,8 +6,8 @@ use std::io;
 
 use howdah_table_model::Key;
 
+use super::matcher::{OwnedKey, STEPS_BEFORE_SEEK};
 use super::merge::{Merge, Wanted};
-use super::sieve::{OwnedKey, STEPS_BEFORE_SEEK};
 use super::visibility::FamilyQuery;
 use super::{RowRange, Store};
 use crate::clock::Sequence;
@@ -21,7 +21,7 @@ pub struct Route {
     pub cache_blocks: bool,
 }
 
-pub struct Walk {
+pub struct StoreScanner {
     reversed: bool,
     single_row: bool,
     state: State,
@@ -34,7 +34,7 @@ enum State {
     Ended,
 }
 
-impl Walk {
+impl StoreScanner {
     pub fn new(route: &Route) -> Self {
         let single_row = route.range.single_row().is_some();
         Self { reversed: route.reversed && !single_row, single_row, state: State::Parked(None) }

@@ -14,7 +14,7 @@ pub enum Stage {
     Ended,
 }
 
-/// A scanner's entry in the census.
+/// A scanner's entry in the counts.
 #[derive(Clone, Copy)]
 pub struct Entry {
     pub stage: Stage,
@@ -23,7 +23,7 @@ pub struct Entry {
 
 /// Java leaves every long scan's scanner at its end, so the ended are counted apart, and push out no dormant one.
 #[derive(Default)]
-pub struct Census {
+pub struct ScannerCounts {
     open: usize,
     dormant: Queue,
     ended: Queue,
@@ -37,7 +37,7 @@ struct Queue {
     bytes: usize,
 }
 
-impl Census {
+impl ScannerCounts {
     pub fn open(&self) -> usize {
         self.open
     }
@@ -83,14 +83,14 @@ mod tests {
 
     #[test]
     fn each_stage_has_its_own_bounds_on_number_and_bytes() {
-        let mut census = Census::default();
-        let dormant = census.enter(1, Stage::Dormant, MAX_REMEMBERED_BYTES + 1);
-        let ended = [2, 3, 4].map(|id| census.enter(id, Stage::Ended, 1));
-        assert_eq!((census.surplus(3), census.surplus(2)), (None, Some(2)));
-        census.leave(ended[0]);
-        census.enter(5, Stage::Dormant, 1);
-        assert_eq!(census.surplus(2), Some(1));
-        census.leave(dormant);
-        assert_eq!((census.surplus(2), census.open()), (None, 0));
+        let mut counts = ScannerCounts::default();
+        let dormant = counts.enter(1, Stage::Dormant, MAX_REMEMBERED_BYTES + 1);
+        let ended = [2, 3, 4].map(|id| counts.enter(id, Stage::Ended, 1));
+        assert_eq!((counts.surplus(3), counts.surplus(2)), (None, Some(2)));
+        counts.leave(ended[0]);
+        counts.enter(5, Stage::Dormant, 1);
+        assert_eq!(counts.surplus(2), Some(1));
+        counts.leave(dormant);
+        assert_eq!((counts.surplus(2), counts.open()), (None, 0));
     }
 }

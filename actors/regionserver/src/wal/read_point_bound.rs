@@ -20,7 +20,7 @@ const LEAD_MILLIS: u64 = 1000;
 /// Scans go on when the file system is stuck. They then rely on the clocks alone.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Ceiling {
+pub struct ReadPointBound {
     env: Env,
     files: Arc<dyn Files>,
     directory: String,
@@ -36,7 +36,7 @@ struct State {
     last_failure: Option<io::ErrorKind>,
 }
 
-impl Ceiling {
+impl ReadPointBound {
     pub fn new(env: &Env, files: Arc<dyn Files>, directory: &str) -> Arc<Self> {
         Arc::new(Self { env: env.clone(), files, directory: directory.into(), state: Watched::default() })
     }

@@ -13,13 +13,13 @@ use crate::incarnation::Incarnation;
 /// Regions that have not moved by then are closed here, and open elsewhere afterwards.
 const DRAIN_LIMIT: Duration = Duration::from_secs(12);
 
-pub struct Departure {
+pub struct GracefulStop {
     pub(super) name: cluster::Incarnation,
     pub(super) incarnation: Arc<Incarnation>,
     pub(super) master: MasterLink,
 }
 
-impl Departure {
+impl GracefulStop {
     /// A Master that does not answer is not waited for.
     pub async fn run(self, env: &Env) -> Result<(), RemoteError> {
         let (Self { name: server, incarnation, master }, limit) = (self, env.now() + DRAIN_LIMIT);
