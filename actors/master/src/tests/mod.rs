@@ -4,6 +4,7 @@ mod chaos;
 mod recovery;
 mod regions;
 mod schemas;
+mod script;
 mod tables;
 mod world;
 
@@ -78,8 +79,8 @@ impl Rig {
         *self = Self::start(self.root.clone(), self.world.clone(), self.term + 1, self.id, local_servers);
     }
 
-    fn fail(&self, prefix: Option<&'static str>) {
-        self.world.lock().failing = prefix;
+    fn fail(&self, prefix: Option<&str>) {
+        self.world.lock().failing = prefix.map(String::from);
     }
 
     async fn call<R: Rpc>(&self, request: R) -> Result<R::Reply, RemoteError>
@@ -132,6 +133,12 @@ impl Rig {
         RegionInfo::from_wire(&regions.iter().find(|it| it.info.start_key() == key.as_bytes()).unwrap().info).unwrap()
     }
 
+    /// It has no more files of its parents.
+    fn compact_region(&self, key: &str) {
+        let region = self.region(key);
+        self.world.lock().regions.get_mut(region.encoded_name()).unwrap().references.clear();
+    }
+
     /// Servers `a` and `b`, each with one region of table `t`.
     async fn two_servers(&self) -> (Incarnation, Incarnation) {
         let servers = (self.join("a").await, self.join("b").await);
@@ -172,8 +179,12 @@ fn heartbeat(env: &Env, world: &World, server: &Incarnation) -> HeartbeatRequest
     HeartbeatRequest { server: server.clone(), wall_millis, listen_address, report, ..Default::default() }
 }
 
-fn split(region: &RegionInfo, key: Option<&'static str>) -> hbase::SplitRegionRequest {
-    hbase::SplitRegionRequest { region: region.to_wire(), key: key.map(Bytes::from), ..Default::default() }
+fn split(region: &RegionInfo, key: Option<&str>) -> hbase::SplitRegionRequest {
+    hbase::SplitRegionRequest {
+        region: region.to_wire(),
+        key: key.map(|key| key.to_owned().into()),
+        ..Default::default()
+    }
 }
 
 fn merge(regions: &[RegionInfo]) -> hbase::MergeRegionsRequest {
@@ -184,11 +195,11 @@ fn name(table: &str) -> hbase::TableName {
     table.parse::<TableName>().unwrap().to_wire()
 }
 
-fn create(table: &str, split_keys: &[&'static str]) -> CreateTableRequest {
+fn create(table: &str, split_keys: &[&str]) -> CreateTableRequest {
     let schema = Schema::plain(&table.parse().unwrap(), &["f"]).unwrap().wire().clone();
     CreateTableRequest {
         schema,
-        split_keys: split_keys.iter().map(|key| Bytes::from(*key)).collect(),
+        split_keys: split_keys.iter().map(|key| key.to_string().into()).collect(),
         ..Default::default()
     }
 }

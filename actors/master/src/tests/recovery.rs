@@ -1,6 +1,6 @@
 use howdah_protocol::hbase::GetClusterStatusRequest;
 use howdah_protocol::hbase::cluster::{DrainRequest, LeaveRequest, RegionLoad, Report};
-use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, CONSTRAINT, DO_NOT_RETRY, YOU_ARE_DEAD};
+use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, DO_NOT_RETRY, YOU_ARE_DEAD};
 
 use super::*;
 
@@ -20,68 +20,6 @@ fn a_killed_servers_regions_are_recovered_at_once_and_serve_one_lease_after_the_
         let (hold, serving) = rig.world.lock().hold.unwrap();
         assert!(hold >= Duration::from_secs(2) && serving < killed + Duration::from_secs(3));
         assert_eq!(rig.heartbeat(&a).await.unwrap_err().class, YOU_ARE_DEAD);
-    });
-}
-
-#[test]
-fn a_silent_server_keeps_its_regions_for_ten_seconds() {
-    Rig::run(&[], async |rig| {
-        rig.two_servers().await;
-        rig.pause("a");
-        assert_eq!(rig.pass(9).await, [""; 0]);
-        assert_eq!(rig.pass(2).await, RECOVERY);
-    });
-}
-
-#[test]
-fn a_restarted_server_replaces_its_former_self_at_once_but_a_repeated_registration_does_not() {
-    Rig::run(&[], async |rig| {
-        let (former, _) = rig.two_servers().await;
-        let a = rig.register("a", 7).await;
-        assert_eq!(rig.register("a", 7).await, a);
-        assert_eq!(rig.heartbeat(&former).await.unwrap_err().class, CONSTRAINT);
-        assert_eq!(rig.pass(1).await, ["fence a", "recover a"]);
-        assert!(!rig.ready.get());
-        rig.world.lock().alive.insert("a".into(), a);
-        assert_eq!(rig.pass(1).await, ["open a: @2+a", "delete logs a"]);
-        assert_eq!((rig.ready.get(), hold(rig)), (true, Duration::ZERO));
-    });
-}
-
-#[test]
-fn no_region_opens_before_the_logs_are_closed_and_none_of_them_is_deleted_before_it_opens() {
-    Rig::run(&[], async |rig| {
-        rig.two_servers().await;
-        rig.fail(Some("recover"));
-        rig.kill("a");
-        assert_eq!(rig.pass(30).await, ["fence a"]);
-        rig.fail(Some("open"));
-        assert_eq!(rig.pass(5).await, ["recover a"]);
-        rig.join("c").await;
-        rig.kill("b");
-        assert_eq!(rig.pass(5).await, ["fence b", "recover b"]);
-        rig.restart(&[]).await;
-        assert_eq!(rig.pass(1).await[4..], ["open c: @3+a+b x@2+b", "delete logs a", "delete logs b"]);
-    });
-}
-
-#[test]
-fn an_order_says_so_if_it_goes_out_before_the_logs_can_be_closed() {
-    Rig::run(&[], async |rig| {
-        rig.two_servers().await;
-        rig.world.lock().unclosable = true;
-        rig.kill("a");
-        assert_eq!(rig.pass(5).await, ["fence a", "open b: @2?a", "delete logs a"]);
-    });
-}
-
-#[test]
-fn a_table_whose_server_dies_while_it_is_being_disabled_is_replayed_and_not_served() {
-    Rig::run(&[], async |rig| {
-        rig.two_servers().await;
-        rig.kill("a");
-        let expected = ["close b: x@1", "fence a", "recover a", "settle b: @2+a", "delete logs a", "close b: @2"];
-        assert_eq!(rig.carry_out(order!(DisableTableRequest, "t")).await, expected);
     });
 }
 
@@ -185,7 +123,7 @@ fn a_server_with_a_wrong_clock_or_an_unsafe_id_is_refused() {
 }
 
 #[test]
-fn a_registration_that_its_successors_has_overtaken_buries_nobody() {
+fn a_registration_that_its_successors_has_overtaken_expires_nobody() {
     Rig::run(&[], async |rig| {
         let overtaken = RegisterRequest { id: "a".into(), nonce: 1, wall_millis: rig.root.wall_millis() - 1 };
         let successor = rig.register("a", 2).await;

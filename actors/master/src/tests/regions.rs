@@ -6,43 +6,6 @@ use howdah_protocol::hbase::{
 
 use super::*;
 
-fn compact(rig: &Rig, key: &str) {
-    let region = rig.region(key);
-    rig.world.lock().regions.get_mut(region.encoded_name()).unwrap().references.clear();
-}
-
-#[test]
-fn a_split_flushes_then_closes_and_the_parent_goes_when_no_descendant_needs_it() {
-    Rig::run(&[], async |rig| {
-        rig.two_servers().await;
-        let expected = ["flush a: @1", "close a: @1", "open a: @2 m@2"];
-        assert_eq!(rig.carry_out(split(&rig.region(""), Some("m"))).await, expected);
-        rig.world.lock().middle = Some("p");
-        let expected = ["flush a: m@2", "find key", "close a: m@2", "open a: m@3 p@3"];
-        assert_eq!(rig.carry_out(split(&rig.region("m"), None)).await, expected);
-
-        compact(rig, "m");
-        assert_eq!(rig.pass(2).await, [""; 0]);
-        compact(rig, "p");
-        assert_eq!(rig.pass(2).await, ["delete parent"]);
-        compact(rig, "");
-        assert_eq!(rig.pass(2).await, ["delete parent"]);
-    });
-}
-
-#[test]
-fn a_merge_closes_no_region_before_all_are_flushed() {
-    Rig::run(&[], async |rig| {
-        rig.two_servers().await;
-        rig.fail(Some("flush b"));
-        let procedure = rig.call(merge(&[rig.region("x"), rig.region("")])).await.unwrap();
-        assert_eq!(rig.pass(1).await, ["flush a: @1"]);
-        rig.fail(None);
-        assert_eq!(rig.progress(procedure).await, Progress::Finished);
-        assert_eq!(rig.done(), ["flush b: x@1", "close a: @1", "close b: x@1", "open a: @2"]);
-    });
-}
-
 #[test]
 fn a_region_splits_by_size_and_one_without_a_middle_is_left_until_it_has_grown() {
     Rig::run(&[], async |rig| {
@@ -53,10 +16,10 @@ fn a_region_splits_by_size_and_one_without_a_middle_is_left_until_it_has_grown()
         rig.world.lock().file_bytes += 1;
         assert_eq!(rig.pass(5).await, ["flush a: @1", "find key"]);
         assert!(rig.failure_of(split(&rig.region(""), None)).await.unwrap().contains("NOT splittable"));
-        rig.world.lock().middle = Some("m");
+        rig.world.lock().middle = Some("m".into());
         rig.world.lock().file_bytes = 10 << 30;
         rig.pass(5).await;
-        ["", "m"].into_iter().for_each(|key| compact(rig, key));
+        ["", "m"].into_iter().for_each(|key| rig.compact_region(key));
         assert_eq!(rig.pass(5).await, ["delete parent"]);
         assert_eq!(rig.layout(), ["@a", "m@a"]);
     });

@@ -26,31 +26,7 @@ fn a_new_schema_reopens_each_region_in_place_and_a_disabled_tables_without_servi
         rig.carry_out(create("t", &[])).await;
         assert_eq!(rig.carry_out(add("g")).await, ["flush a: @1", "close a: @1", "open a: @2"]);
         rig.carry_out(order!(DisableTableRequest, "t")).await;
-        assert_eq!(rig.carry_out(delete("g")).await, ["settle a: @3", "close a: @3"]);
-    });
-}
-
-#[test]
-fn a_deleted_family_comes_back_only_when_no_region_has_its_cells() {
-    Rig::run(&[], async |rig| {
-        rig.two_servers().await;
-        rig.carry_out(add("g")).await;
-        rig.fail(Some("open b"));
-        rig.call(delete("g")).await.unwrap();
-        rig.pass(1).await;
-        assert_eq!(
-            rig.call(howdah_protocol::hbase::GetSchemaAlterStatusRequest { table: super::name("t") })
-                .await
-                .unwrap()
-                .outdated_regions,
-            1
-        );
-        rig.restart(&[]).await;
-        rig.fail(Some("open b"));
-        assert_eq!(rig.call(add("g")).await.unwrap_err().class, PLEASE_HOLD);
-        rig.fail(None);
-        rig.pass(1).await;
-        rig.carry_out(add("g")).await;
+        assert_eq!(rig.carry_out(delete("g")).await, ["refresh a: @3", "close a: @3"]);
     });
 }
 
@@ -128,7 +104,7 @@ fn a_namespaces_quotas_hold_for_new_tables_and_splits() {
         assert!(rig.call(create("n:v", &[])).await.unwrap_err().message.contains("maxtables=2"));
         rig.carry_out(split(&rig.region(""), Some("m"))).await;
         assert!(rig.call(split(&rig.region("m"), Some("p"))).await.unwrap_err().message.contains("maxregions=3"));
-        rig.world.lock().middle = Some("p");
+        rig.world.lock().middle = Some("p".into());
         rig.world.lock().file_bytes = 20 << 30;
         rig.pass(5).await;
         assert_eq!(rig.world.lock().catalog.tables.iter().map(|table| table.regions.len()).sum::<usize>(), 3);

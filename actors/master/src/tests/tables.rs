@@ -69,19 +69,6 @@ fn nothing_is_answered_or_opened_before_it_is_stored() {
 }
 
 #[test]
-fn a_procedure_runs_until_every_server_has_a_catalog_that_shows_it() {
-    Rig::run(&[], async |rig| {
-        rig.join("a").await;
-        rig.join("b").await;
-        rig.fail(Some("update b"));
-        let procedure = rig.call(create("t", &[])).await.unwrap();
-        assert_eq!((rig.progress(procedure).await, rig.ready.get()), (Progress::Running, false));
-        rig.fail(None);
-        assert_eq!((rig.progress(procedure).await, rig.ready.get()), (Progress::Finished, true));
-    });
-}
-
-#[test]
 fn a_retry_gets_the_same_procedure_even_from_the_next_master() {
     Rig::run(&[], async |rig| {
         rig.join("a").await;
@@ -91,30 +78,6 @@ fn a_retry_gets_the_same_procedure_even_from_the_next_master() {
         assert_eq!(rig.call(request).await, Ok(first));
         assert_eq!(rig.progress(first).await, Progress::Finished);
         assert_eq!(rig.progress(ProcedureStarted { id: 1 }).await, Progress::NotFound);
-    });
-}
-
-#[test]
-fn each_procedure_that_a_crash_interrupts_is_finished_by_the_next_master() {
-    Rig::run(&[], async |rig| {
-        rig.join("a").await;
-        macro_rules! interrupted {
-            ($request:expr, $stuck_at:expr) => {{
-                rig.fail(Some($stuck_at));
-                let procedure = rig.call($request).await.unwrap();
-                assert_eq!(rig.progress(procedure).await, Progress::Running);
-                rig.restart(&[]).await;
-                assert_eq!(rig.progress(procedure).await, Progress::Finished);
-                rig.done()
-            }};
-        }
-        assert_eq!(interrupted!(create("t", &[]), "open"), ["open a: @1"]);
-        assert_eq!(interrupted!(order!(FlushTableRequest, "t"), "flush"), ["open a: @1", "flush a: @1"]);
-        assert_eq!(interrupted!(order!(DisableTableRequest, "t"), "close"), ["close a: @1"]);
-        let truncation = interrupted!(order!(TruncateTableRequest, "t"), "delete");
-        assert_eq!(truncation, ["delete /h/data/default/t", "open a: @1"]);
-        rig.carry_out(order!(DisableTableRequest, "t")).await;
-        assert_eq!(interrupted!(order!(DeleteTableRequest, "t"), "delete"), ["delete /h/data/default/t"]);
     });
 }
 

@@ -20,7 +20,7 @@ pub struct World {
     /// Work that was done, but for saves, catalogs and probes.
     pub done: Vec<String>,
     /// Work gets no answer while its description starts with this.
-    pub failing: Option<&'static str>,
+    pub failing: Option<String>,
     /// No server can open the region that starts at this key.
     pub broken: Option<&'static str>,
     pub replaced: bool,
@@ -33,7 +33,7 @@ pub struct World {
     /// By encoded name.
     pub regions: BTreeMap<String, Hosted>,
     /// The middle row of every region.
-    pub middle: Option<&'static str>,
+    pub middle: Option<String>,
     pub file_bytes: u64,
     /// The last order's time to hold, and when that ended.
     pub hold: Option<(Duration, Instant)>,
@@ -62,7 +62,9 @@ impl World {
         match addressee {
             Some(to) if self.paused.contains(&to.id) => return unanswered(io::ErrorKind::TimedOut),
             Some(to) if self.alive.get(&to.id) != Some(to) => return unanswered(io::ErrorKind::ConnectionRefused),
-            _ if self.failing.is_some_and(|it| description.starts_with(it)) => return unanswered(io::ErrorKind::Other),
+            _ if self.failing.as_ref().is_some_and(|it| description.starts_with(it)) => {
+                return unanswered(io::ErrorKind::Other);
+            }
             _ => {}
         }
         match &work {
@@ -85,7 +87,7 @@ impl World {
         if !matches!(work, Work::Save(_) | Work::Update(..) | Work::ConfirmLock | Work::Probe(..)) {
             self.done.push(description);
         }
-        Ok(self.middle.filter(|_| matches!(work, Work::FindSplitKey(..))).map(Bytes::from))
+        Ok(self.middle.clone().filter(|_| matches!(work, Work::FindSplitKey(..))).map(Bytes::from))
     }
 
     pub fn report(&self, server: &Incarnation) -> Report {
@@ -161,7 +163,7 @@ impl World {
 }
 
 /// `open a: x@2+b` opens on `a` the region that starts at `x`, at epoch 2, with the logs of `b`. With `?b` they
-/// are not closed.
+/// are not closed. `refresh` is an open that does not serve.
 fn describe(work: &Work) -> (String, Option<&Incarnation>) {
     let owner = |path: &str| path.rsplit('/').next().unwrap().split(',').next().unwrap().to_owned();
     let named =
@@ -186,7 +188,7 @@ fn describe(work: &Work) -> (String, Option<&Incarnation>) {
                 let logs = region.replay.iter().map(move |path| format!("{}{}", sign(path), owner(path)));
                 [named(&region.info, region.epoch)].into_iter().chain(logs)
             });
-            (if request.regions[0].stays_closed() { "settle" } else { "open" }, &request.to, words.collect())
+            (if request.regions[0].stays_closed() { "refresh" } else { "open" }, &request.to, words.collect())
         }
     };
     (format!("{verb} {}:{rest}", to.server.id), Some(&to.server))
