@@ -129,8 +129,12 @@ mod tests {
 
     #[test]
     fn a_name_that_could_leave_its_directory_or_confuse_meta_is_refused() {
-        for name in ["", "..", ".t", "-t", "a/b", "a,b", "a b", ":t", "n:", "a:b:c", "n.s:t", &"t".repeat(256)] {
-            assert!(name.parse::<TableName>().is_err(), "{name:?}");
+        let refusal = |name: &str| name.parse::<TableName>().unwrap_err().0;
+        for name in ["", "..", ".t", "-t", "a/b", "a,b", "a b", "n:", "a:b:c", &"t".repeat(256)] {
+            assert!(refusal(name).contains("is not a table name"), "{name:?}");
+        }
+        for name in [":t", "n.s:t"] {
+            assert!(refusal(name).contains("is not a namespace"), "{name:?}");
         }
     }
 }

@@ -1,7 +1,12 @@
 //! The actor that orders a region's writes and the changes of its files.
 //!
-//! A write gets a sequence id and goes to the memstores and the log. Once the log has it and all before it, and a mark
-//! says where, read points move past it, and only then is it answered.
+//! | A write                                        | In                                                |
+//! |------------------------------------------------|---------------------------------------------------|
+//! | gets a sequence id, and goes to the memstores  | the handler of [`Write`]                          |
+//! | **becomes durable** in the log                 | `LogWriter::persist`, in `wal/writer.rs`          |
+//! | gets a [mark](super::marks), if it needs one   | the handlers of [`Logged`] and [`Marked`]         |
+//! | becomes visible, and is answered               | `run_ready_actions`, after all writes before it   |
+//! | is in a store file, and leaves the log         | `Core::commit`, then the handler of [`Flushed`]   |
 
 use std::sync::Arc;
 
@@ -16,6 +21,7 @@ use super::messages::{
     Apply, AwaitVisible, Done, Flush, FlushSoon, Flushed, Logged, Marked, ReviewHistory, Stop, Write,
 };
 use super::region_key;
+use super::state::State;
 use super::writes::InFlight;
 use crate::clock::Sequence;
 use crate::compactor::Reconsider;
@@ -75,35 +81,55 @@ impl Region {
         }
     }
 
-    /// The id is taken under the lock, so no reader can get a later read point and miss what it stands for.
     fn enqueue(&mut self, action: Action, awaits_log: bool) -> Sequence {
-        let mut state = self.core.state.lock();
-        let sequence = self.core.shared.tick();
-        state.oldest_in_flight.get_or_insert(sequence);
+        let sequence = self.core.update(|state| state.begin_in_flight(&self.core.shared));
         self.in_flight.push(sequence, awaits_log, action);
         sequence
     }
 
     fn run_ready_actions(&mut self, context: &mut Context<Self>) {
         while let Some((sequence, action)) = self.in_flight.pop_ready() {
-            let mut state = self.core.state.lock();
-            state.oldest_in_flight = self.in_flight.oldest();
+            let next = self.in_flight.oldest();
+            let make_visible = |state: &mut State| state.end_in_flight(sequence, next);
             match action {
                 Action::Answer(done) => {
-                    drop(state);
+                    self.core.update(make_visible);
                     drop(done.send(Ok(())));
                 }
-                Action::StartFlush(job) => self.core.shared.flusher.do_send(job),
+                Action::StartFlush(job) => {
+                    self.core.update(make_visible);
+                    self.core.shared.flusher.do_send(job);
+                }
                 Action::Apply(change, responder) => {
-                    responder.send(match state.open || matches!(change, Change::Flush { .. }) {
-                        true => state.contents.apply(change, sequence, self.core.shared.env.now()),
-                        false => Err(Declined::Closed),
-                    });
-                    drop(state);
+                    // Under one hold of the lock, or a reader could pair the new read point with the old files.
+                    responder.send(self.core.update(|state| {
+                        make_visible(state);
+                        state.apply(change, sequence, self.core.shared.env.now())
+                    }));
                     self.await_expiry(context);
                 }
             }
         }
+        self.check_invariants();
+    }
+
+    /// In a debug build, after each event that changes the writes in flight or the memstores. It takes constant time.
+    fn check_invariants(&self) {
+        if !cfg!(debug_assertions) {
+            return;
+        }
+        let (active, frozen) = (self.active.as_ref(), self.frozen.as_ref().map(|frozen| &frozen.writes));
+        let bytes = |writes: Option<&Unflushed>| writes.map_or(0, |writes| writes.credit.bytes());
+        if let Some((active, frozen)) = active.zip(frozen) {
+            assert!(frozen.through < active.first, "a write in the active memstores is older than a frozen one");
+        }
+        self.core.read(|state| {
+            assert_eq!(state.oldest_in_flight(), self.in_flight.oldest(), "read points ignore the writes in flight");
+            assert_eq!((state.active_bytes(), state.memstore_bytes()), (bytes(active), bytes(active) + bytes(frozen)));
+            let flushed = state.contents().flushed_through();
+            assert!(active.is_none_or(|it| flushed < it.first), "a replay would skip a write that is in no file");
+            assert!(frozen.is_none_or(|it| flushed < it.first || flushed == it.through), "a flush has half counted");
+        });
     }
 
     fn count_unflushed(&mut self, sequence: Sequence, bytes: usize, context: &mut Context<Self>) {
@@ -134,12 +160,7 @@ impl Region {
         }
         let waiters = self.next_flush.take().unwrap_or_default();
         let Some(writes) = self.active.take() else { return waiters.into_iter().for_each(|waiter| waiter.send(())) };
-        let mut memstores = {
-            let mut state = self.core.state.lock();
-            (state.active_bytes, state.frozen_bytes) = (0, writes.credit.bytes());
-            state.contents.stores = Arc::new(state.contents.stores.frozen());
-            Stores::clone(&state.contents.stores)
-        };
+        let mut memstores = Stores::clone(&self.core.update(State::begin_flush));
         memstores.0.values_mut().for_each(|store| store.files.clear());
         self.marking.frozen(writes.through);
         self.core.shared.memory.frozen(writes.credit.bytes());
@@ -155,9 +176,10 @@ impl Region {
     fn review_history(&mut self, context: &mut Context<Self>) {
         let (core, env) = (self.core.clone(), &self.core.shared.env);
         let gave_up_files = self.core.while_open(|state| {
-            let before = state.contents.leaving.len();
-            state.contents.forget_history(env.now());
-            state.contents.leaving.len() > before
+            let contents = state.contents_mut();
+            let before = contents.obsolete_files();
+            contents.forget_history(env.now());
+            contents.obsolete_files() > before
         });
         match gave_up_files {
             Ok(true) => drop(env.spawn(async move { core.commit_until_done(false).await })),
@@ -168,7 +190,7 @@ impl Region {
     }
 
     fn await_expiry(&mut self, context: &mut Context<Self>) {
-        if let Some(expiry) = self.core.state.lock().contents.eras.next_expiry() {
+        if let Some(expiry) = self.core.read(|state| state.contents().eras().next_expiry()) {
             self.history_alarm.set(context, self.core.shared.env.now(), expiry, |region, context| {
                 region.history_alarm.rang();
                 region.review_history(context);
@@ -189,7 +211,7 @@ impl Handler<Write> for Region {
     type Result = ();
 
     fn handle(&mut self, Write { edit, persistence, credit, rows, done }: Write, context: &mut Context<Self>) {
-        let stores = match self.core.while_open(|state| state.contents.stores.clone()) {
+        let stores = match self.core.while_open(|state| state.stores()) {
             Ok(stores) => stores,
             Err(closed) => return drop(done.send(Err(closed))),
         };
@@ -199,13 +221,7 @@ impl Handler<Write> for Region {
         self.core.nonces.record(&edit, sequence);
         self.count_unflushed(sequence, bytes, context);
         drop((rows, credit));
-        {
-            let mut state = self.core.state.lock();
-            (state.active_bytes, state.writes) = (state.active_bytes + bytes, state.writes + 1);
-            if !is_logged {
-                state.last_unlogged = sequence;
-            }
-        }
+        self.core.update(|state| state.wrote(sequence, bytes, is_logged));
         if is_logged {
             let record = Record { region: self.key, sequence, edit };
             self.core.shared.wal.do_send(Append { record, persistence, region: context.address() });
@@ -294,7 +310,7 @@ impl Handler<Flushed> for Region {
     fn handle(&mut self, _: Flushed, context: &mut Context<Self>) {
         let Frozen { writes, memstores, waiters } = self.frozen.take().expect("each flush ends once");
         let shared = self.core.shared.clone();
-        self.core.state.lock().frozen_bytes = 0;
+        self.core.update(|state| state.end_flush(writes.through));
         shared.wal.do_send(Covered(self.key, writes.through));
         shared.compactor.do_send(Reconsider);
         shared.pressure_eased.set(());
@@ -304,6 +320,7 @@ impl Handler<Flushed> for Region {
             Ok(())
         }));
         waiters.into_iter().for_each(|waiter| waiter.send(()));
+        self.check_invariants();
         self.flush_if_due(context);
     }
 }

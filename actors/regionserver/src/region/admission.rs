@@ -48,17 +48,19 @@ impl RegionHandle {
         // To wait for a compaction that does not fit would leave the rest of the disk unused.
         let compacts = self.may_compact() && !self.compactions.lack_room.load(Ordering::Relaxed);
         self.core.while_open(|state| {
-            let of_files = state.contents.stores.0.values().zip(&self.compactions.policies).map(|(store, policy)| {
-                match store.current().count() {
+            let of_files =
+                state.contents().stores().0.values().zip(&self.compactions.policies).map(|(store, policy)| match store
+                    .current()
+                    .count()
+                {
                     _ if !compacts || !policy.can_unblock() => Pressure::None,
                     files if files >= policy.blocking_files => Pressure::Stop(
                         "too many store files (hbase.hstore.blockingStoreFiles), as compactions are behind",
                     ),
                     files if files > policy.min_files.max(policy.blocking_files / 4 * 3) => Pressure::Slow,
                     _ => Pressure::None,
-                }
-            });
-            let of_memory = match state.active_bytes + state.frozen_bytes {
+                });
+            let of_memory = match state.memstore_bytes() {
                 bytes if bytes >= memstore_limit => {
                     Pressure::Stop("full memstores (hbase.hregion.memstore.block.multiplier), as flushes are behind")
                 }

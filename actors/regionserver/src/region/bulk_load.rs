@@ -28,21 +28,21 @@ impl RegionHandle {
     /// Takes the files at these paths, by family. It runs to its end even if the caller stops waiting.
     pub async fn bulk_load(self: &Arc<Self>, files: Vec<(Bytes, String)>) -> Result<(), RemoteError> {
         let directory = &self.core.directory;
-        let arrival = |(family, from): (Bytes, String)| {
+        let plan = |(family, from): (Bytes, String)| {
             let unknown = || refusal(format!("{} has no column family {}", self.schema.name, family.escape_ascii()));
             let (family, name) = (self.schema.family_index(&family).ok_or_else(unknown)?, directory.new_name());
             let destinations = directory.destinations(&self.schema.families[family], &name);
             Ok(Incoming { family, name, paths: BulkLoadMove { from, destinations } })
         };
-        let incoming = files.into_iter().map(arrival).collect::<Result<_, RemoteError>>()?;
+        let incoming = files.into_iter().map(plan).collect::<Result<_, RemoteError>>()?;
         self.core.shared.env.spawn(self.clone().load_files(incoming)).await.map_err(|_| self.core.closed())?
     }
 
     async fn load_files(self: Arc<Self>, incoming: Vec<Incoming>) -> Result<(), RemoteError> {
         let (core, moves) = (&self.core, incoming.iter().map(|it| it.paths.clone()).collect::<Vec<_>>());
-        let _keeps_region_from_closing = core.loading.read().await;
+        let _keeps_region_from_closing = core.delay_close().await;
         self.flush().await?;
-        core.while_open(|state| state.contents.bulk_loads.extend(moves.iter().cloned()))?;
+        core.while_open(|state| state.contents_mut().begin_bulk_load(&moves))?;
         let outcome = match self.take_in(incoming).await {
             Ok(change) => self.actor.send(Apply(change)).await.ok().and_then(Result::ok).ok_or_else(|| core.closed()),
             Err(error) => Err(RemoteError::io(format!("cannot load files into {}: {error}", core.directory))),
@@ -52,7 +52,7 @@ impl RegionHandle {
         } else {
             // Once the region is closed, a split or a drop may delete its directory.
             core.until_done("give back the files of a bulk load into", || give_back(&*core.shared.files, &moves)).await;
-            core.state.lock().contents.bulk_loads.retain(|arrival| !moves.contains(arrival));
+            core.update(|state| state.contents_mut().abandon_bulk_load(&moves));
         }
         core.shared.compactor.do_send(Reconsider);
         outcome

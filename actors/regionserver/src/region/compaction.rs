@@ -15,6 +15,7 @@ use super::contents::Change;
 use super::core::Core;
 use super::messages::Apply;
 use super::rewrite::{Cells, Rewrite, Source};
+use super::state::State;
 use crate::clock::Sequence;
 use crate::compactor::{Policy, Reconsider};
 use crate::crc32c;
@@ -105,7 +106,7 @@ impl RegionHandle {
             all.iter_mut().for_each(|progress| progress.request = None);
             return None;
         }
-        let stores = self.core.while_open(|state| state.contents.stores.clone()).ok()?;
+        let stores = self.core.while_open(|state| state.stores()).ok()?;
         let now = self.core.shared.env.now();
         let mut candidates: Vec<_> = stores.0.values().zip(all.iter_mut()).enumerate().collect();
         candidates.sort_by_key(|(_, (store, _))| std::cmp::Reverse(store.current().count()));
@@ -186,7 +187,7 @@ impl Compaction {
     pub async fn run(self) {
         let (region, family, running) = (self.region.clone(), self.family, (self.kind, self.newest()));
         let (core, shared) = (&region.core, &region.core.shared);
-        let failure = self.rewrite().await.err().filter(|_| core.state.lock().open);
+        let failure = self.rewrite().await.err().filter(|_| core.read(State::is_open));
         let progress = &mut region.compactions.stores.lock()[family];
         progress.running.retain(|other| *other != running);
         let lacks_room = failure.as_ref().is_some_and(is_out_of_space);
@@ -226,7 +227,7 @@ impl Compaction {
         let change = Change::Compaction { family, inputs: self.inputs, output: output.clone(), major };
         match (self.region.actor.send(Apply(change)).await, output) {
             (Ok(Ok(())), _) => core.commit_until_done(false).await,
-            (_, Some(unused)) => core.clone().let_go(family, unused).await,
+            (_, Some(unused)) => core.clone().delete_when_unused(family, unused).await,
             (_, None) => {}
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use howdah_table_model::Schema;
 
-use super::eras::Eras;
+use super::eras::{Eras, Reach};
 use super::manifest::{BulkLoadMove, ErasEntry, FamilyEntry, FileEntry, Manifest};
 use crate::clock::Sequence;
 use crate::store::{ListedFile, Stores};
@@ -15,16 +15,18 @@ use crate::store::{ListedFile, Stores};
 pub type ByFamily = Vec<(usize, ListedFile)>;
 
 pub struct Contents {
-    pub stores: Arc<Stores>,
-    pub eras: Eras,
-    pub born: Sequence,
-    pub flushed_through: Sequence,
-    pub major_compaction_millis: u64,
-    pub bulk_loads: Vec<BulkLoadMove>,
+    stores: Arc<Stores>,
+    eras: Eras,
+    born: Sequence,
+    flushed_through: Sequence,
+    major_compaction_millis: u64,
+    /// The files of the bulk loads under way.
+    bulk_loads: Vec<BulkLoadMove>,
     /// Out of the stores, but perhaps still in the stored manifest.
-    pub leaving: ByFamily,
-    /// How many files of each other region the stored manifest or a reader may still use.
-    pub borrowed: BTreeMap<String, usize>,
+    obsolete: ByFamily,
+    /// How many files of each other region the stored manifest or a reader may still use. The Master deletes the
+    /// directory of a split or merged region once no report names it.
+    references: BTreeMap<String, usize>,
 }
 
 /// Takes effect at a sequence id, as a write does. Earlier read points do not see it.
@@ -61,6 +63,102 @@ pub enum Declined {
 }
 
 impl Contents {
+    /// `stores` and `eras` are those of `manifest` that the region goes on with.
+    pub fn new(manifest: &Manifest, stores: Stores, eras: Eras) -> Self {
+        let mut references = BTreeMap::new();
+        for region in stores.0.values().flat_map(|store| &store.files).flat_map(|file| &file.referenced_region) {
+            *references.entry(region.clone()).or_default() += 1;
+        }
+        Self {
+            stores: Arc::new(stores),
+            eras,
+            born: Sequence(manifest.born),
+            flushed_through: Sequence(manifest.flushed_through),
+            major_compaction_millis: manifest.major_compaction_millis,
+            bulk_loads: manifest.bulk_loads.clone(),
+            obsolete: Vec::new(),
+            references,
+        }
+    }
+
+    pub fn stores(&self) -> &Arc<Stores> {
+        &self.stores
+    }
+
+    pub fn eras(&self) -> &Eras {
+        &self.eras
+    }
+
+    /// The first instant of the table.
+    pub fn born(&self) -> Sequence {
+        self.born
+    }
+
+    /// The last write that is in a file.
+    pub fn flushed_through(&self) -> Sequence {
+        self.flushed_through
+    }
+
+    pub fn major_compaction_millis(&self) -> u64 {
+        self.major_compaction_millis
+    }
+
+    pub fn referenced_regions(&self) -> impl Iterator<Item = &String> {
+        self.references.keys()
+    }
+
+    /// Sets the cells in memory aside for a flush.
+    pub fn freeze(&mut self) -> Arc<Stores> {
+        self.stores = Arc::new(self.stores.frozen());
+        self.stores.clone()
+    }
+
+    /// No replay is to look for the writes up to `through`: they are in files, or a salvage has given them up.
+    pub fn end_replay(&mut self, through: Sequence) {
+        self.flushed_through = through;
+    }
+
+    /// False if the history is gone.
+    pub fn pin(&mut self, reach: Reach) -> bool {
+        self.eras.hold(reach)
+    }
+
+    /// Says whether [`Self::forget_history`] may now have something to do.
+    pub fn unpin(&mut self, reach: Reach, keep_until: Instant) -> bool {
+        self.eras.release(reach, keep_until)
+    }
+
+    pub fn begin_bulk_load(&mut self, moves: &[BulkLoadMove]) {
+        self.bulk_loads.extend_from_slice(moves);
+    }
+
+    /// The files are back where they came from.
+    pub fn abandon_bulk_load(&mut self, moves: &[BulkLoadMove]) {
+        self.bulk_loads.retain(|other| !moves.contains(other));
+    }
+
+    pub fn take_bulk_loads(&mut self) -> Vec<BulkLoadMove> {
+        std::mem::take(&mut self.bulk_loads)
+    }
+
+    pub fn obsolete_files(&self) -> usize {
+        self.obsolete.len()
+    }
+
+    /// The oldest so many, which a committed manifest no longer names.
+    pub fn take_obsolete(&mut self, count: usize) -> ByFamily {
+        self.obsolete.drain(..count).collect()
+    }
+
+    /// One file of `region` has lost its last reader.
+    pub fn drop_reference(&mut self, region: &str) {
+        self.references.retain(|other, files| {
+            *files -= usize::from(other == region);
+            *files > 0
+        });
+        self.check_invariants();
+    }
+
     pub fn apply(&mut self, change: Change, at: Sequence, now: Instant) -> Result<(), Declined> {
         let mut stores = Stores::clone(&self.stores);
         match change {
@@ -78,6 +176,7 @@ impl Contents {
                         .into_iter()
                         .for_each(|(it, file)| stores.at_mut(it).add(ListedFile { seen: first..at, ..file }));
                 }
+                debug_assert!(self.flushed_through < first, "the writes from {first:?} counted as flushed already");
                 self.flushed_through = through;
             }
             Change::Compaction { family, inputs, output, major } => {
@@ -93,14 +192,14 @@ impl Contents {
             }
             Change::Load(files) => {
                 for (family, mut file) in files {
-                    self.bulk_loads
-                        .retain(|arrival| !arrival.destinations.iter().any(|it| it == file.file.file.path()));
+                    self.bulk_loads.retain(|load| !load.destinations.iter().any(|it| it == file.file.file.path()));
                     (file.seen.start, file.newest, file.file.sequence) = (at, at, Some(at));
                     stores.at_mut(family).add(file);
                 }
             }
         }
         self.stores = Arc::new(stores);
+        self.check_invariants();
         self.forget_history(now);
         Ok(())
     }
@@ -112,13 +211,36 @@ impl Contents {
         if self.stores.0.values().flat_map(|store| &store.files).any(unseen) {
             let mut stores = Stores::clone(&self.stores);
             for (family, store) in stores.0.values_mut().enumerate() {
-                self.leaving.extend(store.files.extract_if(.., |file| unseen(file)).map(|file| (family, file)));
+                self.obsolete.extend(store.files.extract_if(.., |file| unseen(file)).map(|file| (family, file)));
             }
             self.stores = Arc::new(stores);
         }
     }
 
-    /// The part that these are. A pinned era is to be kept for `if_held` after the next open.
+    /// In a debug build. It takes a step for each file, as does each change of the files.
+    fn check_invariants(&self) {
+        if !cfg!(debug_assertions) {
+            return;
+        }
+        let listed = || self.stores.0.values().flat_map(|store| &store.files);
+        for store in self.stores.0.values() {
+            assert!(store.files.is_sorted_by_key(|file| file.newest), "a store's files are out of order");
+        }
+        for file in listed() {
+            assert!(!file.seen.is_empty(), "the read points that saw the file {} have lost it", file.name);
+            let has_left = !file.is_history() || file.seen.end <= self.eras.current().points.start;
+            assert!(has_left, "the file {} leaves in the middle of the current era", file.name);
+        }
+        let mut uses = BTreeMap::new();
+        for region in listed().chain(self.obsolete.iter().map(|(_, file)| file)).flat_map(|it| &it.referenced_region) {
+            *uses.entry(region).or_default() += 1;
+        }
+        for (region, files) in uses {
+            assert!(self.references.get(region) >= Some(&files), "the Master could delete {region}, which is in use");
+        }
+    }
+
+    /// The part of a manifest that these are. A pinned era is to be kept for `if_held` after the next open.
     pub fn manifest(&self, schema: &Schema, now: Instant, if_held: Duration) -> Manifest {
         let families = schema.families.iter().zip(self.stores.0.values()).map(|(family, store)| FamilyEntry {
             name: family.name.clone(),

@@ -2,6 +2,21 @@
 //!
 //! A change is made in memory first, and then committed. So a commit only writes down the present, any number of them
 //! can be asked for, and what the last one no longer names can be deleted.
+//!
+//! # The order of locks
+//!
+//! Whoever holds one of these takes only later ones. The last three are never held across an `await`.
+//!
+//! | Lock                     | Held by                                                |
+//! |--------------------------|--------------------------------------------------------|
+//! | the `Incarnation`'s turn | an order of the Master's: open, flush or close         |
+//! | `Core::loading`          | each bulk load, shared; the last commit, alone         |
+//! | `Core::sealed`           | a commit                                               |
+//! | `Compactions::stores`    | whoever chooses or ends a compaction                   |
+//! | `Shared::pressure_eased` | a writer that is held back, while it looks at the cause |
+//! | `Core::state`            | a closure given to `read`, `update` or `while_open`    |
+//!
+//! A [`Pin`](super::Pin) takes the last when it is dropped, so none may be dropped in such a closure.
 
 use std::io;
 use std::sync::Arc;
@@ -15,6 +30,7 @@ use parking_lot::Mutex;
 
 use super::contents::Contents;
 use super::manifest::Manifest;
+use super::state::State;
 use super::{RegionDirectory, Shared};
 use crate::clock::Sequence;
 use crate::nonces::Nonces;
@@ -29,31 +45,13 @@ pub struct Core {
     pub schema: Arc<Schema>,
     pub directory: RegionDirectory,
     pub nonces: Nonces,
-    pub state: Mutex<State>,
+    state: Mutex<State>,
     /// Why a flush, a commit or the undoing of a bulk load is being tried again.
     pub trouble: Watched<Option<String>>,
     /// Bulk loads share it, and the last commit waits for it.
-    pub loading: tokio::sync::RwLock<()>,
+    loading: tokio::sync::RwLock<()>,
     /// Whether the last manifest has been committed. Its lock makes commits take turns.
     sealed: tokio::sync::Mutex<bool>,
-}
-
-pub struct State {
-    pub open: bool,
-    pub contents: Contents,
-    pub oldest_in_flight: Option<Sequence>,
-    pub last_unlogged: Sequence,
-    pub active_bytes: usize,
-    pub frozen_bytes: usize,
-    pub reads: u64,
-    pub writes: u64,
-}
-
-impl State {
-    /// Shows every write that has been answered, and none that is in flight.
-    pub fn read_point(&self, shared: &Shared) -> Sequence {
-        self.oldest_in_flight.map_or_else(|| shared.tick(), Sequence::previous)
-    }
 }
 
 impl Core {
@@ -64,34 +62,38 @@ impl Core {
         directory: RegionDirectory,
         contents: Contents,
     ) -> Self {
-        let state = Mutex::new(State {
-            open: true,
-            contents,
-            oldest_in_flight: None,
-            last_unlogged: Sequence::default(),
-            active_bytes: 0,
-            frozen_bytes: 0,
-            reads: 0,
-            writes: 0,
-        });
+        let state = Mutex::new(State::new(contents));
         let (nonces, trouble, sealed) = (shared.nonces.region(), Watched::default(), false.into());
         Self { shared, info, schema, directory, nonces, state, trouble, loading: Default::default(), sealed }
     }
 
     pub fn stores(&self) -> Arc<Stores> {
-        self.state.lock().contents.stores.clone()
+        self.read(State::stores)
     }
 
-    pub fn while_open<T>(&self, look: impl FnOnce(&mut State) -> T) -> Result<T, RemoteError> {
-        let mut state = self.state.lock();
-        if state.open { Ok(look(&mut state)) } else { Err(self.closed()) }
+    pub fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {
+        look(&self.state.lock())
+    }
+
+    pub fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        change(&mut self.state.lock())
+    }
+
+    pub fn while_open<T>(&self, change: impl FnOnce(&mut State) -> T) -> Result<T, RemoteError> {
+        self.update(|state| if state.is_open() { Ok(change(state)) } else { Err(self.closed()) })
+    }
+
+    /// The region's last manifest waits until this is dropped.
+    pub async fn delay_close(&self) -> tokio::sync::RwLockReadGuard<'_, ()> {
+        self.loading.read().await
     }
 
     pub fn closed(&self) -> RemoteError {
         RemoteError::new(NOT_SERVING_REGION, format!("{} is closed", self.info.name().escape_ascii()))
     }
 
-    /// Stores what the region holds now. With `seal`, nothing is stored after it.
+    /// Stores what the region holds now, which makes a flush, a compaction or a bulk load durable.
+    /// With `seal`, nothing is stored after it.
     pub async fn commit(self: &Arc<Self>, seal: bool) -> io::Result<()> {
         let _no_bulk_load = if seal { Some(self.loading.write().await) } else { None };
         let mut sealed = self.sealed.lock().await;
@@ -99,20 +101,19 @@ impl Core {
             return Ok(());
         }
         let (shared, tuning) = (&self.shared, &self.shared.tuning);
-        let (manifest, leaving) = {
-            let contents = &self.state.lock().contents;
-            let if_held = tuning.scanner_lease + tuning.scanner_grace;
-            (contents.manifest(&self.schema, shared.env.now(), if_held), contents.leaving.len())
-        };
+        let if_held = tuning.scanner_lease + tuning.scanner_grace;
+        let (manifest, obsolete) = self.read(|state| {
+            (state.contents().manifest(&self.schema, shared.env.now(), if_held), state.contents().obsolete_files())
+        });
         let clock = shared.tick();
         let nonces = vec![self.nonces.snapshot(Sequence(manifest.flushed_through), clock)];
         let (log, region, schema) = (shared.log.clone(), Some(self.info.to_wire()), Some(self.schema.wire().clone()));
         let manifest = Manifest { closed: seal, clock: clock.0, nonces, log, region, schema, ..manifest };
         self.directory.commit(&manifest).await?;
         *sealed = seal;
-        let left: Vec<_> = self.state.lock().contents.leaving.drain(..leaving).collect();
-        for (family, file) in left {
-            shared.env.spawn(self.clone().let_go(family, file));
+        // Only so many: a file that became obsolete during the commit is still named by this manifest.
+        for (family, file) in self.update(|state| state.contents_mut().take_obsolete(obsolete)) {
+            shared.env.spawn(self.clone().delete_when_unused(family, file));
         }
         Ok(())
     }
@@ -139,15 +140,12 @@ impl Core {
         }
     }
 
-    /// Deletes a file that no manifest names, once no read uses it. A borrowed one is left to the Master.
-    pub async fn let_go(self: Arc<Self>, family: usize, file: ListedFile) {
+    /// Deletes a file that no manifest names, once no read uses it. A referenced one is left to the Master.
+    pub async fn delete_when_unused(self: Arc<Self>, family: usize, file: ListedFile) {
         let ListedFile { referenced_region, name, readers, .. } = file;
         readers.gone().await;
         match referenced_region {
-            Some(referenced_region) => self.state.lock().contents.borrowed.retain(|region, files| {
-                *files -= usize::from(*region == referenced_region);
-                *files > 0
-            }),
+            Some(region) => self.update(|state| state.contents_mut().drop_reference(&region)),
             None => {
                 let path = self.directory.file_path(&self.schema.families[family], &name);
                 if let Err(error) = self.directory.discard(&path).await {

@@ -89,7 +89,7 @@ impl RegionDirectory {
         read_manifest(&*self.files, &self.path, number).await.map(Some)
     }
 
-    /// Those of the former owners. Their empty temporary directories go, since each attempt at an open that fails leaves one.
+    /// Those of the former owners. Their empty directories go, since each open that fails leaves one.
     pub async fn former_marks(&self) -> io::Result<Vec<Mark>> {
         let mut marks = Vec::new();
         for temp_dir in self.other_temp_dirs().await?.iter().filter(|path| path.ends_with(FENCED_SUFFIX)) {
@@ -187,8 +187,8 @@ impl RegionDirectory {
         let number = self.next_manifest.fetch_add(1, Ordering::Relaxed);
         let path = |number| format!("{}/{}", self.path, manifest_name(number));
         self.write(&path(number), manifest.to_bytes()).await?;
-        // One that stayed would pass for the newest if that went missing. Whoever comes next reads a later one, so this
-        // needs no fence.
+        // An earlier one that stayed would pass for the newest if that went missing, and silently undo flushes. To delete
+        // it is safe even for an owner that has just been fenced, since its successor reads this one or a later one.
         for earlier in self.oldest_manifest.load(Ordering::Relaxed)..number {
             self.files.delete(&path(earlier)).await?;
             self.oldest_manifest.store(earlier + 1, Ordering::Relaxed);

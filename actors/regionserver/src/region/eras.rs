@@ -3,6 +3,23 @@
 //! Each flush or compaction that may change what a read sees ends an *era*, and all the read points of one era see the
 //! same files. The current era can always be read. An earlier one is kept, with its files, while a pin holds it or its
 //! grace period lasts. So pins cost nothing but a count, however many there are.
+//!
+//! | An era is | While                                  | A pin on it | Then it is                                   |
+//! |-----------|----------------------------------------|-------------|----------------------------------------------|
+//! | current   | no later one has begun                 | succeeds    | held, in grace or expired                    |
+//! | held      | it has ended, and has `holders`        | succeeds    | in grace, once its last pin is dropped       |
+//! | in grace  | it has none, and `kept_until` is ahead | succeeds    | held again, or expired                       |
+//! | expired   | it is in no list                       | is refused  | gone, with the files that no other era sees  |
+//!
+//! # A server dies under a scan
+//!
+//! 1. A scan pins the read point 10. A compaction at 20 replaces the files `a` and `b` with `c`, and drops a version that
+//!    the scan has yet to return. The era `..20` is held, so `a` and `b` stay, seen only by read points before 20.
+//! 2. The compaction's manifest lists that era with a time to keep it, since a count of pins would mean nothing to
+//!    another process.
+//! 3. The server dies. The next one cannot know what was pinned after that manifest, so it puts every era in grace.
+//! 4. The client opens a scanner at 10 there. The era is held again, and the scan reads on in `a` and `b`.
+//! 5. Had it come after the grace period, it would have got `SnapshotExpired`, and never the rows of `c`.
 
 use std::ops::Range;
 use std::time::Instant;
@@ -27,12 +44,12 @@ pub enum Reach {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Eras {
     /// In order.
-    pub past: Vec<Era>,
-    pub current: Era,
+    past: Vec<Era>,
+    current: Era,
     /// Those of the current era's holders who will hold the next one too.
-    pub onward_holders: usize,
+    onward_holders: usize,
     /// No era is given up before this, not even one that has yet to begin.
-    pub all_kept_until: Instant,
+    all_kept_until: Instant,
 }
 
 impl Era {
@@ -64,6 +81,24 @@ impl Eras {
         Self { past: Vec::new(), current, onward_holders: 0, all_kept_until: now }
     }
 
+    /// As a manifest has them. None has a holder.
+    pub fn restored(past: Vec<Era>, current: Era, all_kept_until: Instant) -> Self {
+        Self { past, current, onward_holders: 0, all_kept_until }
+    }
+
+    pub fn past(&self) -> &[Era] {
+        &self.past
+    }
+
+    pub fn current(&self) -> &Era {
+        &self.current
+    }
+
+    /// The pins that will hold the eras yet to begin, and until when those are kept anyway.
+    pub fn future(&self) -> (usize, Instant) {
+        (self.onward_holders, self.all_kept_until)
+    }
+
     /// Every read point from here on can be served.
     pub fn horizon(&self) -> Sequence {
         let extend = |horizon, era: &Era| if era.points.end == horizon { era.points.start } else { horizon };
@@ -73,11 +108,13 @@ impl Eras {
     /// False if the history is gone. An onward hold starts in the current era.
     pub fn hold(&mut self, reach: Reach) -> bool {
         self.onward_holders += usize::from(matches!(reach, Reach::Onward(_)));
-        self.reached(reach).map(|era| era.holders += 1).count() > 0
+        let is_held = self.reached(reach).map(|era| era.holders += 1).count() > 0;
+        self.check_invariants();
+        is_held
     }
 
     /// What was held stays until `keep_until`. Says whether that takes in an era that has ended.
-    pub fn let_go(&mut self, reach: Reach, keep_until: Instant) -> bool {
+    pub fn release(&mut self, reach: Reach, keep_until: Instant) -> bool {
         for era in self.reached(reach) {
             era.holders -= 1;
             era.kept_until = era.kept_until.max(keep_until);
@@ -86,6 +123,7 @@ impl Eras {
             self.onward_holders -= 1;
             self.keep_all_until(keep_until);
         }
+        self.check_invariants();
         reach.first() < self.current.points.start
     }
 
@@ -100,14 +138,16 @@ impl Eras {
             Era { points: start..Sequence::NEVER, holders: self.onward_holders, kept_until: self.all_kept_until };
         let ended = std::mem::replace(&mut self.current, next);
         self.past.push(Era { points: ended.points.start..start, ..ended });
+        self.check_invariants();
     }
 
     /// Gives up the past eras that nobody wants.
     pub fn expire(&mut self, now: Instant) {
         self.past.retain(|era| era.is_wanted(now));
+        self.check_invariants();
     }
 
-    /// When [`Self::expire`] next has something to do, unless a pin is let go before.
+    /// When [`Self::expire`] next has something to do, unless a pin is released before.
     pub fn next_expiry(&self) -> Option<Instant> {
         self.past.iter().filter(|era| era.holders == 0).map(|era| era.kept_until).min()
     }
@@ -138,7 +178,14 @@ impl Eras {
         }
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Era> {
+    /// In a debug build. It takes a step for each era, as does each change.
+    fn check_invariants(&self) {
+        debug_assert_eq!(self.current.points.end, Sequence::NEVER, "the current era has ended");
+        debug_assert!(self.all().flat_map(|era| [era.points.start, era.points.end]).is_sorted(), "overlap: {self:?}");
+        debug_assert!(self.onward_holders <= self.current.holders, "an onward pin misses the current era: {self:?}");
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Era> {
         self.past.iter().chain([&self.current])
     }
 

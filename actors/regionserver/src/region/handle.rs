@@ -18,6 +18,7 @@ use super::core::Core;
 use super::messages::{AwaitVisible, Flush, FlushSoon, Stop, Write};
 use super::recovery::Recovered;
 use super::region_key;
+use super::state::State;
 use super::writes::write_in_doubt;
 use crate::clock::Sequence;
 use crate::memory::Credit;
@@ -62,15 +63,12 @@ impl RegionHandle {
 
     /// Every write that has been answered, and none that is in flight. The stores keep their files from being deleted.
     pub fn snapshot(&self) -> Result<(Sequence, Arc<Stores>), RemoteError> {
-        self.core.while_open(|state| {
-            state.reads += 1;
-            (state.read_point(&self.core.shared), state.contents.stores.clone())
-        })
+        self.core.while_open(|state| (state.read_point(&self.core.shared), state.stores_for_read()))
     }
 
     /// Shows the writes in flight too, so it is only for rows that the caller has locked.
     pub fn latest(&self) -> Result<(Sequence, Arc<Stores>), RemoteError> {
-        self.core.while_open(|state| (self.core.shared.tick(), state.contents.stores.clone()))
+        self.core.while_open(|state| (self.core.shared.tick(), state.stores()))
     }
 
     /// The write is queued by this call, and `rows` is dropped once it is in the memstores.
@@ -94,12 +92,12 @@ impl RegionHandle {
     }
 
     pub fn active_bytes(&self) -> usize {
-        self.core.state.lock().active_bytes
+        self.core.read(State::active_bytes)
     }
 
     /// The last write that is in a file.
     pub fn last_flushed(&self) -> Sequence {
-        self.core.state.lock().contents.flushed_through
+        self.core.read(|state| state.contents().flushed_through())
     }
 
     pub async fn flush(&self) -> Result<(), RemoteError> {
@@ -111,30 +109,29 @@ impl RegionHandle {
     }
 
     pub fn load(&self) -> RegionLoad {
-        let compaction = self.compactions.state().into();
-        let state = self.core.state.lock();
-        let files = || state.contents.stores.0.values().flat_map(Store::current);
-        RegionLoad {
-            region: self.info().encoded_name().into(),
-            epoch: self.epoch,
-            stores: self.schema.families.len() as u32,
-            files: files().count() as u32,
-            file_bytes: files().map(|file| file.bytes).sum(),
-            memstore_bytes: (state.active_bytes + state.frozen_bytes) as u64,
-            reads: state.reads,
-            writes: state.writes,
-            compaction,
-            last_major_compaction_millis: state
-                .contents
-                .major_compaction_millis
-                .min(self.core.shared.env.wall_millis()),
-            references: state.contents.borrowed.keys().cloned().collect(),
-        }
+        let (compaction, now) = (self.compactions.state().into(), self.core.shared.env.wall_millis());
+        self.core.read(|state| {
+            let (contents, (reads, writes)) = (state.contents(), state.reads_and_writes());
+            let files = || contents.stores().0.values().flat_map(Store::current);
+            RegionLoad {
+                region: self.info().encoded_name().into(),
+                epoch: self.epoch,
+                stores: self.schema.families.len() as u32,
+                files: files().count() as u32,
+                file_bytes: files().map(|file| file.bytes).sum(),
+                memstore_bytes: state.memstore_bytes() as u64,
+                reads,
+                writes,
+                compaction,
+                last_major_compaction_millis: contents.major_compaction_millis().min(now),
+                references: contents.referenced_regions().cloned().collect(),
+            }
+        })
     }
 
     /// The middle row of the largest file that has one inside the region.
     pub async fn split_key(&self) -> Result<Option<Bytes>, RemoteError> {
-        let stores = self.core.while_open(|state| state.contents.stores.clone())?;
+        let stores = self.core.while_open(|state| state.stores())?;
         let mut files: Vec<_> = stores.0.values().flat_map(Store::current).collect();
         files.sort_by_key(|listed| std::cmp::Reverse(listed.bytes));
         for listed in files {
@@ -148,7 +145,7 @@ impl RegionHandle {
 
     /// Refuses new reads and writes, and stores all that the next owner needs, for however long that takes.
     pub async fn close(&self) {
-        self.core.state.lock().open = false;
+        self.core.update(State::close);
         self.core.shared.pressure_eased.set(());
         // The actor stops only after an earlier close, or with the whole role.
         if self.await_visible().await.is_ok() && self.flush().await.is_ok() {
@@ -164,9 +161,7 @@ impl RegionHandle {
 
     /// Whether some write is in neither the log nor a file.
     pub fn has_unlogged_writes(&self) -> bool {
-        let state = self.core.state.lock();
-        let is_committed = state.frozen_bytes == 0 && state.last_unlogged <= state.contents.flushed_through;
-        state.last_unlogged > Sequence::default() && !is_committed
+        self.core.read(State::has_unlogged_writes)
     }
 }
 

@@ -106,6 +106,7 @@ struct EraEntry {
     keep_millis: u64,
 }
 
+/// A file of a bulk load, on its way into the region.
 #[derive(Clone, PartialEq, Message)]
 pub struct BulkLoadMove {
     #[prost(string, tag = 1)]
@@ -189,19 +190,19 @@ impl FileEntry {
 impl ErasEntry {
     /// An era that has a holder is to be kept for `if_held`.
     pub fn of(eras: &Eras, now: Instant, if_held: Duration) -> Self {
-        let millis = |until: Instant, holders: usize| {
+        let millis = |(holders, until): (usize, Instant)| {
             let held_for = if holders > 0 { if_held } else { Duration::ZERO };
             until.saturating_duration_since(now).max(held_for).as_micros().div_ceil(1000) as u64
         };
         let entry = |era: &Era| EraEntry {
             start: era.points.start.0,
             end: era.points.end.0,
-            keep_millis: millis(era.kept_until, era.holders),
+            keep_millis: millis((era.holders, era.kept_until)),
         };
         Self {
-            past: eras.past.iter().map(entry).collect(),
-            current: entry(&eras.current),
-            keep_all_millis: millis(eras.all_kept_until, eras.onward_holders),
+            past: eras.past().iter().map(entry).collect(),
+            current: entry(eras.current()),
+            keep_all_millis: millis(eras.future()),
         }
     }
 
@@ -212,12 +213,7 @@ impl ErasEntry {
             holders: 0,
             kept_until: after(entry.keep_millis),
         };
-        Eras {
-            past: self.past.iter().map(era).collect(),
-            current: era(&self.current),
-            onward_holders: 0,
-            all_kept_until: after(self.keep_all_millis),
-        }
+        Eras::restored(self.past.iter().map(era).collect(), era(&self.current), after(self.keep_all_millis))
     }
 }
 

@@ -1,8 +1,8 @@
 //! Which log files a region needs, kept apart from the log so that it is known when the log is damaged or gone.
 //!
-//! A *mark* is an empty file in the region's temporary directory. It names a log file and a write in it, and is void once the
-//! manifest says that this write is flushed. No logged write is acknowledged before there is a mark for its file that
-//! no flush can void without storing the write too. So a region with no mark for a file needs nothing from it.
+//! A *mark* is an empty file in the region's temporary directory. It names a log file and a write in it, and is void
+//! once the manifest says that this write is flushed. No logged write is acknowledged before there is a mark for its
+//! file that no flush can void without storing the write too. So a region with no mark for a file needs nothing from it.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -20,6 +20,7 @@ mod pin;
 mod recovery;
 mod rewrite;
 mod salvage;
+mod state;
 mod writes;
 
 use std::sync::Arc;

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use howdah_table_model::{Family, Schema};
@@ -70,7 +69,7 @@ pub async fn open_files(
     if manifest.closed {
         eras.expire(shared.env.now());
     }
-    let (mut stores, mut borrowed, is_salvage) = (BTreeMap::new(), BTreeMap::new(), losses.is_salvage());
+    let (mut stores, is_salvage) = (BTreeMap::new(), losses.is_salvage());
     for family in &schema.families {
         let listed = manifest.families.iter().filter(|entry| entry.name == family.name);
         let entries = listed.flat_map(|entry| entry.files.clone()).filter(|file| {
@@ -82,28 +81,17 @@ pub async fn open_files(
         while let Some(outcome) = opening.next().await {
             match outcome {
                 Ok(listed) if listed.file.is_empty() => {}
-                Ok(listed) => {
-                    listed
-                        .referenced_region
-                        .iter()
-                        .for_each(|referenced_region| *borrowed.entry(referenced_region.clone()).or_default() += 1);
-                    store.add(listed);
-                }
+                Ok(listed) => store.add(listed),
                 Err((cause, cost)) => losses.accept(&cause, &cost)?,
             }
         }
         stores.insert(family.name.clone().into(), store);
     }
-    Ok(Contents {
-        stores: Arc::new(Stores(stores)),
-        eras,
-        born: Sequence(manifest.born),
-        flushed_through: Sequence(manifest.flushed_through),
-        major_compaction_millis: manifest.major_compaction_millis,
-        bulk_loads: manifest.bulk_loads.clone(),
-        leaving: Vec::new(),
-        borrowed,
-    })
+    if !manifest.closed {
+        // Its owner died, so nobody knows which read points were pinned after this manifest.
+        eras.keep_all_until(shared.env.now() + shared.tuning.scanner_grace);
+    }
+    Ok(Contents::new(manifest, Stores(stores), eras))
 }
 
 /// A salvage reads it whole, so that no damage stays behind. An error comes with what it would cost to go on.

@@ -7,9 +7,9 @@ use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::{SNAPSHOT_EXPIRED, refusal};
 
 use super::RegionHandle;
-use super::core::State;
 use super::eras::Reach;
 use super::messages::ReviewHistory;
+use super::state::State;
 use crate::clock::Sequence;
 use crate::store::Stores;
 
@@ -43,7 +43,8 @@ impl RegionHandle {
         let shared = &self.core.shared;
         // Another server's clock may be ahead of the Master's by as much as this one's is behind.
         let (wall, skew, own) = (shared.env.wall_millis(), 2 * shared.max_skew.as_millis() as u64, shared.tick());
-        // No scan can have brought this one so far, so the wall clocks were fast, and the others are ahead too.
+        // A scan moves this clock at most `skew` ahead. A greater lead comes from wall clocks that were once fast, and
+        // then the other servers' clocks are ahead too, so their read points are judged against this one.
         let base = if own.lead_over(wall) > 2 * skew { own.timestamp() as u64 } else { wall };
         if asked.lead_over(base) > skew && asked > own {
             let cause = "lies in the future: it is not from this cluster, or the clocks have been set back";
@@ -57,11 +58,11 @@ impl RegionHandle {
     }
 
     fn hold(self: &Arc<Self>, reach: Reach, state: &mut State) -> Result<Pin, RemoteError> {
-        let (contents, grace) = (&mut state.contents, self.core.shared.tuning.scanner_grace);
-        if contents.eras.hold(reach) {
+        let (contents, grace) = (state.contents_mut(), self.core.shared.tuning.scanner_grace);
+        if contents.pin(reach) {
             return Ok(Pin { region: self.clone(), reach, grace });
         }
-        let cause = match reach.first() < contents.born {
+        let cause = match reach.first() < contents.born() {
             true => {
                 "is from before the table was created: it may have been truncated, or dropped and made again".into()
             }
@@ -69,7 +70,7 @@ impl RegionHandle {
                 "is too old: its history is gone from the region {}, which serves read points from {} on. History is \
                  kept while a scanner is open, and for {grace:?} after it is lost (howdah.scanner.grace)",
                 self.info().encoded_name(),
-                contents.eras.horizon().0,
+                contents.eras().horizon().0,
             ),
         };
         Err(RemoteError::new(SNAPSHOT_EXPIRED, self.blame(reach.first(), &cause)))
@@ -87,15 +88,12 @@ impl Pin {
 
     /// They hold all that the read point shows.
     pub fn stores(&self) -> Result<Arc<Stores>, RemoteError> {
-        self.region.core.while_open(|state| {
-            state.reads += 1;
-            state.contents.stores.clone()
-        })
+        self.region.core.while_open(State::stores_for_read)
     }
 
     /// The same, even after the region has closed here. Its next owner keeps their files for the grace period.
     pub fn last_stores(&self) -> Arc<Stores> {
-        self.region.core.state.lock().contents.stores.clone()
+        self.region.core.stores()
     }
 
     /// Lets go of the history without a grace period.
@@ -107,7 +105,8 @@ impl Pin {
 impl Drop for Pin {
     fn drop(&mut self) {
         let core = &self.region.core;
-        let held_the_past = core.state.lock().contents.eras.let_go(self.reach, core.shared.env.now() + self.grace);
+        let held_the_past =
+            core.update(|state| state.contents_mut().unpin(self.reach, core.shared.env.now() + self.grace));
         if held_the_past {
             self.region.actor.do_send(ReviewHistory);
         }

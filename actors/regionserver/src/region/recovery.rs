@@ -78,7 +78,7 @@ pub async fn recover(
         }
         return Err(error);
     }
-    // For its warning.
+    // This warns if the stored writes have put the clock ahead of the wall clock.
     shared.clock.is_ahead(shared.env.wall_millis());
     let regions: Vec<_> = regions.into_values().collect();
     let finished = stream::iter(regions).map(Recovering::finish).buffered(REGIONS_AT_ONCE);
@@ -97,7 +97,8 @@ async fn replay_logs(
         let mut records = Replay::open(&*shared.files, log).await?;
         observe(shared, records.read_point_bound(), log)?;
         if unclosed.contains(log) {
-            // The claim has stopped the marks, so a region without one can never come to need the log.
+            // No write is acknowledged without a mark, and the claim has taken away the directory in which the former
+            // owner made its marks. So a region without one can never come to need the log.
             let cause = format!("the last log in {log:?} cannot be closed, and its DataNodes may be down");
             let mut needy = regions.values_mut().filter(|region| region.reads(log) && region.needs.may_need_any());
             needy.try_for_each(|region| region.losses.accept(&io::Error::other(cause.clone()), "its writes"))?;
@@ -155,8 +156,8 @@ impl Recovering {
         let mut losses = Losses::new(&assignment.info, assignment.salvage.as_ref());
         let (directory, manifest) = opening::claim(shared, schema, &assignment, &mut losses).await?;
         let (marks, reached) = (directory.former_marks().await?, Sequence(manifest.flushed_through));
-        let mut contents = opening::open_files(shared, &directory, schema, &manifest, &mut losses).await?;
-        let files = contents.stores.0.values().flat_map(|store| &store.files);
+        let contents = opening::open_files(shared, &directory, schema, &manifest, &mut losses).await?;
+        let files = contents.stores().0.values().flat_map(|store| &store.files);
         observe(shared, files.map(|file| file.newest).fold(Sequence(manifest.clock), Sequence::max), &directory)?;
         let needs = if manifest.closed {
             assignment.dead_logs.clear();
@@ -170,10 +171,6 @@ impl Recovering {
             assignment.dead_logs = vec![log.unwrap_or_else(unknown)];
             LogNeeds::of(marks.into_iter().filter(|mark| mark.sequence > reached))
         };
-        if !manifest.closed {
-            // Nobody knows which read points were pinned.
-            contents.eras.keep_all_until(shared.env.now() + shared.tuning.scanner_grace);
-        }
         let marked_through = needs.last_marked();
         observe(shared, marked_through, &directory)?;
         let core = Arc::new(Core::new(shared.clone(), assignment.info.clone(), schema.clone(), directory, contents));
@@ -195,7 +192,7 @@ impl Recovering {
         }
         let writes =
             if damage.region.is_some() { "one write" } else { "any writes from there to the next sound record" };
-        let since = self.reached.max(self.core.state.lock().contents.born).timestamp();
+        let since = self.reached.max(self.core.read(|state| state.contents().born())).timestamp();
         self.losses.accept(&damage.cause, &format!("{writes}, made at the timestamp {since} or later"))
     }
 
@@ -215,7 +212,7 @@ impl Recovering {
     /// Keeps every cell. Gives the memory that it frees.
     async fn flush(&mut self) -> io::Result<usize> {
         let Some((first, through)) = self.unflushed.take() else { return Ok(0) };
-        let (core, frozen) = (&self.core, Arc::new(self.core.stores().frozen()));
+        let (core, frozen) = (&self.core, self.core.update(|state| state.contents_mut().freeze()));
         let mut kept = Vec::new();
         for (family, memstore) in frozen.frozen_memstores() {
             let rewrite =
@@ -225,10 +222,9 @@ impl Recovering {
                 kept.push((family, listed));
             }
         }
-        let contents = &mut core.state.lock().contents;
-        contents.stores = frozen;
         let change = Change::Flush { first, through, kept, dropped: Dropped::Nothing };
-        contents.apply(change, through, core.shared.env.now()).expect("a flush that drops nothing needs no history");
+        let applied = core.update(|state| state.apply(change, through, core.shared.env.now()));
+        applied.expect("a flush that drops nothing needs no history");
         Ok(std::mem::replace(&mut self.credit, core.shared.memory.take(0)).bytes())
     }
 
@@ -237,12 +233,13 @@ impl Recovering {
         let Self { core, assignment: Assignment { epoch, stays_closed, .. }, reached, marked_through, losses, .. } =
             self;
         // This voids the marks, also those whose writes are lost.
-        core.state.lock().contents.flushed_through = reached.max(marked_through);
+        core.update(|state| state.contents_mut().end_replay(reached.max(marked_through)));
         let is_salvage = losses.is_salvage();
         losses.store(&core.directory).await?;
         core.commit(stays_closed).await?;
-        // Only the commit shows that these are no later owner's.
-        let unfinished = std::mem::take(&mut core.state.lock().contents.bulk_loads);
+        // A commit fails once a later owner has fenced this one. Until one has succeeded, these bulk loads could be that
+        // owner's, and still under way.
+        let unfinished = core.update(|state| state.contents_mut().take_bulk_loads());
         give_back(&*core.shared.files, &unfinished).await?;
         core.directory.tidy(&core.schema, &core.stores(), is_salvage).await?;
         Ok((!stays_closed).then_some(Recovered { core, epoch }))

@@ -1,4 +1,5 @@
 //! One ordered walk over several memstores and files: by key, and the newest write first among equal keys.
+//! HBase's `KeyValueHeap` has this job.
 //!
 //! A walk begins with [`Merge::seek`] and goes forward, or takes its rows one by one from [`Merge::previous_row`].
 //! A merge whose step failed, or was dropped half-way, must not be used again.

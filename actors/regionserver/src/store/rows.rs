@@ -1,4 +1,4 @@
-//! Reads rows, as of one read point, straight into a cell block.
+//! Reads rows, as of one read point, straight into a cell block. HBase's `RegionScanner` has this job.
 //!
 //! A row comes in parts when it has more cells than a batch, or when the reply is full. It is cut only before a cell
 //! that is known to be returned, so a part is never the last of its row.

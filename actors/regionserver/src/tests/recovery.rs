@@ -44,7 +44,7 @@ fn a_crash_between_the_files_of_two_families_loses_neither() {
             }
             server.env.kill().await;
         };
-        assert!(join(server.flush(), one_file).await.0.is_err());
+        assert_eq!(class(join(server.flush(), one_file).await.0), "ConnectionClosedException");
         assert_eq!(rig.store_files(), 1);
         assert_eq!(rig.replace(server, 2).await.everything().await, ["a=f", "a=g"]);
         assert_eq!((rig.store_files(), rig.files.matching("/.tmp/").len()), (2, 0));
@@ -179,7 +179,7 @@ fn a_replaced_server_can_commit_no_store_file_and_cannot_claim_the_region_back()
             rig.start().await.unwrap().open(3, &[1]).await.unwrap();
             rig.files.state.update(|state| state.stalled = None);
         };
-        assert!(join(replaced.flush(), take_over).await.0.is_err());
+        assert_eq!(class(join(replaced.flush(), take_over).await.0), "SocketTimeoutException");
         assert_eq!(rig.store_files(), 1);
         let error = rig.start().await.unwrap().open(2, &[]).await.unwrap_err();
         assert!(error.message.contains("the later epoch 3"), "{error}");
@@ -190,7 +190,7 @@ fn a_replaced_server_can_commit_no_store_file_and_cannot_claim_the_region_back()
 fn a_server_whose_log_directory_is_gone_starts_no_log() {
     run(&[], async |rig, server| {
         rig.files.rename("/hbase/WALs/1", "/hbase/WALs/dead").await.unwrap();
-        assert!(server.mutate(put("a", "f", "1")).await.is_err());
+        assert_eq!(class(server.mutate(put("a", "f", "1")).await), "RegionServerAbortedException");
         assert_eq!(rig.log_files(), 0);
     });
 }

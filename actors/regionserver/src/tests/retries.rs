@@ -8,7 +8,7 @@ use howdah_protocol::hbase::mutation::Durability;
 use howdah_protocol::hbase::*;
 
 use super::memory_files::SYNC_TIME;
-use super::rig::{Rig, Server, put, run};
+use super::rig::{Rig, Server, class, put, run};
 use super::row_operations::{append, condition, count, increment, outcomes, part, send};
 
 fn once(nonce: u64, mutation: Mutation) -> Mutation {
@@ -52,7 +52,7 @@ fn a_nonce_holds_through_replay_a_flush_and_a_move() {
 fn a_write_that_was_lost_with_its_server_counts_when_it_is_sent_again() {
     run(&[], async |rig, server| {
         rig.files.state.update(|state| state.broken = Some(".wal"));
-        assert!(send(&rig, &server, None, once(1, increment("a", 1))).await.is_err());
+        assert_eq!(class(send(&rig, &server, None, once(1, increment("a", 1))).await), "ConnectionClosedException");
         rig.files.state.update(|state| state.broken = None);
         let server = rig.replace(server, 2).await;
         assert_eq!(count(&rig, &server, once(1, increment("a", 1))).await, 1);
@@ -90,7 +90,7 @@ fn a_conditional_write_that_was_done_is_still_done_though_its_condition_no_longe
 fn a_nonce_is_forgotten_after_half_an_hour_and_a_failed_write_does_not_use_it_up() {
     run(&[], async |rig, server| {
         server.put(&["text"], "1").await;
-        assert!(send(&rig, &server, None, once(1, increment("text", 1))).await.is_err());
+        assert_eq!(class(send(&rig, &server, None, once(1, increment("text", 1))).await), "DoNotRetryIOException");
         assert_eq!(count(&rig, &server, once(1, increment("a", 1))).await, 1);
         rig.env.sleep(Duration::from_secs(31 * 60)).await;
         assert_eq!(count(&rig, &server, once(2, increment("a", 1))).await, 2);

@@ -152,6 +152,10 @@ impl Server {
     pub async fn call<R: Rpc<Reply: Body> + Body + Sync>(&self, request: R) -> Result<R::Reply, RemoteError> {
         self.client.call(&self.address, &request, Duration::from_secs(60)).await.map_err(|error| match error {
             CallError::Remote(error) => error,
+            CallError::Io(error) if error.kind() == std::io::ErrorKind::TimedOut => {
+                RemoteError::new("SocketTimeoutException", error.to_string())
+            }
+            CallError::Io(error) => RemoteError::new("ConnectionClosedException", error.to_string()),
             other => RemoteError::io(other.to_string()),
         })
     }

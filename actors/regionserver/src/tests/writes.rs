@@ -78,7 +78,7 @@ fn a_mutations_own_durability_overrides_the_setting() {
 fn a_log_that_breaks_stops_the_role_and_the_write_is_not_acknowledged() {
     run(&[], async |rig, server| {
         rig.files.state.update(|state| state.broken = Some(".wal"));
-        assert!(server.mutate(put("a", "f", "1")).await.is_err());
+        assert_eq!(class(server.mutate(put("a", "f", "1")).await), "ConnectionClosedException");
         assert!(server.env.failure().unwrap().contains("cannot write the log \"/hbase/WALs/1/"));
         assert!(!server.env.is_alive());
     });

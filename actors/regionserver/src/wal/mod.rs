@@ -2,12 +2,15 @@
 //!
 //! While one group of records is on its way to the disk the next gathers, so one sync serves many writes. After a
 //! failed write nobody knows what the file holds, so the incarnation ends.
+//!
+//! A write becomes durable in [`LogWriter::persist`], and its region is told so in `Wal::committed`.
 
 mod name;
 mod read_point_bound;
 mod record;
 mod replay;
 mod retention;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +18,6 @@ use std::{io, mem};
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, WrapFuture};
 use bytes::{BufMut, Bytes};
-use howdah_protocol::hdfs::Claim;
 use howdah_runtime::{Answer, Counter, Env, Responder};
 use howdah_table_model::TableName;
 
@@ -26,10 +28,11 @@ pub use replay::{Damage, Entry, Replay};
 
 use crate::clock::Sequence;
 use crate::config::Tuning;
-use crate::files::{Files, Output};
+use crate::files::Files;
 use crate::region::{Logged, Region, Regions};
 use crate::server::Lease;
 use retention::Retention;
+use writer::LogWriter;
 
 /// Smaller edits are copied together, since every piece costs the stream more than a short copy does.
 const COPY_BELOW_BYTES: usize = 64 << 10;
@@ -85,7 +88,7 @@ pub struct Wal {
     /// A group is being written, or is about to be.
     busy: bool,
     /// Made by the first group that goes into it, and lent to the group that is being written.
-    output: Option<Box<dyn Output>>,
+    output: Option<LogWriter>,
     file_bytes: u64,
     retention: Retention,
     groups: Counter,
@@ -138,9 +141,26 @@ impl Wal {
             // This comes after what is in the mailbox, so all of that joins the group.
             context.notify(Commit);
         }
+        self.check_invariants();
     }
 
-    fn committed(&mut self, group: Group, output: Option<Box<dyn Output>>, context: &mut Context<Self>) {
+    /// In a debug build, after each append and each commit. It takes constant time.
+    fn check_invariants(&self) {
+        debug_assert_eq!(self.next.records.is_empty(), self.next.waiting.is_empty(), "a record has no region to tell");
+        if !self.busy {
+            debug_assert!(self.next.records.is_empty() && self.next.closers.is_empty(), "a group is left waiting");
+            debug_assert_eq!(self.output.is_some(), self.file_bytes > 0, "a log file is half open");
+        }
+    }
+
+    fn committed(&mut self, group: Group, output: Option<LogWriter>, context: &mut Context<Self>) {
+        // Also in a release build, since clients are about to be told. A file that was closed is on disk.
+        let reached = output.as_ref().map_or(Persistence::Synced, LogWriter::reached);
+        assert!(
+            reached >= group.persistence,
+            "writes that are {reached:?} would be acknowledged as {:?}",
+            group.persistence
+        );
         let (file, synced) = (self.retention.current_number(), group.persistence == Persistence::Synced);
         for (region, through) in group.waiting.into_values() {
             region.do_send(Logged { through, file, synced });
@@ -150,8 +170,8 @@ impl Wal {
             self.retention.rolled(mem::take(&mut self.file_bytes));
             self.flush_for_purge();
             self.delete_obsolete(group.closers);
-            let regions_to_flush = self.retention.regions_to_flush(self.tuning.max_log_files);
-            regions_to_flush.filter_map(|key| self.regions.get(key)).for_each(|region| region.flush_soon());
+            let behind = self.retention.regions_to_flush(self.tuning.max_log_files);
+            behind.filter_map(|key| self.regions.get(key)).for_each(|region| region.flush_soon());
         }
         self.busy = false;
         self.commit_soon(context);
@@ -204,7 +224,8 @@ impl Handler<Append> for Wal {
     type Result = ();
 
     fn handle(&mut self, Append { record, persistence, region }: Append, context: &mut Context<Self>) {
-        self.next.waiting.insert(record.region, (region, record.sequence));
+        let earlier = self.next.waiting.insert(record.region, (region, record.sequence));
+        debug_assert!(earlier.is_none_or(|(_, last)| last < record.sequence), "a replay would skip this record");
         self.next.persistence = self.next.persistence.max(persistence);
         self.next.records.push(record);
         self.commit_soon(context);
@@ -231,11 +252,9 @@ impl Handler<Commit> for Wal {
         let write = async move {
             let mut output = match output {
                 Some(output) => output,
-                None => files.create_claiming(&path, Claim::Log).await?,
+                None => LogWriter::create(&*files, &path).await?,
             };
-            for piece in pieces {
-                output.write(piece).await?;
-            }
+            output.write(pieces).await?;
             if let Some(closed_path) = closed_path {
                 output.close().await?;
                 if let Err(error) = files.rename(&path, &closed_path).await {
@@ -243,10 +262,7 @@ impl Handler<Commit> for Wal {
                 }
                 return Ok(None);
             }
-            match persistence {
-                Persistence::Synced => output.sync().await.map(|()| Some(output)),
-                _ => output.flush().await.map(|()| Some(output)),
-            }
+            output.persist(persistence).await.map(|()| Some(output))
         };
         context.spawn(write.into_actor(self).map(|outcome: io::Result<_>, wal, context| match outcome {
             Ok(output) => wal.committed(group, output, context),

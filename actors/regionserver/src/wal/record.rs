@@ -214,7 +214,13 @@ mod tests {
         for bit in 0..file.len() * 8 {
             let mut flipped = file.clone();
             flipped[bit / 8] ^= 1 << (bit % 8);
-            assert!(read(&flipped).is_err(), "bit {bit}");
+            let second = FILE_HEADER_BYTES + HEADER_BYTES + 5;
+            let expected = match bit / 8 {
+                ..8 => LogError::NotALog,
+                8..FILE_HEADER_BYTES => LogError::OtherVersion((&flipped[8..]).get_u32()),
+                at => LogError::Damaged(if at < second { FILE_HEADER_BYTES } else { second } as u64),
+            };
+            assert_eq!(read(&flipped), Err(expected), "bit {bit}");
         }
     }
 

@@ -32,8 +32,9 @@ impl Retention {
     }
 
     pub fn appended(&mut self, region: RegionKey, sequence: Sequence, table: impl FnOnce() -> Option<TableName>) {
-        if self.current.unflushed.insert(region, sequence).is_none() {
-            self.current.tables.extend(table());
+        match self.current.unflushed.insert(region, sequence) {
+            Some(earlier) => debug_assert!(earlier < sequence, "a replay would skip the record {sequence:?}"),
+            None => self.current.tables.extend(table()),
         }
     }
 
@@ -41,6 +42,20 @@ impl Retention {
         let name = LogName { number: self.current_number, length: Some(length) };
         self.closed.push((name, std::mem::take(&mut self.current)));
         self.current_number += 1;
+        self.check_invariants();
+    }
+
+    /// In a debug build, once for each file. A replay skips a record that is no later than the last of its region.
+    fn check_invariants(&self) {
+        if !cfg!(debug_assertions) {
+            return;
+        }
+        let mut last = BTreeMap::new();
+        for (name, file) in &self.closed {
+            for (region, sequence) in &file.unflushed {
+                assert!(last.insert(region, sequence) < Some(sequence), "{name} goes back in a region's sequence ids");
+            }
+        }
     }
 
     pub fn flushed(&mut self, region: &RegionKey, through: Sequence) {

@@ -183,9 +183,12 @@ mod tests {
     #[test]
     fn families_must_be_distinct_directory_names() {
         let name = "t".parse().unwrap();
-        for families in [&[][..], &[""], &[".."], &["a/b"], &["a:b"], &["a\n"], &["f", "g", "f"]] {
-            assert!(Schema::plain(&name, families).is_err(), "{families:?}");
+        let refusal = |families: &[&str]| Schema::plain(&name, families).unwrap_err().0;
+        for family in ["", "..", "a/b", "a:b", "a\n"] {
+            assert!(refusal(&[family]).contains("is not a column family name"), "{family:?}");
         }
+        assert_eq!(refusal(&[]), "table t needs at least one column family");
+        assert_eq!(refusal(&["f", "g", "f"]), "table t names a column family twice");
         assert_eq!(Schema::plain(&name, &["g", "f"]).unwrap().family_index(b"g"), Some(1));
     }
 }

@@ -57,7 +57,7 @@ impl ScannerCounts {
 
     pub fn leave(&mut self, entry: Entry) {
         match self.queue(entry.stage) {
-            Some(queue) => queue.bytes -= queue.scanners.remove(&entry.serial).map_or(0, |(_, bytes)| bytes),
+            Some(queue) => queue.bytes -= queue.scanners.remove(&entry.serial).expect("a scanner leaves once").1,
             None => self.open -= 1,
         }
     }
@@ -66,6 +66,13 @@ impl ScannerCounts {
     pub fn surplus(&self, limit: usize) -> Option<u64> {
         let is_over = |it: &&Queue| it.scanners.len() > if it.bytes > MAX_REMEMBERED_BYTES { 1 } else { limit };
         [&self.dormant, &self.ended].into_iter().find(is_over)?.scanners.values().next().map(|(id, _)| *id)
+    }
+
+    /// In a debug build. It takes constant time, since a server can have very many scanners.
+    pub fn check_invariants(&self) {
+        for queue in [&self.dormant, &self.ended] {
+            debug_assert!(!queue.scanners.is_empty() || queue.bytes == 0, "no scanner has {} bytes", queue.bytes);
+        }
     }
 
     fn queue(&mut self, stage: Stage) -> Option<&mut Queue> {

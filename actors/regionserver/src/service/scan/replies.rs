@@ -43,6 +43,7 @@ impl Replies {
         self.shown_bytes.set(self.bytes as i64);
         self.by_scanner.insert(scanner, (self.serial, batch));
         self.scanners_by_serial.insert(self.serial, scanner);
+        self.check_invariants();
     }
 
     pub fn forget(&mut self, scanner: u64) -> Option<Batch> {
@@ -50,6 +51,15 @@ impl Replies {
         self.scanners_by_serial.remove(&serial);
         self.bytes -= batch.memory();
         self.shown_bytes.set(self.bytes as i64);
+        self.check_invariants();
         Some(batch)
+    }
+
+    /// In a debug build. It takes constant time.
+    fn check_invariants(&self) {
+        let batches = self.by_scanner.len();
+        debug_assert_eq!(batches, self.scanners_by_serial.len(), "a batch could never make way");
+        debug_assert_eq!(batches == 0, self.bytes == 0, "{batches} batches have {} bytes", self.bytes);
+        debug_assert!(self.bytes <= self.budget || batches == 1, "{batches} batches exceed the budget");
     }
 }

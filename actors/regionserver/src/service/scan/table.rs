@@ -6,6 +6,13 @@
 //!
 //! The calls of one scanner take turns. When its lease ends it frees its buffers, and lies dormant for the grace
 //! period: its next call, or a repeat of its last, finds it as it was. That holds after its last batch too.
+//!
+//! | A call's `nextCallSeq` is                     | It gets                                       |
+//! |-----------------------------------------------|-----------------------------------------------|
+//! | the next, or past some renewals that got lost | the next batch                                |
+//! | the last, which went to a batch               | that batch again: kept, or else read again    |
+//! | the last, which went to a renewal             | the next batch                                |
+//! | any other                                     | `OutOfOrderScannerNextException`              |
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -77,6 +84,27 @@ struct Calls {
     was_renewed: bool,
     /// The connection of the last call for rows, if that had no number.
     unnumbered_from: Option<SocketAddr>,
+    /// The number of the last call that moved the scanner on.
+    last_advance: Option<u64>,
+}
+
+impl Calls {
+    fn new(scanner: Scanner) -> Self {
+        Self { scanner: Ok(scanner), next_call_seq: 0, was_renewed: false, unnumbered_from: None, last_advance: None }
+    }
+
+    /// A client repeats a number when it has lost the reply. To move on twice under one would make it miss rows.
+    fn advance(&mut self, call_seq: u64) {
+        let earlier = self.last_advance.replace(call_seq);
+        debug_assert!(earlier < Some(call_seq), "the call {call_seq} of a scanner gets a second batch");
+    }
+
+    /// In a debug build, at the end of each call.
+    fn check_invariants(&self) {
+        debug_assert!(self.last_advance < Some(self.next_call_seq), "a scanner expects a number that it has answered");
+        let is_shared = self.was_renewed && self.last_advance == self.next_call_seq.checked_sub(1);
+        debug_assert!(!is_shared, "a renewal has taken a batch's number, whose repeat would then skip rows");
+    }
 }
 
 impl Scanners {
@@ -133,8 +161,7 @@ impl Scanners {
             lease_left: self.lease,
             rows_sent: 0,
         };
-        let calls = Calls { scanner: Ok(scanner), next_call_seq: 0, was_renewed: false, unnumbered_from: None };
-        let calls = Arc::new(tokio::sync::Mutex::new(calls));
+        let calls = Arc::new(tokio::sync::Mutex::new(Calls::new(scanner)));
         let mut turn = calls.clone().try_lock_owned().expect("nobody else has the lock yet");
         let entry = self.count(|counts| counts.enter(id, Stage::Open, 0));
         self.slots.insert(id, Slot { calls, status, idle_since: self.env.now(), entry });
@@ -157,6 +184,9 @@ impl Scanners {
             return Err(self.fail(id, &mut calls, refusal(format!("the scanner {id} cannot go on: {cause}"))));
         }
         let is_repeat = self.is_repeat(id, &mut calls, call_seq)?;
+        if let Some(call_seq) = call_seq.filter(|_| !is_repeat) {
+            calls.advance(call_seq);
+        }
         let kept = self.replies.lock().forget(id).filter(|_| is_repeat);
         let scanner = calls.scanner.as_mut().map_err(|error| error.clone())?;
         let fetched = match kept {
@@ -232,6 +262,7 @@ impl Scanners {
 
     /// Starts a fresh lease, unless the scanner has been removed meanwhile.
     fn end_turn(&self, id: u64, calls: &mut Calls, batch: Option<Batch>) {
+        calls.check_invariants();
         let (Ok(scanner), Some(mut slot)) = (&mut calls.scanner, self.slots.get_mut(&id)) else { return };
         scanner.rest(&self.warm);
         if let Some(position) = scanner.position() {
@@ -315,6 +346,7 @@ impl Scanners {
     fn count<T>(&self, change: impl FnOnce(&mut ScannerCounts) -> T) -> T {
         let mut counts = self.counts.lock();
         let outcome = change(&mut counts);
+        counts.check_invariants();
         // A call can outlast its incarnation.
         if self.env.is_alive() {
             self.shown_open.set(counts.open() as i64);
