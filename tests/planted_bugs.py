@@ -26,9 +26,9 @@ class Bug:
 
 BUGS = {
     "acknowledgement-before-sync": Bug(
-        "actors/regionserver/src/wal/mod.rs",
-        "Persistence::Synced => output.sync()",
-        "Persistence::Synced => output.flush()",
+        "actors/regionserver/src/wal/writer.rs",
+        "Persistence::Synced => self.sync()",
+        "Persistence::Synced => self.flush()",
         SIMULATION,
     ),
     "report-not-put-back": Bug(
@@ -59,7 +59,7 @@ BUGS = {
         "actors/master/src/work.rs",
         "logs.iter().map(|log| self.fs.recover(&log.path))",
         "logs.iter().take(0).map(|log| self.fs.recover(&log.path))",
-        "test --test cluster table_recovery::a_paused",
+        SIMULATION,
     ),
     "compaction-ignores-read-points": Bug(
         "actors/regionserver/src/region/contents.rs",
@@ -71,7 +71,19 @@ BUGS = {
         "actors/regionserver/src/service/scan/table.rs",
         "Ok(!std::mem::take(&mut calls.was_renewed))",
         "Ok(false)",
-        "test -p howdah-regionserver scanners::replay",
+        SIMULATION,
+    ),
+    "crashed-region-counts-as-closed": Bug(
+        "actors/master/src/region_state.rs",
+        "if self.server().is_some() => Offline",
+        "if self.server().is_some() => Closed",
+        SIMULATION,
+    ),
+    "flush-claims-later-writes": Bug(
+        "actors/regionserver/src/region/contents.rs",
+        "self.flushed_through = through;",
+        "self.flushed_through = at;",
+        SIMULATION,
     ),
 }
 

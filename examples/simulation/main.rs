@@ -9,6 +9,7 @@
 #![allow(clippy::disallowed_methods, reason = "the runner is no role")]
 
 mod damage;
+mod directed;
 mod faults;
 mod files;
 mod healing;

@@ -8,7 +8,7 @@ use crate::lists::Lists;
 use crate::shared_log::SharedLog;
 use crate::snapshots::Snapshots;
 use crate::world::World;
-use crate::{Counts, Verdict, faults, healing, regions};
+use crate::{Counts, Verdict, directed, faults, healing, regions};
 
 pub async fn run(sim: &Sim, seed: u64) -> Verdict<Counts> {
     let world = World::new(sim, seed.is_multiple_of(3));
@@ -40,5 +40,8 @@ async fn run_workload(world: &World) -> Verdict {
     lists.check(&client).await?;
     snapshots.check(&client).await?;
     files.check(&client).await?;
-    log.check(&client).await
+    log.check(&client).await?;
+
+    directed::lose_scan_replies(&client, &snapshots).await?;
+    directed::kill_a_regionserver(&client).await
 }

@@ -113,9 +113,9 @@ impl Contents {
         self.stores.clone()
     }
 
-    /// No replay is to look for the writes up to `through`: they are in files, or a salvage has given them up.
-    pub fn end_replay(&mut self, through: Sequence) {
-        self.flushed_through = through;
+    /// No replay is to look for the writes up to `last`: they are in files, or a salvage has given them up.
+    pub fn end_replay(&mut self, last: Sequence) {
+        self.flushed_through = last;
     }
 
     /// False if the history is gone.

@@ -1,0 +1,47 @@
+//! Faults that are aimed, on a cluster that has healed. Random ones seldom hit these moments, or leave no trace there.
+
+use std::time::Duration;
+
+use howdah_runtime::faults::{CallRule, Effect, Stage};
+
+use crate::machine::Machine;
+use crate::snapshots::Snapshots;
+use crate::world::{Client, World};
+use crate::{Verdict, ensure};
+
+const RECOVERY_TIMEOUT: Duration = Duration::from_secs(120);
+const LOOK_PERIOD: Duration = Duration::from_millis(100);
+
+/// A scan call whose reply is lost is sent again under the same number, and must get the same rows.
+pub async fn lose_scan_replies(client: &Client<'_>, snapshots: &Snapshots) -> Verdict {
+    add_reply_rule(client.world, "Scan.next", Effect::Cut, Some(1))?;
+    snapshots.check(client).await
+}
+
+/// A dead server's logs are closed before its regions serve elsewhere. One that was only paused could otherwise have a
+/// write acknowledged that the replay has missed. The cluster is left without that server.
+pub async fn kill_a_regionserver(Client { world, fs, .. }: &Client<'_>) -> Verdict {
+    let served = |machine: &Machine| Some(machine.cluster.borrow().as_ref()?.served_by(machine.role));
+    let busiest = world.regionservers().filter_map(|it| Some((it, served(it)?))).max_by_key(|(_, all)| all.len());
+    let (victim, regions) = busiest.ok_or("no RegionServer serves")?;
+    // The Master deletes the logs when it hears that the regions are open.
+    add_reply_rule(world, "OpenRegions", Effect::Delay(Duration::from_secs(5)), None)?;
+    victim.kill().await;
+    let deadline = world.sim.elapsed() + RECOVERY_TIMEOUT;
+    while !world.regionservers().filter_map(served).flatten().any(|region| regions.contains(&region)) {
+        ensure!(world.sim.elapsed() < deadline, "no region of {} is served elsewhere", victim.role);
+        world.sim.env().sleep(LOOK_PERIOD).await;
+    }
+    for directory in fs.list("/hbase/WALs").await?.iter().filter(|entry| entry.path.ends_with("-dead")) {
+        for log in fs.list(&directory.path).await? {
+            ensure!(fs.is_file_closed(&log.path).await?, "{} was replayed while it could still grow", log.path);
+        }
+    }
+    Ok(())
+}
+
+fn add_reply_rule(world: &World, method: &str, effect: Effect, count: Option<u64>) -> Verdict {
+    let method = method.to_owned();
+    let rule = CallRule { method, role: None, stage: Stage::Reply, effect, skip: 0, count, chance: 1.0, seed: 0 };
+    Ok(world.regionservers().try_for_each(|machine| machine.faults.add_rule(rule.clone()))?)
+}
