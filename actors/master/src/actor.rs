@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use howdah_protocol::hbase::cluster::{Directory, HeartbeatRequest, HeartbeatResponse};
 use howdah_protocol::hbase::exception;
 use howdah_protocol::{Call, CallContext, RemoteError};
-use howdah_runtime::{Answer, Env};
+use howdah_runtime::{Answer, Backoff, Env};
 
 use crate::MasterHandle;
 use crate::durable::Version;
@@ -16,9 +16,10 @@ use crate::plan::{Plan, Ticket};
 use crate::state::{Now, State};
 use crate::work::{Outcome, Work, WorkError};
 
-/// Failed work is planned again after a pause that doubles between these.
-const FIRST_PAUSE: Duration = Duration::from_millis(20);
-const LAST_PAUSE: Duration = Duration::from_secs(3);
+/// Failed work is planned again after a pause. All work shares it, since what fails is mostly the file system.
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_secs(3));
+/// After so many in a row the pauses are at their longest.
+const QUIET_FAILURES: u32 = 8;
 /// Replies pile up while the file system is away, and so do polls of slow procedures.
 const MAX_HELD_REPLIES: usize = 4096;
 
@@ -34,7 +35,7 @@ pub struct Master {
     /// In the order of their calls. None is sent before everything that its call saw or did is saved.
     held: BTreeMap<u64, Held>,
     calls_held: u64,
-    pause: Duration,
+    backoff: Backoff,
     confirming: bool,
 }
 
@@ -91,7 +92,7 @@ impl Master {
             health: own_health,
             held: BTreeMap::new(),
             calls_held: 0,
-            pause: FIRST_PAUSE,
+            backoff: BACKOFF,
             confirming: false,
         };
         (env.start_actor(build), health)
@@ -212,7 +213,7 @@ impl Master {
     }
 
     fn launch(&self, purpose: Purpose, work: Work, context: &mut Context<Self>) {
-        let (env, master, pause, what) = (self.env.clone(), context.address(), self.pause, work.purpose());
+        let (env, master, mut backoff, what) = (self.env.clone(), context.address(), self.backoff, work.purpose());
         let working = (self.perform)(work);
         self.env.spawn(async move {
             let outcome = working.await;
@@ -220,9 +221,9 @@ impl Master {
                 Err(error @ WorkError::Replaced) => return env.fail(error),
                 Err(error) if purpose.is_repeated_after(error) => {
                     // A server that has just died or restarted is no cause for alarm; one that keeps failing is.
-                    let level = if pause == LAST_PAUSE { log::Level::Warn } else { log::Level::Debug };
+                    let level = if backoff.failures() >= QUIET_FAILURES { log::Level::Warn } else { log::Level::Debug };
                     log::log!(level, "cannot {what}: {error}");
-                    env.sleep(pause).await;
+                    backoff.wait(&env).await;
                 }
                 _ => {}
             }
@@ -255,8 +256,9 @@ impl Handler<Done> for Master {
 
     fn handle(&mut self, Done { purpose, outcome }: Done, context: &mut Context<Self>) {
         match (&purpose, &outcome) {
-            (Purpose::Planned(_), Ok(_)) => self.pause = FIRST_PAUSE,
-            (_, Err(error)) if purpose.is_repeated_after(error) => self.pause = LAST_PAUSE.min(self.pause * 2),
+            (Purpose::Planned(_), Ok(_)) => self.backoff.reset(),
+            // The work has had its pause, from a copy. This counts the failure for the work that comes next.
+            (_, Err(error)) if purpose.is_repeated_after(error) => _ = self.backoff.next_pause(0),
             _ => {}
         }
         match purpose {

@@ -69,8 +69,8 @@ pub struct DeadServer {
     pub busy: Cell<bool>,
 }
 
-/// How far the recovery of a dead server's logs has come, with the time when their directory was seen renamed. It is not
-/// stored: a Master that starts repeats each step.
+/// How far the recovery of a dead server's logs has come, with the time when their directory was seen renamed. It is
+/// not stored: a Master that starts repeats each step.
 #[derive(Clone, Copy, Debug)]
 pub enum Logs {
     Unfenced,
@@ -130,7 +130,8 @@ impl State {
         let former = self.record.servers.iter().find(|(_, server)| server.id == request.id);
         let start_code = match former {
             Some((start_code, server)) if server.nonce == request.nonce => *start_code,
-            // A call that the network held back must not end its successor's lease. One whose clock was set back retries.
+            // A call that the network held back must not end its successor's lease. One whose clock was set back
+            // retries.
             Some((_, server)) if request.wall_millis < server.registered_millis => {
                 return Err(RemoteError::new(exception::PLEASE_HOLD, format!("{:?} has registered since", server.id)));
             }

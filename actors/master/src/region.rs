@@ -1,13 +1,14 @@
 //! One region: its [state](crate::region_state), where it is meant to go, and what its server must do next for that.
 //!
-//! Every change is the same round: preflush, close, and open at the next epoch. A split or a merge replaces regions only
-//! while they are closed, in one change of the record.
+//! Every change is the same round: preflush, close, and open at the next epoch. A split or a merge replaces regions
+//! only while they are closed, in one change of the record.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use howdah_runtime::Backoff;
 use howdah_table_model::RegionInfo;
 
 use crate::region_state::{Event, Files, RegionState};
@@ -15,8 +16,7 @@ use crate::state::{ProcedureId, StartCode};
 
 /// After so many failed opens nothing waits for the region any more. It is still tried again.
 const PATIENT_ATTEMPTS: u32 = 4;
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LAST_PAUSE: Duration = Duration::from_secs(10);
+const OPEN_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 
 #[derive(Debug)]
 pub struct Region {
@@ -66,7 +66,8 @@ pub enum Intent {
 pub struct Failure {
     pub cause: String,
     pub server: StartCode,
-    pub attempts: u32,
+    /// It counts the failed opens.
+    pub backoff: Backoff,
     pub retry_at: Instant,
 }
 
@@ -172,7 +173,7 @@ impl Region {
 
     /// Why it cannot be opened, once that has been tried often enough.
     pub fn trouble(&self) -> Option<&str> {
-        let lasting = self.failure.as_ref().filter(|failure| failure.attempts >= PATIENT_ATTEMPTS);
+        let lasting = self.failure.as_ref().filter(|failure| failure.backoff.failures() >= PATIENT_ATTEMPTS);
         self.held.as_deref().or(lasting.map(|failure| &*failure.cause))
     }
 
@@ -276,14 +277,15 @@ impl Region {
 
     /// `server` has refused to open it. It is closed there, and tried elsewhere after a pause.
     pub fn open_refused(&mut self, server: StartCode, cause: String, now: Instant) {
-        let attempts = self.failure.as_ref().map_or(0, |failure| failure.attempts).saturating_add(1);
+        let mut backoff = self.failure.as_ref().map_or(OPEN_BACKOFF, |failure| failure.backoff);
+        let pause = backoff.next_pause(self.info.id().wrapping_add(self.epoch));
+        let attempts = backoff.failures();
         if attempts >= PATIENT_ATTEMPTS && self.trouble().is_none() {
             log::warn!("the region {} cannot be opened, and will be tried again: {cause}", self.name());
         }
         // An operator agrees to the losses of now, and not to whatever may happen later.
         self.salvaging &= attempts < PATIENT_ATTEMPTS;
-        let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(attempts - 1)).min(LAST_PAUSE);
-        self.failure = Some(Failure { cause, server, attempts, retry_at: now + pause });
+        self.failure = Some(Failure { cause, server, backoff, retry_at: now + pause });
         self.transition(Event::OpenRefused);
     }
 

@@ -54,7 +54,8 @@ async fn sweep(env: &Env, files: &dyn Files, log_directory: &str) {
     }
 }
 
-/// An earlier incarnation may have made its directory only after the Master had expired it, and so found none to delete.
+/// An earlier incarnation may have made its directory only after the Master had expired it, and so found none to
+/// delete.
 async fn delete_unused_log_directories(files: &dyn Files, own: &str) -> io::Result<()> {
     let life_of = |path: &str| path.rsplit_once(',').and_then(|(id, code)| Some((id.to_owned(), code.parse().ok()?)));
     let (Some((parent, _)), Some::<(_, u64)>((own_id, own_code))) = (own.rsplit_once('/'), life_of(own)) else {

@@ -1,4 +1,5 @@
-//! A walk over a file's data blocks, by its index. The longer it runs forward without a jump, the more each read brings.
+//! A walk over a file's data blocks, by its index. The longer it runs forward without a jump, the more each read
+//! brings.
 
 use std::io;
 use std::sync::Arc;

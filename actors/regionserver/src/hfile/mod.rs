@@ -1,8 +1,8 @@
 //! Store files, in HFile v3 as Apache's reader opens it and its writer makes it. See `docs/internals/formats/hfile.md`.
 //!
 //! ```text
-//! data, leaf index and bloom blocks; intermediate index blocks; root index; meta index; file info; bloom index; trailer
-//! ```
+//! data, leaf index and bloom blocks; intermediate index blocks; root index; meta index; file info; bloom index;
+//! trailer ```
 //!
 //! An open file keeps its root index and its bloom index in memory. All other blocks go through the [`BlockCache`].
 //! A block is checked whole when it is read, so nothing that uses it later can fail.

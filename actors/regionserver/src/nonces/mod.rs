@@ -158,7 +158,8 @@ impl Nonces {
         pool.archive.env.spawn(pool.clone().spill()).await.map_err(io::Error::other)?
     }
 
-    /// The receipts of the writes up to `through`. A later write may yet be lost, and must then count when it is resent.
+    /// The receipts of the writes up to `through`. A later write may yet be lost, and must then count when it is
+    /// resent.
     pub fn snapshot(&self, through: Sequence, now: Sequence) -> Bytes {
         let (pool, mut snapshot) = (&self.0.pool, Vec::new());
         let mut put = |sequence: Sequence, receipt: &[u8]| {
@@ -262,7 +263,8 @@ impl Ledgers {
         }
     }
 
-    /// The list to put in a file, if there is no room. One that a failure has left frozen is still counted in its ledger.
+    /// The list to put in a file, if there is no room. One that a failure has left frozen is still counted in its
+    /// ledger.
     fn freeze_longest(&mut self, budget: usize) -> Option<(u64, Arc<List>)> {
         if self.bytes > budget {
             self.by_region.values_mut().for_each(|ledger| ledger.active.forget_expired(self.latest));

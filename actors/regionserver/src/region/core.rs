@@ -7,14 +7,14 @@
 //!
 //! Whoever holds one of these takes only later ones. The last three are never held across an `await`.
 //!
-//! | Lock                     | Held by                                                |
-//! |--------------------------|--------------------------------------------------------|
-//! | the `Incarnation`'s turn | an order of the Master's: open, flush or close         |
-//! | `Core::loading`          | each bulk load, shared; the last commit, alone         |
-//! | `Core::sealed`           | a commit                                               |
-//! | `Compactions::stores`    | whoever chooses or ends a compaction                   |
+//! | Lock                     | Held by                                                 |
+//! |--------------------------|---------------------------------------------------------|
+//! | the `Incarnation`'s turn | an order of the Master's: open, flush or close          |
+//! | `Core::loading`          | each bulk load, shared; the last commit, alone          |
+//! | `Core::sealed`           | a commit                                                |
+//! | `Compactions::stores`    | whoever chooses or ends a compaction                    |
 //! | `Shared::pressure_eased` | a writer that is held back, while it looks at the cause |
-//! | `Core::state`            | a closure given to `read`, `update` or `while_open`    |
+//! | `Core::state`            | a closure given to `read`, `update` or `while_open`     |
 //!
 //! A [`Pin`](super::Pin) takes the last when it is dropped, so none may be dropped in such a closure.
 
@@ -24,7 +24,7 @@ use std::time::Duration;
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::NOT_SERVING_REGION;
-use howdah_runtime::Watched;
+use howdah_runtime::{Backoff, Watched};
 use howdah_table_model::{RegionInfo, Schema};
 use parking_lot::Mutex;
 
@@ -36,8 +36,7 @@ use crate::clock::Sequence;
 use crate::nonces::Nonces;
 use crate::store::{ListedFile, Stores};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 
 pub struct Core {
     pub shared: Arc<Shared>,
@@ -124,7 +123,7 @@ impl Core {
 
     /// Tries for as long as it takes.
     pub async fn until_done<T, F: Future<Output = io::Result<T>>>(&self, action: &str, attempt: impl Fn() -> F) -> T {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = BACKOFF;
         loop {
             let trouble = match attempt().await {
                 Ok(done) => {
@@ -133,10 +132,10 @@ impl Core {
                 }
                 Err(error) => format!("cannot {action} {}: {error}", self.directory),
             };
-            log::warn!("{trouble}; the next try is in {pause:?}");
+            let pause = backoff.next_pause(self.shared.env.random());
+            log::warn!("{trouble}; the next try is in {pause:.1?}");
             self.trouble.set(Some(trouble));
             self.shared.env.sleep(pause).await;
-            pause = LONGEST_PAUSE.min(2 * pause);
         }
     }
 

@@ -187,8 +187,9 @@ impl RegionDirectory {
         let number = self.next_manifest.fetch_add(1, Ordering::Relaxed);
         let path = |number| format!("{}/{}", self.path, manifest_name(number));
         self.write(&path(number), manifest.to_bytes()).await?;
-        // An earlier one that stayed would pass for the newest if that went missing, and silently undo flushes. To delete
-        // it is safe even for an owner that has just been fenced, since its successor reads this one or a later one.
+        // An earlier one that stayed would pass for the newest if that went missing, and silently undo flushes. To
+        // delete it is safe even for an owner that has just been fenced, since its successor reads this one or a later
+        // one.
         for earlier in self.oldest_manifest.load(Ordering::Relaxed)..number {
             self.files.delete(&path(earlier)).await?;
             self.oldest_manifest.store(earlier + 1, Ordering::Relaxed);

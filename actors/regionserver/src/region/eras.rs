@@ -13,8 +13,8 @@
 //!
 //! # A server dies under a scan
 //!
-//! 1. A scan pins the read point 10. A compaction at 20 replaces the files `a` and `b` with `c`, and drops a version that
-//!    the scan has yet to return. The era `..20` is held, so `a` and `b` stay, seen only by read points before 20.
+//! 1. A scan pins the read point 10. A compaction at 20 replaces the files `a` and `b` with `c`, and drops a version
+//!    that the scan has yet to return. The era `..20` is held, so `a` and `b` stay, seen only by read points before 20.
 //! 2. The compaction's manifest lists that era with a time to keep it, since a count of pins would mean nothing to
 //!    another process.
 //! 3. The server dies. The next one cannot know what was pinned after that manifest, so it puts every era in grace.

@@ -2,7 +2,8 @@
 //!
 //! A *mark* is an empty file in the region's temporary directory. It names a log file and a write in it, and is void
 //! once the manifest says that this write is flushed. No logged write is acknowledged before there is a mark for its
-//! file that no flush can void without storing the write too. So a region with no mark for a file needs nothing from it.
+//! file that no flush can void without storing the write too. So a region with no mark for a file needs nothing from
+//! it.
 
 use std::collections::BTreeMap;
 use std::fmt;

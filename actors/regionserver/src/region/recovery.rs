@@ -237,8 +237,8 @@ impl Recovering {
         let is_salvage = losses.is_salvage();
         losses.store(&core.directory).await?;
         core.commit(stays_closed).await?;
-        // A commit fails once a later owner has fenced this one. Until one has succeeded, these bulk loads could be that
-        // owner's, and still under way.
+        // A commit fails once a later owner has fenced this one. Until one has succeeded, these bulk loads could be
+        // that owner's, and still under way.
         let unfinished = core.update(|state| state.contents_mut().take_bulk_loads());
         give_back(&*core.shared.files, &unfinished).await?;
         core.directory.tidy(&core.schema, &core.stores(), is_salvage).await?;

@@ -67,8 +67,8 @@ impl State {
         self.oldest_in_flight.map_or_else(|| shared.tick(), Sequence::previous)
     }
 
-    /// A new sequence id, below which read points stay. It is taken under the lock: otherwise a reader could take a later
-    /// read point in between, and miss a write that its next read at that point would see.
+    /// A new sequence id, below which read points stay. It is taken under the lock: otherwise a reader could take a
+    /// later read point in between, and miss a write that its next read at that point would see.
     pub fn begin_in_flight(&mut self, shared: &Shared) -> Sequence {
         let sequence = shared.tick();
         self.oldest_in_flight.get_or_insert(sequence);

@@ -19,9 +19,9 @@ use howdah_protocol::hbase::cluster::{
     self, HeartbeatRequest, HeartbeatResponse, RegisterRequest, RegisterResponse, Report,
 };
 use howdah_protocol::hbase::exception::{CLOCK_OUT_OF_SYNC, CONSTRAINT, YOU_ARE_DEAD, is_final};
-use howdah_runtime::Env;
 use howdah_runtime::lease::LeaseEvent;
 use howdah_runtime::wire::CallError;
+use howdah_runtime::{Backoff, Env};
 use howdah_table_model::{Catalog, name_nameless};
 use tokio::sync::oneshot;
 
@@ -38,11 +38,13 @@ use link::MasterLink;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// So many failed calls in a row take about as long as a restart of the Master.
+const QUIET_FAILURES: u32 = 7;
 
 /// Gives each incarnation its own client of the file system, whose leases end with it.
 pub type Connect = Box<dyn Fn(&Env) -> Arc<dyn Files> + Send>;
 
-/// The server is about to stop, so it starts no further life.
+/// The server is about to stop, so it starts no further incarnation.
 pub struct Retire;
 
 crate::messages!(Retire => Option<GracefulStop>);
@@ -58,8 +60,8 @@ pub struct RegionServer {
     report_interval: Duration,
     report_at: Instant,
     retiring: bool,
-    /// Before the next try of a call that failed.
-    pause: Duration,
+    /// Of the calls to the Master.
+    backoff: Backoff,
     /// The latest Master's.
     term: u64,
     drops: DroppedTables,
@@ -87,7 +89,7 @@ impl RegionServer {
             report_interval: LONGEST_PAUSE,
             report_at: env.now(),
             retiring: false,
-            pause: FIRST_PAUSE,
+            backoff: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE),
             term: 0,
             drops: DroppedTables::default(),
             admitted: Some(admitted),
@@ -130,7 +132,7 @@ impl RegionServer {
                 incarnation.shared.env.spawn(async move { own.lease.keep(lease).await });
                 server.heartbeat(incarnation, context);
             }
-            // To try again might bring back a directory that the Master has renamed, so this life is given up.
+            // To try again might bring back a directory that the Master has renamed, so this incarnation is given up.
             Err(error) => {
                 log::warn!("{} cannot make its log directory, and will register again: {error}", server.env.name());
                 server.end_incarnation(&incarnation, LONGEST_PAUSE, context);
@@ -183,7 +185,7 @@ impl RegionServer {
     }
 
     fn renewed(&mut self, incarnation: &Incarnation, sent: Instant, reply: HeartbeatResponse) {
-        self.pause = FIRST_PAUSE;
+        self.backoff.reset();
         incarnation.lease.extend(sent, Duration::from_millis(reply.lease_millis));
         if let Some(Err(error)) = reply.catalog.map(|catalog| self.adopt(catalog)) {
             log::warn!("{} cannot use the Master's catalog: {error}", self.env.name());
@@ -208,12 +210,11 @@ impl RegionServer {
         if matches!(&error, CallError::Remote(refusal) if is_hopeless(refusal)) {
             return self.env.fail(format_args!("the Master at {master} refuses it: {error}"));
         }
-        let longer = LONGEST_PAUSE.min(2 * self.pause);
-        // Said once, when the trouble has lasted longer than a restart of the Master takes.
-        if longer == LONGEST_PAUSE && self.pause < LONGEST_PAUSE {
+        let pause = self.backoff.next_pause(self.env.random());
+        if self.backoff.failures() == QUIET_FAILURES {
             log::warn!("{name} keeps trying the Master at {master}: {error}");
         }
-        context.run_later(std::mem::replace(&mut self.pause, longer).min(self.heartbeat_interval), again);
+        context.run_later(pause.min(self.heartbeat_interval), again);
     }
 
     fn adopt(&mut self, mut catalog: cluster::Catalog) -> Result<(), RemoteError> {

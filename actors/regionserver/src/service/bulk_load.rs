@@ -1,8 +1,8 @@
 //! Adds store files that a client has written to the file system. All the files of one call appear at once, or none.
 //!
-//! A file is checked where it lies, and then moved into the region, or copied if that is asked for or it lies on another
-//! file system. The server has more rights than its callers, so it reads as the caller, and moves only what the caller
-//! could. The directory that a token names is made only for copies.
+//! A file is checked where it lies, and then moved into the region, or copied if that is asked for or it lies on
+//! another file system. The server has more rights than its callers, so it reads as the caller, and moves only what the
+//! caller could. The directory that a token names is made only for copies.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};

@@ -206,7 +206,8 @@ enum Cells {
 struct Cursor {
     cells: Cells,
     rows: RowRange,
-    /// Of two cells with one key and sequence id, as two files of one bulk load can have, that of the later comes first.
+    /// Of two cells with one key and sequence id, as two files of one bulk load can have, that of the later comes
+    /// first.
     rank: usize,
     /// Where a reversed walk will need this cursor next, once that is known.
     previous_row: Option<Bytes>,

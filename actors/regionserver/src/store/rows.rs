@@ -288,7 +288,8 @@ impl Rows {
         true
     }
 
-    /// Gathers the cells of the unread families in `block`, where the row's begin at `start`. Says why if it stops short.
+    /// Gathers the cells of the unread families in `block`, where the row's begin at `start`. Says why if it stops
+    /// short.
     #[inline]
     async fn read_families(
         &mut self,

@@ -1,8 +1,8 @@
 //! Which cells of one family in one row a read may return, before any filter sees them.
 //!
-//! Cells come in their order, so a marker comes before all that it hides. A put is admitted if it has not expired (or is
-//! among the family's minimum versions), no marker hides it, it lies in the time range and in a wanted column, no later
-//! write has the same key, and its column has not yet given enough versions.
+//! Cells come in their order, so a marker comes before all that it hides. A put is admitted if it has not expired (or
+//! is among the family's minimum versions), no marker hides it, it lies in the time range and in a wanted column, no
+//! later write has the same key, and its column has not yet given enough versions.
 
 use std::collections::BTreeSet;
 use std::ops::{Bound, Range};

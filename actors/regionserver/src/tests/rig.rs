@@ -156,7 +156,6 @@ impl Server {
                 RemoteError::new("SocketTimeoutException", error.to_string())
             }
             CallError::Io(error) => RemoteError::new("ConnectionClosedException", error.to_string()),
-            other => RemoteError::io(other.to_string()),
         })
     }
 

@@ -28,8 +28,9 @@ impl LogWriter {
         Ok(())
     }
 
-    /// When this returns, every DataNode of the pipeline has all that was written: on disk (`hsync`), or in its operating
-    /// system (`hflush`). No region hears of a record, and so no client, before this or [`Self::close`] has returned.
+    /// When this returns, every DataNode of the pipeline has all that was written: on disk (`hsync`), or in its
+    /// operating system (`hflush`). No region hears of a record, and so no client, before this or [`Self::close`] has
+    /// returned.
     pub async fn persist(&mut self, wanted: Persistence) -> io::Result<()> {
         match wanted {
             Persistence::Synced => self.sync().await,

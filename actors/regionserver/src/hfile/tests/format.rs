@@ -98,7 +98,8 @@ fn one_wide_row_has_no_middle() {
     assert_eq!(block_on(file.middle_row()).unwrap(), None);
 }
 
-/// The puts `r1/f:q/7=v`, `r1/f:q/5=v` and `r2/f:q/5=w` in each encoding. Each has the tag `Fx`, compressed, but in the last.
+/// The puts `r1/f:q/7=v`, `r1/f:q/5=v` and `r2/f:q/5=w` in each encoding. Each has the tag `Fx`, compressed, but in the
+/// last.
 pub const ENCODED: [&[u8]; 3] = [
     b"\0\x02\0\0\0\x5d\
       \x10\x01\0\0\x02r1\x01fq\0\0\0\0\0\0\0\x07\x04v\x04\xff\x02Fx\

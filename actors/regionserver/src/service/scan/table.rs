@@ -253,8 +253,8 @@ impl Scanners {
         }
     }
 
-    /// The most renewals that can have been lost since the last call. The async client sends one every half a lease, and
-    /// counts it whether or not it arrives.
+    /// The most renewals that can have been lost since the last call. The async client sends one every half a lease,
+    /// and counts it whether or not it arrives.
     fn renewals_missed(&self, id: u64) -> u64 {
         let idle = self.slots.get(&id).filter(|_| self.replays).map(|slot| self.env.now() - slot.idle_since);
         (4.0 * idle.unwrap_or_default().div_duration_f64(self.lease)) as u64
