@@ -48,7 +48,8 @@ impl Flags {
         builder: ClusterBuilder,
         settings: Settings,
     ) -> Outcome<(Cluster, Option<ReadyFile<'_>>)> {
-        // Many systems start a process with room for only 1024 sockets and files. Where this fails, that is what it has.
+        // Many systems start a process with room for only 1024 sockets and files. Where this fails, that is what it
+        // has.
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
@@ -97,8 +98,8 @@ pub async fn run(
     }
 }
 
-/// Says what is served, and says it again when that changes. Returns only an error. Nobody may be reading, and that is no
-/// reason to stop serving.
+/// Says what is served, and says it again when that changes. Returns only an error. Nobody may be reading, and that is
+/// no reason to stop serving.
 async fn announce(cluster: &Cluster, ready_file: Option<&ReadyFile<'_>>, greeting: ReadyMessage) -> Outcome {
     let mut trouble = None;
     if let Some(cause) = cluster.safe_mode() {

@@ -1,4 +1,5 @@
-//! What the cluster itself keeps in a data directory: its lock, its markers, and the ids of the Master and the RegionServers.
+//! What the cluster itself keeps in a data directory: its lock, its markers, and the ids of the Master and the
+//! RegionServers.
 
 use std::io;
 use std::path::{Path, PathBuf};

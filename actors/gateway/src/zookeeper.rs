@@ -32,7 +32,8 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// The `host:port` of the Master, and perhaps of RegionServers, to be asked in this order, before any that they name.
+    /// The `host:port` of the Master, and perhaps of RegionServers, to be asked in this order, before any that they
+    /// name.
     pub sources: Vec<String>,
     /// The znode above the others.
     pub parent: String,

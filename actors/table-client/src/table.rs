@@ -74,7 +74,8 @@ impl Table {
     }
 
     /// Sends many actions in a few calls, and gives the outcome of each, in their order: a row for a get that found
-    /// one, an increment or an append. They succeed or fail one by one. On Howdah, the mutations of a row keep their order.
+    /// one, an increment or an append. They succeed or fail one by one. On Howdah, the mutations of a row keep their
+    /// order.
     pub async fn batch(&self, actions: impl IntoIterator<Item: Into<Action>>) -> Vec<Result<Option<Row>>> {
         batch::run(self, actions.into_iter().map(Into::into).collect()).await
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::output::{Output, shown};
 use super::{Outcome, Verdict, parse_path};
 
-/// Hadoop's usual chunk: the least that a checksum can condemn.
+/// Hadoop's usual chunk: the least that a checksum can show to be damaged.
 const CHUNK_BYTES: u64 = 512;
 const ZEROS_AT_ONCE: u64 = 1 << 20;
 

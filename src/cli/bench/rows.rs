@@ -1,7 +1,7 @@
 //! The works on a table, whose rows are shaped as YCSB's.
 //!
-//! A value is a letter that sorts its row into one of a hundred classes, a byte that each update draws anew, and a window
-//! on the pool that the row, the column and that byte choose. So any version of it can be checked.
+//! A value is a letter that sorts its row into one of a hundred classes, a byte that each update draws anew, and a
+//! window on the pool that the row, the column and that byte choose. So any version of it can be checked.
 
 use fastrand::Rng;
 use futures::TryStreamExt;

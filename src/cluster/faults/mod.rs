@@ -59,8 +59,8 @@ impl Fault {
     }
 }
 
-/// A rule for the calls of one method, such as `addBlock`, `Mutate` or `Scan.next`. Left as it is, it strikes every such
-/// call before the call has done anything.
+/// A rule for the calls of one method, such as `addBlock`, `Mutate` or `Scan.next`. Left as it is, it strikes every
+/// such call before the call has done anything.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct CallFault {

@@ -1,8 +1,8 @@
 //! Block recovery, as led by the primary: the DataNode that the NameNode picked for it.
 //!
-//! The primary stops every replica's writer, picks one [length], and has the replicas that reach it finalized there under
-//! the recovery's generation. It has one of those copied over the others, and tells the NameNode. For a truncate, the
-//! NameNode gives the length.
+//! The primary stops every replica's writer, picks one [length], and has the replicas that reach it finalized there
+//! under the recovery's generation. It has one of those copied over the others, and tells the NameNode. For a truncate,
+//! the NameNode gives the length.
 
 mod length;
 #[cfg(test)]

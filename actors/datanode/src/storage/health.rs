@@ -82,8 +82,8 @@ impl Volume {
         if self.health.has_failed() { Err(failure()) } else { Ok(()) }
     }
 
-    /// Measures the free space and sees that the directory is still there. If a probe was requested, tries a synced write.
-    /// An error means that it has failed; a full one has not.
+    /// Measures the free space and sees that the directory is still there. If a probe was requested, tries a synced
+    /// write. An error means that it has failed; a full one has not.
     pub fn examine(&self) -> io::Result<()> {
         let examine = || {
             self.measure()?;

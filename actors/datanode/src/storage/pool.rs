@@ -234,7 +234,8 @@ impl Pool {
     }
 
     /// Gives the job that deletes the replicas. No full report lists them meanwhile: a NameNode that has restarted
-    /// has forgotten its order, so it would count such a replica, and might have the block's other one deleted as excess.
+    /// has forgotten its order, so it would count such a replica, and might have the block's other one deleted as
+    /// excess.
     pub fn invalidate(self: Arc<Self>, blocks: Vec<Block>) -> impl FnOnce() {
         self.pending_deletions.lock().extend(blocks.iter().map(|block| (block.id, block.generation)));
         move || {

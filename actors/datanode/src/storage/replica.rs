@@ -270,8 +270,8 @@ impl Locked<'_> {
     fn soundness(&self) -> io::Result<Soundness> {
         let files = self.open(Open::Read)?;
         files.verify(self.length)?;
-        // The length of an RBW replica comes from its writer, and that of a marked one from its mark. So if the disk had
-        // cut their files, the check above would have failed. Any other length was read from the files themselves.
+        // The length of an RBW replica comes from its writer, and that of a marked one from its mark. So if the disk
+        // had cut their files, the check above would have failed. Any other length was read from the files themselves.
         let is_marked = || SyncMark::read(&self.replica.slice, self.replica.id).map(|mark| mark.is_some());
         let is_sure = self.state == ReplicaState::Rbw || is_marked()?;
         Ok(if is_sure || files.end_at(self.length)? { Soundness::Sound } else { Soundness::Torn })
@@ -307,7 +307,8 @@ impl Locked<'_> {
         self.update(|status| *status = Status { length: 0, visible: 0, deleted: true, ..*status });
         self.replica.volume().room.note_deleted(self.replica.id);
         let ReplicaPaths { data, meta } = self.paths();
-        // A start takes a mark without files, or data without checksums, for damage. In this order a crash leaves neither.
+        // A start takes a mark without files, or data without checksums, for damage. In this order a crash leaves
+        // neither.
         if self.state != ReplicaState::Temporary {
             SyncMark::remove(&self.replica.slice, self.replica.id)?;
         }

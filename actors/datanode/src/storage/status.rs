@@ -1,18 +1,21 @@
 //! The states of a replica, and the rules that each change of them keeps.
 //!
-//! | State | Its files are in | It is entered by | It takes |
+//! | State | Files in | It is entered by | It takes |
 //! |---|---|---|---|
-//! | Temporary | `tmp` | A copy from another node | That copy's packets. Nobody can find it, and a start deletes it. |
-//! | RBW, being written | `rbw` | A create, an append, a pipeline's recovery, a copy for a pipeline | The packets of the writer with its generation |
+//! | Temporary | `tmp` | A copy from another node | That copy's packets. Nobody can find it; a start deletes it. |
+//! | RBW, being written | `rbw` | A create, an append, a pipeline's recovery | The packets of its generation's writer |
 //! | RWR, waiting to be recovered | `rbw` | A start that finds it there | No packets, until it is reopened |
 //! | Finalized | `finalized` | The last packet, the end of a recovery, a whole copy | An append |
-//! | Under recovery (`recovery` is set) | Where they were | `initReplicaRecovery` | Only the end of that recovery, or a later one |
-//! | Deleted | | The NameNode's order, or a better copy | Nothing |
+//! | Under recovery (`recovery`) | As before | `initReplicaRecovery` | The end of that recovery, or a later one |
+//! | Deleted (`deleted`) | | The NameNode's order, or a better copy | Nothing |
+//!
+//! A finalized replica that is cut, and a copy that replaces a damaged one, pass through RWR, because a start mends
+//! what a crash left half done only in `rbw`.
 //!
 //! For example, a writer falls silent with 1,000 bytes in an RBW replica of generation 5, and its lease expires.
-//! Recovery 6 takes the replica, and so the writer's late packet is refused. Another node has only 900 bytes, so no more
-//! were acknowledged: this replica is cut to 900, and finalized as generation 6. A third node that was down comes back
-//! with an RWR replica of generation 5, which the NameNode now knows for stale.
+//! Recovery 6 takes the replica, and so the writer's late packet is refused. Another node has only 900 bytes, so no
+//! more were acknowledged: this replica is cut to 900, and finalized as generation 6. A third node that was down comes
+//! back with an RWR replica of generation 5, which the NameNode now knows for stale.
 
 use howdah_protocol::hdfs::{Block, ReplicaState};
 
@@ -53,7 +56,8 @@ impl Status {
         self.generation < copy.generation || (self.generation == copy.generation && is_lesser)
     }
 
-    /// Panics if a replica may not go from this status to `next`. The rules that guard stored bytes hold in every build.
+    /// Panics if a replica may not go from this status to `next`. The rules that guard stored bytes hold in every
+    /// build.
     pub(super) fn check_invariants(&self, next: &Self) {
         assert!(next.generation >= self.generation, "a generation never falls: {self:?} to {next:?}");
         let may_shrink = self.recovery.is_some() || next.deleted;

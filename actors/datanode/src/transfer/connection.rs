@@ -119,7 +119,8 @@ impl Input {
         }
     }
 
-    /// A packet of a usual size never waits for memory: pipelines cross each other, and the tables' logs are among them.
+    /// A packet of a usual size never waits for memory: pipelines cross each other, and the tables' logs are among
+    /// them.
     fn make_room(&mut self, packet_bytes: usize) {
         let expected = packet_bytes.min(PACKET_BUFFER_BYTES.end).max(self.buffer.len() + 1);
         if self.buffer.capacity() < expected {

@@ -1,8 +1,8 @@
 //! Makes this node's replica of a block sound, on a NameNode's order.
 //!
 //! A replica that passes its checksums is left as it is. Otherwise a new one is built, each chunk from the first node
-//! that has it sound. This node is among those, so the block is whole again unless some chunk is damaged everywhere. The
-//! old replica goes only once the new one is on disk.
+//! that has it sound. This node is among those, so the block is whole again unless some chunk is damaged everywhere.
+//! The old replica goes only once the new one is on disk.
 
 use std::collections::VecDeque;
 use std::io;

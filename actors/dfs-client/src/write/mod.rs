@@ -1,5 +1,5 @@
-//! Writing a file. The caller's [`OutputStream`] fills a packet queue; a DataStreamer task empties it into one pipeline of
-//! DataNodes after another.
+//! Writing a file. The caller's [`OutputStream`] fills a packet queue; a DataStreamer task empties it into one pipeline
+//! of DataNodes after another.
 
 mod byte_queue;
 mod options;

@@ -157,8 +157,8 @@ impl DataStreamer {
         Ok(PoolBlock { length: Some(length), ..route.block })
     }
 
-    /// Once for a block, and only if it is flushed. Java makes the same call. The length tells the NameNode never to take
-    /// the block for empty, so it is one that the DataNodes have acknowledged.
+    /// Once for a block, and only if it is flushed. Java makes the same call. The length tells the NameNode never to
+    /// take the block for empty, so it is one that the DataNodes have acknowledged.
     async fn confirm_lease(&self) -> Result<()> {
         let last_block_length = Some(self.queue.lease_needed().await.cast_signed());
         let start = self.queue.look(PacketQueue::block_start);

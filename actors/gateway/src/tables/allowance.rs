@@ -1,4 +1,5 @@
-//! A request names a row once, and each cell of the write repeats its key. So a small request can stand for a huge write.
+//! A request names a row once, and each cell of the write repeats its key. So a small request can stand for a huge
+//! write.
 
 const MAX_BYTES: usize = 256 << 20;
 

@@ -1,7 +1,7 @@
 //! The scanners that clients hold by number.
 //!
-//! Between calls they share a part of the memory budget. Beyond it, those that have been idle longest give up their rows,
-//! and read them again from their snapshots.
+//! Between calls they share a part of the memory budget. Beyond it, those that have been idle longest give up their
+//! rows, and read them again from their snapshots.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -86,7 +86,8 @@ impl ResultScanner {
         }
     }
 
-    /// Ends the scan, and waits up to a few seconds for the servers to free its snapshot. Its tokens may expire at once.
+    /// Ends the scan, and waits up to a few seconds for the servers to free its snapshot. Its tokens may expire at
+    /// once.
     pub async fn close(mut self) {
         self.batches = None;
         join_all(self.tasks.drain(..)).await;

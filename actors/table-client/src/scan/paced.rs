@@ -27,8 +27,8 @@ fn size_of_cells(cells: &[Cell]) -> usize {
 }
 
 impl PacedScanner {
-    /// A scan that ends in its first reply pins no snapshot, and so cannot [release its rows](Self::release_rows). If that reply takes
-    /// more than `room`, the scan is opened again with one.
+    /// A scan that ends in its first reply pins no snapshot, and so cannot [release its rows](Self::release_rows). If
+    /// that reply takes more than `room`, the scan is opened again with one.
     pub async fn open(table: &Table, scan: Scan, room: usize) -> Result<Self> {
         let first = Self::begin(table, scan.clone()).await?;
         if first.can_release_rows() || first.memory() <= room {
