@@ -170,9 +170,6 @@ impl Master {
 
     fn advance(&mut self, context: &mut Context<Self>) {
         let plan = self.state.plan(self.now());
-        if cfg!(debug_assertions) {
-            self.state.check_invariants();
-        }
         self.carry_out(plan, context);
         self.health.trouble.set(self.state.trouble());
         self.health.ready.set(self.state.is_ready());

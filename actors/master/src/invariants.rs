@@ -1,5 +1,5 @@
-//! What holds of the Master's state between any two events. A debug build checks it after each, in one pass over the
-//! regions, of which planning makes several anyway.
+//! What holds of the Master's state between any two events. A debug build checks it after each event and each plan, in
+//! one pass over the regions, of which planning makes several anyway.
 
 use std::collections::BTreeSet;
 
@@ -8,6 +8,9 @@ use crate::state::{Record, State, Table};
 
 impl State {
     pub fn check_invariants(&self) {
+        if !cfg!(debug_assertions) {
+            return;
+        }
         let record = &*self.record;
         let ids: BTreeSet<_> = record.servers.values().map(|server| &server.id).collect();
         assert_eq!(ids.len(), record.servers.len(), "two incarnations of one server are alive");

@@ -37,6 +37,8 @@ pub type Plan = Vec<(Ticket, Work)>;
 impl State {
     /// The work to start. The caller owes one [`Self::finish`] for each piece.
     pub fn plan(&mut self, now: Now) -> Plan {
+        // Before as well as after: a region that an event has left in a wrong state may be assigned at once.
+        self.check_invariants();
         self.claim_grants(now.instant);
         self.split_and_merge(now);
         self.assign(now);
@@ -51,6 +53,7 @@ impl State {
         } else if let Some(record) = self.record.begin_save() {
             plan.push((Ticket::Save, Work::Save(record)));
         }
+        self.check_invariants();
         plan
     }
 
