@@ -8,12 +8,16 @@ use crate::namespace::Writer;
 const SMALL_STATE: usize = 512;
 
 impl Namesystem {
-    /// To be called after each event that may have changed something.
+    /// To be called after each event that may have changed something, before its effects are taken.
     pub fn after_event(&mut self, caller: &Caller<'_>) {
         if cfg!(debug_assertions) {
             let size = self.namespace.tree.count() + self.namespace.blocks.slot_limit();
             self.unchecked_events += 1;
             if size <= SMALL_STATE || self.unchecked_events >= size {
+                // Only an edit changes the namespace, and most events are heartbeats and reports that make none.
+                if self.unchecked_events > 1 || !self.effects.edits.is_empty() {
+                    self.namespace.check_invariants().unwrap_or_else(|defect| panic!("the namespace {defect}"));
+                }
                 self.unchecked_events = 0;
                 self.check_invariants(caller);
             }
@@ -21,7 +25,6 @@ impl Namesystem {
     }
 
     fn check_invariants(&self, caller: &Caller<'_>) {
-        self.namespace.check_invariants().unwrap_or_else(|defect| panic!("the namespace {defect}"));
         self.block_manager.check_invariants(&self.view(caller));
         for client in self.lapsed.iter().chain(self.machines.keys()) {
             assert!(self.has_open_files(client), "{client:?} has a lease and no open file");

@@ -39,8 +39,8 @@ impl OpenBlocks {
 }
 
 impl Namesystem {
-    /// Closes the file with what the responsive nodes have of its last block. Says whether it is closed; the caller repeats
-    /// the call until it is.
+    /// Closes the file with what the responsive nodes have of its last block. Says whether it is closed; the caller
+    /// repeats the call until it is.
     pub fn give_up_last_block(&mut self, caller: &Caller<'_>, request: &GiveUpLastBlock) -> Result<Verdict> {
         let file = self.resolve_file(caller, &request.path)?;
         self.check(caller, file, WRITE)?;

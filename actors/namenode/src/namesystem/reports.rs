@@ -1,4 +1,4 @@
-//! The calls that tell of replicas. Each finds out who speaks, and passes the news to the BlockManager.
+//! The calls that tell of replicas. Each finds out who speaks, and passes its word to the BlockManager.
 
 use howdah_protocol::hdfs::block_change::Status;
 use howdah_protocol::hdfs::block_list::ReportedReplica;

@@ -125,8 +125,8 @@ impl Namesystem {
         }
     }
 
-    /// A DataNode has a block that this journal never issued, so the journal is an old copy. Going on would issue that id
-    /// again, or pass it, and the block would then be deleted as one whose file is gone.
+    /// A DataNode has a block that this journal never issued, so the journal is an old copy. Going on would issue that
+    /// id again, or pass it, and the block would then be deleted as one whose file is gone.
     pub(super) fn on_replica_from_the_future(&mut self, replica: Block) {
         // Apache gives negative ids to erasure-coded blocks, which no file here can have.
         if replica.id.cast_signed() < 0 || replica.generation.cast_signed() < 0 {
