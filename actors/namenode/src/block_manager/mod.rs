@@ -151,7 +151,10 @@ impl BlockManager {
             self.replicas.uncount_all(block, former);
             if blocks[block].committed {
                 for storage in self.pipelines.finished_as(block, blocks[block].to_wire()) {
-                    self.replicas.count(blocks, datanodes, block, storage);
+                    // Since that report the node may have deleted it, or registered again and not yet said what it still has.
+                    if self.replicas.uncounted(block).any(|(listed, _)| listed == storage) {
+                        self.replicas.count(blocks, datanodes, block, storage);
+                    }
                 }
             }
         }
