@@ -1,6 +1,7 @@
 """The console in a browser. Screenshots are left in target/interop/screenshots."""
 
 import html
+import itertools
 import random
 import re
 import signal
@@ -108,7 +109,7 @@ def test_every_page_of_a_loaded_cluster_with_a_dead_datanode(start_howdah, brows
     cluster = start_howdah(datanodes=3, regionservers=2, settings=SETTINGS, flags=["--faults"])
     fill(cluster)
     scan = thrift(cluster).table("events").scan(batch_size=10)
-    next(scan)
+    list(itertools.islice(scan, 11))  # Into the second batch, so that the scanner has had a call after its opening.
 
     def wait(holds):
         """Without a reload, so it is the page that keeps itself fresh."""
