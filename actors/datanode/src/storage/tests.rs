@@ -162,6 +162,18 @@ fn directories_in_use_or_of_others_are_refused_and_nothing_is_formatted() {
 }
 
 #[test]
+fn a_directory_that_has_lost_a_version_file_gets_it_back_and_keeps_its_replicas() {
+    for lost in ["/a/current/VERSION".to_owned(), format!("/a/current/{POOL}/current/VERSION")] {
+        Sim::run(1, async |sim| {
+            drop(write(&pool(&sim, &["/a"]), 1, 100, Mark::Plain));
+            sim.env().disk().remove_file(lost.as_ref()).unwrap();
+            assert_eq!(verified(&reader(&pool(&sim, &["/a"]).replica(1).unwrap())), content(100));
+            assert!(sim.env().disk().read(lost.as_ref()).unwrap().ends_with(b"layoutVersion=-57\n"));
+        });
+    }
+}
+
+#[test]
 fn a_start_leaves_an_unreadable_replica_alone_and_serves_the_rest() {
     Sim::run(1, async |sim| {
         let first = pool(&sim, &["/a"]);

@@ -93,13 +93,18 @@ impl Volume {
         {
             self.ensure_directory(directory)?;
         }
-        if VersionFile::read(&*self.disk, &pool_current)?.is_some() {
-            return self.remove_apache_caches(&pool_current);
-        }
+        let has_pool = VersionFile::read(&*self.disk, &pool_current)?.is_some();
         if VersionFile::read(&*self.disk, &current)?.is_none() {
+            // The pool's own file has shown that its replicas are this NameNode's, so only the ids are lost.
+            if has_pool {
+                log::warn!("{} has lost its VERSION, so its replicas are served under a new id", current.display());
+            }
             let (storage_id, cluster) = (&self.storage_id, &storage.cluster_id);
             let text = format!("storageID={storage_id}\nclusterID={cluster}\ncTime=0\ndatanodeUuid={owner}\n");
             self.write_version(&current, &format!("{text}storageType=DATA_NODE\n"))?;
+        }
+        if has_pool {
+            return self.remove_apache_caches(&pool_current);
         }
         [&self.root, &current, &pool_root].into_iter().try_for_each(|directory| self.disk.sync_dir(directory))?;
         let (namespace, created) = (storage.namespace_id, storage.creation_time);
