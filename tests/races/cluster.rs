@@ -30,9 +30,10 @@ pub struct Cluster {
     trace: Vec<String>,
 }
 
-/// A DataNode with one storage, which has the node's name.
+/// A DataNode with one storage.
 struct Node {
     name: String,
+    storage: String,
     registration: Registration,
     disk: BTreeMap<u64, ReportedReplica>,
     ibr_manager: Addr<IbrManager>,
@@ -71,7 +72,8 @@ impl Cluster {
             };
             let registration = Registration { id, storage: info.storage.clone(), ..Default::default() };
             let ibr_manager = IbrManager::start(&self.env.role(&name), "namenode", Duration::ZERO);
-            self.nodes.push(Node { name, registration, disk: BTreeMap::new(), ibr_manager, in_flight: None });
+            let storage = name.clone();
+            self.nodes.push(Node { name, storage, registration, disk: BTreeMap::new(), ibr_manager, in_flight: None });
             self.register(node).await;
             self.heartbeat(node).await;
             self.full_report(node).await;
@@ -139,6 +141,11 @@ impl Cluster {
         self.nodes[node].disk.remove(&self.files[path].id);
     }
 
+    pub fn replace_disk(&mut self, node: usize) {
+        self.nodes[node].storage.push('+');
+        self.nodes[node].disk.clear();
+    }
+
     pub async fn begin_ibr(&mut self, node: usize) {
         let report = self.nodes[node].ibr_manager.send(TakeReport(Urgency::Now)).await.unwrap();
         for change in report.iter().flat_map(|report| &report.storages).flat_map(|storage| &storage.changes) {
@@ -168,17 +175,17 @@ impl Cluster {
     }
 
     pub async fn full_report(&self, node: usize) {
-        let Node { name, registration, disk, .. } = &self.nodes[node];
-        let storages = vec![StorageBlocks::in_buffers(Storage::disk(name), &Vec::from_iter(disk.values().copied()))];
+        let Node { storage, registration, disk, .. } = &self.nodes[node];
+        let storages = vec![StorageBlocks::in_buffers(Storage::disk(storage), &Vec::from_iter(disk.values().copied()))];
         self.call(BlockReport { registration: registration.clone(), pool: self.pool.clone(), storages, context: None })
             .await;
     }
 
     /// Gives each block of the reply's commands, with the node to copy it to unless it is to be deleted.
     pub async fn heartbeat(&mut self, node: usize) -> Vec<(Block, Option<usize>)> {
-        let Node { name, registration, .. } = &self.nodes[node];
+        let Node { storage, registration, .. } = &self.nodes[node];
         let (capacity, remaining) = (Some(1 << 31), Some(1 << 30));
-        let storages = vec![StorageUsage { storage_id: name.clone(), capacity, remaining, ..Default::default() }];
+        let storages = vec![StorageUsage { storage_id: storage.clone(), capacity, remaining, ..Default::default() }];
         let reply = self.call(Heartbeat { registration: registration.clone(), storages, ..Default::default() }).await;
         let mut orders = Vec::new();
         for command in reply.commands.into_iter().map(|command| command.blocks.expect("a command about blocks")) {
@@ -232,7 +239,7 @@ impl Cluster {
     }
 
     async fn change(&mut self, node: usize, block: Block, status: Status) {
-        let Node { name, disk, ibr_manager, .. } = &mut self.nodes[node];
+        let Node { storage, disk, ibr_manager, .. } = &mut self.nodes[node];
         let replica =
             |state| ReportedReplica { id: block.id, generation: block.generation, length: block.length(), state };
         match status {
@@ -240,7 +247,7 @@ impl Cluster {
             Status::Received => disk.insert(block.id, replica(ReplicaState::Finalized)),
             Status::Deleted => disk.remove(&block.id),
         };
-        ibr_manager.send(ReplicaEvent { storage: name.as_str().into(), block, status }).await.unwrap();
+        ibr_manager.send(ReplicaEvent { storage: storage.as_str().into(), block, status }).await.unwrap();
     }
 
     async fn call<R: Rpc>(&self, request: R) -> R::Reply

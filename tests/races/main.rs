@@ -14,6 +14,7 @@
 //! | `setrep PATH N`, `corrupt NODE PATH` | A client sets the replication, or meets a bad checksum |
 //! | `receiving`, `received`, `deleted NODE PATH` | The node's replica changes, and its IbrManager is told |
 //! | `lose NODE PATH` | The replica goes, and nobody is told |
+//! | `replace-disk NODE` | The node has a new, empty storage, as its next heartbeat will say |
 //! | `begin-ibr NODE` | The sender takes an incremental report, which is then in flight |
 //! | `end-ibr NODE [lose=request\|reply]` | That report arrives and is acknowledged, unless one of the two is lost |
 //! | `ibr NODE` | Both at once |
@@ -64,6 +65,7 @@ async fn play(cluster: &mut Cluster, command: &Command) {
         ("received", [name, path]) => cluster.change_replica(node(name), path, Status::Received).await,
         ("deleted", [name, path]) => cluster.change_replica(node(name), path, Status::Deleted).await,
         ("lose", [name, path]) => cluster.lose_replica(node(name), path),
+        ("replace-disk", [name]) => cluster.replace_disk(node(name)),
         ("begin-ibr", [name]) => cluster.begin_ibr(node(name)).await,
         ("end-ibr", [name]) => {
             let loss = command.option::<String>("lose").map(|what| match &*what {

@@ -29,7 +29,7 @@
 //! | `Invalidated` | The block has no live replica left when the order is due, so the order is dropped | `Corrupt` |
 //! | `Live`, `Corrupt`, `Invalidated` | The block is reopened; a report of an older generation, or at rest in another shape | `Uncounted` |
 //! | `Live`, `Corrupt`, `Invalidated` | A full report of its storage leaves it out | none |
-//! | `Uncounted` | `excess` finds it obsolete, and queues its deletion; its node registers again | none |
+//! | `Uncounted` | `excess` finds it obsolete, and queues its deletion; its node registers again; its storage fails | none |
 //! | any | Its node reports it deleted; the block is removed, which queues its deletion | none |
 //!
 //! # A worked failure

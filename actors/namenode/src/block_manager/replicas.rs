@@ -206,9 +206,9 @@ impl ReplicaMap {
         }
     }
 
-    pub fn remove_uncounted_of(&mut self, blocks: &Blocks, nodes: &Datanodes, node: NodeIndex) {
+    pub fn remove_uncounted(&mut self, blocks: &Blocks, is_affected: impl Fn(StorageKey) -> bool) {
         let uncounted = self.states.iter().filter(|(_, state)| !state.is_counted()).map(|(key, _)| *key);
-        for (block, storage) in uncounted.filter(|(_, it)| nodes.node_of(*it).index == node).collect::<Vec<_>>() {
+        for (block, storage) in uncounted.filter(|(_, it)| is_affected(*it)).collect::<Vec<_>>() {
             self.remove(block, blocks[block].length, storage);
         }
     }

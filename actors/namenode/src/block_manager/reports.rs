@@ -6,7 +6,7 @@ use howdah_protocol::hdfs::{self, Block, LocatedBlock};
 use super::replicas::{ReplicaState, UncountedReplica};
 use super::{BlockManager, View};
 use crate::datanodes::{NodeIndex, StorageKey};
-use crate::namespace::Slot;
+use crate::namespace::{Namespace, Slot};
 use crate::parking::Awaited;
 
 /// What a reported replica means for safe mode.
@@ -23,8 +23,14 @@ impl BlockManager {
         self.abandon_replications(view, |pending| pending.involves(node));
         self.invalidate_queues.clear(node);
         self.full_reports.release_lease(node);
-        self.replicas.remove_uncounted_of(&view.namespace.blocks, view.datanodes, node);
+        self.replicas.remove_uncounted(&view.namespace.blocks, |storage| view.node_of(storage).index == node);
         self.pipelines.note_registration(node, view.namespace.next_generation());
+    }
+
+    /// As after an empty full report. That sweeps only counted replicas, and a commit would count any other that stayed.
+    pub fn on_failed_storage(&mut self, namespace: &Namespace, storage: StorageKey) {
+        self.replicas.remove_uncounted(&namespace.blocks, |it| it == storage);
+        self.begin_report(storage, Vec::new());
     }
 
     /// From a report, full or incremental.

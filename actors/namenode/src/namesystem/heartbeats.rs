@@ -56,7 +56,7 @@ impl Namesystem {
         for lost in
             self.datanodes.heartbeat(uuid, &request.storages, request.transfers(), caller.now, caller.wall_millis)?
         {
-            self.block_manager.begin_report(lost, Vec::new());
+            self.block_manager.on_failed_storage(&self.namespace, lost);
         }
         self.effects.wakeups.push(Awaited::Node);
         let node = self.reporting_node(caller, &request.registration, &self.namespace.identity().pool)?;
