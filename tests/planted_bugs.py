@@ -1,4 +1,7 @@
-"""Shows that the checks can fail: plants one bug at a time in a copy of the source, and expects its check to object."""
+"""Shows that the simulation can fail: plants bugs in a copy of the source, and expects some seed to object to each.
+
+One build holds all the bugs, and the variable PLANTED_BUG switches one on.
+"""
 
 import argparse
 import os
@@ -10,119 +13,109 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent
 HOME = PROJECT / "target/planted"
-SIMULATION = "run --profile checked --example simulation -- --count 32"
-# Of a test, and of a seed. A build that fails says neither.
-OBJECTIONS = ("test result: FAILED", "seed ")
+SIMULATION = HOME / "debug/examples/simulation"
+SEEDS = 32
 
 
 @dataclass
 class Bug:
     file: str
     sound: str
-    faulty: str
-    check: str
-    """Cargo's arguments."""
+    planted: str
+    """What takes the place of the sound text, which is SOUND here. BUG is true when the bug is on."""
 
 
 BUGS = {
     "acknowledgement-before-sync": Bug(
         "actors/regionserver/src/wal/writer.rs",
         "Persistence::Synced => self.sync()",
-        "Persistence::Synced => self.flush()",
-        SIMULATION,
+        "Persistence::Synced if BUG => self.flush().await, SOUND",
     ),
     "report-not-put-back": Bug(
         "actors/datanode/src/ibr/pending.rs",
         "std::mem::replace(&mut self.waiting, report.changes).0",
-        "std::mem::take(&mut self.waiting).0",
-        SIMULATION,
+        "(if BUG { std::mem::take(&mut self.waiting).0 } else { SOUND })",
     ),
     "old-report-over-newer": Bug(
         "actors/datanode/src/ibr/pending.rs",
         "std::mem::replace(&mut self.waiting, report.changes).0",
-        "report.changes.0",
-        SIMULATION,
+        "(if BUG { report.changes.0 } else { SOUND })",
     ),
     "reopened-block-keeps-its-replicas": Bug(
         "actors/namenode/src/block_manager/mod.rs",
         "self.replicas.uncount_all(block, former);",
-        "let _ = former;",
-        SIMULATION,
+        "if !BUG { SOUND }",
     ),
     "one-replica-too-many-in-excess": Bug(
         "actors/namenode/src/block_manager/excess.rs",
         "view.namespace.replication(block)..in_service",
-        "view.namespace.replication(block)..=in_service",
-        SIMULATION,
+        "SOUND + usize::from(BUG)",
     ),
     "no-log-fencing": Bug(
         "actors/master/src/work.rs",
-        "logs.iter().map(|log| self.fs.recover(&log.path))",
-        "logs.iter().take(0).map(|log| self.fs.recover(&log.path))",
-        SIMULATION,
+        "try_join_all(logs.iter()",
+        "SOUND.filter(|_| !BUG)",
     ),
     "compaction-ignores-read-points": Bug(
         "actors/regionserver/src/region/contents.rs",
         "file.seen.end = at;",
-        "file.seen.end = file.seen.start;",
-        SIMULATION,
+        "file.seen.end = if BUG { file.seen.start } else { at };",
     ),
     "batch-skipped-on-retry": Bug(
         "actors/regionserver/src/service/scan/table.rs",
-        "Ok(!std::mem::take(&mut calls.was_renewed))",
-        "Ok(false)",
-        SIMULATION,
+        "!std::mem::take(&mut calls.was_renewed)",
+        "!BUG && SOUND",
     ),
     "crashed-region-counts-as-closed": Bug(
         "actors/master/src/region_state.rs",
         "if self.server().is_some() => Offline",
-        "if self.server().is_some() => Closed",
-        SIMULATION,
+        "if self.server().is_some() => if BUG { Closed } else { Offline }",
     ),
     "flush-claims-later-writes": Bug(
         "actors/regionserver/src/region/contents.rs",
         "self.flushed_through = through;",
-        "self.flushed_through = at;",
-        SIMULATION,
+        "self.flushed_through = if BUG { at } else { through };",
     ),
 }
 
 
-def copy_source() -> Path:
-    copy = HOME / "source"
-    shutil.rmtree(copy, ignore_errors=True)
-    shutil.copytree(PROJECT, copy, ignore=shutil.ignore_patterns("target", ".git"))
-    # Cargo goes by times, and may have built these with a bug.
-    for bug in BUGS.values():
-        (copy / bug.file).touch()
-    return copy
+def build_with_bugs() -> None:
+    source = HOME / "source"
+    shutil.rmtree(source, ignore_errors=True)
+    shutil.copytree(PROJECT, source, ignore=shutil.ignore_patterns("target", ".git"))
+    for name, bug in BUGS.items():
+        text = (source / bug.file).read_text()
+        if text.count(bug.sound) != 1:
+            sys.exit(f"{bug.file} does not have {bug.sound!r} once")
+        switch = f'std::env::var("PLANTED_BUG").is_ok_and(|name| name == "{name}")'
+        planted = bug.planted.replace("BUG", switch).replace("SOUND", bug.sound)
+        (source / bug.file).write_text(text.replace(bug.sound, planted))
+    subprocess.run(["cargo", "build", "--example", "simulation", "--target-dir", HOME], cwd=source, check=True)
 
 
-def objections(bug: Bug, source: Path) -> list[str]:
-    file = source / bug.file
-    text = file.read_text()
-    if text.count(bug.sound) != 1:
-        sys.exit(f"{bug.file} does not have {bug.sound!r} once")
-    file.write_text(text.replace(bug.sound, bug.faulty))
-    environment = {**os.environ, "CARGO_TARGET_DIR": str(HOME)}
-    run = subprocess.run(["cargo", *bug.check.split()], cwd=source, env=environment, capture_output=True, text=True)
-    file.write_text(text)
-    lines = run.stdout.splitlines()
-    if run.returncode and not any(line.startswith(OBJECTIONS) for line in lines):
-        sys.exit(run.stderr)
-    return [line for line in lines if line.startswith("seed ") or line.endswith("... FAILED")]
+def objection(seed: int, bug: str = "") -> str | None:
+    command = [str(SIMULATION), "--first", str(seed), "--count", "1"]
+    run = subprocess.run(command, env=os.environ | {"PLANTED_BUG": bug}, capture_output=True, text=True)
+    return (run.stdout or run.stderr).partition("\n")[0] if run.returncode else None
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bugs", nargs="+", choices=BUGS, default=list(BUGS))
-    names, source, missed = parser.parse_args().bugs, copy_source(), []
+    names = parser.parse_args().bugs
+    build_with_bugs()
+    caught: dict[str, int] = {}
     for name in names:
-        found = objections(BUGS[name], source)
-        print(f"{name}: {len(found)} objections from `cargo {BUGS[name].check}`", *found[:1], sep="\n  ", flush=True)
-        missed += [] if found else [name]
-    if missed:
-        sys.exit(f"not caught: {', '.join(missed)}")
+        for seed in range(SEEDS):
+            if found := objection(seed, name):
+                print(f"{name}\n  {found}", flush=True)
+                caught[name] = seed
+                break
+    for seed in sorted(set(caught.values())):
+        if found := objection(seed):
+            sys.exit(f"a seed objects with no bug too: {found}")
+    if missed := [name for name in names if name not in caught]:
+        sys.exit(f"not caught in {SEEDS} seeds: {', '.join(missed)}")
 
 
 if __name__ == "__main__":
