@@ -84,6 +84,18 @@ fn subtree<'a>(names: &'a Names, top: &'a Path) -> impl Iterator<Item = (&'a Pat
     names.range(top.to_owned()..).take_while(move |(path, _)| path.starts_with(top))
 }
 
+/// One is the other, or lies below it. Each sync asks this of the whole journal, and `Path::starts_with` would take a
+/// third of a simulation's time, so the journal's paths are [`normal`] and their bytes are compared.
+fn are_nested(one: &Path, other: &Path) -> bool {
+    let (one, other) = (one.as_os_str().as_encoded_bytes(), other.as_os_str().as_encoded_bytes());
+    let rest = one.strip_prefix(other).or_else(|| other.strip_prefix(one));
+    matches!(rest, Some([] | [b'/', ..]))
+}
+
+fn normal(path: &Path) -> PathBuf {
+    path.components().collect()
+}
+
 fn detach(names: &mut Names, top: &Path) -> Vec<(PathBuf, Node)> {
     let paths: Vec<_> = subtree(names, top).map(|(path, _)| path.clone()).collect();
     paths.iter().filter_map(|path| names.remove_entry(path)).collect()
@@ -130,7 +142,7 @@ impl State {
         }
         self.find(path.parent().unwrap_or(path))?;
         self.step(path)?;
-        self.change(NameChange::Add(path.into(), node));
+        self.change(NameChange::Add(normal(path), node));
         Ok(())
     }
 
@@ -253,7 +265,7 @@ impl Disk for SimDisk {
         state.find(from)?;
         state.find(to.parent().unwrap_or(to))?;
         state.step(from)?;
-        state.change(NameChange::Rename(from.into(), to.into()));
+        state.change(NameChange::Rename(normal(from), normal(to)));
         Ok(())
     }
 
@@ -267,7 +279,7 @@ impl Disk for SimDisk {
         let mut state = self.state.lock();
         state.find(dir)?;
         state.step(dir)?;
-        state.change(NameChange::Remove(dir.into()));
+        state.change(NameChange::Remove(normal(dir)));
         Ok(())
     }
 
@@ -277,12 +289,8 @@ impl Disk for SimDisk {
         state.step(dir)?;
         let (mut committed, mut waiting) = (Vec::<NameChange>::new(), Vec::new());
         while let Some(change) = state.journal.pop() {
-            let underlies_committed = |path: &Path| {
-                committed
-                    .iter()
-                    .flat_map(NameChange::paths)
-                    .any(|later| later.starts_with(path) || path.starts_with(later))
-            };
+            let underlies_committed =
+                |path: &Path| committed.iter().flat_map(NameChange::paths).any(|later| are_nested(later, path));
             if change.paths().into_iter().any(|path| path.parent() == Some(dir) || underlies_committed(path)) {
                 committed.push(change);
             } else {
