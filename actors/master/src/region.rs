@@ -16,7 +16,7 @@ use crate::state::{ProcedureId, StartCode};
 
 /// After so many failed opens nothing waits for the region any more. It is still tried again.
 const PATIENT_ATTEMPTS: u32 = 4;
-const OPEN_BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
+const OPEN_BACKOFF: Backoff = Backoff::new(Duration::from_millis(200), Duration::from_secs(10));
 
 #[derive(Debug)]
 pub struct Region {
