@@ -75,7 +75,7 @@ impl ReplicaWriter {
     }
 
     /// Stores packets whose checksums have been verified, syncs if one asks for it, and finalizes the replica if the
-    /// final one is marked as last. A copy is then only synced.
+    /// final one is marked as last. A temporary replica is then synced, and finalized when it is installed.
     pub fn write(&mut self, packets: &[Packet]) -> Result<(), ReplicaError> {
         let replica = self.replica.clone();
         let mut locked = self.lock(&replica)?;

@@ -3,7 +3,7 @@
 //!
 //! A replica counts as live until somebody meets its damage, and the one that is to go may hold the only good copy of
 //! some chunk. So none goes until a replica that stays has just passed all its checksums: it has arrived as a copy, or
-//! its node has been told to read it through.
+//! its node has been told to read it through. Only where all that stay are on Apache's DataNodes is this left out.
 
 use std::collections::BTreeSet;
 
@@ -75,8 +75,9 @@ impl BlockManager {
         chosen
     }
 
-    /// One whose loss keeps the block in two racks, on the fullest node. None while any holder is stale or has yet to
-    /// send its full report: it may have lost its replica, and then none is in excess.
+    /// Keeps the block in two racks if it can. Then it prefers the source of a move, a replica that was not just
+    /// verified, and the fullest node. None while any holder is stale or has yet to send its full report: it may have
+    /// lost its replica, and then none is in excess.
     fn choose_excess_replica(
         &self,
         view: &View<'_>,

@@ -73,7 +73,7 @@ impl Segment {
         Ok(Self { size: file.size()?, file, salt: reader.salt, next: reader.next, end: reader.end })
     }
 
-    /// Returns once `edits`, of which there are some, are on disk. After an error nothing more may be appended, except
+    /// Returns once `edits`, which must not be empty, are on disk. After an error nothing more may be appended, except
     /// that the same edits may be tried again if it was for want of space.
     pub fn append(&mut self, edits: &[u8], reserve: &Reserve) -> io::Result<()> {
         let mut bytes = Vec::new();

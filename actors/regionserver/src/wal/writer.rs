@@ -29,8 +29,7 @@ impl LogWriter {
     }
 
     /// When this returns, every DataNode of the pipeline has all that was written: on disk (`hsync`), or in its
-    /// operating system (`hflush`). No region hears of a record, and so no client, before this or [`Self::close`] has
-    /// returned.
+    /// operating system (`hflush`). A logged write is acknowledged only after this or [`Self::close`] has returned.
     pub async fn persist(&mut self, wanted: Persistence) -> io::Result<()> {
         match wanted {
             Persistence::Synced => self.sync().await,
