@@ -79,7 +79,7 @@ async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
     }
     let (mut held, mut contents) = (BTreeSet::new(), BTreeMap::new());
     for machine in world.datanodes() {
-        for (replica, bytes) in replicas_on(machine)?.into_iter().filter(|(it, _)| !open_blocks.contains(&it.block)) {
+        for (replica, bytes) in replicas_on(machine, &open_blocks)? {
             ensure!(mapped.contains(&replica), "the NameNode does not know of {replica:?}");
             let is_alike = *contents.entry(replica.block).or_insert_with(|| bytes.clone()) == bytes;
             ensure!(is_alike, "{replica:?} has other bytes than the block's other replicas");
@@ -100,12 +100,15 @@ async fn all_files(fs: &FileSystem) -> Verdict<Vec<FileStatus>> {
     Ok(files)
 }
 
-fn replicas_on(machine: &Machine) -> Verdict<Vec<(Replica, Vec<u8>)>> {
+/// Leaves open blocks out: damage to one is met only when it is read or closed, and a log may stay open for long.
+fn replicas_on(machine: &Machine, open_blocks: &BTreeSet<u64>) -> Verdict<Vec<(Replica, Vec<u8>)>> {
     let (disk, mut replicas) = (machine.sim.env().disk(), Vec::new());
     for path in machine.files()? {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let numbers = name.strip_prefix("blk_").and_then(|rest| rest.strip_suffix(".meta")?.split_once('_'));
-        if let Some((block, generation)) = numbers {
+        if let Some((block, generation)) = numbers
+            && !open_blocks.contains(&block.parse()?)
+        {
             let (bytes, node) =
                 (disk.read(&path.with_file_name(format!("blk_{block}")))?, machine.sim.ip().to_string());
             let (block, generation, length) = (block.parse()?, generation.parse()?, bytes.len() as u64);
