@@ -19,6 +19,7 @@ import org.apache.hadoop.hbase.client.Connection;
 import org.apache.hadoop.hbase.client.ConnectionFactory;
 import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.client.Increment;
+import org.apache.hadoop.hbase.client.Put;
 import org.apache.hadoop.hbase.client.Result;
 import org.apache.hadoop.hbase.client.RowMutations;
 import org.apache.hadoop.hbase.client.Table;
@@ -88,7 +89,8 @@ public final class Contention {
       Object[] results = new Object[3];
       table.batch(List.of(increment("batched", 3), append, increment("batched", -2)), results);
       lengths.add(value((Result) results[1]).length);
-      table.mutateRow(RowMutations.of(List.of(Tables.put("with a put", "overwritten"), increment("with a put", 1))));
+      Put put = new Put(toBytes("with a put")).addColumn(Tables.FAMILY, toBytes("other"), toBytes("value"));
+      table.mutateRow(RowMutations.of(List.of(put, increment("with a put", 1))));
       CheckAndMutate swap = CheckAndMutate.newBuilder(toBytes("swapped"))
           .ifEquals(Tables.FAMILY, Tables.COLUMN, toBytes(count(table, "swapped"))).build(increment("swapped", 1));
       swaps.addAndGet(table.checkAndMutate(swap).isSuccess() ? 1 : 0);
