@@ -6,6 +6,7 @@ import java.util.Set;
 import java.util.SplittableRandom;
 import java.util.TreeSet;
 import java.util.stream.Collectors;
+import java.util.stream.Stream;
 import org.apache.hadoop.hbase.Cell;
 import org.apache.hadoop.hbase.CellComparator;
 import org.apache.hadoop.hbase.KeepDeletedCells;
@@ -24,6 +25,7 @@ final class Round {
 
   private final long seed;
   private final boolean emptyQualifier;
+  private final boolean compacts;
   private final Map<String, Integer> counts;
   private final Side howdah;
   private final Side apache;
@@ -37,7 +39,11 @@ final class Round {
     this.counts = counts;
     TableName name = TableName.valueOf("seed" + seed + "_" + System.currentTimeMillis());
     this.howdah = new Side("Howdah", howdah, schema(name, true));
-    this.apache = new Side("Apache", apache, schema(name, false));
+    TableDescriptor schema = schema(name, false);
+    this.apache = new Side("Apache", apache, schema);
+    // Like a raw scan, a compaction of Apache's that keeps markers can seek for ever past the empty qualifier.
+    this.compacts = !emptyQualifier
+        || Stream.of(schema.getColumnFamilies()).allMatch(family -> family.getKeepDeletedCells() == KeepDeletedCells.FALSE);
   }
 
   /** Apache's answers do not depend on its codecs, and some of those need native libraries. */
@@ -70,7 +76,7 @@ final class Round {
       long stepSeed = seeds.nextLong();
       int kind = seeds.nextInt(200);
       if (kind < 3) {
-        storeTheSame = compareStores() && rewrite(kind == 0);
+        storeTheSame = compareStores() && rewrite(kind == 0 && compacts);
       } else if (kind < 80) {
         storeTheSame = write(stepSeed);
       } else if (!read(RandomRead.draw(new Dice(stepSeed, emptyQualifier)))) {

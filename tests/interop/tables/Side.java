@@ -87,8 +87,12 @@ final class Side {
     for (RegionInfo region : regions) {
       admin.majorCompactRegion(region.getRegionName());
     }
+    long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(LONGEST_CALL_SECONDS);
     for (RegionInfo region : regions) {
       while (admin.getCompactionStateForRegion(region.getRegionName()) != CompactionState.NONE) {
+        if (System.nanoTime() - deadline > 0) {
+          throw new IOException(name + " does not finish compacting " + table.getName());
+        }
         Thread.sleep(10);
       }
     }
