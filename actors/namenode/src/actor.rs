@@ -81,18 +81,23 @@ impl NameNode {
     }
 
     fn caller<'a>(&self, context: &'a CallContext, groups: &'a [String]) -> Caller<'a> {
-        Caller { context, groups, now: self.env.now(), wall_millis: self.env.wall_millis(), is_repeat: false }
+        Caller { context, groups, now: self.env.now(), wall_millis: self.env.wall_millis(), parked_since: None }
     }
 
-    fn decide<R: Operation>(&mut self, call: &Call<R>, groups: &[String], is_repeat: bool) -> Outcome<R::Reply> {
-        let caller = Caller { is_repeat, ..self.caller(&call.context, groups) };
+    fn decide<R: Operation>(
+        &mut self,
+        call: &Call<R>,
+        groups: &[String],
+        parked_since: Option<Instant>,
+    ) -> Outcome<R::Reply> {
+        let caller = Caller { parked_since, ..self.caller(&call.context, groups) };
         if R::KIND == Kind::AtMostOnce
             && let Some(reply) = self.replies.get(&call.context)
         {
             return Outcome { result: Ok(reply), awaited: None };
         }
         if R::KIND == Kind::AtMostOnce
-            && !is_repeat
+            && parked_since.is_none()
             && let Some(refusal) = self.replies.refusal(&call.context)
         {
             return Outcome { result: Err(refusal), awaited: None };
@@ -118,7 +123,7 @@ impl NameNode {
     }
 
     fn attempt<R: Operation>(&mut self, pending: Pending<R>, is_repeat: bool, context: &mut Context<Self>) {
-        let outcome = self.decide(&pending.call, &pending.groups, is_repeat);
+        let outcome = self.decide(&pending.call, &pending.groups, is_repeat.then_some(pending.arrived));
         self.conclude(pending, outcome, context);
     }
 
@@ -265,7 +270,7 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
             });
             return answer;
         };
-        let outcome = self.decide(&call, &groups, false);
+        let outcome = self.decide(&call, &groups, None);
         if !R::KIND.waits_for_journal() && outcome.awaited.is_none() {
             self.audit(&call, &groups, &outcome.result);
             self.carry_out(None, context);

@@ -7,6 +7,8 @@ use std::time::Instant;
 pub enum Awaited {
     /// A report of the block with this id.
     Replica(u64),
+    /// Any report that may give a closed block another replica.
+    MoreReplicas,
     /// A DataNode's heartbeat.
     Node,
     /// Something that a DataNode should hear of before its next heartbeat is due.

@@ -98,7 +98,7 @@ impl BlockManager {
         self.full_reports.jobs.remove(&storage);
         self.replicas.end_confirming(storage);
         self.ask_for_rescan();
-        self.wakeups.push(Awaited::Report);
+        self.wakeups.extend([Awaited::Report, Awaited::MoreReplicas]);
         true
     }
 }

@@ -67,6 +67,8 @@ pub struct Namesystem {
     recoveries: BTreeMap<u64, Attempt>,
     /// Until then, DataNodes that ran before this NameNode did are expected back.
     nodes_return_by: Instant,
+    /// Blocks of an older generation were written before this NameNode started.
+    first_generation: u64,
     safe_mode: SafeMode,
     journal_room: Watched<JournalRoom>,
     open_blocks: OpenBlocks,
@@ -96,8 +98,8 @@ pub struct Caller<'a> {
     pub groups: &'a [String],
     pub now: Instant,
     pub wall_millis: u64,
-    /// The call was parked, and this is not its first try.
-    pub is_repeat: bool,
+    /// When the call came, if it was parked and this is not its first try.
+    pub parked_since: Option<Instant>,
 }
 
 pub struct Outcome<T> {
@@ -139,6 +141,7 @@ impl Namesystem {
             datanodes: Datanodes::new(&config),
             block_manager: BlockManager::new(&namespace, random.u64(..)),
             nodes_return_by: now + RETURN_HEARTBEATS * config.heartbeat_interval,
+            first_generation: namespace.next_generation(),
             safe_mode: SafeMode::at_start(&namespace, config.replicas.safe_share),
             journal_room,
             open_blocks: OpenBlocks::default(),
@@ -163,6 +166,7 @@ impl Namesystem {
         match awaited {
             Awaited::Replica(_) | Awaited::Node => arrived + self.config.report_wait,
             Awaited::Command | Awaited::Report => arrived + DATANODE_WAIT,
+            Awaited::MoreReplicas => self.nodes_return_by.max(arrived + self.config.report_wait),
             Awaited::Blocks => self.nodes_return_by,
         }
     }

@@ -15,7 +15,7 @@ impl Namesystem {
         let mut is_pending = false;
         for report in &request.storages {
             let storage = self.datanodes.storage_key(&request.registration.id.uuid, &report.storage.id)?;
-            if !caller.is_repeat {
+            if caller.parked_since.is_none() {
                 self.block_manager.begin_report(storage, report.replicas()?);
             }
             is_pending |= self.block_manager.has_report_of(storage);
@@ -54,6 +54,7 @@ impl Namesystem {
                 }
             }
         }
+        self.effects.wakeups.push(Awaited::MoreReplicas);
         // A copy has arrived, so its source is free for the next.
         if self.block_manager.pending_replications() < pending_before {
             let (block_manager, view) = self.block_manager_mut(caller);

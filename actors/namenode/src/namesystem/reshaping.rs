@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::{
-    ALREADY_BEING_CREATED, FILE_ALREADY_EXISTS, ILLEGAL_ARGUMENT, JAVA_ILLEGAL_ARGUMENT,
+    ALREADY_BEING_CREATED, FILE_ALREADY_EXISTS, ILLEGAL_ARGUMENT, JAVA_ILLEGAL_ARGUMENT, RETRIABLE,
 };
 use howdah_protocol::hdfs::*;
 
 use super::access::{READ, WRITE};
 use super::attributes::check_label;
-use super::{Awaited, Caller, Namesystem, Result};
+use super::{Awaited, Caller, Namesystem, Outcome, Result};
 use crate::datanodes::StorageKey;
 use crate::namespace::Slot;
 use crate::namespace::edit::{Edit, Join, Reopen, Shorten};
 
 impl Namesystem {
     /// The last block keeps its generation: Java asks for a new one, and other clients go on under the old.
-    pub fn append(&mut self, caller: &Caller<'_>, request: &Append) -> Result<AppendReply> {
+    pub fn append(&mut self, caller: &Caller<'_>, request: &Append) -> Result<Outcome<AppendReply>> {
         check_label("a client", &request.client)?;
         let file = self.resolve(caller, &request.path)?.existing()?;
         if self.namespace.tree[file].is_directory() {
@@ -31,7 +31,11 @@ impl Namesystem {
         let room = last.map_or(0, |block| self.room_in(block));
         self.check_growth(file, room.into())?;
         let wants_new_block = request.flags() & create_flag::NEW_BLOCK != 0;
-        let pipeline = if room > 0 && !wants_new_block { pipeline } else { Vec::new() };
+        let reopened = last.filter(|_| room > 0 && !wants_new_block);
+        if let Some(wait) = reopened.and_then(|block| self.await_replicas(caller, block, pipeline.len())) {
+            return Ok(wait);
+        }
+        let pipeline = if reopened.is_some() { pipeline } else { Vec::new() };
         let (id, client) = (self.namespace.tree[file].id, request.client.clone());
         self.commit(Edit::Reopen(Reopen { file: id, client, nodes: self.datanodes.uuids(&pipeline) }));
         self.expect_reopened_replicas(caller, file, &pipeline);
@@ -39,11 +43,11 @@ impl Namesystem {
         let block = last.filter(|_| room > 0 || wants_new_block).map(|block| {
             self.locate_pipeline(caller, block, self.namespace.length(file) - self.namespace.blocks[block].length)
         });
-        Ok(AppendReply { block, status: Some(self.status_for_writer(caller, file)) })
+        Ok(Outcome::done(AppendReply { block, status: Some(self.status_for_writer(caller, file)) }))
     }
 
     /// Until DataNodes have cut the last block, the file's length includes all of it. Clients watch for the change.
-    pub fn truncate(&mut self, caller: &Caller<'_>, request: &Truncate) -> Result<Verdict> {
+    pub fn truncate(&mut self, caller: &Caller<'_>, request: &Truncate) -> Result<Outcome<Verdict>> {
         let Truncate { path, length, client } = request;
         let cannot = |class, cause: &str| {
             RemoteError::new(class, format!("cannot truncate {path} to {} bytes: {cause}", length.cast_signed()))
@@ -56,7 +60,7 @@ impl Namesystem {
         if let Some(cut) = self.namespace.writers.cut_of(id) {
             let is_repeat = self.namespace.extent(file, *length) == (self.namespace.tree.blocks(file).len(), Some(cut));
             return is_repeat
-                .then(|| false.into())
+                .then(|| Outcome::done(false.into()))
                 .ok_or_else(|| cannot(ALREADY_BEING_CREATED, "it is being truncated to another length"));
         }
         self.contest_lease(caller, file, client)?;
@@ -65,18 +69,19 @@ impl Namesystem {
             return Err(cannot(ILLEGAL_ARGUMENT, &format!("it has only {old_length}")));
         }
         if *length == old_length {
-            return Ok(true.into());
+            return Ok(Outcome::done(true.into()));
         }
         let (kept, cut) = self.namespace.extent(file, *length);
-        let pipeline = match cut {
-            Some(_) => self.pipeline_to_reopen(caller, self.namespace.tree.blocks(file)[kept - 1])?,
-            None => Vec::new(),
-        };
+        let reopened = cut.map(|_| self.namespace.tree.blocks(file)[kept - 1]);
+        let pipeline = reopened.map(|block| self.pipeline_to_reopen(caller, block)).transpose()?.unwrap_or_default();
+        if let Some(wait) = reopened.and_then(|block| self.await_replicas(caller, block, pipeline.len())) {
+            return Ok(wait);
+        }
         let (time, nodes) = (caller.wall_millis, self.datanodes.uuids(&pipeline));
         self.commit(Edit::Shorten(Shorten { file: id, length: *length, time, nodes }));
         self.expect_reopened_replicas(caller, file, &pipeline);
         self.effects.wakeups.extend(cut.map(|_| Awaited::Command));
-        Ok(cut.is_none().into())
+        Ok(Outcome::done(cut.is_none().into()))
     }
 
     pub fn concat(&mut self, caller: &Caller<'_>, request: &Concat) -> Result<Empty> {
@@ -141,6 +146,22 @@ impl Namesystem {
             )));
         }
         Ok(pipeline)
+    }
+
+    /// Reopening a block outdates every replica outside its new pipeline. A file closes with its first replica's
+    /// report, and after a start the nodes come back one by one, so the others may only be late, and are waited for.
+    fn await_replicas<T>(&self, caller: &Caller<'_>, block: Slot, found: usize) -> Option<Outcome<T>> {
+        let replication = self.namespace.replication(block);
+        let mut expected = self.datanodes.in_service(caller.now).take(replication).count();
+        // That counts only the nodes that are back. How many there were is not stored, but one replica is too few.
+        if caller.now < self.nodes_return_by && self.namespace.blocks[block].generation < self.first_generation {
+            expected = expected.max(replication.min(2));
+        }
+        let deadline = self.deadline(Awaited::MoreReplicas, caller.parked_since.unwrap_or(caller.now));
+        (found < expected && caller.now < deadline).then(|| Outcome {
+            result: Err(RemoteError::new(RETRIABLE, "the block's replicas are not all reported yet")),
+            awaited: Some(Awaited::MoreReplicas),
+        })
     }
 
     fn expect_reopened_replicas(&mut self, caller: &Caller<'_>, file: Slot, pipeline: &[StorageKey]) {

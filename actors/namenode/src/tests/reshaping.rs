@@ -158,6 +158,42 @@ fn a_truncate_between_blocks_is_done_at_once() {
 }
 
 #[test]
+fn an_append_waits_for_the_reports_that_came_too_late_for_the_close() {
+    with_namenode(async |rig| {
+        let nodes = rig.nodes(3).await;
+        let block = store(&rig, "/f", &[100], &nodes[..1]).await.remove(0);
+        let late_reports = async {
+            for node in &nodes[1..] {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+                rig.report(node, Status::Received, &block).await;
+            }
+        };
+        let (reply, ()) = tokio::join!(append(&rig, "/f", 0), late_reports);
+        assert_eq!(nodes_of(&reply.unwrap().block.unwrap()), ["dn0", "dn1", "dn2"]);
+
+        // Reports that never come only delay it.
+        store(&rig, "/g", &[100], &nodes[..1]).await;
+        assert_eq!(nodes_of(&append(&rig, "/g", 0).await.unwrap().block.unwrap()), ["dn0"]);
+    });
+}
+
+#[test]
+fn a_truncate_just_after_a_start_does_not_outdate_the_replicas_of_nodes_that_are_not_back() {
+    with_namenode(async |rig| {
+        let block = store(&rig, "/f", &[100], &rig.nodes(2).await).await.remove(0);
+        let rig = rig.after_power_loss().await;
+        let first = rig.nodes(1).await.remove(0);
+        rig.report_all(&first, &[(&block, ReplicaState::Finalized)]).await;
+        let second_returns = async {
+            tokio::time::sleep(Duration::from_secs(3)).await;
+            rig.report_all(&rig.nodes(2).await[1], &[(&block, ReplicaState::Finalized)]).await;
+        };
+        assert_eq!(tokio::join!(truncate(&rig, "/f", 60), second_returns).0, Ok(false));
+        assert_eq!(nodes_of(&rig.locate("/f").await.unwrap().last_block.unwrap()), ["dn0", "dn1"]);
+    });
+}
+
+#[test]
 fn a_truncate_inside_a_block_is_a_recovery_that_outlives_a_restart() {
     with_namenode(async |rig| {
         let blocks = store(&rig, "/f", &[100, 20], &rig.nodes(1).await).await;
