@@ -20,6 +20,19 @@ def kill_all(nodes):
         node.kill()
 
 
+def wait_out_a_former_master(node):
+    """A Master that has lost its disk is a stranger to its own lock. So it is started again, as its unit would do."""
+    deadline = time.monotonic() + 120
+    while True:
+        try:
+            return node.wait()
+        except RuntimeError as ended:
+            if "another Master holds" not in str(ended) or time.monotonic() > deadline:
+                raise
+        time.sleep(5)
+        node.start(wait=False)
+
+
 def write_through_a_rolling_restart(nodes, java):
     """The acknowledged rows, and the last acknowledged length of each file."""
     rows, lengths, counts = set(), {}, Counter()
@@ -76,7 +89,7 @@ def test_a_rolling_restart_and_the_loss_of_any_one_disk_lose_nothing(nodes, java
         for node in nodes.members:
             node.start(wait=False)
         for node in nodes.members:
-            node.wait()
+            wait_out_a_former_master(node)
         assert rows - set(java.run("TableChecker", f"zookeeper={nodes.zookeeper}").split()) == set(), lost
         found = dict(map(str.split, java.run("FileChecker", nodes.hdfs, "/steady").splitlines()))
         assert {path: length for path, length in lengths.items() if int(found.get(path, -1)) < length} == {}, lost
