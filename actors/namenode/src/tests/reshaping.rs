@@ -164,7 +164,7 @@ fn an_append_waits_for_the_reports_that_came_too_late_for_the_close() {
         let block = store(&rig, "/f", &[100], &nodes[..1]).await.remove(0);
         let late_reports = async {
             for node in &nodes[1..] {
-                tokio::time::sleep(Duration::from_millis(500)).await;
+                rig.sim.env().sleep(SECOND / 2).await;
                 rig.report(node, Status::Received, &block).await;
             }
         };
@@ -185,7 +185,7 @@ fn a_truncate_just_after_a_start_does_not_outdate_the_replicas_of_nodes_that_are
         let first = rig.nodes(1).await.remove(0);
         rig.report_all(&first, &[(&block, ReplicaState::Finalized)]).await;
         let second_returns = async {
-            tokio::time::sleep(Duration::from_secs(3)).await;
+            rig.sim.env().sleep(3 * SECOND).await;
             rig.report_all(&rig.nodes(2).await[1], &[(&block, ReplicaState::Finalized)]).await;
         };
         assert_eq!(tokio::join!(truncate(&rig, "/f", 60), second_returns).0, Ok(false));
