@@ -58,7 +58,7 @@ struct Flags {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     first: u64,
-    #[arg(long, default_value_t = 10)]
+    #[arg(long, default_value_t = 4)]
     count: u64,
     /// [default: one for each core]
     #[arg(long)]
