@@ -29,6 +29,6 @@ def test_the_2_5_client():
 
 
 def test_the_tables_on_apache_hdfs(tmp_path):
-    # These two start their own file system; the failover test has a case of its own on Apache's.
+    # These kill or damage their own file system, or need two; the failover test has a case of its own on Apache's.
     with Apache(tmp_path, regionservers=0) as apache:
-        rerun(table_tests("crash", "failover"), INTEROP_TABLES_ON=apache.hdfs)
+        rerun(table_tests("crash", "failover", "row_rules", "salvage"), INTEROP_TABLES_ON=apache.hdfs)
