@@ -134,6 +134,13 @@ impl Primary {
                 Err(error) => failure = Some(error),
             }
         }
+        // The commit outdates a silent node's replica, and one disk would hold the block until it has been copied.
+        if let (true, [_], [], Some(error)) =
+            (recovering.is_first_attempt(), &found.candidates[..], &found.empty[..], &failure)
+        {
+            let cause = format!("one replica is at hand, and a node with another may be restarting: {error}");
+            return Err(RemoteError::io(cause).into());
+        }
         let recorded = recovering.truncate_to.map_or(recovering.block.block.length(), |block| block.length());
         if found.candidates.is_empty() {
             let may_have_bytes = recorded > 0 || found.empty.len() <= nodes().count() / 2;

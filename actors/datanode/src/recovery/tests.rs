@@ -87,6 +87,19 @@ fn a_block_without_bytes_is_dropped_but_not_one_whose_nodes_are_all_down() {
 }
 
 #[test]
+fn only_a_second_attempt_leaves_a_block_on_one_node_while_another_is_silent() {
+    Sim::run(1, async |sim| {
+        let (namenode, [a, b, _]) = cluster(&sim).await;
+        let _writers = (flush(&sim, &a, 100).await, flush(&sim, &b, 100).await);
+        let (first, second) = (recovering(1005, &[&a, &b]), recovering(1006, &[&a, &b]));
+        b.env.kill().await;
+        assert_eq!(order(&namenode, RecoveringBlock { is_first_attempt: Some(true), ..first }).await, None);
+        let commit = order(&namenode, second).await.unwrap();
+        assert_eq!((commit.new_length, commit.nodes), (100, vec![a.handle.id().clone()]));
+    });
+}
+
+#[test]
 fn a_writer_that_comes_after_its_block_was_dropped_is_refused() {
     Sim::run(1, async |sim| {
         let (namenode, [a, b, _]) = cluster(&sim).await;

@@ -170,6 +170,7 @@ impl Namesystem {
             RecoveringBlock {
                 recovery_id: generation,
                 absent_nodes: Some(self.block_manager.pipeline(block).iter().filter(is_absent).count() as u32),
+                is_first_attempt: Some(timeout == FIRST_TIMEOUT),
                 block: self.locate_pipeline(caller, block, 0),
                 truncate_to: cut.map(|length| Block::new(id, generation, length)),
             }
