@@ -60,6 +60,14 @@ def test_two_damaged_replicas_make_a_sound_block_and_what_is_damaged_in_both_can
     assert command.text("fsck", "/file", status=3).startswith("corrupt           /file:")
 
 
+def is_told_to_retry(client, url):
+    try:
+        client.ask("head", url, 1)
+    except RuntimeError as refusal:
+        return "RetriableException" in str(refusal)
+    return False
+
+
 def test_an_open_block_outlasts_a_start_without_its_directory_and_can_be_given_up(nodes, client, tmp_path):
     disks = [tmp_path / "one", tmp_path / "two"]
     nodes.settings |= BRISK
@@ -79,6 +87,7 @@ def test_an_open_block_outlasts_a_start_without_its_directory_and_can_be_given_u
     assert client.ask("recover", awaited) == "false"
     eventually(lambda: "recover --give-up" in datanode.log(), "a recovery has found no replica")
     assert client.ask("closed", awaited) == "false"
+    eventually(lambda: not is_told_to_retry(client, awaited), "the NameNode expects no more DataNodes back")
     assert int(client.ask("head", awaited, BLOCK_SIZE)) == BLOCK_SIZE
     with pytest.raises(RuntimeError, match="BlockMissingException"):
         client.read(awaited)
