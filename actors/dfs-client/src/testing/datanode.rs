@@ -25,6 +25,8 @@ pub enum Behaviour {
     Sound,
     /// Has no replica and takes none, also as a later node of a pipeline.
     Refuses,
+    /// Closes each new connection, and fails a pipeline that it is in.
+    Down,
     /// Takes a pipeline, and fails each packet.
     FailsPackets,
     /// Takes a whole block and acknowledges none of it; then, as Apache's, it can only close it anew.
@@ -77,16 +79,17 @@ impl DataNode {
 
     async fn serve(mut self) -> io::Result<()> {
         self.record(format!("connect to {}", self.index));
-        loop {
+        while self.behaviour() != Behaviour::Down {
             match self.connection.incoming.next(Op::take, |_| Ok(None)).await? {
                 Op::Write(write) => return self.receive(write).await,
                 Op::Read(read) => self.send(read).await?,
                 other => panic!("{other:?} is not scripted"),
             }
             if self.behaviour() == Behaviour::KeepsNoConnection {
-                return Ok(());
+                break;
             }
         }
+        Ok(())
     }
 
     /// Plays the whole pipeline.
@@ -94,7 +97,8 @@ impl DataNode {
         let targets = write.targets.iter().map(|target| target.id.uuid.parse().unwrap());
         let nodes: Vec<usize> = [self.index].into_iter().chain(targets).collect();
         let script = self.script.clone();
-        let refuses = |index: usize| script.read(|script| script.manners[index] == Behaviour::Refuses);
+        let refuses =
+            |index: usize| script.read(|script| matches!(script.manners[index], Behaviour::Refuses | Behaviour::Down));
         let is_finalized = self.behaviour() == Behaviour::FinalizesUnheard && write.stage() == Stage::StreamingRecovery;
         if let Some(&bad) = nodes.iter().find(|&&index| refuses(index) || is_finalized) {
             let first_bad_link = Some(node(bad).id.link_name());

@@ -3,6 +3,9 @@
 //!
 //! No packet goes out until the NameNode has recorded the new pipeline, so a writer that has lost its lease adds
 //! nothing.
+//!
+//! The new generation outdates every replica outside the pipeline, and a rolling restart takes the nodes away one by one.
+//! So a pipeline of several nodes becomes one of a single node only once the others have had time to come back.
 
 use std::time::Duration;
 
@@ -24,6 +27,8 @@ const COPY_ATTEMPTS: usize = 3;
 const COPY_TIMEOUT: Duration = Duration::from_secs(70);
 /// The same for a pipeline that works, whose writer waits meanwhile.
 const ADD_NODE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a writer that is down to one node waits for a second.
+const SECOND_NODE_WAIT: Duration = Duration::from_secs(5);
 
 enum RebuildError {
     Node(Fault),
@@ -32,16 +37,23 @@ enum RebuildError {
 }
 
 impl DataStreamer {
-    /// Gives the new pipeline, or none if the block could only be closed, with all its bytes.
-    pub(super) async fn recover(&mut self, route: &mut Route, fault: Fault) -> Result<Option<Pipeline>> {
+    /// Gives the new pipeline, or none if the block could only be closed, with all its bytes. A node that is up and
+    /// fails each packet would be taken back for ever, so after `fruitless` recoveries none is waited for.
+    pub(super) async fn recover(
+        &mut self,
+        route: &mut Route,
+        fault: Fault,
+        fruitless: usize,
+    ) -> Result<Option<Pipeline>> {
         log::warn!("rebuilding the pipeline of {} in {:?}: {}", route.block, self.file.path, route.describe(&fault));
         let former = route.clone();
         self.drop_node(route, &fault);
-        self.reopen(route, &former, Stage::StreamingRecovery, COPY_ATTEMPTS).await
+        let patience = if fruitless > 1 { Duration::ZERO } else { SECOND_NODE_WAIT };
+        self.reopen(route, &former, Stage::StreamingRecovery, COPY_ATTEMPTS, patience).await
     }
 
     pub(super) async fn open_for_append(&mut self, route: &mut Route) -> Result<Option<Pipeline>> {
-        self.reopen(route, &route.clone(), Stage::Append, COPY_ATTEMPTS).await
+        self.reopen(route, &route.clone(), Stage::Append, COPY_ATTEMPTS, SECOND_NODE_WAIT).await
     }
 
     /// Rebuilds a pipeline that was working, with one more node if that takes its copy.
@@ -50,7 +62,7 @@ impl DataStreamer {
         route.block.length = Some(self.queue.look(PacketQueue::extent).acked);
         // The copy takes the link that the packets will.
         self.copy_to_node(route, former.hops.len() - 1, additional, copy_time(route, ADD_NODE_TIMEOUT)).await;
-        let pipeline = self.reopen(route, &former, Stage::StreamingRecovery, 0).await?;
+        let pipeline = self.reopen(route, &former, Stage::StreamingRecovery, 0, SECOND_NODE_WAIT).await?;
         self.search_pause = if route.hops.len() > former.hops.len() {
             log::info!("DataNode {name} has joined the pipeline of {} in {:?}", route.block, self.file.path);
             self.failed_joins.reset();
@@ -68,6 +80,7 @@ impl DataStreamer {
         former: &Route,
         mut stage: Stage,
         mut copy_attempts: usize,
+        mut second_node_wait: Duration,
     ) -> Result<Option<Pipeline>> {
         let extent = self.queue.look(PacketQueue::extent);
         route.block.length = Some(extent.acked);
@@ -76,6 +89,14 @@ impl DataStreamer {
             // The NameNode itself makes up the replicas of a block that has ended.
             if !extent.is_ending {
                 self.replace_nodes(route, former, &mut copy_attempts).await;
+            }
+            if route.hops.len() == 1 && former.hops.len() > 1 && restart_wait.wait_within(second_node_wait).await {
+                if self.take_back_nodes(route, former).await == former.hops.len() {
+                    // None is restarting any more, so one that fails again is at fault.
+                    second_node_wait = Duration::ZERO;
+                }
+                copy_attempts = copy_attempts.max(1);
+                continue;
             }
             let outcome = self.rebuild(route, stage, extent).await?;
             if stage == Stage::Append {
@@ -106,6 +127,18 @@ impl DataStreamer {
                 (route.hops, survivors.hops) = (hops.to_vec(), hops.to_vec());
             }
         }
+    }
+
+    /// Puts the nodes of `former` that answer in the pipeline, before any that has joined it since. Gives their number.
+    async fn take_back_nodes(&self, route: &mut Route, former: &Route) -> usize {
+        let back = self.probe_nodes(former).await;
+        let count = back.len();
+        if count > 0 {
+            route.hops.retain(|hop| former.hops.iter().all(|old| old.node.id.uuid != hop.node.id.uuid));
+            route.hops.splice(..0, back);
+            route.hops.truncate(route.full_length.max(2));
+        }
+        count
     }
 
     /// The last node stays, because it may be restarting.

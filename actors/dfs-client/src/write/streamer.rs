@@ -145,7 +145,7 @@ impl DataStreamer {
                         let cause = format!("{}: {}", route.block, route.describe(&fault));
                         return Err(Error::new(ErrorKind::Broken, cause));
                     }
-                    self.recover(&mut route, fault).await?
+                    self.recover(&mut route, fault, fruitless).await?
                 }
             };
             match rebuilt {
@@ -268,20 +268,24 @@ impl Drop for DataStreamer {
 /// The wait for a server that may be restarting.
 pub(super) struct RestartWait {
     env: Env,
-    /// Counted from the first wait.
-    deadline: Option<Instant>,
+    first_wait: Option<Instant>,
     backoff: Backoff,
 }
 
 impl RestartWait {
     pub fn new(env: &Env) -> Self {
-        Self { env: env.clone(), deadline: None, backoff: RESTART_POLLS }
+        Self { env: env.clone(), first_wait: None, backoff: RESTART_POLLS }
     }
 
     /// Pauses, each time for longer, or says that it is time to give up.
     pub async fn wait(&mut self) -> bool {
+        self.wait_within(RESTART_WAIT).await
+    }
+
+    /// The limit counts from the first wait.
+    pub async fn wait_within(&mut self, limit: Duration) -> bool {
         let now = self.env.now();
-        let is_in_time = now < *self.deadline.get_or_insert(now + RESTART_WAIT);
+        let is_in_time = now < *self.first_wait.get_or_insert(now) + limit;
         if is_in_time {
             self.backoff.wait(&self.env).await;
         }

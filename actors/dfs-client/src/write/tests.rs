@@ -187,6 +187,33 @@ fn a_node_that_fails_or_falls_silent_is_dropped_and_what_was_not_acknowledged_is
 }
 
 #[test]
+fn a_writer_goes_on_with_one_node_only_once_a_second_has_had_time_to_come_back() {
+    for (away_seconds, rest) in [(2, "on 0 and 1"), (8, "on 0")] {
+        Stage::run(async |stage| {
+            let mut file = flushed_file(&stage).await;
+            (1..3).for_each(|node| stage.set_behaviour(node, Behaviour::Down));
+            let synced = file.hsync();
+            stage.pass(away_seconds).await;
+            stage.set_behaviour(1, Behaviour::Sound);
+            synced.await.unwrap();
+            let updates = stage.seen(&["updatePipeline"]);
+            assert!(matches!(&updates[..], [only] if only.ends_with(rest)), "{updates:?}");
+        });
+    }
+}
+
+#[test]
+fn a_node_that_is_up_and_fails_each_packet_is_not_taken_back_for_ever() {
+    Stage::run(async |stage| {
+        stage.set_behaviour(2, Behaviour::Refuses);
+        let mut file = flushed_file(&stage).await;
+        stage.set_behaviour(0, Behaviour::FailsPackets);
+        file.hsync().await.unwrap();
+        assert!(stage.seen(&["updatePipeline"]).last().unwrap().ends_with("on 1"));
+    });
+}
+
+#[test]
 fn a_pipeline_that_the_namenode_may_not_have_recorded_is_rebuilt_again_before_any_packet() {
     Stage::run(async |stage| {
         let mut file = flushed_file(&stage).await;
@@ -203,7 +230,7 @@ fn a_block_that_the_nodes_finalized_unheard_is_closed_anew_at_its_full_length() 
     Stage::run(async |stage| {
         (0..3).for_each(|node| stage.set_behaviour(node, Behaviour::FinalizesUnheard));
         stage.fs.write("/file", "abc").await.unwrap();
-        let expected = ["updatePipeline blk_1_4:3 on 1 and 2", "complete 1:3 true"];
+        let expected = ["updatePipeline blk_1_6:3 on 1 and 2", "complete 1:3 true"];
         assert_eq!(stage.seen(&["updatePipeline", "complete"]), expected);
     });
 }
