@@ -81,6 +81,8 @@ impl BlockManager {
         let keeps_two_racks =
             from.rack == to.rack || others().next().is_none() || others().any(|other| other.rack != to.rack);
         let is_new_there = self.replicas.counted(block).all(|storage| view.node_of(storage).index != to.index);
-        (is_in_order && keeps_two_racks && is_new_there).then_some(replica)
+        // A node whose disk was replaced is a new one, and its former self still counts as a holder for a while.
+        let keeps_machines = from.id.ip == to.id.ip || others().all(|other| other.id.ip != to.id.ip);
+        (is_in_order && keeps_two_racks && keeps_machines && is_new_there).then_some(replica)
     }
 }

@@ -76,8 +76,8 @@ impl BlockManager {
     }
 
     /// Keeps the block in two racks if it can. Then it prefers the source of a move, a replica that was not just
-    /// verified, and the fullest node. None while any holder is stale or has yet to send its full report: it may have
-    /// lost its replica, and then none is in excess.
+    /// verified, and the fullest node. None while any holder has missed a heartbeat or has yet to send its full report:
+    /// it may have lost its replica, and then none is in excess.
     fn choose_excess_replica(
         &self,
         view: &View<'_>,
@@ -87,7 +87,7 @@ impl BlockManager {
     ) -> Option<StorageKey> {
         let left = self.in_service_replicas(view, block).filter(|storage| !chosen.contains(storage));
         let holders: Vec<_> = left.map(|storage| (storage, view.node_of(storage))).collect();
-        holders.iter().all(|(_, node)| view.is_fully_reported(node)).then_some(())?;
+        holders.iter().all(|(_, node)| view.is_fully_reported(node) && view.is_punctual(node)).then_some(())?;
         let rank = |(storage, node): &&(StorageKey, &Node)| {
             let racks_left: BTreeSet<_> =
                 holders.iter().filter(|(other, _)| other != storage).map(|(_, node)| &node.rack).collect();

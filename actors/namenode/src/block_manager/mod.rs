@@ -119,6 +119,11 @@ impl<'a> View<'a> {
         self.datanodes.is_stale(node, self.now)
     }
 
+    /// It has missed no heartbeat.
+    fn is_punctual(&self, node: &Node) -> bool {
+        node.silence(self.now).is_some_and(|silence| silence < 2 * self.config.heartbeat_interval)
+    }
+
     fn is_fully_reported(&self, node: &Node) -> bool {
         self.datanodes.is_fully_reported(node, self.now)
     }

@@ -187,6 +187,37 @@ fn replicas_follow_a_files_replication_up_and_down() {
 }
 
 #[test]
+fn no_replica_is_in_excess_while_another_holder_misses_its_heartbeats() {
+    with_farm(3, no_balancing(), async |mut farm| {
+        let block = farm.write("/f", 3, &[0, 1, 2]).await;
+        farm.run(15).await;
+        farm.silent = vec![2];
+        farm.run(6).await;
+        farm.rig.call(SetReplication { path: "/f".into(), replication: 1 }).await.unwrap();
+        farm.run(18).await;
+        assert_eq!(farm.holders(&block), [0, 1, 2]);
+        farm.silent.clear();
+        farm.run(45).await;
+        assert_eq!(farm.holders(&block).len(), 1);
+    });
+}
+
+#[test]
+fn no_move_puts_two_replicas_on_one_machine() {
+    with_farm(3, Settings::default(), async |mut farm| {
+        farm.nodes[0].registration.id.ip = "127.0.0.2".into();
+        farm.rig.call(RegisterDatanode { registration: farm.nodes[0].registration.clone() }).await.unwrap();
+        farm.rig.report_all(&farm.nodes[0], &[]).await;
+        let mut blocks = Vec::new();
+        for number in 0..6 {
+            blocks.push(farm.write(&format!("/{number}"), 2, &[0, 1]).await);
+        }
+        farm.run(120).await;
+        assert!(blocks.iter().all(|block| farm.holders(block).contains(&0)));
+    });
+}
+
+#[test]
 fn a_corrupt_replica_goes_after_its_replacement_has_come_or_to_make_room_for_it() {
     for (nodes, expected) in [(4, [1, 2, 3]), (3, [0, 1, 2])] {
         with_farm(nodes, no_balancing(), async |mut farm| {
