@@ -23,6 +23,8 @@ class Bug:
     sound: str
     planted: str
     """What takes the place of the sound text, which is SOUND here. BUG is true when the bug is on."""
+    also: "Bug | None" = None
+    """A second guard that would hide it."""
 
 
 BUGS = {
@@ -76,6 +78,22 @@ BUGS = {
         "self.flushed_through = through;",
         "self.flushed_through = if BUG { at } else { through };",
     ),
+    "answer-before-commit": Bug(
+        "actors/namenode/src/actor/mod.rs",
+        "(R::KIND.needs_leader() ||",
+        "!(BUG && R::KIND.is_change()) && SOUND",
+    ),
+    "read-on-a-deposed-leader": Bug(
+        "actors/namenode/src/actor/leading.rs",
+        "!self.config.group.has_peers() && self.leadership",
+        "(BUG || !self.config.group.has_peers()) && self.leadership",
+        also=Bug("actors/namenode/src/group/mod.rs", "true => self.is_only_voter() ||", "SOUND BUG ||"),
+    ),
+    "deletion-by-a-deposed-leader": Bug(
+        "actors/namenode/src/actor/mod.rs",
+        "R::KIND == Kind::Heartbeat",
+        "!BUG && SOUND",
+    ),
 }
 
 
@@ -83,7 +101,7 @@ def build_with_bugs() -> None:
     source = HOME / "source"
     shutil.rmtree(source, ignore_errors=True)
     shutil.copytree(PROJECT, source, ignore=shutil.ignore_patterns("target", ".git"))
-    for name, bug in BUGS.items():
+    for name, bug in [(name, part) for name, it in BUGS.items() for part in (it, it.also) if part]:
         text = (source / bug.file).read_text()
         if text.count(bug.sound) != 1:
             sys.exit(f"{bug.file} does not have {bug.sound!r} once")

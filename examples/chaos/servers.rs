@@ -12,8 +12,11 @@ use rustix::process::{Pid, Signal, kill_process};
 use crate::Outcome;
 use crate::network::Network;
 
-const ROLES: [&str; 10] = [
+const ROLES: [&str; 13] = [
     "namenode",
+    "namenode",
+    "namenode",
+    "master",
     "master",
     "secondary",
     "datanode",
@@ -55,7 +58,7 @@ struct Server {
 }
 
 pub struct Servers {
-    /// As `host:port`.
+    /// Each as `host:port`, with commas between.
     pub namenode: String,
     pub master: String,
     servers: Vec<Server>,
@@ -79,9 +82,11 @@ impl Drop for Server {
 impl Servers {
     pub fn start(binary: &Path, home: &Path, network: Option<Network>) -> Outcome<Self> {
         let ip = |number| network.as_ref().map_or("127.0.0.1".into(), |_| Network::address(number));
-        let free = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-        let ports = [free[0].local_addr()?.port(), free[1].local_addr()?.port()];
-        let [namenode, master] = [0, 1].map(|number| format!("{}:{}", ip(number), ports[number]));
+        let free: Vec<_> = ROLES.iter().map(|_| TcpListener::bind("127.0.0.1:0")).collect::<Result<_, _>>()?;
+        let ports: Vec<_> = free.iter().map(|it| it.local_addr().map(|it| it.port())).collect::<Result<_, _>>()?;
+        let address = |number: usize| format!("{}:{}", ip(number), ports[number]);
+        let [namenode, master] = ["namenode", "master"]
+            .map(|role| Vec::from_iter((0..COUNT).filter(|number| ROLES[*number] == role).map(address)).join(","));
         let mut servers = Vec::new();
         for (number, role) in ROLES.into_iter().enumerate() {
             let mut command = network.as_ref().map_or_else(|| Command::new(binary), |it| it.command(number, binary));
@@ -89,8 +94,13 @@ impl Servers {
             command.arg(role).arg("--data").arg(&data).args(["--free-ports", "--listen", &ip(number)]);
             command.args(SETTINGS.map(|setting| format!("-D{setting}")));
             match role {
-                "namenode" => command.arg(format!("-Ddfs.namenode.rpc-address={namenode}")),
-                "master" => command.args(["--namenode", &namenode, &format!("-Dhbase.master.port={}", ports[1])]),
+                "namenode" => {
+                    command.args(["--peers", &namenode, &format!("-Ddfs.namenode.rpc-address={}", address(number))])
+                }
+                "master" => {
+                    let own = format!("-Dhbase.master.port={}", ports[number]);
+                    command.args(["--namenode", &namenode, "--peers", &master, &own])
+                }
                 "regionserver" => command.args(["--namenode", &namenode, "--master", &master]),
                 _ => command.args(["--namenode", &namenode]),
             };

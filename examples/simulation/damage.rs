@@ -1,6 +1,6 @@
 //! Any damage to one machine's files loses nothing, also just after a rolling restart or a crash of every machine.
 //!
-//! That holds only while each byte has a replica elsewhere. So one DataNode takes all the damage of a run, and no
+//! That holds only while each byte has a replica elsewhere. So one machine takes all the damage of a run, and no
 //! other fault strikes the file system meanwhile: a partition may rightly leave a writer with a single node.
 
 use std::io;
@@ -22,7 +22,8 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub async fn inject(world: &World) -> Verdict {
     let mut rng = world.rng();
-    let victim = rng.choice(Vec::from_iter(world.datanodes())).expect("there are DataNodes");
+    let victims = world.datanodes().chain(world.namenodes().filter(|_| world.has_peers).take(2));
+    let victim = rng.choice(Vec::from_iter(victims)).expect("there are DataNodes");
     while world.goes_on_within(8000).await {
         match rng.u8(..4) {
             0 => damage(world, victim, false)?,
@@ -49,7 +50,7 @@ async fn restart_in_turn(world: &World) -> Verdict {
     }
     rng.shuffle(&mut machines);
     for machine in machines {
-        log::info!("restarting {}", machine.role);
+        log::info!("restarting {machine}");
         machine.stop().await;
         machine.has_free_ports.set(matches!(machine.role, Role::DataNode(_)) && rng.bool());
         world.pause_within(1000).await;
@@ -88,6 +89,7 @@ fn damage(world: &World, victim: &Machine, is_down: bool) -> io::Result<()> {
     }
     let is_block = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("blk_"));
     let (chance, spares_the_rest) = ([0.05, 0.3, 1.0][rng.usize(..3)], !is_down || rng.u8(..4) > 0);
+    let spares_the_rest = spares_the_rest && !(is_down && victim.role == Role::NameNode);
     for path in victim.files()?.into_iter().filter(|path| is_block(path) || !spares_the_rest) {
         // Open blocks are few, and the hardest case.
         let chance = if path.iter().any(|name| name == "rbw") { f64::max(chance, 0.5) } else { chance };

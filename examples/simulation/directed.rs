@@ -2,15 +2,53 @@
 
 use std::time::Duration;
 
+use futures::future::join;
 use howdah_runtime::faults::{CallRule, Effect, Stage};
 
+use crate::faults::cut_both_ways;
 use crate::machine::Machine;
+use crate::names::Names;
 use crate::snapshots::Snapshots;
-use crate::world::{Client, World};
-use crate::{Verdict, ensure};
+use crate::world::{Client, World, file_system};
+use crate::{Verdict, ensure, members};
 
 const RECOVERY_TIMEOUT: Duration = Duration::from_secs(120);
+const STALE_PATIENCE: Duration = Duration::from_secs(5);
 const LOOK_PERIOD: Duration = Duration::from_millis(100);
+
+/// A leader that has lost its peers, and still hears clients and DataNodes, acknowledges, shows and deletes nothing.
+pub async fn cut_off_the_leader(Client { world, fs, .. }: &Client<'_>, names: &Names) -> Verdict {
+    const PATH: &str = "/spared";
+    if !world.has_peers {
+        return Ok(());
+    }
+    fs.write(PATH, "whole").await?;
+    let leader = members::settle(world).await?;
+    let others = || world.namenodes().filter(|other| other.address() != leader.address());
+    let (stale, fresh) = (leader.own_client(), file_system(world.sim.env(), world.addresses(others())));
+    let (number, winner) = names.read(world, &stale).await?.ok_or("the leader does not answer")?;
+    let _cuts = Vec::from_iter(others().flat_map(|other| cut_both_ways(&leader.sim, &other.sim)));
+
+    // A read waits for the changes before it, so it has a round of its own.
+    let makes_changes = world.rng().bool();
+    let changes = async {
+        if makes_changes {
+            join(names.rename(world, &stale, number, winner), stale.delete(PATH)).await.0?;
+        }
+        std::future::pending::<Verdict>().await
+    };
+    let elsewhere = async {
+        while !names.advance(world, &fresh).await? {}
+        world.sim.env().timeout(STALE_PATIENCE, names.read(world, &stale)).await.unwrap_or(Ok(None)).map(drop)
+    };
+    tokio::select! {
+        biased;
+        broken = changes => broken?,
+        verdict = world.sim.env().timeout(RECOVERY_TIMEOUT, elsewhere) => verdict??,
+    }
+    ensure!(fresh.read(PATH).await? == "whole", "{PATH} has other bytes than were written");
+    Ok(())
+}
 
 /// A scan call whose reply is lost is sent again under the same number, and must get the same rows.
 pub async fn lose_scan_replies(client: &Client<'_>, snapshots: &Snapshots) -> Verdict {

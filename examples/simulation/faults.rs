@@ -115,7 +115,7 @@ impl<'a> Injection<'a> {
     }
 
     async fn apply(&self, kind: Kind) {
-        let (roles, mut rng) = (Vec::from_iter(self.victims.iter().map(|it| it.role.to_string())), self.world.rng());
+        let (roles, mut rng) = (Vec::from_iter(self.victims.iter().map(ToString::to_string)), self.world.rng());
         log::info!("{kind:?} for {:?} on {roles:?}", self.length);
         match kind {
             Kind::Kill => {
@@ -214,13 +214,13 @@ impl<'a> Injection<'a> {
             chance: 0.5,
             seed: rng.u64(..),
         };
-        log::info!("on {}: {rule:?}", machine.role);
+        log::info!("on {machine}: {rule:?}");
         machine.faults.add_rule(rule).expect("the role has served the method");
     }
 
     /// Each report hangs for long enough that some of its blocks change again, and only then fails.
     async fn lose_reports(&self) {
-        let namenode = self.world.machines.iter().find(|it| it.role == Role::NameNode).expect("there is a NameNode");
+        let namenode = self.world.rng().choice(Vec::from_iter(self.world.namenodes())).expect("there is a NameNode");
         for _ in 0..ROUNDS_OF_LOST_REPORTS {
             let rule = CallRule {
                 method: "blockReceivedAndDeleted".into(),
@@ -247,7 +247,7 @@ impl<'a> Injection<'a> {
     }
 }
 
-fn cut_both_ways(one: &Sim, other: &Sim) -> [Cut; 2] {
+pub fn cut_both_ways(one: &Sim, other: &Sim) -> [Cut; 2] {
     [one.link_to(other).cut(), other.link_to(one).cut()]
 }
 

@@ -10,7 +10,7 @@ use howdah_protocol::hdfs::GetBlockLocations;
 
 use crate::machine::Machine;
 use crate::world::{Client, World};
-use crate::{Verdict, ensure};
+use crate::{Verdict, ensure, members};
 
 /// The scrubber's first pass is ten minutes after a start, and the next full report is hours away.
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
@@ -39,8 +39,9 @@ pub async fn wait(world: &World) -> Verdict<Client<'_>> {
 }
 
 async fn look(world: &World) -> Verdict<Client<'_>> {
+    members::settle(world).await?;
     for machine in &world.machines {
-        ensure!(machine.is_serving(), "{} is down: {}", machine.role, machine.last_failure.borrow());
+        ensure!(machine.is_serving(), "{machine} is down: {}", machine.last_failure.borrow());
     }
     let client = world.client_on(&world.sim).await?;
     let admin = client.tables.admin();

@@ -1,17 +1,18 @@
 //! A simulated machine with one role, which is started again whenever it stops, as a service manager would.
 
 use std::cell::{Cell, RefCell};
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
+use howdah::fs::FileSystem;
 use howdah::{Cluster, ClusterBuilder, Role};
 use howdah_runtime::Watched;
 use howdah_runtime::faults::Faults;
 use howdah_runtime::sim::Sim;
 
-use crate::world::World;
+use crate::world::{World, file_system};
 
 pub const DATA: &str = "/data";
 const RESTART_PAUSE: Duration = Duration::from_secs(1);
@@ -45,6 +46,11 @@ impl Machine {
         format!("{}:{}", self.sim.ip(), if self.role == Role::NameNode { 8020 } else { 16000 })
     }
 
+    /// A client on a NameNode's machine that knows of no other, and so stays with it when it is cut off.
+    pub fn own_client(&self) -> FileSystem {
+        file_system(&self.sim.env().role("client"), self.address())
+    }
+
     pub fn is_serving(&self) -> bool {
         self.cluster.borrow().is_some()
     }
@@ -69,8 +75,8 @@ impl Machine {
         Ok(files)
     }
 
-    pub async fn keep_running(&self, world: &World, common: &ClusterBuilder) {
-        let builder = common.clone().alone(self.role).data_dir(DATA).listen(self.sim.ip());
+    pub async fn keep_running(&self, world: &World, common: ClusterBuilder) {
+        let builder = common.alone(self.role).data_dir(DATA).listen(self.sim.ip());
         loop {
             self.holds.wait_for(|holds| (*holds == 0).then_some(())).await;
             self.has_process.set(true);
@@ -94,7 +100,7 @@ impl Machine {
             ended.await;
             self.has_process.set(false);
             if let Some(failure) = failure {
-                log::info!("{} is to be restarted: {failure}", self.role);
+                log::info!("{self} is to be restarted: {failure}");
                 world.count("roles that stopped by themselves");
                 self.last_failure.replace(failure);
                 self.sim.env().sleep(RESTART_PAUSE).await;
@@ -118,5 +124,11 @@ impl Machine {
 
     pub fn release(&self) {
         self.holds.update(|holds| *holds -= 1);
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} on {}", self.role, self.sim.ip())
     }
 }

@@ -15,6 +15,8 @@ mod files;
 mod healing;
 mod lists;
 mod machine;
+mod members;
+mod names;
 mod regions;
 mod scenario;
 mod shared_log;

@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt::Display;
+use std::iter::repeat_n;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -29,6 +30,8 @@ pub struct World {
     pub is_durable: bool,
     /// Files are [damaged](crate::damage), and the other faults spare the file system.
     pub has_damage: bool,
+    /// There are three NameNodes and two Masters, and otherwise one of each.
+    pub has_peers: bool,
     /// What every machine is started with.
     common: ClusterBuilder,
     faults_end: Cell<Duration>,
@@ -42,14 +45,17 @@ pub struct Client<'a> {
     pub tables: Connection,
 }
 
+pub fn file_system(env: &Env, address: String) -> FileSystem {
+    DfsClient::start(env.clone(), address, howdah_dfs_client::Config::new(process_user())).file_system()
+}
+
 impl World {
-    pub fn new(sim: &Sim, has_damage: bool) -> Self {
+    pub fn new(sim: &Sim, has_damage: bool, has_peers: bool) -> Self {
         let mut rng = Rng::with_seed(sim.env().random());
-        let roles = [Role::NameNode, Role::Master, Role::Secondary].into_iter();
+        let [namenodes, masters] = if has_peers { [3, 2] } else { [1, 1] };
+        let roles = repeat_n(Role::NameNode, namenodes).chain(repeat_n(Role::Master, masters)).chain([Role::Secondary]);
         let roles = roles.chain((0..DATANODES).map(Role::DataNode)).chain((0..REGIONSERVERS).map(Role::RegionServer));
         let machines: Vec<_> = roles.zip(1..).map(|(role, number)| Machine::new(role, sim.machine(number))).collect();
-        let [namenode, master] = [0, 1].map(|number| machines[number].address());
-        let peers = Peers { namenodes: vec![namenode], master: Some(master), root: None };
 
         let is_durable = rng.u8(..4) > 0;
         let mut one_of = |values: &[&'static str]| values[rng.usize(..values.len())];
@@ -64,20 +70,45 @@ impl World {
             ("dfs.namenode.lease-hard-limit-sec", "60s"),
             ("dfs.namenode.checkpoint.period", "10s"),
             ("dfs.namenode.checkpoint.check.period", "10s"),
+            ("howdah.namenode.election.timeout", one_of(&["500ms", "2s"])),
+            ("howdah.namenode.log.memory", one_of(&["1k", "32m"])),
             ("dfs.datanode.scan.period.hours", if has_damage { "45s" } else { "504" }),
             ("hbase.hregion.memstore.flush.size", one_of(&["4k", "16k", "1m"])),
             ("howdah.wal.roll.size", one_of(&["3k", "20k", "1m"])),
             ("hbase.client.scanner.timeout.period", one_of(&["3s", "20s"])),
         ];
-        let common = Cluster::builder().peers(peers).setting("howdah.scanner.grace", format!("{SCANNER_GRACE:?}"));
+        let common = Cluster::builder().setting("howdah.scanner.grace", format!("{SCANNER_GRACE:?}"));
         let common = settings.into_iter().fold(common, |builder, (key, value)| builder.setting(key, value));
         log::info!("settings: {settings:?}");
         let (faults_end, counts) = Default::default();
-        Self { sim: sim.clone(), machines, is_durable, has_damage, common, faults_end, counts }
+        Self { sim: sim.clone(), machines, is_durable, has_damage, has_peers, common, faults_end, counts }
     }
 
     pub async fn keep_running(&self) {
-        join_all(self.machines.iter().map(|machine| machine.keep_running(self, &self.common))).await;
+        let [namenodes, masters] = [self.addresses(self.namenodes()), self.addresses(self.masters())];
+        let peers_of = |role| {
+            let alike = self.machines.iter().filter(|other| other.role == role);
+            let has_peers = self.has_peers && matches!(role, Role::NameNode | Role::Master);
+            let group = alike.filter(|_| has_peers).map(Machine::address).collect();
+            Peers { namenodes: vec![namenodes.clone()], master: Some(masters.clone()), group, ..Peers::default() }
+        };
+        join_all(self.machines.iter().map(|it| it.keep_running(self, self.common.clone().peers(peers_of(it.role)))))
+            .await;
+    }
+
+    pub fn namenodes(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().filter(|machine| machine.role == Role::NameNode)
+    }
+
+    fn masters(&self) -> impl Iterator<Item = &Machine> {
+        self.machines.iter().filter(|machine| machine.role == Role::Master)
+    }
+
+    /// With commas between them, in any order.
+    pub fn addresses<'a>(&self, machines: impl Iterator<Item = &'a Machine>) -> String {
+        let mut addresses = Vec::from_iter(machines.map(Machine::address));
+        self.rng().shuffle(&mut addresses);
+        addresses.join(",")
     }
 
     pub fn datanodes(&self) -> impl Iterator<Item = &Machine> {
@@ -103,10 +134,8 @@ impl World {
     pub async fn client_on(&self, sim: &Sim) -> Verdict<Client<'_>> {
         let env = sim.env().role("client");
         let options = Options::new().rpc_timeout(Duration::from_secs(3)).operation_timeout(Duration::from_secs(20));
-        let tables = howdah_table_client::connect_on(&env, &self.machines[1].address(), options).await?;
-        let config = howdah_dfs_client::Config::new(process_user());
-        let fs = DfsClient::start(env.clone(), self.machines[0].address(), config).file_system();
-        Ok(Client { world: self, env, fs, tables })
+        let tables = howdah_table_client::connect_on(&env, &self.addresses(self.masters()), options).await?;
+        Ok(Client { world: self, fs: file_system(&env, self.addresses(self.namenodes())), env, tables })
     }
 
     pub fn begin_faults(&self) {

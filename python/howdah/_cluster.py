@@ -44,11 +44,14 @@ class Cluster:
         *,
         datanodes: int | None = None,
         regionservers: int = 1,
+        namenodes: int | None = None,
+        masters: int | None = None,
         settings: Mapping[str, object] | None = None,
         copy_of: str | os.PathLike[str] | None = None,
         faults: bool = False,
     ) -> None:
-        given = {"datanodes": datanodes, "regionservers": regionservers, "from": copy_of and os.fspath(copy_of)}
+        counts = {"datanodes": datanodes, "regionservers": regionservers, "namenodes": namenodes, "masters": masters}
+        given = counts | {"from": copy_of and os.fspath(copy_of)}
         flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
         flags += [f"-D{key}={value}" for key, value in (settings or {}).items()]
         flags += ["--faults"] if faults else []

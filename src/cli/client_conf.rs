@@ -2,7 +2,10 @@
 
 #![expect(clippy::disallowed_methods, reason = "the command line is no role")]
 
-use std::path::Path;
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
 
 use howdah::Cluster;
 
@@ -11,6 +14,31 @@ use crate::{Outcome, locate};
 
 /// Besides those that find the tables, these would lead Apache's tools to the cluster that the user's files came from.
 const PLACES: [&str; 3] = ["dfs.namenode.servicerpc-address", "hbase.rootdir", "hbase.wal.dir"];
+
+const NAMESERVICE: &str = "howdah";
+const PROXY_PROVIDER: &str = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
+const FAILOVER_DEFAULTS: [(&str, &str); 8] = [
+    // Java otherwise gives up a file when no further DataNode can take a dead one's place, as on three machines.
+    ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
+    // Any NameNode that is up serves, so there is no election to sleep through.
+    ("dfs.client.failover.sleep.base.millis", "50"),
+    ("dfs.client.failover.max.attempts", "30"),
+    // Only a timeout tells a client that a machine has gone silent, and Apache's are a minute or more. That of a
+    // pipeline stays: a writer that gave up before its DataNodes do would blame the wrong one.
+    ("ipc.client.rpc-timeout.ms", "8000"),
+    ("ipc.client.connect.timeout", "2000"),
+    ("hbase.rpc.timeout", "10000"),
+    ("hbase.ipc.client.socket.timeout.connect", "2000"),
+    ("zookeeper.session.timeout", "6000"),
+];
+
+/// Gives the full path of their directory.
+pub fn write_beside_data(cluster: &Cluster, settings: Settings) -> Outcome<PathBuf> {
+    let directory = std::path::absolute(cluster.client_conf_dir())?;
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(&directory);
+    made.map_err(|error| format!("cannot make {}: {error}", directory.display()))?;
+    write(&directory, cluster, settings).map(|()| directory)
+}
 
 /// The user's settings go to the clients too, but for those that say where the cluster is.
 pub fn write(directory: &Path, cluster: &Cluster, mut settings: Settings) -> Outcome {
@@ -30,6 +58,16 @@ pub fn write(directory: &Path, cluster: &Cluster, mut settings: Settings) -> Out
         settings.retain(|key, _| !places.iter().any(|(place, _)| *place == unscoped(key)));
         settings.extend(places.iter().map(|(key, value)| (key.to_string(), value.to_string())));
     }
+    let [namenodes, http, masters] = cluster.machines();
+    if !namenodes.is_empty() {
+        name_nameservice(namenodes, http, &mut settings);
+    }
+    if !masters.is_empty() {
+        let mut hosts = Vec::from_iter(masters.iter().filter_map(|address| Some(address.rsplit_once(':')?.0)));
+        hosts.dedup();
+        settings.insert("hbase.zookeeper.quorum".into(), hosts.join(","));
+        settings.extend(["hbase.masters", "hbase.client.bootstrap.servers"].map(|key| (key.into(), masters.join(","))));
+    }
     for name in SITE_FILES {
         let properties = settings.iter().filter(|(key, _)| site_file_of(key) == name).map(|(key, value)| {
             format!("  <property><name>{}</name><value>{}</value></property>\n", escape(unscoped(key)), escape(value))
@@ -37,9 +75,40 @@ pub fn write(directory: &Path, cluster: &Cluster, mut settings: Settings) -> Out
         let xml =
             format!("<?xml version=\"1.0\"?>\n<configuration>\n{}</configuration>\n", String::from_iter(properties));
         let path = directory.join(name);
-        std::fs::write(&path, xml).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
+        file.and_then(|mut file| file.write_all(xml.as_bytes()))
+            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
     Ok(())
+}
+
+/// So that a client goes on through any machine's failure.
+fn name_nameservice(namenodes: &[String], http: &[String], settings: &mut Settings) {
+    let is_address = |key: &str| {
+        ["dfs.namenode.rpc-address", "dfs.namenode.http-address", "dfs.ha."].iter().any(|it| key.starts_with(it))
+    };
+    settings.retain(|key, _| !is_address(unscoped(key)));
+    let mut set = |key: &str, value: &str| {
+        settings.retain(|other, _| unscoped(other) != key);
+        settings.insert(key.into(), value.into());
+    };
+    let ids = Vec::from_iter((1..=namenodes.len()).map(|number| format!("nn{number}")));
+    set("fs.defaultFS", &format!("hdfs://{NAMESERVICE}"));
+    set("dfs.nameservices", NAMESERVICE);
+    set(&format!("dfs.ha.namenodes.{NAMESERVICE}"), &ids.join(","));
+    for (kind, addresses) in [("rpc", namenodes), ("http", http)] {
+        ids.iter()
+            .zip(addresses)
+            .for_each(|(id, it)| set(&format!("dfs.namenode.{kind}-address.{NAMESERVICE}.{id}"), it));
+    }
+    set(&format!("dfs.client.failover.proxy.provider.{NAMESERVICE}"), PROXY_PROVIDER);
+    // `hdfs haadmin -failover` insists on one. Raft needs none.
+    set("dfs.ha.fencing.methods", "shell(true)");
+    for (key, value) in FAILOVER_DEFAULTS {
+        if !settings.keys().any(|other| unscoped(other) == key) {
+            settings.insert(key.into(), value.into());
+        }
+    }
 }
 
 fn unscoped(key: &str) -> &str {

@@ -1,5 +1,6 @@
 //! `howdah namenode`, `datanode` and the others: one role of a cluster, until a signal stops it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use howdah::{Cluster, Peers, Role, Root};
@@ -13,7 +14,12 @@ use crate::up::DEFAULT_DATA;
 pub enum Command {
     /// Run a NameNode, which keeps the names of the files
     #[command(after_help = "Example:\n  howdah namenode --data /srv/name --listen 10.0.0.1")]
-    Namenode(Flags),
+    Namenode {
+        #[command(flatten)]
+        peers: PeersFlag,
+        #[command(flatten)]
+        flags: Flags,
+    },
     /// Run a SecondaryNameNode, which merges a NameNode's journal into an image
     #[command(after_help = "Example:\n  howdah secondary --data /srv/checkpoint --namenode 10.0.0.1:8020")]
     Secondary {
@@ -25,8 +31,8 @@ pub enum Command {
     /// Run a DataNode, which keeps blocks
     #[command(after_help = "Example:\n  howdah datanode --data /srv/blocks --listen 10.0.0.2 --namenode 10.0.0.1:8020")]
     Datanode {
-        /// A NameNode to serve; repeat it for several [default: that of the settings, or 127.0.0.1:8020]
-        #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
+        /// A NameNode to serve, or those of a group with commas between; repeat it for several [default: that of the settings, or 127.0.0.1:8020]
+        #[arg(long, value_name = "HOST:PORT", value_parser = parse_addresses)]
         namenode: Vec<String>,
         #[command(flatten)]
         flags: Flags,
@@ -34,6 +40,8 @@ pub enum Command {
     /// Run a Master, which keeps the tables' schemas and gives their regions to RegionServers
     #[command(after_help = "Example:\n  howdah master --data /srv/master --listen 10.0.0.1 --namenode 10.0.0.1:8020")]
     Master {
+        #[command(flatten)]
+        peers: PeersFlag,
         #[command(flatten)]
         storage: StorageFlags,
         #[command(flatten)]
@@ -76,16 +84,29 @@ pub struct Flags {
 }
 
 #[derive(clap::Args)]
+pub struct PeersFlag {
+    /// All the servers of this kind, this one too, in the same order on each
+    #[arg(long, value_name = "HOST:PORT,...", value_parser = parse_addresses)]
+    peers: Option<String>,
+}
+
+impl PeersFlag {
+    fn group(self) -> Vec<String> {
+        self.peers.iter().flat_map(|all| all.split(',')).map(String::from).collect()
+    }
+}
+
+#[derive(clap::Args)]
 pub struct NameNodeFlag {
-    /// The NameNode [default: that of the settings, or 127.0.0.1:8020]
-    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
+    /// The NameNode, or those of a group with commas between [default: that of the settings, or 127.0.0.1:8020]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_addresses)]
     namenode: Option<String>,
 }
 
 #[derive(clap::Args)]
 pub struct MasterFlag {
-    /// The Master [default: that of hbase.masters, or 127.0.0.1:16000]
-    #[arg(long, value_name = "HOST:PORT", value_parser = parse_address)]
+    /// The Master, or all with commas between [default: that of hbase.masters, or 127.0.0.1:16000]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_addresses)]
     master: Option<String>,
 }
 
@@ -100,25 +121,34 @@ pub struct StorageFlags {
 
 impl StorageFlags {
     fn peers(self, master: Option<String>) -> Peers {
-        Peers { namenodes: Vec::from_iter(self.namenode.namenode), master, root: self.root }
+        Peers { namenodes: Vec::from_iter(self.namenode.namenode), master, root: self.root, ..Peers::default() }
     }
 }
 
-fn parse_address(text: &str) -> Result<String, &'static str> {
+pub fn parse_address(text: &str) -> Result<String, &'static str> {
     let address = text.strip_prefix("hdfs://").unwrap_or(text).trim_end_matches('/');
     let is_sound = |(host, port): (&str, &str)| !host.is_empty() && !host.contains('/') && port.parse::<u16>().is_ok();
     address.rsplit_once(':').is_some_and(is_sound).then(|| address.into()).ok_or("expected HOST:PORT")
 }
 
+fn parse_addresses(text: &str) -> Result<String, &'static str> {
+    let addresses: Vec<_> = text.split(',').map(str::trim).map(parse_address).collect::<Result<_, _>>()?;
+    (BTreeSet::from_iter(&addresses).len() == addresses.len()).then(|| addresses.join(",")).ok_or("one is given twice")
+}
+
 pub async fn run(command: Command, settings: Settings) -> Outcome {
     let serving = |namenodes| Peers { namenodes, ..Peers::default() };
     let (role, subject, mut peers, flags) = match command {
-        Command::Namenode(flags) => (Role::NameNode, "The NameNode", Peers::default(), flags),
+        Command::Namenode { peers, flags } => {
+            (Role::NameNode, "The NameNode", Peers { group: peers.group(), ..Peers::default() }, flags)
+        }
         Command::Secondary { namenode, flags } => {
             (Role::Secondary, "The Secondary", serving(Vec::from_iter(namenode.namenode)), flags)
         }
         Command::Datanode { namenode, flags } => (Role::DataNode(0), "The DataNode", serving(namenode), flags),
-        Command::Master { storage, flags } => (Role::Master, "The Master", storage.peers(None), flags),
+        Command::Master { peers, storage, flags } => {
+            (Role::Master, "The Master", Peers { group: peers.group(), ..storage.peers(None) }, flags)
+        }
         Command::Regionserver { master, storage, flags } => {
             (Role::RegionServer(0), "The RegionServer", storage.peers(master.master), flags)
         }
@@ -135,7 +165,9 @@ pub async fn run(command: Command, settings: Settings) -> Outcome {
     serve::run(flags.serving, builder, settings, |cluster| {
         let (hdfs, own) = (&cluster.endpoints().hdfs, cluster.advertised());
         let address = |key| own.iter().find(|(other, _)| *other == key).map_or("", |(_, address)| address);
+        let [namenodes, ..] = cluster.machines();
         let next = match role {
+            Role::NameNode if !namenodes.is_empty() => format!("howdah datanode --namenode {}", namenodes.join(",")),
             Role::NameNode => format!("howdah datanode --namenode {}", address("hdfs").trim_start_matches("hdfs://")),
             Role::Master => {
                 let storage = root.unwrap_or_else(|| format!("--namenode {}", hdfs.trim_start_matches("hdfs://")));

@@ -11,8 +11,8 @@ use howdah::{Cluster, ClusterBuilder};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::Outcome;
 use crate::settings::Settings;
+use crate::{Outcome, client_conf};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -56,9 +56,14 @@ impl Flags {
         let builder = builder.listen(self.listen).free_ports(self.free_ports).faults(self.faults);
         let builder = self.advertise.iter().fold(builder, ClusterBuilder::advertise);
         let builder = self.advertise_port.iter().fold(builder, |builder, pair| builder.advertise_port(pair.0, pair.1));
-        let builder = settings.into_iter().fold(builder, |builder, (key, value)| builder.setting(key, value));
-        let ready_file = self.ready_file.as_deref().map(ReadyFile::claim).transpose()?;
+        let builder = settings.iter().fold(builder, |builder, (key, value)| builder.setting(key, value));
+        let mut ready_file = self.ready_file.as_deref().map(ReadyFile::claim).transpose()?;
         let cluster = builder.start().await?;
+        if cluster.is_whole() && (ready_file.is_some() || !cluster.machines()[0].is_empty()) {
+            // The cluster can do without them, and the disk may be full.
+            let conf = client_conf::write_beside_data(&cluster, settings).inspect_err(|error| log::warn!("{error}"));
+            ready_file.iter_mut().for_each(|file| file.conf = conf.as_ref().ok().cloned());
+        }
         ready_file.iter().try_for_each(|file| file.publish(&cluster, cluster.safe_mode()))?;
         Ok((cluster, ready_file))
     }
@@ -130,7 +135,11 @@ impl ReadyMessage {
 }
 
 /// Exists only while the process serves.
-pub struct ReadyFile<'a>(&'a Path);
+pub struct ReadyFile<'a> {
+    path: &'a Path,
+    /// The directory of the site files for clients.
+    conf: Option<PathBuf>,
+}
 
 impl<'a> ReadyFile<'a> {
     /// Removes what a killed process left, which would tell of a server that is not there.
@@ -139,23 +148,24 @@ impl<'a> ReadyFile<'a> {
             Err(error) if error.kind() != io::ErrorKind::NotFound => {
                 Err(format!("cannot replace {}: {error}", path.display()).into())
             }
-            _ => Ok(Self(path)),
+            _ => Ok(Self { path, conf: None }),
         }
     }
 
     /// `trouble` is why only part of the cluster serves.
     fn publish(&self, cluster: &Cluster, trouble: Option<&str>) -> Outcome {
         let entries = cluster.advertised().into_iter().chain(trouble.map(|cause| ("trouble", cause.into())));
+        let entries = entries.chain(self.conf.iter().map(|conf| ("conf", conf.display().to_string())));
         let served = serde_json::to_string(&BTreeMap::from_iter(entries))?;
-        let mut draft = self.0.as_os_str().to_owned();
+        let mut draft = self.path.as_os_str().to_owned();
         draft.push(".tmp");
-        let written = std::fs::write(&draft, format!("{served}\n")).and_then(|()| std::fs::rename(&draft, self.0));
-        written.map_err(|error| format!("cannot write {}: {error}", self.0.display()).into())
+        let written = std::fs::write(&draft, format!("{served}\n")).and_then(|()| std::fs::rename(&draft, self.path));
+        written.map_err(|error| format!("cannot write {}: {error}", self.path.display()).into())
     }
 }
 
 impl Drop for ReadyFile<'_> {
     fn drop(&mut self) {
-        let _ = std::fs::remove_file(self.0);
+        let _ = std::fs::remove_file(self.path);
     }
 }

@@ -1,8 +1,11 @@
 //! `howdah up`: a whole cluster, until a signal stops it.
 
+use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::path::PathBuf;
 
 use howdah::{Cluster, ClusterBuilder, Peers, Root};
+use howdah_protocol::hdfs::is_host_name;
 
 use crate::Outcome;
 use crate::serve::{self, ReadyMessage};
@@ -13,7 +16,8 @@ pub const EXAMPLES: &str = "\
 Examples:
   howdah up
   howdah up --temp --free-ports --datanodes 3 -D dfs.blocksize=1m
-  howdah up --data /srv/howdah --listen 0.0.0.0";
+  howdah up --data /srv/howdah --listen 0.0.0.0
+  howdah up --peers 10.0.0.1,10.0.0.2,10.0.0.3 --listen 10.0.0.1";
 
 #[derive(clap::Args)]
 #[group(id = "up")]
@@ -33,11 +37,31 @@ pub struct Flags {
     /// How many RegionServers; 0 leaves the tables out
     #[arg(long, value_name = "N", default_value_t = 1)]
     regionservers: usize,
+    /// How many NameNodes, to try a failover in one process [default: as many as the data has, or 1]
+    #[arg(long, value_name = "N", conflicts_with_all = ["peers", "join"])]
+    namenodes: Option<usize>,
+    /// How many Masters, of which all but one are spares
+    #[arg(long, value_name = "N", default_value_t = 1, conflicts_with_all = ["peers", "join"])]
+    masters: usize,
     /// Keep the tables on another HDFS
     #[arg(long, value_name = "hdfs://HOST:PORT/PATH")]
     root: Option<Root>,
+    /// Be one of these machines, of which any may fail; give the same list on each
+    #[arg(long, value_name = "HOST,...", value_parser = parse_hosts, conflicts_with_all = ["temp", "from"])]
+    peers: Option<String>,
+    /// Add this machine's DataNode, RegionServer and gateway to the cluster that HOST belongs to
+    #[arg(long, value_name = "HOST", value_parser = parse_hosts, conflicts_with_all = ["temp", "from", "peers"])]
+    join: Option<String>,
     #[command(flatten)]
     pub serving: serve::Flags,
+}
+
+fn parse_hosts(text: &str) -> Result<String, &'static str> {
+    let hosts = Vec::from_iter(text.split(',').map(str::trim));
+    if !hosts.iter().all(|host| host.parse::<IpAddr>().is_ok() || is_host_name(host)) {
+        return Err("expected names or IP addresses, without ports");
+    }
+    (BTreeSet::from_iter(&hosts).len() == hosts.len()).then(|| hosts.join(",")).ok_or("one is given twice")
 }
 
 impl Flags {
@@ -46,8 +70,10 @@ impl Flags {
     }
 
     pub fn builder(&self) -> ClusterBuilder {
-        let peers = Peers { root: self.root.clone(), ..Peers::default() };
-        let builder = Cluster::builder().regionservers(self.regionservers).peers(peers);
+        let group = self.peers.iter().flat_map(|all| all.split(',')).map(String::from).collect();
+        let peers = Peers { root: self.root.clone(), group, join: self.join.clone(), ..Peers::default() };
+        let builder = Cluster::builder().regionservers(self.regionservers).masters(self.masters).peers(peers);
+        let builder = self.namenodes.into_iter().fold(builder, ClusterBuilder::namenodes);
         let builder = self.datanodes.into_iter().fold(builder, ClusterBuilder::datanodes);
         match (&self.data, &self.from) {
             (Some(data), _) => builder.data_dir(data),

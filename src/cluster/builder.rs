@@ -24,6 +24,8 @@ pub struct ClusterBuilder {
     pub(super) bears_safe_mode: bool,
     pub(super) datanodes: Option<usize>,
     pub(super) regionservers: usize,
+    pub(super) namenodes: Option<usize>,
+    pub(super) masters: usize,
     pub(super) addressing: Addressing,
     pub(super) settings: Settings,
     pub(super) faults: bool,
@@ -40,6 +42,8 @@ impl ClusterBuilder {
             bears_safe_mode: false,
             datanodes: None,
             regionservers: 1,
+            namenodes: None,
+            masters: 1,
             addressing: Addressing {
                 listen: Ipv4Addr::LOCALHOST.into(),
                 free_ports: true,
@@ -71,6 +75,17 @@ impl ClusterBuilder {
     /// 0 leaves the tables out.
     pub fn regionservers(self, count: usize) -> Self {
         Self { regionservers: count, ..self }
+    }
+
+    /// Several make a group, which serves while most of them run. The default is as many as the data directory has,
+    /// or one.
+    pub fn namenodes(self, count: usize) -> Self {
+        Self { namenodes: Some(count), ..self }
+    }
+
+    /// One is active, and the others are spares.
+    pub fn masters(self, count: usize) -> Self {
+        Self { masters: count, ..self }
     }
 
     /// The address to listen on. Anyone who can reach it can act as any user.

@@ -38,7 +38,7 @@ impl Directories<'_> {
     /// Refuses a setting that leads a role away from the data that it has, as one of Apache's default files would.
     pub async fn refuse_to_abandon_data(&self, env: &Env, role: Role) -> Result<(), String> {
         let key = match role {
-            Role::NameNode => NAME_DIR,
+            Role::NameNode | Role::NameNodePeer(_) => NAME_DIR,
             Role::DataNode(_) => DATA_DIR,
             _ => return Ok(()),
         };

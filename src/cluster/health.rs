@@ -35,6 +35,9 @@ async fn trouble(role_set: &RoleSet, role: Role, gauges: Metrics) -> Option<Stri
         (Stage::Stopping, _) => "is stopping".into(),
         (Stage::Starting, Role::DataNode(_)) => "is starting, and is not registered with its NameNode yet".into(),
         (Stage::Starting, Role::RegionServer(_)) => "is starting, and has no lease from the Master yet".into(),
+        (Stage::Starting, _) if role.is_namenode() && !role_set.plan.machines.namenodes.is_empty() => {
+            "is starting, and waits for its peers".into()
+        }
         (Stage::Starting, _) => "is starting".into(),
         (Stage::Serving, _) => {
             let handle = role_set.live_handle(role)?;
@@ -49,11 +52,12 @@ async fn trouble(role_set: &RoleSet, role: Role, gauges: Metrics) -> Option<Stri
 async fn ask(env: &Env, handle: &Handle, gauges: &Metrics) -> Option<String> {
     let set = |name, help, value: usize| gauges.gauge(name, help).set(value as i64);
     match handle {
-        Handle::NameNode(namenode) => match namenode.send(Call::local("", GetStatus {})).await {
+        Handle::NameNode(namenode) if namenode.trouble().is_some() => namenode.trouble(),
+        Handle::NameNode(namenode) => match namenode.actor().send(Call::local("", GetStatus {})).await {
             Ok(Ok(status)) => match status.safe_mode {
                 Some(cause) => Some(format!("refuses changes: {cause}")),
                 None if status.nodes.iter().any(|node| node.liveness() == Liveness::Live) => {
-                    let room = namenode.send(Call::local("", GetRoom {})).await.ok()?.ok()?;
+                    let room = namenode.actor().send(Call::local("", GetRoom {})).await.ok()?.ok()?;
                     room.shortage.map(|cause| format!("refuses writes: {cause}"))
                 }
                 None => Some("has no DataNode that it hears from".into()),

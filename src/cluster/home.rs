@@ -11,20 +11,27 @@ use super::markers::Markers;
 
 /// Of each kind. A cluster in one process is for a laptop; this stops a slip of the finger from filling its disk.
 pub const MAX_SERVERS: usize = 64;
+/// Not `conf`, where a user may keep site files of their own.
+pub const CLIENT_CONF: &str = "client-conf";
 /// The id is the rest of an empty file's name, so no crash can leave half of one.
 const ID_PREFIX: &str = "id.";
 
-/// Locks the data directory, counts the DataNodes whose directories are in it, and reads its markers.
-pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, usize, Markers)> {
+/// Locks the data directory, counts the NameNodes and the DataNodes whose directories are in it, and reads its markers.
+pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, [usize; 2], Markers)> {
     let (disk, data) = (env.disk(), data.to_owned());
     env.blocking(move || {
         disk.create_dir_all(&data)?;
         let (lock, entries) = (disk.lock(&data)?, disk.list(&data)?);
         let markers = Markers::among(entries.iter().map(|entry| &*entry.name));
         let is_role = |name: &str| name.parse::<Role>().is_ok_and(|role| role.to_string() == name);
-        disk.make_private(&data, &|name| is_role(name) || markers.names().iter().any(|marker| marker == name));
-        let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == Role::DataNode(*number).to_string());
-        Ok((lock, (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1), markers))
+        disk.make_private(&data, &|name| {
+            is_role(name) || name == CLIENT_CONF || markers.names().iter().any(|marker| marker == name)
+        });
+        let count = |role: fn(usize) -> Role| {
+            let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == role(*number).to_string());
+            (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1)
+        };
+        Ok((lock, [count(Role::namenode), count(Role::DataNode)], markers))
     })
     .await
 }

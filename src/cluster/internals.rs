@@ -41,11 +41,28 @@ impl Cluster {
         let Plan { ports, roles, .. } = &self.role_set.plan;
         // Clients learn these from the NameNode or the Master.
         let is_told = |port: &Port| matches!(port, Port::Transfer(_) | Port::DataNodeIpc(_) | Port::RegionServer(_));
+        let is_further = |port: &Port| matches!(port, Port::NameNode(1..) | Port::Master(1..));
         let entry = |port: Port| {
             let (key, scheme) = port.key_and_scheme();
             (key, format!("{scheme}{}", ports.advertised(port)))
         };
-        ports.all().filter(|port| roles.len() == 1 || !is_told(port)).map(entry).collect()
+        ports.all().filter(|port| roles.len() == 1 || !(is_told(port) || is_further(port))).map(entry).collect()
+    }
+
+    /// Where the command line keeps site files for clients.
+    pub fn client_conf_dir(&self) -> std::path::PathBuf {
+        self.data_dir().join(super::home::CLIENT_CONF)
+    }
+
+    /// It is not one role alone.
+    pub fn is_whole(&self) -> bool {
+        self.role_set.plan.roles.len() > 1
+    }
+
+    /// The NameNodes, their HTTP ports and the Masters of a cluster of several machines.
+    pub fn machines(&self) -> [&[String]; 3] {
+        let machines = &self.role_set.plan.machines;
+        [&machines.namenodes, &machines.http, &machines.masters]
     }
 
     /// How many replicas a new file gets.

@@ -9,6 +9,7 @@ mod health;
 mod home;
 #[cfg(feature = "internals")]
 mod internals;
+mod machines;
 mod markers;
 mod peers;
 mod plan;
@@ -92,22 +93,20 @@ impl Cluster {
             let advice = "This start ends here; `howdah up` stays up in safe mode, and takes such commands";
             return Err(ClusterError::new(format_args!("{cause} {advice}")));
         }
-        let Plan { ports, namenode, client, web, .. } = &role_set.plan;
+        let Plan { ports, namenode, master, client, web, .. } = &role_set.plan;
         let url = |port| ports.address(port).map(|address| format!("http://{address}"));
         let endpoints = Endpoints {
-            hdfs: format!("hdfs://{namenode}"),
+            hdfs: format!("hdfs://{}", namenode.split(',').next().unwrap_or_default()),
             http: url(web.port).unwrap_or_default(),
             zookeeper: ports.address(Port::ZooKeeper),
-            hbase: ports.address(Port::Master),
+            hbase: ports.address(Port::Master(0)),
             thrift: ports.address(Port::Thrift),
             rest: url(Port::Rest),
         };
         let clients = env.role("client");
         let tables = match endpoints.hbase.filter(|_| !is_alone && safe_mode.is_none()) {
-            Some(master) => Some(
-                howdah_table_client::connect_on(&clients, &master.to_string(), Options::new())
-                    .await
-                    .map_err(ClusterError::new)?,
+            Some(_) => Some(
+                howdah_table_client::connect_on(&clients, master, Options::new()).await.map_err(ClusterError::new)?,
             ),
             None => None,
         };

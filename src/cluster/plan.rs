@@ -10,19 +10,25 @@ use parking_lot::Mutex;
 
 use super::directories::{Directories, own_directory};
 use super::home::{self, MAX_SERVERS};
+use super::machines::Machines;
 use super::markers::Markers;
 use super::peers::Peers;
 use super::ports::{Port, Ports};
 use super::wiring::{RoleConfig, Wiring};
 use super::{ClusterBuilder, ClusterError, Role, web};
 
+/// A larger group is only slower.
+const MAX_PEERS: usize = 7;
+
 pub struct Plan {
     pub data: PathBuf,
     pub ports: Arc<Ports>,
     pub roles: BTreeMap<Role, RoleConfig>,
     pub web: web::Config,
-    /// As `host:port`.
+    /// As `host:port`, or several with commas between.
     pub namenode: String,
+    pub master: String,
+    pub machines: Machines,
     pub client: howdah_dfs_client::Config,
     /// As they were found, and as they are to be once the file system runs.
     markers: [Markers; 2],
@@ -32,16 +38,19 @@ pub struct Plan {
 impl Plan {
     pub async fn make(env: &Env, builder: ClusterBuilder) -> Result<Self, ClusterError> {
         let (is_temporary, original) = (builder.is_temporary, builder.original.clone());
+        let (namenodes, masters) = (builder.namenodes, builder.masters);
         let ClusterBuilder { data, datanodes, regionservers, addressing, mut settings, alone, peers, .. } = builder;
         let data = data.ok_or_else(|| ClusterError::new("a simulated cluster needs a data directory"))?;
         let (is_alone, listen, mut locks) = (alone.is_some(), addressing.listen, Vec::new());
         let (mut former, mut markers) = (Markers::default(), Markers::default());
+        let machines =
+            Machines::find(env, &peers, alone, &addressing, &mut settings).await.map_err(ClusterError::new)?;
         let roles = match alone {
             // Told of a file system and of no Master, a gateway is WebHDFS alone.
             Some(Role::Gateway) if peers.master.is_none() && !peers.namenodes.is_empty() => Vec::new(),
             Some(role) => vec![role],
             None => {
-                let (lock, stored, noted) = home::claim(env, &data).await.map_err(ClusterError::new)?;
+                let (lock, [members, stored], noted) = home::claim(env, &data).await.map_err(ClusterError::new)?;
                 locks.push(lock);
                 let datanodes = datanodes.unwrap_or(stored.max(noted.datanodes.unwrap_or(0)).max(1));
                 if let Some(original) = original.filter(|_| datanodes > 0 && stored == 0 && noted.datanodes.is_none()) {
@@ -59,22 +68,34 @@ impl Plan {
                     )));
                 }
                 if peers.root.is_none() {
-                    settings.set_default("dfs.replication", datanodes.clamp(1, 3));
+                    settings.set_default(
+                        "dfs.replication",
+                        (datanodes * machines.namenodes.len().max(1) + usize::from(peers.join.is_some())).clamp(1, 3),
+                    );
                 }
-                every_role(datanodes, regionservers, &peers)?
+                let namenodes = namenodes.unwrap_or(members.max(1));
+                if (1..members).contains(&namenodes) {
+                    return Err(ClusterError::new(format_args!(
+                        "{} holds a group of {members} NameNodes, so it cannot start with {namenodes}",
+                        data.display()
+                    )));
+                }
+                every_role([namenodes, datanodes, masters, regionservers], &peers)?
             }
         };
         let http = Port::Http(alone.unwrap_or(Role::NameNode));
         let ports: Vec<_> = roles.iter().copied().flat_map(Port::all_of).chain([http]).collect();
         let ports = Ports::bind(env, &ports, addressing, &settings)?;
 
-        let named = roles.iter().copied().filter(|role| matches!(role, Role::Master | Role::RegionServer(_)));
+        let machines = if peers.group.is_empty() && peers.join.is_none() { Machines::within(&ports) } else { machines };
+
+        let named = roles.iter().copied().filter(|role| role.is_master() || matches!(role, Role::RegionServer(_)));
         let identities = named.clone().map(|role| home::identity(env, role, own_directory(&data, role, is_alone)));
         let (own_locks, ids): (Vec<_>, Vec<_>) =
             try_join_all(identities).await.map_err(ClusterError::new)?.into_iter().unzip();
         locks.extend(own_locks);
 
-        let peers = peers.locate(&ports, alone, &settings).map_err(ClusterError::new)?;
+        let peers = peers.locate(&ports, alone, machines, &settings).map_err(ClusterError::new)?;
         let ids = named.zip(ids).collect();
         let noted = [&former, &markers].into_iter().flat_map(Markers::names).map(|name| data.join(name)).collect();
         let directories = Directories { data: &data, is_alone, is_temporary, settings: &settings };
@@ -101,6 +122,8 @@ impl Plan {
             roles,
             web,
             namenode,
+            master: peers.master,
+            machines: peers.machines,
             client,
             markers: [former, markers],
             locks: Mutex::new(locks),
@@ -118,7 +141,14 @@ impl Plan {
     }
 }
 
-fn every_role(datanodes: usize, regionservers: usize, peers: &Peers) -> Result<Vec<Role>, ClusterError> {
+fn every_role(counts: [usize; 4], peers: &Peers) -> Result<Vec<Role>, ClusterError> {
+    let [namenodes, datanodes, masters, regionservers] = counts;
+    let most = if peers.group.is_empty() && peers.join.is_none() { MAX_PEERS } else { 1 };
+    if ![namenodes, masters].iter().all(|count| (1..=most).contains(count)) {
+        return Err(ClusterError::new(format_args!(
+            "one process runs 1 to {MAX_PEERS} NameNodes and as many Masters, and one of each with --peers"
+        )));
+    }
     if datanodes.max(regionservers) > MAX_SERVERS {
         return Err(ClusterError::new(format_args!(
             "one process runs at most {MAX_SERVERS} DataNodes and as many RegionServers"
@@ -127,11 +157,14 @@ fn every_role(datanodes: usize, regionservers: usize, peers: &Peers) -> Result<V
     if datanodes == 0 && regionservers > 0 && peers.root.is_none() {
         return Err(ClusterError::new("tables need a DataNode: ask for one, or for no RegionServer"));
     }
-    let mut roles = vec![Role::NameNode, Role::Secondary];
+    let mut roles = Vec::from_iter((0..namenodes).map(Role::namenode).chain([Role::Secondary]));
     roles.extend((0..datanodes).map(Role::DataNode));
     if regionservers > 0 {
-        roles.extend([Role::Master, Role::Gateway].into_iter().chain((0..regionservers).map(Role::RegionServer)));
+        roles.extend(
+            (0..masters).map(Role::master).chain([Role::Gateway]).chain((0..regionservers).map(Role::RegionServer)),
+        );
     }
+    roles.retain(|role| peers.join.is_none() || !matches!(role, Role::NameNode | Role::Secondary | Role::Master));
     Ok(roles)
 }
 

@@ -18,14 +18,14 @@ pub const MASTER_PORT: (&str, u16) = ("hbase.master.port", 16000);
 /// In the order in which a process names them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Port {
-    NameNode,
+    NameNode(usize),
     Transfer(usize),
     DataNodeIpc(usize),
     RegionServer(usize),
     /// A process has one, whose usual number is that of its first role.
     Http(Role),
     ZooKeeper,
-    Master,
+    Master(usize),
     Thrift,
     Rest,
 }
@@ -33,10 +33,12 @@ pub enum Port {
 impl Port {
     pub fn all_of(role: Role) -> Vec<Self> {
         match role {
-            Role::NameNode => vec![Self::NameNode],
+            Role::NameNode => vec![Self::NameNode(0)],
+            Role::NameNodePeer(number) => vec![Self::NameNode(number)],
             Role::Secondary => Vec::new(),
             Role::DataNode(number) => vec![Self::Transfer(number), Self::DataNodeIpc(number)],
-            Role::Master => vec![Self::Master],
+            Role::Master => vec![Self::Master(0)],
+            Role::MasterPeer(number) => vec![Self::Master(number)],
             Role::RegionServer(number) => vec![Self::RegionServer(number)],
             Role::Gateway => vec![Self::ZooKeeper, Self::Thrift, Self::Rest],
         }
@@ -45,13 +47,13 @@ impl Port {
     /// Its key in the ready file, and what comes before its address there.
     pub fn key_and_scheme(self) -> (&'static str, &'static str) {
         match self {
-            Self::NameNode => ("hdfs", "hdfs://"),
+            Self::NameNode(_) => ("hdfs", "hdfs://"),
             Self::Transfer(_) => ("datanode", ""),
             Self::DataNodeIpc(_) => ("datanode_ipc", ""),
             Self::RegionServer(_) => ("regionserver", ""),
             Self::Http(_) => ("http", "http://"),
             Self::ZooKeeper => ("zookeeper", ""),
-            Self::Master => ("hbase", ""),
+            Self::Master(_) => ("hbase", ""),
             Self::Thrift => ("thrift", ""),
             Self::Rest => ("rest", "http://"),
         }
@@ -60,33 +62,38 @@ impl Port {
     /// The setting that moves it, and Apache's number.
     fn usual(self) -> (&'static str, u16) {
         match self {
-            Self::NameNode => (NAMENODE_ADDRESS, NAMENODE_PORT),
+            Self::NameNode(_) => (NAMENODE_ADDRESS, NAMENODE_PORT),
             Self::Transfer(_) => ("dfs.datanode.address", 9866),
             Self::DataNodeIpc(_) => ("dfs.datanode.ipc.address", 9867),
             Self::RegionServer(_) => ("hbase.regionserver.port", 16020),
-            Self::Http(Role::NameNode) => ("dfs.namenode.http-address", 9870),
+            Self::Http(Role::NameNode | Role::NameNodePeer(_)) => ("dfs.namenode.http-address", 9870),
             Self::Http(Role::Secondary) => ("dfs.namenode.secondary.http-address", 9868),
             Self::Http(Role::DataNode(_)) => ("dfs.datanode.http.address", 9864),
-            Self::Http(Role::Master) => ("hbase.master.info.port", 16010),
+            Self::Http(Role::Master | Role::MasterPeer(_)) => ("hbase.master.info.port", 16010),
             Self::Http(Role::RegionServer(_)) => ("hbase.regionserver.info.port", 16030),
             Self::Http(Role::Gateway) => ("httpfs.http.port", 14000),
             Self::ZooKeeper => ("hbase.zookeeper.property.clientPort", 2181),
-            Self::Master => MASTER_PORT,
+            Self::Master(_) => MASTER_PORT,
             Self::Thrift => ("hbase.regionserver.thrift.port", 9090),
             Self::Rest => ("hbase.rest.port", 8080),
         }
     }
 
+    pub fn setting(self) -> &'static str {
+        self.usual().0
+    }
+
     /// Whether the settings name it. Most site files give the NameNode's port in `fs.defaultFS` alone.
     fn is_named(self, settings: &Settings) -> bool {
         settings.text(self.usual().0).is_some()
-            || (self == Self::NameNode && addresses::of_servers(settings) != Ok(None))
+            || (self == Self::NameNode(0) && addresses::of_servers(settings) != Ok(None))
     }
 
     /// Further servers of a kind take ports that can be foreseen, so that a container can publish them.
-    fn configured(self, settings: &Settings) -> Result<u16, ClusterError> {
+    pub fn configured(self, settings: &Settings) -> Result<u16, ClusterError> {
         let (key, usual) = self.usual();
-        let named = addresses::of_servers(settings).ok().flatten().filter(|_| self == Self::NameNode);
+        let named =
+            addresses::of_servers(settings).ok().flatten().filter(|it| self == Self::NameNode(0) && !it.contains(','));
         if let Some(port) = named.and_then(|address| address.rsplit(':').next()?.parse().ok())
             // To Hadoop this would be a host's name.
             && settings.text(key).is_none_or(|text| text.parse::<u64>().is_err())
@@ -95,7 +102,7 @@ impl Port {
         }
         let offset = match self {
             Self::Transfer(number) | Self::DataNodeIpc(number) => 10 * number as u16,
-            Self::RegionServer(number) => number as u16,
+            Self::NameNode(number) | Self::Master(number) | Self::RegionServer(number) => number as u16,
             _ => 0,
         };
         let port = |text: &str| match text.rsplit(':').next()?.parse::<u16>().ok()? {
@@ -130,10 +137,15 @@ impl Ports {
         for &port in ports {
             let (key, _) = port.usual();
             // Other processes know a lone NameNode or Master by its address, so one that is given wins over a free one.
-            let is_known = matches!(ports, [Port::NameNode | Port::Master, Port::Http(_)] if ports[0] == port);
-            if is_known && port == Port::NameNode && settings.text(key).is_none() {
-                // It must not pass for one of several NameNodes that share a file system.
-                addresses::of_servers(settings).map_err(ClusterError::new)?;
+            let is_known = matches!(ports, [Port::NameNode(0) | Port::Master(0), Port::Http(_)] if ports[0] == port);
+            // It must not pass for one of several NameNodes that share a file system.
+            if is_known
+                && port == Port::NameNode(0)
+                && settings.text(key).is_none()
+                && let Some(all) =
+                    addresses::of_servers(settings).map_err(ClusterError::new)?.filter(|it| it.contains(','))
+            {
+                return Err(ClusterError::new(format_args!("the settings name several NameNodes: give --peers {all}")));
             }
             let address = match port {
                 // HBase's way to turn its pages off. A process needs its HTTP port, but nobody else need reach it.

@@ -22,6 +22,28 @@ pub enum Role {
     Gateway,
     /// The SecondaryNameNode, which merges the NameNode's journal into an image.
     Secondary,
+    /// A further NameNode of this process. These count from 1.
+    NameNodePeer(usize),
+    /// A further Master of this process. These count from 1.
+    MasterPeer(usize),
+}
+
+impl Role {
+    pub(super) fn namenode(number: usize) -> Self {
+        if number == 0 { Self::NameNode } else { Self::NameNodePeer(number) }
+    }
+
+    pub(super) fn master(number: usize) -> Self {
+        if number == 0 { Self::Master } else { Self::MasterPeer(number) }
+    }
+
+    pub(super) fn is_namenode(self) -> bool {
+        matches!(self, Self::NameNode | Self::NameNodePeer(_))
+    }
+
+    pub(super) fn is_master(self) -> bool {
+        matches!(self, Self::Master | Self::MasterPeer(_))
+    }
 }
 
 /// Also the name of the role's directory, and its label in the metrics.
@@ -34,11 +56,13 @@ impl fmt::Display for Role {
             Self::RegionServer(number) => write!(f, "regionserver-{number}"),
             Self::Gateway => write!(f, "gateway"),
             Self::Secondary => write!(f, "secondary"),
+            Self::NameNodePeer(number) => write!(f, "namenode-{number}"),
+            Self::MasterPeer(number) => write!(f, "master-{number}"),
         }
     }
 }
 
-/// The reverse of `Display`. Without a number, `datanode` and `regionserver` are the first.
+/// The reverse of `Display`. Without a number, a name is that of the first of its kind.
 impl std::str::FromStr for Role {
     type Err = ClusterError;
 
@@ -47,13 +71,15 @@ impl std::str::FromStr for Role {
             ("namenode", None) => Self::NameNode,
             ("secondary", None) => Self::Secondary,
             ("master", None) => Self::Master,
+            ("namenode", Some(Ok(number))) => Self::namenode(number),
+            ("master", Some(Ok(number))) => Self::master(number),
             ("gateway", None) => Self::Gateway,
             ("datanode", None) => Self::DataNode(0),
             ("datanode", Some(Ok(number))) => Self::DataNode(number),
             ("regionserver", None) => Self::RegionServer(0),
             ("regionserver", Some(Ok(number))) => Self::RegionServer(number),
             _ => {
-                let roles = "namenode, secondary, datanode-N, master, regionserver-N or gateway";
+                let roles = "namenode[-N], secondary, datanode-N, master[-N], regionserver-N or gateway";
                 return Err(ClusterError::new(format_args!("{name:?} is no role: expected {roles}")));
             }
         })

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::error::Error;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,7 +50,7 @@ pub enum Stage {
 }
 
 pub enum Handle {
-    NameNode(actix::Addr<NameNode>),
+    NameNode(howdah_namenode::Handle),
     DataNode(howdah_datanode::Handle),
     Master(howdah_master::MasterHandle),
     RegionServer(howdah_regionserver::RegionServerHandle),
@@ -63,7 +64,7 @@ impl RoleSet {
     /// Roles that do not need each other start side by side. If the NameNode stays in safe mode, this gives the cause,
     /// and the tables are not started.
     pub async fn start_all(&self) -> Result<Option<String>, ClusterError> {
-        self.start_each(|role| matches!(role, Role::NameNode | Role::Secondary | Role::DataNode(_))).await?;
+        self.start_each(|role| role.is_namenode() || matches!(role, Role::Secondary | Role::DataNode(_))).await?;
         self.plan.write_markers(&self.env).await;
         match self.safe_mode().await {
             None => self.start_tables().await.map(|()| None),
@@ -80,7 +81,7 @@ impl RoleSet {
     }
 
     async fn start_tables(&self) -> Result<(), ClusterError> {
-        self.start_each(|role| matches!(role, Role::Master | Role::RegionServer(_))).await?;
+        self.start_each(|role| role.is_master() || matches!(role, Role::RegionServer(_))).await?;
         self.regions_open().await?;
         self.start_each(|role| role == Role::Gateway).await
     }
@@ -88,10 +89,13 @@ impl RoleSet {
     pub async fn stop_all(&self) -> Result<(), ClusterError> {
         self.clear_faults();
         self.running.lock().values_mut().for_each(|running| running.stage = Stage::Stopping);
-        // The Master goes first, or it would move the regions of each server that stops.
-        let first = self.stop_each(|role| matches!(role, Role::Master | Role::Gateway | Role::Secondary)).await;
+        // The Master goes first, or it would move the regions of each server that stops. With peers, a spare does.
+        let first = self.stop_each(|role| role.is_master() || matches!(role, Role::Gateway | Role::Secondary)).await;
         let tables = self.stop_each(|role| matches!(role, Role::RegionServer(_))).await;
         let blocks = self.stop_each(|role| matches!(role, Role::DataNode(_))).await;
+        // These go first, since a group that ends as a whole has nobody to hand over to.
+        let peers = self.plan.roles.keys().filter(|role| matches!(role, Role::NameNodePeer(_)));
+        try_join_all(peers.map(|role| self.kill(*role))).await?;
         first.and(tables).and(blocks).and(self.stop_each(|role| role == Role::NameNode).await)
     }
 
@@ -99,8 +103,16 @@ impl RoleSet {
         let mut outcome = Ok(());
         self.running.lock().entry(role).and_modify(|running| running.stage = Stage::Stopping);
         self.resume(role);
-        if let Some(Handle::RegionServer(server)) = self.live_handle(role).as_deref() {
-            outcome = self.env.timeout(STOP_LIMIT, server.stop()).await.unwrap_or_else(|late| Err(late.into()));
+        match self.live_handle(role).as_deref() {
+            Some(Handle::RegionServer(server)) => {
+                outcome = self.env.timeout(STOP_LIMIT, server.stop()).await.unwrap_or_else(|late| Err(late.into()));
+            }
+            // If none takes over, the others elect one.
+            Some(Handle::NameNode(namenode)) => match namenode.hand_over().await {
+                Ok(()) => {}
+                Err(error) => log::info!("the NameNode stops without a successor: {error}"),
+            },
+            _ => {}
         }
         self.kill(role).await?;
         outcome.map_err(|error| ClusterError::new(format_args!("{role} did not stop cleanly: {error}")))
@@ -120,7 +132,7 @@ impl RoleSet {
         self.kill(role).await?;
         self.start(role).await?;
         match role {
-            Role::NameNode => self.blocks_reported().await?,
+            Role::NameNode | Role::NameNodePeer(_) => self.blocks_reported().await?,
             Role::RegionServer(_) => self.regions_open().await?,
             _ => {}
         }
@@ -200,11 +212,16 @@ impl RoleSet {
                     Some(Handle::NameNode(howdah_namenode::start(env, *config, listener(0)?).await?))
                 }
                 RoleConfig::Secondary(config) => howdah_namenode::secondary::start(env, config).await.map(|()| None)?,
+                RoleConfig::Master(config) if !config.peers.is_empty() => {
+                    let ports = ports.clone();
+                    let listen = move |env: &Env| ports.listener(env, Port::all_of(role)[0]).map_err(io::Error::other);
+                    Some(Handle::Master(howdah_master::start_among_peers(env, config, listen).await?))
+                }
                 RoleConfig::Master(config) => {
                     // A Master that has lost its directory has a new id, and its former self's hold has to end first.
                     // Each start of the NameNode renews that hold, so starting this process again would never help.
                     let is_beside_namenode =
-                        ports.address(Port::NameNode).is_some_and(|it| it.to_string() == config.namenode);
+                        ports.address(Port::NameNode(0)).is_some_and(|it| it.to_string() == config.namenode);
                     let mut tries = 0..if is_beside_namenode { HOLD_SECONDS } else { 0 };
                     loop {
                         let started = howdah_master::start(env.clone(), config.clone(), listener(0)?).await;
@@ -244,22 +261,29 @@ impl RoleSet {
 
     /// Once the DataNodes beside a NameNode have reported, no block that it still waits for is going to come.
     async fn safe_mode(&self) -> Option<String> {
-        let handle = self.live_handle(Role::NameNode).filter(|_| self.plan.roles.contains_key(&Role::DataNode(0)));
-        let Some(Handle::NameNode(namenode)) = handle.as_deref() else { return None };
-        NameNode::safe_mode(namenode).await
+        for handle in self.live_handles().filter(|_| self.plan.roles.contains_key(&Role::DataNode(0))) {
+            if let Handle::NameNode(namenode) = &*handle
+                && let Some(cause) = NameNode::safe_mode(namenode.actor()).await
+            {
+                return Some(cause);
+            }
+        }
+        None
     }
 
     /// A lone Master is ready without RegionServers, which can join only once it is.
     async fn regions_open(&self) -> Result<(), ClusterError> {
-        let handle = self.live_handle(Role::Master).filter(|_| self.plan.roles.contains_key(&Role::RegionServer(0)));
-        let Some(Handle::Master(master)) = handle.as_deref() else { return Ok(()) };
-        master.ready().await;
+        for handle in self.live_handles().filter(|_| self.plan.roles.contains_key(&Role::RegionServer(0))) {
+            if let Handle::Master(master) = &*handle {
+                master.ready().await;
+            }
+        }
         Ok(())
     }
 
     /// Waits until the running DataNodes have told a new NameNode what they hold.
     async fn blocks_reported(&self) -> Result<(), ClusterError> {
-        for handle in self.plan.roles.keys().filter_map(|role| self.live_handle(*role)).collect::<Vec<_>>() {
+        for handle in self.live_handles() {
             if let Handle::DataNode(node) = &*handle {
                 // The first try may be how the node finds out that its NameNode is gone.
                 let report = || node.trigger_block_report(ReportKind::Full);
@@ -280,6 +304,10 @@ impl RoleSet {
 
     pub fn live_handle(&self, role: Role) -> Option<Arc<Handle>> {
         self.running.lock().get(&role).filter(|running| running.env.is_alive())?.handle.clone()
+    }
+
+    fn live_handles(&self) -> impl Iterator<Item = Arc<Handle>> + use<> {
+        Vec::from_iter(self.plan.roles.keys().filter_map(|role| self.live_handle(*role))).into_iter()
     }
 
     pub fn config(&self, role: Role) -> Result<&RoleConfig, ClusterError> {

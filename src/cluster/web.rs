@@ -29,8 +29,8 @@ impl Config {
             namenode: wiring.peers.namenodes[0].clone(),
             master: Some(wiring.peers.master.clone()).filter(|master| !master.is_empty()),
             user: webhdfs::Config::anonymous_user(wiring.settings).into(),
-            has_namenode: wiring.ports.address(Port::NameNode).is_some(),
-            has_master: wiring.ports.address(Port::Master).is_some(),
+            has_namenode: wiring.ports.address(Port::NameNode(0)).is_some(),
+            has_master: wiring.ports.address(Port::Master(0)).is_some(),
             has_webhdfs: webhdfs.is_some(),
         };
         Ok(Self { port, http, monitoring, webhdfs: webhdfs.transpose()? })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use howdah_gateway::{rest, tables, zookeeper};
-use howdah_namenode::secondary;
+use howdah_namenode::{Surroundings, secondary};
 use howdah_runtime::{SettingError, Settings, http, process_user};
 
 use super::Role;
@@ -35,41 +35,50 @@ pub struct Wiring<'a> {
 
 impl Wiring<'_> {
     pub fn configure(&self, role: Role) -> Result<RoleConfig, SettingError> {
-        let Located { namenodes, master, root } = self.peers;
+        let Located { namenodes, master, root, machines } = self.peers;
         let (settings, advertised_host) = (self.settings, self.ports.advertised_host().map(String::from));
         Ok(match role {
-            Role::NameNode => {
+            Role::NameNode | Role::NameNodePeer(_) => {
                 let (first, mirrors) = self.directories.of(role, NAME_DIR)?;
                 let config = howdah_namenode::Config::from_settings(settings, first, &process_user())?;
-                let surroundings = self.directories.around_namenode(&self.noted)?;
+                let surroundings = match role {
+                    Role::NameNode => self.directories.around_namenode(&self.noted)?,
+                    _ => Surroundings::default(),
+                };
+                let config = config.among(machines.namenodes.clone(), self.ports.advertised(Port::all_of(role)[0]));
                 RoleConfig::NameNode(Box::new(config.mirrored_to(mirrors).within(surroundings)))
             }
             Role::Secondary => {
                 let (directory, more) = self.directories.of(role, CHECKPOINT_DIR)?;
                 settings.require(CHECKPOINT_DIR, more.is_empty(), "one directory")?;
-                RoleConfig::Secondary(secondary::Config::from_settings(
-                    settings,
-                    directory,
-                    &namenodes[0],
-                    &process_user(),
-                )?)
+                // Each NameNode of a group has its own journal, and a Secondary keeps to one.
+                let namenode = namenodes[0].split(',').next().unwrap_or_default();
+                RoleConfig::Secondary(secondary::Config::from_settings(settings, directory, namenode, &process_user())?)
             }
             Role::DataNode(number) => {
                 let (first, more) = self.directories.of(role, DATA_DIR)?;
                 let directories = [first].into_iter().chain(more).collect();
+                let namenodes = namenodes.iter().flat_map(|group| group.split(',')).map(String::from).collect();
                 RoleConfig::DataNode(howdah_datanode::Config {
                     advertised_host,
                     advertised_transfer_port: self.ports.advertised_port(Port::Transfer(number)),
                     advertised_ipc_port: self.ports.advertised_port(Port::DataNodeIpc(number)),
-                    ..howdah_datanode::Config::from_settings(settings, directories, namenodes.clone())?
+                    ..howdah_datanode::Config::from_settings(settings, directories, namenodes)?
                 })
             }
-            Role::Master => RoleConfig::Master(howdah_master::Config {
-                local_servers: self.ids.iter().filter(|(other, _)| **other != role).map(|(_, id)| id.clone()).collect(),
-                advertised_host,
-                advertised_port: self.ports.advertised_port(Port::Master),
-                ..howdah_master::Config::from_settings(settings, &self.ids[&role], &root.namenode, &root.path)?
-            }),
+            Role::Master | Role::MasterPeer(_) => {
+                let port = Port::all_of(role)[0];
+                let own = self.ports.advertised(port);
+                let servers = self.ids.iter().filter(|(other, _)| !other.is_master());
+                RoleConfig::Master(howdah_master::Config {
+                    local_servers: servers.map(|(_, id)| id.clone()).collect(),
+                    peers: machines.masters.iter().filter(|other| **other != own).cloned().collect(),
+                    rank: machines.masters.iter().position(|it| *it == own).unwrap_or(0),
+                    advertised_host,
+                    advertised_port: self.ports.advertised_port(port),
+                    ..howdah_master::Config::from_settings(settings, &self.ids[&role], &root.namenode, &root.path)?
+                })
+            }
             Role::RegionServer(number) => RoleConfig::RegionServer(Box::new(howdah_regionserver::Config {
                 advertised_host,
                 advertised_port: self.ports.advertised_port(Port::RegionServer(number)),
@@ -84,7 +93,7 @@ impl Wiring<'_> {
             Role::Gateway => {
                 let servers = self.ports.all().filter(|port| matches!(port, Port::RegionServer(_)));
                 let servers = servers.filter_map(|port| self.ports.address(port)).map(|address| address.to_string());
-                let registries: Vec<_> = [master.clone()].into_iter().chain(servers).collect();
+                let registries: Vec<_> = master.split(',').map(String::from).chain(servers).collect();
                 let tables = tables::Config::from_settings(settings, registries.clone())?;
                 let http = http::Config::from_settings(settings, advertised_host.as_deref())?;
                 RoleConfig::Gateway(

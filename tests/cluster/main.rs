@@ -8,6 +8,7 @@ mod checkpoints;
 mod data_directory;
 mod directories;
 mod exec;
+mod failover;
 mod faults;
 mod files;
 mod full_disk;

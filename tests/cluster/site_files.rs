@@ -144,10 +144,9 @@ fn a_command_goes_to_the_file_system_that_hadoops_would_or_to_none() {
         ("dfs.namenode.rpc-address.pair.b", other_address),
     ];
     save(home, "core", &properties(&pair));
-    for words in ["fs cat /name", "admin report", "datanode --free-ports", "namenode --free-ports"] {
-        let complaint = outcome(&mut howdah(home, words)).unwrap_err();
-        assert!(complaint.contains(&format!("has the NameNodes {our_address} and {other_address}")), "{complaint}");
-    }
+    assert!(outcome(&mut howdah(home, "fs cat /name")).is_ok());
+    let complaint = outcome(&mut howdah(home, "namenode --free-ports")).unwrap_err();
+    assert!(complaint.contains(&format!("give --peers {our_address},{other_address}")), "{complaint}");
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn it_needs_no_set_up_stops_quietly_on_a_signal_and_carries_on_from_its_data() {
 fn a_temporary_cluster_without_tables_names_only_its_file_system_and_leaves_nothing() {
     let home = tempfile::tempdir().unwrap();
     let up = Up::start(home.path(), &["--temp", "--regionservers", "0"]);
-    assert_eq!(ready(home.path()).as_object().unwrap().keys().collect::<Vec<_>>(), ["hdfs", "http"]);
+    assert_eq!(ready(home.path()).as_object().unwrap().keys().collect::<Vec<_>>(), ["conf", "hdfs", "http"]);
     assert_eq!(up.end(Signal::TERM), (Some(0), String::new()));
     assert_eq!(home.path().read_dir().unwrap().count(), 0);
 }

@@ -10,8 +10,10 @@ use futures::TryStreamExt;
 use futures::executor::block_on;
 use howdah::fs::{CreateOptions, OutputStream};
 use howdah::table::{Delete, FamilyDescriptor, Get, Increment, NamespaceDescriptor, Put, Scan, TableDescriptor};
-use howdah::{Bytes, Cluster};
+use howdah::{Bytes, Cluster, Role};
 use howdah_protocol::hdfs::SaveNamespace;
+use howdah_runtime::Disk;
+use howdah_runtime::sim::Sim;
 
 const TABLE: &str = "herd:animals";
 const ACL: &str = "user::rwx,user:ada:r-x,group::r--,mask::r-x,other::---";
@@ -117,12 +119,58 @@ fn what_each_version_stored_opens_whole_takes_writes_and_opens_again() {
     }
 }
 
+fn released_directory() -> tempfile::TempDir {
+    let data = tempfile::tempdir().unwrap();
+    tar(&["-xz"], &Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cluster/fixtures/07f52c6.tar.gz"), data.path());
+    data
+}
+
+#[test]
+fn a_released_directory_grows_into_three_namenodes() {
+    let data = released_directory();
+    block_on(async {
+        let cluster = Cluster::builder().data_dir(data.path()).namenodes(3).start().await.unwrap();
+        cluster.role(Role::NameNode).kill().await.unwrap();
+        check(&cluster).await;
+    });
+}
+
+fn copy_to(disk: &dyn Disk, from: &Path, to: &Path) {
+    disk.create_dir_all(to).unwrap();
+    for entry in from.read_dir().unwrap().map(Result::unwrap) {
+        match entry.path().is_dir() {
+            true => copy_to(disk, &entry.path(), &to.join(entry.file_name())),
+            false => disk.write_atomically(&to.join(entry.file_name()), &std::fs::read(entry.path()).unwrap()).unwrap(),
+        }
+    }
+}
+
+#[test]
+fn a_released_directory_outlives_a_power_loss_at_any_step_of_its_namenodes_first_start() {
+    let original = released_directory();
+    let has_started_within = |steps| {
+        Sim::run(steps, async |sim| {
+            copy_to(&*sim.env().disk(), original.path(), "/data".as_ref());
+            let first = sim.env().role("first");
+            sim.stop_disk_after(Some(steps));
+            let started = Cluster::builder().alone(Role::NameNode).data_dir("/data/namenode").start_on(&first).await;
+            first.kill().await;
+            sim.power_loss("/data");
+            sim.stop_disk_after(None);
+            check(&Cluster::builder().data_dir("/data").start_on(&sim.env().role("second")).await.unwrap()).await;
+            started.is_ok()
+        })
+    };
+    assert!((0..).find(|steps| has_started_within(*steps)).unwrap() > 5);
+}
+
 #[test]
 #[ignore = "writes a new fixture"]
 fn write_a_fixture() {
     let data = tempfile::tempdir().unwrap();
     block_on(async {
-        let cluster = start(data.path()).await;
+        let builder = Cluster::builder().data_dir(data.path()).setting("dfs.namenode.fs-limits.min-block-size", 0);
+        let cluster = builder.namenodes(3).start().await.unwrap();
         let open_file = fill(&cluster).await;
         check(&cluster).await;
         drop((cluster, open_file));

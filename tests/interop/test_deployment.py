@@ -1,4 +1,4 @@
-"""Every block of docs/guides/deployment.md, as it stands there, on four machines."""
+"""Every block of docs/guides/deployment.md, as it stands there, on five machines."""
 
 import shutil
 
@@ -50,7 +50,7 @@ class Site:
 
 @pytest.fixture
 def site(tmp_path):
-    with hosts_at(*(f"10.0.0.{number}" for number in range(1, 5))) as hosts:
+    with hosts_at(*(f"10.0.0.{number}" for number in range(1, 6))) as hosts:
         site = Site({host.address: Machine(host, tmp_path / host.address) for host in hosts}, tmp_path)
         try:
             site.follow(*site.blocks("Three machines"))
@@ -66,36 +66,30 @@ def site(tmp_path):
 def test_machines_come_and_go_and_are_upgraded(site):
     before = site.contents()
     assert "hello" in before and "1815" in before
-    site.run(
-        site.blocks("Three machines")[0] + "until [ -e /run/howdah/regionserver/ready.json ]; do sleep 1; done",
-        "10.0.0.4",
-    )
-    site.follow(*site.blocks("Retire a machine"))
-    site.in_service[2] = "10.0.0.4"
+    site.follow(*site.blocks("Add a machine"), *site.blocks("Retire a machine"))
+    site.follow(*site.blocks("Replace one of the three"))
+    site.in_service[2] = "10.0.0.5"
+    site.profile = site.profile.replace("10.0.0.3", "10.0.0.5")
     assert site.contents() == before
 
     site.follow(*site.blocks("Upgrade"))
+    site.machines["10.0.0.1"].switch_off()
     site.run("howdah table put users bob info:born 1900; howdah table delete users bob")
     assert site.contents() == before
 
-    # The new machine has a replica of everything that the retired one had.
-    site.run("systemctl stop howdah@datanode", "10.0.0.1")
-    site.run("systemctl stop howdah@datanode", "10.0.0.2")
-    assert site.run("howdah fs cat /reports/numbers | tail -n 1") == "200000\n"
 
-
-def test_files_tables_and_a_lost_namenode_come_back(site):
+def test_files_and_tables_come_back_from_copies_and_from_one_machine(site):
     before = site.contents()
     site.follow(*site.blocks("Back up files and tables"))
     site.run("howdah fs rm -r /reports; howdah table put users ada info:born 0")
     site.follow(*site.blocks("Restore files and tables"))
     assert site.contents() == before
 
-    site.follow(*site.blocks("Back up the NameNode"))
-    site.run("echo later | howdah fs put - /reports/later; howdah table flush users")
-    site.follow(*site.blocks("Restore the NameNode"))
-    assert site.run("howdah fs cat '/reports/*'") in before
-    site.follow(*site.blocks("Restore files and tables"))
+    site.run("until howdah admin namenodes && howdah admin report; do sleep 1; done; sleep 1")
+    for address in site.in_service[1:]:
+        site.machines[address].switch_off()
+        shutil.rmtree(site.machines[address].root / "var/lib/howdah")
+    site.follow(*site.blocks("Come back from two lost machines"), *site.blocks("Three machines")[:2])
     assert site.contents() == before
 
 

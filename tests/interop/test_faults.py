@@ -20,7 +20,7 @@ def post(cluster, **order):
 
 
 def test_every_classic_failure_is_taken(start_howdah):
-    cluster = start_howdah(datanodes=3, regionservers=2, flags=["--faults"])
+    cluster = start_howdah(datanodes=3, regionservers=2, flags=["--faults", "--namenodes", "3"])
     for path in ("/logs/current", "/data/part-0"):
         with Client(cluster.hdfs).create(path) as file:
             file.write(bytes(2000))

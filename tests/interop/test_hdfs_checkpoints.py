@@ -14,13 +14,13 @@ def stored(node):
 def test_dfsadmin_rolls_and_saves_and_a_namenode_is_rebuilt_from_the_secondary(nodes, java):
     namenode = nodes.add("namenode")
     Client(nodes.hdfs).mkdirs("/first")
-    assert "New segment starts at txid 4" in java.run(ADMIN, "-fs", nodes.hdfs, "-rollEdits")
+    assert "New segment starts at txid 5" in java.run(ADMIN, "-fs", nodes.hdfs, "-rollEdits")
     assert "Save namespace successful" in java.run(ADMIN, "-fs", nodes.hdfs, "-saveNamespace")
-    assert stored(namenode) == ["edits_4", "image_3"]
+    assert stored(namenode) == ["edits_5", "image_4"]
 
     Client(nodes.hdfs).mkdirs("/second")
     secondary = nodes.add("secondary", settings={"dfs.namenode.checkpoint.period": "50ms"})
-    nodes.wait_for(secondary.name, lambda: "image_4" in stored(namenode), timeout=60)
+    nodes.wait_for(secondary.name, lambda: "image_5" in stored(namenode), timeout=60)
     nodes.kill()
 
     shutil.rmtree(namenode.data)

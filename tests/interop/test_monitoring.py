@@ -46,7 +46,8 @@ def test_metrics_follow_the_work_and_each_is_documented(start_howdah):
     cells = re.findall(r"^\| (`[^|]+)\|", section, re.MULTILINE)
     documented = set(re.findall(r"`(\w+)`", "".join(cells)))
     absent_until_counted = {"rpc_unknown_calls_total", "connections_evicted_total"}
-    assert len(served) == len(set(served)) and {*served, *absent_until_counted} == documented
+    of_a_group = {"namenode_member_up", "namenode_member_lag"}
+    assert len(served) == len(set(served)) and {*served, *absent_until_counted, *of_a_group} == documented
 
     fault(cluster.http, "kill", role="namenode")
     seen = metrics(cluster.http)

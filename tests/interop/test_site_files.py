@@ -72,7 +72,7 @@ def test_apaches_default_files_start_it_on_loopback(start_howdah, java, tmp_path
         (tmp_path / f"{part}-site.xml").write_bytes(ZipFile(jar).read(f"{part}-default.xml"))
     settings = {"hadoop.tmp.dir": tmp_path / "scratch", "fs.protected.directories": "/kept"}
     cluster = start_howdah(settings=settings, flags=["--conf", str(tmp_path)])
-    assert all("127.0.0.1:" in address for address in cluster.endpoints.values())
+    assert all("127.0.0.1:" in address for key, address in cluster.endpoints.items() if key != "conf")
     assert (tmp_path / "scratch/dfs/name/namenode").is_dir()
 
     def howdah(*words):

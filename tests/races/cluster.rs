@@ -51,7 +51,7 @@ impl Cluster {
         let (env, settings) = (sim.env().clone(), Settings::default().with("howdah.balancer.threshold", 0));
         let config = Config::from_settings(&settings, "/name".into(), USER).unwrap();
         let listener = env.listen("127.0.0.1:8020".parse().unwrap()).unwrap();
-        let namenode = howdah_namenode::start(env.role("namenode"), config, listener).await.unwrap();
+        let namenode = howdah_namenode::start(env.role("namenode"), config, listener).await.unwrap().actor().clone();
         Self { env, namenode, pool: String::new(), nodes: Vec::new(), files: BTreeMap::new(), trace: Vec::new() }
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Weak};
 
 use actix::MailboxError;
-use futures::future::try_join_all;
+use futures::future::{select_all, try_join_all};
 use howdah_protocol::hdfs::{
     DatanodeId, GetReplicaVisibleLength, InitReplicaRecovery, PoolBlock, UpdateReplicaUnderRecovery,
 };
@@ -40,6 +40,13 @@ impl Service {
     pub async fn report(&self, kind: ReportKind) -> Result<(), MailboxError> {
         self.actor.address().await.send(TriggerReport(kind)).await
     }
+}
+
+/// A group of NameNodes serves while most of its members do.
+fn are_enough(services: &[Arc<Service>], is_sound: fn(&Contact) -> bool) -> bool {
+    let sound = || services.iter().filter(|service| service.contact.read(is_sound));
+    let has_active = sound().any(|service| service.contact.read(|contact| contact.is_active));
+    sound().count() == services.len() || (2 * sound().count() > services.len() && has_active)
 }
 
 /// Locks the directories and starts serving. The NameNodes need not be up.
@@ -109,13 +116,14 @@ impl Handle {
         &self.id
     }
 
-    /// Waits until each NameNode has accepted a full report. Fails if the DataNode stops first, as it does when its
-    /// directories belong to another cluster.
+    /// Waits until its NameNodes have accepted a full report: all, or most with an active one among them. Fails if the
+    /// DataNode stops first, as it does when its directories belong to another cluster.
     pub async fn ready(&self) -> io::Result<()> {
         let services = self.services.clone();
         let waiting = self.env.spawn(async move {
-            for service in services {
-                service.contact.wait_for(|contact| contact.has_reported.then_some(())).await;
+            let has_reported = |contact: &Contact| contact.has_reported;
+            while !are_enough(&services, has_reported) {
+                select_all(services.iter().map(|service| Box::pin(service.contact.changed()))).await;
             }
         });
         waiting.abort_on_drop().await.map_err(|stopped| self.env.failure().map_or(stopped.into(), io::Error::other))
@@ -127,8 +135,11 @@ impl Handle {
         async move { is_to_shut_down.wait_for(|is_ordered| is_ordered.then_some(())).await }
     }
 
-    /// Why the node is of no use to one of its NameNodes.
+    /// Why the node is of no use to one of its NameNodes, unless the others are enough.
     pub fn trouble(&self) -> Option<String> {
+        if are_enough(&self.services, |contact| contact.trouble().is_none()) {
+            return None;
+        }
         self.services.iter().find_map(|service| {
             let cause = service.contact.read(Contact::trouble)?;
             Some(format!("not registered with the NameNode at {}: {cause}", service.address))

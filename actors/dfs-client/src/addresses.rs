@@ -1,4 +1,4 @@
-//! Which NameNode a URL means, and which one the settings name.
+//! Which NameNodes a URL means, and which the settings name. The addresses of several have commas between them.
 
 use howdah_runtime::Settings;
 
@@ -30,21 +30,21 @@ pub fn of_servers(settings: &Settings) -> Result<Option<String>, String> {
     url.map(|url| resolve(&url, settings).map_err(|cause| format!("the setting {key}: {cause}"))).transpose()
 }
 
-/// The `host:port` of the NameNode at `url`, whose host may be a nameservice of the settings.
+/// The `host:port` of each NameNode at `url`, which lists them or names a nameservice of the settings.
 pub fn resolve(url: &str, settings: &Settings) -> Result<String, String> {
     let malformed = || format!("{url:?} is not of the form hdfs://HOST:PORT");
-    let (host, port) = url.strip_prefix("hdfs://").and_then(host_and_port).ok_or_else(malformed)?;
+    let listed = url.strip_prefix("hdfs://").and_then(|rest| rest.split(',').map(host_and_port).collect());
+    let mut namenodes: Vec<_> = listed.ok_or_else(malformed)?;
     // A nameservice may be named after a host, which a port then tells apart.
-    let members = if port.is_none() { members(host, settings) } else { Vec::new() };
-    let (host, port) = match members[..] {
-        [] => (host, port),
-        [only] => host_and_port(only).ok_or(format!("the nameservice {host} has {only:?} for its HOST:PORT"))?,
-        _ => {
-            let all = members.join(" and ");
-            return Err(format!("the nameservice {host} has the NameNodes {all}, and Howdah uses one: name it"));
-        }
-    };
-    Ok(format!("{host}:{}", port.unwrap_or(DEFAULT_PORT)))
+    if let [(name, None)] = namenodes[..]
+        && let members @ [_, ..] = &members(name, settings)[..]
+    {
+        let parse =
+            |member| host_and_port(member).ok_or(format!("the nameservice {name} has {member:?} for a HOST:PORT"));
+        namenodes = members.iter().copied().map(parse).collect::<Result<_, _>>()?;
+    }
+    let address = |(host, port): (&str, Option<u16>)| format!("{host}:{}", port.unwrap_or(DEFAULT_PORT));
+    Ok(Vec::from_iter(namenodes.into_iter().map(address)).join(","))
 }
 
 /// The addresses of a nameservice's NameNodes.
@@ -76,8 +76,17 @@ mod tests {
         {
             assert_eq!(address_in(url).as_deref(), Ok(address));
         }
-        for url in ["nn:9000", "http://nn", "hdfs://", "hdfs://:1", "hdfs://nn:99999", "hdfs://nn/data", "hdfs://a@nn"]
-        {
+        assert_eq!(address_in("hdfs://a,b:1/").as_deref(), Ok("a:8020,b:1"));
+        for url in [
+            "nn:9000",
+            "hdfs://a,",
+            "http://nn",
+            "hdfs://",
+            "hdfs://:1",
+            "hdfs://nn:99999",
+            "hdfs://nn/data",
+            "hdfs://a@nn",
+        ] {
             assert_eq!(address_in(url), Err(format!("{url:?} is not of the form hdfs://HOST:PORT")));
         }
     }
@@ -100,6 +109,7 @@ mod tests {
             ("dfs.namenode.rpc-address.ns.a", "one:1"),
             ("dfs.namenode.rpc-address.ns.b", "two:2"),
         ];
-        assert!(found(&pair).unwrap_err().contains("the nameservice ns has the NameNodes one:1 and two:2"));
+        assert_eq!(found(&pair), Ok(Some("one:1,two:2".into())));
+        assert!(found(&pair[..3]).unwrap_err().contains("the nameservice ns has \"\" for a HOST:PORT"));
     }
 }

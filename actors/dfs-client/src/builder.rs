@@ -34,15 +34,21 @@ impl FileSystemBuilder {
 
     /// Fails at once, as [`ErrorKind::Unavailable`], if nothing listens at the address.
     pub async fn connect(self) -> Result<FileSystem> {
+        let fs = self.build()?;
+        fs.client.server_defaults().await?;
+        Ok(fs)
+    }
+
+    /// Like `connect`, with no call yet.
+    #[doc(hidden)]
+    pub fn build(self) -> Result<FileSystem> {
         let namenode = addresses::resolve(&self.url, &self.settings)
             .map_err(|cause| Error::new(ErrorKind::InvalidInput, cause))?;
         let config = Config::from_settings(&self.settings, self.user.unwrap_or_else(process_user))
             .map_err(|error| Error::new(ErrorKind::InvalidInput, error.to_string()))?;
         let (env, threads) = Env::real(1)
             .map_err(|error| Error::new(ErrorKind::Other, format!("cannot start the client's thread: {error}")))?;
-        let client = DfsClient::with_threads(env, namenode, config, Some(threads));
-        client.server_defaults().await?;
-        Ok(client.file_system())
+        Ok(DfsClient::with_threads(env, namenode, config, Some(threads)).file_system())
     }
 }
 

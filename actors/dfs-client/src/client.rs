@@ -37,7 +37,7 @@ struct Shared {
 }
 
 impl DfsClient {
-    /// `namenode` is `host:port`. It is dialled at the first call, and again at the first call after a failure.
+    /// `namenode` is `host:port`, or several with commas between. It is dialled at the first call, and again at the first call after a failure.
     pub fn start(env: Env, namenode: impl ToString, config: Config) -> Self {
         Self::with_threads(env, namenode, config, None)
     }

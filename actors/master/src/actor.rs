@@ -81,21 +81,21 @@ impl Master {
     pub fn start(
         env: &Env,
         state: State,
+        health: MasterHandle,
         perform: impl Fn(Work) -> BoxFuture<'static, Outcome> + Send + 'static,
-    ) -> (Addr<Self>, MasterHandle) {
-        let health = MasterHandle::default();
-        let (own_env, own_health) = (env.clone(), health.clone());
+    ) -> Addr<Self> {
+        let own_env = env.clone();
         let build = move |_: &mut Context<Self>| Self {
             env: own_env,
             state,
             perform: Box::new(perform),
-            health: own_health,
+            health,
             held: BTreeMap::new(),
             calls_held: 0,
             backoff: BACKOFF,
             confirming: false,
         };
-        (env.start_actor(build), health)
+        env.start_actor(build)
     }
 
     pub fn directory(&self) -> &Directory {
@@ -212,10 +212,13 @@ impl Master {
     fn launch(&self, purpose: Purpose, work: Work, context: &mut Context<Self>) {
         let (env, master, mut backoff, what) = (self.env.clone(), context.address(), self.backoff, work.purpose());
         let working = (self.perform)(work);
+        let is_replaced = (!self.state.config.peers.is_empty()).then(|| self.health.is_replaced.clone());
         self.env.spawn(async move {
             let outcome = working.await;
             match &outcome {
-                Err(error @ WorkError::Replaced) => return env.fail(error),
+                Err(error @ WorkError::Replaced) => {
+                    return is_replaced.map_or_else(|| env.fail(error), |it| it.set(true));
+                }
                 Err(error) if purpose.is_repeated_after(error) => {
                     // A server that has just died or restarted is no cause for alarm; one that keeps failing is.
                     let level = if backoff.failures() >= QUIET_FAILURES { log::Level::Warn } else { log::Level::Debug };

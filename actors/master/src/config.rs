@@ -11,13 +11,17 @@ pub struct Config {
     /// Stays the same across restarts. Whoever runs under it must know that its former self is gone, for instance by
     /// holding the lock of the directory that stores it: a Master replaces one of the same id without waiting.
     pub id: String,
-    /// The NameNode's `host:port`.
+    /// The NameNode's `host:port`, or several with commas between.
     pub namenode: String,
     pub dfs: howdah_dfs_client::Config,
     /// The absolute path under which all tables are kept.
     pub root: String,
     /// The ids of the RegionServers in this process. One that was in this list and is not any more is dead.
     pub local_servers: Vec<String>,
+    /// The `host:port` of the other Masters. With any, this one is a spare until it is needed.
+    pub peers: Vec<String>,
+    /// Its place in the list of all Masters.
+    pub rank: usize,
     /// What clients are told, where it differs from the listener's address.
     pub advertised_host: Option<String>,
     pub advertised_port: Option<u16>,
@@ -51,6 +55,8 @@ impl Config {
             dfs: howdah_dfs_client::Config::from_settings(&settings.for_tables(), howdah_runtime::process_user())?,
             root: root.into(),
             local_servers: Vec::new(),
+            peers: Vec::new(),
+            rank: 0,
             advertised_host: None,
             advertised_port: None,
             report_interval: duration("hbase.regionserver.msginterval", 3)?,

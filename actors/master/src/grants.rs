@@ -40,10 +40,12 @@ impl Grants {
 
 impl State {
     pub fn claim_grants(&mut self, now: Instant) {
-        if self.record.active_master.as_ref() == Some(&self.config.id) {
-            self.grants.is_active |= self.record.is_saved();
+        // A spare would have to wait out the grace. So with peers none is granted, and servers renew their own leases.
+        let grantor = self.config.peers.is_empty().then_some(&self.config.id);
+        if self.record.active_master.as_ref() == grantor {
+            self.grants.is_active |= grantor.is_some() && self.record.is_saved();
         } else if self.grants.predecessor_leases_end <= now {
-            self.record.edit().active_master = Some(self.config.id.clone());
+            self.record.edit().active_master = grantor.cloned();
         }
     }
 }

@@ -23,6 +23,7 @@ mod region;
 mod region_orders;
 mod region_state;
 mod room;
+mod spare;
 mod split_merge;
 mod state;
 mod status;
@@ -32,9 +33,10 @@ mod tables;
 mod tests;
 mod work;
 
+use std::io;
 use std::sync::Arc;
 
-use howdah_dfs_client::DfsClient;
+use howdah_dfs_client::{DfsClient, FileSystem};
 use howdah_protocol::hbase::ServerName;
 use howdah_runtime::{Env, Listener, Placement, Watched, hbase_rpc};
 
@@ -42,14 +44,16 @@ pub use config::Config;
 pub use lock::StartError;
 
 use actor::Master;
-use lock::MasterLock;
-use state::{Now, State};
+use lock::{Claim, MasterLock};
+use spare::Spare;
+use state::{Now, Record, State};
 use work::Worker;
 
 #[derive(Clone, Default)]
 pub struct MasterHandle {
     ready: Watched<bool>,
     trouble: Watched<Option<String>>,
+    is_replaced: Watched<bool>,
 }
 
 impl MasterHandle {
@@ -66,25 +70,68 @@ impl MasterHandle {
 
 /// Takes over the tables under the configured root, and serves on `listener` until `env` is killed.
 pub async fn start(env: Env, config: Config, listener: Listener) -> Result<MasterHandle, StartError> {
-    layout::check_id(&config.id)?;
-    let fs = DfsClient::start(env.clone(), config.namenode.clone(), config.dfs.for_upkeep()).file_system();
-    let (lock, record) = MasterLock::acquire(&env, &fs, &config.root, &config.id).await?;
-    let record = match record {
-        Ok(record) => record,
-        Err(loss) => rebuild::from_files(&env, &fs, &config, &loss).await?,
-    };
-    let address = listener.address();
-    let own_host = || if address.ip().is_unspecified() { String::new() } else { address.ip().to_string() };
-    let name = ServerName {
-        host: config.advertised_host.clone().unwrap_or_else(own_host),
-        port: config.advertised_port.unwrap_or(address.port()).into(),
-        start_code: env.wall_millis(),
-    };
-    let mut state = State::new(config, record, lock.term(), name, Now::read(&env));
-    state.grants.lock_confirmed = lock.requested_at;
-    let servers = hbase_rpc::Client::new(&env, "master");
-    let worker = Arc::new(Worker { env: env.clone(), fs: fs.clone(), lock, servers });
-    let (master, handle) = Master::start(&env, state, move |work| Box::pin(worker.clone().perform(work)));
-    room::guard_creation(calls::router(&master), &env, fs, master).serve(&env, listener, Placement::Home);
-    Ok(handle)
+    let health = MasterHandle::default();
+    Takeover::make(&env, config, Claim::IfFree).await?.serve(&env, listener, health.clone());
+    Ok(health)
+}
+
+/// Like [`start`], for a Master with peers. It returns once this one or another is active. `listen` binds its port, anew
+/// each time that it turns from a spare into the active one or back.
+pub async fn start_among_peers(
+    env: Env,
+    config: Config,
+    listen: impl Fn(&Env) -> io::Result<Listener> + Send + Sync + 'static,
+) -> Result<MasterHandle, StartError> {
+    let (health, has_begun) = (MasterHandle::default(), Watched::new(false));
+    let running = Spare::new(&env, config, Box::new(listen), health.clone()).run(has_begun.clone());
+    let role = env.clone();
+    env.spawn(async move {
+        tokio::select! {
+            biased;
+            // In the scope of one of its turns.
+            _ = role.failed() => drop(role.kill()),
+            Err(error) = running => role.fail(error),
+        }
+    });
+    has_begun.wait_for(|has_begun| has_begun.then_some(())).await;
+    Ok(health)
+}
+
+/// A Master that has fenced its predecessor, and has its record.
+struct Takeover {
+    config: Config,
+    fs: FileSystem,
+    lock: MasterLock,
+    record: Record,
+}
+
+impl Takeover {
+    async fn make(env: &Env, config: Config, claim: Claim) -> Result<Self, StartError> {
+        layout::check_id(&config.id)?;
+        let fs = DfsClient::start(env.clone(), config.namenode.clone(), config.dfs.for_upkeep()).file_system();
+        let (lock, record) = MasterLock::acquire(env, &fs, &config.root, &config.id, claim).await?;
+        let record = match record {
+            Ok(record) => record,
+            Err(loss) => rebuild::from_files(env, &fs, &config, &loss).await?,
+        };
+        Ok(Self { config, fs, lock, record })
+    }
+
+    fn serve(self, env: &Env, listener: Listener, health: MasterHandle) {
+        let (Self { config, fs, lock, record }, address) = (self, listener.address());
+        let own_host = || if address.ip().is_unspecified() { String::new() } else { address.ip().to_string() };
+        let name = ServerName {
+            host: config.advertised_host.clone().unwrap_or_else(own_host),
+            port: config.advertised_port.unwrap_or(address.port()).into(),
+            start_code: env.wall_millis(),
+        };
+        let peers = config.peers.clone();
+        let mut state = State::new(config, record, lock.term(), name, Now::read(env));
+        state.grants.lock_confirmed = lock.requested_at;
+        let servers = hbase_rpc::Client::new(env, "master");
+        let worker = Arc::new(Worker { env: env.clone(), fs: fs.clone(), lock, servers });
+        let master = Master::start(env, state, health, move |work| Box::pin(worker.clone().perform(work)));
+        let router = spare::add_to_status(calls::router(&master), env, peers, master.clone());
+        room::guard_creation(router, env, fs, master).serve(env, listener, Placement::Home);
+    }
 }

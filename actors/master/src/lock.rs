@@ -8,7 +8,7 @@
 //!     trash.<random>/       a deleted table's files, on their way out
 //! ```
 //!
-//! The lock's lease keeps a second Master from starting. The rename makes a replaced one harmless: whatever it does
+//! The lock's lease keeps a Master without peers from starting. The rename makes a replaced one harmless: whatever it does
 //! to a record or a table goes through a directory that no longer exists.
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -45,6 +45,17 @@ pub enum StartError {
     Invalid(#[from] Invalid),
     #[error(transparent)]
     FileSystem(#[from] Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+/// By what right a Master takes over.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Claim {
+    /// It has no peers, so another Master is a mistake, and is left alone while it renews its lease on the lock.
+    IfFree,
+    /// It has seen this term's Master go, or that there is no term yet.
+    Succeed(Option<u64>),
 }
 
 /// The record, or else a sentence on why there is none. A new cluster has none either.
@@ -67,10 +78,16 @@ pub struct MasterLock {
 impl MasterLock {
     /// Replaces whichever Master ran before, and gives the record that it left. Roles start in any order, so this
     /// waits for a file system that is away or in safe mode.
-    pub async fn acquire(env: &Env, fs: &FileSystem, root: &str, id: &str) -> Result<(Self, Found), StartError> {
+    pub async fn acquire(
+        env: &Env,
+        fs: &FileSystem,
+        root: &str,
+        id: &str,
+        claim: Claim,
+    ) -> Result<(Self, Found), StartError> {
         let (mut has_said_so, mut has_warned) = (false, false);
         loop {
-            match Self::try_to_acquire(env, fs.clone(), root, id).await {
+            match Self::try_to_acquire(env, fs.clone(), root, id, claim).await {
                 Err(StartError::FileSystem(error)) if error.kind() == ErrorKind::Unavailable => {
                     if !std::mem::replace(&mut has_said_so, true) {
                         log::info!("the Master waits for the file system: {error}");
@@ -88,16 +105,26 @@ impl MasterLock {
         }
     }
 
-    async fn try_to_acquire(env: &Env, fs: FileSystem, root: &str, id: &str) -> Result<(Self, Found), StartError> {
+    async fn try_to_acquire(
+        env: &Env,
+        fs: FileSystem,
+        root: &str,
+        id: &str,
+        claim: Claim,
+    ) -> Result<(Self, Found), StartError> {
         let (home, requested_at) = (master_directory(root), env.now());
-        let (former_term, former_id) = match &terms(&fs, &home).await?[..] {
+        let terms = terms(&fs, &home).await?;
+        if matches!(claim, Claim::Succeed(seen) if !terms.iter().map(|(term, _)| *term).eq(seen)) {
+            return Err(StartError::Held(home));
+        }
+        let (former_term, former_id) = match &terms[..] {
             [] if fs.exists(&apache_marker(root)).await? => return Err(StartError::Foreign(root.into())),
             [] => create_first_term(&fs, &home, id).await?,
             [only] => only.clone(),
             _ => return Err(StartError::Unreadable { path: home, cause: Invalid("it has several terms".into()) }),
         };
         let (mut term, former) = (former_term + 1, format!("{home}/{former_term},{former_id}"));
-        if former_id != id {
+        if former_id != id && claim == Claim::IfFree {
             check_free(&fs, &home).await?;
         }
         // Nothing is touched before the record has proved readable.
@@ -176,6 +203,11 @@ impl MasterLock {
 
 fn lock_path(home: &str) -> String {
     format!("{home}/lock")
+}
+
+/// With its Master's id.
+pub async fn current_term(fs: &FileSystem, root: &str) -> Result<Option<(u64, String)>, Error> {
+    Ok(terms(fs, &master_directory(root)).await?.pop())
 }
 
 /// The terms that have a directory, each with its Master's id.

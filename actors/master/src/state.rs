@@ -16,6 +16,7 @@ use crate::grants::Grants;
 use crate::membership::{DeadServer, Server};
 use crate::procedures::Procedure;
 use crate::region::{Demand, Region};
+use crate::spare;
 
 /// Both clocks, read together.
 #[derive(Clone, Copy, Debug)]
@@ -142,7 +143,8 @@ impl State {
         for reserved in [DEFAULT_NAMESPACE, SYSTEM_NAMESPACE] {
             record.namespaces.entry(reserved.into()).or_default();
         }
-        let directory = Directory { cluster_id: record.cluster_id.clone(), master: name, servers: Vec::new() };
+        let (cluster_id, spares) = (record.cluster_id.clone(), config.peers.iter().map(|it| spare::name(it)).collect());
+        let directory = Directory { cluster_id, master: name, servers: Vec::new(), spares };
         let mut state = Self {
             grants: Grants::new(record.active_master.as_ref().is_some_and(|id| *id != config.id), now.instant),
             balance_at: now.instant + config.balancer_period,

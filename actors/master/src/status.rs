@@ -28,6 +28,7 @@ impl State {
             version: wants(Part::Version).then(|| Version { text: VERSION.into() }),
             cluster_id: wants(Part::ClusterId).then(|| ClusterIdResponse { cluster_id: directory.cluster_id.clone() }),
             master: wants(Part::Master).then(|| name(&directory.master)),
+            backup_masters: Vec::new(),
             balancer_on: wants(Part::Balancer).then(|| self.is_on(Switch::Balancer)),
             live_servers: if wants(Part::LiveServers) { self.live_servers(arrived_on) } else { Vec::new() },
             server_names: directory.servers.iter().filter(|_| wants(Part::ServerNames)).map(name).collect(),

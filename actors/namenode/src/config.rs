@@ -16,6 +16,7 @@ const SOFT_LEASE_LIMIT: Duration = Duration::from_secs(60);
 #[derive(Clone, Debug)]
 pub struct Config {
     pub(crate) journal: crate::journal::Config,
+    pub(crate) group: crate::group::Config,
     pub(crate) superuser: String,
     pub(crate) supergroup: String,
     pub(crate) permissions_enabled: bool,
@@ -63,6 +64,7 @@ impl Config {
         let recheck = settings.duration("dfs.namenode.heartbeat.recheck-interval", 300 * SECOND, MILLISECOND)?;
         let mut config = Self {
             journal: crate::journal::Config::from_settings(settings, directory)?,
+            group: crate::group::Config::from_settings(settings)?,
             superuser: superuser.into(),
             supergroup: settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").into(),
             permissions_enabled: settings.flag("dfs.permissions.enabled", true)?,

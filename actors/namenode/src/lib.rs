@@ -2,53 +2,88 @@
 //!
 //! `namespace` is what the journal can rebuild, changed only by applying edits. `block_manager` owns what DataNodes
 //! have reported of their replicas, and decides which are copied and which deleted. `namesystem` decides each call from
-//! the two. The [`NameNode`] actor does what it decides.
+//! the two. The [`NameNode`] actor does what it decides, and `group` has the other NameNodes agree to it.
 
 mod actor;
 mod block_manager;
 mod config;
 mod datanodes;
-mod groups;
+mod group;
 mod journal;
 mod namespace;
 mod namesystem;
 mod operator;
 mod parking;
-mod retry_cache;
 pub mod secondary;
 mod service;
+mod user_groups;
 
 use std::io;
+use std::sync::Arc;
 
 use actix::Addr;
+use howdah_protocol::group::presence::State;
+use howdah_runtime::ipc::Router;
 use howdah_runtime::{Env, Listener, Placement, Watched};
 
 pub use actor::NameNode;
 pub use config::Config;
-use journal::Journal;
+use group::{Group, joining};
 pub use journal::Surroundings;
 
 /// For the benchmarks of hot loops.
 #[doc(hidden)]
 pub mod internals {
-    pub use crate::journal::image::apply as apply_batch;
+    pub use crate::journal::state::apply_edits as apply_batch;
     pub use crate::namespace::edit::{Edit, Make};
     pub use crate::namespace::{Namespace, ROOT, ROOT_ID};
 }
 
-/// Replays the journal, or begins one in an empty directory, and serves clients and DataNodes on `listener`.
-pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Addr<NameNode>> {
-    let (namenode, journal) = open(&env, config.clone()).await?;
-    let router = operator::route(service::router(&namenode), &namenode);
-    let router = journal::service::route(router, &env, config, journal, namenode.clone());
-    router.serve(&env, listener, Placement::Home);
-    Ok(namenode)
+/// A running NameNode. It lives as long as its [`Env`], whatever becomes of this.
+pub struct Handle(Arc<Group>);
+
+impl Handle {
+    pub fn actor(&self) -> &Addr<NameNode> {
+        &self.0.namenode
+    }
+
+    /// What keeps it from serving as a member of its group.
+    pub fn trouble(&self) -> Option<String> {
+        self.0.trouble()
+    }
+
+    /// If it leads, has another take over. That spares clients an election when it is stopped.
+    pub async fn hand_over(&self) -> io::Result<()> {
+        self.0.clone().step_down().await.map_err(|error| io::Error::other(error.message))
+    }
 }
 
-async fn open(env: &Env, config: Config) -> io::Result<(Addr<NameNode>, Addr<Journal>)> {
-    let room = Watched::default();
-    let (namespace, journal) = Journal::open(env, &config, room.clone()).await?;
-    Ok((NameNode::start(env, config, namespace, journal.clone(), room), journal))
+/// Replays the journal, or begins one in an empty directory, and serves clients and DataNodes on `listener`.
+///
+/// With peers, this returns once the NameNode is a member of a group that has a leader.
+pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Handle> {
+    if !config.group.has_peers() {
+        let group = open(&env, config).await?;
+        router(&group).serve(&env, listener, Placement::Home);
+        return Ok(Handle(group));
+    }
+    let state = Watched::new(State::Starting);
+    let serving = joining::stopgap(&state).serve(&env, listener, Placement::Home);
+    let opened = joining::open_among_peers(&env, &config, &state).await?;
+    let group = Group::start(&env, config, opened).await?;
+    group.take_address().await?;
+    serving.switch_to(router(&group));
+    group.join().await.map(|()| Handle(group))
+}
+
+async fn open(env: &Env, config: Config) -> io::Result<Arc<Group>> {
+    let opened = joining::open_alone(env, &config).await?;
+    Group::start(env, config, opened).await
+}
+
+fn router(group: &Arc<Group>) -> Router {
+    let router = operator::route(service::router(group), group);
+    group.route(journal::service::route(router, group.images.clone()))
 }
 
 #[cfg(test)]

@@ -2,43 +2,34 @@
 
 use std::sync::Arc;
 
-use actix::{Addr, Handler};
 use howdah_protocol::hdfs::{CorruptFileBlocks, Empty, ListCorruptFileBlocks, RefreshNodes, SetExcluded};
-use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
+use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::ipc::Router;
 
-use crate::NameNode;
+use crate::group::Group;
 
 type Result<T> = std::result::Result<T, RemoteError>;
 
 struct Service {
-    namenode: Addr<NameNode>,
+    group: Arc<Group>,
 }
 
 /// These take the place of the actor's own routes, which answer for one turn.
-pub fn route(router: Router, namenode: &Addr<NameNode>) -> Router {
-    let service = Arc::new(Service { namenode: namenode.clone() });
+pub fn route(router: Router, group: &Arc<Group>) -> Router {
+    let service = Arc::new(Service { group: group.clone() });
     let lister = service.clone();
     let router = router.route(move |call| lister.clone().list_corrupt_file_blocks(call));
     router.route(move |call| service.clone().set_excluded(call))
 }
 
 impl Service {
-    /// As the caller, whose privilege the actor checks.
-    async fn ask<R: Rpc>(&self, context: &CallContext, request: R) -> Result<R::Reply>
-    where
-        NameNode: Handler<Call<R>> + actix::Actor<Context = actix::Context<NameNode>>,
-    {
-        self.namenode.send(Call { context: context.clone(), request }).await?
-    }
-
     /// Clients take an empty page for the last, so this goes on until a slice has a file or the map has ended.
     async fn list_corrupt_file_blocks(
         self: Arc<Self>,
         Call { context, mut request }: Call<ListCorruptFileBlocks>,
     ) -> Result<CorruptFileBlocks> {
         loop {
-            let reply = self.ask(&context, request.clone()).await?;
+            let reply = self.group.ask_leader(Call { context: context.clone(), request: request.clone() }).await?;
             if !reply.page.files.is_empty() || request.cookie.as_ref() == Some(&reply.page.cookie) {
                 return Ok(reply);
             }
@@ -48,7 +39,7 @@ impl Service {
 
     /// If one of the operator's files cannot be read, nothing is changed.
     async fn set_excluded(self: Arc<Self>, Call { context, request }: Call<SetExcluded>) -> Result<Empty> {
-        self.ask(&context, RefreshNodes {}).await?;
-        self.ask(&context, request).await
+        self.group.namenode.send(Call { context: context.clone(), request: RefreshNodes {} }).await??;
+        self.group.ask_leader(Call { context, request }).await
     }
 }

@@ -52,6 +52,10 @@ impl<T> Parking<T> {
         self.take(overdue.map(|(_, awaited, number)| (*awaited, *number)).collect())
     }
 
+    pub fn take_all(&mut self) -> Vec<T> {
+        self.take(self.calls.keys().copied().collect())
+    }
+
     fn take(&mut self, keys: Vec<(Awaited, u64)>) -> Vec<T> {
         let take_one = |key: (Awaited, u64)| {
             let (deadline, call) = self.calls.remove(&key)?;

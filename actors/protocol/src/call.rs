@@ -58,6 +58,8 @@ pub struct CallContext {
     pub peer: SocketAddr,
     /// As an HBase client states it. Only Java's and Howdah's do.
     pub client_version: Option<ClientVersion>,
+    /// Another NameNode has passed the call on, to the leader of this term.
+    pub relayed_in_term: Option<u64>,
 }
 
 /// The major, minor and patch numbers of a release.
@@ -83,6 +85,7 @@ impl CallContext {
             arrived_on: loopback,
             peer: loopback,
             client_version: None,
+            relayed_in_term: None,
         }
     }
 }

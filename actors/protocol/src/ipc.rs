@@ -22,5 +22,8 @@ pub const MAX_FRAME_BYTES: usize = 128 << 20;
 pub const NO_SUCH_METHOD: &str = "org.apache.hadoop.ipc.RpcNoSuchMethodException";
 pub const NO_SUCH_PROTOCOL: &str = "org.apache.hadoop.ipc.RpcNoSuchProtocolException";
 pub const SERVER_ERROR: &str = "org.apache.hadoop.ipc.RpcServerException";
+/// Hadoop has no class for a call that may have run. Its clients take a lost connection to mean that, and repeat the call
+/// under the same ids, so a server closes the connection in the place of sending this to a client.
+pub const IN_DOUBT: &str = "howdah.InDoubtException";
 pub const VERSION_MISMATCH: &str = "org.apache.hadoop.ipc.RPC$VersionMismatch";
 pub const UNAUTHORIZED: &str = "org.apache.hadoop.security.authorize.AuthorizationException";

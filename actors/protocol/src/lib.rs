@@ -6,6 +6,8 @@ pub use call::{Call, CallContext, ClientVersion, RemoteError, Rpc};
 
 pub mod envelope;
 
+pub mod group;
+
 pub mod hbase;
 
 pub mod hdfs;

@@ -41,6 +41,11 @@ impl<T> Watched<T> {
         result
     }
 
+    /// Waits for the next change after this call.
+    pub fn changed(&self) -> impl Future<Output = ()> {
+        self.0.1.notified()
+    }
+
     /// Waits until `pick` finds something in the value.
     pub async fn wait_for<R>(&self, mut pick: impl FnMut(&T) -> Option<R>) -> R {
         loop {

@@ -74,7 +74,10 @@ impl RegistryCall for GetActiveMasterRequest {
 
 impl RegistryCall for GetMastersRequest {
     fn answer(directory: &Directory, arrived_on: SocketAddr) -> GetMastersResponse {
-        GetMastersResponse { masters: vec![Master { server: reachable(&directory.master, arrived_on), active: true }] }
+        // A client replaces its list of Masters with this one, so it has to name those that may take over.
+        let spares = directory.spares.iter().map(|server| Master { server: server.clone(), active: false });
+        let active = Master { server: reachable(&directory.master, arrived_on), active: true };
+        GetMastersResponse { masters: [active].into_iter().chain(spares).collect() }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use futures::{StreamExt, stream};
 use howdah::fs::FileSystem;
+use howdah_dfs_client::DfsClient;
+use howdah_protocol::group::GetMembers;
 use howdah_protocol::hdfs::datanode_info::Standing;
 use howdah_protocol::hdfs::get_datanode_report::Selection;
 use howdah_protocol::hdfs::{DatanodeInfo, GetDatanodeReport, RefreshNodes, TriggerBlockReport};
@@ -119,6 +121,11 @@ pub async fn named(fs: &FileSystem, names: &[String]) -> Outcome<Vec<Datanode>> 
 
 pub async fn refresh(fs: &FileSystem, out: &mut Output) -> Outcome {
     fs.client().call(RefreshNodes {}).await?;
+    // Each NameNode of a group reads the files of its own machine, and one that is down does so when it starts.
+    let members = fs.client().call(GetMembers {}).await.map(|list| list.members).unwrap_or_default();
+    for member in members.iter().filter(|member| !member.address.is_empty() && member.presence.is_some()) {
+        DfsClient::visiting(fs, Some(&format!("hdfs://{}", member.address)), None)?.call(RefreshNodes {}).await?;
+    }
     out.list(&all(fs).await?, HEADINGS, Datanode::row, Datanode::object)?;
     Ok(Verdict::Good)
 }

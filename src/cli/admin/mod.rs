@@ -5,6 +5,7 @@ mod decommission;
 mod fsck;
 mod leases;
 mod namenode;
+mod namenodes;
 mod output;
 mod report;
 mod rescue;
@@ -72,6 +73,7 @@ enum Command {
     Fsck(fsck::Flags),
     Rescue(rescue::Rescue),
     Safemode(namenode::SafeMode),
+    Namenodes(namenodes::Namenodes),
     /// Have the NameNode write an image of its namespace now
     #[command(after_help = "Example:\n  howdah admin checkpoint")]
     Checkpoint,
@@ -117,6 +119,11 @@ pub async fn run(Flags { command, addresses, json }: Flags, settings: Settings) 
 
 async fn dispatch(command: Command, addresses: &Addresses, settings: &Settings, out: &mut Output) -> Outcome {
     let fs = async || connect(addresses.fs.clone(), settings).await;
+    // Connecting takes a leader, and a list of the members matters most when there is none.
+    let fs_as_it_is = async || {
+        let url = crate::locate::file_system(addresses.fs.clone(), settings)?;
+        Outcome::Ok(crate::fs::builder(&url, settings).build()?)
+    };
     let admin = async || crate::table::connect(addresses.hbase.clone(), settings).await.map(|it| it.admin());
     match command {
         Command::Report { tables: false } => report::of_files(&fs().await?, out).await,
@@ -124,6 +131,7 @@ async fn dispatch(command: Command, addresses: &Addresses, settings: &Settings, 
         Command::Fsck(command) => command.run(&fs().await?, out).await,
         Command::Rescue(command) => command.run(&fs().await?, out).await,
         Command::Safemode(command) => command.run(&fs().await?, out).await,
+        Command::Namenodes(command) => command.run(&fs_as_it_is().await?, out).await,
         Command::Checkpoint => namenode::checkpoint(&fs().await?, out).await,
         Command::BlockReport(command) => command.run(&fs().await?, out).await,
         Command::Decommission(command) => command.run(&fs().await?, out).await,

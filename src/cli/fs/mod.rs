@@ -22,7 +22,7 @@ use std::process::ExitCode;
 use crate::Outcome;
 use crate::settings::Settings;
 use shell::Shell;
-pub use shell::{HOW_TO_START, connect, printable};
+pub use shell::{HOW_TO_START, builder, connect, printable};
 pub use spelling::parse_arguments;
 
 const EXAMPLES: &str = "\

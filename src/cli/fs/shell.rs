@@ -39,7 +39,11 @@ pub struct Shell {
 }
 
 pub async fn connect(url: &str, settings: &Settings) -> Result<FileSystem, howdah::fs::Error> {
-    settings.iter().fold(FileSystem::builder(url), |builder, (key, value)| builder.setting(key, value)).connect().await
+    builder(url, settings).connect().await
+}
+
+pub fn builder(url: &str, settings: &Settings) -> howdah::fs::FileSystemBuilder {
+    settings.iter().fold(FileSystem::builder(url), |builder, (key, value)| builder.setting(key, value))
 }
 
 impl Shell {

@@ -40,7 +40,9 @@ impl Order {
             Self::ExpireLease { path } => injector.expire_lease(path).await?,
             Self::ExpireScanners {} => injector.expire_scanners(),
             Self::Corrupt { path, offset, role } => injector.corrupt(path, offset, role).await?,
-            Self::FillDisk { role: role @ (Role::NameNode | Role::Secondary | Role::DataNode(_)) } => {
+            Self::FillDisk {
+                role: role @ (Role::NameNode | Role::NameNodePeer(_) | Role::Secondary | Role::DataNode(_)),
+            } => {
                 injector.of(role)?.set_disk_full(true);
                 format!("filled the disk of {role}")
             }

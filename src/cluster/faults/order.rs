@@ -47,7 +47,7 @@ pub enum Order {
     /// End a role at once, as kill -9 would
     #[cfg_attr(feature = "cli", command(after_help = "Example:\n  howdah fault kill datanode-0"))]
     Kill {
-        /// namenode, secondary, datanode-N, master, regionserver-N or gateway
+        /// namenode, namenode-N, secondary, datanode-N, master, master-N, regionserver-N or gateway
         #[serde(with = "by_name")]
         role: Role,
     },

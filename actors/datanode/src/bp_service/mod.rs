@@ -51,6 +51,8 @@ pub struct Link {
 pub struct Contact {
     /// The NameNode has accepted a full report.
     pub has_reported: bool,
+    /// It was the active one at its latest heartbeat.
+    pub is_active: bool,
     /// The last failure since it did, so that a long outage is logged once.
     last_error: Option<String>,
 }
@@ -97,7 +99,7 @@ pub struct BpServiceActor {
     session: Option<Arc<Session>>,
     schedule: Schedule,
     calling: bool,
-    /// What the NameNode said in the session's latest heartbeat. Only the active one of two may give orders.
+    /// What the NameNode said in the session's latest heartbeat. Only an active one may give orders.
     namenode_state: Option<i32>,
     long_poll: LongPoll,
     triggers: Vec<(ReportKind, Responder<()>)>,
@@ -186,6 +188,7 @@ impl BpServiceActor {
             Outcome::Heartbeat(reply) if reply.commands.iter().any(is_register) => return self.register_again(context),
             Outcome::Heartbeat(reply) => {
                 self.namenode_state = Some(reply.ha_status.state);
+                self.link.contact.update(|contact| contact.is_active = reply.ha_status.state() == HaState::Active);
                 self.schedule.lease_granted(reply.report_lease());
                 self.await_commands(context);
                 reply.commands
@@ -194,11 +197,12 @@ impl BpServiceActor {
                 return Err(RemoteError::io("it took no full report, and asks for a registration").into());
             }
             Outcome::FullReport(commands) => {
-                self.link.contact.set(Contact { has_reported: true, last_error: None });
+                self.link.contact.update(|contact| (contact.has_reported, contact.last_error) = (true, None));
                 commands
             }
         };
-        if let Some(session) = self.session.as_ref().filter(|_| self.namenode_state == Some(HaState::Active.into())) {
+        let is_active = self.namenode_state == Some(HaState::Active.into());
+        if let Some(session) = self.session.as_ref().filter(|session| is_active && session.is_with_latest_active()) {
             for command in commands {
                 self.link.datanode.do_send(RunCommand { command, namenode: session.namenode.clone() });
             }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::{
-    self, AwaitCommands, BlockKeys, BlockReceivedAndDeleted, BlockReport, Command, Heartbeat, HeartbeatReply,
+    self, AwaitCommands, BlockKeys, BlockReceivedAndDeleted, BlockReport, Command, HaState, Heartbeat, HeartbeatReply,
     LocatedBlock, RegisterDatanode, Registration, ReportBadReplicas, StorageBlocks, StorageInfo, StorageType,
     VersionRequest, block_report,
 };
@@ -104,7 +104,23 @@ impl Session {
         };
         let reply = self.namenode.call(heartbeat).await?;
         self.pool.is_small_cluster.store(reply.is_small_cluster(), Relaxed);
+        if reply.ha_status.state() == HaState::Active {
+            self.note_active(reply.ha_status.transaction_id);
+        }
         Ok(reply)
+    }
+
+    /// A deposed NameNode's last orders can come late. So one takes another's place only with a higher number.
+    fn note_active(&self, number: u64) {
+        let mut active = self.pool.active_namenode.lock();
+        if active.as_ref().is_none_or(|(address, highest)| *address == self.link.address || number > *highest) {
+            *active = Some((self.link.address.clone(), number));
+        }
+    }
+
+    /// No other NameNode of the pool has become active since this one did.
+    pub fn is_with_latest_active(&self) -> bool {
+        self.pool.active_namenode.lock().as_ref().is_some_and(|(address, _)| *address == self.link.address)
     }
 
     async fn report_damage(&self) -> Result<(), CallError> {

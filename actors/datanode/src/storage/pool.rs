@@ -38,6 +38,8 @@ pub struct Pool {
     reporting: Arc<Reporting>,
     /// As its NameNode last said.
     pub is_small_cluster: AtomicBool,
+    /// The address of the NameNode whose orders count, and the number with which it last said that it is active.
+    pub active_namenode: Mutex<Option<(String, u64)>>,
 }
 
 impl Pool {
@@ -52,6 +54,7 @@ impl Pool {
             fences,
             reporting,
             is_small_cluster,
+            active_namenode: Mutex::default(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use howdah_protocol::group::{GetMembers, MemberList};
 use howdah_protocol::hdfs::datanode_info::Standing;
 use howdah_protocol::hdfs::{DatanodeInfo, ReplicatedBlockStats};
 use howdah_protocol::ipc::NO_SUCH_PROTOCOL;
@@ -37,6 +38,11 @@ impl NameNodeLink {
 
     pub async fn status(&self) -> Result<FileSystemStatus, CallError> {
         Ok(FileSystemStatus { namenode: self.client.call(GetStatus {}).await?, blocks: self.count_blocks().await? })
+    }
+
+    /// Empty if the NameNode is alone, or does not answer.
+    pub async fn members(&self) -> MemberList {
+        self.client.call(GetMembers {}).await.ok().filter(|list| list.members.len() > 1).unwrap_or_default()
     }
 
     /// Apache's NameNode works well with Howdah's other roles, but cannot tell them its status.

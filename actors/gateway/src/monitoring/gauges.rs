@@ -1,5 +1,6 @@
 //! The gauges that are read anew for each scrape. Those of a role that does not answer are left out, not left stale.
 
+use howdah_protocol::group::MemberList;
 use howdah_protocol::hdfs::DatanodeInfo;
 use howdah_protocol::status::node_status::Liveness;
 use howdah_runtime::Metrics;
@@ -16,6 +17,11 @@ pub async fn read(monitor: &Monitor) -> Metrics {
             of_namenode(&gauges.with_label("role", "namenode"), &status);
         }
     };
+    let members = async {
+        if monitor.config.has_namenode {
+            of_members(&gauges.with_label("role", "namenode"), &monitor.namenode.members().await);
+        }
+    };
     let tables = async {
         if monitor.config.has_master
             && let Ok(status) = monitor.ask_tables(|admin| async move { admin.status().await }).await
@@ -23,7 +29,7 @@ pub async fn read(monitor: &Monitor) -> Metrics {
             of_master(&gauges.with_label("role", "master"), &status);
         }
     };
-    let (roles, (), ()) = tokio::join!(biased; (monitor.inspect)(gauges.clone()), files, tables);
+    let (roles, ..) = tokio::join!(biased; (monitor.inspect)(gauges.clone()), files, members, tables);
     for role in roles {
         let gauges = gauges.with_label("role", &role.name);
         set(&gauges, "role_up", "1 if the role is running", role.is_running);
@@ -60,10 +66,21 @@ fn of_namenode(gauges: &Metrics, status: &FileSystemStatus) {
     }
 }
 
+fn of_members(gauges: &Metrics, list: &MemberList) {
+    for member in &list.members {
+        let gauges = gauges.with_label("member", &member.address);
+        set(&gauges, "namenode_member_up", "1 if that NameNode leads or follows", member.is_well());
+        if let Some(lag) = list.lag_of(member) {
+            set(&gauges, "namenode_member_lag", "Transactions by which that NameNode is behind", lag);
+        }
+    }
+}
+
 fn of_master(gauges: &Metrics, status: &ClusterStatus) {
     for (state, count) in [("live", status.live_servers.len()), ("dead", status.dead_servers.len())] {
         set(&gauges.with_label("state", state), "regionservers", "RegionServers that the Master knows", count);
     }
+    set(gauges, "backup_masters", "Spare Masters that are up", status.backup_masters.len());
     let help = "Regions that are opening, closing, splitting or merging, or cannot be opened";
     set(gauges, "regions_in_transition", help, status.regions_in_transition);
 }

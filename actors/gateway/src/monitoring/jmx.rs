@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use howdah_protocol::group::member_list::Member;
 use howdah_protocol::hdfs::DatanodeInfo;
 use howdah_protocol::hdfs::datanode_info::Standing;
 use howdah_protocol::status::NodeStatus;
@@ -27,8 +28,11 @@ pub async fn answer(monitor: Arc<Monitor>, request: Request) -> Response {
     let Some(pattern) = Pattern::parse(&name) else {
         return failure(StatusCode::BAD_REQUEST, "a bean is named as DOMAIN:KEY=VALUE,...");
     };
+    let own = monitor.config.namenode.split(',').next().unwrap_or_default();
+    let is_standby = |member: &Member| member.address == own && member.role() != "leader";
+    let ha_state = if monitor.namenode.members().await.members.iter().any(is_standby) { "standby" } else { "active" };
     let mut beans = match monitor.namenode.status().await {
-        Ok(status) => beans(&status, &monitor.config.namenode),
+        Ok(status) => beans(&status, own, ha_state),
         Err(error) => return failure(StatusCode::SERVICE_UNAVAILABLE, &monitor.namenode.explain(&error)),
     };
     beans.retain(|(name, _)| pattern.matches(name));
@@ -101,7 +105,7 @@ fn bean<const PARTS: usize>(name: &'static str, parts: [&Value; PARTS]) -> Bean 
     (name, parts.into_iter().filter_map(Value::as_object).flat_map(Map::clone).collect())
 }
 
-fn beans(status: &FileSystemStatus, address: &str) -> Vec<Bean> {
+fn beans(status: &FileSystemStatus, address: &str, ha_state: &str) -> Vec<Bean> {
     let FileSystemStatus { namenode, blocks } = status;
     let [capacity, used, remaining, other] =
         [DatanodeInfo::capacity, DatanodeInfo::used, DatanodeInfo::remaining, DatanodeInfo::other_used]
@@ -127,7 +131,7 @@ fn beans(status: &FileSystemStatus, address: &str) -> Vec<Bean> {
         "VolumeFailuresTotal": status.failed_volumes(),
     });
     let namesystem = json!({
-        "tag.HAState": "active",
+        "tag.HAState": ha_state,
         "CapacityTotalGB": (capacity as f64 / GIB).round(),
         "CapacityUsedGB": (used as f64 / GIB).round(),
         "CapacityRemainingGB": (remaining as f64 / GIB).round(),
@@ -160,7 +164,7 @@ fn beans(status: &FileSystemStatus, address: &str) -> Vec<Bean> {
         "DeadNodes": listing(dead()),
         "DecomNodes": listing(live(Standing::Decommissioning)),
     });
-    let role = json!({ "NNRole": "NameNode", "State": "active", "HostAndPort": address, "SecurityEnabled": false });
+    let role = json!({ "NNRole": "NameNode", "State": ha_state, "HostAndPort": address, "SecurityEnabled": false });
     vec![
         bean("FSNamesystem", [&shared, &namesystem]),
         bean("FSNamesystemState", [&shared, &state]),

@@ -77,7 +77,7 @@ async fn serve(clients: &Clients, request: Request) -> Outcome {
     let call = Call {
         env: &clients.env,
         client: clients.of(query.user()?),
-        namenode: clients.namenode(),
+        namenode: clients.namenode().split(',').next().unwrap_or_default(),
         path,
         query,
         request,

@@ -51,7 +51,9 @@ impl Rig {
         let record = world.lock().record.as_ref().map(|bytes| stored::decode(bytes).unwrap()).unwrap_or_default();
         let state = State::new(config, record, term, ServerName::default(), Now::read(&env));
         let (shared, timers) = (world.clone(), env.clone());
-        let (master, MasterHandle { ready, .. }) = Master::start(&env, state, move |work| {
+        let health = MasterHandle::default();
+        let ready = health.ready.clone();
+        let master = Master::start(&env, state, health, move |work| {
             let (world, env) = (shared.clone(), timers.clone());
             Box::pin(async move {
                 env.sleep(Duration::from_millis(1)).await;

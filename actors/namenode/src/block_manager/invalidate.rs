@@ -32,6 +32,11 @@ impl BlockManager {
         self.invalidate_queues.0.get(&node.index).map_or(0, VecDeque::len)
     }
 
+    /// For a standby. If it takes over, full reports show what is still to be deleted.
+    pub fn forget_invalidations(&mut self) {
+        self.invalidate_queues.0.clear();
+    }
+
     /// The node has a full disk, whose writers wait for space, so it should hear at once of what it may delete.
     pub fn has_urgent_deletions(&self, datanodes: &Datanodes, node: &Node) -> bool {
         node.storages.iter().any(|storage| datanodes.is_full(*storage)) && self.pending_deletions(node) > 0
@@ -39,7 +44,7 @@ impl BlockManager {
 
     /// The orders for the reply to the node's heartbeat.
     pub fn take_invalidations(&mut self, view: &View<'_>, node: NodeIndex) -> Vec<Block> {
-        assert!(!view.is_in_safe_mode, "nothing is deleted in safe mode");
+        assert!(view.gives_orders, "nothing is deleted in safe mode, or by a standby");
         let waiting = self.invalidate_queues.of(node);
         let mut due: Vec<_> = waiting.drain(..waiting.len().min(view.config.deletions_per_heartbeat)).collect();
         due.retain(|order| match view.namespace.blocks.find(order.id) {
@@ -108,7 +113,7 @@ impl BlockManager {
     fn keep_if_last(&mut self, view: &View<'_>, block: Slot, node: NodeIndex, order: Block) -> bool {
         let is_needed = view.block(block).generation == order.generation
             && view.namespace.is_settled(block)
-            && !self.has_live_replica(view, block);
+            && self.live_replicas(view, block).all(|storage| view.datanodes.storage(storage).predates_takeover);
         if is_needed {
             if let Some((storage, ReplicaState::Invalidated)) = self.replicas.on_node(view.datanodes, block, node) {
                 self.set_state(view, block, storage, ReplicaState::Corrupt);

@@ -98,7 +98,8 @@ pub struct View<'a> {
     pub config: &'a Config,
     pub namespace: &'a Namespace,
     pub datanodes: &'a Datanodes,
-    pub is_in_safe_mode: bool,
+    /// False in safe mode, and on a standby.
+    pub gives_orders: bool,
     pub now: Instant,
 }
 

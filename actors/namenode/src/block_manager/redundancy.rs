@@ -101,7 +101,7 @@ impl BlockManager {
 
     pub fn review_soon(&mut self, view: &View<'_>, block: u64) {
         // Leaving safe mode reviews them all.
-        if !view.is_in_safe_mode {
+        if view.gives_orders {
             self.redundancy.noted_this_round.push(block);
         }
     }
@@ -113,7 +113,7 @@ impl BlockManager {
     /// Does one slice of the reviews. Gives the nodes being decommissioned that a whole rescan has found no need for.
     pub fn work_on_reviews(&mut self, view: &View<'_>) -> BTreeSet<NodeIndex> {
         let (mut rescan, blocks) = (self.redundancy.rescan.take(), &view.namespace.blocks);
-        if view.is_in_safe_mode {
+        if !view.gives_orders {
             self.redundancy.to_review.clear();
             return BTreeSet::new();
         }
@@ -140,7 +140,7 @@ impl BlockManager {
 
     /// Gives work to the nodes that are free, for the most endangered blocks first.
     pub fn plan_replications(&mut self, view: &View<'_>) {
-        if view.is_in_safe_mode {
+        if !view.gives_orders {
             return;
         }
         let mut after = Bound::Unbounded;
@@ -163,7 +163,7 @@ impl BlockManager {
     }
 
     pub(super) fn review(&mut self, view: &View<'_>, block: Slot, verified: Option<Verified>) {
-        if !view.namespace.is_settled(block) || view.is_in_safe_mode {
+        if !view.namespace.is_settled(block) || !view.gives_orders {
             return;
         } else if !self.has_live_replica(view, block) {
             return self.consider_salvage(view, block);

@@ -41,6 +41,8 @@ pub struct Node {
     pub storages: Vec<StorageKey>,
     /// It takes orders to mend a replica, as Apache's DataNodes do not.
     pub can_mend: bool,
+    /// It registered before this NameNode became the leader.
+    pub must_register: bool,
 }
 
 impl Node {
@@ -55,6 +57,8 @@ pub struct Storage {
     usage: Usage,
     /// A full report has come since its node registered.
     is_reported: bool,
+    /// Its last full report came before this NameNode became the leader, so another may have had replicas deleted since.
+    pub predates_takeover: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -142,6 +146,7 @@ impl Datanodes {
             unreported_changes: None,
             storages: self.nodes.get(index).map(|former| former.storages.clone()).unwrap_or_default(),
             can_mend: self.nodes.get(index).is_some_and(|former| former.can_mend),
+            must_register: false,
         };
         for key in &node.storages {
             self.storages[position(*key)].is_reported = false;
@@ -197,7 +202,15 @@ impl Datanodes {
     }
 
     pub fn mark_reported(&mut self, key: StorageKey) {
-        self.storages[position(key)].is_reported = true;
+        let is_fresh = !self.node_of(key).must_register;
+        let storage = &mut self.storages[position(key)];
+        (storage.is_reported, storage.predates_takeover) = (is_fresh, !is_fresh);
+    }
+
+    /// What the nodes have reported still serves readers, but justifies no deletion until they report again.
+    pub fn distrust_all(&mut self) {
+        self.nodes.iter_mut().for_each(|node| node.must_register = true);
+        self.storages.iter_mut().for_each(|it| (it.is_reported, it.predates_takeover) = (false, true));
     }
 
     /// False if the node has to register first.
@@ -252,7 +265,13 @@ impl Datanodes {
         }
         let key = u16::try_from(self.storages.len() + 1).ok().and_then(StorageKey::new);
         let key = key.ok_or_else(|| RemoteError::io(format!("a NameNode takes at most {} storages", Self::LIMIT)))?;
-        self.storages.push(Storage { id: storage_id.into(), node, usage: Usage::default(), is_reported: false });
+        self.storages.push(Storage {
+            id: storage_id.into(),
+            node,
+            usage: Usage::default(),
+            is_reported: false,
+            predates_takeover: false,
+        });
         self.nodes[node].storages.push(key);
         Ok(key)
     }

@@ -6,6 +6,8 @@ use howdah_runtime::{SettingError, Settings};
 
 /// It names a transaction, so one that is left set gives up nothing at a later damage.
 pub(super) const RECOVER_TO: &str = "howdah.namenode.recover-to";
+/// Likewise.
+pub(super) const LEAVE_GROUP_AT: &str = "howdah.namenode.leave-group-at";
 
 /// What else the machine keeps of the file system. It tells a journal that is lost from one that never was.
 #[derive(Clone, Debug, Default)]
@@ -23,10 +25,14 @@ pub struct Config {
     /// At least one.
     pub(super) directories: Vec<PathBuf>,
     pub(super) images_kept: usize,
+    /// With twice as many since its last image, and a Secondary evidently absent, a NameNode makes one itself.
+    pub(super) checkpoint_transactions: u64,
     /// NameNodes that share DataNodes must be made with the same one.
     pub(super) cluster_id: Option<String>,
     /// The operator gives up what follows this transaction, if a damaged journal reaches just so far. 0 for none.
     pub(super) recover_to: u64,
+    /// The operator makes a lone NameNode of a member whose journal reaches just so far. 0 for none.
+    pub leave_group_at: u64,
     pub(super) surroundings: Surroundings,
 }
 
@@ -41,8 +47,10 @@ impl Config {
         Ok(Self {
             directories: vec![directory],
             images_kept,
+            checkpoint_transactions: settings.number("dfs.namenode.checkpoint.txns", 1_000_000)?,
             cluster_id: cluster_id.map(String::from),
             recover_to: settings.number(RECOVER_TO, 0)?,
+            leave_group_at: settings.number(LEAVE_GROUP_AT, 0)?,
             surroundings: Surroundings::default(),
         })
     }

@@ -5,7 +5,8 @@
 //! current.tmp   what is to replace them; it is whole and synced before `current` is moved
 //! replaced      what `current` held before it was last replaced
 //! acknowledged  how far `current` must reach
-//! fetched       what a Secondary is getting from the NameNode
+//! ballot        which member of a group this is, and its vote
+//! fetched       what is being fetched from another NameNode
 //! reserve       space for the journal, for when the disk is full
 //! ```
 
@@ -16,10 +17,10 @@ use std::sync::Arc;
 use howdah_runtime::{DirLock, Disk, Open, Reserve};
 
 use super::folder::{Folder, Inventory, Stored};
-use super::image;
 use super::mark::Mark;
 use super::segment::Segment;
-use crate::namespace::Namespace;
+use super::state::State;
+use super::{ballot, image};
 
 const CURRENT: &str = "current";
 const NEXT: &str = "current.tmp";
@@ -53,7 +54,8 @@ impl Directory {
         // A folder that cannot be listed may be another program's.
         if current.list().is_ok() {
             let is_own = |name: &str| {
-                [CURRENT, NEXT, REPLACED, FETCHED, "decommissioned"].contains(&name) || Mark::path(root).ends_with(name)
+                [CURRENT, NEXT, REPLACED, FETCHED, ballot::FILE, "decommissioned"].contains(&name)
+                    || Mark::path(root).ends_with(name)
             };
             current.disk.make_private(root, &is_own);
         }
@@ -108,11 +110,12 @@ impl Directory {
         disk.sync_dir(&self.root)
     }
 
-    /// Leaves an image of the namespace after transaction `last`, and an empty segment.
-    pub fn replace_with_image_of(&self, namespace: &Namespace, last: u64, salt: u64) -> io::Result<()> {
+    /// Leaves an image, and a segment with the transactions of the batch `rest`.
+    pub fn replace_with_image_of(&self, state: &State, rest: &[u8], salt: u64) -> io::Result<()> {
+        let last = state.last.index;
         self.replace(|next| {
-            image::write(&*next.disk, &next.path_of(Stored::Image(last)), last, namespace)?;
-            Segment::create(&*next.disk, &next.path_of(Stored::Segment(last + 1)), salt, last + 1, &[]).map(drop)
+            image::write(&*next.disk, &next.path_of(Stored::Image(last)), state)?;
+            Segment::create(&*next.disk, &next.path_of(Stored::Segment(last + 1)), salt, last + 1, rest).map(drop)
         })?;
         Mark::store(&*self.current.disk, &self.root, last)
     }

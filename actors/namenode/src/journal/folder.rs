@@ -6,12 +6,13 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use howdah_protocol::group::Entry;
 use howdah_runtime::{Disk, Open};
 
 use super::framing::{Batch, Reader, STRIDE};
 use super::image;
 use super::segment::{self, Resumption};
-use crate::namespace::Namespace;
+use super::state::{Replay, State, take_entry};
 use crate::namespace::edit::Identity;
 
 const DRAFT: &str = ".tmp";
@@ -51,6 +52,11 @@ impl Listing {
         self.images.last().copied().unwrap_or(0)
     }
 
+    /// The last transaction that counts in a segment: the next one has those after it.
+    pub fn end_of(&self, segment: u64) -> u64 {
+        self.segments.iter().find(|next| **next > segment).map_or(u64::MAX, |next| next - 1)
+    }
+
     pub fn files(&self) -> impl Iterator<Item = Stored> {
         self.images.iter().copied().map(Stored::Image).chain(self.segments.iter().copied().map(Stored::Segment))
     }
@@ -61,8 +67,24 @@ pub struct Inventory {
     pub listing: Listing,
     pub identity: Identity,
     pub resumption: Resumption,
-    /// Of the last batch, if one follows the image.
-    pub last_checksum: Option<u32>,
+    /// The last transaction, if one follows the image.
+    pub last_entry: Option<Entry>,
+}
+
+/// Transaction `number` of a segment's batch, as every directory that has it must have it.
+pub fn entry_in(batch: &Batch<'_>, number: u64) -> Result<Option<Entry>, String> {
+    let entry = batch.within(number, number).map(|mut record| take_entry(&mut record.body)).transpose()?;
+    Ok(entry.map(|entry| Entry { committed: None, ..entry }))
+}
+
+impl Stored {
+    pub fn replay(self, replay: &mut Replay, batch: Batch<'_>) -> Result<(), String> {
+        match self {
+            Self::Image(number) => replay.take_image(number, batch.body),
+            // Closed segments hold only what is committed.
+            Self::Segment(first) => replay.commit(first - 1).and_then(|()| replay.take_segment(batch)),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -105,61 +127,68 @@ impl Folder {
         if listing == Listing::default() {
             return Ok(None);
         }
-        let (mut identity, mut last_checksum) = (None, None);
-        let (newest, is_sealed) = self.read(&listing, |file, batch| {
+        let (mut identity, mut last_entry) = (None, None);
+        let (newest, successor) = self.read(&listing, |file, batch| {
             if identity.is_none() {
                 identity = Some(image::identity(batch.body)?);
             }
-            last_checksum = matches!(file, Stored::Segment(_)).then_some(batch.checksum);
+            if matches!(file, Stored::Segment(_)) {
+                last_entry = entry_in(&batch, batch.last)?;
+            }
             Ok(())
         })?;
-        if is_sealed {
-            return Err(self.missing(newest.next));
+        if let Some(successor) = successor {
+            return Err(self.missing(successor));
         }
         let resumption = Resumption::after(newest)?;
-        Ok(Some(Inventory { listing, identity: identity.unwrap_or_default(), resumption, last_checksum }))
+        Ok(Some(Inventory { listing, identity: identity.unwrap_or_default(), resumption, last_entry }))
     }
 
-    /// Gives each batch to `take`. Returns the reader of the last segment, and whether that has its end mark.
+    /// Gives each batch to `take`, as far as it counts. Returns the reader of the last segment, and the number of its
+    /// end mark.
     pub fn read(
         &self,
         listing: &Listing,
         mut take: impl FnMut(Stored, Batch<'_>) -> Result<(), String>,
-    ) -> io::Result<(Reader, bool)> {
+    ) -> io::Result<(Reader, Option<u64>)> {
         let checkpoint = listing.checkpoint();
         if checkpoint > 0 {
             self.read_image(checkpoint, |batch| take(Stored::Image(checkpoint), batch))?;
         }
-        let mut last: Option<(Reader, bool)> = None;
+        let mut last: Option<(Reader, Option<u64>)> = None;
         for &first in listing.segments.iter().filter(|first| **first > checkpoint) {
             match &last {
                 None if first != checkpoint + 1 => return Err(self.missing(checkpoint + 1)),
-                Some((before, true)) if first != before.next => return Err(self.missing(before.next)),
-                Some((before, false)) if first != before.next => {
+                Some((_, Some(successor))) if first != *successor => return Err(self.missing(*successor)),
+                Some((before, None)) if first > before.next => {
                     return Err(before.damage(format!("it should go on to transaction {}", first - 1)));
                 }
                 _ => {}
             }
-            let mut reader = self.open_segment(first)?;
-            let is_sealed = reader.read(|batch| take(Stored::Segment(first), batch))?;
-            last = Some((reader, is_sealed));
+            let (mut reader, end) = (self.open_segment(first)?, listing.end_of(first));
+            let successor =
+                reader.read(|batch| batch.within(first, end).map_or(Ok(()), |it| take(Stored::Segment(first), it)))?;
+            last = Some((reader, successor));
         }
         last.ok_or_else(|| self.missing(checkpoint + 1))
     }
 
-    /// The namespace after transaction `last`, which ends a segment.
-    pub fn merge(&self, last: u64) -> io::Result<Namespace> {
-        let (mut listing, mut namespace) = (self.list()?, Namespace::default());
+    /// The state after transaction `last`, which ends a segment.
+    pub fn merge(&self, last: u64) -> io::Result<State> {
+        let (mut listing, mut replay) = (self.list()?, Replay::default());
         listing.segments.retain(|first| *first <= last);
         if listing.checkpoint() == last {
-            self.read_image(last, |batch| image::apply(&mut namespace, batch.body))?;
-            return Ok(namespace);
+            self.read_image(last, |batch| replay.take_image(last, batch.body))?;
+            return Ok(replay.state);
         }
-        let (reader, _) = self.read(&listing, |_, batch| image::apply(&mut namespace, batch.body))?;
-        if reader.next != last + 1 {
-            return Err(reader.damage(format!("it should go on to transaction {last}")));
+        let (reader, _) = self.read(&listing, |file, batch| match file {
+            Stored::Image(_) => file.replay(&mut replay, batch),
+            Stored::Segment(_) => batch.within(0, last).map_or(Ok(()), |batch| file.replay(&mut replay, batch)),
+        })?;
+        match replay.finish().map_err(|cause| reader.damage(cause))? {
+            state if state.last.index == last => Ok(state),
+            _ => Err(reader.damage(format!("it should go on to transaction {last}"))),
         }
-        Ok(namespace)
     }
 
     /// The highest transaction that a damaged folder shows any sign of.

@@ -5,8 +5,8 @@
 //! batch  = number u64  length u32  checksum of body u32  checksum of salt and these three u32   body
 //! ```
 //!
-//! A batch has the number of its first edit, and the end mark is a batch of none. The salt keeps a file name inside a
-//! body from passing for a batch's header.
+//! A batch has the number of its first record. The end mark is a batch of none, with the number at which the next file
+//! goes on. The salt keeps a file name inside a body from passing for a batch's header.
 
 use std::fmt::Display;
 use std::io;
@@ -15,7 +15,8 @@ use std::path::{Path, PathBuf};
 use bytes::{Buf, BufMut};
 use howdah_runtime::{Disk, File, Open};
 
-const VERSION: u32 = 1;
+/// In version 1, every record is a bare edit.
+pub const VERSION: u32 = 2;
 const FILE_HEADER_BYTES: usize = 24;
 const BATCH_HEADER_BYTES: usize = 20;
 /// The step of reading, copying and preallocation.
@@ -24,11 +25,21 @@ pub const STRIDE: usize = 1 << 20;
 pub type Magic = &'static [u8; 8];
 
 pub struct Batch<'a> {
-    /// The numbers of its first edit and its last.
+    /// The numbers of its first record and its last.
     pub first: u64,
     pub last: u64,
-    pub checksum: u32,
     pub body: &'a [u8],
+}
+
+impl<'a> Batch<'a> {
+    /// The part from record `first` to `last`, if there is any.
+    pub fn within(&self, first: u64, last: u64) -> Option<Self> {
+        let (first, last) = (first.max(self.first), last.min(self.last));
+        let after = |number: u64| (self.first..number).try_fold(self.body, |rest, _| skip_record(rest));
+        (first <= last).then_some(())?;
+        let (start, cut) = (after(first)?, if last < self.last { after(last + 1)?.len() } else { 0 });
+        Some(Self { first, last, body: &start[..start.len() - cut] })
+    }
 }
 
 struct BatchHeader {
@@ -48,13 +59,17 @@ fn header_checksum(salt: u64, fields: &[u8]) -> u32 {
     checksum(&salted)
 }
 
-/// Each edit is one length-delimited field of the body.
-fn count_edits(mut body: &[u8]) -> Option<u64> {
+/// Each record is one length-delimited field of the body.
+fn skip_record(mut body: &[u8]) -> Option<&[u8]> {
+    prost::encoding::decode_key(&mut body).ok()?;
+    let length = prost::decode_length_delimiter(&mut body).ok()?;
+    body.get(length..)
+}
+
+fn count_records(mut body: &[u8]) -> Option<u64> {
     let mut count = 0;
     while !body.is_empty() {
-        prost::encoding::decode_key(&mut body).ok()?;
-        let length = prost::decode_length_delimiter(&mut body).ok()?;
-        (body, count) = (body.get(length..)?, count + 1);
+        (body, count) = (skip_record(body)?, count + 1);
     }
     Some(count)
 }
@@ -76,13 +91,14 @@ pub fn put_batch(bytes: &mut Vec<u8>, salt: u64, number: u64, body: &[u8]) -> io
     bytes.put_u32(checksum(body));
     bytes.put_u32(header_checksum(salt, &bytes[start..]));
     bytes.put_slice(body);
-    Ok(number + count_edits(body).ok_or_else(|| io::Error::other("a batch is not a list of edits"))?)
+    Ok(number + count_records(body).ok_or_else(|| io::Error::other("a batch is not a list of records"))?)
 }
 
 /// Reads a file front to back, and changes nothing. Damage is `InvalidData`, and another version `Unsupported`.
 pub struct Reader {
     window: Window,
     pub path: PathBuf,
+    pub version: u32,
     pub salt: u64,
     /// The number that the next batch must have.
     pub next: u64,
@@ -111,37 +127,37 @@ impl Reader {
         if stored_checksum != checksum(&header[..FILE_HEADER_BYTES - 4]) {
             return Err(damage(&path, 0, "the header fails its checksum"));
         }
-        if version != VERSION {
+        if !(1..=VERSION).contains(&version) {
             let path = path.display();
             let cause =
-                format!("{path} has format version {version}, and this Howdah reads {VERSION}: use a newer one");
+                format!("{path} has format version {version}, and this Howdah reads up to {VERSION}: use a newer one");
             return Err(io::Error::new(io::ErrorKind::Unsupported, cause));
         }
         let end = FILE_HEADER_BYTES as u64;
-        Ok(Self { window, path, salt, next: first, last_start: end, end })
+        Ok(Self { window, path, version, salt, next: first, last_start: end, end })
     }
 
-    /// Gives each sound batch to `take`, and says whether the end mark followed them.
-    pub fn read(&mut self, mut take: impl FnMut(Batch<'_>) -> Result<(), String>) -> io::Result<bool> {
+    /// Gives each sound batch to `take`, and then the number of the end mark, if that followed them.
+    pub fn read(&mut self, mut take: impl FnMut(Batch<'_>) -> Result<(), String>) -> io::Result<Option<u64>> {
         while let Some(header) = batch_header(self.salt, self.window.at(self.end, BATCH_HEADER_BYTES)?) {
-            if header.number != self.next {
+            if header.length == 0 && header.number <= self.next {
+                return Ok(Some(header.number));
+            } else if header.number != self.next {
                 return Err(self.damage(format!("batch {} stands where {} belongs", header.number, self.next)));
-            } else if header.length == 0 {
-                return Ok(true);
             }
             let body_start = self.end + BATCH_HEADER_BYTES as u64;
             let body = self.window.at(body_start, header.length)?;
             if body.len() != header.length || checksum(body) != header.checksum {
                 break;
             }
-            let Some(next) = count_edits(body).and_then(|count| count.checked_add(self.next)) else {
-                return Err(self.damage("a batch is not a list of edits"));
+            let Some(next) = count_records(body).and_then(|count| count.checked_add(self.next)) else {
+                return Err(self.damage("a batch is not a list of records"));
             };
-            let batch = Batch { first: self.next, last: next - 1, checksum: header.checksum, body };
+            let batch = Batch { first: self.next, last: next - 1, body };
             take(batch).map_err(|cause| self.damage(cause))?;
             (self.next, self.last_start, self.end) = (next, self.end, body_start + header.length as u64);
         }
-        Ok(false)
+        Ok(None)
     }
 
     pub fn tail(&mut self) -> io::Result<Tail> {

@@ -1,4 +1,4 @@
-//! An image: the edits that make a namespace from nothing, framed as a segment is.
+//! An image: the edits that make a namespace from nothing and then its term and members, framed as a segment is.
 //!
 //! Its batches count from 1 and it always has its end mark. Its salt is the last transaction that it covers, so an
 //! image under the wrong name is refused.
@@ -9,14 +9,15 @@ use std::path::{Path, PathBuf};
 use howdah_runtime::{Disk, Open};
 
 use super::framing::{Batch, Magic, Reader, STRIDE, file_header, put_batch};
-use crate::namespace::Namespace;
+use super::state::{State, put_entry};
 use crate::namespace::edit::{Edit, Identity};
 
 const MAGIC: Magic = b"HOWDAHIM";
 
 /// Leaves syncing to the caller.
-pub fn write(disk: &dyn Disk, path: &Path, number: u64, namespace: &Namespace) -> io::Result<()> {
-    let (file, mut edits) = (disk.open(path, Open::Create)?, namespace.image());
+pub fn write(disk: &dyn Disk, path: &Path, state: &State) -> io::Result<()> {
+    let (file, mut edits, number) = (disk.open(path, Open::Create)?, state.namespace.image(), state.last.index);
+    let mut position = Some(state.position());
     let (mut bytes, mut body, mut next, mut offset) = (file_header(MAGIC, number), Vec::new(), 1, 0);
     loop {
         body.clear();
@@ -24,6 +25,9 @@ pub fn write(disk: &dyn Disk, path: &Path, number: u64, namespace: &Namespace) -
             && let Some(edit) = edits.next()
         {
             edit.append_to(&mut body);
+        }
+        if let Some(position) = position.take_if(|_| body.len() < STRIDE) {
+            put_entry(&position, &mut body);
         }
         next = put_batch(&mut bytes, number, next, &body)?;
         file.write_all_at(&bytes, offset)?;
@@ -47,14 +51,11 @@ pub fn read(
     if reader.salt != number {
         return Err(reader.damage(format!("it is the image of transaction {}", reader.salt)));
     }
-    if reader.read(take)? { Ok(()) } else { Err(reader.damage("a batch is missing or fails its checksum")) }
-}
-
-pub fn apply(namespace: &mut Namespace, mut body: &[u8]) -> Result<(), String> {
-    while !body.is_empty() {
-        namespace.apply(&Edit::take_from(&mut body)?).map_err(|error| error.to_string())?;
+    if reader.read(take)? == Some(reader.next) {
+        Ok(())
+    } else {
+        Err(reader.damage("a batch is missing or fails its checksum"))
     }
-    Ok(())
 }
 
 /// From the first batch of an image or of the first segment.

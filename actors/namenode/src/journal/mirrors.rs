@@ -10,10 +10,12 @@ use std::sync::Arc;
 
 use howdah_runtime::{Open, is_out_of_space};
 
+use super::ballot::Ballot;
 use super::directory::Directory;
 use super::folder::{Folder, Stored};
 use super::mark::Mark;
 use super::segment::{Resumption, Segment};
+use super::state::State;
 
 pub struct Mirror {
     directory: Arc<Directory>,
@@ -27,6 +29,10 @@ impl Mirror {
         let segment = directory.reserve.spend(0, || Segment::resume(disk, resumption))?;
         let mark = directory.reserve.spend(0, || Mark::open(disk, &directory.root, resumption.last()))?;
         Ok(Self { directory, segment, mark })
+    }
+
+    fn has_segment(&self, first: u64) -> io::Result<bool> {
+        Ok(self.directory.current.list()?.segments.contains(&first))
     }
 }
 
@@ -66,6 +72,9 @@ impl Mirrors {
 
     /// After a want of space, it may be called again with the same edits.
     pub fn append(&mut self, edits: &[u8]) -> io::Result<()> {
+        if edits.is_empty() {
+            return Ok(());
+        }
         let first = self.last + 1;
         self.in_each(|Mirror { directory, segment, mark }| {
             if segment.next == first {
@@ -103,32 +112,64 @@ impl Mirrors {
         }
     }
 
-    /// Begins a new segment, unless the open one is empty or no file can be made just now.
-    pub fn roll(&mut self, salt: u64) -> io::Result<()> {
-        let first = self.last + 1;
+    pub fn write_ballot(&mut self, ballot: &Ballot) -> io::Result<()> {
+        self.in_each(|Mirror { directory, .. }| {
+            directory.reserve.spend(0, || ballot.write(&*directory.current.disk, &directory.root))
+        })
+    }
+
+    /// Like [`Self::begin_segment`], unless the open one begins there or no file can be made just now.
+    pub fn roll(&mut self, first: u64, rest: &[u8], salt: u64) -> io::Result<()> {
         if self.segment == first || !self.directories().any(|directory| self.may_roll(&directory.current)) {
             return Ok(());
         }
-        let rolled = self.in_each(|Mirror { directory, segment, .. }| {
+        match self.begin_segment(first, rest, salt) {
+            // Only the last directory's failure comes here.
+            Err(error) if is_out_of_space(&error) && !self.live[0].has_segment(first)? => {
+                log::warn!("no new segment of the journal can be begun: {error}");
+                Ok(())
+            }
+            begun => begun,
+        }
+    }
+
+    /// Undoes the transactions after `last`. `rest` is a batch of those from `first` to there.
+    pub fn truncate(&mut self, last: u64, first: u64, rest: &[u8], salt: u64) -> io::Result<()> {
+        // A start takes a journal that ends before its mark for a damaged one.
+        self.in_each(|Mirror { directory, .. }| Mark::store(&*directory.current.disk, &directory.root, last))?;
+        self.begin_segment(first, rest, salt)
+    }
+
+    /// Puts the batch `rest` in the place of the transactions from `first` on, in a new segment.
+    pub fn begin_segment(&mut self, first: u64, rest: &[u8], salt: u64) -> io::Result<()> {
+        let is_replaced = self.segment == first;
+        self.in_each(|Mirror { directory, segment, .. }| {
             let current = &directory.current;
             let path = current.path_of(Stored::Segment(first));
-            let next = directory.reserve.spend(0, || Segment::create(&*current.disk, &path, salt, first, &[]))?;
+            let next = directory.reserve.spend(0, || Segment::create(&*current.disk, &path, salt, first, rest))?;
             let former = std::mem::replace(segment, next);
-            match directory.reserve.spend(0, || former.seal()) {
+            match directory.reserve.spend(0, || if is_replaced { Ok(()) } else { former.seal(first) }) {
                 // A crash just before the seal would have left it so too.
                 Err(error) if is_out_of_space(&error) => Ok(()),
                 sealed => sealed,
             }
-        });
-        let current = &self.live[0].directory.current;
-        match rolled {
-            // Only the last directory's failure comes here, and it has not begun the new segment.
-            Err(error) if is_out_of_space(&error) && !current.list()?.segments.contains(&first) => {
-                log::warn!("no new segment of the journal can be begun: {error}");
-                Ok(())
-            }
-            rolled => rolled.map(|()| self.segment = first),
-        }
+        })?;
+        (self.segment, self.last) = (first, self.live[0].segment.next - 1);
+        Ok(())
+    }
+
+    /// Leaves an image of `state`, and the batch `rest` after it.
+    pub fn install(&mut self, state: &State, rest: &[u8], salt: u64) -> io::Result<()> {
+        let first = state.last.index + 1;
+        self.in_each(|mirror| {
+            let Mirror { directory, .. } = mirror;
+            directory.replace_with_image_of(state, rest, salt)?;
+            let mut reader = directory.current.open_segment(first)?;
+            reader.read(|_| Ok(()))?;
+            Mirror::resume(directory.clone(), &Resumption::after(reader)?).map(|resumed| *mirror = resumed)
+        })?;
+        (self.segment, self.last) = (first, self.live[0].segment.next - 1);
+        Ok(())
     }
 
     /// A roll cannot turn back, and a want of file descriptors must not cost a directory. So the two that it takes are

@@ -1,55 +1,79 @@
-//! The Journal actor makes edits durable by group commit: all that arrives during one sync goes out in the next.
+//! The journal is Raft's log on disk. The Journal actor does its writes in order, and transactions that arrive during
+//! one sync go out in the next.
 //!
-//! A batch is replayed whole or not at all, so the edits of one call are atomic. If no directory takes a write, the
-//! role stops, unless it is for want of space: then the write waits. Images are made and moved beside the actor, by
-//! `service`, and never hold up a write.
+//! A transaction holds the edits of one call, so those are atomic. If no directory takes a write, the role stops, unless
+//! it is for want of space: then the write waits. Images are made and moved beside the actor, by `service`, and never
+//! hold up a write.
+//!
+//! Only the open segment holds transactions that may yet be undone, because a new segment begins after the last that is
+//! committed and repeats the rest. So closed segments and images never change, and a truncation is a new segment too.
 
+pub mod ballot;
 mod config;
 pub mod directory;
+pub mod fetch;
 pub mod folder;
 mod framing;
 pub mod image;
-mod mark;
+pub mod mark;
+mod membership;
+mod migration;
 mod mirrors;
-mod opening;
+pub mod opening;
 mod room;
 mod salvage;
 pub mod segment;
 pub mod service;
+pub mod state;
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, fut};
-use howdah_runtime::{Answer, Counter, Env, Gauge, Responder, Watched, is_out_of_space};
+use howdah_protocol::group::Entry;
+use howdah_runtime::{Answer, Counter, Env, Gauge, Watched, is_out_of_space};
 
-use crate::namespace::Namespace;
+use ballot::Ballot;
 pub use config::{Config, Surroundings};
 use directory::Directory;
 use mirrors::Mirrors;
-use opening::Opened;
 pub use room::JournalRoom;
+use state::{State, Window, put_entry};
 
 /// Between tries to regain the reserve, or to write when that is used up.
 const ROOM_INTERVAL: Duration = Duration::from_secs(2);
 
 pub type OnDurable = Box<dyn FnOnce() + Send>;
 
-/// Encoded edits, perhaps none. `then` runs once they, and all before them, are on disk.
+/// The next transactions. `then` runs once they are on disk.
 pub struct Append {
-    pub edits: Vec<u8>,
-    pub then: Option<OnDurable>,
+    pub entries: Vec<Entry>,
+    pub then: OnDurable,
 }
 
 impl Message for Append {
     type Result = ();
 }
 
+/// Each is answered once it, and all before it, is on disk.
+pub enum Write {
+    /// Closes the open segment after the last committed transaction, if the next can be opened.
+    Roll,
+    /// Undoes the transactions after this one.
+    Truncate(u64),
+    Ballot(Ballot),
+    /// Takes the place of all transactions up to its own.
+    Install(Arc<State>),
+}
+
+impl Message for Write {
+    type Result = Status;
+}
+
 enum Ask {
     Look,
-    /// Closes the open segment after the edits that have come so far, if the next can be opened.
-    Roll,
     /// An image of this transaction is on disk.
     Checkpointed(u64),
 }
@@ -58,10 +82,10 @@ impl Message for Ask {
     type Result = Status;
 }
 
-/// What is on disk.
 #[derive(Clone)]
-struct Status {
+pub struct Status {
     directories: Vec<Arc<Directory>>,
+    /// The last transaction that was committed when the message came.
     last: u64,
     /// The first transaction of the open segment.
     segment: u64,
@@ -70,28 +94,27 @@ struct Status {
     checkpointed_at: Option<Instant>,
 }
 
-/// Bounded by the calls that connections may have in flight.
-#[derive(Default)]
-struct Batch {
-    edits: Vec<u8>,
-    waiting: Vec<OnDurable>,
-    rolls: Vec<Responder<Status>>,
-}
+/// After a want of space, it is run again.
+type Step = Box<dyn FnMut(&mut Mirrors) -> io::Result<()> + Send>;
+type Then = Box<dyn FnOnce(&mut Journal) + Send>;
 
-impl Batch {
-    fn has_work(&self) -> bool {
-        !self.edits.is_empty() || !self.rolls.is_empty()
-    }
+/// Bounded by what Raft has in flight.
+enum Job {
+    Append(Vec<u8>, Vec<OnDurable>),
+    Other(Step, Then),
 }
 
 pub struct Journal {
     env: Env,
-    /// `None` while a blocking job has them, to write a batch. They hold the directories' locks, so even if this actor
-    /// stops, no other NameNode can open a directory before that write has ended.
+    /// `None` while a blocking job has them. They hold the directories' locks, so even if this actor stops, no other
+    /// NameNode can open a directory before that write has ended.
     mirrors: Option<Mirrors>,
     status: Status,
-    writing: Vec<OnDurable>,
-    next: Batch,
+    jobs: VecDeque<Job>,
+    /// The last transaction that this NameNode knows to be committed.
+    committed: Watched<u64>,
+    /// Those after it, whether they are written or wait to be.
+    uncommitted: Window,
     room: Watched<JournalRoom>,
     syncs: Counter,
     directories: Gauge,
@@ -99,20 +122,22 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Replays the journal, or begins one in empty directories.
-    pub async fn open(
+    /// `log` ends where the journal does, and has all after `committed`.
+    pub async fn start(
         env: &Env,
-        config: &crate::Config,
+        opening::Files { mirrors, checkpoint }: opening::Files,
+        mut log: Window,
+        committed: Watched<u64>,
         room: Watched<JournalRoom>,
-    ) -> io::Result<(Namespace, Addr<Self>)> {
-        let (opener, config) = (env.clone(), config.clone());
-        let Opened { namespace, mirrors, checkpoint } = env.blocking(move || opening::open(&opener, &config)).await?;
+    ) -> io::Result<Addr<Self>> {
+        log.drop_through(committed.get());
         let mut journal = Self {
             env: env.clone(),
             mirrors: None,
             status: Status { directories: Vec::new(), last: 0, segment: 0, checkpoint, checkpointed_at: None },
-            writing: Vec::new(),
-            next: Batch::default(),
+            jobs: VecDeque::new(),
+            committed,
+            uncommitted: log,
             room,
             syncs: env.metrics().counter("journal_syncs", "Batches of edits written and synced"),
             directories: env.metrics().gauge("journal_directories", "Directories that take the journal's writes"),
@@ -120,7 +145,7 @@ impl Journal {
         };
         journal.take_back(mirrors);
         journal.regain_reserve().await?;
-        Ok((namespace, env.start_actor(|_| journal)))
+        Ok(env.start_actor(|_| journal))
     }
 
     fn regain_reserve(&self) -> impl Future<Output = io::Result<()>> + use<> {
@@ -144,65 +169,65 @@ impl Journal {
             self.status.directories = mirrors.directories().cloned().collect();
             self.directories.set(self.status.directories.len() as i64);
         }
-        (self.status.last, self.status.segment) = (mirrors.last, mirrors.segment);
+        self.status.segment = mirrors.segment;
         self.mirrors = Some(mirrors);
         self.count_unmerged();
     }
 
     fn count_unmerged(&self) {
-        self.unmerged.set(self.status.last.saturating_sub(self.status.checkpoint) as i64);
+        self.unmerged.set(self.uncommitted.last().index.saturating_sub(self.status.checkpoint) as i64);
     }
 
-    /// To be called before work is added.
-    fn wake(&mut self, context: &mut Context<Self>) {
-        if self.mirrors.is_some() && !self.next.has_work() {
-            // Futures run once the mailbox is empty, so a burst of calls shares its first sync too.
-            context.spawn(fut::ready(()).map(|(), journal: &mut Self, context| journal.write_next(context)));
-        }
+    fn note_committed(&mut self) -> u64 {
+        self.uncommitted.drop_through(self.committed.get());
+        self.uncommitted.before.index
     }
 
-    fn write_next(&mut self, context: &mut Context<Self>) {
-        let Some(mirrors) = self.mirrors.take_if(|_| self.next.has_work()) else { return };
-        let Batch { edits, waiting, rolls } = std::mem::take(&mut self.next);
-        self.writing = waiting;
-        let (has_edits, new_salt) = (!edits.is_empty(), (!rolls.is_empty()).then(|| self.env.random()));
-        let write = write_batch(self.env.clone(), self.room.clone(), mirrors, edits, new_salt);
-        context.spawn(fut::wrap_future(write).map(move |written, journal: &mut Self, context| match written {
+    /// As a batch.
+    fn encode_uncommitted(&self) -> Vec<u8> {
+        let mut batch = Vec::new();
+        self.uncommitted.from(0).for_each(|(_, entry)| put_entry(entry, &mut batch));
+        batch
+    }
+
+    fn do_next_job(&mut self, context: &mut Context<Self>) {
+        let Some(mirrors) = self.mirrors.take_if(|_| !self.jobs.is_empty()) else { return };
+        let (step, then): (Step, Then) = match self.jobs.pop_front().expect("one is due") {
+            Job::Other(step, then) => (step, then),
+            Job::Append(batch, waiting) => (
+                Box::new(move |mirrors| mirrors.append(&batch)),
+                Box::new(|journal| {
+                    journal.syncs.inc();
+                    waiting.into_iter().for_each(|then| then());
+                }),
+            ),
+        };
+        let work = run(self.env.clone(), self.room.clone(), mirrors, step);
+        context.spawn(fut::wrap_future(work).map(move |outcome, journal: &mut Self, context| match outcome {
             Ok(mirrors) => {
                 journal.take_back(mirrors);
-                journal.syncs.inc_by(has_edits.into());
-                let durable = std::mem::take(&mut journal.writing);
-                journal.write_next(context);
-                durable.into_iter().for_each(|then| then());
-                rolls.into_iter().for_each(|roll| roll.send(journal.status.clone()));
+                then(journal);
+                journal.do_next_job(context);
             }
             Err(error) => journal.env.fail(format_args!("cannot write the journal: {error}")),
         }));
     }
 }
 
-async fn write_batch(
-    env: Env,
-    room: Watched<JournalRoom>,
-    mut mirrors: Mirrors,
-    mut edits: Vec<u8>,
-    new_salt: Option<u64>,
-) -> io::Result<Mirrors> {
+async fn run(env: Env, room: Watched<JournalRoom>, mut mirrors: Mirrors, mut step: Step) -> io::Result<Mirrors> {
     let mut has_said_so = false;
     loop {
         let room = room.clone();
         let attempt = move || {
-            let shortage = match if edits.is_empty() { Ok(()) } else { mirrors.append(&edits) } {
+            let shortage = match step(&mut mirrors) {
                 Err(error) if is_out_of_space(&error) => Some(error),
-                appended => {
-                    appended.and_then(|()| new_salt.map_or(Ok(()), |salt| mirrors.roll(salt))).map(|()| None)?
-                }
+                done => done.map(|()| None)?,
             };
             room.set(JournalRoom::of(mirrors.directories()));
-            Ok((mirrors, edits, shortage))
+            Ok((mirrors, step, shortage))
         };
         let shortage;
-        (mirrors, edits, shortage) = env.blocking(attempt).await?;
+        (mirrors, step, shortage) = env.blocking(attempt).await?;
         let Some(error) = shortage else { return Ok(mirrors) };
         if !std::mem::replace(&mut has_said_so, true) {
             log::error!("the journal has used up its reserve, and all changes wait for space: {error}");
@@ -222,38 +247,71 @@ impl Actor for Journal {
 impl Handler<Append> for Journal {
     type Result = ();
 
-    fn handle(&mut self, Append { edits, then }: Append, context: &mut Context<Self>) {
-        if !edits.is_empty() {
-            self.wake(context);
+    fn handle(&mut self, Append { entries, then }: Append, context: &mut Context<Self>) {
+        let mut committed = Some(self.note_committed());
+        let (mut batch, mut waiting) = match self.jobs.pop_back() {
+            Some(Job::Append(batch, waiting)) => (batch, waiting),
+            other => {
+                self.jobs.extend(other);
+                Default::default()
+            }
+        };
+        for entry in entries {
+            // A start applies what these say is committed, and so need not hold a whole segment in memory.
+            let entry = Entry { committed: committed.take(), ..entry };
+            put_entry(&entry, &mut batch);
+            self.uncommitted.push(Entry { committed: None, ..entry });
         }
-        self.next.edits.extend(edits);
-        match then {
-            Some(then) if !self.next.edits.is_empty() => self.next.waiting.push(then),
-            Some(then) if self.mirrors.is_none() => self.writing.push(then),
-            Some(then) => then(),
-            None => {}
-        }
+        waiting.push(then);
+        self.jobs.push_back(Job::Append(batch, waiting));
+        self.do_next_job(context);
+    }
+}
+
+impl Handler<Write> for Journal {
+    type Result = Answer<Status>;
+
+    fn handle(&mut self, write: Write, context: &mut Context<Self>) -> Self::Result {
+        let (last, salt, mut image) = (self.note_committed(), self.env.random(), None);
+        let step: Step = match write {
+            Write::Roll => {
+                let rest = self.encode_uncommitted();
+                Box::new(move |mirrors| mirrors.roll(last + 1, &rest, salt))
+            }
+            Write::Truncate(kept) => {
+                assert!(kept >= last, "transaction {last} is committed, and cannot be undone");
+                self.uncommitted.truncate_after(kept);
+                let rest = self.encode_uncommitted();
+                Box::new(move |mirrors| mirrors.truncate(kept, last + 1, &rest, salt))
+            }
+            Write::Ballot(ballot) => Box::new(move |mirrors| mirrors.write_ballot(&ballot)),
+            Write::Install(state) => {
+                self.uncommitted.skip_to(state.last);
+                let rest = self.encode_uncommitted();
+                image = Some(state.last.index);
+                Box::new(move |mirrors| mirrors.install(&state, &rest, salt))
+            }
+        };
+        let (answer, responder) = Answer::later();
+        let then = move |journal: &mut Self| {
+            journal.status.checkpoint = image.unwrap_or(journal.status.checkpoint);
+            responder.send(Status { last, ..journal.status.clone() });
+        };
+        self.jobs.push_back(Job::Other(step, Box::new(then)));
+        self.do_next_job(context);
+        answer
     }
 }
 
 impl Handler<Ask> for Journal {
     type Result = Answer<Status>;
 
-    fn handle(&mut self, ask: Ask, context: &mut Context<Self>) -> Self::Result {
-        match ask {
-            Ask::Look => {}
-            Ask::Checkpointed(number) => {
-                self.status.checkpoint = self.status.checkpoint.max(number);
-                self.status.checkpointed_at = Some(self.env.now());
-                self.count_unmerged();
-            }
-            Ask::Roll => {
-                let (answer, responder) = Answer::later();
-                self.wake(context);
-                self.next.rolls.push(responder);
-                return answer;
-            }
+    fn handle(&mut self, ask: Ask, _: &mut Context<Self>) -> Self::Result {
+        if let Ask::Checkpointed(number) = ask {
+            self.status.checkpoint = self.status.checkpoint.max(number);
+            self.status.checkpointed_at = Some(self.env.now());
+            self.count_unmerged();
         }
-        Answer::now(self.status.clone())
+        Answer::now(Status { last: self.note_committed(), ..self.status.clone() })
     }
 }

@@ -9,25 +9,43 @@ use std::sync::Arc;
 
 use howdah_runtime::Env;
 
+use super::ballot::Ballot;
 use super::config::RECOVER_TO;
 use super::directory::Directory;
-use super::folder::{Folder, Inventory, Stored};
-use super::image;
+use super::folder::{Folder, Inventory, Stored, entry_in};
 use super::mark::Mark;
 use super::mirrors::{Mirror, Mirrors};
 use super::salvage::Salvage;
 use super::segment::Segment;
+use super::state::{Replay, State, lone_id};
+use super::{membership, migration};
 use crate::Config;
-use crate::datanodes::read_list;
-use crate::namespace::edit::{Decommission, Edit, Identity, Make};
-use crate::namespace::{Namespace, ROOT_ID};
+use crate::namespace::ROOT_ID;
+use crate::namespace::edit::{Edit, Identity, Make};
 
 type Sound = (Arc<Directory>, Inventory);
 
+/// What a start may do about a journal that is not whole.
+pub enum Start {
+    /// Without peers: begin one if there never was any, or piece it together.
+    Alone,
+    /// With peers, whose copy is better than pieces: nothing. None is `NotFound`, and a damaged one `InvalidData`.
+    Member,
+    /// Whatever is there, put this state of the group in its place.
+    Copy(Box<State>),
+}
+
 pub struct Opened {
-    pub namespace: Namespace,
-    pub mirrors: Mirrors,
-    pub checkpoint: u64,
+    /// Applied as far as it is known to be committed.
+    pub replay: Replay,
+    pub ballot: Ballot,
+    pub files: Files,
+}
+
+/// For the Journal actor. It holds the directories' locks.
+pub struct Files {
+    pub(super) mirrors: Mirrors,
+    pub(super) checkpoint: u64,
 }
 
 #[derive(Default)]
@@ -43,17 +61,39 @@ struct Findings {
     reach: u64,
 }
 
-pub fn open(env: &Env, config: &Config) -> io::Result<Opened> {
-    let mut findings = Findings::gather(env, config)?;
-    if findings.sound.first().is_none_or(|(_, found)| found.resumption.last() < findings.reach) {
-        findings.make_one_sound(env, config)?;
+pub fn open(env: &Env, config: &Config, start: Start) -> io::Result<Opened> {
+    let (mut findings, is_alone) = (Findings::gather(env, config)?, matches!(start, Start::Alone));
+    let is_whole = findings.sound.first().is_some_and(|(_, found)| found.resumption.last() >= findings.reach);
+    match start {
+        Start::Copy(state) => findings.start_over(env, config, Some(&state))?,
+        _ if is_whole => {}
+        Start::Alone => {
+            let salvaged = findings.loss(env, config).map(|loss| findings.salvage(env, config, &loss)).transpose()?;
+            findings.start_over(env, config, salvaged.as_ref())?;
+        }
+        Start::Member => {
+            // A disk that fails now may read again, and members that give up their votes together lose the majority.
+            let is_damage = |it: &io::Error| matches!(it.kind(), ErrorKind::InvalidData | ErrorKind::NotFound);
+            if let Some(failure) = findings.faults.iter().position(|fault| !is_damage(fault)) {
+                return Err(findings.faults.remove(failure));
+            }
+            let loss = findings.loss(env, config).map(|loss| io::Error::new(ErrorKind::InvalidData, loss));
+            return Err(loss.unwrap_or_else(|| io::Error::new(ErrorKind::NotFound, "it has no file system yet")));
+        }
     }
-    let (best, found) = findings.sound.remove(0);
+    let (best, found) = &findings.sound[0];
     if let Some(wanted) = config.journal.cluster_id.as_ref().filter(|id| **id != found.identity.cluster_id) {
         let (root, id) = (best.root.display(), &found.identity.cluster_id);
         return Err(io::Error::other(format!("{root} belongs to the cluster {id:?}, not to {wanted:?}")));
     }
-    let mut namespace = replay(&best, &found, &findings.sound)?;
+    let mut replay = replay(config, &findings.sound)?;
+    if is_alone && lone_id(replay.latest_members()).is_none() {
+        let state = membership::leave_group(env, config, replay.finish().map_err(io::Error::other)?)?;
+        findings.start_over(env, config, Some(&state))?;
+        drop(state);
+        replay = self::replay(config, &findings.sound)?;
+    }
+    let (best, found) = findings.sound.remove(0);
 
     findings.make_absent(env)?;
     let Findings { sound, unfit, faults, .. } = findings;
@@ -78,8 +118,15 @@ pub fn open(env: &Env, config: &Config) -> io::Result<Opened> {
         }
     }
     mirrors.settle_notice()?;
-    take_in_decommissioned(&mut mirrors, &mut namespace)?;
-    Ok(Opened { namespace, mirrors, checkpoint: found.listing.checkpoint() })
+    migration::bring_up_to_date(env, &mut mirrors, found.resumption.version(), &mut replay)?;
+    let ballot = membership::ballot(env, &mut mirrors, &replay, is_alone)?;
+    Ok(Opened { replay, ballot, files: Files { mirrors, checkpoint: found.listing.checkpoint() } })
+}
+
+/// One of the journal's directories, for a state that is on its way.
+pub fn any_directory(env: &Env, config: &Config) -> io::Result<Directory> {
+    let none = Err(io::Error::other("the journal has no directory"));
+    config.journal.directories.iter().fold(none, |outcome, root| outcome.or_else(|_| Directory::open(env.disk(), root)))
 }
 
 impl Findings {
@@ -136,21 +183,17 @@ impl Findings {
         Ok(())
     }
 
-    /// No directory holds all that was acknowledged. Leaves one that the start can go on from, or says why not.
-    fn make_one_sound(&mut self, env: &Env, config: &Config) -> io::Result<()> {
-        let secondary = config.journal.surroundings.secondary.as_ref().map(|root| Directory::peek(env.disk(), root));
-        let salvaged = match self.loss(env, config, secondary.as_ref()) {
-            Some(loss) => Some(self.salvage(config, secondary.as_ref(), &loss)?),
-            None => None,
-        };
+    /// Gives up what the directories hold, and leaves one with `state`, or else with a new file system.
+    fn start_over(&mut self, env: &Env, config: &Config, state: Option<&State>) -> io::Result<()> {
         self.make_absent(env)?;
         self.unfit.extend(self.sound.drain(..).map(|(directory, _)| directory));
         if self.unfit.is_empty() {
             return Err(self.faults.remove(0));
         }
         let first = self.unfit.remove(0);
-        match salvaged {
-            Some((namespace, last)) => first.replace_with_image_of(&namespace, last, env.random())?,
+        Ballot::remove(&*env.disk(), &first.root)?;
+        match state {
+            Some(state) => first.replace_with_image_of(state, &[], env.random())?,
             None => {
                 let path = first.current.path_of(Stored::Segment(1));
                 Segment::create(&*env.disk(), &path, env.random(), 1, &first_edits(env, config))?;
@@ -161,14 +204,14 @@ impl Findings {
     }
 
     /// What is amiss, unless the file system is new. A directory that cannot be read may hold one.
-    fn loss(&self, env: &Env, config: &Config, secondary: Option<&Folder>) -> Option<String> {
+    fn loss(&self, env: &Env, config: &Config) -> Option<String> {
         if !self.faults.is_empty() {
             return Some(Vec::from_iter(self.faults.iter().map(ToString::to_string)).join("; "));
         } else if let Some((best, _)) = self.sound.first() {
             return Some(format!("the journal went on without {}, in a directory that is gone", best.root.display()));
         }
         let super::Config { directories, surroundings, .. } = &config.journal;
-        let image = secondary.and_then(|folder| Some(folder.path_of(folder.list().ok()?.files().next()?)));
+        let image = secondary(env, config).and_then(|folder| Some(folder.path_of(folder.list().ok()?.files().next()?)));
         let notice = surroundings.witness.as_deref().map(Mark::path);
         let mut traces = image.iter().chain(&surroundings.traces).chain(&notice);
         let trace = traces.find(|path| env.disk().size(path).is_ok())?.display();
@@ -176,10 +219,11 @@ impl Findings {
         Some(format!("there is no journal in {directories}, yet {trace} shows that the file system existed"))
     }
 
-    /// The namespace and its last transaction, if nothing is lost or the operator has given up just what is.
-    fn salvage(&mut self, config: &Config, secondary: Option<&Folder>, loss: &str) -> io::Result<(Namespace, u64)> {
+    /// What is left, if nothing is lost or the operator has given up just what is.
+    fn salvage(&mut self, env: &Env, config: &Config, loss: &str) -> io::Result<State> {
         let directories = self.sound.iter().map(|(directory, _)| directory).chain(&self.unfit);
-        let salvage = Salvage::find(&Vec::from_iter(directories.map(|it| it.current.clone())), secondary);
+        let salvage =
+            Salvage::find(&Vec::from_iter(directories.map(|it| it.current.clone())), secondary(env, config).as_ref());
         let (last, reach) = (salvage.last, self.reach);
         let lost = match reach > last {
             true => format!("transactions {} to {reach}, and any after them", last + 1),
@@ -203,8 +247,14 @@ impl Findings {
             ));
         }
         self.faults.clear();
-        Ok((salvage.replay()?, last))
+        let state = salvage.replay()?;
+        // An image says that all in it is committed, which the pieces of a member's journal need not be.
+        if lone_id(&state.members).is_some() { Ok(state) } else { membership::leave_group(env, config, state) }
     }
+}
+
+fn secondary(env: &Env, config: &Config) -> Option<Folder> {
+    config.journal.surroundings.secondary.as_ref().map(|root| Directory::peek(env.disk(), root))
 }
 
 fn inventory(directory: &Directory) -> io::Result<Inventory> {
@@ -217,46 +267,28 @@ fn heal(directory: &Directory, best: &Directory, last: u64) -> io::Result<Invent
     inventory(directory)
 }
 
-/// A directory of an earlier version lists the decommissioned nodes in a text file. A crash before that is removed only repeats the edits.
-fn take_in_decommissioned(mirrors: &mut Mirrors, namespace: &mut Namespace) -> io::Result<()> {
-    for directory in Vec::from_iter(mirrors.directories().cloned()) {
-        let (disk, path, mut bytes) = (&*directory.current.disk, directory.root.join("decommissioned"), Vec::new());
-        let nodes = match read_list(disk, Some(&path)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            other => other?,
-        };
-        for node in nodes {
-            let edit = Edit::Decommission(Decommission { node, is_undone: false });
-            namespace.apply(&edit).map_err(io::Error::other)?;
-            edit.append_to(&mut bytes);
+/// Replays the first. Also checks that each of the others ends in a transaction of that one, as two that were used apart
+/// do not.
+fn replay(config: &Config, sound: &[Sound]) -> io::Result<Replay> {
+    let ((best, found), others) = sound.split_first().expect("one directory is sound");
+    let (mut replay, mut forked) = (Replay::keeping(config.group.log_bytes()), None);
+    let (newest, _) = best.current.read(&found.listing, |file, batch| {
+        for (directory, other) in others.iter().filter(|_| matches!(file, Stored::Segment(_))) {
+            let own = entry_in(&batch, other.resumption.last())?;
+            if own.zip(other.last_entry.as_ref()).is_some_and(|(own, theirs)| own != *theirs) {
+                forked = Some(directory);
+            }
         }
-        if !bytes.is_empty() {
-            mirrors.append(&bytes)?;
-        }
-        disk.remove_file(&path)?;
-        disk.sync_dir(&directory.root)?;
-    }
-    Ok(())
-}
-
-/// Also checks that each of the others ends in a batch of this one. Two that were used apart do not.
-fn replay(best: &Directory, found: &Inventory, others: &[Sound]) -> io::Result<Namespace> {
-    let (mut namespace, mut forked) = (Namespace::default(), None);
-    best.current.read(&found.listing, |file, batch| {
-        let differs = |(_, other): &&Sound| {
-            let ends_here = (batch.first..=batch.last).contains(&other.resumption.last());
-            ends_here && other.last_checksum.is_some_and(|checksum| checksum != batch.checksum)
-        };
-        if matches!(file, Stored::Segment(_)) {
-            forked = forked.or(others.iter().find(differs));
-        }
-        image::apply(&mut namespace, batch.body)
+        file.replay(&mut replay, batch)
     })?;
-    if let Some(defect) = namespace.defect() {
+    let closed = found.listing.segments.last().map_or(0, |first| first - 1);
+    let committed = if lone_id(replay.latest_members()).is_some() { u64::MAX } else { closed };
+    replay.commit(committed).map_err(|cause| newest.damage(cause))?;
+    if let Some(defect) = replay.state.namespace.defect() {
         let cause = format!("the journal in {} {defect}", best.root.display());
         return Err(io::Error::new(ErrorKind::InvalidData, cause));
     }
-    forked.map_or(Ok(namespace), |(other, _)| Err(disagreement(best, other, "each hold edits that the other lacks")))
+    forked.map_or(Ok(replay), |other| Err(disagreement(best, other, "each hold edits that the other lacks")))
 }
 
 fn disagreement(one: &Directory, other: &Directory, how: &str) -> io::Error {

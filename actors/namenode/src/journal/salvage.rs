@@ -4,12 +4,12 @@
 use std::io;
 
 use super::folder::{Folder, Listing, Stored};
-use super::image;
 use super::segment::Resumption;
-use crate::namespace::Namespace;
+use super::state::{Replay, State};
 
 pub struct Salvage {
-    files: Vec<(Folder, Stored)>,
+    /// Each with its last transaction.
+    files: Vec<(Folder, Stored, u64)>,
     /// The last transaction, and 0 if there is nothing to begin with.
     pub last: u64,
     /// It ends where the newest segment does, and nothing shows that a later one has gone.
@@ -28,16 +28,17 @@ impl Salvage {
         images.sort_by_key(|(number, _)| std::cmp::Reverse(*number));
         let base = images.into_iter().find(|(number, folder)| folder.read_image(*number, |_| Ok(())).is_ok());
         let mut salvage = Self {
-            files: Vec::from_iter(base.map(|(number, folder)| (folder.clone(), Stored::Image(number)))),
+            files: Vec::from_iter(base.map(|(number, folder)| (folder.clone(), Stored::Image(number), number))),
             last: base.map_or(0, |(number, _)| number),
             reaches_the_end: false,
         };
         let newest = journals.iter().filter_map(|(_, listing)| listing.segments.last().copied()).max();
         loop {
             let first = salvage.last + 1;
-            let copies = journals.iter().filter_map(|(folder, _)| Some((measure(folder, first)?, folder)));
+            let copies =
+                journals.iter().filter_map(|(folder, listing)| Some((measure(folder, listing, first)?, folder)));
             let Some(((last, is_open), folder)) = copies.max_by_key(|(extent, _)| *extent) else { return salvage };
-            salvage.files.push((folder.clone(), Stored::Segment(first)));
+            salvage.files.push((folder.clone(), Stored::Segment(first), last));
             (salvage.last, salvage.reaches_the_end) = (last, is_open && newest == Some(first));
             if last < first {
                 return salvage;
@@ -45,32 +46,31 @@ impl Salvage {
         }
     }
 
-    pub fn replay(&self) -> io::Result<Namespace> {
-        let (mut namespace, mut last) = (Namespace::default(), 0);
-        for (folder, file) in &self.files {
-            last = match *file {
-                Stored::Image(number) => {
-                    folder.read_image(number, |batch| image::apply(&mut namespace, batch.body)).map(|()| number)?
-                }
+    pub fn replay(&self) -> io::Result<State> {
+        let mut replay = Replay::default();
+        for &(ref folder, file, last) in &self.files {
+            match file {
+                Stored::Image(number) => folder.read_image(number, |batch| file.replay(&mut replay, batch))?,
                 Stored::Segment(first) => {
                     let mut reader = folder.open_segment(first)?;
-                    let read = reader.read(|batch| image::apply(&mut namespace, batch.body));
+                    let read = reader.read(|all| all.within(0, last).map_or(Ok(()), |it| file.replay(&mut replay, it)));
                     // What stops the reading after the last transaction is the damage that is known.
-                    read.map(drop).or_else(|error| if reader.next > self.last { Ok(()) } else { Err(error) })?;
-                    reader.next - 1
+                    read.map(drop).or_else(|error| if reader.next > last { Ok(()) } else { Err(error) })?;
                 }
-            };
+            }
         }
-        match namespace.defect().or((last != self.last).then_some("has changed while it was read")) {
+        let state = replay.finish().map_err(io::Error::other)?;
+        match state.namespace.defect().or((state.last.index != self.last).then_some("has changed while it was read")) {
             Some(defect) => Err(io::Error::other(format!("what is left of the journal {defect}"))),
-            None => Ok(namespace),
+            None => Ok(state),
         }
     }
 }
 
-/// The last sound transaction of a segment, and whether the segment ends there as one that takes writes does.
-fn measure(folder: &Folder, first: u64) -> Option<(u64, bool)> {
+/// The last sound transaction that counts in a segment, and whether the segment ends there as one that takes writes does.
+fn measure(folder: &Folder, listing: &Listing, first: u64) -> Option<(u64, bool)> {
     let mut reader = folder.open_segment(first).ok()?;
-    let is_unsealed = matches!(reader.read(|_| Ok(())), Ok(false));
-    Some((reader.next - 1, is_unsealed && Resumption::after(reader).is_ok()))
+    let read = reader.read(|_| Ok(()));
+    let end = if let Ok(Some(successor)) = read { successor.max(first) - 1 } else { listing.end_of(first) };
+    Some((end.min(reader.next - 1), matches!(read, Ok(None)) && Resumption::after(reader).is_ok()))
 }

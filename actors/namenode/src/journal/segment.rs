@@ -2,7 +2,8 @@
 //!
 //! A batch is synced before the next is written, so only the last can be torn. If a sound header follows a bad batch,
 //! the file is damaged. Zeros are written ahead, so that a sync seldom has to record a new size. The end mark is
-//! written once the next segment is on disk, so it tells of one that has gone missing.
+//! written once the next segment is on disk, so it tells of one that has gone missing. From that one's first
+//! transaction on, what this one holds no longer counts.
 
 use std::io;
 use std::path::Path;
@@ -39,6 +40,10 @@ impl Resumption {
             return Err(reader.damage("a batch fails its checksum, and sound ones follow it"));
         }
         Ok(Self { reader, is_torn: !tail.is_blank })
+    }
+
+    pub fn version(&self) -> u32 {
+        self.reader.version
     }
 
     /// The last transaction.
@@ -94,9 +99,10 @@ impl Segment {
         Ok(())
     }
 
-    pub fn seal(&self) -> io::Result<()> {
+    /// `successor` is the first transaction of the next segment.
+    pub fn seal(&self, successor: u64) -> io::Result<()> {
         let mut mark = Vec::new();
-        put_batch(&mut mark, self.salt, self.next, &[])?;
+        put_batch(&mut mark, self.salt, successor, &[])?;
         self.file.write_all_at(&mark, self.end)?;
         self.file.set_size(self.end + mark.len() as u64)?;
         self.file.sync()

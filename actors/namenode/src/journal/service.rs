@@ -9,26 +9,31 @@ use actix::Addr;
 use howdah_protocol::hdfs::get_edit_log_manifest_reply::{Manifest, Segment};
 use howdah_protocol::hdfs::roll_edit_log_reply::Signature;
 use howdah_protocol::hdfs::*;
-use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
+use howdah_protocol::{Call, RemoteError, Rpc};
 use howdah_runtime::ipc::Router;
 use howdah_runtime::{Env, Open};
 use prost::Message;
 use tokio::sync::Mutex;
 
 use super::directory::Directory;
+use super::fetch::fetch_state;
 use super::folder::{Folder, Stored};
-use super::{Ask, Journal, Status, image};
-use crate::groups::GroupCache;
+use super::state::State;
+use super::{Ask, Journal, Status, Write, image};
+use crate::user_groups::check_superuser;
 use crate::{Config, NameNode};
 
 type Result<T> = std::result::Result<T, RemoteError>;
 
-struct Service {
+/// Between two looks at how long the journal has grown.
+const CHECK_PERIOD: Duration = Duration::from_secs(60);
+
+pub struct Service {
     env: Env,
     config: Config,
     journal: Addr<Journal>,
     namenode: Addr<NameNode>,
-    /// Held while images are written, so that one's purge takes nothing from under another.
+    /// Held while images are written or merged, so that one's purge takes nothing from under another.
     imaging: Mutex<()>,
 }
 
@@ -45,7 +50,7 @@ impl Routes {
             let (env, service) = (service.env.clone(), service.clone());
             // A task of its own, so that a caller who hangs up does not release `imaging` in the middle of a write.
             let work = env.spawn(async move {
-                service.check_superuser(&context).await?;
+                check_superuser(&service.env, &service.config, &context).await?;
                 handle(service, request).await
             });
             async { work.await.map_err(io::Error::from)? }
@@ -54,8 +59,7 @@ impl Routes {
     }
 }
 
-pub fn route(router: Router, env: &Env, config: Config, journal: Addr<Journal>, namenode: Addr<NameNode>) -> Router {
-    let service = Arc::new(Service { env: env.clone(), config, journal, namenode, imaging: Mutex::default() });
+pub fn route(router: Router, service: Arc<Service>) -> Router {
     let Routes(router, _) = Routes(router, service)
         .on(|it, _: GetNamespaceInfo| async move { it.version().await })
         .on(|it, _: GetTransactionId| async move { Ok(Transaction { id: it.ask(Ask::Look).await?.last }) })
@@ -70,17 +74,37 @@ pub fn route(router: Router, env: &Env, config: Config, journal: Addr<Journal>, 
 }
 
 impl Service {
-    async fn check_superuser(&self, CallContext { user, .. }: &CallContext) -> Result<()> {
-        let config = &self.config;
-        if !config.permissions_enabled || **user == config.superuser {
-            return Ok(());
+    pub fn start(env: &Env, config: Config, journal: Addr<Journal>, namenode: Addr<NameNode>) -> Arc<Self> {
+        let service = Arc::new(Self { env: env.clone(), config, journal, namenode, imaging: Mutex::default() });
+        env.spawn(service.clone().keep_journal_short());
+        service
+    }
+
+    /// The state after the last committed transaction, made from the files.
+    pub async fn committed_state(&self) -> Result<State> {
+        let _imaging = self.imaging.lock().await;
+        let Status { directories, last, .. } = self.roll().await?;
+        Ok(self.env.blocking(move || from_any(&directories, |folder| folder.merge(last))).await?)
+    }
+
+    /// That of the NameNode at `address`.
+    pub async fn fetch_state(&self, address: &str) -> Result<State> {
+        let directory = self.ask(Ask::Look).await?.directories[0].clone();
+        let fetched = fetch_state(&self.env, address, &self.config.superuser, directory).await;
+        fetched.map(|(state, _)| state).map_err(|error| RemoteError::io(error.to_string()))
+    }
+
+    /// Each member of a group has a journal of its own, and need not have a Secondary.
+    async fn keep_journal_short(self: Arc<Self>) {
+        loop {
+            self.env.sleep(CHECK_PERIOD).await;
+            let Ok(Status { last, checkpoint, .. }) = self.ask(Ask::Look).await else { return };
+            if last.saturating_sub(checkpoint) / 2 >= self.config.journal.checkpoint_transactions.max(1)
+                && let Err(error) = self.clone().save_namespace(SaveNamespace::default()).await
+            {
+                log::warn!("no checkpoint was made: {}", error.message);
+            }
         }
-        let is_member = match GroupCache::new(config).get(user, self.env.now()) {
-            Some(fixed) => fixed.contains(&config.supergroup),
-            None => self.env.groups_of(user).await?.contains(&config.supergroup),
-        };
-        let cause = || format!("Access denied for user {user}. Superuser privilege is required");
-        is_member.then_some(()).ok_or_else(|| RemoteError::new(exception::ACCESS_CONTROL, cause()))
     }
 
     async fn ask(&self, ask: Ask) -> Result<Status> {
@@ -88,7 +112,7 @@ impl Service {
     }
 
     async fn roll(&self) -> Result<Status> {
-        let status = self.ask(Ask::Roll).await?;
+        let status = self.journal.send(Write::Roll).await?;
         if status.segment <= status.last {
             return Err(RemoteError::io("the NameNode cannot make a file for a new segment; its log has the cause"));
         }
@@ -156,17 +180,17 @@ impl Service {
         let Status { last, checkpoint, checkpointed_at, .. } = self.ask(Ask::Look).await?;
         let window = Duration::from_secs(request.window_seconds());
         let is_recent = checkpointed_at.is_some_and(|then| self.env.now() - then < window);
-        if is_recent && last - checkpoint < request.transactions() {
+        if is_recent && last.saturating_sub(checkpoint) < request.transactions() {
             return Ok(SaveNamespaceReply { saved: Some(false) });
         }
         let Status { directories, last, .. } = self.roll().await?;
         if last > checkpoint {
             let targets = directories.clone();
             let write = move || {
-                let namespace = from_any(&targets, |folder| folder.merge(last))?;
+                let state = from_any(&targets, |folder| folder.merge(last))?;
                 draft_in_each(&targets, |folder| {
                     folder.discard_image_drafts()?;
-                    image::write(&*folder.disk, &folder.draft_of(last), last, &namespace)
+                    image::write(&*folder.disk, &folder.draft_of(last), &state)
                 })
             };
             self.env.blocking(write).await?;

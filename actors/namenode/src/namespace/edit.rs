@@ -10,7 +10,7 @@ const RECORD_KEY: u8 = 0x0A;
 
 #[derive(Clone, PartialEq, Message)]
 struct Record {
-    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17")]
+    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
     edit: Option<Edit>,
 }
 
@@ -55,6 +55,8 @@ pub enum Edit {
     Counters(Counters),
     #[prost(message, tag = 17)]
     Decommission(Decommission),
+    #[prost(message, tag = 18)]
+    Reply(Reply),
 }
 
 /// What tells this file system from every other.
@@ -266,6 +268,21 @@ pub struct Decommission {
     pub is_undone: bool,
 }
 
+/// What a call that must not run twice was answered.
+#[derive(Clone, PartialEq, Message)]
+pub struct Reply {
+    #[prost(bytes, tag = 1)]
+    pub client: Vec<u8>,
+    #[prost(int32, tag = 2)]
+    pub call: i32,
+    /// On the retry cache's clock.
+    #[prost(uint64, tag = 3)]
+    pub time: u64,
+    /// An image leaves it out to say that the client's replies up to this call have gone early.
+    #[prost(bytes, optional, tag = 4)]
+    pub body: Option<Vec<u8>>,
+}
+
 impl Edit {
     /// The inode whose use of space this may change, if it stays where it is.
     pub(super) fn resized(&self) -> Option<u64> {
@@ -286,7 +303,8 @@ impl Edit {
             | Self::IssueGeneration(_)
             | Self::Restore(_)
             | Self::Counters(_)
-            | Self::Decommission(_) => None,
+            | Self::Decommission(_)
+            | Self::Reply(_) => None,
         }
     }
 

@@ -15,6 +15,7 @@ impl Namespace {
         once(Edit::Format(self.identity.clone()))
             .chain(inodes.map(|inode| Edit::Restore(Box::new(self.record(inode)))))
             .chain(self.decommissioned.iter().map(order))
+            .chain(self.replies.image().map(Edit::Reply))
             .chain(once(Edit::Counters(counters)))
     }
 

@@ -8,6 +8,7 @@ mod image;
 mod invariants;
 mod quotas;
 mod reshape;
+mod retry_cache;
 mod slab;
 mod tree;
 mod writers;
@@ -22,6 +23,7 @@ pub use blocks::Blocks;
 use edit::{Amend, Edit, Identity, LastBlock, Make, Quota};
 use quotas::Quotas;
 pub use quotas::Use;
+pub use retry_cache::RetryCache;
 pub use slab::Slot;
 pub use tree::{ROOT, Tree};
 pub use writers::{Client, Writer, Writers};
@@ -39,6 +41,7 @@ pub struct Namespace {
     pub tree: Tree,
     pub blocks: Blocks,
     pub writers: Writers,
+    pub replies: RetryCache,
     quotas: Quotas,
     decommissioned: BTreeSet<String>,
     next_inode_id: u64,
@@ -94,6 +97,7 @@ impl Default for Namespace {
             tree: Tree::default(),
             blocks: Blocks::default(),
             writers: Writers::default(),
+            replies: RetryCache::default(),
             quotas: Quotas::default(),
             decommissioned: BTreeSet::new(),
             next_inode_id: ROOT_ID,
@@ -238,6 +242,7 @@ impl Namespace {
             Edit::Counters(next) => self.raise_counters(*next),
             Edit::Decommission(order) if order.is_undone => drop(self.decommissioned.remove(&order.node)),
             Edit::Decommission(order) => drop(self.decommissioned.insert(order.node.clone())),
+            Edit::Reply(reply) => self.replies.insert(reply)?,
         }
         Ok(())
     }

@@ -18,7 +18,7 @@ impl Namesystem {
             storage: self.storage_info(),
             software_version: SOFTWARE_VERSION.into(),
             capabilities: Some(CAPABILITY_REPORT_BUFFERS),
-            state: Some(HaState::Active.into()),
+            state: Some(self.ha_status().state),
         };
         Ok(VersionReply { info })
     }
@@ -45,14 +45,17 @@ impl Namesystem {
     pub fn heartbeat(&mut self, caller: &Caller<'_>, request: &Heartbeat) -> Result<HeartbeatReply> {
         let mut reply = HeartbeatReply {
             is_small_cluster: Some(self.datanodes.all().len() < 3),
-            ha_status: HaStatus { state: HaState::Active.into(), transaction_id: 1 },
+            ha_status: self.ha_status(),
             ..Default::default()
         };
-        if !self.is_registered(caller, &request.registration)? {
+        let must_register = |node: &Node| node.must_register;
+        let uuid = &request.registration.id.uuid;
+        if !self.is_registered(caller, &request.registration)?
+            || self.datanodes.live(uuid, caller.now).is_some_and(must_register)
+        {
             reply.commands.push(Command::register());
             return Ok(reply);
         }
-        let uuid = &request.registration.id.uuid;
         for lost in
             self.datanodes.heartbeat(uuid, &request.storages, request.transfers(), caller.now, caller.wall_millis)?
         {
@@ -65,7 +68,7 @@ impl Namesystem {
         sender.can_mend = request.can_mend();
         let (block_manager, view) = self.block_manager_mut(caller);
         reply.report_lease = block_manager.grant_report_lease(&view, node, request.request_report_lease());
-        if self.is_in_safe_mode() {
+        if !self.gives_orders() {
             return Ok(reply);
         }
         let recoveries = self.start_recoveries(caller, uuid);
@@ -84,8 +87,9 @@ impl Namesystem {
                 || self.block_manager.has_urgent_deletions(&self.datanodes, node)
         };
         let is_wanted = self.datanodes.live(&request.datanode_uuid, caller.now).is_none_or(|node| {
-            self.block_manager.is_report_lease_due(&self.view(caller), node.index)
-                || (!self.is_in_safe_mode() && has_commands(node))
+            node.must_register
+                || self.block_manager.is_report_lease_due(&self.view(caller), node.index)
+                || (self.gives_orders() && has_commands(node))
         });
         Ok(Outcome { result: Ok(is_wanted.into()), awaited: (!is_wanted).then_some(Awaited::Command) })
     }
@@ -117,6 +121,12 @@ impl Namesystem {
         let transfer = (!transfers.is_empty()).then(|| Command::transfer(pool, transfers));
         let invalidate = (!invalidations.is_empty()).then(|| Command::invalidate(pool, invalidations));
         transfer.into_iter().chain(mends).chain(invalidate).collect()
+    }
+
+    /// A DataNode obeys the active NameNode with the highest number, and terms are ordered as leaders are.
+    fn ha_status(&self) -> HaStatus {
+        let state = if self.is_active() { HaState::Active } else { HaState::Standby };
+        HaStatus { state: state.into(), transaction_id: self.term.unwrap_or(0) }
     }
 
     fn storage_info(&self) -> StorageInfo {

@@ -15,7 +15,7 @@ impl Namesystem {
             self.unchecked_events += 1;
             if size <= SMALL_STATE || self.unchecked_events >= size {
                 // Only an edit changes the namespace, and most events are heartbeats and reports that make none.
-                if self.unchecked_events > 1 || !self.effects.edits.is_empty() {
+                if self.unchecked_events > 1 || self.has_edits() {
                     self.namespace.check_invariants().unwrap_or_else(|defect| panic!("the namespace {defect}"));
                 }
                 self.unchecked_events = 0;

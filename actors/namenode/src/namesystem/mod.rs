@@ -1,8 +1,8 @@
 //! The NameNode's decisions. A call and the time go in; a reply comes out, and what must be persisted and sent gathers
 //! in [`Effects`].
 //!
-//! The owner's side of the contract: a reply that acknowledges a change or carries a command leaves only after every
-//! edit made so far is on disk.
+//! The owner's side of the contract: a reply that shows the namespace or carries a command leaves only after every edit
+//! made so far is committed.
 
 mod access;
 mod acl;
@@ -20,10 +20,12 @@ mod protected;
 mod quotas;
 mod reading;
 mod recovery;
+mod replies;
 mod reports;
 mod reshaping;
 mod room;
 mod safe_mode;
+mod standby;
 mod status;
 mod trash;
 mod writing;
@@ -40,7 +42,7 @@ use crate::block_manager::{BlockManager, View};
 use crate::datanodes::{Datanodes, Standing};
 use crate::journal::JournalRoom;
 use crate::namespace::edit::Edit;
-use crate::namespace::{Client, Namespace};
+use crate::namespace::{Client, EditError, Namespace};
 use crate::parking::Awaited;
 use open_blocks::OpenBlocks;
 use recovery::Attempt;
@@ -56,7 +58,11 @@ const DATANODE_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Namesystem {
     config: Config,
+    /// In which this NameNode is active. None on a standby.
+    term: Option<u64>,
     namespace: Namespace,
+    /// The retry cache's time at one moment.
+    reply_clock: (Instant, u64),
     datanodes: Datanodes,
     block_manager: BlockManager,
     /// Clients past their soft limit.
@@ -73,6 +79,8 @@ pub struct Namesystem {
     journal_room: Watched<JournalRoom>,
     open_blocks: OpenBlocks,
     random: fastrand::Rng,
+    /// Encoded, for the journal.
+    edits: Vec<u8>,
     effects: Effects,
     /// Since the invariants were last checked.
     unchecked_events: usize,
@@ -80,8 +88,6 @@ pub struct Namesystem {
 
 #[derive(Default)]
 pub struct Effects {
-    /// Encoded, for the journal.
-    pub edits: Vec<u8>,
     pub leases: Vec<LeaseChange>,
     /// Calls that wait for one of these should be tried again.
     pub wakeups: Vec<Awaited>,
@@ -127,7 +133,7 @@ impl<T> Outcome<T> {
 }
 
 impl Namesystem {
-    /// Every client with an open file starts with a fresh lease.
+    /// It begins as a standby.
     pub fn new(
         config: Config,
         namespace: Namespace,
@@ -135,7 +141,6 @@ impl Namesystem {
         now: Instant,
         seed: u64,
     ) -> Self {
-        let leases = namespace.writers.clients().cloned().map(LeaseChange::Renew).collect();
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
             datanodes: Datanodes::new(&config),
@@ -152,11 +157,30 @@ impl Namesystem {
             recoveries: BTreeMap::new(),
             random,
             unchecked_events: 0,
-            effects: Effects { leases, ..Effects::default() },
+            term: None,
+            reply_clock: (now, 0),
+            edits: Vec::new(),
+            effects: Effects::default(),
         }
     }
 
+    pub fn has_edits(&self) -> bool {
+        !self.edits.is_empty()
+    }
+
+    pub fn take_edits(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.edits)
+    }
+
+    /// Whether DataNodes may be told to copy, recover and delete.
+    pub fn gives_orders(&self) -> bool {
+        self.is_active() && !self.is_in_safe_mode()
+    }
+
     pub fn take_effects(&mut self) -> Effects {
+        if !self.is_active() {
+            self.block_manager.forget_invalidations();
+        }
         self.effects.wakeups.extend(self.block_manager.take_wakeups());
         std::mem::take(&mut self.effects)
     }
@@ -174,6 +198,9 @@ impl Namesystem {
     /// One round of the redundancy monitor, each `dfs.namenode.redundancy.interval.seconds`.
     pub fn monitor_redundancy(&mut self, caller: &Caller<'_>) {
         self.forget_finished_blocks();
+        if !self.is_active() {
+            return self.count_unreported_blocks();
+        }
         // Until the nodes are back, every block looks short.
         if caller.now < self.nodes_return_by {
             return;
@@ -207,20 +234,25 @@ impl Namesystem {
 
     fn view(&self, caller: &Caller<'_>) -> View<'_> {
         let Self { config, namespace, datanodes, .. } = self;
-        View { config, namespace, datanodes, is_in_safe_mode: self.is_in_safe_mode(), now: caller.now }
+        View { config, namespace, datanodes, gives_orders: self.gives_orders(), now: caller.now }
     }
 
     fn block_manager_mut(&mut self, caller: &Caller<'_>) -> (&mut BlockManager, View<'_>) {
-        let is_in_safe_mode = self.is_in_safe_mode();
+        let gives_orders = self.gives_orders();
         let Self { block_manager, config, namespace, datanodes, .. } = self;
-        (block_manager, View { config, namespace, datanodes, is_in_safe_mode, now: caller.now })
+        (block_manager, View { config, namespace, datanodes, gives_orders, now: caller.now })
     }
 
     /// Makes a change that has been checked. One that does not fit is our own bug, and the panic stops the role before
     /// it reaches the journal.
     fn commit(&mut self, edit: Edit) {
-        let applied = self.namespace.apply(&edit).unwrap_or_else(|error| panic!("{error}"));
-        edit.append_to(&mut self.effects.edits);
+        assert!(self.is_active(), "a standby makes no edit");
+        self.apply(&edit).unwrap_or_else(|error| panic!("{error}"));
+        edit.append_to(&mut self.edits);
+    }
+
+    fn apply(&mut self, edit: &Edit) -> std::result::Result<(), EditError> {
+        let applied = self.namespace.apply(edit)?;
         self.block_manager.on_edit(&self.namespace, &self.datanodes, &applied);
         // A file in recovery has a block, so it cannot go without one being removed.
         if applied.closed_file.is_some() || !applied.removed_blocks.is_empty() {
@@ -231,6 +263,7 @@ impl Namesystem {
             self.machines.remove(&client);
             self.effects.leases.push(LeaseChange::Release(client));
         }
+        Ok(())
     }
 
     fn issue_generation(&mut self) -> u64 {

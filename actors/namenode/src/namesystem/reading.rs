@@ -8,6 +8,7 @@ use howdah_protocol::hdfs::*;
 
 use super::access::{EXECUTE, READ};
 use super::{Caller, Namesystem, Result};
+use crate::journal::JournalRoom;
 use crate::namespace::Slot;
 use crate::namespace::edit::Amend;
 
@@ -84,7 +85,8 @@ impl Namesystem {
         }
         let precision = self.config.access_time_precision.as_millis() as u64;
         let is_due = caller.wall_millis > self.namespace.tree[file].accessed.saturating_add(precision);
-        if precision > 0 && is_due && !self.is_in_safe_mode() {
+        // Every later read waits for this edit, so it is not made on a disk that may not take it.
+        if precision > 0 && is_due && !self.is_in_safe_mode() && self.journal_room.get() == JournalRoom::Ample {
             self.amend(file, Amend { accessed: Some(caller.wall_millis), ..Amend::default() });
         }
         Ok(GetBlockLocationsReply { locations: Some(located) })
@@ -124,7 +126,7 @@ impl Namesystem {
         Ok(GetServerDefaultsReply { defaults })
     }
 
-    /// There is no observer to catch up with; the reply just waits for the journal.
+    /// There is no observer to catch up with; like any reply, this one waits for the edits before it.
     pub fn msync(&self, _: &Caller<'_>, _: &Msync) -> Result<Empty> {
         Ok(Empty {})
     }

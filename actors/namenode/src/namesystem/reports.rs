@@ -91,7 +91,8 @@ impl Namesystem {
 
     fn on_replica(&mut self, caller: &Caller<'_>, storage: StorageKey, replica: ReportedReplica) {
         let (block_manager, view) = self.block_manager_mut(caller);
-        match block_manager.on_replica(&view, storage, replica) {
+        // Safe mode is the leader's matter, and a new one gets full reports.
+        match block_manager.on_replica(&view, storage, replica).filter(|_| self.is_active()) {
             Some(Finding::FirstReplica) => self.on_block_found(),
             Some(Finding::FromTheFuture(replica)) => self.on_replica_from_the_future(replica),
             None => {}

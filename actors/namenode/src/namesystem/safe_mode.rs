@@ -38,8 +38,12 @@ fn awaited_blocks(blocks: &Blocks) -> impl Iterator<Item = Slot> {
 
 impl SafeMode {
     pub fn at_start(namespace: &Namespace, safe_share: f64) -> Self {
-        let unreported = awaited_blocks(&namespace.blocks).count();
-        let tolerated = unreported - (unreported as f64 * safe_share).ceil() as usize;
+        let awaited = awaited_blocks(&namespace.blocks).count();
+        Self::awaiting(awaited, awaited, safe_share)
+    }
+
+    fn awaiting(unreported: usize, awaited: usize, safe_share: f64) -> Self {
+        let tolerated = awaited - (awaited as f64 * safe_share).ceil() as usize;
         if unreported > tolerated {
             Self::Starting { unreported, tolerated, files: OnceCell::new() }
         } else {
@@ -113,6 +117,16 @@ impl Namesystem {
     pub(super) fn complain_of_safe_mode(&self) {
         if matches!(&self.safe_mode, SafeMode::Starting { files, .. } if files.get().is_none()) {
             log::warn!("{}", self.explain_safe_mode().unwrap_or_default());
+        }
+    }
+
+    /// A standby's blocks come and go under it, so it cannot count them off one by one.
+    pub(super) fn count_unreported_blocks(&mut self) {
+        if let SafeMode::Starting { .. } = self.safe_mode {
+            let tally =
+                |(all, unreported), block| (all + 1, unreported + usize::from(!self.block_manager.is_reported(block)));
+            let (awaited, unreported) = awaited_blocks(&self.namespace.blocks).fold((0, 0), tally);
+            self.safe_mode = SafeMode::awaiting(unreported, awaited, self.config.replicas.safe_share);
         }
     }
 

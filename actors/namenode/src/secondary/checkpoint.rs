@@ -5,16 +5,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use howdah_protocol::hdfs::{
-    GetCheckpointId, GetEditLogManifest, GetNamespaceInfo, GetTransactionId, NAMENODE_PROTOCOL, PutImage,
-    ReadJournalFile, RollEditLog,
-};
+use howdah_protocol::hdfs::{GetCheckpointId, GetNamespaceInfo, GetTransactionId, NAMENODE_PROTOCOL, PutImage};
 use howdah_runtime::wire::CallError;
-use howdah_runtime::{Backoff, Env, Open, ipc};
+use howdah_runtime::{Backoff, Env, ipc};
 
 use super::Config;
-use crate::journal::directory::{Directory, FETCHED};
-use crate::journal::folder::{Folder, Stored};
+use crate::journal::directory::Directory;
+use crate::journal::fetch::fetch_state;
+use crate::journal::folder::Stored;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
 /// The NameNode checks and syncs a whole image before it answers the last piece.
@@ -22,6 +20,8 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct Checkpointer {
     env: Env,
+    address: String,
+    user: String,
     namenode: ipc::Client,
     directory: Arc<Directory>,
     pool: String,
@@ -54,7 +54,8 @@ impl Checkpointer {
             ipc::Client::new(env, &config.namenode, NAMENODE_PROTOCOL, &config.user).with_timeout(CALL_TIMEOUT);
         let pool = pool_of(env, &namenode, &config.namenode).await?;
         let (kept, own) = inventory.map_or((0, pool.clone()), |found| (found.resumption.last(), found.identity.pool));
-        let checkpointer = Self { env: env.clone(), namenode, directory, pool: own };
+        let (address, user) = (config.namenode.clone(), config.user.clone());
+        let checkpointer = Self { env: env.clone(), address, user, namenode, directory, pool: own };
         checkpointer.check_pool(&pool)?;
         if kept > 0 {
             checkpointer.progress(kept).await.map_err(io::Error::other)?;
@@ -79,43 +80,14 @@ impl Checkpointer {
 
     /// Gives the last transaction of the new image.
     pub async fn checkpoint(&self) -> Result<u64, CallError> {
-        let signature = self.namenode.call(RollEditLog {}).await?.signature;
+        let (state, signature) = fetch_state(&self.env, &self.address, &self.user, self.directory.clone()).await?;
         self.check_pool(&signature.pool)?;
-        let (base, last) = (signature.checkpoint, signature.segment.saturating_sub(1));
-        let segments =
-            self.namenode.call(GetEditLogManifest { since: base.saturating_add(1) }).await?.manifest.segments;
-        let segments = segments.iter().filter(|segment| segment.last <= last).map(|it| Stored::Segment(it.first));
-
-        let fetched = self.on_disk(|directory| directory.scratch(FETCHED)).await?;
-        for file in (base > 0).then_some(Stored::Image(base)).into_iter().chain(segments) {
-            self.fetch(file, &fetched).await?;
-        }
-        let salt = self.env.random();
-        self.on_disk(move |directory| {
-            let namespace = fetched.merge(last)?;
-            directory.remove(FETCHED)?;
-            directory.replace_with_image_of(&namespace, last, salt)
-        })
-        .await?;
-        if base < last {
+        let (last, salt) = (state.last.index, self.env.random());
+        self.on_disk(move |directory| directory.replace_with_image_of(&state, &[], salt)).await?;
+        if signature.checkpoint < last {
             self.hand_back(last).await?;
         }
         Ok(last)
-    }
-
-    async fn fetch(&self, file: Stored, into: &Folder) -> Result<(), CallError> {
-        let (Stored::Image(number) | Stored::Segment(number)) = file;
-        let (is_image, path, mut offset) = (matches!(file, Stored::Image(_)), into.path_of(file), 0);
-        let copy = self.on_disk(move |directory| directory.current.disk.open(&path, Open::Create)).await?;
-        loop {
-            let piece = self.namenode.call(ReadJournalFile { is_image, number, offset }).await?.piece;
-            if piece.is_empty() {
-                return Ok(());
-            }
-            let (copy, length) = (copy.clone(), piece.len() as u64);
-            self.on_disk(move |_| copy.write_all_at(&piece, offset)).await?;
-            offset += length;
-        }
     }
 
     async fn hand_back(&self, number: u64) -> Result<(), CallError> {

@@ -10,24 +10,30 @@ super::operations! {
     Control {
         SetSafeMode => set_safe_mode,
         SetExcluded => set_excluded,
+        ReportBadBlocks => report_bad_blocks,
+    }
+    Heartbeat {
         Heartbeat => heartbeat,
     }
     Report {
-        ReportBadBlocks => report_bad_blocks,
         RegisterDatanode => register_datanode,
         BlockReport => block_report,
         BlockReceivedAndDeleted => block_received_and_deleted,
         ReportBadReplicas => report_bad_replicas,
         ReplicaMended => replica_mended,
     }
-    Query {
-        GetStatus => get_status,
-        GetRoom => get_room,
-        CountBlocks => count_blocks,
-        GetFsStats => get_fs_stats,
+    Local {
         VersionRequest => version_request,
         AwaitCommands => await_commands,
         ErrorReport => error_report,
+    }
+    Status {
+        GetStatus => get_status,
+        GetRoom => get_room,
+        CountBlocks => count_blocks,
+    }
+    Query {
+        GetFsStats => get_fs_stats,
         GetDatanodeReport => get_datanode_report,
         GetSlowDatanodeReport => get_slow_datanode_report,
         GetReplicatedBlockStats => get_replicated_block_stats,

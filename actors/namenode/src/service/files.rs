@@ -6,6 +6,7 @@ super::operations! {
     AtMostOnce {
         Create => create,
         Append => append,
+        Truncate => truncate,
         Concat => concat,
         SetXattr => set_xattr,
         RemoveXattr => remove_xattr,
@@ -25,7 +26,6 @@ super::operations! {
         SetOwner => set_owner,
         SetTimes => set_times,
         SetReplication => set_replication,
-        Truncate => truncate,
         SetAcl => set_acl,
         ModifyAclEntries => modify_acl_entries,
         RemoveAclEntries => remove_acl_entries,
@@ -36,17 +36,15 @@ super::operations! {
         GiveUpLastBlock => give_up_last_block,
         CommitBlockSynchronization => commit_block_synchronization,
     }
-    SyncedQuery {
-        IsFileClosed => is_file_closed,
-        Msync => msync,
-    }
-    Report {
+    Control {
         RenewLease => renew_lease,
     }
     Access {
         GetBlockLocations => get_block_locations,
     }
     Query {
+        IsFileClosed => is_file_closed,
+        Msync => msync,
         GetFileInfo => get_file_info,
         GetLocatedFileInfo => get_located_file_info,
         GetListing => get_listing,

@@ -3,48 +3,54 @@
 mod cluster;
 mod files;
 
-use actix::Addr;
+use std::sync::Arc;
+
 use howdah_protocol::Rpc;
 use howdah_protocol::hdfs::RefreshNodes;
 use howdah_runtime::ipc::Router;
+use prost::Message;
 
-use crate::NameNode;
+use crate::group::Group;
 use crate::namesystem::{Caller, Namesystem, Outcome};
 
+/// The first five are the leader's to answer, and their replies wait until all that they may show is committed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
-    /// Changes nothing: its method takes `&self`. Answered at once.
+    /// Changes nothing: its method takes `&self`.
     Query,
     /// A query that may also leave an access time for the journal, which its reply does not wait for.
     Access,
-    /// Tells of what is kept only in memory: a DataNode, its replicas, or that a client is alive. Answered at once.
-    Report,
-    /// A query that waits for the journal, because its reply vouches for a change.
-    SyncedQuery,
-    /// Served in safe mode too. Waits for the journal, because it makes a change or passes on a command that follows
-    /// from one.
+    /// A change, or news that is kept only in memory, that is taken in safe mode too.
     Control,
-    /// Waits for the journal, and is refused in safe mode.
+    /// Refused in safe mode. Running it twice in a row does no harm.
     Change,
     /// A change that must not run twice, so a repeat gets the first reply.
     AtMostOnce,
+    /// For monitoring, which must see a leader that cannot commit. Passed on to the leader, and answered at once.
+    Status,
+    /// Each NameNode answers for itself. The leader's reply waits, since its commands follow from edits.
+    Heartbeat,
+    /// Tells each NameNode of a DataNode's replicas. Answered at once.
+    Report,
+    /// A query that each NameNode answers for itself, at once.
+    Local,
 }
 
 impl Kind {
     pub fn is_query(self) -> bool {
-        matches!(self, Self::Query | Self::SyncedQuery)
+        matches!(self, Self::Query | Self::Status | Self::Local)
     }
 
     pub fn is_change(self) -> bool {
         matches!(self, Self::Change | Self::AtMostOnce)
     }
 
-    pub fn waits_for_journal(self) -> bool {
-        !matches!(self, Self::Query | Self::Access | Self::Report)
+    pub fn needs_leader(self) -> bool {
+        !matches!(self, Self::Status | Self::Heartbeat | Self::Report | Self::Local)
     }
 }
 
-pub trait Operation: Rpc<Reply: Clone> {
+pub trait Operation: Rpc<Reply: Message + Default> {
     const KIND: Kind;
 
     fn decide(&self, namesystem: &mut Namesystem, caller: &Caller<'_>) -> Outcome<Self::Reply>;
@@ -52,8 +58,19 @@ pub trait Operation: Rpc<Reply: Clone> {
 
 macro_rules! operations {
     (@borrow Query $namesystem:ident) => { &*$namesystem };
-    (@borrow SyncedQuery $namesystem:ident) => { &*$namesystem };
+    (@borrow Status $namesystem:ident) => { &*$namesystem };
+    (@borrow Local $namesystem:ident) => { &*$namesystem };
     (@borrow $kind:ident $namesystem:ident) => { $namesystem };
+    (@route Heartbeat $router:ident $group:ident $request:ty) => { $router.actor::<$request, _>(&$group.namenode) };
+    (@route Local $router:ident $group:ident $request:ty) => { $router.actor::<$request, _>(&$group.namenode) };
+    (@route Report $router:ident $group:ident $request:ty) => {{
+        let group = $group.clone();
+        $router.route::<$request, _>(move |call| group.report(call))
+    }};
+    (@route $kind:ident $router:ident $group:ident $request:ty) => {{
+        let group = $group.clone();
+        $router.route::<$request, _>(move |call| group.ask_leader(call))
+    }};
     ($($kind:ident { $($request:ty => $method:ident,)+ })+) => {
         use $crate::namesystem::{Caller, Namesystem, Outcome};
 
@@ -65,13 +82,14 @@ macro_rules! operations {
             }
         })+)+
 
-        pub fn route(router: super::Router, namenode: &super::Addr<super::NameNode>) -> super::Router {
-            router$($(.actor::<$request, _>(namenode))+)+
+        pub fn route(mut router: super::Router, group: &super::Arc<super::Group>) -> super::Router {
+            $($(router = super::operations!(@route $kind router group $request);)+)+
+            router
         }
     };
 }
 use operations;
 
-pub fn router(namenode: &Addr<NameNode>) -> Router {
-    files::route(cluster::route(Router::default().actor::<RefreshNodes, _>(namenode), namenode), namenode)
+pub fn router(group: &Arc<Group>) -> Router {
+    files::route(cluster::route(Router::default().actor::<RefreshNodes, _>(&group.namenode), group), group)
 }

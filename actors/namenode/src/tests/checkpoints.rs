@@ -14,10 +14,14 @@ const MIRROR: &str = "/mirror";
 const SECOND_DIRECTORY: &str = "/second";
 
 async fn serve_on(sim: &Sim, directories: &[&str]) -> io::Result<Rig> {
-    let (env, settings) = (sim.env().role("namenode"), Settings::default());
+    serve_with(sim, directories, Settings::default()).await
+}
+
+pub async fn serve_with(sim: &Sim, directories: &[&str], settings: Settings) -> io::Result<Rig> {
+    let env = sim.env().role("namenode");
     let config = Config::from_settings(&settings, directories[0].into(), SUPERUSER)?;
     let config = config.mirrored_to(directories[1..].iter().map(Into::into).collect());
-    let namenode = crate::start(env.clone(), config, env.listen(ADDRESS.parse().unwrap())?).await?;
+    let namenode = crate::start(env.clone(), config, env.listen(ADDRESS.parse().unwrap())?).await?.actor().clone();
     Ok(Rig { sim: sim.clone(), settings, env, namenode, user: SUPERUSER })
 }
 
@@ -68,19 +72,19 @@ fn the_secondary_makes_an_image_by_count_and_by_period_and_old_files_go() {
         let rig = serve(&sim).await;
         start_secondary(&sim, &[("txns", "3")]).await.unwrap();
         rig.wait(61).await;
-        assert_eq!(files(&sim, DIRECTORY), ["edits_3", "image_2"]);
+        assert_eq!(files(&sim, DIRECTORY), ["edits_4", "image_3"]);
         make(&rig, &["/a", "/b"]).await;
         rig.wait(60).await;
-        assert_eq!(files(&sim, DIRECTORY), ["edits_3", "image_2"]);
+        assert_eq!(files(&sim, DIRECTORY), ["edits_4", "image_3"]);
         make(&rig, &["/c"]).await;
         rig.wait(60).await;
-        assert_eq!(files(&sim, DIRECTORY), ["edits_3", "edits_6", "image_2", "image_5"]);
+        assert_eq!(files(&sim, DIRECTORY), ["edits_4", "edits_7", "image_3", "image_6"]);
         make(&rig, &["/d"]).await;
         rig.wait(3500).await;
-        assert_eq!(files(&sim, SECOND_DIRECTORY), ["edits_6", "image_5"]);
+        assert_eq!(files(&sim, SECOND_DIRECTORY), ["edits_7", "image_6"]);
         rig.wait(10_000).await;
         for directory in [DIRECTORY, MIRROR] {
-            assert_eq!(files(&sim, directory), ["edits_6", "edits_7", "image_5", "image_6"]);
+            assert_eq!(files(&sim, directory), ["edits_7", "edits_8", "image_6", "image_7"]);
         }
     });
 }
@@ -99,7 +103,7 @@ fn a_namenode_starts_on_the_secondarys_directory_with_an_image_of_many_pieces() 
         }
         let secondary = start_secondary(&sim, &[]).await.unwrap();
         rig.wait(61).await;
-        assert!(sim.env().disk().size("/name/current/image_0000000000000005122".as_ref()).unwrap() > 1 << 20);
+        assert!(sim.env().disk().size("/name/current/image_0000000000000000323".as_ref()).unwrap() > 1 << 20);
         let expected = rig.list("/", "").await.unwrap();
         rig.env.kill().await;
         secondary.kill().await;
@@ -121,11 +125,11 @@ fn the_secondary_refuses_a_namenode_that_has_gone_back_or_is_another() {
         rig.env.kill().await;
 
         let old = serve_on(&sim, &[MIRROR]).await.unwrap();
-        assert!(secondary.failed().await.contains("holds transaction 3, and the NameNode has gone back to 2"));
+        assert!(secondary.failed().await.contains("holds transaction 5, and the NameNode has gone back to 4"));
         old.env.kill().await;
         serve_on(&sim, &["/new"]).await.unwrap();
         assert!(start_secondary(&sim, &[]).await.err().unwrap().to_string().contains("belongs to another cluster"));
-        assert_eq!(files(&sim, SECOND_DIRECTORY), ["edits_4", "image_3"]);
+        assert_eq!(files(&sim, SECOND_DIRECTORY), ["edits_6", "image_5"]);
     });
 }
 
@@ -152,13 +156,13 @@ fn a_roll_of_nothing_and_a_save_within_its_window_write_nothing() {
     Sim::run(1, async |sim| {
         let rig = serve(&sim).await;
         for _ in 0..2 {
-            assert_eq!(client(&rig).call(RollEdits {}).await.unwrap().id, 3);
+            assert_eq!(client(&rig).call(RollEdits {}).await.unwrap().id, 4);
         }
         save(&rig).await;
         make(&rig, &["/a"]).await;
         let unless_recent = SaveNamespace { window_seconds: Some(100), transactions: Some(2) };
         assert!(!client(&rig).call(unless_recent).await.unwrap().saved());
-        assert_eq!(files(&sim, DIRECTORY), ["edits_3", "image_2"]);
+        assert_eq!(files(&sim, DIRECTORY), ["edits_4", "image_3"]);
         rig.wait(100).await;
         assert!(client(&rig).call(unless_recent).await.unwrap().saved());
     });
@@ -180,7 +184,7 @@ fn a_roll_is_refused_while_no_file_can_be_opened_and_the_journal_goes_on() {
         disk.remove_dir_all(SEGMENT.as_ref()).unwrap();
         disk.rename("/aside".as_ref(), SEGMENT.as_ref()).unwrap();
         save(&rig).await;
-        assert_eq!(files(&sim, DIRECTORY), ["edits_4", "image_3"]);
+        assert_eq!(files(&sim, DIRECTORY), ["edits_5", "image_4"]);
     });
 }
 
@@ -189,26 +193,26 @@ fn an_image_that_is_damaged_short_or_misnamed_is_not_taken() {
     Sim::run(1, async |sim| {
         let rig = serve(&sim).await;
         save(&rig).await;
-        let (namenode, old) = (client(&rig), sim.env().disk().read("/name/current/image_0000000000000000002".as_ref()));
+        let (namenode, old) = (client(&rig), sim.env().disk().read("/name/current/image_0000000000000000003".as_ref()));
         make(&rig, &["/a"]).await;
         namenode.call(RollEdits {}).await.unwrap();
         let old = bytes::Bytes::from(old.unwrap());
         for image in [old.clone(), old.slice(..old.len() - 1), "nonsense".into()] {
             let offset = image.len() as u64;
-            namenode.call(PutImage { number: 3, offset: 0, piece: image }).await.unwrap();
-            let refusal = namenode.call(PutImage { number: 3, offset, ..PutImage::default() }).await.unwrap_err();
+            namenode.call(PutImage { number: 4, offset: 0, piece: image }).await.unwrap();
+            let refusal = namenode.call(PutImage { number: 4, offset, ..PutImage::default() }).await.unwrap_err();
             assert!(refusal.to_string().contains("is damaged at offset"), "{refusal}");
         }
         let refusal = namenode.call(PutImage { number: u64::MAX, offset: u64::MAX, piece: old }).await.unwrap_err();
-        assert!(refusal.to_string().contains("is of no use: the newest is of 2"), "{refusal}");
-        assert_eq!(files(&sim, DIRECTORY), ["edits_3", "edits_4", "image_2"]);
+        assert!(refusal.to_string().contains("is of no use: the newest is of 3"), "{refusal}");
+        assert_eq!(files(&sim, DIRECTORY), ["edits_4", "edits_5", "image_3"]);
     });
 }
 
 #[test]
 fn the_only_image_damaged_and_a_missing_segment_are_refused_by_name_and_the_older_image_still_serves() {
-    const OLDER: &str = "/name/current/image_0000000000000000002";
-    const IMAGE: &str = "/name/current/image_0000000000000000003";
+    const OLDER: &str = "/name/current/image_0000000000000000003";
+    const IMAGE: &str = "/name/current/image_0000000000000000004";
     Sim::run(1, async |sim| {
         let (rig, disk) = (serve_on(&sim, &[DIRECTORY]).await.unwrap(), sim.env().disk());
         save(&rig).await;
@@ -226,7 +230,7 @@ fn the_only_image_damaged_and_a_missing_segment_are_refused_by_name_and_the_olde
         }
         disk.rename("/older".as_ref(), OLDER.as_ref()).unwrap();
         disk.remove_file(IMAGE.as_ref()).unwrap();
-        for first in 3..=5 {
+        for first in 4..=6 {
             let segment = format!("/name/current/edits_{first:019}");
             disk.rename(segment.as_ref(), "/aside".as_ref()).unwrap();
             assert!(refusal(&sim, &[DIRECTORY]).await.starts_with(&format!("{segment} is missing")));
@@ -271,7 +275,7 @@ fn a_damaged_directory_is_healed_unless_it_had_more_and_directories_that_disagre
         };
         use_alone(DIRECTORY, &["/a", "/b"]).await;
         flip_a_bit(&sim, SEGMENT, 50);
-        assert!(refusal(&sim, &[DIRECTORY, MIRROR]).await.contains("transactions 3 to 4"));
+        assert!(refusal(&sim, &[DIRECTORY, MIRROR]).await.contains("transactions 5 to 7"));
         assert!(refusal(&sim, &["/empty", DIRECTORY]).await.contains("is damaged at offset 24"));
         flip_a_bit(&sim, SEGMENT, 50);
 

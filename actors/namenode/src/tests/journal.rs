@@ -86,10 +86,11 @@ fn ids_and_generations_are_never_issued_twice() {
 fn calls_that_come_together_share_one_sync() {
     with_namenode(async |rig| {
         let paths: Vec<_> = (0..25).map(|number| format!("/{number}")).collect();
+        let before = syncs(&rig);
         join_all(paths.iter().map(|path| rig.mkdirs(path, 0o755))).await;
-        assert_eq!(syncs(&rig), 1);
+        assert_eq!(syncs(&rig) - before, 1);
         rig.mkdirs("/0", 0o755).await.unwrap();
-        assert_eq!((syncs(&rig), rig.after_power_loss().await.paths().await.len()), (1, 25));
+        assert_eq!((syncs(&rig) - before, rig.after_power_loss().await.paths().await.len()), (1, 25));
     });
 }
 
@@ -110,6 +111,15 @@ fn a_journal_that_cannot_be_written_acknowledges_nothing_and_deletes_no_block() 
         );
         rig.sim.stop_disk_after(None);
         assert_eq!(rig.after_power_loss().await.paths().await, ["/f"]);
+    });
+}
+
+#[test]
+fn no_reader_sees_a_change_before_it_is_on_disk() {
+    with_namenode(async |rig| {
+        rig.sim.stop_disk_after(Some(0));
+        let (made, seen) = join!(biased; rig.mkdirs("/a", 0o755), rig.call(GetFileInfo { path: "/a".into() }));
+        assert_eq!([made.unwrap_err(), seen.unwrap_err()], [0, 1].map(|_| RemoteError::io("the server is stopping")));
     });
 }
 
@@ -200,10 +210,10 @@ fn a_newer_format_a_strange_directory_and_a_second_namenode_are_refused() {
         assert_eq!(refusal().await, "/name: another server is using this directory");
 
         let mut newer = stored(&rig);
-        newer[11] = 2;
+        newer[11] = 3;
         let checksum = crc_fast::crc32_iscsi(&newer[..20]);
         newer[20..24].copy_from_slice(&checksum.to_be_bytes());
-        assert!(reopen_on(&rig, &newer).await.err().unwrap().to_string().contains("has format version 2"));
+        assert!(reopen_on(&rig, &newer).await.err().unwrap().to_string().contains("has format version 3"));
         assert!(stored(&rig) == newer);
 
         rig.env.disk().rename(SEGMENT.as_ref(), "/name/current/fsimage_7".as_ref()).unwrap();

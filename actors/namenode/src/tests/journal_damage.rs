@@ -6,6 +6,7 @@ use std::path::Path;
 use super::checkpoints::{client, flip_a_bit, make, save, start_secondary};
 use super::*;
 use crate::Surroundings;
+use crate::journal::mark::Mark;
 
 const SEGMENT: &str = "/name/current/edits_0000000000000000001";
 const ONE: &[&str] = &[DIRECTORY];
@@ -18,7 +19,8 @@ async fn start(sim: &Sim, directories: &[&str], recover_to: u64) -> io::Result<R
     let config = Config::from_settings(&settings, directories[0].into(), SUPERUSER)?;
     let config = config.mirrored_to(directories[1..].iter().map(Into::into).collect()).within(surroundings);
     let env = sim.env().role("namenode");
-    let namenode = crate::start(env.clone(), config, env.listen("127.0.0.1:8020".parse().unwrap())?).await?;
+    let namenode =
+        crate::start(env.clone(), config, env.listen("127.0.0.1:8020".parse().unwrap())?).await?.actor().clone();
     Ok(Rig { sim: sim.clone(), settings, env, namenode, user: SUPERUSER })
 }
 
@@ -68,13 +70,13 @@ fn the_operator_gives_up_just_the_transactions_that_the_refusal_names() {
     Sim::run(1, async |sim| {
         run(&sim, ONE, 0, &["/a", "/b", "/c/d"]).await;
         flip_a_bit(&sim, SEGMENT, used_length(&sim.env().disk().read(SEGMENT.as_ref()).unwrap()) - 1);
-        for other in [0, 3, 5] {
+        for other in [0, 4, 6] {
             let refusal = refusal(&sim, ONE, other).await;
-            assert!(refusal.contains("transactions 5 to 6") && refusal.ends_with("recover-to=4"), "{refusal}");
+            assert!(refusal.contains("transactions 6 to 6") && refusal.ends_with("recover-to=5"), "{refusal}");
         }
-        assert_eq!(run(&sim, ONE, 4, &["/e"]).await, ["/a", "/b"]);
+        assert_eq!(run(&sim, ONE, 5, &["/e"]).await, ["/a", "/b"]);
         sim.power_loss("/");
-        assert_eq!(run(&sim, ONE, 4, &[]).await, ["/a", "/b", "/e"]);
+        assert_eq!(run(&sim, ONE, 5, &[]).await, ["/a", "/b", "/e"]);
         assert!(sim.env().disk().size("/name/replaced/edits_0000000000000000001".as_ref()).is_ok());
     });
 }
@@ -97,10 +99,9 @@ fn a_journal_that_has_vanished_is_not_begun_anew_and_a_mirror_brings_it_back() {
 fn a_damaged_mark_is_written_again() {
     Sim::run(1, async |sim| {
         run(&sim, ONE, 0, &["/a"]).await;
-        let sound = sim.env().disk().read("/name/acknowledged".as_ref()).unwrap();
         flip_a_bit(&sim, "/name/acknowledged", 15);
         assert_eq!(run(&sim, ONE, 0, &[]).await, ["/a"]);
-        assert_eq!(sim.env().disk().read("/name/acknowledged".as_ref()).unwrap(), sound);
+        assert_eq!(Mark::read(&*sim.env().disk(), DIRECTORY.as_ref()).unwrap(), Some(5));
     });
 }
 
@@ -121,7 +122,7 @@ fn a_damaged_image_is_made_good_from_the_older_one_or_from_the_secondarys() {
             }
             make(&rig, &["/b"]).await;
             rig.env.kill().await;
-            flip_a_bit(&sim, "/name/current/image_0000000000000000003", 60);
+            flip_a_bit(&sim, "/name/current/image_0000000000000000004", 60);
             assert_eq!(run(&sim, ONE, 0, &[]).await, ["/a", "/b"]);
         });
     }
@@ -136,7 +137,7 @@ fn two_directories_that_are_damaged_in_different_segments_make_one_whole() {
         make(&rig, &["/b"]).await;
         rig.env.kill().await;
         flip_a_bit(&sim, SEGMENT, 50);
-        sim.env().disk().remove_file("/mirror/current/edits_0000000000000000004".as_ref()).unwrap();
+        sim.env().disk().remove_file("/mirror/current/edits_0000000000000000005".as_ref()).unwrap();
         assert_eq!(run(&sim, TWO, 0, &[]).await, ["/a", "/b"]);
         assert_eq!(run(&sim, &["/mirror"], 0, &[]).await, ["/a", "/b"]);
     });
@@ -155,9 +156,9 @@ fn a_directory_that_was_left_out_does_not_pass_for_the_whole_journal() {
         sim.env().disk().remove_dir_all("/mirror".as_ref()).unwrap();
         for directories in [TWO, ONE] {
             let refusal = refusal(&sim, directories, 0).await;
-            assert!(refusal.starts_with("the journal went on without /name") && refusal.ends_with("=3"), "{refusal}");
+            assert!(refusal.starts_with("the journal went on without /name") && refusal.ends_with("=4"), "{refusal}");
         }
-        assert_eq!(run(&sim, TWO, 3, &[]).await, ["/a"]);
+        assert_eq!(run(&sim, TWO, 4, &[]).await, ["/a"]);
         assert_eq!(run(&sim, TWO, 0, &[]).await, ["/a"]);
     });
 }

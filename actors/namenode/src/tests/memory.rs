@@ -77,8 +77,7 @@ fn a_file_with_a_20_byte_name_and_one_block_on_three_nodes_takes_under_150_bytes
                 let applied = namespace.apply(&edit).unwrap();
                 block_manager.on_edit(&namespace, &datanodes, &applied);
             }
-            let view =
-                View { config: &config, namespace: &namespace, datanodes: &datanodes, is_in_safe_mode: false, now };
+            let view = View { config: &config, namespace: &namespace, datanodes: &datanodes, gives_orders: true, now };
             let block = namespace.blocks.find(id).unwrap();
             storages.iter().for_each(|storage| block_manager.on_recovered_replica(&view, block, *storage));
         }

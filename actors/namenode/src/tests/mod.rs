@@ -2,6 +2,7 @@
 
 mod acls;
 mod checkpoints;
+mod group;
 mod journal;
 mod journal_damage;
 mod leases;
@@ -98,7 +99,8 @@ impl Rig {
         // Most stories restart with no DataNode to report their blocks.
         settings.set_default("dfs.namenode.safemode.threshold-pct", 0);
         let env = sim.env().role("namenode");
-        let (namenode, _) = crate::open(&env, Config::from_settings(&settings, DIRECTORY.into(), SUPERUSER)?).await?;
+        let config = Config::from_settings(&settings, DIRECTORY.into(), SUPERUSER)?;
+        let namenode = crate::open(&env, config).await?.namenode.clone();
         Ok(Self { sim, settings, env, namenode, user: SUPERUSER })
     }
 

@@ -1,5 +1,6 @@
 //! What `howdah admin` asks: open files, lost blocks, and decommissioning without an exclude file.
 
+use futures::{StreamExt, stream};
 use howdah_protocol::hdfs::datanode_info::Standing::{self, Decommissioning, InService};
 use howdah_protocol::hdfs::list_open_files::Selection;
 use howdah_runtime::ipc;
@@ -10,13 +11,15 @@ use super::*;
 const ADDRESS: &str = "127.0.0.1:8020";
 
 fn with_port(settings: Settings, story: impl AsyncFnOnce(Rig)) {
-    with_settings(settings, async |rig| story(serving(rig)).await);
+    Sim::run(1, async |sim| story(checkpoints::serve_with(&sim, &[DIRECTORY], settings).await.unwrap()).await);
 }
 
-fn serving(rig: Rig) -> Rig {
-    let router = crate::operator::route(ipc::Router::default(), &rig.namenode);
-    router.serve(&rig.env, rig.env.listen(ADDRESS.parse().unwrap()).unwrap(), howdah_runtime::Placement::Home);
-    rig
+async fn restarted(rig: &Rig, settings: Settings) -> Rig {
+    rig.env.kill().await;
+    rig.sim.power_loss(DIRECTORY);
+    checkpoints::serve_with(&rig.sim, &[DIRECTORY], settings.with("dfs.namenode.safemode.threshold-pct", 0))
+        .await
+        .unwrap()
 }
 
 async fn ask<R: Rpc<Reply: prost::Message + Default> + prost::Message>(rig: &Rig, request: R) -> Result<R::Reply> {
@@ -87,9 +90,8 @@ fn lost_blocks_are_found_beyond_slices_that_have_none() {
         for path in ["/a/1", "/b", "/a/2", "/a/3"] {
             lose(path).await;
         }
-        for number in 0..8200 {
-            rig.write(&format!("/sound/{number}"), &nodes).await;
-        }
+        let write = async |number| rig.write(&format!("/sound/{number}"), &nodes).await;
+        stream::iter(0..8200).map(write).buffered(100).count().await;
         lose("/a/4").await;
         rig.begin("/a/open").await;
         let (mut request, mut pages) = (ListCorruptFileBlocks { path: "/a".into(), cookie: None }, Vec::new());
@@ -117,7 +119,7 @@ fn a_decommissioning_outlasts_a_power_loss_until_it_is_undone() {
         assert_eq!(paths(&open_files(&rig, Selection::BlockingDecommission, "/", 0).await.unwrap()), ["/before"]);
         assert!(exclude(&rig, "dn1", true).await.unwrap_err().message.contains("no other live DataNode"));
 
-        let rig = serving(rig.after_power_loss().await);
+        let rig = restarted(&rig, rig.settings.clone()).await;
         rig.nodes(2).await;
         assert_eq!(standings(&rig).await, [Decommissioning, InService]);
         exclude(&rig, "dn0", false).await.unwrap();
@@ -151,7 +153,7 @@ fn the_operators_own_exclude_file_is_obeyed_and_never_written() {
         let put = |text: &str| rig.sim.env().disk().write_atomically("/excluded".as_ref(), text.as_bytes()).unwrap();
         put("127.0.0.1:9000");
         let settings = rig.settings.clone().with("dfs.hosts.exclude", "/excluded");
-        let rig = serving(Rig { settings, ..rig.clone() }.after_power_loss().await);
+        let rig = restarted(&rig, settings).await;
         rig.nodes(3).await;
         assert!(exclude(&rig, "dn0", false).await.unwrap_err().message.contains("dfs.hosts.exclude"));
         put("a,b");

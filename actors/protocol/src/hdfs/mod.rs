@@ -1,4 +1,4 @@
-//! The file system's protocols: five over Hadoop IPC, and block transfer.
+//! The file system's protocols: six over Hadoop IPC, and block transfer.
 
 pub mod block_list;
 pub mod checksum;

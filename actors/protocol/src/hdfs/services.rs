@@ -6,6 +6,7 @@ use crate::rpcs;
 pub const CLIENT_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
 pub const CLIENT_DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
 pub const DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.DatanodeProtocol";
+pub const HA_SERVICE_PROTOCOL: &str = "org.apache.hadoop.ha.HAServiceProtocol";
 pub const INTER_DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.InterDatanodeProtocol";
 pub const NAMENODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.NamenodeProtocol";
 
@@ -72,6 +73,14 @@ rpcs!(CLIENT_PROTOCOL;
     "howdahGetSafeModeCause": GetSafeModeCause => SafeModeCause,
     "rollEdits": RollEdits => Transaction,
     "saveNamespace": SaveNamespace => SaveNamespaceReply,
+    "getHAServiceState": GetHaServiceState => ServiceStatus,
+);
+
+rpcs!(HA_SERVICE_PROTOCOL;
+    "getServiceStatus": GetServiceStatus => ServiceStatus,
+    "monitorHealth": MonitorHealth => Empty,
+    "transitionToActive": TransitionToActive => Empty,
+    "transitionToStandby": TransitionToStandby => Empty,
 );
 
 rpcs!(CLIENT_DATANODE_PROTOCOL;

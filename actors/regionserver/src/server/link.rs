@@ -1,10 +1,12 @@
 //! The way to the Master.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use howdah_protocol::Rpc;
 use howdah_protocol::hbase::Body;
+use howdah_protocol::hbase::exception::SERVER_NOT_RUNNING_YET;
 use howdah_runtime::Env;
 use howdah_runtime::hbase_rpc::Client;
 use howdah_runtime::wire::CallError;
@@ -20,20 +22,22 @@ pub struct MasterLink {
 }
 
 struct Addresses {
-    configured: String,
+    /// Of the Master and any spares. The first is asked, and goes to the end if it fails.
+    configured: VecDeque<String>,
     /// Where a Master has said that it is, until a call to there fails.
     announced: Option<String>,
 }
 
 impl MasterLink {
-    pub fn new(env: &Env, user: &str, address: &str) -> Self {
-        let addresses = Addresses { configured: address.into(), announced: None };
+    /// Several addresses have commas between them.
+    pub fn new(env: &Env, user: &str, addresses: &str) -> Self {
+        let addresses = Addresses { configured: addresses.split(',').map(String::from).collect(), announced: None };
         Self { client: Client::new(env, user), addresses: Arc::new(Mutex::new(addresses)) }
     }
 
     pub fn address(&self) -> String {
         let addresses = self.addresses.lock();
-        addresses.announced.as_ref().unwrap_or(&addresses.configured).clone()
+        addresses.announced.as_ref().unwrap_or(&addresses.configured[0]).clone()
     }
 
     pub fn announce(&self, address: String) {
@@ -47,8 +51,12 @@ impl MasterLink {
         let (link, address) = (self.clone(), self.address());
         async move {
             let outcome = link.client.call(&address, &request, CALL_TIMEOUT).await;
-            if let Err(CallError::Io(_)) = outcome {
-                link.addresses.lock().announced.take_if(|announced| *announced == address);
+            let is_elsewhere =
+                |error: &CallError| !matches!(error, CallError::Remote(it) if !it.is(SERVER_NOT_RUNNING_YET));
+            if outcome.as_ref().is_err_and(is_elsewhere) {
+                let Addresses { configured, announced } = &mut *link.addresses.lock();
+                announced.take_if(|announced| *announced == address);
+                configured.rotate_left(usize::from(configured[0] == address));
             }
             outcome
         }

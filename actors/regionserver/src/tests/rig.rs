@@ -115,7 +115,12 @@ fn scripted_master(master: &Watched<Master>, region: &RegionInfo) -> Router {
     let catalog = Catalog {
         term: 1,
         version: 1,
-        directory: Directory { cluster_id: "cluster".into(), master: server.clone(), servers: vec![server] },
+        directory: Directory {
+            cluster_id: "cluster".into(),
+            master: server.clone(),
+            servers: vec![server],
+            spares: Vec::new(),
+        },
         tables: vec![catalog::Table { name: region.table().to_wire(), state: 0, regions }],
     };
     let register = move |_: Call<RegisterRequest>| {

@@ -296,7 +296,8 @@ impl Env {
         self.0.scope.is_alive()
     }
 
-    pub(crate) fn spawn_home<F: Future<Output: Send + 'static> + 'static>(
+    /// Runs the task that `make` gives beside the role's actors.
+    pub fn spawn_home<F: Future<Output: Send + 'static> + 'static>(
         &self,
         make: impl FnOnce() -> F + Send + 'static,
     ) -> Task<F::Output> {

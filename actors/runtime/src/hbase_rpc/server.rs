@@ -49,9 +49,16 @@ struct Arguments {
 #[derive(Default)]
 pub struct Router {
     services: HashMap<&'static str, HashMap<&'static [u8], Route>>,
+    /// For the calls that it does not serve.
+    refusal: Option<RemoteError>,
 }
 
 impl Router {
+    /// For a server that is to serve more later.
+    pub fn refusing_with(refusal: RemoteError) -> Self {
+        Self { refusal: Some(refusal), ..Self::default() }
+    }
+
     /// Serves `R` with a function. Calls of one connection reach it in the order they were sent.
     pub fn route<R, F>(mut self, handle: impl Fn(Call<R>) -> F + Send + Sync + 'static) -> Self
     where
@@ -110,9 +117,10 @@ impl Router {
         context: CallContext,
         arguments: Arguments,
     ) -> FrameAction {
-        match self.services.get(service).and_then(|methods| methods.get(method)) {
-            Some(route) => (route.handle)(context, arguments, route.meter.begin(env)),
-            None => {
+        match (self.services.get(service).and_then(|methods| methods.get(method)), &self.refusal) {
+            (Some(route), _) => (route.handle)(context, arguments, route.meter.begin(env)),
+            (None, Some(refusal)) => FrameAction::Reply(failure(context.call_id as u32, refusal.clone())),
+            (None, None) => {
                 Meter::count_unknown(env);
                 let method = String::from_utf8_lossy(&method[..method.len().min(200)]);
                 refuse(context.call_id as u32, format!("Howdah does not serve the method {method} of {service} here"))

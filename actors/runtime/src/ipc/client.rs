@@ -1,24 +1,40 @@
 //! The client of Hadoop IPC.
 
 use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
+use howdah_protocol::hdfs::exception::STANDBY;
+use howdah_protocol::ipc::call_header::Origin;
 use howdah_protocol::ipc::reply_header::Status;
 use howdah_protocol::ipc::{self, CallHeader, ConnectionContext, MethodHeader, ReplyHeader, connection_context};
-use howdah_protocol::{RemoteError, Rpc};
+use howdah_protocol::{CallContext, RemoteError, Rpc};
 use prost::Message;
 
-use crate::Env;
 use crate::wire::{CallError, Channel, Dialect, Frame};
+use crate::{Backoff, Env};
 
 /// Hadoop's `ipc.client.rpc-timeout.ms`.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long one of several servers may be silent before the next is asked. It doubles with each lap.
+const FIRST_PATIENCE: Duration = Duration::from_secs(3);
+/// No further lap begins after this.
+const FAILOVER_TIME: Duration = Duration::from_secs(20);
+const LAPS: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 
-/// One user's connection to one server. It never repeats a call. Usable from any executor.
+/// One user's connection to a server, or to any of the NameNodes of one file system. Usable from any executor.
+///
+/// A call to one server is never repeated. Of several, the next is asked when one fails or is a standby, under the
+/// same ids, by which a NameNode knows a call that has run.
 #[derive(Clone)]
 pub struct Client {
-    channel: Channel<Ipc>,
+    env: Env,
+    /// At least one.
+    servers: Arc<[Channel<Ipc>]>,
+    /// The one that is asked first.
+    current: Arc<AtomicUsize>,
     client_id: Bytes,
     timeout: Duration,
 }
@@ -44,26 +60,33 @@ fn refusal(header: &ReplyHeader) -> RemoteError {
     RemoteError { class: header.exception_class().to_owned().into(), message: header.message().into() }
 }
 
-fn frame_for(call_id: i32, client_id: &Bytes) -> Frame {
+fn body_of((header, body): (ReplyHeader, Bytes)) -> Result<Bytes, CallError> {
+    if header.status == Status::Success as i32 { Ok(body) } else { Err(refusal(&header).into()) }
+}
+
+fn frame_for(call_id: i32, client_id: &Bytes, origin: Option<Origin>) -> Frame {
     let header = CallHeader {
         rpc_kind: Some(ipc::KIND_PROTOBUF),
         rpc_op: Some(0),
         call_id,
         client_id: client_id.clone(),
         retry_count: Some(0),
+        origin,
     };
     Frame::default().message(&header)
 }
 
 impl Client {
-    /// `address` is `host:port`, and `protocol` the one that most calls will belong to.
+    /// `address` is `host:port`, or several with commas between. `protocol` is the one that most calls will belong to.
     pub fn new(env: &Env, address: impl ToString, protocol: &str, user: &str) -> Self {
         let client_id: Bytes = [env.random().to_be_bytes(), env.random().to_be_bytes()].concat().into();
         let user = connection_context::User { effective: Some(user.into()), real: None };
         let context = ConnectionContext { user: Some(user), protocol: Some(protocol.into()) };
-        let introduction = frame_for(ipc::CONTEXT_CALL_ID, &client_id).message(&context).into_vec();
-        let greeting = [&ipc::PREAMBLE[..], &introduction].concat().into();
-        Self { channel: Channel::new(env, address, Ipc { greeting }), client_id, timeout: DEFAULT_TIMEOUT }
+        let introduction = frame_for(ipc::CONTEXT_CALL_ID, &client_id, None).message(&context).into_vec();
+        let greeting = Bytes::from([&ipc::PREAMBLE[..], &introduction].concat());
+        let connect = |address| Channel::new(env, address, Ipc { greeting: greeting.clone() });
+        let servers = address.to_string().split(',').map(connect).collect();
+        Self { env: env.clone(), servers, current: Arc::default(), client_id, timeout: DEFAULT_TIMEOUT }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -71,12 +94,54 @@ impl Client {
     }
 
     pub async fn call<R: Rpc<Reply: Message + Default> + Message>(&self, request: R) -> Result<R::Reply, CallError> {
+        self.call_for(None, &request).await
+    }
+
+    /// Passes a call on to the leader of `term`, which serves it as that of its first caller.
+    pub async fn relay<R: Rpc<Reply: Message + Default> + Message>(
+        &self,
+        CallContext { user, client_id, call_id, peer, .. }: &CallContext,
+        term: u64,
+        request: &R,
+    ) -> Result<R::Reply, CallError> {
+        let (user, client_id, peer) = (user.to_string(), client_id.clone(), peer.to_string());
+        self.call_for(Some(Origin { user, client_id, call_id: *call_id, peer, term }), request).await
+    }
+
+    async fn call_for<R: Rpc<Reply: Message + Default> + Message>(
+        &self,
+        origin: Option<Origin>,
+        request: &R,
+    ) -> Result<R::Reply, CallError> {
         let method = MethodHeader { method: R::METHOD.into(), protocol: R::SERVICE.into(), protocol_version: 1 };
-        let encode = |id| frame_for(id, &self.client_id).message(&method).message(&request);
-        let (header, body) = self.channel.call(self.timeout, encode).await?;
-        if header.status != Status::Success as i32 {
-            return Err(refusal(&header).into());
+        let encode = |id| frame_for(id, &self.client_id, origin.clone()).message(&method).message(request);
+        Ok(R::Reply::decode_length_delimited(self.exchange(&encode).await?).map_err(io::Error::from)?)
+    }
+
+    async fn exchange(&self, encode: &(dyn Fn(i32) -> Frame + Sync)) -> Result<Bytes, CallError> {
+        if let [only] = &self.servers[..] {
+            return body_of(only.call(self.timeout, encode).await?);
         }
-        Ok(R::Reply::decode_length_delimited(body).map_err(io::Error::from)?)
+        let (id, began, count) = (self.servers[0].next_id(), self.env.now(), self.servers.len());
+        let (mut patience, mut laps) = (FIRST_PATIENCE.min(self.timeout / 2), LAPS);
+        loop {
+            let (first, mut is_any_up, mut last_error) = (self.current.load(Relaxed), false, None);
+            for turn in (first..first + count).map(|turn| turn % count) {
+                let error = match self.servers[turn].call_as(|| id, patience, encode).await.and_then(body_of) {
+                    Err(CallError::Remote(refusal)) if refusal.is(STANDBY) => refusal.into(),
+                    Err(CallError::Io(error)) if error.kind() != io::ErrorKind::InvalidInput => error.into(),
+                    answer => return answer,
+                };
+                let _ = self.current.compare_exchange(turn, (turn + 1) % count, Relaxed, Relaxed);
+                is_any_up |= !matches!(&error, CallError::Io(it) if it.kind() == io::ErrorKind::ConnectionRefused);
+                last_error = Some(error);
+            }
+            let is_late = self.env.now() - began >= FAILOVER_TIME.min(self.timeout);
+            if let Some(error) = last_error.filter(|_| is_late || !is_any_up) {
+                return Err(error);
+            }
+            patience *= 2;
+            laps.wait(&self.env).await;
+        }
     }
 }

@@ -4,7 +4,7 @@ mod client;
 mod server;
 
 pub use client::Client;
-pub use server::Router;
+pub use server::{Router, Serving};
 
 #[cfg(test)]
 mod tests;

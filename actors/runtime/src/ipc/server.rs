@@ -8,6 +8,7 @@ use actix::dev::ToEnvelope;
 use actix::{Addr, Handler};
 use bytes::Bytes;
 use futures::FutureExt;
+use howdah_protocol::group::GROUP_PROTOCOL;
 use howdah_protocol::hdfs::exception;
 use howdah_protocol::ipc::reply_header::{Detail, Status};
 use howdah_protocol::ipc::{self, CallHeader, ConnectionContext, MethodHeader, ReplyHeader, Sasl};
@@ -19,7 +20,7 @@ use super::writers::pin_if_writer;
 use crate::budget::{Layer, Overload};
 use crate::metrics::{Meter, Timing};
 use crate::wire::{Frame, FrameAction, FrameReader, InboundFrame, answer_frames, decode_limited};
-use crate::{Env, Listener, Placement, Stream};
+use crate::{Env, Listener, Placement, Stream, Watched};
 
 const MAX_USER_BYTES: usize = 255;
 /// Large calls are lists of small things, such as the blocks of a report.
@@ -29,12 +30,12 @@ const HTTP_ANSWER: &[u8] = b"HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\
 
 struct Route {
     meter: Meter,
-    handle: Box<dyn Fn(CallContext, Bytes, Timing) -> FrameAction + Send + Sync>,
+    handle: Box<dyn Fn(ReplyTo, CallContext, Bytes, Timing) -> FrameAction + Send + Sync>,
 }
 
 impl Route {
-    fn call(&self, env: &Env, context: CallContext, arguments: Bytes) -> FrameAction {
-        (self.handle)(context, arguments, self.meter.begin(env))
+    fn call(&self, env: &Env, to: ReplyTo, context: CallContext, arguments: Bytes) -> FrameAction {
+        (self.handle)(to, context, arguments, self.meter.begin(env))
     }
 }
 
@@ -42,28 +43,53 @@ impl Route {
 #[derive(Default)]
 pub struct Router {
     protocols: HashMap<&'static [u8], HashMap<&'static [u8], Route>>,
+    /// A call that it does not serve closes the connection, so that the client comes again or goes elsewhere.
+    is_stopgap: bool,
+}
+
+/// A port that is being served.
+pub struct Serving {
+    env: Env,
+    router: Watched<Arc<Router>>,
+}
+
+impl Serving {
+    /// Serves new connections with `router`.
+    pub fn switch_to(&self, router: Router) {
+        if let Some(faults) = self.env.faults() {
+            #[expect(clippy::disallowed_methods, reason = "they go into a sorted set")]
+            faults.serves(router.protocols.values().flat_map(HashMap::keys).copied());
+        }
+        self.router.set(Arc::new(router));
+    }
 }
 
 impl Router {
+    /// For a server that can answer only a few calls until it has started.
+    pub fn stopgap() -> Self {
+        Self { is_stopgap: true, ..Self::default() }
+    }
+
     /// Serves `R` with a function.
     pub fn route<R, F>(mut self, handle: impl Fn(Call<R>) -> F + Send + Sync + 'static) -> Self
     where
         R: Rpc<Reply: Message> + Message + Default,
         F: Future<Output = Result<R::Reply, RemoteError>> + Send + 'static,
     {
-        let route = move |context: CallContext, mut arguments: Bytes, timing: Timing| {
-            let to = ReplyTo { call_id: context.call_id, client_id: Some(context.client_id.clone()) };
+        let route = move |to: ReplyTo, context: CallContext, mut arguments: Bytes, timing: Timing| {
+            let is_relayed = context.relayed_in_term.is_some();
             let request = decode_limited::<R>(&mut arguments);
             if let Ok(Err(refusal)) = request.as_ref().map(pin_if_writer) {
                 timing.end(false);
                 return FrameAction::Reply(to.failure(Status::Error, Detail::Application, refusal));
             }
             match request {
-                Ok(request) => FrameAction::Call(Box::pin(handle(Call { context, request }).map(move |result| {
+                Ok(request) => FrameAction::Later(Box::pin(handle(Call { context, request }).map(move |result| {
                     timing.end(result.is_ok());
                     match result {
-                        Ok(reply) => to.success(&reply),
-                        Err(error) => to.failure(Status::Error, Detail::Application, error),
+                        Ok(reply) => FrameAction::Reply(to.success(&reply)),
+                        Err(error) if error.is(ipc::IN_DOUBT) && !is_relayed => FrameAction::Cut,
+                        Err(error) => FrameAction::Reply(to.failure(Status::Error, Detail::Application, error)),
                     }
                 }))),
                 Err(error) => {
@@ -91,13 +117,12 @@ impl Router {
         self.route(move |call: Call<R>| address.send(call).map(|delivery| delivery?))
     }
 
-    pub fn serve(self, env: &Env, listener: Listener, placement: Placement) {
-        if let Some(faults) = env.faults() {
-            #[expect(clippy::disallowed_methods, reason = "they go into a sorted set")]
-            faults.serves(self.protocols.values().flat_map(HashMap::keys).copied());
-        }
-        let (router, role) = (Arc::new(self), env.clone());
-        env.serve(listener, placement, move |stream| run_connection(router.clone(), role.clone(), stream));
+    pub fn serve(self, env: &Env, listener: Listener, placement: Placement) -> Serving {
+        let serving = Serving { env: env.clone(), router: Watched::default() };
+        serving.switch_to(self);
+        let (router, role) = (serving.router.clone(), env.clone());
+        env.serve(listener, placement, move |stream| run_connection(router.get(), role.clone(), stream));
+        serving
     }
 }
 
@@ -122,7 +147,7 @@ async fn run_connection(
     }
     let context = CallContext { arrived_on: local, peer, ..CallContext::local("") };
     let sasl_allowed = auth == ipc::AUTH_SASL;
-    let mut session = Session { router: router.clone(), env: env.clone(), context, introduced: false, sasl_allowed };
+    let mut session = Session { router, env: env.clone(), context, introduced: false, sasl_allowed, may_relay: false };
     answer_frames(&env, (Layer::Files, |_, length| GROWTH_OF_A_MESSAGE * length), frames, writer, |frame| {
         session.on_frame(frame)
     })
@@ -135,6 +160,8 @@ struct Session {
     context: CallContext,
     introduced: bool,
     sasl_allowed: bool,
+    /// The client is a NameNode, which makes calls for others.
+    may_relay: bool,
 }
 
 impl Session {
@@ -165,10 +192,12 @@ impl Session {
     }
 
     fn handshake(&mut self, to: ReplyTo, body: Bytes) -> FrameAction {
-        let user = match ConnectionContext::decode_length_delimited(body) {
-            Ok(context) => context.user.and_then(|user| user.effective.or(user.real)).unwrap_or_default(),
+        let context = match ConnectionContext::decode_length_delimited(body) {
+            Ok(context) => context,
             Err(error) => return to.close(Detail::UndecodableRequest, error),
         };
+        self.may_relay = context.protocol() == GROUP_PROTOCOL;
+        let user = context.user.and_then(|user| user.effective.or(user.real)).unwrap_or_default();
         // A Kerberos-style name counts by its first part, as under Hadoop's default rule.
         let short_name = user.split(['/', '@']).next().unwrap_or_default();
         if short_name.is_empty() || short_name.len() > MAX_USER_BYTES {
@@ -184,13 +213,29 @@ impl Session {
         FrameAction::Silent
     }
 
+    fn caller(&self, CallHeader { call_id, client_id, origin, .. }: CallHeader) -> Option<CallContext> {
+        let Some(origin) = origin else { return Some(CallContext { call_id, client_id, ..self.context.clone() }) };
+        (self.may_relay && (1..=MAX_USER_BYTES).contains(&origin.user.len())).then_some(CallContext {
+            user: origin.user.into(),
+            client_id: origin.client_id,
+            call_id: origin.call_id,
+            peer: origin.peer.parse().ok()?,
+            relayed_in_term: Some(origin.term),
+            ..self.context.clone()
+        })
+    }
+
     fn dispatch(&self, to: ReplyTo, header: CallHeader, mut body: Bytes) -> FrameAction {
         let MethodHeader { method, protocol, .. } = match MethodHeader::decode_length_delimited(&mut body) {
             Ok(method) => method,
             Err(error) => return to.close(Detail::UndecodableRequest, error),
         };
         let name = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(200)]).into_owned();
-        let Some(methods) = self.router.protocols.get(&protocol[..]) else {
+        let methods = self.router.protocols.get(&protocol[..]);
+        if self.router.is_stopgap && methods.is_none_or(|methods| !methods.contains_key(&method[..])) {
+            return FrameAction::Cut;
+        }
+        let Some(methods) = methods else {
             Meter::count_unknown(&self.env);
             return to.refuse(
                 Detail::NoSuchProtocol,
@@ -203,14 +248,17 @@ impl Session {
             let cause = format!("Howdah does not serve the method {} of {}", name(&method), name(&protocol));
             return to.refuse(Detail::NoSuchMethod, ipc::NO_SUCH_METHOD, cause);
         };
-        let context = CallContext { call_id: header.call_id, client_id: header.client_id, ..self.context.clone() };
-        let Some(faults) = self.env.faults() else { return route.call(&self.env, context, body) };
-        let (router, env, chosen) = (self.router.clone(), self.env.clone(), method.clone());
-        let dispatch = move || router.protocols[&protocol[..]][&chosen[..]].call(&env, context, body);
+        let Some(context) = self.caller(header) else {
+            return to.close(Detail::InvalidHeader, "only a NameNode passes calls on, and it names their origin");
+        };
+        let Some(faults) = self.env.faults() else { return route.call(&self.env, to, context, body) };
+        let (router, env, chosen, caller) = (self.router.clone(), self.env.clone(), method.clone(), to.clone());
+        let dispatch = move || router.protocols[&protocol[..]][&chosen[..]].call(&env, caller, context, body);
         faults.intercept(&self.env, &[&method], dispatch, |error| to.failure(Status::Error, Detail::Application, error))
     }
 }
 
+#[derive(Clone)]
 struct ReplyTo {
     call_id: i32,
     client_id: Option<Bytes>,

@@ -95,9 +95,23 @@ impl<D: Dialect> Channel<D> {
         timeout: Duration,
         encode: impl Fn(i32) -> Frame,
     ) -> Result<(D::Header, Bytes), CallError> {
+        self.call_as(|| self.next_id(), timeout, encode).await
+    }
+
+    pub fn next_id(&self) -> i32 {
+        self.next_id.fetch_add(1, Ordering::Relaxed) & i32::MAX
+    }
+
+    /// Like [`Self::call`], for a caller that numbers its calls itself.
+    pub async fn call_as(
+        &self,
+        id: impl Fn() -> i32,
+        timeout: Duration,
+        encode: impl Fn(i32) -> Frame,
+    ) -> Result<(D::Header, Bytes), CallError> {
         let payer = Claim::current().filter(|claim| claim.layer() == Layer::Gateway);
         loop {
-            match (self.send(timeout, &encode, payer.clone()).await?, &payer) {
+            match (self.send(id(), timeout, &encode, payer.clone()).await?, &payer) {
                 (Reply::Whole(header, rest), _) => return Ok((header, rest)),
                 (Reply::Dropped(bytes), Some(payer)) => payer.make_room(bytes).await.map_err(io::Error::from)?,
                 (Reply::Dropped(_), None) => unreachable!("only a payer can lack room"),
@@ -107,11 +121,11 @@ impl<D: Dialect> Channel<D> {
 
     async fn send(
         &self,
+        id: i32,
         timeout: Duration,
         encode: impl Fn(i32) -> Frame,
         payer: Option<Claim>,
     ) -> Result<Reply<D>, CallError> {
-        let id = self.next_id.fetch_add(1, Ordering::Relaxed) & i32::MAX;
         let frame = encode(id);
         if frame.body_len() > D::MAX_FRAME_BYTES {
             let cause = format!("a request of {} bytes is over the limit of {}", frame.body_len(), D::MAX_FRAME_BYTES);

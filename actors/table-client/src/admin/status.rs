@@ -13,6 +13,8 @@ pub struct ClusterStatus {
     /// The version of HBase that the Master claims.
     pub version: String,
     pub master: String,
+    /// The spares that are up.
+    pub backup_masters: Vec<String>,
     /// In the order of their addresses.
     pub live_servers: Vec<ServerStatus>,
     pub dead_servers: Vec<String>,
@@ -48,6 +50,7 @@ impl Admin {
         Ok(ClusterStatus {
             version: status.version.unwrap_or_default().text,
             master: status.master.as_ref().map(address_of).unwrap_or_default(),
+            backup_masters: status.backup_masters.iter().map(address_of).collect(),
             live_servers,
             dead_servers: status.dead_servers.iter().map(address_of).collect(),
             regions_in_transition: status.transitions.len(),

@@ -1,5 +1,7 @@
 //! Health at a glance, and what this process has been doing.
 
+use howdah_protocol::group::MemberList;
+use howdah_protocol::group::member_list::Member;
 use howdah_protocol::hdfs::DatanodeInfo;
 use howdah_protocol::status::node_status::Liveness;
 use howdah_runtime::{Counter, Histogram, Metrics};
@@ -17,7 +19,8 @@ const NODES_NAMED: usize = 5;
 
 pub async fn overview(monitor: &Monitor, history: &History) -> Page {
     let tables = monitor.ask_tables(|admin| async move { admin.status().await });
-    let (roles, files, tables) = tokio::join!(biased; monitor.roles(), monitor.namenode.status(), tables);
+    let (roles, files, group, tables) =
+        tokio::join!(biased; monitor.roles(), monitor.namenode.status(), monitor.namenode.members(), tables);
     let mut page = Page::live("");
     for role in &roles {
         if let Some(trouble) = &role.trouble {
@@ -32,6 +35,7 @@ pub async fn overview(monitor: &Monitor, history: &History) -> Page {
         Err(error) if NameNodeLink::is_foreign(&error) => page.notice(Tone::Plain, monitor.namenode.explain(&error)),
         Err(error) => page.notice(Tone::Bad, monitor.namenode.explain(&error)),
     }
+    describe_members(&mut page, &group);
     match tables {
         Ok(status) => describe_tables(&mut page, &status),
         Err(_) if is_told("master") || monitor.config.master.is_none() => {}
@@ -46,8 +50,8 @@ pub async fn overview(monitor: &Monitor, history: &History) -> Page {
     };
     let names: Vec<_> = roles.iter().map(|role| &*role.name).collect();
     let subtitle = format!("This process runs {}.", if names.is_empty() { "WebHDFS".into() } else { names.join(", ") });
-    let (charts, tables) = (charts(monitor.env.metrics(), history), busiest(monitor.env.metrics()));
-    Page { title: title.into(), tone: Some(tone), subtitle, charts, tables: tables.into_iter().collect(), ..page }
+    page.tables.extend(busiest(monitor.env.metrics()));
+    Page { title: title.into(), tone: Some(tone), subtitle, charts: charts(monitor.env.metrics(), history), ..page }
 }
 
 fn describe_files(page: &mut Page, status: &FileSystemStatus, is_told: bool) {
@@ -87,6 +91,24 @@ fn describe_files(page: &mut Page, status: &FileSystemStatus, is_told: bool) {
     ]);
 }
 
+fn describe_members(page: &mut Page, group: &MemberList) {
+    for member in group.members.iter().filter(|member| !member.is_well()) {
+        page.notice(
+            Tone::Warn,
+            format!("The NameNode at {} has no part in its group: {}", member.address, member.role()),
+        );
+    }
+    let row = |member: &Member| {
+        let badge = Cell::Badge(if member.is_well() { Tone::Good } else { Tone::Warn }, member.role().into());
+        let [applied, lag] = [member.applied(), group.lag_of(member)].map(|figure| Cell::known(figure, Cell::count));
+        vec![Cell::Word(member.address.clone()), badge, applied, lag]
+    };
+    if !group.members.is_empty() {
+        let table = Table::new("NameNodes", &["Address", "Role", "Transaction", "Lag"], "");
+        page.tables.push(table.with_rows(group.members.iter().map(row)));
+    }
+}
+
 fn describe_tables(page: &mut Page, status: &ClusterStatus) {
     let ClusterStatus { live_servers: live, dead_servers: dead, regions_in_transition: moving, .. } = status;
     if !dead.is_empty() {
@@ -104,6 +126,9 @@ fn describe_tables(page: &mut Page, status: &ClusterStatus) {
         Tile::new("Open regions", count(regions), format!("{moving} in transition")),
         Tile::new("RegionServers", servers, format!("{} dead", dead.len())),
     ]);
+    if let spares @ 1.. = status.backup_masters.len() {
+        page.tiles.push(Tile::new("Masters", count(spares as u64 + 1), format!("{} is active", status.master)));
+    }
 }
 
 fn some_of(names: &[String]) -> String {

@@ -2,23 +2,28 @@
 //!
 //! A call that has to wait is parked, and full reports and reviews of the block map run in slices between calls.
 
+mod leading;
+
 use std::time::Instant;
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, fut};
+use howdah_protocol::hdfs::exception::STANDBY;
 use howdah_protocol::hdfs::{Empty, RefreshNodes};
+use howdah_protocol::ipc::IN_DOUBT;
 use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use howdah_runtime::lease::{LeaseEvent, LeaseManager, Release, Renew};
 use howdah_runtime::{Alarm, Answer, Env, Responder, Watched};
 
 use crate::Config;
 use crate::datanodes::Hosts;
-use crate::groups::{GroupCache, Groups};
-use crate::journal::{Append, Journal, JournalRoom, OnDurable};
+use crate::journal::JournalRoom;
 use crate::namespace::{Client, Namespace};
 use crate::namesystem::{Caller, LeaseChange, Namesystem, Outcome, audit};
 use crate::parking::Parking;
-use crate::retry_cache::RetryCache;
 use crate::service::{Kind, Operation};
+use crate::user_groups::{GroupCache, Groups};
+pub use leading::{Applied, Apply, Drain, Lead, Reload, Resume};
+use leading::{Leadership, Progress};
 
 type Reply<R> = Result<<R as Rpc>::Reply, RemoteError>;
 type Retry = Box<dyn FnOnce(&mut NameNode, &mut Context<NameNode>)>;
@@ -26,10 +31,11 @@ type Retry = Box<dyn FnOnce(&mut NameNode, &mut Context<NameNode>)>;
 pub struct NameNode {
     env: Env,
     namesystem: Namesystem,
-    journal: Addr<Journal>,
+    /// While Raft has this NameNode as the leader. It is active only once it has caught up.
+    leadership: Option<Leadership>,
+    progress: Progress,
     leases: Addr<LeaseManager<Client>>,
     groups: GroupCache,
-    replies: RetryCache,
     parking: Parking<Retry>,
     alarm: Alarm,
     config: Config,
@@ -53,19 +59,13 @@ impl Message for ExplainSafeMode {
 }
 
 impl NameNode {
-    pub(crate) fn start(
-        env: &Env,
-        config: Config,
-        namespace: Namespace,
-        journal: Addr<Journal>,
-        room: Watched<JournalRoom>,
-    ) -> Addr<Self> {
+    pub(crate) fn start(env: &Env, config: Config, namespace: Namespace, room: Watched<JournalRoom>) -> Addr<Self> {
         let own = env.clone();
         env.start_actor(move |context| Self {
-            journal,
+            leadership: None,
+            progress: Progress::default(),
             leases: LeaseManager::start(&own, config.lease_limits, context.address().recipient()),
             groups: GroupCache::new(&config),
-            replies: RetryCache::default(),
             parking: Parking::new(),
             alarm: Alarm::default(),
             config: config.clone(),
@@ -75,7 +75,7 @@ impl NameNode {
         })
     }
 
-    /// If the NameNode is in safe mode: the cause, and the way forward.
+    /// If the NameNode leads and is in safe mode: the cause, and the way forward.
     pub async fn safe_mode(namenode: &Addr<Self>) -> Option<String> {
         namenode.send(ExplainSafeMode).await.ok().flatten()
     }
@@ -91,14 +91,20 @@ impl NameNode {
         parked_since: Option<Instant>,
     ) -> Outcome<R::Reply> {
         let caller = Caller { parked_since, ..self.caller(&call.context, groups) };
-        if R::KIND == Kind::AtMostOnce
-            && let Some(reply) = self.replies.get(&call.context)
-        {
+        if R::KIND.needs_leader() && !self.namesystem.is_active() {
+            return Outcome {
+                result: Err(RemoteError::new(STANDBY, "this NameNode is not the leader")),
+                awaited: None,
+            };
+        }
+        // In a group, a repeat of any change can be held up on one NameNode while its client goes on through another.
+        let keeps_reply = R::KIND == Kind::AtMostOnce || (R::KIND == Kind::Change && self.config.group.has_peers());
+        if keeps_reply && let Some(reply) = self.namesystem.earlier_reply(&caller) {
             return Outcome { result: Ok(reply), awaited: None };
         }
         if R::KIND == Kind::AtMostOnce
             && parked_since.is_none()
-            && let Some(refusal) = self.replies.refusal(&call.context)
+            && let Some(refusal) = self.namesystem.refuse_repeat(&caller)
         {
             return Outcome { result: Err(refusal), awaited: None };
         }
@@ -113,16 +119,22 @@ impl NameNode {
             return Outcome { result: Err(refusal), awaited: None };
         }
         let outcome = call.request.decide(&mut self.namesystem, &caller);
+        if let (true, Ok(reply), None) = (keeps_reply, &outcome.result, outcome.awaited)
+            && (R::KIND == Kind::AtMostOnce || self.namesystem.has_edits())
+        {
+            self.namesystem.keep_reply(&caller, reply);
+        }
         if !R::KIND.is_query() {
             self.namesystem.after_event(&caller);
-        }
-        if let (Kind::AtMostOnce, Ok(reply), None) = (R::KIND, &outcome.result, outcome.awaited) {
-            self.replies.insert(&call.context, reply, caller.now);
         }
         outcome
     }
 
     fn attempt<R: Operation>(&mut self, pending: Pending<R>, is_repeat: bool, context: &mut Context<Self>) {
+        if R::KIND == Kind::Access {
+            // Its reply waits for all edits but its own.
+            self.propose_edits(context);
+        }
         let outcome = self.decide(&pending.call, &pending.groups, is_repeat.then_some(pending.arrived));
         self.conclude(pending, outcome, context);
     }
@@ -146,12 +158,24 @@ impl NameNode {
         }
         self.audit(&pending.call, &pending.groups, &result);
         let responder = pending.responder;
-        if R::KIND.waits_for_journal() {
-            self.carry_out(Some(Box::new(|| responder.send(result))), context);
+        if self.namesystem.is_active() && (R::KIND.needs_leader() || R::KIND == Kind::Heartbeat) {
+            if R::KIND != Kind::Access {
+                self.propose_edits(context);
+            }
+            let in_doubt = || Err(RemoteError::new(IN_DOUBT, "this NameNode has lost the lead"));
+            self.after_commit(
+                Box::new(move |is_committed| responder.send(if is_committed { result } else { in_doubt() })),
+                context,
+            );
         } else {
             responder.send(result);
-            self.carry_out(None, context);
         }
+        self.carry_out(context);
+    }
+
+    /// They were decided in another state.
+    fn retry_parked_calls(&mut self, context: &mut Context<Self>) {
+        self.parking.take_all().into_iter().for_each(|retry| retry(self, context));
     }
 
     fn audit<R: Operation>(&self, call: &Call<R>, groups: &[String], result: &Reply<R>) {
@@ -169,14 +193,12 @@ impl NameNode {
         let caller = self.caller(&nobody, &[]);
         act(&mut self.namesystem, &caller);
         self.namesystem.after_event(&caller);
-        self.carry_out(None, context);
+        self.carry_out(context);
     }
 
-    fn carry_out(&mut self, then: Option<OnDurable>, context: &mut Context<Self>) {
+    fn carry_out(&mut self, context: &mut Context<Self>) {
+        self.propose_edits(context);
         let mut effects = self.namesystem.take_effects();
-        if then.is_some() || !effects.edits.is_empty() {
-            self.journal.do_send(Append { edits: effects.edits, then });
-        }
         for change in effects.leases {
             match change {
                 LeaseChange::Renew(client) => self.leases.do_send(Renew(client)),
@@ -245,12 +267,11 @@ impl Actor for NameNode {
     fn started(&mut self, context: &mut Context<Self>) {
         context.wait(self.read_hosts().map(|read, namenode, _| read.unwrap_or_else(|error| namenode.env.fail(error))));
         context.run_interval(self.config.replicas.repair_interval, |namenode, context| {
-            namenode.replies.expire(namenode.env.now());
             namenode.on_its_own(context, Namesystem::monitor_redundancy);
         });
         if let Some(period) = self.config.trash_period() {
             context.run_interval(period, |namenode, context| {
-                if !namenode.namesystem.is_in_safe_mode() {
+                if namenode.namesystem.gives_orders() {
                     namenode.on_its_own(context, Namesystem::empty_trash);
                 }
             });
@@ -270,14 +291,14 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
             });
             return answer;
         };
-        let outcome = self.decide(&call, &groups, None);
-        if !R::KIND.waits_for_journal() && outcome.awaited.is_none() {
-            self.audit(&call, &groups, &outcome.result);
-            self.carry_out(None, context);
-            return Answer::now(outcome.result);
+        // Most calls are such, and so are spared the cost of a later answer.
+        if R::KIND == Kind::Query && self.is_settled() {
+            let result = self.decide(&call, &groups, None).result;
+            self.audit(&call, &groups, &result);
+            return Answer::now(result);
         }
         let (answer, responder) = Answer::later();
-        self.conclude(Pending { call, groups, arrived, responder }, outcome, context);
+        self.attempt(Pending { call, groups, arrived, responder }, false, context);
         answer
     }
 }
@@ -305,6 +326,7 @@ impl Handler<LeaseEvent<Client>> for NameNode {
 
     fn handle(&mut self, event: LeaseEvent<Client>, context: &mut Context<Self>) {
         match event {
+            _ if !self.namesystem.is_active() => {}
             // Nothing is closed in safe mode, so the lease runs once more.
             LeaseEvent::Expired(client) if self.namesystem.is_in_safe_mode() => self.leases.do_send(Renew(client)),
             event => self.on_its_own(context, |namesystem, caller| namesystem.on_lease_event(caller, event)),
@@ -316,6 +338,6 @@ impl Handler<ExplainSafeMode> for NameNode {
     type Result = Option<String>;
 
     fn handle(&mut self, _: ExplainSafeMode, _: &mut Context<Self>) -> Option<String> {
-        self.namesystem.explain_safe_mode()
+        self.namesystem.explain_safe_mode().filter(|_| self.namesystem.is_active())
     }
 }

@@ -4,6 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use howdah_protocol::hdfs::exception::ACCESS_CONTROL;
+use howdah_protocol::{CallContext, RemoteError};
+use howdah_runtime::Env;
+
 use crate::Config;
 
 /// Hadoop's `hadoop.security.groups.cache.secs`.
@@ -40,4 +44,21 @@ impl GroupCache {
         }
         self.learnt.insert(user, (groups, now + LIFETIME));
     }
+}
+
+/// For the calls that do not pass the NameNode actor, and its cache.
+pub async fn check_superuser(
+    env: &Env,
+    config: &Config,
+    CallContext { user, .. }: &CallContext,
+) -> Result<(), RemoteError> {
+    if !config.permissions_enabled || **user == config.superuser {
+        return Ok(());
+    }
+    let is_member = match config.fixed_groups.get(&**user) {
+        Some(fixed) => fixed.contains(&config.supergroup),
+        None => env.groups_of(user).await?.contains(&config.supergroup),
+    };
+    let cause = || format!("Access denied for user {user}. Superuser privilege is required");
+    is_member.then_some(()).ok_or_else(|| RemoteError::new(ACCESS_CONTROL, cause()))
 }
