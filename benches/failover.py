@@ -19,8 +19,6 @@ from harness.trio import KINDS, Clients, Trio
 
 Samples = dict[str, dict[str, list[float]]]
 WARM_UP_SECONDS = 5
-# Java otherwise fails a scan after a minute, and the pause could not be measured.
-PATIENT_SCANS = {"hbase.client.scanner.timeout.period": 300_000}
 
 
 @contextmanager
@@ -42,7 +40,7 @@ def pauses(home: Path, samples: Samples) -> None:
     for name, fault in FAULTS.items():
         with (
             hosts_at(*(f"10.0.0.{number}" for number in range(1, 5))) as hosts,
-            Trio(home / name, hosts, PATIENT_SCANS) as trio,
+            Trio(home / name, hosts) as trio,
             Clients(trio, java) as clients,
         ):
             clients.await_progress()

@@ -46,6 +46,11 @@ pub async fn cut_off_the_leader(Client { world, fs, .. }: &Client<'_>, names: &N
         broken = changes => broken?,
         verdict = world.sim.env().timeout(RECOVERY_TIMEOUT, elsewhere) => verdict??,
     }
+    // A report to the new leader may have been lost with the last faults, and is sent again only after its timeout.
+    let deadline = world.sim.elapsed() + RECOVERY_TIMEOUT;
+    while world.sim.elapsed() < deadline && fresh.read(PATH).await.is_err() {
+        world.sim.env().sleep(LOOK_PERIOD).await;
+    }
     ensure!(fresh.read(PATH).await? == "whole", "{PATH} has other bytes than were written");
     Ok(())
 }

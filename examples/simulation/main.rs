@@ -33,6 +33,9 @@ use clap::Parser;
 use howdah_runtime::sim::Sim;
 use parking_lot::Mutex;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The error is the promise that was broken.
 type Verdict<T = ()> = Result<T, Box<dyn std::error::Error>>;
 /// How often each thing happened.

@@ -17,17 +17,19 @@ const PLACES: [&str; 3] = ["dfs.namenode.servicerpc-address", "hbase.rootdir", "
 
 const NAMESERVICE: &str = "howdah";
 const PROXY_PROVIDER: &str = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
-const FAILOVER_DEFAULTS: [(&str, &str); 8] = [
+const FAILOVER_DEFAULTS: [(&str, &str); 10] = [
     // Java otherwise gives up a file when no further DataNode can take a dead one's place, as on three machines.
     ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
     // Any NameNode that is up serves, so there is no election to sleep through.
     ("dfs.client.failover.sleep.base.millis", "50"),
     ("dfs.client.failover.max.attempts", "30"),
-    // Only a timeout tells a client that a machine has gone silent, and Apache's are a minute or more. That of a
-    // pipeline stays: a writer that gave up before its DataNodes do would blame the wrong one.
+    // Only a timeout tells a client that a machine has gone silent, and Apache's are a minute or more.
     ("ipc.client.rpc-timeout.ms", "8000"),
     ("ipc.client.connect.timeout", "2000"),
-    ("hbase.rpc.timeout", "10000"),
+    // A writer adds 5 s for each node, and so outwaits its DataNodes, which name the mirror that has failed.
+    ("dfs.client.socket-timeout", "8000"),
+    ("hbase.rpc.timeout", "8000"),
+    ("hbase.client.meta.read.rpc.timeout", "2000"),
     ("hbase.ipc.client.socket.timeout.connect", "2000"),
     ("zookeeper.session.timeout", "6000"),
 ];

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::future::join;
+use futures::future::{join, join3, try_join_all};
 use howdah::table::{Get, Put, TableDescriptor};
 use howdah::{Cluster, ClusterBuilder, Fault, Role};
 use howdah_runtime::sim::Sim;
@@ -74,4 +74,39 @@ fn a_master_that_was_paused_comes_back_as_a_spare() {
         assert_eq!(admin.status().await.unwrap().backup_masters, [paused]);
         assert!(table.get(Get::new("row")).await.unwrap().is_some());
     });
+}
+
+#[test]
+fn files_and_rows_go_on_within_seconds_when_any_machine_goes_silent() {
+    for (number, namenode) in NAMENODES.into_iter().enumerate() {
+        Sim::run(number as u64, async |sim| {
+            let cluster = start(&sim, builder().namenodes(3).masters(2).datanodes(3).regionservers(3)).await;
+            let (fs, tables, keys) = (cluster.fs(), cluster.tables().unwrap(), ["a", "b", "c"]);
+            tables.admin().create_split_table(&TableDescriptor::new("t").with_family("f"), ["b", "c"]).await.unwrap();
+            let (table, mut log) = (tables.table("t").unwrap(), fs.create("/log").await.unwrap());
+            let put_all = || try_join_all(keys.map(|key| table.put(Put::new(key).column("f", "q", "v"))));
+            put_all().await.unwrap();
+            log.write_bytes("one".into()).await.unwrap();
+            log.hsync().await.unwrap();
+            fs.write("/closed", "one").await.unwrap();
+
+            let master = [Role::Master, Role::MasterPeer(1)].get(number).copied();
+            let machine = [namenode, Role::DataNode(number), Role::RegionServer(number)];
+            for role in machine.into_iter().chain(master) {
+                cluster.inject(Fault::pause(role)).await.unwrap();
+            }
+            let began = sim.elapsed();
+            log.write_bytes("two".into()).await.unwrap();
+            let (rows, synced, read) = join3(put_all(), log.hsync(), fs.read("/closed")).await;
+            assert_eq!((rows.unwrap().len(), synced.unwrap(), read.unwrap()), (3, (), "one".into()));
+            assert!(sim.elapsed() - began < Duration::from_secs(15), "{:?}", sim.elapsed() - began);
+
+            // By now the NameNode sends no writer to that DataNode.
+            let began = sim.elapsed();
+            fs.write("/new", "whole").await.unwrap();
+            fs.append("/closed").await.unwrap().close().await.unwrap();
+            assert!(sim.elapsed() - began < Duration::from_secs(1), "{:?}", sim.elapsed() - began);
+            assert_eq!(fs.read("/log").await.unwrap(), "onetwo");
+        });
+    }
 }

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import uuid
 from contextlib import ExitStack
 
 import pytest
@@ -69,7 +70,11 @@ def test_the_wheel_in_a_new_environment(clone, tmp_path):
     assert "2 passed" in run(binaries / "pytest", "-q", "test_pipeline.py", cwd=tmp_path, PATH="/usr/bin:/bin")
 
 
-def test_every_crate_builds_from_its_package(clone):
-    run("cargo", "package", "--locked", "--workspace", "--exclude=howdah-benches", "--exclude=howdah-fuzz", cwd=clone)
+def test_every_crate_builds_from_its_package(clone, tmp_path):
+    # Cargo keeps a version that it has unpacked from a registry, and the packages' registry is named by its path.
+    (PROJECT / "target/install").mkdir(parents=True, exist_ok=True)
+    (target := tmp_path / uuid.uuid4().hex).symlink_to(PROJECT / "target/install")
+    packages = "--workspace", "--exclude=howdah-benches", "--exclude=howdah-fuzz"
+    run("cargo", "package", "--locked", *packages, cwd=clone, CARGO_TARGET_DIR=str(target))
     packed = {path.name.rsplit("-", 1)[0] for path in (PROJECT / "target/install/package").glob("*.crate")}
     assert packed == {"howdah", *(f"howdah-{folder.name}" for folder in (clone / "actors").iterdir())}

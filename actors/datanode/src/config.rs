@@ -30,7 +30,12 @@ pub struct Config {
     /// The least time between incremental reports. Zero sends each at once.
     pub incremental_report_interval: Duration,
     pub full_report_interval: Duration,
+    /// How long a client may send nothing.
     pub read_timeout: Duration,
+    /// How long the last node of a pipeline may take over a packet.
+    pub mirror_timeout: Duration,
+    /// It has several NameNodes, and so is to carry on within seconds when a machine goes silent.
+    pub serves_group: bool,
     pub write_timeout: Duration,
     /// How long a connection that has finished a read is kept for another op.
     pub reuse_timeout: Duration,
@@ -84,6 +89,10 @@ impl Config {
         let in_range = (-1..directories.len().max(1) as i64).contains(&tolerated);
         settings.require(TOLERATED_KEY, in_range, "-1, or less than the number of directories")?;
         let operator_group = settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").to_owned();
+        // The site files of a group let writers go on with fewer nodes, and make them give up after 18 s or more. A node
+        // has to give up on its mirror first, or the writer would blame the wrong one.
+        let serves_group = namenodes.len() > 1;
+        let mirror_timeout = timeout("dfs.client.socket-timeout", if serves_group { 15 } else { 60 })?;
         Ok(Self {
             failed_volumes_tolerated: tolerated.try_into().unwrap_or(directories.len().saturating_sub(1)),
             disk_check_timeout: positive("dfs.datanode.disk.check.timeout", 600, MILLISECOND)?,
@@ -105,7 +114,10 @@ impl Config {
                 MILLISECOND,
             )?,
             full_report_interval: positive("dfs.blockreport.intervalMsec", 6 * 3600, MILLISECOND)?,
-            read_timeout: timeout("dfs.client.socket-timeout", 60)?,
+            // An idle writer sends a heartbeat each 30 s, unless it has a setting of its own.
+            read_timeout: mirror_timeout.max(60 * SECOND),
+            mirror_timeout,
+            serves_group,
             write_timeout: timeout("dfs.datanode.socket.write.timeout", 480)?,
             reuse_timeout: settings.duration("dfs.datanode.socket.reuse.keepalive", 4 * SECOND, MILLISECOND)?,
         })

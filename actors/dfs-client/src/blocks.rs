@@ -12,7 +12,7 @@ use md5::{Digest, Md5};
 use crate::connection::{Connection, SOCKET_TIMEOUT, refusal};
 use crate::error::Result;
 use crate::file_system::absolute;
-use crate::read::{describe, locate};
+use crate::read::{describe, locate, unless_last};
 use crate::{Error, ErrorKind, FileSystem};
 
 /// How many blocks of a file have their checksum asked for at once.
@@ -91,7 +91,10 @@ impl FileSystem {
 async fn checksum_of_block(env: Env, located: LocatedBlock) -> Result<ChecksumInfo> {
     let mut causes = Vec::new();
     for node in &located.locations {
-        match env.timeout(SOCKET_TIMEOUT, ask(&env, &node.id, &located)).await.unwrap_or_else(|late| Err(late.into())) {
+        let address = node.id.transfer_address().unwrap_or_default();
+        let asking =
+            env.await_peer(unless_last(&node.id, &located, &address), SOCKET_TIMEOUT, ask(&env, &node.id, &located));
+        match asking.await.unwrap_or_else(|late| Err(late.into())) {
             Ok(checksum) => return Ok(checksum),
             Err(error) => causes.push(format!("{}: {error}", node.id.link_name())),
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use actix::Addr;
 use howdah_protocol::Rpc;
-use howdah_protocol::hdfs::{CLIENT_PROTOCOL, Claim, GetServerDefaults, ServerDefaults, exception};
+use howdah_protocol::hdfs::{CLIENT_PROTOCOL, Claim, GetServerDefaults, HOWDAH_CLIENT, ServerDefaults, exception};
 use howdah_runtime::{Backoff, Env, Settings, Threads, WriterPriority, ipc};
 use prost::Message;
 
@@ -59,7 +59,7 @@ impl DfsClient {
     }
 
     pub(crate) fn with_threads(env: Env, namenode: impl ToString, config: Config, threads: Option<Threads>) -> Self {
-        let kind = if config.claim == Claim::Upkeep { WriterPriority::SERVER_CLIENT } else { "DFSClient_howdah_" };
+        let kind = if config.claim == Claim::Upkeep { WriterPriority::SERVER_CLIENT } else { HOWDAH_CLIENT };
         let name = config.client_name.clone().unwrap_or_else(|| format!("{kind}{:016x}", env.random()));
         let address = namenode.to_string();
         let namenode = ipc::Client::new(&env, &address, CLIENT_PROTOCOL, &config.user);

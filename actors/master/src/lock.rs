@@ -216,17 +216,22 @@ async fn terms(fs: &FileSystem, home: &str) -> Result<Vec<(u64, String)>, Error>
         let (term, id) = name.split_once(',')?;
         Some((term.parse::<i64>().ok()?.try_into().ok()?, id.into()))
     };
-    match fs.list(home).await {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        entries => Ok(entries?.iter().filter_map(|entry| parse(entry.name())).collect()),
+    let mut terms: Vec<(u64, String)> = match fs.list(home).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        entries => entries?.iter().filter_map(|entry| parse(entry.name())).collect(),
+    };
+    // Of two Masters that began a new cluster at once, the loser may have died before it withdrew.
+    if terms.iter().any(|(term, _)| *term > 0) {
+        terms.retain(|(term, _)| *term > 0);
     }
+    Ok(terms)
 }
 
 /// Makes term 0 of a new cluster. Of two Masters that do so at once, at least one sees the other and withdraws.
 async fn create_first_term(fs: &FileSystem, home: &str, id: &str) -> Result<(u64, String), StartError> {
     let directory = format!("{home}/0,{id}");
     fs.mkdirs(&directory).await?;
-    if terms(fs, home).await?.len() > 1 {
+    if terms(fs, home).await? != [(0, id.to_owned())] {
         fs.delete(&directory).await?;
         return Err(StartError::Held(home.into()));
     }

@@ -83,8 +83,17 @@ impl State {
             Ticket::Probe(start_code) => {
                 let Some(server) = self.record.servers.get(&start_code) else { return };
                 server.probing.set(false);
-                if server.is_overdue() && outcome.is_err_and(|error| shows_absence(&error)) {
-                    self.presume_dead(start_code, "is gone");
+                // With spares, rows are to outlive a silent machine as Masters do. A server that the present Master has
+                // never heard from has been silent since before the takeover, most often beside the former one.
+                let is_silent = !self.config.peers.is_empty()
+                    && (!server.heard.get() || server.silence.get() >= self.config.server_timeout / 3);
+                match outcome {
+                    Err(_) if !server.is_overdue() => {}
+                    Err(error) if shows_absence(&error) => self.presume_dead(start_code, "is gone"),
+                    Err(WorkError::Server(CallError::Io(_))) if is_silent => {
+                        self.presume_dead(start_code, "answers no probe");
+                    }
+                    _ => {}
                 }
             }
             Ticket::DeleteLogs(server) if succeeded => self.record.forget_dead_server(server),

@@ -52,6 +52,8 @@ pub struct CallContext {
     /// With `call_id`, names a call across its retries. Empty where the protocol has none.
     pub client_id: Bytes,
     pub call_id: i32,
+    /// The caller has given up on its calls up to this one.
+    pub abandoned: Option<i32>,
     pub deadline: Option<Instant>,
     /// The server's end of the connection: an address that the caller is known to reach.
     pub arrived_on: SocketAddr,
@@ -81,6 +83,7 @@ impl CallContext {
             user: user.into(),
             client_id: Bytes::new(),
             call_id: 0,
+            abandoned: None,
             deadline: None,
             arrived_on: loopback,
             peer: loopback,

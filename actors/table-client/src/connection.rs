@@ -1,8 +1,8 @@
 //! A connection to a cluster, and the calls and retries that all else is made of.
 
-use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
+use std::{fmt, io};
 
 use howdah_protocol::Rpc;
 use howdah_protocol::hbase::{Body, GetBootstrapNodesRequest, GetClusterIdRequest, ServerName};
@@ -201,7 +201,13 @@ impl Shared {
         R: Rpc<Reply: Body> + Body + Sync,
     {
         let timeout = self.options.rpc_timeout.min(attempts.deadline.saturating_duration_since(self.env.now()));
-        self.client.call(address, request, timeout).await.map_err(Error::call)
+        // With a Master and one RegionServer, nobody could take a silent one's place.
+        let probed = (self.registries.lock().len() > 2).then_some(address);
+        let calling = self.env.await_peer(probed, LONGEST_TIMEOUT, self.client.call(address, request, timeout));
+        let outcome = calling
+            .await
+            .unwrap_or_else(|late| Err(io::Error::new(io::ErrorKind::TimedOut, format!("{address}: {late}")).into()));
+        outcome.map_err(Error::call)
     }
 
     pub async fn ask_registry<R>(&self, request: &R, attempts: &Attempts) -> Result<R::Reply>

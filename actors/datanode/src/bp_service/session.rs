@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::{
@@ -19,6 +20,8 @@ use crate::storage::{Pool, is_out_of_descriptors};
 
 /// From this many replicas, a full report takes a call for each storage, to stay within the limit on a frame.
 const SPLIT_REPORT_AT: usize = 1_000_000;
+/// A member of a group may become the leader at any time, so it is not left without reports for a call's usual timeout.
+const BRIEF_CALL_IN_GROUP: Duration = Duration::from_secs(15);
 const DAMAGED_REPLICAS_A_CALL: usize = 1000;
 
 pub struct Session {
@@ -102,12 +105,17 @@ impl Session {
             request_report_lease: Some(request_lease),
             unreported_changes: Some(backlog as u64),
         };
-        let reply = self.namenode.call(heartbeat).await?;
+        let reply = self.briefly().call(heartbeat).await?;
         self.pool.is_small_cluster.store(reply.is_small_cluster(), Relaxed);
         if reply.ha_status.state() == HaState::Active {
             self.note_active(reply.ha_status.transaction_id);
         }
         Ok(reply)
+    }
+
+    fn briefly(&self) -> ipc::Client {
+        let namenode = self.namenode.clone();
+        if self.link.config.serves_group { namenode.with_timeout(BRIEF_CALL_IN_GROUP) } else { namenode }
     }
 
     /// A deposed NameNode's last orders can come late. So one takes another's place only with a higher number.
@@ -147,7 +155,7 @@ impl Session {
         let report = self.link.reports.send(TakeReport(urgency)).await.map_err(RemoteError::from)?;
         let Some(Report { storages, receipt }) = report else { return Ok(()) };
         let (registration, pool) = (self.registration.clone(), self.pool.id().to_owned());
-        self.namenode.call(BlockReceivedAndDeleted { registration, pool, storages }).await?;
+        self.briefly().call(BlockReceivedAndDeleted { registration, pool, storages }).await?;
         receipt.acknowledge();
         Ok(())
     }

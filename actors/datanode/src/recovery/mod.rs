@@ -203,8 +203,7 @@ impl Primary {
         // The NameNode starts another attempt after three heartbeats.
         let timeout = self.config.heartbeat_interval;
         let copying = async {
-            let stream = self.env.connect(source.transfer_address()?).await?;
-            let mut connection = Connection::new(&self.env, stream, timeout, timeout);
+            let mut connection = Connection::open(&self.env, source, timeout, false).await?;
             connection.output.send(&op).await?;
             let reply: OpReply = connection.input.message().await?;
             if reply.is_success() { Ok(()) } else { Err(io::Error::other(reply.message())) }
@@ -224,8 +223,9 @@ impl Primary {
             return Ok(reply.map_err(RemoteError::from)??);
         }
         let address = node.ipc_address().map_err(RemoteError::from)?;
-        let peer = ipc::Client::new(&self.env, address, INTER_DATANODE_PROTOCOL, &self.config.user);
-        peer.with_timeout(self.config.read_timeout).call(request).await
+        let peer = ipc::Client::new(&self.env, &address, INTER_DATANODE_PROTOCOL, &self.config.user);
+        let asking = self.env.await_peer(Some(&address), self.config.read_timeout, peer.call(request));
+        asking.await.map_err(io::Error::from)?
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use howdah_protocol::hdfs::Malformed;
 use howdah_protocol::hdfs::transfer::{self, Op, Packet};
+use howdah_protocol::hdfs::{DatanodeId, Malformed};
 use howdah_runtime::budget::{Claim, Layer, StallDetector};
 use howdah_runtime::{Env, File, Reader, Stream, Writer};
 use prost::Message;
@@ -30,6 +30,8 @@ pub struct Input {
     env: Env,
     reader: Reader,
     timeout: Duration,
+    /// The peer's address, if a wait is to end once the peer has gone silent.
+    probed: Option<String>,
     buffer: BytesMut,
     /// The length of the latest packet: the best guess at the next.
     packet_bytes: usize,
@@ -41,6 +43,7 @@ pub struct Output {
     env: Env,
     writer: Writer,
     timeout: Duration,
+    probed: Option<String>,
 }
 
 impl Connection {
@@ -51,12 +54,22 @@ impl Connection {
                 env: env.clone(),
                 reader,
                 timeout: read_timeout,
+                probed: None,
                 buffer: BytesMut::new(),
                 packet_bytes: 0,
                 memory: None,
             },
-            output: Output { env: env.clone(), writer, timeout: write_timeout },
+            output: Output { env: env.clone(), writer, timeout: write_timeout, probed: None },
         }
+    }
+
+    pub async fn open(env: &Env, node: &DatanodeId, timeout: Duration, is_probed: bool) -> io::Result<Self> {
+        let address = node.transfer_address()?;
+        let probed = is_probed.then(|| address.clone());
+        let stream = env.await_peer(probed.as_deref(), timeout, env.connect(address)).await??;
+        let mut connection = Self::new(env, stream, timeout, timeout);
+        (connection.input.probed, connection.output.probed) = (probed.clone(), probed);
+        Ok(connection)
     }
 
     /// Closing with input unread would reset the connection, and the peer might never read why it ended.
@@ -74,7 +87,8 @@ impl Input {
             return Ok(true);
         }
         self.buffer.reserve(MESSAGE_BUFFER_BYTES);
-        Ok(self.env.timeout(timeout, self.reader.read_buf(&mut self.buffer)).await.unwrap_or(Ok(0))? > 0)
+        let reading = self.env.await_peer(self.probed.as_deref(), timeout, self.reader.read_buf(&mut self.buffer));
+        Ok(reading.await.unwrap_or(Ok(0))? > 0)
     }
 
     pub async fn op(&mut self) -> io::Result<Op> {
@@ -166,7 +180,7 @@ impl Input {
     }
 
     async fn fill(&mut self, timeout: Duration) -> io::Result<usize> {
-        match self.env.timeout(timeout, self.reader.read_buf(&mut self.buffer)).await?? {
+        match self.env.await_peer(self.probed.as_deref(), timeout, self.reader.read_buf(&mut self.buffer)).await?? {
             0 => Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the peer hung up")),
             read => Ok(read),
         }
@@ -175,7 +189,7 @@ impl Input {
 
 impl Output {
     pub async fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.env.timeout(self.timeout, self.writer.write_all(bytes)).await?
+        self.env.await_peer(self.probed.as_deref(), self.timeout, self.writer.write_all(bytes)).await?
     }
 
     pub async fn send_message(&mut self, message: &impl Message) -> io::Result<()> {
@@ -199,8 +213,15 @@ mod tests {
         Sim::run(1, async |sim| {
             let (near, mut far) = tokio::io::duplex(64);
             let (env, buffer) = (sim.env().clone(), BytesMut::new());
-            let mut input =
-                Input { env, reader: Box::new(near), timeout: LINGER, buffer, packet_bytes: 0, memory: None };
+            let mut input = Input {
+                env,
+                reader: Box::new(near),
+                timeout: LINGER,
+                probed: None,
+                buffer,
+                packet_bytes: 0,
+                memory: None,
+            };
             far.write_all(&[1, 0, 0, 0, 0, 25]).await.unwrap();
             assert_eq!(input.packets().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
             assert!(input.buffer.capacity() <= PACKET_BUFFER_BYTES.end);

@@ -138,9 +138,7 @@ impl Sources<'_> {
     /// As much of the range as the node sends before a fault. An error if it does not answer.
     async fn fetch(&mut self, node: &DatanodeInfo, range: Range<u64>) -> io::Result<Option<Piece>> {
         let Server { env, config, .. } = self.server;
-        let stream = env.connect(node.id.transfer_address()?).await?;
-        let (mut source, mut op) =
-            (Connection::new(env, stream, config.read_timeout, config.write_timeout), Vec::new());
+        let (mut source, mut op) = (Connection::open(env, &node.id, config.read_timeout, true).await?, Vec::new());
         let header = OpHeader::new(self.block.clone(), Token::default(), "mend");
         Op::Read(ReadBlock { header, offset: range.start, length: range.end - range.start, send_checksums: None })
             .put(&mut op);

@@ -94,10 +94,9 @@ impl Server {
     /// Sends the op on to the first of its targets.
     pub(super) async fn call_next(&self, request: &WriteBlock) -> io::Result<Connection> {
         let next = request.targets.first().ok_or_else(|| io::Error::other("it has no target"))?;
-        let stream = self.env.connect(next.id.transfer_address()?).await?;
         // A next node that takes no packets is as dead as one that sends no acks.
-        let timeout = self.config.read_timeout + TIMEOUT_PER_NODE * (request.targets.len() as u32 - 1);
-        let mut mirror = Connection::new(&self.env, stream, timeout, timeout);
+        let timeout = self.config.mirror_timeout + TIMEOUT_PER_NODE * (request.targets.len() as u32 - 1);
+        let mut mirror = Connection::open(&self.env, &next.id, timeout, self.config.serves_group).await?;
         let mut op = Vec::new();
         Op::Write(for_next_node(request.clone())).put(&mut op);
         mirror.output.send(&op).await?;

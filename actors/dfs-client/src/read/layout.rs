@@ -85,6 +85,10 @@ impl Layout {
         candidates.min_by_key(|node| suspects.contains(&node.id.uuid))
     }
 
+    pub fn is_suspect(&self, node: &DatanodeId) -> bool {
+        self.suspects.lock().contains(&node.uuid)
+    }
+
     pub fn suspect(&self, node: &DatanodeId) {
         self.suspects.lock().insert(node.uuid.clone());
     }
@@ -159,10 +163,16 @@ async fn visible_length(client: &DfsClient, located: &LocatedBlock) -> Result<u6
 async fn ask_length(client: &DfsClient, node: &DatanodeId, located: &LocatedBlock) -> Result<u64> {
     let unavailable = |cause: String| Error::new(ErrorKind::Unavailable, cause);
     let address = node.ipc_address().map_err(|error| unavailable(error.to_string()))?;
-    let datanode = ipc::Client::new(client.env(), address, CLIENT_DATANODE_PROTOCOL, &client.config().user);
+    let datanode = ipc::Client::new(client.env(), &address, CLIENT_DATANODE_PROTOCOL, &client.config().user);
     let request = GetReplicaVisibleLength { block: located.block.clone() };
-    let length = datanode.with_timeout(SOCKET_TIMEOUT).call(request).await.map_err(Error::of_call)?.length;
+    let asking = client.env().await_peer(unless_last(node, located, &address), SOCKET_TIMEOUT, datanode.call(request));
+    let length = asking.await.map_err(|late| unavailable(late.to_string()))?.map_err(Error::of_call)?.length;
     if length.cast_signed() < 0 { Err(unavailable("the replica awaits recovery".into())) } else { Ok(length) }
+}
+
+/// A node that goes silent is left for the next in its block's list. The last one is waited for.
+pub(crate) fn unless_last<'a>(node: &DatanodeId, located: &LocatedBlock, address: &'a str) -> Option<&'a str> {
+    located.locations.last().is_some_and(|last| last.id != *node).then_some(address)
 }
 
 /// What went wrong with each replica of a block, in one line.

@@ -8,5 +8,5 @@ mod stream;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use layout::{describe, locate};
+pub(crate) use layout::{describe, locate, unless_last};
 pub use stream::InputStream;

@@ -133,7 +133,9 @@ impl RangeReader {
     }
 
     async fn start_on(&mut self, located: &LocatedBlock, node: DatanodeInfo) -> Result<Bytes, (DatanodeInfo, Fault)> {
-        match ReplicaReader::open(&self.layout.client, located, &node.id, self.wanted_of(located)).await {
+        // A suspect is tried only when all that are left are suspects, and then gets all its time.
+        let is_probed = located.locations.len() > 1 && !self.layout.is_suspect(&node.id);
+        match ReplicaReader::open(&self.layout.client, located, &node.id, self.wanted_of(located), is_probed).await {
             Ok(reader) => self.read_from(reader, node).await,
             Err(fault) => Err((node, fault)),
         }

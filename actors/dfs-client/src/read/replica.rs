@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use howdah_protocol::hdfs::checksum::Checksum;
-use howdah_protocol::hdfs::transfer::Op;
+use howdah_protocol::hdfs::transfer::{Op, Packet};
 use howdah_protocol::hdfs::{
     ChecksumType, DatanodeId, LocatedBlock, Malformed, OpHeader, OpReply, ReadBlock, ReadStatus, Status,
 };
@@ -40,6 +40,8 @@ impl From<Malformed> for Fault {
 
 pub(super) struct ReplicaReader {
     address: String,
+    /// Another replica could be read instead, so a node that goes silent is not waited for.
+    is_probed: bool,
     connection: Connection,
     checksum: Checksum,
     /// Where the next packet starts. The DataNode sends whole chunks, so at first that may be before `wanted`.
@@ -57,18 +59,20 @@ impl ReplicaReader {
         located: &LocatedBlock,
         node: &DatanodeId,
         wanted: Range<u64>,
+        is_probed: bool,
     ) -> Result<Self, Fault> {
         let (address, length) = (node.transfer_address()?, wanted.end - wanted.start);
         let header = OpHeader::new(located.block.clone(), located.token.clone(), client.name());
         let op = Op::Read(ReadBlock { header, offset: wanted.start, length, send_checksums: None });
+        let asking = request(client, &address, &op, length);
         let (connection, reply) =
-            client.env().timeout(SOCKET_TIMEOUT, request(client, &address, &op, length)).await??;
+            client.env().await_peer(is_probed.then_some(&address), SOCKET_TIMEOUT, asking).await??;
         let Some(info) = reply.read.filter(|_| reply.is_success()) else { return Err(refusal(&reply).into()) };
         let checksum = Checksum::try_from(info.checksum)?;
         if info.chunk_offset != checksum.chunk_start(wanted.start) {
             return Err(unexpected(format!("it offers byte {} for byte {}", info.chunk_offset, wanted.start)));
         }
-        Ok(Self { address, connection, checksum, next_offset: info.chunk_offset, wanted, corrupt_at: None })
+        Ok(Self { address, is_probed, connection, checksum, next_offset: info.chunk_offset, wanted, corrupt_at: None })
     }
 
     pub fn is_done(&self) -> bool {
@@ -81,7 +85,7 @@ impl ReplicaReader {
             return Err(Fault::Corrupt(offset));
         }
         self.connection.incoming.expect(self.wanted.end - self.wanted.start);
-        let packet = client.env().timeout(SOCKET_TIMEOUT, self.connection.incoming.packet()).await??;
+        let packet = self.packet(client).await??;
         let (start, end) = (packet.offset(), packet.end());
         if start != self.next_offset || end <= self.wanted.start {
             return Err(unexpected(format!("it sent bytes {start} to {end} where {} was due", self.wanted.start)));
@@ -100,12 +104,17 @@ impl ReplicaReader {
     pub async fn recycle(mut self, client: &DfsClient) {
         let status = if self.checksum.kind() == ChecksumType::Null { Status::Success } else { Status::ChecksumOk };
         self.connection.incoming.expect(0);
-        if let Ok(Ok(packet)) = client.env().timeout(SOCKET_TIMEOUT, self.connection.incoming.packet()).await
+        if let Ok(Ok(packet)) = self.packet(client).await
             && packet.header.last
             && self.connection.send(&ReadStatus { status: status.into() }).await.is_ok()
         {
             client.pool().put(self.address, self.connection);
         }
+    }
+
+    async fn packet(&mut self, client: &DfsClient) -> Result<io::Result<Packet>, TimedOut> {
+        let probed = self.is_probed.then_some(&*self.address);
+        client.env().await_peer(probed, SOCKET_TIMEOUT, self.connection.incoming.packet()).await
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use howdah_protocol::hdfs::transfer::{self, HEARTBEAT_SEQUENCE, MAX_PACKET_HEADER_BYTES, Op};
 use howdah_protocol::hdfs::{PacketHeader, PipelineAck, Status, WriteBlock};
-use howdah_runtime::{Env, Writer};
+use howdah_runtime::{Env, PROBE_PERIOD, TimedOut, Writer};
 use tokio::io::AsyncWriteExt;
 
 use super::packet_queue::{CHECKSUM, OutgoingPacket, PACKET_BYTES, PacketQueue};
@@ -22,6 +22,8 @@ const TIMEOUT_STEP: Duration = Duration::from_secs(5);
 pub(super) struct Pipeline {
     connection: Connection,
     nodes: usize,
+    /// The first node's address, unless it is the only one: that one is waited for even if it goes silent.
+    probed: Option<String>,
 }
 
 /// Which node of a pipeline failed, and how.
@@ -39,24 +41,27 @@ impl Fault {
 impl Pipeline {
     /// `route` has at least one hop.
     pub async fn open(env: &Env, route: &Route, op: WriteBlock) -> Result<Self, Fault> {
+        let address = route.hops[0].node.id.transfer_address().map_err(|cause| Fault::of(0, cause))?;
         let set_up = async {
-            let mut connection = Connection::open(env, &route.hops[0].node.id.transfer_address()?).await?;
+            let mut connection = Connection::open(env, &address).await?;
             let reply = connection.request(&Op::Write(op)).await?;
             io::Result::Ok((connection, reply))
         };
         let nodes = route.hops.len();
-        let outcome = env.timeout(timeout_for(nodes), set_up).await.unwrap_or_else(|late| Err(late.into()));
+        let probed = (nodes > 1).then(|| address.clone());
+        let setting_up = env.await_peer(probed.as_deref(), timeout_for(nodes), set_up);
+        let outcome = setting_up.await.unwrap_or_else(|late| Err(late.into()));
         let (connection, reply) = outcome.map_err(|cause| Fault::of(0, cause))?;
         if !reply.is_success() {
             let named = route.hops.iter().position(|hop| hop.node.id.link_name() == reply.first_bad_link());
             return Err(Fault::of(named.unwrap_or(0), refusal(&reply)));
         }
-        Ok(Self { connection, nodes })
+        Ok(Self { connection, nodes, probed })
     }
 
     /// Sends packets as they fall due, until the one that ends the block is acknowledged. Gives the block's length.
     pub async fn stream(self, env: &Env, queue: &SharedQueue) -> Result<u64, Fault> {
-        let Self { connection: Connection { incoming, mut writer }, nodes } = self;
+        let Self { connection: Connection { incoming, mut writer }, nodes, probed } = self;
         let sending = async {
             // The acks tell which node failed, and if they do not come, their time-out ends the block.
             if let Err(error) = send_packets(env, queue, &mut writer).await {
@@ -66,7 +71,7 @@ impl Pipeline {
         };
         tokio::select! {
             biased;
-            length = receive_acks(env, queue, incoming, nodes) => length,
+            length = receive_acks(env, queue, incoming, nodes, probed.as_deref()) => length,
             never = sending => never,
         }
     }
@@ -126,11 +131,21 @@ async fn write_all(writer: &mut Writer, parts: &[Bytes]) -> io::Result<()> {
     Ok(())
 }
 
-async fn receive_acks(env: &Env, queue: &SharedQueue, mut incoming: Incoming, nodes: usize) -> Result<u64, Fault> {
+async fn receive_acks(
+    env: &Env,
+    queue: &SharedQueue,
+    mut incoming: Incoming,
+    nodes: usize,
+    probed: Option<&str>,
+) -> Result<u64, Fault> {
     // Heartbeats are acknowledged too, so even an idle pipeline is never silent for longer.
-    let silence = HEARTBEAT_INTERVAL + timeout_for(nodes);
+    let limit = HEARTBEAT_INTERVAL + timeout_for(nodes);
     loop {
-        let ack = env.timeout(silence, incoming.message()).await.unwrap_or_else(|late| Err(late.into()));
+        let ack = tokio::select! {
+            biased;
+            ack = env.timeout(limit, incoming.message()) => ack.unwrap_or_else(|late| Err(late.into())),
+            late = silence(env, queue, probed) => Err(late.into()),
+        };
         let ack: PipelineAck = ack.map_err(|error| Fault::of(0, error))?;
         for index in 0..nodes {
             match ack.replies.get(index).map(|&status| Status::try_from(status)) {
@@ -144,6 +159,17 @@ async fn receive_acks(env: &Env, queue: &SharedQueue, mut incoming: Incoming, no
             if let Some(length) = ended.map_err(|cause| Fault::of(0, cause))? {
                 return Ok(length);
             }
+        }
+    }
+}
+
+/// A pipeline may be idle for hours, so its node is probed only once an ack is due.
+async fn silence(env: &Env, queue: &SharedQueue, probed: Option<&str>) -> TimedOut {
+    let Some(node) = probed else { return std::future::pending().await };
+    loop {
+        env.sleep(PROBE_PERIOD).await;
+        if queue.look(PacketQueue::awaits_acks) {
+            return env.silence_of(node).await;
         }
     }
 }

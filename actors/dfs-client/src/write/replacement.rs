@@ -136,8 +136,8 @@ impl DataStreamer {
     }
 
     async fn request(&self, hop: &Hop, op: &Op, timeout: Duration) -> io::Result<OpReply> {
-        let env = self.client.env();
-        let asking = async { Connection::open(env, &hop.node.id.transfer_address()?).await?.request(op).await };
-        env.timeout(timeout, asking).await?
+        let (env, address) = (self.client.env(), hop.node.id.transfer_address()?);
+        let asking = async { Connection::open(env, &address).await?.request(op).await };
+        env.await_peer(Some(&address), timeout, asking).await?
     }
 }

@@ -1,5 +1,7 @@
 //! The NameNode actor's part in Raft: it proposes its edits while it leads, and applies those of others while it does not.
 
+use std::collections::VecDeque;
+
 use actix::{ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, fut};
 use bytes::Bytes;
 use howdah_protocol::group::Entry;
@@ -9,27 +11,64 @@ use super::NameNode;
 use crate::group::Proposer;
 use crate::namespace::Namespace;
 
+/// Raft has a cost for each transaction, so changes that come together share one. Not many do, since checkpoints are
+/// made by the count of transactions.
+const CHANGES_A_TRANSACTION: usize = 8;
+const FULL_TRANSACTION_BYTES: usize = 64 << 10;
+
 /// Called with whether its round was committed. If not, the round's edits may still be.
 pub type Waiting = Box<dyn FnOnce(bool)>;
 
 /// What a leader has under way. Bounded by the calls that connections may have in flight.
 pub struct Leadership {
     proposer: Proposer,
-    /// Gathers while the round before it is committed.
+    /// Gathers while the [`Proposer`] has the round before it.
     next: Round,
     in_flight: Option<(SpawnHandle, Vec<Waiting>)>,
+    /// Without peers, replies belong to no round. Each waits here until `committed` reaches its number.
+    uncommitted: VecDeque<(u64, Waiting)>,
+    /// How many of this leader's transactions are.
+    committed: u64,
     is_handing_over: bool,
+}
+
+impl Leadership {
+    fn new(proposer: Proposer) -> Self {
+        let (next, in_flight, uncommitted) = Default::default();
+        Self { proposer, next, in_flight, uncommitted, committed: 0, is_handing_over: false }
+    }
+
+    fn count_commit(&mut self) {
+        self.committed += 1;
+        let due = self.uncommitted.partition_point(|(count, _)| *count <= self.committed);
+        self.uncommitted.drain(..due).for_each(|(_, waiting)| waiting(true));
+    }
 }
 
 #[derive(Default)]
 struct Round {
-    transactions: Vec<Bytes>,
+    transactions: Vec<Vec<u8>>,
+    changes_in_last: usize,
     waiting: Vec<Waiting>,
 }
 
 impl Round {
     fn is_empty(&self) -> bool {
         self.transactions.is_empty() && self.waiting.is_empty()
+    }
+
+    /// Says whether the edits have begun a transaction.
+    fn add(&mut self, edits: &[u8]) -> bool {
+        let has_room =
+            |last: &Vec<u8>| self.changes_in_last < CHANGES_A_TRANSACTION && last.len() < FULL_TRANSACTION_BYTES;
+        let begins = !self.transactions.last().is_some_and(has_room);
+        if begins {
+            self.transactions.push(Vec::new());
+            self.changes_in_last = 0;
+        }
+        self.changes_in_last += 1;
+        self.transactions.last_mut().expect("one has been begun").extend_from_slice(edits);
+        begins
     }
 }
 
@@ -88,27 +127,26 @@ impl Message for Resume {
 impl NameNode {
     /// Whether all that the namespace shows is committed, and nobody else can have changed it since.
     pub(super) fn is_settled(&self) -> bool {
-        let is_idle = |it: &Leadership| it.in_flight.is_none() && it.next.is_empty();
-        !self.config.group.has_peers() && self.leadership.as_ref().is_some_and(is_idle) && !self.namesystem.has_edits()
+        let is_idle = self.progress.ahead == 0 && !self.namesystem.has_edits();
+        !self.config.group.has_peers() && self.leadership.is_some() && is_idle
     }
 
-    /// Makes one transaction of the edits since the last.
+    /// The edits since the last call are one change: they are committed together, or not at all.
     pub(super) fn propose_edits(&mut self, context: &mut Context<Self>) {
         if self.namesystem.has_edits() {
-            self.progress.ahead += 1;
-            let edits = self.namesystem.take_edits().into();
-            self.next_round(context).transactions.push(edits);
+            let edits = self.namesystem.take_edits();
+            self.progress.ahead += u64::from(self.next_round(context).add(&edits));
         }
     }
 
     /// Runs `waiting` once the edits that have been proposed are committed.
     pub(super) fn after_commit(&mut self, waiting: Waiting, context: &mut Context<Self>) {
         let leadership = self.leadership.as_mut().expect("only a leader vouches for a reply");
-        // With no peer to be deposed by, a reply needs no round of its own.
-        if self.config.group.has_peers() || !leadership.next.is_empty() {
+        // With no peer to be deposed by, a reply needs no round.
+        if self.config.group.has_peers() {
             self.next_round(context).waiting.push(waiting);
-        } else if let Some((_, others)) = &mut leadership.in_flight {
-            others.push(waiting);
+        } else if self.progress.ahead > 0 {
+            leadership.uncommitted.push_back((leadership.committed + self.progress.ahead, waiting));
         } else {
             waiting(true);
         }
@@ -126,7 +164,8 @@ impl NameNode {
     fn begin_round(&mut self, context: &mut Context<Self>) {
         let is_due = |it: &&mut Leadership| it.in_flight.is_none() && !it.next.is_empty();
         let Some(leadership) = self.leadership.as_mut().filter(is_due) else { return };
-        let Round { transactions, waiting } = std::mem::take(&mut leadership.next);
+        let Round { transactions, waiting, .. } = std::mem::take(&mut leadership.next);
+        let transactions = transactions.into_iter().map(Bytes::from).collect();
         let committed = fut::wrap_future(leadership.proposer.commit(transactions));
         let round = context.spawn(committed.map(|(), namenode: &mut Self, context| {
             let done = namenode.leadership.as_mut().and_then(|leadership| leadership.in_flight.take());
@@ -161,7 +200,10 @@ impl NameNode {
         progress.needs_reload |= progress.ahead > 0 && *term != progress.own_term;
         match edits {
             Some(_) if progress.needs_reload => {}
-            Some(_) if progress.ahead > 0 => progress.ahead -= 1,
+            Some(_) if progress.ahead > 0 => {
+                progress.ahead -= 1;
+                self.leadership.iter_mut().for_each(Leadership::count_commit);
+            }
             Some(edits) => self.namesystem.follow(edits)?,
             None => {}
         }
@@ -174,8 +216,9 @@ impl Handler<Lead> for NameNode {
 
     fn handle(&mut self, Lead(proposer): Lead, context: &mut Context<Self>) {
         self.stand_by(context);
-        let lead = |proposer| Leadership { proposer, next: Round::default(), in_flight: None, is_handing_over: false };
-        if let Some(Leadership { next, in_flight, .. }) = std::mem::replace(&mut self.leadership, proposer.map(lead)) {
+        let former = std::mem::replace(&mut self.leadership, proposer.map(Leadership::new));
+        if let Some(Leadership { next, in_flight, uncommitted, .. }) = former {
+            uncommitted.into_iter().for_each(|(_, waiting)| waiting(false));
             let (round, waiting) = in_flight.unzip();
             round.map(|round| context.cancel_future(round));
             waiting.into_iter().flatten().chain(next.waiting).for_each(|waiting| waiting(false));

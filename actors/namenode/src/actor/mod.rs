@@ -97,12 +97,14 @@ impl NameNode {
                 awaited: None,
             };
         }
-        // In a group, a repeat of any change can be held up on one NameNode while its client goes on through another.
-        let keeps_reply = R::KIND == Kind::AtMostOnce || (R::KIND == Kind::Change && self.config.group.has_peers());
-        if keeps_reply && let Some(reply) = self.namesystem.earlier_reply(&caller) {
-            return Outcome { result: Ok(reply), awaited: None };
+        // In a group, a copy of a change can be held up on one NameNode while its client goes on through another. So
+        // every outcome is kept there: a change that did nothing, or was refused, could take effect later.
+        let is_in_group = self.config.group.has_peers();
+        let keeps_reply = R::KIND == Kind::AtMostOnce || (R::KIND == Kind::Change && is_in_group);
+        if keeps_reply && let Some(result) = self.namesystem.earlier_reply(&caller) {
+            return Outcome { result, awaited: None };
         }
-        if R::KIND == Kind::AtMostOnce
+        if keeps_reply
             && parked_since.is_none()
             && let Some(refusal) = self.namesystem.refuse_repeat(&caller)
         {
@@ -118,11 +120,12 @@ impl NameNode {
         {
             return Outcome { result: Err(refusal), awaited: None };
         }
+        if keeps_reply {
+            self.namesystem.fence_abandoned_calls(&caller);
+        }
         let outcome = call.request.decide(&mut self.namesystem, &caller);
-        if let (true, Ok(reply), None) = (keeps_reply, &outcome.result, outcome.awaited)
-            && (R::KIND == Kind::AtMostOnce || self.namesystem.has_edits())
-        {
-            self.namesystem.keep_reply(&caller, reply);
+        if keeps_reply && outcome.awaited.is_none() && (outcome.result.is_ok() || is_in_group) {
+            self.namesystem.keep_reply(&caller, &outcome.result);
         }
         if !R::KIND.is_query() {
             self.namesystem.after_event(&caller);

@@ -126,8 +126,12 @@ impl BlockManager {
     ) -> Option<Finding> {
         let is_first = !self.is_reported(block);
         if self.replicas.count(&view.namespace.blocks, view.datanodes, block, storage) == ReplicaState::Invalidated {
-            // The order may have been lost.
-            self.invalidate(view, block, storage);
+            // The order may have been lost. Another leader may have had another replica deleted since, though.
+            if self.in_service_replicas(view, block).count() >= self.target_replication(view, block) {
+                self.invalidate(view, block, storage);
+            } else {
+                self.set_state(view, block, storage, ReplicaState::Corrupt);
+            }
         }
         if is_open {
             self.wakeups.push(Awaited::Replica(view.block(block).id));

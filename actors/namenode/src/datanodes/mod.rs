@@ -19,6 +19,10 @@ pub use hosts::{Hosts, read_list};
 pub use placement::Wanted;
 pub use tuning::{DISCARD_NEWER_BLOCKS, Tuning};
 
+/// The leader of a group asks Howdah's DataNodes for a heartbeat this often, to learn soon of one that has gone silent.
+pub const GROUP_HEARTBEAT: Duration = Duration::from_secs(1);
+const OVERDUE_IN_GROUP: Duration = Duration::from_millis(2500);
+
 /// Names a node for as long as the NameNode runs.
 pub type NodeIndex = usize;
 /// Names one directory of one DataNode.
@@ -90,6 +94,7 @@ pub struct Datanodes {
     by_uuid: BTreeMap<String, NodeIndex>,
     hosts: Hosts,
     storages: Vec<Storage>,
+    is_in_group: bool,
     stale_after: Duration,
     dead_after: Duration,
 }
@@ -103,6 +108,7 @@ impl Datanodes {
             by_uuid: BTreeMap::new(),
             hosts: Hosts::default(),
             storages: Vec::new(),
+            is_in_group: config.group.has_peers(),
             stale_after: config.stale_after,
             dead_after: config.dead_after,
         }
@@ -184,7 +190,7 @@ impl Datanodes {
         &mut self.nodes[index]
     }
 
-    pub fn in_service(&self, now: Instant) -> impl Iterator<Item = &Node> {
+    pub fn in_service(&self, now: Instant) -> impl Iterator<Item = &Node> + Clone {
         self.all_live(now).filter(|node| node.standing == Standing::InService)
     }
 
@@ -222,7 +228,7 @@ impl Datanodes {
         Some(&self.nodes[*self.by_uuid.get(uuid)?]).filter(|node| self.is_live(node, now))
     }
 
-    pub fn all_live(&self, now: Instant) -> impl Iterator<Item = &Node> {
+    pub fn all_live(&self, now: Instant) -> impl Iterator<Item = &Node> + Clone {
         self.nodes.iter().filter(move |node| self.is_live(node, now))
     }
 
@@ -241,6 +247,12 @@ impl Datanodes {
 
     pub fn is_stale(&self, node: &Node, now: Instant) -> bool {
         node.heard.is_none_or(|heard| now - heard > self.stale_after)
+    }
+
+    /// It may be silent, so a client that was sent to it could wait for a timeout.
+    pub fn is_overdue(&self, node: &Node, now: Instant) -> bool {
+        let is_asked = self.is_in_group && node.can_mend;
+        self.is_stale(node, now) || (is_asked && node.silence(now) > Some(OVERDUE_IN_GROUP))
     }
 
     pub fn storage(&self, key: StorageKey) -> &Storage {

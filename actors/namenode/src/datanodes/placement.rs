@@ -62,7 +62,7 @@ impl Datanodes {
             let rank = |node: &Node| {
                 let is_favored =
                     !wanted.favored.is_empty() && names_of(&node.id).iter().any(|name| wanted.favored.contains(name));
-                (self.is_stale(node, now), !is_favored, crowding(node, &chosen, wanted.writer))
+                (self.is_overdue(node, now), !is_favored, crowding(node, &chosen, wanted.writer))
             };
             let Some(best) = (0..fit.len()).min_by_key(|at| rank(fit[*at].0)) else { break };
             let (node, storage) = fit.swap_remove(best);

@@ -7,7 +7,7 @@ use howdah_runtime::{SettingError, Settings};
 use openraft::SnapshotPolicy;
 
 const MILLISECOND: Duration = Duration::from_millis(1);
-/// Some 150,000 transactions. A follower that is further behind fetches the leader's files.
+/// Some 150,000 changes. A follower that is further behind fetches the leader's files.
 const LOG_BYTES: u64 = 32 << 20;
 /// Raft purges only what is in a snapshot, and ours cost nothing.
 const TRANSACTIONS_A_SNAPSHOT: u64 = 256;

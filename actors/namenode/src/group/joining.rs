@@ -83,7 +83,9 @@ pub async fn open_among_peers(env: &Env, config: &Config, own: &Watched<State>) 
     let may_found = lone.is_some() || (is_empty && config.group.peers[0] == config.group.own_address);
     let (mut looks, mut said) = (LOOKS, String::new());
     loop {
-        let look = async |address| (address, probe(env, config, address).await.map(|presence| presence.state()));
+        // A lone NameNode has yet to be started again, with its peers.
+        let state = |presence: Presence| if presence.is_alone() { State::Waiting } else { presence.state() };
+        let look = async |address| (address, probe(env, config, address).await.map(state));
         let peers = join_all(config.group.others().map(look)).await;
         let find = |states: &[State]| peers.iter().find(|(_, state)| state.is_some_and(|it| states.contains(&it)));
         if may_found && peers.iter().all(|(_, state)| *state == Some(State::Empty)) {
@@ -109,6 +111,8 @@ pub async fn open_among_peers(env: &Env, config: &Config, own: &Watched<State>) 
         let mut cause = Vec::from_iter(peers.iter().map(describe)).join(", ");
         if let Some((address, _)) = find(&[State::Leader]) {
             match copy_from(env, config, address).await {
+                // It would be taken for this NameNode's own, and there would be two leaders of one file system.
+                Ok(state) if lone_id(&state.members).is_some() => cause = format!("{address} has no group yet"),
                 Ok(state) => {
                     log::info!("this NameNode has fetched the namespace from {address}, since {lack}");
                     return open(env, config, Start::Copy(state.into())).await;

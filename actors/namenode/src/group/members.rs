@@ -45,7 +45,8 @@ fn outcome_of(error: RaftError<Types, ClientWriteError<Types>>) -> RemoteError {
 impl Group {
     fn describe(&self) -> Presence {
         let applied = self.metrics(|it| it.last_applied.map(|id| id.index));
-        Presence { state: self.presence().into(), identity: Some(self.identity.clone()), applied }
+        let (identity, is_alone) = (Some(self.identity.clone()), Some(!self.config.group.has_peers()));
+        Presence { state: self.presence().into(), identity, applied, is_alone }
     }
 
     /// By id.
@@ -110,15 +111,13 @@ impl Group {
         if known.get(&id).is_some_and(|former| *former != address) {
             self.set_address(id, address.clone()).await?;
         }
+        // A voter replaces nobody: the member that had its address may have moved too.
         if !self.voters().contains(&id) {
             let late = |_| RemoteError::new(RETRIABLE, format!("the NameNode at {address} has not caught up yet"));
             let learning = self.raft.add_learner(id, address.clone(), true);
             self.env.timeout(CATCH_UP_TIMEOUT, learning).await.map_err(late)?.map_err(outcome_of)?;
-        }
-        let replaced = known.iter().filter(|(other, at)| **other != id && **at == address).map(|(other, _)| *other);
-        let replaced = BTreeSet::from_iter(replaced);
-        if !replaced.is_empty() || !self.voters().contains(&id) {
-            self.change_voters([id].into(), replaced).await?;
+            let replaced = known.iter().filter(|(other, at)| **other != id && **at == address).map(|(other, _)| *other);
+            self.change_voters([id].into(), replaced.collect()).await?;
             log::info!("the NameNode at {address} has joined the group");
         }
         Ok(())

@@ -92,7 +92,9 @@ impl Group {
         require(vote.is_committed)?;
         let _fetching = self.fetching.try_lock().map_err(|_| RemoteError::io("the snapshot is still being fetched"))?;
         if self.metrics(|it| it.last_applied.is_some_and(|applied| applied.index >= least)) {
-            return Ok(vote);
+            // Its own vote would tell a deposed leader that it still has a majority.
+            let own = self.log.ballot().vote;
+            return Ok(if own.term > vote.term { own } else { vote });
         }
         log::info!("this NameNode is too far behind for the leader's memory, and fetches its files from {leader}");
         let state = self.images.fetch_state(&leader).await?;

@@ -80,11 +80,11 @@ impl Service {
         service
     }
 
-    /// The state after the last committed transaction, made from the files.
-    pub async fn committed_state(&self) -> Result<State> {
+    /// The state after the last committed transaction, made from the files. The inner error is of reading them.
+    pub async fn committed_state(&self) -> Result<std::io::Result<State>> {
         let _imaging = self.imaging.lock().await;
         let Status { directories, last, .. } = self.roll().await?;
-        Ok(self.env.blocking(move || from_any(&directories, |folder| folder.merge(last))).await?)
+        Ok(self.env.blocking(move || from_any(&directories, |folder| folder.merge(last))).await)
     }
 
     /// That of the NameNode at `address`.

@@ -53,8 +53,15 @@ fn key(context: &CallContext) -> Option<CallKey> {
 
 impl RetryCache {
     /// The edit that keeps a reply, if its client can ask for it again.
-    pub fn edit(context: &CallContext, body: impl FnOnce() -> Vec<u8>, now: u64) -> Option<Reply> {
-        key(context).map(|(client, call)| Reply { client: client.into(), call, time: now, body: Some(body()) })
+    pub fn edit(context: &CallContext, body: Vec<u8>, now: u64) -> Option<Reply> {
+        key(context).map(|(client, call)| Reply { client: client.into(), call, time: now, body: Some(body) })
+    }
+
+    /// The edit that counts the client's abandoned calls among those that may have run, unless they are already.
+    pub fn fence(&self, context: &CallContext, now: u64) -> Option<Reply> {
+        let (call, (client, _)) = (context.abandoned?, key(context)?);
+        let is_fenced = self.forgotten.get(&client).is_some_and(|(highest, _)| is_up_to(call, *highest));
+        (!is_fenced).then(|| Reply { client: client.into(), call, time: now, body: None })
     }
 
     pub fn latest_time(&self) -> u64 {

@@ -169,6 +169,7 @@ impl Namesystem {
             let wanted = Wanted { excluded: &excluded, ..wanted };
             (added, _) = self.datanodes.place_beside(existing(), &wanted, caller.now, &mut self.random);
         }
+        added.retain(|storage| !self.datanodes.is_overdue(self.datanodes.node_of(*storage), caller.now));
         let mut block = LocatedBlock {
             block: request.block.clone(),
             locations: request.existing.clone(),

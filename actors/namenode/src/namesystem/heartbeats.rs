@@ -61,7 +61,7 @@ impl Namesystem {
         {
             self.block_manager.on_failed_storage(&self.namespace, lost);
         }
-        self.effects.wakeups.push(Awaited::Node);
+        self.effects.wakeups.extend([Awaited::Node, Awaited::MoreReplicas]);
         let node = self.reporting_node(caller, &request.registration, &self.namespace.identity().pool)?;
         let sender = self.datanodes.at_mut(node);
         (sender.failed_volumes, sender.unreported_changes) = (request.failed_volumes(), request.unreported_changes);
@@ -91,7 +91,12 @@ impl Namesystem {
                 || self.block_manager.is_report_lease_due(&self.view(caller), node.index)
                 || (self.gives_orders() && has_commands(node))
         });
-        Ok(Outcome { result: Ok(is_wanted.into()), awaited: (!is_wanted).then_some(Awaited::Command) })
+        let result = Ok((is_wanted || self.leads_group()).into());
+        Ok(Outcome { result, awaited: (!is_wanted).then_some(Awaited::Command) })
+    }
+
+    pub(super) fn leads_group(&self) -> bool {
+        self.is_active() && self.config.group.has_peers()
     }
 
     pub fn error_report(&self, _: &Caller<'_>, request: &ErrorReport) -> Result<Empty> {

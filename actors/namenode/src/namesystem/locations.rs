@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use howdah_protocol::hdfs::{LocatedBlock, LocatedBlocks, StorageType};
 
 use super::{Caller, Namesystem};
+use crate::block_manager::PipelineNode;
 use crate::datanodes::{Node, Standing, StorageKey};
 use crate::namespace::Slot;
 
@@ -61,7 +62,7 @@ impl Namesystem {
         replicas.sort_by_key(|storage| {
             let node = self.datanodes.node_of(*storage);
             (
-                self.datanodes.is_stale(node, caller.now),
+                self.datanodes.is_overdue(node, caller.now),
                 node.standing == Standing::Decommissioned,
                 node.id.ip.parse() != Ok(caller.context.peer.ip()),
             )
@@ -70,8 +71,32 @@ impl Namesystem {
         LocatedBlock { corrupt, ..self.located(caller, block, offset, places) }
     }
 
+    /// One silent node holds up a whole pipeline. But a block must not come to rest on a single disk, so the overdue
+    /// nodes stay unless two others do.
+    pub(super) fn without_overdue<'a, T>(
+        &self,
+        caller: &Caller<'_>,
+        mut pipeline: Vec<T>,
+        node_of: impl Fn(&T) -> Option<&'a Node>,
+    ) -> Vec<T> {
+        let is_punctual = |member: &T| node_of(member).is_some_and(|node| !self.datanodes.is_overdue(node, caller.now));
+        if pipeline.iter().filter(|member| is_punctual(member)).count() >= self.config.min_replication.max(2).into() {
+            pipeline.retain(is_punctual);
+        }
+        pipeline
+    }
+
     pub(super) fn locate_pipeline(&self, caller: &Caller<'_>, block: Slot, offset: u64) -> LocatedBlock {
-        let mut pipeline = Vec::from_iter(self.block_manager.pipeline(block));
+        self.locate_on(caller, block, offset, self.block_manager.pipeline(block).iter().collect())
+    }
+
+    pub(super) fn locate_on(
+        &self,
+        caller: &Caller<'_>,
+        block: Slot,
+        offset: u64,
+        mut pipeline: Vec<&PipelineNode>,
+    ) -> LocatedBlock {
         // Readers take the length from the first node that tells one, and a replica that a restart found may have been
         // cut. So those still being written come first, then the longest, and last those that are not reported yet.
         pipeline.sort_by_key(|member| (member.storage.is_none(), member.finished.map(|it| Reverse(it.length()))));

@@ -55,6 +55,7 @@ const RETURN_HEARTBEATS: u32 = 3;
 
 /// Well inside a DataNode's call timeout.
 const DATANODE_WAIT: Duration = Duration::from_secs(30);
+const USUAL_CHANGE_BYTES: usize = 256;
 
 pub struct Namesystem {
     config: Config,
@@ -169,7 +170,7 @@ impl Namesystem {
     }
 
     pub fn take_edits(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.edits)
+        std::mem::replace(&mut self.edits, Vec::with_capacity(USUAL_CHANGE_BYTES))
     }
 
     /// Whether DataNodes may be told to copy, recover and delete.
@@ -189,6 +190,7 @@ impl Namesystem {
     pub fn deadline(&self, awaited: Awaited, arrived: Instant) -> Instant {
         match awaited {
             Awaited::Replica(_) | Awaited::Node => arrived + self.config.report_wait,
+            Awaited::Command if self.leads_group() => arrived + crate::datanodes::GROUP_HEARTBEAT,
             Awaited::Command | Awaited::Report => arrived + DATANODE_WAIT,
             Awaited::MoreReplicas => self.nodes_return_by.max(arrived + self.config.report_wait),
             Awaited::Blocks => self.nodes_return_by,

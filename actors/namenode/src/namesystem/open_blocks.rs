@@ -21,7 +21,7 @@ pub struct OpenBlocks {
     /// By block id, the client and the number of the call that added it.
     added_by: BTreeMap<u64, (Vec<u8>, i32)>,
     /// The ids of those that may be dropped whatever they have held.
-    given_up: BTreeSet<u64>,
+    pub(super) given_up: BTreeSet<u64>,
 }
 
 impl OpenBlocks {

@@ -83,6 +83,15 @@ impl Namesystem {
             located.last_block_complete = last.block.length() > 0;
             located.file_length = located.file_length.saturating_add(last.block.length());
         }
+        // The first node to come back after a start may be the one with a bad copy, and a reader would give the block up.
+        let replication = self.namespace.tree.attributes(file).replication.into();
+        let awaits_sound_replica = |it: &LocatedBlock| {
+            it.corrupt && it.locations.len() < replication && it.block.generation < self.first_generation
+        };
+        if caller.now < self.nodes_return_by && located.blocks.iter().any(awaits_sound_replica) {
+            let cause = format!("no DataNode with a sound replica of each block of {} is back yet", request.path);
+            return Err(RemoteError::new(RETRIABLE, cause));
+        }
         let precision = self.config.access_time_precision.as_millis() as u64;
         let is_due = caller.wall_millis > self.namespace.tree[file].accessed.saturating_add(precision);
         // Every later read waits for this edit, so it is not made on a disk that may not take it.

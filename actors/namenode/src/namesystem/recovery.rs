@@ -164,14 +164,15 @@ impl Namesystem {
             let ends = caller.now + self.config.heartbeat_interval * timeout;
             self.recoveries.insert(file, Attempt { generation, primary: node.into(), timeout, ends });
             let (id, cut) = (self.namespace.blocks[block].id, self.namespace.writers.cut_of(file));
-            let is_absent = |member: &&PipelineNode| {
-                self.datanodes.live(&member.uuid, caller.now).is_none() || member.lacks_a_disk(&self.view(caller))
-            };
+            let (pipeline, view) = (self.block_manager.pipeline(block), self.view(caller));
+            let live = |member: &&PipelineNode| self.datanodes.live(&member.uuid, caller.now);
+            let asked = self.without_overdue(caller, pipeline.iter().collect(), live);
+            let present = asked.iter().filter(|member| live(member).is_some() && !member.lacks_a_disk(&view)).count();
             RecoveringBlock {
                 recovery_id: generation,
-                absent_nodes: Some(self.block_manager.pipeline(block).iter().filter(is_absent).count() as u32),
+                absent_nodes: Some((pipeline.len() - present) as u32),
                 is_first_attempt: Some(timeout == FIRST_TIMEOUT),
-                block: self.locate_pipeline(caller, block, 0),
+                block: self.locate_on(caller, block, 0, asked),
                 truncate_to: cut.map(|length| Block::new(id, generation, length)),
             }
         };
@@ -189,8 +190,13 @@ impl Namesystem {
     }
 
     pub(super) fn recover(&mut self, caller: &Caller<'_>, file: Slot) {
-        if !matches!(self.writer_of(file), Some(Writer::Client(_))) {
-            return;
+        let Some(Writer::Client(writer)) = self.writer_of(file) else { return };
+        // Howdah's client records a length before a block's first flush returns, so a block without one promises nothing.
+        if let Some(block) = self.namespace.last_block(file).map(|block| &self.namespace.blocks[block])
+            && block.length == 0
+            && writer.starts_with(HOWDAH_CLIENT)
+        {
+            self.open_blocks.given_up.insert(block.id);
         }
         if self.namespace.last_block(file).is_none_or(|block| self.is_complete(caller, block)) {
             self.close(caller.wall_millis, file);

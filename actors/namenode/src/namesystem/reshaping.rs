@@ -11,7 +11,7 @@ use howdah_protocol::hdfs::*;
 use super::access::{READ, WRITE};
 use super::attributes::check_label;
 use super::{Awaited, Caller, Namesystem, Outcome, Result};
-use crate::datanodes::StorageKey;
+use crate::datanodes::{Node, StorageKey};
 use crate::namespace::Slot;
 use crate::namespace::edit::{Edit, Join, Reopen, Shorten};
 
@@ -145,19 +145,27 @@ impl Namesystem {
                 "{block} of {path} has {found} sound replica(s) on live DataNodes, and changing it needs {needed}"
             )));
         }
-        Ok(pipeline)
+        Ok(self.without_overdue(caller, pipeline, |storage| Some(self.datanodes.node_of(*storage))))
     }
 
     /// Reopening a block outdates every replica outside its new pipeline. A file closes with its first replica's
     /// report, and after a start the nodes come back one by one, so the others may only be late, and are waited for.
     fn await_replicas<T>(&self, caller: &Caller<'_>, block: Slot, found: usize) -> Option<Outcome<T>> {
         let replication = self.namespace.replication(block);
-        let mut expected = self.datanodes.in_service(caller.now).take(replication).count();
+        let (nodes, arrived) = (self.datanodes.in_service(caller.now), caller.parked_since.unwrap_or(caller.now));
+        let mut expected = nodes.clone().take(replication).count();
+        // With two at hand, nothing rests on a single disk. A third is worth a moment, unless its node may be gone.
+        let is_worth_it = |node: &&Node| {
+            !self.datanodes.is_overdue(node, caller.now) && caller.now < arrived + self.config.report_wait / 4
+        };
+        if found >= 2 && self.config.group.has_peers() {
+            expected = nodes.filter(is_worth_it).take(replication).count();
+        }
         // That counts only the nodes that are back. How many there were is not stored, but one replica is too few.
         if caller.now < self.nodes_return_by && self.namespace.blocks[block].generation < self.first_generation {
             expected = expected.max(replication.min(2));
         }
-        let deadline = self.deadline(Awaited::MoreReplicas, caller.parked_since.unwrap_or(caller.now));
+        let deadline = self.deadline(Awaited::MoreReplicas, arrived);
         (found < expected && caller.now < deadline).then(|| Outcome {
             result: Err(RemoteError::new(RETRIABLE, "the block's replicas are not all reported yet")),
             awaited: Some(Awaited::MoreReplicas),

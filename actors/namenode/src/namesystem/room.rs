@@ -90,7 +90,7 @@ impl Namesystem {
             wanted.bytes = bytes;
             let (storages, causes) = self.datanodes.place(&wanted, caller.now, &mut self.random);
             if storages.len() >= enough {
-                return Ok(storages);
+                return Ok(self.without_overdue(caller, storages, |storage| Some(self.datanodes.node_of(*storage))));
             }
             (found, passed_over) = (storages.len(), causes);
         }

@@ -39,6 +39,10 @@ impl Namesystem {
         if self.is_in_safe_mode() {
             self.nodes_return_by = caller.now + RETURN_HEARTBEATS * self.config.heartbeat_interval;
         }
+        // A member's start reads only what it knew to be committed, and the rest of its journal is from before it too.
+        if caller.now < self.nodes_return_by {
+            self.first_generation = self.namespace.next_generation();
+        }
         self.effects.wakeups.push(Awaited::Command);
     }
 

@@ -78,6 +78,22 @@ fn a_block_is_not_dropped_on_the_word_of_a_node_that_has_lost_the_disk_that_it_w
 }
 
 #[test]
+fn a_block_whose_writer_records_every_first_flush_is_dropped_if_it_has_recorded_none() {
+    for recorded in [0, 40] {
+        with_namenode(async |rig| {
+            let (node, client) = (rig.nodes(1).await.remove(0), format!("{HOWDAH_CLIENT}1"));
+            rig.call(Create { client: client.clone(), ..creation("/f") }).await.unwrap();
+            rig.call(AddBlock { path: "/f".into(), client: client.clone(), ..AddBlock::default() }).await.unwrap();
+            rig.call(Fsync { client, ..fsync(recorded) }).await.unwrap();
+            recover(&rig).await;
+            let with_new_disk = Node { name: "new".into(), registration: node.registration.clone(), pool: node.pool };
+            let none_found = settlement(&order_for(&rig, &with_new_disk).await.unwrap(), &with_new_disk, 0);
+            assert_eq!([rig.call(none_found).await.is_ok(), rig.is_closed("/f").await], [recorded == 0; 2]);
+        });
+    }
+}
+
+#[test]
 fn a_reader_gets_the_finished_blocks_and_misses_the_last_only_if_it_had_bytes() {
     for recorded in [0, 40] {
         with_namenode(async |rig| {

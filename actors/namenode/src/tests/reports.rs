@@ -99,6 +99,22 @@ fn the_blocks_of_a_deleted_file_go_and_go_again_if_they_are_reported() {
 }
 
 #[test]
+fn after_a_start_a_reader_waits_for_other_nodes_if_the_first_has_a_corrupt_replica() {
+    with_namenode(async |rig| {
+        let block = rig.write("/f", &rig.nodes(2).await).await;
+        let rig = rig.after_power_loss().await;
+        let nodes = rig.nodes(2).await;
+        rig.report_all(&nodes[0], &[(&block, Finalized)]).await;
+        let locations = vec![nodes[0].registration.id.clone().into()];
+        let blocks = vec![LocatedBlock { block: block.clone(), locations, ..Default::default() }];
+        rig.call(ReportBadBlocks { blocks }).await.unwrap();
+        assert!(rig.locate("/f").await.unwrap_err().is(exception::RETRIABLE));
+        rig.report_all(&nodes[1], &[(&block, Finalized)]).await;
+        assert_eq!(holders(&rig, "/f").await, "dn1");
+    });
+}
+
+#[test]
 fn a_corrupt_replica_is_listed_only_when_all_are() {
     with_namenode(async |rig| {
         let nodes = rig.nodes(2).await;

@@ -56,7 +56,7 @@ fn ids_that_have_wrapped_around_are_new_ones_and_a_doubt_outlives_an_image_but_n
     let call = |call_id| CallContext { client_id: vec![7; 16].into(), call_id, ..CallContext::local("") };
     let (mut namespace, mut restored) = (Namespace::default(), Namespace::default());
     for call_id in i32::MAX - (1 << 16)..=i32::MAX {
-        namespace.apply(&Edit::Reply(RetryCache::edit(&call(call_id), Vec::new, 5).unwrap())).unwrap();
+        namespace.apply(&Edit::Reply(RetryCache::edit(&call(call_id), Vec::new(), 5).unwrap())).unwrap();
     }
     namespace.image().for_each(|edit| drop(restored.apply(&edit).unwrap()));
     for cache in [&namespace.replies, &restored.replies] {

@@ -3,6 +3,9 @@
 use super::*;
 use crate::rpcs;
 
+/// How the names of Howdah's own clients begin.
+pub const HOWDAH_CLIENT: &str = "DFSClient_howdah_";
+
 pub const CLIENT_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
 pub const CLIENT_DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.protocol.ClientDatanodeProtocol";
 pub const DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.DatanodeProtocol";

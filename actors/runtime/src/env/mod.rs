@@ -7,6 +7,7 @@ pub mod connection_limiter;
 pub mod disk;
 pub mod net;
 pub mod scope;
+pub mod silence;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -28,6 +29,7 @@ use connection_limiter::ConnectionLimiter;
 use disk::Disk;
 use net::{Listener, Stream};
 use scope::{Scope, Stopped, Task};
+use silence::Probes;
 
 /// Above what the connections of a busy role keep in flight, so that `send` seldom has to wait for room.
 const MAILBOX_CAPACITY: usize = 8192;
@@ -68,6 +70,7 @@ struct Role {
     /// Where this process listens, by the `host:port` that it advertises.
     aliases: Arc<BTreeMap<String, SocketAddr>>,
     faults: Option<(Arc<Faults>, Arc<RoleFaults>)>,
+    probes: Probes,
 }
 
 impl Role {
@@ -81,6 +84,7 @@ impl Role {
             budget: self.budget.clone(),
             aliases: self.aliases.clone(),
             faults: self.faults.clone(),
+            probes: Probes::default(),
         }
     }
 }
@@ -106,6 +110,7 @@ impl Env {
             budget: Budget::new(budget::DEFAULT_BYTES),
             aliases: Arc::default(),
             faults: None,
+            probes: Probes::default(),
         }))
     }
 

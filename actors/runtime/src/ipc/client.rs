@@ -11,6 +11,7 @@ use howdah_protocol::ipc::call_header::Origin;
 use howdah_protocol::ipc::reply_header::Status;
 use howdah_protocol::ipc::{self, CallHeader, ConnectionContext, MethodHeader, ReplyHeader, connection_context};
 use howdah_protocol::{CallContext, RemoteError, Rpc};
+use parking_lot::Mutex;
 use prost::Message;
 
 use crate::wire::{CallError, Channel, Dialect, Frame};
@@ -22,6 +23,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const FIRST_PATIENCE: Duration = Duration::from_secs(3);
 /// No further lap begins after this.
 const FAILOVER_TIME: Duration = Duration::from_secs(20);
+/// Far fewer than it takes for call ids to wrap around.
+const CALLS_TO_NAME_AN_ABANDONED_ONE: i32 = 1 << 24;
 const LAPS: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(2));
 
 /// One user's connection to a server, or to any of the NameNodes of one file system. Usable from any executor.
@@ -35,6 +38,8 @@ pub struct Client {
     servers: Arc<[Channel<Ipc>]>,
     /// The one that is asked first.
     current: Arc<AtomicUsize>,
+    /// The latest call that no server answered in time. One may still hold it, and would run it out of its order.
+    abandoned: Arc<Mutex<Option<i32>>>,
     client_id: Bytes,
     timeout: Duration,
 }
@@ -64,7 +69,7 @@ fn body_of((header, body): (ReplyHeader, Bytes)) -> Result<Bytes, CallError> {
     if header.status == Status::Success as i32 { Ok(body) } else { Err(refusal(&header).into()) }
 }
 
-fn frame_for(call_id: i32, client_id: &Bytes, origin: Option<Origin>) -> Frame {
+fn frame_for(call_id: i32, client_id: &Bytes, origin: Option<Origin>, abandoned: Option<i32>) -> Frame {
     let header = CallHeader {
         rpc_kind: Some(ipc::KIND_PROTOBUF),
         rpc_op: Some(0),
@@ -72,6 +77,7 @@ fn frame_for(call_id: i32, client_id: &Bytes, origin: Option<Origin>) -> Frame {
         client_id: client_id.clone(),
         retry_count: Some(0),
         origin,
+        abandoned,
     };
     Frame::default().message(&header)
 }
@@ -82,11 +88,12 @@ impl Client {
         let client_id: Bytes = [env.random().to_be_bytes(), env.random().to_be_bytes()].concat().into();
         let user = connection_context::User { effective: Some(user.into()), real: None };
         let context = ConnectionContext { user: Some(user), protocol: Some(protocol.into()) };
-        let introduction = frame_for(ipc::CONTEXT_CALL_ID, &client_id, None).message(&context).into_vec();
+        let introduction = frame_for(ipc::CONTEXT_CALL_ID, &client_id, None, None).message(&context).into_vec();
         let greeting = Bytes::from([&ipc::PREAMBLE[..], &introduction].concat());
         let connect = |address| Channel::new(env, address, Ipc { greeting: greeting.clone() });
         let servers = address.to_string().split(',').map(connect).collect();
-        Self { env: env.clone(), servers, current: Arc::default(), client_id, timeout: DEFAULT_TIMEOUT }
+        let (current, abandoned) = Default::default();
+        Self { env: env.clone(), servers, current, abandoned, client_id, timeout: DEFAULT_TIMEOUT }
     }
 
     pub fn with_timeout(self, timeout: Duration) -> Self {
@@ -94,27 +101,31 @@ impl Client {
     }
 
     pub async fn call<R: Rpc<Reply: Message + Default> + Message>(&self, request: R) -> Result<R::Reply, CallError> {
-        self.call_for(None, &request).await
+        let abandoned = *self.abandoned.lock();
+        let is_recent = |id: i32, earlier: &i32| id.wrapping_sub(*earlier) & i32::MAX < CALLS_TO_NAME_AN_ABANDONED_ONE;
+        self.call_for(None, |id| abandoned.filter(|earlier| is_recent(id, earlier)), &request).await
     }
 
     /// Passes a call on to the leader of `term`, which serves it as that of its first caller.
     pub async fn relay<R: Rpc<Reply: Message + Default> + Message>(
         &self,
-        CallContext { user, client_id, call_id, peer, .. }: &CallContext,
+        CallContext { user, client_id, call_id, abandoned, peer, .. }: &CallContext,
         term: u64,
         request: &R,
     ) -> Result<R::Reply, CallError> {
         let (user, client_id, peer) = (user.to_string(), client_id.clone(), peer.to_string());
-        self.call_for(Some(Origin { user, client_id, call_id: *call_id, peer, term }), request).await
+        self.call_for(Some(Origin { user, client_id, call_id: *call_id, peer, term }), |_| *abandoned, request).await
     }
 
     async fn call_for<R: Rpc<Reply: Message + Default> + Message>(
         &self,
         origin: Option<Origin>,
+        abandoned: impl Fn(i32) -> Option<i32> + Sync,
         request: &R,
     ) -> Result<R::Reply, CallError> {
         let method = MethodHeader { method: R::METHOD.into(), protocol: R::SERVICE.into(), protocol_version: 1 };
-        let encode = |id| frame_for(id, &self.client_id, origin.clone()).message(&method).message(request);
+        let encode =
+            |id| frame_for(id, &self.client_id, origin.clone(), abandoned(id)).message(&method).message(request);
         Ok(R::Reply::decode_length_delimited(self.exchange(&encode).await?).map_err(io::Error::from)?)
     }
 
@@ -138,6 +149,11 @@ impl Client {
             }
             let is_late = self.env.now() - began >= FAILOVER_TIME.min(self.timeout);
             if let Some(error) = last_error.filter(|_| is_late || !is_any_up) {
+                if is_late {
+                    let mut abandoned = self.abandoned.lock();
+                    let is_later = |other: &i32| other.wrapping_sub(id) & i32::MAX < CALLS_TO_NAME_AN_ABANDONED_ONE;
+                    *abandoned = abandoned.filter(is_later).or(Some(id));
+                }
                 return Err(error);
             }
             patience *= 2;

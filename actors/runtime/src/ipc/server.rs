@@ -213,12 +213,15 @@ impl Session {
         FrameAction::Silent
     }
 
-    fn caller(&self, CallHeader { call_id, client_id, origin, .. }: CallHeader) -> Option<CallContext> {
-        let Some(origin) = origin else { return Some(CallContext { call_id, client_id, ..self.context.clone() }) };
+    fn caller(&self, CallHeader { call_id, client_id, origin, abandoned, .. }: CallHeader) -> Option<CallContext> {
+        let Some(origin) = origin else {
+            return Some(CallContext { call_id, client_id, abandoned, ..self.context.clone() });
+        };
         (self.may_relay && (1..=MAX_USER_BYTES).contains(&origin.user.len())).then_some(CallContext {
             user: origin.user.into(),
             client_id: origin.client_id,
             call_id: origin.call_id,
+            abandoned,
             peer: origin.peer.parse().ok()?,
             relayed_in_term: Some(origin.term),
             ..self.context.clone()

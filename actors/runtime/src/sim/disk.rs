@@ -356,12 +356,13 @@ impl DiskFile for SimFile {
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()> {
         self.state.lock().risk_error(&self.path)?;
         let contents = self.contents.lock();
-        if contents.bytes.is_empty() && offset as usize + buffer.len() <= contents.allocated {
-            buffer.fill(0);
-            return Ok(());
+        if offset as usize + buffer.len() > contents.bytes.len().max(contents.allocated) {
+            return Err(naming(&self.path)(ErrorKind::UnexpectedEof.into()));
         }
-        let bytes = contents.bytes.get(offset as usize..).and_then(|rest| rest.get(..buffer.len()));
-        buffer.copy_from_slice(bytes.ok_or_else(|| naming(&self.path)(ErrorKind::UnexpectedEof.into()))?);
+        let written = contents.bytes.get(offset as usize..).unwrap_or_default();
+        let (head, zeros) = buffer.split_at_mut(written.len().min(buffer.len()));
+        head.copy_from_slice(&written[..head.len()]);
+        zeros.fill(0);
         Ok(())
     }
 

@@ -46,7 +46,10 @@ impl StateMachine {
         log::info!("this NameNode has lost the lead with changes under way, and reads its journal again");
         loop {
             match self.images.committed_state().await {
-                Ok(state) => return self.namenode.send(Reload(state.namespace.into())).await.map_err(io::Error::other),
+                // A member that applies nothing could still be elected. One that stops fetches the leader's files.
+                Ok(state) => {
+                    return self.namenode.send(Reload(state?.namespace.into())).await.map_err(io::Error::other);
+                }
                 // Most likely the disk is full. Until then this NameNode applies nothing, and so cannot serve.
                 Err(error) => log::warn!("cannot read the journal again yet: {}", error.message),
             }

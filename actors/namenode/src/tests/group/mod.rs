@@ -1,5 +1,7 @@
 //! Three NameNodes, each on a simulated machine of its own, through their ports.
 
+mod members;
+
 use std::cell::RefCell;
 use std::io;
 use std::path::Path;
@@ -228,7 +230,9 @@ fn a_member_that_is_far_behind_fetches_the_leaders_files() {
         trio.kill(late).await;
         let client = trio.client(&[leader]);
         for round in 0..3 {
-            try_join_all((0..200).map(|number| client.call(mkdirs(&format!("/{round}/{number}"))))).await.unwrap();
+            for number in 0..200 {
+                client.call(mkdirs(&format!("/{round}/{number}"))).await.unwrap();
+            }
             if round == 1 {
                 client.call(SaveNamespace::default()).await.unwrap();
             }
@@ -242,117 +246,68 @@ fn a_member_that_is_far_behind_fetches_the_leaders_files() {
 }
 
 #[test]
-fn each_member_in_turn_loses_its_disk_or_a_bit_of_it_and_nothing_is_lost() {
+fn a_copy_of_a_call_that_was_held_up_does_nothing_even_if_the_call_itself_did_nothing() {
     with_trio(Settings::default(), async |trio| {
-        for member in ALL.into_iter().chain(ALL) {
-            let is_first_lap = trio.names(member).await.len() < 3;
-            trio.call(member, mkdirs(&format!("/{member}"))).await.unwrap();
-            trio.kill(member).await;
-            if is_first_lap {
-                trio.wipe(member);
-            } else {
-                let image = trio.machines[member].env().disk().list("/name/current".as_ref()).unwrap().pop().unwrap();
-                super::checkpoints::flip_a_bit(&trio.machines[member], &format!("/name/current/{}", image.name), 50);
-            }
-            trio.start(member).await.unwrap();
-            assert_eq!(trio.call(member, GetMembers {}).await.unwrap().members.len(), 3);
+        let (leader, holder) = (trio.leader().await, others(trio.leader().await)[0]);
+        trio.call(leader, mkdirs("/a")).await.unwrap();
+        let (client, cut) = (trio.client(&[holder, leader]), trio.cut_off(holder));
+        let removal = |recursive| Delete { path: "/b".into(), recursive };
+        trio.call(leader, mkdirs("/b/c")).await.unwrap();
+        let (made, refused) = join!(biased; client.call(mkdirs("/a")), client.call(removal(false)));
+        assert!(made.unwrap().result && refusal(refused).class.ends_with("PathIsNotEmptyDirectoryException"));
+        for path in ["/a", "/b/c"] {
+            trio.call(leader, Delete { path: path.into(), recursive: false }).await.unwrap();
         }
-        assert_eq!(trio.names_as_leader(0).await, ["0", "1", "2"]);
+        drop(cut);
+        trio.pass(10 * SECOND).await;
+        assert_eq!(trio.names(leader).await, ["b"]);
     });
 }
 
 #[test]
-fn empty_disks_never_outvote_a_full_one_and_the_operator_has_a_way_back() {
+fn a_call_that_its_client_has_given_up_on_does_not_overtake_a_later_one() {
     with_trio(Settings::default(), async |trio| {
-        trio.call(2, mkdirs("/a")).await.unwrap();
+        let (client, [slow, fast]) = (trio.client(&others(0)), others(0).map(|member| &trio.machines[member]));
+        try_join_all([(); 2].map(|()| client.call(Msync {}))).await.unwrap();
+        let (held, other) = (trio.sim.link_to(slow).cut(), trio.sim.link_to(fast).cut());
+        assert!(client.call(mkdirs("/a")).await.unwrap_err().to_string().contains("no answer within"));
+        trio.sim.link_to(fast).reset();
+        drop(other);
         trio.pass(SECOND).await;
-        join_all(ALL.map(|member| trio.kill(member))).await;
-        (0..2).for_each(|member| trio.wipe(member));
-        let emptied = [0, 1].map(|member| trio.launch(member, &ALL, &trio.settings));
-        trio.pass(30 * SECOND).await;
-        drop(trio.launch(2, &ALL, &trio.settings));
-        trio.pass(30 * SECOND).await;
-        assert_eq!(trio.call(0, Probe {}).await.unwrap().state(), State::Empty);
-        assert!(refusal(trio.call(2, Msync {}).await).is(exception::STANDBY));
-
-        trio.kill(2).await;
-        let advice = trio.launch(2, &[], &trio.settings).await.unwrap().err().unwrap().to_string();
-        let (key, value) = advice.split(" -D ").nth(1).unwrap().split(". ").next().unwrap().split_once('=').unwrap();
-        trio.kill(2).await;
-        trio.launch(2, &[], &trio.settings.clone().with(key, value)).await.unwrap().unwrap();
-        trio.kill(2).await;
-        trio.start(2).await.unwrap();
-        join_all(emptied).await.into_iter().for_each(|started| drop(started.unwrap().unwrap()));
-        assert_eq!(trio.names_as_leader(0).await, ["a"]);
+        client.call(Delete { path: "/a".into(), recursive: false }).await.unwrap();
+        drop(held);
+        trio.pass(SECOND).await;
+        assert_eq!(trio.names(0).await, [""; 0]);
     });
 }
 
 #[test]
-fn a_member_may_not_leave_while_another_runs() {
+fn a_deposed_leaders_snapshot_is_answered_with_the_newer_vote() {
     with_trio(Settings::default(), async |trio| {
-        trio.kill(0).await;
-        let leaving = trio.settings.clone().with("howdah.namenode.leave-group-at", 1);
-        let refusal = trio.launch(0, &[], &leaving).await.unwrap().err().unwrap().to_string();
-        assert!(refusal.ends_with("still runs: stop it before this one leaves"), "{refusal}");
+        let (old, term) = (trio.leader().await, trio.call(0, GetMembers {}).await.unwrap().term);
+        trio.call(old, TransitionToStandby {}).await.unwrap();
+        let member = others(old)[0];
+        let to = trio.call(member, Probe {}).await.unwrap().identity.unwrap();
+        let vote = Vote { term, candidate: 1, is_committed: true };
+        let offer = InstallSnapshot { to, vote, leader: trio.address(old), least: 1 };
+        assert!(trio.call(member, offer).await.unwrap().term > term);
     });
 }
 
 #[test]
-fn a_lone_namenode_grows_into_three_but_two_file_systems_make_no_group() {
+fn a_deposed_leader_that_cannot_read_its_journal_again_stops() {
     Sim::run(1, async |sim| {
         let trio = Trio::new(sim, Settings::default());
-        for member in [1, 2] {
-            trio.launch(member, &[], &trio.settings).await.unwrap().unwrap();
-            trio.call(member, mkdirs(&format!("/{member}"))).await.unwrap();
-            trio.kill(member).await;
-        }
-        let refusal = try_join_all(ALL.map(|member| trio.start(member))).await.err().unwrap().to_string();
-        assert!(refusal.contains("each have or had a file system"), "{refusal}");
-        join_all(ALL.map(|member| trio.kill(member))).await;
-        trio.wipe(2);
         trio.start_all().await;
-        trio.kill(1).await;
-        assert_eq!(trio.names(0).await, ["1"]);
-    });
-}
-
-#[test]
-fn a_group_goes_on_when_every_member_has_another_address() {
-    with_trio(Settings::default(), async |trio| {
-        trio.call(0, mkdirs("/a")).await.unwrap();
-        join_all(ALL.map(|member| trio.kill(member))).await;
-        let moved = Trio { port: 8021, ..trio.clone() };
-        moved.start_all().await;
-        assert_eq!(moved.voters(1).await, ALL.map(|member| moved.address(member)));
-        assert_eq!(moved.names(2).await, ["a"]);
-    });
-}
-
-#[test]
-fn members_come_and_go_while_a_client_works() {
-    with_trio(Settings::default(), async |trio| {
-        let leader = trio.leader().await;
-        let [stays, doomed] = others(leader);
-        let changes = async {
-            trio.launch(3, &[0, 1, 2, 3], &trio.settings).await.unwrap().unwrap();
-            assert_eq!(trio.voters(3).await.len(), 4);
-            trio.call(stays, RemoveMember { address: trio.address(leader) }).await.unwrap();
-            assert!(!trio.voters(trio.leader().await).await.contains(&trio.address(leader)));
-            trio.call(stays, AddMember { address: trio.address(leader) }).await.unwrap();
-            trio.call(stays, RemoveMember { address: trio.address(leader) }).await.unwrap();
-        };
-        let work = async {
-            for number in 0..100 {
-                trio.call(stays, mkdirs(&format!("/{number}"))).await.unwrap();
-            }
-        };
-        join!(biased; changes, work);
-        trio.kill(leader).await;
-        assert!(trio.start(leader).await.err().unwrap().to_string().contains("is no longer a member"));
-        trio.kill(doomed).await;
-        let refusal = refusal(trio.call(stays, RemoveMember { address: trio.address(3) }).await);
-        assert!(refusal.message.ends_with("only 1 of 2 NameNodes would be up: no majority"), "{refusal}");
-        assert_eq!(trio.names_as_leader(3).await.len(), 100);
+        let old = trio.leader().await;
+        let cut = trio.cut_off(old);
+        assert!(trio.call(old, mkdirs("/undone")).await.unwrap_err().to_string().ends_with("closed the connection"));
+        let image = trio.machines[old].env().disk().list("/name/current".as_ref()).unwrap().pop().unwrap();
+        super::checkpoints::flip_a_bit(&trio.machines[old], &format!("/name/current/{}", image.name), 50);
+        drop(cut);
+        trio.pass(10 * SECOND).await;
+        let failure = trio.running.borrow()[old].failure().unwrap();
+        assert!(failure.contains(&image.name), "{failure}");
     });
 }
 
