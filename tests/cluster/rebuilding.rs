@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use howdah::fs::ErrorKind;
+use howdah::table::{Get, TableDescriptor};
 use howdah::{Bytes, Cluster, Role};
 use howdah_protocol::hdfs::{GetBlockLocations, LocatedBlock, ReportBadBlocks};
 use howdah_runtime::Open;
@@ -210,5 +211,36 @@ fn an_only_replica_stays_whatever_is_said_of_it_and_is_cleared_if_it_is_sound() 
         assert_eq!(site.bad_blocks().await[0], 1);
         let file = site.cluster.fs().open("/damaged").await.unwrap();
         assert!(file.read_at(6000, LENGTH).await.unwrap() == contents(LENGTH)[6000..]);
+    });
+}
+
+#[test]
+fn a_master_keeps_a_record_whose_sound_replicas_are_away() {
+    Sim::run(1, async |sim| {
+        let builder = Cluster::builder().data_dir("/data").datanodes(3);
+        let site = Site { cluster: builder.start_on(&sim.env().role("machine")).await.unwrap(), sim };
+        let (cluster, others) = (&site.cluster, [Role::DataNode(1), Role::DataNode(2)]);
+        let admin = cluster.tables().unwrap().admin();
+        admin.create_table(&TableDescriptor::new("t").with_family("f")).await.unwrap();
+        site.wait(Duration::from_secs(5)).await;
+        for role in [Role::Master, Role::RegionServer(0)].into_iter().chain(others) {
+            cluster.role(role).kill().await.unwrap();
+        }
+        let first_in = async |path: &str| cluster.fs().list(path).await.unwrap().remove(0).path;
+        let path = first_in(&first_in("/hbase/master").await).await;
+        let located = cluster.fs().client().call(GetBlockLocations { path, offset: 0, length: 1 }).await.unwrap();
+        site.damage(0, &located.locations.unwrap().blocks[0], Flip(Data, 20, 1));
+        cluster.role(Role::NameNode).restart().await.unwrap();
+
+        let returning = async {
+            site.wait(2 * A_MINUTE).await;
+            for role in others.into_iter().chain([Role::RegionServer(0)]) {
+                cluster.role(role).restart().await.unwrap();
+            }
+        };
+        futures::future::join(cluster.role(Role::Master).restart(), returning).await.0.unwrap();
+        site.wait(A_MINUTE).await;
+        assert_eq!(admin.failed_regions().await.unwrap(), []);
+        assert!(cluster.tables().unwrap().table("t").unwrap().get(Get::new("1")).await.unwrap().is_none());
     });
 }

@@ -248,6 +248,11 @@ async fn check_free(fs: &FileSystem, home: &str) -> Result<(), StartError> {
     }
 }
 
+async fn lacks_a_replica(fs: &FileSystem, path: &str) -> Result<bool, Error> {
+    let replication = fs.status(path).await?.replication.into();
+    Ok(fs.block_locations(path).await?.iter().any(|block| block.datanodes.len() < replication))
+}
+
 /// The newest record, the highest number in use, and the names of all that the directory holds.
 async fn read_newest(fs: &FileSystem, home: &str, directory: &str) -> Result<(Found, u64, Vec<String>), StartError> {
     let entries = fs.list(directory).await?;
@@ -257,6 +262,8 @@ async fn read_newest(fs: &FileSystem, home: &str, directory: &str) -> Result<(Fo
         Some((_, path)) => match fs.read(path).await.map(|bytes| stored::decode(&bytes)) {
             Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(StartError::OutOfReach(cause)),
             Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error.into()),
+            // A record that is given up is deleted, and a replica that is away may be sound.
+            Err(cause) if lacks_a_replica(fs, path).await? => return Err(StartError::OutOfReach(cause)),
             Ok(Ok(record)) => Ok(record),
             Ok(Err(Unusable::Unreadable(cause))) => return Err(StartError::Unreadable { path: path.clone(), cause }),
             _ => Err(format!("the Master's record {path:?} was damaged")),

@@ -69,6 +69,10 @@ fn body_of((header, body): (ReplyHeader, Bytes)) -> Result<Bytes, CallError> {
     if header.status == Status::Success as i32 { Ok(body) } else { Err(refusal(&header).into()) }
 }
 
+fn is_soon_after(call_id: i32, earlier: i32) -> bool {
+    call_id.wrapping_sub(earlier) & i32::MAX < CALLS_TO_NAME_AN_ABANDONED_ONE
+}
+
 fn frame_for(call_id: i32, client_id: &Bytes, origin: Option<Origin>, abandoned: Option<i32>) -> Frame {
     let header = CallHeader {
         rpc_kind: Some(ipc::KIND_PROTOBUF),
@@ -102,8 +106,7 @@ impl Client {
 
     pub async fn call<R: Rpc<Reply: Message + Default> + Message>(&self, request: R) -> Result<R::Reply, CallError> {
         let abandoned = *self.abandoned.lock();
-        let is_recent = |id: i32, earlier: &i32| id.wrapping_sub(*earlier) & i32::MAX < CALLS_TO_NAME_AN_ABANDONED_ONE;
-        self.call_for(None, |id| abandoned.filter(|earlier| is_recent(id, earlier)), &request).await
+        self.call_for(None, |id| abandoned.filter(|earlier| is_soon_after(id, *earlier)), &request).await
     }
 
     /// Passes a call on to the leader of `term`, which serves it as that of its first caller.
@@ -151,8 +154,7 @@ impl Client {
             if let Some(error) = last_error.filter(|_| is_late || !is_any_up) {
                 if is_late {
                     let mut abandoned = self.abandoned.lock();
-                    let is_later = |other: &i32| other.wrapping_sub(id) & i32::MAX < CALLS_TO_NAME_AN_ABANDONED_ONE;
-                    *abandoned = abandoned.filter(is_later).or(Some(id));
+                    *abandoned = abandoned.filter(|other| is_soon_after(*other, id)).or(Some(id));
                 }
                 return Err(error);
             }
