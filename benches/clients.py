@@ -10,6 +10,7 @@ from pathlib import Path
 from costs import Meter
 from harness import jvm
 from harness.cluster import Cluster, howdah_binary
+from harness.secured import User
 
 GENERATOR, STOCK = "howdah bench", "stock"
 FIRST_SCAN = "first scan"
@@ -56,12 +57,14 @@ def words(cluster: Cluster, round: Round) -> list[str]:
     return f"{address} {round.flags} {round.works}".split()
 
 
-def drive(cluster: Cluster, client: str, rounds: Sequence[Round]) -> dict[str, Figure]:
+def drive(cluster: Cluster, client: str, rounds: Sequence[Round], user: User | None = None) -> dict[str, Figure]:
     with Meter(process.pid for process in cluster.processes.values()) as meter:
         if client == STOCK:
-            output = java().run("Bench", *(" ".join(words(cluster, round)) for round in rounds), timeout=TIMEOUT)
+            lines = [" ".join(words(cluster, round)) for round in rounds]
+            output = user.java(java(), "Bench", *lines) if user else java().run("Bench", *lines, timeout=TIMEOUT)
         else:
-            commands = ([str(howdah_binary()), "bench", "--json", *words(cluster, round)] for round in rounds)
+            bench = [*(user.line() if user else []), str(howdah_binary()), "bench", "--json"]
+            commands = ([*bench, *words(cluster, round)] for round in rounds)
             output = "".join(subprocess.check_output(command, text=True, timeout=TIMEOUT) for command in commands)
     figures: dict[str, Figure] = {}
     labels = [round.label for round in rounds for _ in round.works.split()]

@@ -23,6 +23,10 @@ APACHE_SETTINGS = {
 }
 
 
+def howdah_settings(durability: str) -> dict[str, str]:
+    return {"howdah.durability": durability, "howdah.memory.budget": "4g"}
+
+
 @contextmanager
 def started(system: str, parent: Path | None, datanodes: int = 1, regionservers: int = 0) -> Iterator[Cluster]:
     """A new cluster, with its data in a temporary folder under `parent`."""
@@ -30,8 +34,7 @@ def started(system: str, parent: Path | None, datanodes: int = 1, regionservers:
         if system == APACHE:
             cluster: Cluster = Apache(Path(home), datanodes, regionservers, APACHE_SETTINGS)
         else:
-            settings = {"howdah.durability": system, "howdah.memory.budget": "4g"}
-            cluster = Howdah(Path(home), datanodes, regionservers, settings)
+            cluster = Howdah(Path(home), datanodes, regionservers, howdah_settings(system))
         with cluster:
             yield cluster
 

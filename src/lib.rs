@@ -31,10 +31,10 @@ mod cluster;
 
 pub use bytes::Bytes;
 #[cfg(feature = "servers")]
-pub use cluster::{CallFault, Cluster, ClusterBuilder, ClusterError, Endpoints, Fault, Role, RoleHandle};
+pub use cluster::{Auth, CallFault, Cluster, ClusterBuilder, ClusterError, Endpoints, Fault, Role, RoleHandle};
 #[cfg(feature = "internals")]
 #[doc(hidden)]
-pub use cluster::{Order, Peers, Root};
+pub use cluster::{Order, Peers, Root, client_conf};
 
 /// The client of the file system, whether Howdah or Apache HDFS serves it.
 pub mod fs {
@@ -48,7 +48,8 @@ pub mod fs {
 pub mod table {
     pub use howdah_table_client::{
         Action, Admin, Append, Cell, CellKind, Checked, ClusterStatus, Compare, Condition, Connection, Delete,
-        Durability, Error, ErrorKind, FamilyDescriptor, Filter, Get, Increment, Mutation, NamespaceDescriptor, Options,
-        Put, Region, Result, ResultScanner, Row, RowMutations, Scan, ServerStatus, Table, TableDescriptor,
+        Durability, Error, ErrorKind, FamilyDescriptor, Filter, Get, Grant, Increment, Mutation, NamespaceDescriptor,
+        Options, Put, Region, Resource, Result, ResultScanner, Row, RowMutations, Scan, ServerStatus, Table,
+        TableDescriptor,
     };
 }

@@ -7,6 +7,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut schemas =
         std::fs::read_dir("proto")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     schemas.sort();
-    prost_build::Config::new().bytes(["."]).compile_fds(protox::compile(schemas, ["proto"])?)?;
+    let secret = [".hdfs.Token", ".hdfs.Credentials", ".hdfs.DataEncryptionKey", ".hdfs.BlockKeys"];
+    prost_build::Config::new().bytes(["."]).skip_debug(secret).compile_fds(protox::compile(schemas, ["proto"])?)?;
     Ok(())
 }

@@ -92,6 +92,7 @@ impl Servers {
             let mut command = network.as_ref().map_or_else(|| Command::new(binary), |it| it.command(number, binary));
             let data = home.join(format!("{role}-{number}"));
             command.arg(role).arg("--data").arg(&data).args(["--free-ports", "--listen", &ip(number)]);
+            command.args(["--auth", "none"]);
             command.args(SETTINGS.map(|setting| format!("-D{setting}")));
             match role {
                 "namenode" => {

@@ -25,7 +25,8 @@ pub async fn cut_off_the_leader(Client { world, fs, .. }: &Client<'_>, names: &N
     fs.write(PATH, "whole").await?;
     let leader = members::settle(world).await?;
     let others = || world.namenodes().filter(|other| other.address() != leader.address());
-    let (stale, fresh) = (leader.own_client(), file_system(world.sim.env(), world.addresses(others())));
+    let (stale, fresh) =
+        (leader.own_client(world), file_system(&world.client_env(&world.sim), world.addresses(others())));
     let (number, winner) = names.read(world, &stale).await?.ok_or("the leader does not answer")?;
     let _cuts = Vec::from_iter(others().flat_map(|other| cut_both_ways(&leader.sim, &other.sim)));
 

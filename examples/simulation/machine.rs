@@ -47,8 +47,8 @@ impl Machine {
     }
 
     /// A client on a NameNode's machine that knows of no other, and so stays with it when it is cut off.
-    pub fn own_client(&self) -> FileSystem {
-        file_system(&self.sim.env().role("client"), self.address())
+    pub fn own_client(&self, world: &World) -> FileSystem {
+        file_system(&world.client_env(&self.sim), self.address())
     }
 
     pub fn is_serving(&self) -> bool {

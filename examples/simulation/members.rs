@@ -11,7 +11,8 @@ use crate::world::World;
 use crate::{Verdict, ensure};
 
 fn operator(world: &World) -> ipc::Client {
-    let client = ipc::Client::new(world.sim.env(), world.addresses(world.namenodes()), GROUP_PROTOCOL, &process_user());
+    let env = world.client_env(&world.sim);
+    let client = ipc::Client::new(&env, world.addresses(world.namenodes()), GROUP_PROTOCOL, &process_user());
     client.with_timeout(Duration::from_secs(10))
 }
 

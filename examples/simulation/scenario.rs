@@ -5,7 +5,6 @@ use howdah_runtime::sim::Sim;
 
 use crate::files::Files;
 use crate::lists::Lists;
-use crate::machine::Machine;
 use crate::names::Names;
 use crate::shared_log::SharedLog;
 use crate::snapshots::Snapshots;
@@ -13,7 +12,7 @@ use crate::world::World;
 use crate::{Counts, Verdict, directed, ensure, faults, healing, members, regions};
 
 pub async fn run(sim: &Sim, seed: u64) -> Verdict<Counts> {
-    let world = World::new(sim, seed.is_multiple_of(3), seed % 4 < 3);
+    let world = World::new(sim, seed.is_multiple_of(3), seed % 4 < 3, seed % 5 == 1);
     tokio::select! {
         biased;
         () = world.keep_running() => {}
@@ -28,7 +27,7 @@ async fn run_workload(world: &World) -> Verdict {
     let (lists, snapshots) = (Lists::create(&clients[0]).await?, Snapshots::create(&clients[0]).await?);
     let (files, log) = (Files::default(), SharedLog::create(&clients[0]).await?);
     let names = Names::create(&clients[0].fs).await?;
-    let namers = Vec::from_iter(world.namenodes().map(Machine::own_client).chain([clients[0].fs.clone()]));
+    let namers = Vec::from_iter(world.namenodes().map(|it| it.own_client(world)).chain([clients[0].fs.clone()]));
 
     world.begin_faults();
     let work = clients.iter().enumerate().map(async |(number, client)| {

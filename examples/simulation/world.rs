@@ -9,8 +9,10 @@ use fastrand::Rng;
 use futures::future::join_all;
 use howdah::fs::FileSystem;
 use howdah::table::{Connection, Options};
-use howdah::{Cluster, ClusterBuilder, Peers, Role};
+use howdah::{Auth, Cluster, ClusterBuilder, Peers, Role};
 use howdah_dfs_client::DfsClient;
+use howdah_protocol::hdfs::IssueCredentials;
+use howdah_runtime::security::{Login, Secret};
 use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, process_user};
 
@@ -21,6 +23,8 @@ pub const SCANNER_GRACE: Duration = Duration::from_secs(60);
 const FAULT_PHASE: Duration = Duration::from_secs(60);
 const DATANODES: usize = 4;
 const REGIONSERVERS: usize = 3;
+const SECRET_FILE: &str = "/secret";
+const SECRET: &[u8] = b"what the machines of a simulated cluster share";
 
 pub struct World {
     /// The machine of a client, and of no role.
@@ -32,6 +36,9 @@ pub struct World {
     pub has_damage: bool,
     /// There are three NameNodes and two Masters, and otherwise one of each.
     pub has_peers: bool,
+    /// Clients then show a token that the NameNodes keep, through all their faults.
+    has_tokens: bool,
+    login: RefCell<Login>,
     /// What every machine is started with.
     common: ClusterBuilder,
     faults_end: Cell<Duration>,
@@ -50,7 +57,7 @@ pub fn file_system(env: &Env, address: String) -> FileSystem {
 }
 
 impl World {
-    pub fn new(sim: &Sim, has_damage: bool, has_peers: bool) -> Self {
+    pub fn new(sim: &Sim, has_damage: bool, has_peers: bool, has_tokens: bool) -> Self {
         let mut rng = Rng::with_seed(sim.env().random());
         let [namenodes, masters] = if has_peers { [3, 2] } else { [1, 1] };
         let roles = repeat_n(Role::NameNode, namenodes).chain(repeat_n(Role::Master, masters)).chain([Role::Secondary]);
@@ -79,9 +86,13 @@ impl World {
         ];
         let common = Cluster::builder().setting("howdah.scanner.grace", format!("{SCANNER_GRACE:?}"));
         let common = settings.into_iter().fold(common, |builder, (key, value)| builder.setting(key, value));
-        log::info!("settings: {settings:?}");
-        let (faults_end, counts) = Default::default();
-        Self { sim: sim.clone(), machines, is_durable, has_damage, has_peers, common, faults_end, counts }
+        let common = if has_tokens { common.secret_file(SECRET_FILE) } else { common.auth(Auth::None) };
+        for machine in machines.iter().filter(|_| has_tokens) {
+            machine.sim.env().disk().write_atomically(SECRET_FILE.as_ref(), SECRET).expect("no fault has struck yet");
+        }
+        log::info!("settings: {settings:?}, tokens: {has_tokens}");
+        let (sim, (login, faults_end, counts)) = (sim.clone(), Default::default());
+        Self { sim, machines, is_durable, has_damage, has_peers, has_tokens, login, common, faults_end, counts }
     }
 
     pub async fn keep_running(&self) {
@@ -125,14 +136,25 @@ impl World {
         while !self.machines.iter().all(Machine::is_serving) {
             self.sim.env().sleep(Duration::from_millis(100)).await;
         }
+        if self.has_tokens {
+            let operator = self.sim.env().with_login(Login::default().minting(Secret::parse(SECRET)?));
+            let fs = file_system(&operator, self.addresses(self.namenodes()));
+            let request = IssueCredentials { user: process_user(), lifetime_millis: 86_400_000, are_own: None };
+            self.login.replace(Login::default().showing(fs.client().call(request).await?.token));
+            self.count("runs with tokens");
+        }
         for sim in [&self.sim].into_iter().chain(self.regionservers().map(|machine| &machine.sim)) {
             clients.push(self.client_on(sim).await?);
         }
         Ok(clients)
     }
 
+    pub fn client_env(&self, sim: &Sim) -> Env {
+        sim.env().role("client").with_login(self.login.borrow().clone())
+    }
+
     pub async fn client_on(&self, sim: &Sim) -> Verdict<Client<'_>> {
-        let env = sim.env().role("client");
+        let env = self.client_env(sim);
         let options = Options::new().rpc_timeout(Duration::from_secs(3)).operation_timeout(Duration::from_secs(20));
         let tables = howdah_table_client::connect_on(&env, &self.addresses(self.masters()), options).await?;
         Ok(Client { world: self, fs: file_system(&env, self.addresses(self.namenodes())), env, tables })

@@ -6,17 +6,19 @@ use std::sync::Arc;
 
 use bytes::BufMut;
 use futures::TryStreamExt;
+use howdah::Auth;
 use howdah::fs::FileSystem;
 use howdah::table::{
     Append, Condition, Connection, Delete, Get, Increment, Options, Put, RowMutations, Scan, TableDescriptor,
 };
 use howdah_dfs_client::DfsClient;
 use howdah_protocol::hdfs::{self, DatanodeId, GetDatanodeInfo, GetVolumeReport};
+use howdah_runtime::security::Login;
 use howdah_runtime::{Env, Placement, Stream, ipc, process_user};
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-use crate::ports::{HTTP, THRIFT, ZOOKEEPER, with_cluster};
+use crate::ports::{GUARDED, HTTP, THRIFT, ZOOKEEPER, with_cluster};
 
 type Recordings = Arc<Mutex<Vec<Vec<u8>>>>;
 
@@ -31,7 +33,7 @@ pub fn samples(ports: &[u16]) -> Vec<Vec<u8>> {
 
 fn recorded(ports: &[u16]) -> Vec<Vec<u8>> {
     let recordings = Recordings::default();
-    with_cluster(async |sim, cluster| {
+    with_cluster(Auth::None, async |sim, cluster| {
         let taps = ports.iter().zip(0..).map(|(port, choice)| tap(sim.env(), *port, choice, recordings.clone()));
         let env = sim.env().with_aliases(BTreeMap::from_iter(taps));
         let fs = || DfsClient::another_on(env.clone(), &cluster.fs()).file_system();
@@ -44,6 +46,22 @@ fn recorded(ports: &[u16]) -> Vec<Vec<u8>> {
         administer(&connect().await).await;
     });
     std::mem::take(&mut recordings.lock())
+}
+
+/// A recording answers another challenge, so it is refused, but only after each of its messages has been read.
+pub fn handshakes() -> Vec<Vec<u8>> {
+    let recordings = Recordings::default();
+    with_cluster(Auth::Token, async |sim, cluster| {
+        let taps = GUARDED.iter().zip(0..).map(|(port, choice)| tap(sim.env(), *port, choice, recordings.clone()));
+        let login = Login::default().minting(cluster.guard().unwrap().secret().clone());
+        let env = sim.env().with_aliases(BTreeMap::from_iter(taps)).with_login(login);
+        DfsClient::another_on(env.clone(), &cluster.fs()).file_system().read("/d/file").await.unwrap();
+        let tables = howdah_table_client::connect_on(&env, "127.0.0.1:16000", Options::new()).await.unwrap();
+        tables.table("t").unwrap().get(Get::new("a")).await.unwrap();
+    });
+    let thrift = [&[3, 1][..], &sized(b"GSSAPI"), &[2], &sized(b"ticket")].concat();
+    let http = b"\x04GET /jmx HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic YTpi\r\n\r\n".to_vec();
+    std::mem::take(&mut *recordings.lock()).into_iter().chain([thrift, http]).collect()
 }
 
 /// Stands between the clients and a port.

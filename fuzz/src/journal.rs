@@ -45,7 +45,7 @@ impl Format {
     }
 
     pub fn samples(&self) -> Vec<Vec<u8>> {
-        let file = with_cluster(async |sim, cluster| {
+        let file = with_cluster(howdah::Auth::None, async |sim, cluster| {
             let (fs, disk, current) = (cluster.fs(), sim.env().disk(), Path::new(CURRENT));
             write_files(&fs).await;
             change_names(&fs).await;

@@ -4,6 +4,7 @@
 
 mod cells;
 mod conversations;
+mod credentials;
 mod journal;
 mod ports;
 mod store_files;
@@ -24,13 +25,17 @@ macro_rules! on_ports {
     };
 }
 
-pub static TARGETS: [Target; 12] = [
+pub static TARGETS: [Target; 16] = [
     on_ports!("hadoop-rpc", HADOOP_RPC),
     on_ports!("hbase-rpc", HBASE_RPC),
     on_ports!("block-transfer", BLOCK_TRANSFER),
     on_ports!("thrift", THRIFT),
     on_ports!("zookeeper", ZOOKEEPER),
     on_ports!("http", HTTP),
+    Target { name: "handshake", run: ports::send_to_secured, samples: conversations::handshakes },
+    Target { name: "token", run: credentials::token, samples: credentials::sample_tokens },
+    Target { name: "sasl", run: credentials::sasl, samples: credentials::sample_sasl },
+    Target { name: "principal", run: credentials::principal, samples: credentials::sample_principals },
     Target { name: "cell-block", run: cells::block, samples: || vec![cells::sample_block(3).into()] },
     Target { name: "filter", run: cells::filter, samples: cells::sample_filters },
     Target { name: "log", run: cells::log, samples: cells::sample_logs },

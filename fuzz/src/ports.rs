@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
-use howdah::Cluster;
 use howdah::table::{Put, TableDescriptor};
+use howdah::{Auth, Cluster};
 use howdah_runtime::Env;
 use howdah_runtime::sim::Sim;
 use parking_lot::Mutex;
@@ -17,6 +17,7 @@ pub const BLOCK_TRANSFER: &[u16] = &[9866];
 pub const THRIFT: &[u16] = &[9090];
 pub const ZOOKEEPER: &[u16] = &[2181];
 pub const HTTP: &[u16] = &[8080, 9870];
+pub const GUARDED: &[u16] = &[8020, 16020, 9866, 9090, 9870];
 
 /// Then a new one is started, since inputs may have deleted everything. A start costs as much as this many inputs.
 const INPUTS_A_CLUSTER: usize = 50;
@@ -29,16 +30,25 @@ struct Link {
 
 /// Says whether anything came back.
 pub fn send(ports: &[u16], input: &[u8]) -> bool {
-    static LINK: LazyLock<Mutex<Link>> = LazyLock::new(|| Mutex::new(start_thread()));
-    let (Some((choice, bytes)), link) = (input.split_first(), LINK.lock()) else { return false };
+    static LINK: LazyLock<Mutex<Link>> = LazyLock::new(|| Mutex::new(start_thread(Auth::None)));
+    send_over(&LINK, ports, input)
+}
+
+pub fn send_to_secured(input: &[u8]) -> bool {
+    static LINK: LazyLock<Mutex<Link>> = LazyLock::new(|| Mutex::new(start_thread(Auth::Token)));
+    send_over(&LINK, GUARDED, input)
+}
+
+fn send_over(link: &Mutex<Link>, ports: &[u16], input: &[u8]) -> bool {
+    let (Some((choice, bytes)), link) = (input.split_first(), link.lock()) else { return false };
     link.inputs.send((ports[usize::from(*choice) % ports.len()], bytes.into())).expect("the cluster's thread runs");
     link.were_answered.recv().expect("the cluster's thread runs")
 }
 
 /// The same cluster each time, down to its ids, so that a recorded conversation fits it.
-pub fn with_cluster<T>(story: impl AsyncFnOnce(&Sim, Cluster) -> T) -> T {
+pub fn with_cluster<T>(auth: Auth, story: impl AsyncFnOnce(&Sim, Cluster) -> T) -> T {
     Sim::run(1, async |sim| {
-        let builder = Cluster::builder().data_dir("/data").free_ports(false);
+        let builder = Cluster::builder().data_dir("/data").free_ports(false).auth(auth);
         let builder = builder.setting("dfs.namenode.fs-limits.min-block-size", 0).setting("dfs.blocksize", 1024);
         let cluster = builder.start_on(&sim.env().role("cluster")).await.unwrap();
         cluster.fs().write("/d/file", vec![7; 1500]).await.unwrap();
@@ -50,11 +60,11 @@ pub fn with_cluster<T>(story: impl AsyncFnOnce(&Sim, Cluster) -> T) -> T {
     })
 }
 
-fn start_thread() -> Link {
+fn start_thread(auth: Auth) -> Link {
     let ((inputs, arrivals), (answers, were_answered)) = (channel(), channel());
     std::thread::spawn(move || {
         loop {
-            with_cluster(async |sim, _cluster| {
+            with_cluster(auth, async |sim, _cluster| {
                 for (port, bytes) in arrivals.iter().take(INPUTS_A_CLUSTER) {
                     answers.send(converse(sim.env(), port, bytes).await).expect("the link is kept");
                 }

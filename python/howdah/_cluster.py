@@ -16,6 +16,11 @@ from contextlib import suppress
 _KEEPER = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
 _ENDPOINTS = ("HDFS", "HTTP", "ZOOKEEPER", "HBASE", "THRIFT", "REST")
 _VARIABLES = ("HADOOP_CONF_DIR", "HBASE_CONF_DIR", *(f"HOWDAH_{key}" for key in _ENDPOINTS))
+_OF_ANY_AUTH = ("HOWDAH_CREDENTIALS", "CURL_HOME")
+_OF_AUTH = {
+    "token": (*_OF_ANY_AUTH, "HADOOP_TOKEN_FILE_LOCATION", "HADOOP_USER_NAME"),
+    "kerberos": (*_OF_ANY_AUTH, "HOWDAH_AUTH", "KRB5_CONFIG", "KRB5_KDC_PROFILE", "KRB5CCNAME", "JAVA_TOOL_OPTIONS"),
+}
 
 
 class ClusterError(RuntimeError):
@@ -37,6 +42,7 @@ class Cluster:
     """Ready once it is made, on free loopback ports. Close it, or use it in a `with` block, and its data goes.
 
     `settings` have Hadoop's and HBase's names. `copy_of` is a data directory to begin with, which stays as it is.
+    With `auth`, which is "token" or "kerberos", `env` holds the superuser's credentials.
     """
 
     def __init__(
@@ -49,9 +55,10 @@ class Cluster:
         settings: Mapping[str, object] | None = None,
         copy_of: str | os.PathLike[str] | None = None,
         faults: bool = False,
+        auth: str | None = None,
     ) -> None:
         counts = {"datanodes": datanodes, "regionservers": regionservers, "namenodes": namenodes, "masters": masters}
-        given = counts | {"from": copy_of and os.fspath(copy_of)}
+        given = counts | {"from": copy_of and os.fspath(copy_of), "auth": auth}
         flags = [f"--{flag}={value}" for flag, value in given.items() if value is not None]
         flags += [f"-D{key}={value}" for key, value in (settings or {}).items()]
         flags += ["--faults"] if faults else []
@@ -67,8 +74,9 @@ class Cluster:
             cause = self.log().strip()
             self.close()
             raise ClusterError(cause)
+        names = (*_VARIABLES, *_OF_AUTH.get(auth or "", ()))
         #: What `howdah exec` sets, for the programs that you start.
-        self.env: dict[str, str] = {name: value for name, value in json.loads(told).items() if name in _VARIABLES}
+        self.env: dict[str, str] = {name: value for name, value in json.loads(told).items() if name in names}
 
     @property
     def hdfs(self) -> str:
@@ -77,7 +85,7 @@ class Cluster:
 
     @property
     def http(self) -> str:
-        """`http://HOST:PORT` of WebHDFS."""
+        """The URL of WebHDFS and the console."""
         return self._endpoint("HTTP")
 
     @property
@@ -98,13 +106,13 @@ class Cluster:
 
     @property
     def rest(self) -> str:
-        """`http://HOST:PORT` of HBase's REST API."""
+        """The URL of HBase's REST API."""
         return self._endpoint("REST")
 
     def fault(self, *words: object) -> str:
         """Runs `howdah fault` with these words, such as `"pause", "datanode-0"`, and gives what it says."""
         command = [_binary(), "fault", "--http", self.http, *map(str, words)]
-        done = subprocess.run(command, capture_output=True, text=True)
+        done = subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True)
         if done.returncode:
             raise ClusterError(done.stderr.strip())
         return done.stdout.strip()

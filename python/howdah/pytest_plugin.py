@@ -9,7 +9,7 @@ from howdah import Cluster
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    options = "datanodes, regionservers, namenodes, masters, settings, copy_of, faults"
+    options = "datanodes, regionservers, namenodes, masters, settings, copy_of, faults, auth"
     config.addinivalue_line("markers", f"howdah({options}): what the cluster of the howdah fixture is to be like")
 
 

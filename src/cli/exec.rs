@@ -9,6 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitCode};
 
+use howdah::client_conf::Variables;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -17,7 +18,7 @@ use signal_hook::low_level::siginfo::{Cause, Origin};
 use tokio::sync::mpsc;
 
 use crate::settings::Settings;
-use crate::{Outcome, client_conf, up};
+use crate::{Outcome, up};
 
 /// As `env`, `timeout` and `docker run` have them.
 const NO_CLUSTER: u8 = 125;
@@ -29,10 +30,12 @@ const SIGNALLED: u8 = 128;
 #[group(id = "exec")]
 #[command(after_help = "\
 The command gets HADOOP_CONF_DIR and HBASE_CONF_DIR, and the endpoints in HOWDAH_HDFS, HOWDAH_HTTP, HOWDAH_ZOOKEEPER,
-HOWDAH_HBASE, HOWDAH_THRIFT and HOWDAH_REST. The exit status is the command's, or 125 if the cluster did not start.
+HOWDAH_HBASE, HOWDAH_THRIFT and HOWDAH_REST. With --auth it also gets the superuser's credentials, or a ticket of a
+temporary KDC. The exit status is the command's, or 125 if the cluster did not start.
 
 Examples:
   howdah exec -- pytest
+  howdah exec --auth kerberos -- hadoop fs -ls /
   howdah exec --from fixtures/cluster --faults -- mvn verify")]
 pub struct Flags {
     #[command(flatten)]
@@ -55,18 +58,13 @@ async fn supervise(Flags { cluster: mut flags, command }: Flags, settings: Setti
     let (cluster, ready_file) = tokio::select! {
         biased;
         Some(origin) = signals.recv() => return Ok(SIGNALLED + origin.signal as u8),
-        started = flags.serving.start(flags.builder(), settings.clone()) => started?,
+        started = flags.serving.start(flags.builder(), settings) => started?,
     };
     let conf = tempfile::Builder::new().prefix("howdah-conf-").permissions(Permissions::from_mode(0o700)).tempdir()?;
-    client_conf::write(conf.path(), &cluster, settings)?;
+    let variables = cluster.write_client_conf(conf.path()).await?;
 
     let mut child = Command::new(&command[0]);
-    child.args(&command[1..]).env("HADOOP_CONF_DIR", conf.path()).env("HBASE_CONF_DIR", conf.path());
-    // Under another `howdah exec`, these would lead to the tables of the outer cluster.
-    for key in ["ZOOKEEPER", "HBASE", "THRIFT", "REST"] {
-        child.env_remove(format!("HOWDAH_{key}"));
-    }
-    child.envs(cluster.advertised().into_iter().map(|(key, url)| (format!("HOWDAH_{}", key.to_uppercase()), url)));
+    Variables::TO_REMOVE.iter().fold(&mut child, Command::env_remove).args(&command[1..]).envs(variables.values);
     let status = match child.spawn() {
         Ok(child) => wait(child, &mut signals).await?,
         Err(error) => {

@@ -2,6 +2,11 @@
 
 #![expect(clippy::disallowed_methods, reason = "the command line is no role")]
 
+use std::path::Path;
+
+use howdah::client_conf::{AUTHORITY_FILE, CERTIFICATE_FILE, CREDENTIALS_VARIABLE};
+use howdah_runtime::Stream;
+use howdah_runtime::security::{HOW_TO_GET_IN, connect_tls};
 use http_body_util::BodyExt;
 use hyper::{Method, Request, Uri, header};
 use hyper_util::rt::TokioIo;
@@ -25,13 +30,33 @@ impl HttpFlag {
         let uri = url
             .parse::<Uri>()
             .ok()
-            .filter(|uri| uri.port().is_some() && uri.scheme_str().is_none_or(|it| it == "http"));
+            .filter(|uri| uri.port().is_some() && uri.scheme_str().is_none_or(|it| ["http", "https"].contains(&it)));
         let address = uri.as_ref().and_then(Uri::authority).ok_or(format!("{url:?} is not http://HOST:PORT"))?.as_str();
         let stream = TcpStream::connect(address).await.map_err(|error| {
             format!(
                 "no cluster answers at {url}: {error}. Start one with `howdah up`, or name its HTTP port with --http"
             )
         })?;
+        let (local, peer, (reader, writer)) = (stream.local_addr()?, stream.peer_addr()?, stream.into_split());
+        let mut stream = Stream { reader: Box::new(reader), writer: Box::new(writer), local, peer };
+        // Under Kerberos the port may take both, and only TLS carries a certificate.
+        let directory = std::env::var(CREDENTIALS_VARIABLE);
+        if url.starts_with("https:") || directory.is_ok() {
+            let directory = directory.map_err(|_| format!("{url} needs credentials: {HOW_TO_GET_IN}"))?;
+            let [trusted, own] =
+                [AUTHORITY_FILE, CERTIFICATE_FILE].map(|it| std::fs::read(Path::new(&directory).join(it)));
+            let trusted = trusted.map_err(|error| format!("cannot read {directory}/{AUTHORITY_FILE}: {error}"))?;
+            let host = uri.as_ref().and_then(Uri::host).unwrap_or_default();
+            let connecting = connect_tls(
+                stream,
+                host,
+                &trusted,
+                own.as_deref().ok(),
+                jiff::Timestamp::now().as_millisecond() as u64,
+            );
+            stream = connecting.await.map_err(|error| format!("{url} is not the cluster of {directory}: {error}"))?;
+        }
+        let stream = tokio::io::join(stream.reader, stream.writer);
         let request = Request::builder().method(method).uri(path).header(header::HOST, address).body(body)?;
         let exchange = async {
             let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;

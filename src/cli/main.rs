@@ -3,7 +3,6 @@
 mod admin;
 mod allocator;
 mod bench;
-mod client_conf;
 mod completions;
 mod exec;
 mod fault;

@@ -13,7 +13,7 @@ use crate::up::DEFAULT_DATA;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run a NameNode, which keeps the names of the files
-    #[command(after_help = "Example:\n  howdah namenode --data /srv/name --listen 10.0.0.1")]
+    #[command(after_help = "Example:\n  howdah namenode --data /srv/name --listen 10.0.0.1 --secret-file secret")]
     Namenode {
         #[command(flatten)]
         peers: PeersFlag,
@@ -29,7 +29,9 @@ pub enum Command {
         flags: Flags,
     },
     /// Run a DataNode, which keeps blocks
-    #[command(after_help = "Example:\n  howdah datanode --data /srv/blocks --listen 10.0.0.2 --namenode 10.0.0.1:8020")]
+    #[command(
+        after_help = "Example:\n  howdah datanode --data /srv/blocks --listen 10.0.0.2 --secret-file secret --namenode 10.0.0.1:8020"
+    )]
     Datanode {
         /// A NameNode to serve, or those of a group with commas between; repeat it for several [default: that of the settings, or 127.0.0.1:8020]
         #[arg(long, value_name = "HOST:PORT", value_parser = parse_addresses)]
@@ -38,7 +40,9 @@ pub enum Command {
         flags: Flags,
     },
     /// Run a Master, which keeps the tables' schemas and gives their regions to RegionServers
-    #[command(after_help = "Example:\n  howdah master --data /srv/master --listen 10.0.0.1 --namenode 10.0.0.1:8020")]
+    #[command(
+        after_help = "Example:\n  howdah master --data /srv/master --listen 10.0.0.1 --secret-file secret --namenode 10.0.0.1:8020"
+    )]
     Master {
         #[command(flatten)]
         peers: PeersFlag,
@@ -49,7 +53,7 @@ pub enum Command {
     },
     /// Run a RegionServer, which serves rows
     #[command(
-        after_help = "Example:\n  howdah regionserver --listen 10.0.0.2 --namenode 10.0.0.1:8020 --master 10.0.0.1:16000"
+        after_help = "Example:\n  howdah regionserver --listen 10.0.0.2 --secret-file secret --namenode 10.0.0.1:8020 --master 10.0.0.1:16000"
     )]
     Regionserver {
         #[command(flatten)]
@@ -61,7 +65,7 @@ pub enum Command {
     },
     /// Serve WebHDFS, ZooKeeper, Thrift and REST; given --namenode and no --master, WebHDFS alone
     #[command(
-        after_help = "Example:\n  howdah gateway --listen 10.0.0.1 --namenode 10.0.0.1:8020 --master 10.0.0.1:16000"
+        after_help = "Example:\n  howdah gateway --listen 10.0.0.1 --secret-file secret --namenode 10.0.0.1:8020 --master 10.0.0.1:16000"
     )]
     Gateway {
         #[command(flatten)]

@@ -7,12 +7,12 @@ use std::io::{self, Write};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use howdah::{Cluster, ClusterBuilder};
+use howdah::{Auth, Cluster, ClusterBuilder};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::Outcome;
 use crate::settings::Settings;
-use crate::{Outcome, client_conf};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -31,7 +31,13 @@ pub struct Flags {
     /// Tell clients OUTER for the port INNER, to which it is forwarded; repeat it for each
     #[arg(long, value_name = "INNER=OUTER", value_parser = parse_port_pair)]
     advertise_port: Vec<(u16, u16)>,
-    /// Let anyone who can reach the HTTP port break the cluster on purpose: see `howdah fault`
+    /// How clients prove who they are [default: kerberos if the settings say so, token beyond loopback, or none]
+    #[arg(long, value_name = "none|token|kerberos")]
+    auth: Option<Auth>,
+    /// What servers prove themselves to each other with; the same on each machine [default for a lone up: its own]
+    #[arg(long, value_name = "FILE")]
+    secret_file: Option<PathBuf>,
+    /// Let the cluster be broken on purpose, through the HTTP port: see `howdah fault`
     #[arg(long)]
     faults: bool,
 }
@@ -54,19 +60,25 @@ impl Flags {
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
 
         let builder = builder.listen(self.listen).free_ports(self.free_ports).faults(self.faults);
+        let builder = self.auth.into_iter().fold(builder, ClusterBuilder::auth);
+        let builder = self.secret_file.iter().fold(builder, ClusterBuilder::secret_file);
         let builder = self.advertise.iter().fold(builder, ClusterBuilder::advertise);
         let builder = self.advertise_port.iter().fold(builder, |builder, pair| builder.advertise_port(pair.0, pair.1));
         let builder = settings.iter().fold(builder, |builder, (key, value)| builder.setting(key, value));
         let mut ready_file = self.ready_file.as_deref().map(ReadyFile::claim).transpose()?;
         let cluster = builder.start().await?;
-        if cluster.is_whole() && (ready_file.is_some() || !cluster.machines()[0].is_empty()) {
-            // The cluster can do without them, and the disk may be full.
-            let conf = client_conf::write_beside_data(&cluster, settings).inspect_err(|error| log::warn!("{error}"));
-            ready_file.iter_mut().for_each(|file| file.conf = conf.as_ref().ok().cloned());
-        }
+        let conf = write_client_conf(&cluster, ready_file.is_some()).await;
+        ready_file.iter_mut().for_each(|file| file.conf = conf.clone());
         ready_file.iter().try_for_each(|file| file.publish(&cluster, cluster.safe_mode()))?;
         Ok((cluster, ready_file))
     }
+}
+
+/// Gives the full path of the directory. The cluster can do without it, and the disk may be full.
+async fn write_client_conf(cluster: &Cluster, has_ready_file: bool) -> Option<PathBuf> {
+    let is_needed = has_ready_file || cluster.guard().is_some() || !cluster.machines()[0].is_empty();
+    let directory = std::path::absolute(cluster.client_conf_dir()).ok().filter(|_| is_needed && cluster.is_whole())?;
+    cluster.write_client_conf(&directory).await.inspect_err(|error| log::warn!("{error}")).ok().map(|_| directory)
 }
 
 /// What a process says once it is ready, around its endpoints.
@@ -114,6 +126,8 @@ async fn announce(cluster: &Cluster, ready_file: Option<&ReadyFile<'_>>, greetin
         let _ = ReadyMessage { last_line, ..greeting }.print("is in safe mode", cluster, &mut io::stdout());
         // The files that keep the tables from starting can be mended only while the file system is served.
         trouble = cluster.outlast_safe_mode().await.err().map(|error| error.to_string());
+        // The token for the tables names their id, which was not known.
+        write_client_conf(cluster, ready_file.is_some()).await;
         ready_file.iter().try_for_each(|file| file.publish(cluster, trouble.as_deref()))?;
     }
     match trouble {
@@ -130,6 +144,10 @@ impl ReadyMessage {
         writeln!(out, "{} {state}{place}", self.subject)?;
         let width = endpoints.iter().map(|(key, _)| key.len()).max().unwrap_or(0);
         endpoints.iter().try_for_each(|(key, address)| writeln!(out, "  {key:width$}  {address}"))?;
+        if cluster.guard().is_some() && cluster.is_whole() {
+            let script = Path::new(".").join(cluster.client_conf_dir()).join("env");
+            writeln!(out, "Clients need credentials. A shell here gets its settings by: . {}", script.display())?;
+        }
         writeln!(out, "{}", self.last_line)
     }
 }

@@ -17,7 +17,7 @@ Examples:
   howdah up
   howdah up --temp --free-ports --datanodes 3 -D dfs.blocksize=1m
   howdah up --data /srv/howdah --listen 0.0.0.0
-  howdah up --peers 10.0.0.1,10.0.0.2,10.0.0.3 --listen 10.0.0.1";
+  howdah up --peers 10.0.0.1,10.0.0.2,10.0.0.3 --listen 10.0.0.1 --secret-file /etc/howdah/secret";
 
 #[derive(clap::Args)]
 #[group(id = "up")]

@@ -6,11 +6,14 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
+use howdah_runtime::security::Secret;
 use howdah_runtime::{Env, Settings};
 
+use super::auth::Security;
+use super::kdc::Kdc;
 use super::peers::Peers;
 use super::ports::Addressing;
-use super::{Cluster, ClusterError, Role, copy, safeguards};
+use super::{Auth, Cluster, ClusterError, Role, copy};
 
 /// Made by [`Cluster::builder`]. Left as it is, it gives a temporary cluster with one DataNode and one RegionServer, on
 /// free loopback ports. A temporary cluster writes only in its own directory, whatever the settings say.
@@ -31,6 +34,7 @@ pub struct ClusterBuilder {
     pub(super) faults: bool,
     pub(super) alone: Option<Role>,
     pub(super) peers: Peers,
+    pub(super) security: Security,
 }
 
 impl ClusterBuilder {
@@ -54,6 +58,7 @@ impl ClusterBuilder {
             faults: false,
             alone: None,
             peers: Peers::default(),
+            security: Security::default(),
         }
     }
 
@@ -88,7 +93,21 @@ impl ClusterBuilder {
         Self { masters: count, ..self }
     }
 
-    /// The address to listen on. Anyone who can reach it can act as any user.
+    /// The default is [`Auth::Kerberos`] if the settings ask for it, [`Auth::Token`] beyond loopback or with a secret
+    /// file, and otherwise [`Auth::None`]. Under Kerberos, a temporary cluster whose settings name no keytab starts
+    /// MIT's KDC from the path.
+    pub fn auth(mut self, auth: Auth) -> Self {
+        self.security.auth = Some(auth);
+        self
+    }
+
+    /// The file from which all keys are derived. Without one, the cluster keeps a secret in its data directory.
+    pub fn secret_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.security.secret_file = Some(path.into());
+        self
+    }
+
+    /// The address to listen on. Beyond loopback, clients need credentials: see [`auth`](Self::auth).
     pub fn listen(mut self, address: IpAddr) -> Self {
         self.addressing.listen = address;
         self
@@ -112,7 +131,7 @@ impl ClusterBuilder {
         self
     }
 
-    /// Lets [`Cluster::inject`], and anyone who can reach the HTTP port, break the cluster on purpose.
+    /// Lets [`Cluster::inject`], and a superuser at the HTTP port, break the cluster on purpose.
     pub fn faults(self, allowed: bool) -> Self {
         Self { faults: allowed, ..self }
     }
@@ -143,8 +162,16 @@ impl ClusterBuilder {
             let copied = env.blocking(move || copy::data_directory(&original, &data)).await;
             copied.map_err(|error| ClusterError::new(format_args!("{failure}: {error}")))?;
         }
+        let mut kdc = None;
+        let has_keytab = self.settings.text("dfs.namenode.keytab.file").is_some();
+        if self.is_temporary && self.security.auth == Some(Auth::Kerberos) && !has_keytab {
+            let password = Secret::file_of(env.secret_bytes());
+            let started = env.blocking(move || Kdc::start(password.trim())).await;
+            let started = started.map_err(|error| ClusterError::new(format_args!("cannot start a KDC: {error}")))?;
+            kdc.insert(started).add_to(&mut self.settings);
+        }
         let mut cluster = self.launch_on(&env).await?;
-        cluster.owned = Some(owned);
+        (cluster.owned, cluster.kdc) = (Some(owned), kdc);
         Ok(cluster)
     }
 
@@ -154,7 +181,6 @@ impl ClusterBuilder {
     }
 
     pub(super) async fn launch_on(self, env: &Env) -> Result<Cluster, ClusterError> {
-        safeguards::refuse_unserved(&self.settings)?;
         env.spawn(Cluster::launch(env.clone(), self))
             .await
             .map_err(|_| ClusterError::new(env.failure().unwrap_or_default()))?

@@ -10,6 +10,7 @@ use std::path::Path;
 use howdah_runtime::{RESERVE_FILE, share_lock};
 
 use super::Role;
+use super::home::SECRET;
 use super::markers::Markers;
 
 /// Many can copy one original at once, but not while a server runs on it.
@@ -37,7 +38,8 @@ pub fn data_directory(original: &Path, copy: &Path) -> io::Result<()> {
     tree(original, copy)
 }
 
-/// The copies can be written even where the originals cannot.
+/// The copies can be written even where the originals cannot. The secret stays behind, or the copy's credentials would
+/// pass for the original's.
 fn tree(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
@@ -45,7 +47,7 @@ fn tree(from: &Path, to: &Path) -> io::Result<()> {
         if from.is_dir() {
             DirBuilder::new().mode(0o700).create(&to)?;
             tree(&from, &to)?;
-        } else if entry.file_name() != RESERVE_FILE {
+        } else if entry.file_name() != RESERVE_FILE && entry.file_name() != SECRET {
             io::copy(
                 &mut File::open(from)?,
                 &mut OpenOptions::new().write(true).create_new(true).mode(0o600).open(to)?,

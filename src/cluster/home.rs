@@ -13,6 +13,8 @@ use super::markers::Markers;
 pub const MAX_SERVERS: usize = 64;
 /// Not `conf`, where a user may keep site files of their own.
 pub const CLIENT_CONF: &str = "client-conf";
+/// Of a cluster that is one process, and was given none.
+pub const SECRET: &str = "secret";
 /// The id is the rest of an empty file's name, so no crash can leave half of one.
 const ID_PREFIX: &str = "id.";
 
@@ -25,7 +27,9 @@ pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, [usize; 2], M
         let markers = Markers::among(entries.iter().map(|entry| &*entry.name));
         let is_role = |name: &str| name.parse::<Role>().is_ok_and(|role| role.to_string() == name);
         disk.make_private(&data, &|name| {
-            is_role(name) || name == CLIENT_CONF || markers.names().iter().any(|marker| marker == name)
+            is_role(name)
+                || [CLIENT_CONF, SECRET].contains(&name)
+                || markers.names().iter().any(|marker| marker == name)
         });
         let count = |role: fn(usize) -> Role| {
             let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == role(*number).to_string());

@@ -4,9 +4,8 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use howdah_runtime::Env;
+use howdah_runtime::security::Guard;
 
-use super::plan::Plan;
-use super::ports::Port;
 use super::role_set::Handle;
 use super::{Cluster, ClusterBuilder, ClusterError, Peers, Role};
 
@@ -36,19 +35,6 @@ impl ClusterBuilder {
 
 #[doc(hidden)]
 impl Cluster {
-    /// The ready file's keys and addresses.
-    pub fn advertised(&self) -> Vec<(&'static str, String)> {
-        let Plan { ports, roles, .. } = &self.role_set.plan;
-        // Clients learn these from the NameNode or the Master.
-        let is_told = |port: &Port| matches!(port, Port::Transfer(_) | Port::DataNodeIpc(_) | Port::RegionServer(_));
-        let is_further = |port: &Port| matches!(port, Port::NameNode(1..) | Port::Master(1..));
-        let entry = |port: Port| {
-            let (key, scheme) = port.key_and_scheme();
-            (key, format!("{scheme}{}", ports.advertised(port)))
-        };
-        ports.all().filter(|port| roles.len() == 1 || !(is_told(port) || is_further(port))).map(entry).collect()
-    }
-
     /// Where the command line keeps site files for clients.
     pub fn client_conf_dir(&self) -> std::path::PathBuf {
         self.data_dir().join(super::home::CLIENT_CONF)
@@ -59,15 +45,9 @@ impl Cluster {
         self.role_set.plan.roles.len() > 1
     }
 
-    /// The NameNodes, their HTTP ports and the Masters of a cluster of several machines.
-    pub fn machines(&self) -> [&[String]; 3] {
-        let machines = &self.role_set.plan.machines;
-        [&machines.namenodes, &machines.http, &machines.masters]
-    }
-
-    /// How many replicas a new file gets.
-    pub fn replication(&self) -> u16 {
-        self.role_set.plan.client.replication.unwrap_or(3)
+    /// None without authentication.
+    pub fn guard(&self) -> Option<&Guard> {
+        self.role_set.plan.guard.as_ref()
     }
 
     /// Why the start ended in safe mode, if it did.

@@ -1,6 +1,9 @@
 //! A whole cluster in one process.
 
+mod auth;
 mod builder;
+pub mod client_conf;
+mod clients;
 mod copy;
 mod directories;
 mod error;
@@ -9,6 +12,7 @@ mod health;
 mod home;
 #[cfg(feature = "internals")]
 mod internals;
+mod kdc;
 mod machines;
 mod markers;
 mod peers;
@@ -26,13 +30,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use howdah_dfs_client::{DfsClient, FileSystem};
+use howdah_runtime::security::Service;
 use howdah_runtime::{Env, Threads, budget};
 use howdah_table_client::{Connection, Options};
 use tempfile::TempDir;
 
+pub use auth::Auth;
 pub use builder::ClusterBuilder;
 pub use error::ClusterError;
 pub use faults::{CallFault, Fault, Order};
+use kdc::Kdc;
 pub use peers::{Peers, Root};
 use plan::Plan;
 use ports::Port;
@@ -50,6 +57,7 @@ pub struct Cluster {
     safe_mode: Option<String>,
     /// In this order: the threads end before their directory goes.
     owned: Option<(Threads, Option<TempDir>)>,
+    kdc: Option<Kdc>,
 }
 
 /// Where clients on this machine find a cluster.
@@ -58,7 +66,7 @@ pub struct Cluster {
 pub struct Endpoints {
     /// `hdfs://HOST:PORT`, for `fs.defaultFS`.
     pub hdfs: String,
-    /// `http://HOST:PORT`: the console, monitoring, WebHDFS and faults.
+    /// `http://HOST:PORT`, or `https://` where it needs TLS: the console, monitoring, WebHDFS and faults.
     pub http: String,
     /// For `hbase.zookeeper.quorum`. Absent without tables.
     pub zookeeper: Option<SocketAddr>,
@@ -66,7 +74,7 @@ pub struct Endpoints {
     pub hbase: Option<SocketAddr>,
     /// The Thrift 1 server. Absent without tables.
     pub thrift: Option<SocketAddr>,
-    /// `http://HOST:PORT` of HBase's REST API. Absent without tables.
+    /// The URL of HBase's REST API. Absent without tables.
     pub rest: Option<String>,
 }
 
@@ -81,7 +89,7 @@ impl Cluster {
         let env = if builder.faults { env.with_faults(&Arc::default()) } else { env };
         let (is_alone, bears_safe_mode) = (builder.alone.is_some(), builder.bears_safe_mode);
         let plan = Plan::make(&env, builder).await?;
-        let env = env.with_aliases(plan.ports.aliases());
+        let env = plan.guarding(&env.with_aliases(plan.ports.aliases()), Service::NameNode);
         let role_set = Arc::new(RoleSet::new(env.clone(), plan));
         web::start(&role_set)?;
         let safe_mode = tokio::select! {
@@ -94,7 +102,7 @@ impl Cluster {
             return Err(ClusterError::new(format_args!("{cause} {advice}")));
         }
         let Plan { ports, namenode, master, client, web, .. } = &role_set.plan;
-        let url = |port| ports.address(port).map(|address| format!("http://{address}"));
+        let url = |port| ports.address(port).map(|address| format!("{}{address}", role_set.plan.scheme(port)));
         let endpoints = Endpoints {
             hdfs: format!("hdfs://{}", namenode.split(',').next().unwrap_or_default()),
             http: url(web.port).unwrap_or_default(),
@@ -111,7 +119,7 @@ impl Cluster {
             None => None,
         };
         let fs = DfsClient::start(clients, namenode, client.clone()).file_system();
-        Ok(Self { role_set, endpoints, fs, tables, safe_mode, owned: None })
+        Ok(Self { role_set, endpoints, fs, tables, safe_mode, owned: None, kdc: None })
     }
 
     /// A client of the file system, as the superuser. It works for as long as the cluster does.
@@ -119,7 +127,7 @@ impl Cluster {
         self.fs.clone()
     }
 
-    /// A client of the tables. It works for as long as the cluster does. Fails if there is no RegionServer.
+    /// A client of the tables, as the superuser. It works for as long as the cluster does. Fails if there is no RegionServer.
     pub fn tables(&self) -> Result<Connection, ClusterError> {
         self.tables
             .clone()

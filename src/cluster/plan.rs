@@ -1,11 +1,12 @@
 //! Turns a builder into the roles to run, with their ports and their configuration.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::future::try_join_all;
-use howdah_runtime::{DirLock, Env, SettingError, Settings, process_user};
+use howdah_runtime::security::{self, Guard, Login, Service, server_user};
+use howdah_runtime::{DirLock, Env, SettingError, Settings};
 use parking_lot::Mutex;
 
 use super::directories::{Directories, own_directory};
@@ -15,7 +16,7 @@ use super::markers::Markers;
 use super::peers::Peers;
 use super::ports::{Port, Ports};
 use super::wiring::{RoleConfig, Wiring};
-use super::{ClusterBuilder, ClusterError, Role, web};
+use super::{Auth, ClusterBuilder, ClusterError, Role, safeguards, web};
 
 /// A larger group is only slower.
 const MAX_PEERS: usize = 7;
@@ -30,6 +31,11 @@ pub struct Plan {
     pub master: String,
     pub machines: Machines,
     pub client: howdah_dfs_client::Config,
+    pub auth: Auth,
+    /// Absent without authentication.
+    pub guard: Option<Guard>,
+    /// For the clients' site files.
+    pub settings: Settings,
     /// As they were found, and as they are to be once the file system runs.
     markers: [Markers; 2],
     pub locks: Mutex<Vec<DirLock>>,
@@ -39,12 +45,22 @@ impl Plan {
     pub async fn make(env: &Env, builder: ClusterBuilder) -> Result<Self, ClusterError> {
         let (is_temporary, original) = (builder.is_temporary, builder.original.clone());
         let (namenodes, masters) = (builder.namenodes, builder.masters);
-        let ClusterBuilder { data, datanodes, regionservers, addressing, mut settings, alone, peers, .. } = builder;
+        let ClusterBuilder { data, datanodes, regionservers, addressing, mut settings, alone, peers, security, .. } =
+            builder;
         let data = data.ok_or_else(|| ClusterError::new("a simulated cluster needs a data directory"))?;
         let (is_alone, listen, mut locks) = (alone.is_some(), addressing.listen, Vec::new());
         let (mut former, mut markers) = (Markers::default(), Markers::default());
+        let auth = security.decide(listen, &mut settings)?;
+        safeguards::refuse_unserved(&settings, auth)?;
+        let (given, user) = (settings.clone(), server_user(&settings).map_err(ClusterError::new)?);
+        let is_whole = !is_alone && peers.group.is_empty() && peers.join.is_none();
+        let mut secret = None;
+        if auth != Auth::None && (!is_whole || security.secret_file.is_some()) {
+            secret = Some(security.secret(env, None).await?);
+        }
+        let asker = env.with_login(secret.iter().cloned().fold(Login::default(), Login::minting));
         let machines =
-            Machines::find(env, &peers, alone, &addressing, &mut settings).await.map_err(ClusterError::new)?;
+            Machines::find(&asker, &peers, alone, &addressing, &mut settings).await.map_err(ClusterError::new)?;
         let roles = match alone {
             // Told of a file system and of no Master, a gateway is WebHDFS alone.
             Some(Role::Gateway) if peers.master.is_none() && !peers.namenodes.is_empty() => Vec::new(),
@@ -83,6 +99,10 @@ impl Plan {
                 every_role([namenodes, datanodes, masters, regionservers], &peers)?
             }
         };
+        // Only now is the data directory locked.
+        if auth != Auth::None && secret.is_none() {
+            secret = Some(security.secret(env, Some(&data)).await?);
+        }
         let http = Port::Http(alone.unwrap_or(Role::NameNode));
         let ports: Vec<_> = roles.iter().copied().flat_map(Port::all_of).chain([http]).collect();
         let ports = Ports::bind(env, &ports, addressing, &settings)?;
@@ -96,6 +116,17 @@ impl Plan {
         locks.extend(own_locks);
 
         let peers = peers.locate(&ports, alone, machines, &settings).map_err(ClusterError::new)?;
+        if auth != Auth::None && peers.namenodes.len() > 1 {
+            return Err(ClusterError::new(
+                "with authentication a DataNode serves one file system, which knows its tokens",
+            ));
+        }
+        let namenode = peers.namenodes[0].clone();
+        let guard = secret.map(|secret| {
+            let config = security::Config::from_settings(&settings, ports.advertised_host());
+            config.map(|config| Guard::new(&env.with_aliases(ports.aliases()), secret, config, &namenode))
+        });
+        let guard = guard.transpose().map_err(ClusterError::new)?;
         let ids = named.zip(ids).collect();
         let noted = [&former, &markers].into_iter().flat_map(Markers::names).map(|name| data.join(name)).collect();
         let directories = Directories { data: &data, is_alone, is_temporary, settings: &settings };
@@ -103,10 +134,10 @@ impl Plan {
             markers.elsewhere.extend(directories.elsewhere().map_err(ClusterError::new)?);
             markers.elsewhere.sort();
         }
-        let wiring = Wiring { directories, noted, settings: &settings, ports: &ports, peers: &peers, ids };
+        let wiring = Wiring { directories, noted, settings: &settings, ports: &ports, peers: &peers, ids, user: &user };
         let configure = || {
             let roles = roles.into_iter().map(|role| Ok((role, wiring.configure(role)?)));
-            let client = howdah_dfs_client::Config::from_settings(&settings, process_user())?;
+            let client = howdah_dfs_client::Config::from_settings(&settings, user.clone())?;
             Ok::<_, SettingError>((roles.collect::<Result<_, _>>()?, web::Config::new(&wiring, http)?, client))
         };
         let (roles, web, client): (BTreeMap<_, _>, _, _) = configure().map_err(ClusterError::new)?;
@@ -114,8 +145,14 @@ impl Plan {
         for role in roles.keys() {
             directories.refuse_to_abandon_data(env, *role).await.map_err(ClusterError::new)?;
         }
-        warn_of(&settings, listen);
-        let namenode = peers.namenodes[0].clone();
+        if let Some(guard) = &guard {
+            for service in BTreeSet::from_iter(ports.all().filter_map(Port::service)) {
+                let checked = guard.of(service).check_files().await;
+                checked
+                    .map_err(|cause| ClusterError::new(format_args!("the {service:?} port cannot open: {cause}")))?;
+            }
+        }
+        warn_of(&settings, listen, auth);
         Ok(Self {
             data,
             ports: Arc::new(ports),
@@ -125,9 +162,26 @@ impl Plan {
             master: peers.master,
             machines: peers.machines,
             client,
+            auth,
+            guard,
+            settings: given,
             markers: [former, markers],
             locks: Mutex::new(locks),
         })
+    }
+
+    /// The same Env, for a server behind ports of this kind.
+    pub fn guarding(&self, env: &Env, service: Service) -> Env {
+        self.guard.as_ref().map_or_else(|| env.clone(), |guard| env.guarded_by(guard.of(service)))
+    }
+
+    /// What comes before a port's address.
+    pub fn scheme(&self, port: Port) -> &'static str {
+        let needs_tls = self.guard.as_ref().zip(port.service()).is_some_and(|(guard, it)| guard.of(it).needs_tls());
+        match port.key_and_scheme().1 {
+            "http://" if needs_tls => "https://",
+            scheme => scheme,
+        }
     }
 
     /// To be called once the NameNode has started. A cluster can do without its markers, so a failure is only logged.
@@ -168,11 +222,11 @@ fn every_role(counts: [usize; 4], peers: &Peers) -> Result<Vec<Role>, ClusterErr
     Ok(roles)
 }
 
-fn warn_of(settings: &Settings, listen: std::net::IpAddr) {
+fn warn_of(settings: &Settings, listen: std::net::IpAddr, auth: Auth) {
     if let ignored @ [_, ..] = &settings.ignored()[..] {
         log::warn!("these settings have no effect here: {ignored:?}");
     }
-    if !listen.is_loopback() {
+    if !listen.is_loopback() && auth == Auth::None {
         log::warn!("listening on {listen}: anyone who can reach it can act as any user, so keep to a trusted network");
     }
 }

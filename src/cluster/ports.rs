@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use howdah_dfs_client::addresses;
 use howdah_protocol::hdfs::is_host_name;
+use howdah_runtime::security::Service;
 use howdah_runtime::{Env, Listener, Settings};
 use parking_lot::Mutex;
 
@@ -42,6 +43,20 @@ impl Port {
             Role::RegionServer(number) => vec![Self::RegionServer(number)],
             Role::Gateway => vec![Self::ZooKeeper, Self::Thrift, Self::Rest],
         }
+    }
+
+    /// ZooKeeper's port only tells where the cluster is, and has no guard.
+    pub fn service(self) -> Option<Service> {
+        Some(match self {
+            Self::NameNode(_) => Service::NameNode,
+            Self::Transfer(_) | Self::DataNodeIpc(_) => Service::DataNode,
+            Self::RegionServer(_) => Service::RegionServer,
+            Self::Http(_) => Service::Http,
+            Self::ZooKeeper => return None,
+            Self::Master(_) => Service::Master,
+            Self::Thrift => Service::Thrift,
+            Self::Rest => Service::Rest,
+        })
     }
 
     /// Its key in the ready file, and what comes before its address there.

@@ -12,6 +12,7 @@ use howdah_datanode::ReportKind;
 use howdah_gateway::{rest, thrift, zookeeper};
 use howdah_master::StartError;
 use howdah_namenode::NameNode;
+use howdah_runtime::security::Service;
 use howdah_runtime::{Env, Watched};
 use parking_lot::Mutex;
 
@@ -190,7 +191,9 @@ impl RoleSet {
             running.insert(role, Running { env: env.clone(), stage: Stage::Starting, handle: None });
         }
         env.metrics().counter("role_starts", "Starts of the role in this process").inc();
-        let (own, ports) = (env.clone(), self.plan.ports.clone());
+        let service = Port::all_of(role).into_iter().find_map(Port::service).unwrap_or(Service::NameNode);
+        let (own, ports) = (self.plan.guarding(&env, service), self.plan.ports.clone());
+        let of_rest = self.plan.guarding(&env, Service::Rest);
         let (is_alone, is_shut_down) = (self.plan.roles.len() == 1, self.is_shut_down.clone());
         // In a task of the role, so that a kill ends it.
         let starting = env.spawn_spread(async move {
@@ -238,7 +241,7 @@ impl RoleSet {
                 RoleConfig::Gateway(znodes, config) => {
                     zookeeper::start(env.clone(), znodes, listener(0)?);
                     thrift::start(env.clone(), config.tables.clone(), listener(1)?);
-                    rest::start(env, config, listener(2)?);
+                    rest::start(of_rest, config, listener(2)?);
                     None
                 }
             };

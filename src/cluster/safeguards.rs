@@ -1,12 +1,13 @@
-//! Settings that ask for a safeguard which Howdah does not have. Whoever sets one trusts it, so it stops the start.
+//! Settings that ask for a safeguard which the cluster would not have. Whoever sets one trusts it, so it stops the start.
 
 use howdah_runtime::Settings;
 
-use super::ClusterError;
+use super::{Auth, ClusterError};
 
 const OFF: &[&str] = &["false"];
 const ON: &[&str] = &["true"];
 const SIMPLE: &[&str] = &["simple"];
+const KERBEROS: &[&str] = &["kerberos"];
 const UNSET: &[&str] = &[];
 
 /// A key, in which `*` stands for any text, and the values that ask for nothing. Classes go by their last name.
@@ -87,6 +88,7 @@ const SAFEGUARDS: [(&str, &[Harmless]); 8] = [
         "TLS",
         &[
             ("dfs.http.policy", &["HTTP_ONLY"]),
+            ("hbase.server.netty.tls.client.auth.mode", &["NONE", "WANT"]),
             ("dfs.https.enable", OFF),
             ("dfs.client.https.need-auth", OFF),
             ("hadoop.ssl.enabled", OFF),
@@ -134,17 +136,49 @@ const SAFEGUARDS: [(&str, &[Harmless]); 8] = [
     ),
 ];
 
+/// What a cluster with authentication has of those. No values stand for any.
+const WITH_AUTHENTICATION: &[Harmless] = &[
+    ("hadoop.security.authentication", KERBEROS),
+    ("hbase.security.authentication", KERBEROS),
+    ("hbase.security.authentication.ui", KERBEROS),
+    ("hadoop.http.authentication.type", KERBEROS),
+    ("hbase.rest.authentication.type", KERBEROS),
+    ("*.authentication.simple.anonymous.allowed", OFF),
+    ("dfs.block.access.token.enable", ON),
+    ("hbase.thrift.security.qop", &[]),
+    ("hadoop.security.authorization", ON),
+    ("hbase.security.authorization", ON),
+    ("hadoop.proxyuser.*", &[]),
+    ("hbase.rest.support.proxyuser", ON),
+    ("hadoop.rpc.protection", &[]),
+    ("hbase.rpc.protection", &[]),
+    ("dfs.data.transfer.protection", &[]),
+    ("dfs.encrypt.data.transfer", ON),
+    ("dfs.http.policy", &["HTTPS_ONLY"]),
+    ("hbase.rest.ssl.enabled", ON),
+    ("hbase.thrift.ssl.enabled", ON),
+    ("hbase.*.netty.tls.enabled", ON),
+    ("hbase.coprocessor.*.classes", &["AccessController", "TokenProvider"]),
+];
+
 /// Names every such setting at once. Any role refuses all of them: one open port opens the cluster.
-pub fn refuse_unserved(settings: &Settings) -> Result<(), ClusterError> {
+pub fn refuse_unserved(settings: &Settings, auth: Auth) -> Result<(), ClusterError> {
+    let is_among = |item: &str, values: &[&str]| {
+        values.iter().any(|it| item.rsplit('.').next().is_some_and(|name| name.eq_ignore_ascii_case(it)))
+    };
+    let is_served = |key: &str, item: &str| {
+        WITH_AUTHENTICATION.iter().any(|(it, values)| matches(it, key) && (values.is_empty() || is_among(item, values)))
+    };
     let mut demands = String::new();
     for (safeguard, rules) in SAFEGUARDS {
         for (pattern, harmless) in rules {
-            let is_harmless = |item: &&str| {
-                harmless.iter().any(|it| item.rsplit('.').next().is_some_and(|name| name.eq_ignore_ascii_case(it)))
-            };
-            for key in settings.keys().filter(|key| matches(pattern, Settings::unscoped(key))) {
-                if let Some(item) = settings.list(key).into_iter().find(|item| !is_harmless(item)) {
-                    demands += &format!("\n  {} has {item:?}, which asks for {safeguard}", Settings::unscoped(key));
+            for scoped in settings.keys().filter(|key| matches(pattern, Settings::unscoped(key))) {
+                let key = Settings::unscoped(scoped);
+                let is_lacking =
+                    |item: &&str| !is_among(item, harmless) && (auth == Auth::None || !is_served(key, item));
+                if let Some(item) = settings.list(scoped).into_iter().find(is_lacking) {
+                    let advice = if is_served(key, item) { ", and takes --auth token or kerberos" } else { "" };
+                    demands += &format!("\n  {key} has {item:?}, which asks for {safeguard}{advice}");
                 }
             }
         }
@@ -153,7 +187,7 @@ pub fn refuse_unserved(settings: &Settings) -> Result<(), ClusterError> {
         return Ok(());
     }
     Err(ClusterError::new(format_args!(
-        "these settings ask for safeguards that Howdah does not have:{demands}\n\
+        "these settings ask for safeguards that this cluster would not have:{demands}\n\
          To run without them, on a trusted network, remove each or give -D KEY="
     )))
 }

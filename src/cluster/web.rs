@@ -7,6 +7,7 @@ use howdah_gateway::monitoring::{self, Monitor};
 use howdah_gateway::{console, webhdfs};
 use howdah_runtime::SettingError;
 use howdah_runtime::http::{self, Router};
+use howdah_runtime::security::Service;
 
 use super::ports::Port;
 use super::role_set::RoleSet;
@@ -38,7 +39,7 @@ impl Config {
 }
 
 pub fn start(role_set: &Arc<RoleSet>) -> Result<(), ClusterError> {
-    let (env, config) = (role_set.env.role("http"), &role_set.plan.web);
+    let (env, config) = (role_set.plan.guarding(&role_set.env.role("http"), Service::Http), &role_set.plan.web);
     let roles = role_set.clone();
     let inspect = move |gauges| health::inspect(roles.clone(), gauges).boxed();
     let monitor = Monitor::new(&env, config.monitoring.clone(), Box::new(inspect));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use howdah_gateway::{rest, tables, zookeeper};
 use howdah_namenode::{Surroundings, secondary};
-use howdah_runtime::{SettingError, Settings, http, process_user};
+use howdah_runtime::{SettingError, Settings, http};
 
 use super::Role;
 use super::directories::{CHECKPOINT_DIR, DATA_DIR, Directories, NAME_DIR};
@@ -31,6 +31,8 @@ pub struct Wiring<'a> {
     pub peers: &'a Located,
     /// Of the Master and the RegionServers.
     pub ids: BTreeMap<Role, String>,
+    /// The superuser.
+    pub user: &'a str,
 }
 
 impl Wiring<'_> {
@@ -40,7 +42,7 @@ impl Wiring<'_> {
         Ok(match role {
             Role::NameNode | Role::NameNodePeer(_) => {
                 let (first, mirrors) = self.directories.of(role, NAME_DIR)?;
-                let config = howdah_namenode::Config::from_settings(settings, first, &process_user())?;
+                let config = howdah_namenode::Config::from_settings(settings, first, self.user)?;
                 let surroundings = match role {
                     Role::NameNode => self.directories.around_namenode(&self.noted)?,
                     _ => Surroundings::default(),
@@ -53,7 +55,7 @@ impl Wiring<'_> {
                 settings.require(CHECKPOINT_DIR, more.is_empty(), "one directory")?;
                 // Each NameNode of a group has its own journal, and a Secondary keeps to one.
                 let namenode = namenodes[0].split(',').next().unwrap_or_default();
-                RoleConfig::Secondary(secondary::Config::from_settings(settings, directory, namenode, &process_user())?)
+                RoleConfig::Secondary(secondary::Config::from_settings(settings, directory, namenode, self.user)?)
             }
             Role::DataNode(number) => {
                 let (first, more) = self.directories.of(role, DATA_DIR)?;

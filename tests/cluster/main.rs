@@ -24,6 +24,7 @@ mod rebuilding;
 mod recipe;
 mod replicas;
 mod roles;
+mod security;
 mod simulation;
 mod site_files;
 mod stranded;

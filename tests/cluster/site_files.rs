@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use futures::executor::block_on;
-use howdah::Cluster;
 use howdah::fs::FileSystem;
 use howdah::table::TableDescriptor;
+use howdah::{Auth, Cluster};
 use rustix::process::Signal;
 
 use crate::up::{Up, connect, ready};
@@ -194,27 +194,34 @@ fn a_lone_master_takes_a_root_that_is_a_path_on_the_default_file_system() {
 #[test]
 fn a_safeguard_that_is_asked_for_and_not_served_stops_every_start() {
     const ACCESS_CONTROLLER: &str = "org.apache.hadoop.hbase.security.access.AccessController";
-    let wishes = [
+    let served_with_authentication = [
         ("hadoop.security.authentication", "Kerberos", "SIMPLE"),
         ("hadoop.security.authorization", "true", "False"),
         ("hadoop.rpc.protection", "authentication,privacy", "authentication"),
         ("hadoop.proxyuser.hive.hosts", "*", ""),
         ("hadoop.http.authentication.simple.anonymous.allowed", "false", "true"),
-        ("security.client.protocol.acl", "ada", "*"),
-        ("dfs.block.access.token.enable", "${unset}", "false"),
-        ("dfs.http.policy", "HTTP_AND_HTTPS", "HTTP_ONLY"),
         ("hbase.coprocessor.user.region.classes", ACCESS_CONTROLLER, "a.coprocessor.AggregateImplementation"),
         ("hbase.thrift.security.qop", "auth", ""),
         ("hbase.rest.ssl.enabled", "true", "false"),
+    ];
+    let never_served = [
+        ("security.client.protocol.acl", "ada", "*"),
+        ("dfs.block.access.token.enable", "${unset}", "false"),
+        ("dfs.http.policy", "HTTP_AND_HTTPS", "HTTP_ONLY"),
         ("hbase.ssl.enabled", "true", "false"),
     ];
-    let [asking, harmless] = [true, false].map(|asks| {
+    let wishes = [&served_with_authentication[..], &never_served].concat();
+    let builder = |asks| {
         let builder = Cluster::builder().regionservers(0).setting("yarn.resourcemanager.proxyuser.ada.hosts", "*");
         wishes.iter().fold(builder, |all, (key, wish, usual)| all.setting(*key, if asks { wish } else { usual }))
-    });
-    harmless.start_blocking().unwrap();
-    let refusal = asking.start_blocking().unwrap_err().to_string();
-    assert!(wishes.iter().all(|(key, ..)| refusal.contains(&format!("\n  {key} has "))), "{refusal}");
+    };
+    builder(false).start_blocking().unwrap();
+    for (auth, refused) in [(Auth::None, &wishes[..]), (Auth::Kerberos, &never_served)] {
+        let refusal = builder(true).auth(auth).start_blocking().unwrap_err().to_string();
+        for wish @ (key, ..) in &wishes {
+            assert_eq!(refusal.contains(&format!("\n  {key} has ")), refused.contains(wish), "{key} in {refusal}");
+        }
+    }
 
     let (home, cluster) = (tempfile::tempdir().unwrap(), Cluster::builder().start_blocking().unwrap());
     let (hdfs, master) = (&cluster.endpoints().hdfs, cluster.endpoints().hbase.unwrap().to_string());
@@ -224,7 +231,7 @@ fn a_safeguard_that_is_asked_for_and_not_served_stops_every_start() {
         save(home.path(), "core", &(properties(&[("hadoop.security.authentication", of_hadoop)]) + &places));
         save(home.path(), "hbase", &properties(&[("hadoop.security.authentication", of_hbase)]));
         for start in ["up", "namenode", "secondary", "datanode", "master", "regionserver", "gateway", "exec"] {
-            let words = format!("{start} --free-ports{}", if start == "exec" { " true" } else { "" });
+            let words = format!("{start} --auth none --free-ports{}", if start == "exec" { " true" } else { "" });
             let complaint = outcome(&mut howdah(home.path(), &words)).unwrap_err();
             assert!(complaint.contains("hadoop.security.authentication has \"kerberos\""), "{start}: {complaint}");
         }
@@ -233,6 +240,7 @@ fn a_safeguard_that_is_asked_for_and_not_served_stops_every_start() {
     for words in
         ["fs -D hadoop.security.authentication=kerberos ls /", "table list -D hbase.security.authentication=kerberos"]
     {
-        assert!(outcome(&mut howdah(home.path(), words)).unwrap_err().contains("must be simple"), "{words}");
+        let complaint = outcome(howdah(home.path(), words).env("KRB5CCNAME", home.path().join("none"))).unwrap_err();
+        assert!(complaint.contains("there is neither a token nor a ticket"), "{words}: {complaint}");
     }
 }

@@ -29,7 +29,9 @@ def serve(hosts, tmp_path):
     def start(host, verb, *flags):
         name = f"{verb}-{host.address}"
         ready_file = tmp_path / f"{name}.json"
-        processes.spawn(name, [*host.enter, *howdah_command(verb, tmp_path / name, ready_file, flags, {})])
+        processes.spawn(
+            name, [*host.enter, *howdah_command(verb, tmp_path / name, ready_file, [*flags, "--auth=none"], {})]
+        )
         processes.wait_for(name, ready_file.exists, timeout=120)
 
     yield start

@@ -53,6 +53,10 @@ def site(tmp_path):
     with hosts_at(*(f"10.0.0.{number}" for number in range(1, 6))) as hosts:
         site = Site({host.address: Machine(host, tmp_path / host.address) for host in hosts}, tmp_path)
         try:
+            site.follow(*site.blocks("The secret"))
+            first, *others = (machine.root / "etc" for machine in site.machines.values())
+            for folder in others:
+                shutil.copytree(first, folder)
             site.follow(*site.blocks("Three machines"))
             site.run("seq 200000 | howdah fs put -D dfs.blocksize=1m - /reports/numbers")
             yield site
@@ -69,7 +73,6 @@ def test_machines_come_and_go_and_are_upgraded(site):
     site.follow(*site.blocks("Add a machine"), *site.blocks("Retire a machine"))
     site.follow(*site.blocks("Replace one of the three"))
     site.in_service[2] = "10.0.0.5"
-    site.profile = site.profile.replace("10.0.0.3", "10.0.0.5")
     assert site.contents() == before
 
     site.follow(*site.blocks("Upgrade"))

@@ -55,6 +55,16 @@ def test_no_call_fails_when_the_leaders_machine_dies_or_stops(trio, java):
                 clients.await_progress()
 
 
+@pytest.mark.long
+def test_credentials_outlive_the_machine_that_issued_them(java, tmp_path):
+    with Trio(tmp_path, loopback_hosts(), secured=True) as trio, Clients(trio, java) as clients:
+        for fault in trio.killed, trio.emptied:
+            clients.await_progress()
+            with fault(trio.leader()):
+                clients.await_progress()
+            trio.await_replicas()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("trio", "faults"),

@@ -104,7 +104,7 @@ impl Config {
             advertised_host: None,
             advertised_transfer_port: None,
             advertised_ipc_port: None,
-            user: howdah_runtime::process_user(),
+            user: howdah_runtime::security::server_user(settings)?,
             durability: settings.durability()?,
             reserved_bytes: settings.size("dfs.datanode.du.reserved", 0)?,
             heartbeat_interval: positive("dfs.heartbeat.interval", 3, SECOND)?,

@@ -6,7 +6,7 @@ use actix::{Actor, AsyncContext, Context, Handler};
 use howdah_protocol::hdfs::block_command::Action;
 use howdah_protocol::hdfs::{
     BlockCommand, Command, GetReplicaVisibleLength, InitReplicaRecovery, InitReplicaRecoveryReply, PoolBlock,
-    UpdateReplicaUnderRecovery, UpdateReplicaUnderRecoveryReply, VisibleLength, command,
+    UpdateReplicaUnderRecovery, UpdateReplicaUnderRecoveryReply, VisibleLength, command, exception,
 };
 use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::{Answer, Env, ipc};
@@ -83,7 +83,7 @@ impl Handler<RunCommand> for DataNode {
                 };
                 self.env.spawn(primary.recover_all(recover.blocks));
             }
-            // There is no upgrade to finalize, and no token to check with a key.
+            // There is no upgrade to finalize, and the keys come from the cluster's secret.
             (Ok(command::Kind::FinalizeUpgrade | command::Kind::UpdateKeys | command::Kind::Nothing), ..) => {}
             (kind, blocks, _) => {
                 let action = blocks.map(|blocks| blocks.action());
@@ -98,6 +98,9 @@ impl Handler<Call<GetReplicaVisibleLength>> for DataNode {
 
     fn handle(&mut self, call: Call<GetReplicaVisibleLength>, _: &mut Context<Self>) -> Self::Result {
         let block = call.request.block;
+        if call.context.proof.is_some_and(|proof| proof.block_id != Some(block.id)) {
+            return Err(RemoteError::new(exception::INVALID_TOKEN, "the block token is that of another block"));
+        }
         match self.store.replica(&block)?.status_since(block.generation)? {
             // Readers believe the first node that answers.
             status if status.damaged => Err(RemoteError::io(format!("this DataNode's replica of {block} is damaged"))),

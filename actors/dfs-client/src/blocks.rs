@@ -6,14 +6,13 @@ use futures::{StreamExt, TryStreamExt, stream};
 use howdah_protocol::hdfs::op_reply::ChecksumInfo;
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{BlockChecksum, ChecksumType, DatanodeId, GetBlockLocations, LocatedBlock, op_header};
-use howdah_runtime::Env;
 use md5::{Digest, Md5};
 
 use crate::connection::{Connection, SOCKET_TIMEOUT, refusal};
 use crate::error::Result;
 use crate::file_system::absolute;
 use crate::read::{describe, locate, unless_last};
-use crate::{Error, ErrorKind, FileSystem};
+use crate::{DfsClient, Error, ErrorKind, FileSystem};
 
 /// How many blocks of a file have their checksum asked for at once.
 const PARALLEL_CHECKSUMS: usize = 8;
@@ -76,8 +75,8 @@ impl FileSystem {
         let (blocks, _, None) = locate(&self.client, &absolute(path)?).await? else {
             return Err(Error::new(ErrorKind::Busy, format!("{path:?} has no checksum while it is being written")));
         };
-        let env = self.client.env().clone();
-        let asking = stream::iter(blocks).map(move |located| checksum_of_block(env.clone(), located));
+        let client = self.client.clone();
+        let asking = stream::iter(blocks).map(move |located| checksum_of_block(client.clone(), located));
         let task = self.client.env().spawn(asking.buffered(PARALLEL_CHECKSUMS).try_collect::<Vec<_>>());
         let blocks = task.abort_on_drop().await.map_err(|_| Error::stopped())??;
         let form = |block: &ChecksumInfo| (block.kind(), block.bytes_per_checksum);
@@ -88,12 +87,12 @@ impl FileSystem {
     }
 }
 
-async fn checksum_of_block(env: Env, located: LocatedBlock) -> Result<ChecksumInfo> {
-    let mut causes = Vec::new();
+async fn checksum_of_block(client: DfsClient, located: LocatedBlock) -> Result<ChecksumInfo> {
+    let (env, mut causes) = (client.env(), Vec::new());
     for node in &located.locations {
         let address = node.id.transfer_address().unwrap_or_default();
         let asking =
-            env.await_peer(unless_last(&node.id, &located, &address), SOCKET_TIMEOUT, ask(&env, &node.id, &located));
+            env.await_peer(unless_last(&node.id, &located, &address), SOCKET_TIMEOUT, ask(&client, &node.id, &located));
         match asking.await.unwrap_or_else(|late| Err(late.into())) {
             Ok(checksum) => return Ok(checksum),
             Err(error) => causes.push(format!("{}: {error}", node.id.link_name())),
@@ -103,9 +102,9 @@ async fn checksum_of_block(env: Env, located: LocatedBlock) -> Result<ChecksumIn
     Err(Error::new(ErrorKind::Unavailable, cause))
 }
 
-async fn ask(env: &Env, node: &DatanodeId, located: &LocatedBlock) -> io::Result<ChecksumInfo> {
+async fn ask(client: &DfsClient, node: &DatanodeId, located: &LocatedBlock) -> io::Result<ChecksumInfo> {
     let header = op_header::Base { block: located.block.clone(), token: Some(located.token.clone()) };
-    let mut connection = Connection::open(env, &node.transfer_address()?).await?;
+    let mut connection = Connection::open(client, &node.transfer_address()?, &located.token).await?;
     let mut reply = connection.request(&Op::Checksum(BlockChecksum { header, options: None })).await?;
     reply.checksum.take().ok_or_else(|| refusal(&reply))
 }

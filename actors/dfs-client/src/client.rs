@@ -5,8 +5,12 @@ use std::time::Duration;
 
 use actix::Addr;
 use howdah_protocol::Rpc;
-use howdah_protocol::hdfs::{CLIENT_PROTOCOL, Claim, GetServerDefaults, HOWDAH_CLIENT, ServerDefaults, exception};
+use howdah_protocol::hdfs::{
+    CLIENT_PROTOCOL, Claim, DataEncryptionKey, GetDataEncryptionKey, GetServerDefaults, HOWDAH_CLIENT, ServerDefaults,
+    exception,
+};
 use howdah_runtime::{Backoff, Env, Settings, Threads, WriterPriority, ipc};
+use parking_lot::Mutex;
 use prost::Message;
 
 use crate::connection::Pool;
@@ -30,6 +34,7 @@ struct Shared {
     address: String,
     namenode: ipc::Client,
     server_defaults: OnceLock<ServerDefaults>,
+    encryption_key: Mutex<Option<DataEncryptionKey>>,
     renewer: Addr<LeaseRenewer>,
     pool: Pool,
     /// Last, so that the sockets above go before their event loop.
@@ -44,6 +49,7 @@ impl DfsClient {
 
     /// A client like that of `model`, with connections and a lease of its own.
     pub fn another_on(env: Env, model: &FileSystem) -> Self {
+        let env = env.with_login(model.client.env().login().clone());
         Self::start(env, &model.client.0.address, Config { client_name: None, ..model.client.config().clone() })
     }
 
@@ -67,6 +73,7 @@ impl DfsClient {
             renewer: LeaseRenewer::start(&env, namenode.clone(), name.clone()),
             pool: Pool::new(env.clone()),
             server_defaults: OnceLock::new(),
+            encryption_key: Mutex::default(),
             _threads: threads,
             env,
             config,
@@ -113,6 +120,27 @@ impl DfsClient {
         }
         let reply = self.call(GetServerDefaults {}).await?;
         Ok(self.0.server_defaults.get_or_init(|| reply.defaults))
+    }
+
+    /// Absent if blocks travel without one.
+    pub(crate) async fn encryption_key(&self) -> Result<Option<DataEncryptionKey>> {
+        // A server that has no credentials is spared the call.
+        let is_unasked = self.0.server_defaults.get().is_none() && self.env().login().is_empty();
+        if is_unasked || !self.server_defaults().await?.encrypt_data_transfer() {
+            return Ok(None);
+        }
+        let known = self.0.encryption_key.lock().clone().filter(|key| self.env().wall_millis() < key.expiry);
+        if known.is_some() {
+            return Ok(known);
+        }
+        let key = self.call(GetDataEncryptionKey {}).await?.key;
+        self.0.encryption_key.lock().clone_from(&key);
+        Ok(key)
+    }
+
+    /// A DataNode that refuses the key may know that it has ended.
+    pub(crate) fn doubt_key(&self, error: &std::io::Error) {
+        self.0.encryption_key.lock().take_if(|_| error.kind() == std::io::ErrorKind::PermissionDenied);
     }
 
     /// Calls the NameNode. The call is repeated only on the NameNode's word that it did not run and soon can.

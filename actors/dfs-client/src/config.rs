@@ -37,10 +37,6 @@ impl Config {
         const BLOCK_SIZE: &str = "dfs.blocksize";
         const REPLICATION: &str = "dfs.replication";
         let defaults = Self::new(user);
-        // Hadoop's client would not go on without these either.
-        let simple = |text: &str| (text == "simple").then_some(());
-        settings.parse("hadoop.security.authentication", (), "simple: Howdah has no other authentication", simple)?;
-        settings.parse("dfs.data.transfer.protection", (), "unset: Howdah does not protect transfers", |_| None)?;
         Ok(Self {
             block_size: settings.text(BLOCK_SIZE).map(|_| settings.size(BLOCK_SIZE, 0)).transpose()?,
             replication: settings.text(REPLICATION).map(|_| settings.number(REPLICATION, 0)).transpose()?,

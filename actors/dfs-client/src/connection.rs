@@ -6,11 +6,14 @@ use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
 use howdah_protocol::hdfs::transfer::{self, Op, Packet};
-use howdah_protocol::hdfs::{Malformed, OpReply};
+use howdah_protocol::hdfs::{Malformed, OpReply, Token};
+use howdah_runtime::security::transfer::{show_block_token, show_key};
 use howdah_runtime::{Env, Reader, Writer};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::DfsClient;
 
 /// Hadoop's `dfs.client.socket-timeout`.
 pub(crate) const SOCKET_TIMEOUT: Duration = Duration::from_secs(60);
@@ -27,8 +30,16 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub async fn open(env: &Env, address: &str) -> io::Result<Self> {
-        let stream = env.connect(address).await?;
+    /// For an op with this token.
+    pub async fn open(client: &DfsClient, address: &str, token: &Token) -> io::Result<Self> {
+        let (env, key) = (client.env(), client.encryption_key().await?);
+        let mut stream = env.connect(address).await?;
+        if let Some(key) = key {
+            stream = Box::pin(show_key(env, stream, &key)).await.inspect_err(|error| client.doubt_key(error))?;
+        // Apache's DataNodes take a port that only root can have for proof enough.
+        } else if !token.identifier.is_empty() && env.login().protects_transfers() && stream.peer.port() >= 1024 {
+            stream = Box::pin(show_block_token(env, stream, token)).await?;
+        }
         Ok(Self { incoming: Incoming::new(stream.reader), writer: stream.writer })
     }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::io;
 
 use howdah_protocol::hdfs::exception;
+use howdah_protocol::ipc;
 use howdah_runtime::wire::CallError;
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -87,7 +88,7 @@ fn kind_of(class: &str) -> ErrorKind {
     match class {
         exception::FILE_NOT_FOUND => ErrorKind::NotFound,
         exception::FILE_ALREADY_EXISTS => ErrorKind::AlreadyExists,
-        exception::ACCESS_CONTROL => ErrorKind::PermissionDenied,
+        exception::ACCESS_CONTROL | exception::INVALID_TOKEN | ipc::UNAUTHORIZED => ErrorKind::PermissionDenied,
         exception::ILLEGAL_ARGUMENT
         | exception::JAVA_ILLEGAL_ARGUMENT
         | exception::ACL

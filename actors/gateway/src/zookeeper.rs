@@ -5,6 +5,9 @@
 //! ```
 //!
 //! Writes and watches are refused. A session holds nothing, so any client may resume any, also after a restart.
+//!
+//! It asks nobody who they are, on a secured cluster too: a client needs the servers' addresses to show its
+//! credentials, and the cluster's id to choose its token.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -16,11 +19,14 @@ use howdah_protocol::hbase::cluster::{Directory, GetDirectoryRequest};
 use howdah_protocol::hbase::zookeeper::{Connect, MAX_PACKET_BYTES, Operation, Request, Status, Znode, encode_status};
 use howdah_protocol::hbase::{ClusterIdZnode, ServerZnode};
 use howdah_runtime::budget::Layer;
+use howdah_runtime::security::sasl::MAX_MESSAGE_BYTES;
 use howdah_runtime::wire::{Frame, FrameReader};
 use howdah_runtime::{Env, Listener, Placement, SettingError, Settings, Stream, Writer, hbase_rpc};
 use howdah_table_model::{host_and_port, meta_server, name_nameless, reachable};
 use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
+
+use crate::public_answer::PublicAnswer;
 
 /// A connection that is silent or unread for its session's timeout is closed. Clients ask for one within these bounds.
 const MIN_SESSION_MILLIS: i32 = 4_000;
@@ -54,12 +60,14 @@ struct Endpoint {
     client: hbase_rpc::Client,
     /// Names the RegionServers to ask when the Master is down, and stands in while nobody answers.
     last_known: Mutex<Option<Directory>>,
+    shown: PublicAnswer<Option<Directory>>,
 }
 
 /// Serves on `listener` until `env` is killed. Start it once the cluster is ready, and it knows the servers at once.
 pub fn start(env: Env, config: Config, listener: Listener) {
     let client = hbase_rpc::Client::new(&env, "gateway");
-    let endpoint = Arc::new(Endpoint { env: env.clone(), config, client, last_known: Mutex::default() });
+    let (last_known, shown) = (Mutex::default(), PublicAnswer::new());
+    let endpoint = Arc::new(Endpoint { env: env.clone(), config, client, last_known, shown });
     let watcher = endpoint.clone();
     env.spawn(async move {
         loop {
@@ -72,7 +80,8 @@ pub fn start(env: Env, config: Config, listener: Listener) {
 
 impl Endpoint {
     async fn run_connection(self: Arc<Self>, Stream { reader, mut writer, local, .. }: Stream) -> io::Result<()> {
-        let mut packets = FrameReader::new(reader, MAX_PACKET_BYTES);
+        let max_bytes = if self.env.guard().is_some() { MAX_MESSAGE_BYTES } else { MAX_PACKET_BYTES };
+        let mut packets = FrameReader::new(reader, max_bytes);
         let Some(first) = self.receive(&mut packets, MIN_SESSION_MILLIS).await? else { return Ok(()) };
         let asked = Connect::decode(first).map_err(io::Error::other)?;
         let timeout_millis = asked.timeout_millis.clamp(MIN_SESSION_MILLIS, MAX_SESSION_MILLIS);
@@ -82,8 +91,11 @@ impl Endpoint {
             let Request { xid, operation } = Request::decode(packet).map_err(io::Error::other)?;
             let reply = match operation {
                 Operation::Read { what, path, watch: false } => {
+                    let directory = self.shown.get(&self.env, self.directory()).await;
                     // A lost connection is the one error after which every client tries again.
-                    match znode(&self.directory().await?, &self.config.parent, &path, local) {
+                    let directory =
+                        directory.ok_or_else(|| io::Error::other("neither a Master nor a RegionServer answers"))?;
+                    match znode(&directory, &self.config.parent, &path, local) {
                         Some(node) => node.encode_reply(xid, what),
                         None => encode_status(xid, Status::NoNode),
                     }
@@ -110,7 +122,7 @@ impl Endpoint {
         self.env.timeout(Duration::from_millis(within_millis as u64), writer.write_all(&frame)).await?
     }
 
-    async fn directory(&self) -> io::Result<Directory> {
+    async fn directory(&self) -> Option<Directory> {
         let known = self.last_known.lock().as_ref().map(|known| known.servers.clone()).unwrap_or_default();
         let learnt = known.iter().map(|server| host_and_port(server, Ipv4Addr::LOCALHOST.into()));
         for source in self.config.sources.iter().cloned().chain(learnt) {
@@ -119,11 +131,11 @@ impl Endpoint {
             match answer {
                 // A Master that has just started has yet to hear from the servers.
                 Ok(directory) if directory.servers.is_empty() => _ = self.last_known.lock().get_or_insert(directory),
-                Ok(directory) => return Ok(self.last_known.lock().insert(directory).clone()),
+                Ok(directory) => return Some(self.last_known.lock().insert(directory).clone()),
                 Err(error) => log::debug!("cannot ask {source} who is up: {error}"),
             }
         }
-        self.last_known.lock().clone().ok_or_else(|| io::Error::other("neither a Master nor a RegionServer answers"))
+        self.last_known.lock().clone()
     }
 }
 

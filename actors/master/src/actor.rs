@@ -11,6 +11,7 @@ use howdah_protocol::{Call, CallContext, RemoteError};
 use howdah_runtime::{Answer, Backoff, Env};
 
 use crate::MasterHandle;
+use crate::access::Checked;
 use crate::durable::Version;
 use crate::plan::{Plan, Ticket};
 use crate::state::{Now, State};
@@ -100,6 +101,10 @@ impl Master {
 
     pub fn directory(&self) -> &Directory {
         &self.state.catalog.directory
+    }
+
+    pub fn authorize<R: Checked>(&self, call: &Call<R>) -> Result<(), RemoteError> {
+        self.state.authorize(call)
     }
 
     /// The one answer that waits for no save: a lease must not depend on how long that takes. It tells of nothing but

@@ -13,12 +13,14 @@ use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, RemoteError, Rpc};
 use howdah_runtime::Answer;
 use howdah_runtime::hbase_rpc::Router;
-use howdah_table_model::{self as model, RegistryCall, route_registry};
+use howdah_table_model::{self as model, RegistryCall, Subject, route_registry};
 
+use crate::access::Caller;
 use crate::actor::{Master, Reply};
 use crate::listing::Selection;
 use crate::membership::Death;
-use crate::procedures::Goal;
+use crate::permissions::About;
+use crate::procedures::{Goal, Task};
 use crate::state::{Phase, ProcedureId, State, Switch};
 use crate::tables::Change;
 
@@ -28,21 +30,27 @@ const FLUSH_EXPECTED_MILLIS: i64 = 10 * 60 * 1000;
 const POLL_PATIENCE: Duration = Duration::from_secs(5);
 const WORK_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Declares handlers, and a function that routes their calls.
+/// Declares handlers, and with a name a function that routes their calls. Each first asks [`crate::access`].
 macro_rules! handlers {
     ($route:ident; $($call:ty: |$master:ident, $incoming:pat_param, $context:ident| $reply:expr,)+) => {
-        $(impl Handler<Call<$call>> for Master {
-            type Result = Reply<<$call as Rpc>::Reply>;
-
-            fn handle(&mut self, $incoming: Call<$call>, $context: &mut Context<Self>) -> Self::Result {
-                let $master = self;
-                $reply
-            }
-        })+
+        handlers!($($call: |$master, $incoming, $context| $reply,)+);
 
         fn $route(router: Router, master: &Addr<Master>) -> Router {
             router$(.actor::<$call, _>(master))+
         }
+    };
+    ($($call:ty: |$master:ident, $incoming:pat_param, $context:ident| $reply:expr,)+) => {
+        $(impl Handler<Call<$call>> for Master {
+            type Result = Reply<<$call as Rpc>::Reply>;
+
+            fn handle(&mut self, call: Call<$call>, $context: &mut Context<Self>) -> Self::Result {
+                if let Err(refusal) = self.authorize(&call) {
+                    return Answer::now(Err(refusal));
+                }
+                let ($master, $incoming) = (self, call);
+                $reply
+            }
+        })+
     };
 }
 
@@ -51,6 +59,18 @@ macro_rules! decided {
     ($($call:ty: |$request:pat_param, $state:pat_param, $now:pat_param| $decision:expr,)+) => {
         handlers!(route_decided; $($call: |master, Call { request: $request, .. }, context| {
             master.decide(context, |$state, $now| $decision)
+        },)+);
+    };
+}
+
+/// The calls whose replies depend on who asks.
+macro_rules! listings {
+    ($($call:ty: |$request:pat_param, $caller:ident| $listing:expr,)+) => {
+        handlers!(route_listings; $($call: |master, Call { request: $request, context: call }, context| {
+            master.decide(context, |state, _| {
+                let $caller = Caller { state, who: Subject::of(&call) };
+                $listing
+            })
         },)+);
     };
 }
@@ -77,7 +97,6 @@ macro_rules! awaited {
 }
 
 procedures! {
-    CreateTableRequest: |request, state, id| state.create(request.schema, request.split_keys, id),
     EnableTableRequest: |request, state, _| state.change_phase(&request.table, Phase::Disabled, Phase::Enabling),
     DisableTableRequest: |request, state, _| state.change_phase(&request.table, Phase::Enabled, Phase::Disabling),
     DeleteTableRequest: |request, state, _| state.change_phase(&request.table, Phase::Disabled, Phase::Deleting),
@@ -86,7 +105,7 @@ procedures! {
         state.change_phase(&request.table, Phase::Disabled, phase)
     },
     FlushTableRequest: |request, state, _| state.flush(&request.table, &request.families),
-    ModifyTableRequest: |request, state, _| state.modify(&request.table, Change::Schema(request.schema)),
+    ModifyTableRequest: |request, state, _| state.modify_owned(request),
     AddColumnRequest: |request, state, _| state.modify(&request.table, Change::AddFamily(request.family)),
     ModifyColumnRequest: |request, state, _| state.modify(&request.table, Change::ModifyFamily(request.family)),
     DeleteColumnRequest: |request, state, _| state.modify(&request.table, Change::DeleteFamily(request.family)),
@@ -123,9 +142,6 @@ decided! {
     ListNamespacesRequest: |_, state, _| {
         Ok(ListNamespacesResponse { names: state.record.namespaces.keys().cloned().collect() })
     },
-    ListNamespaceDescriptorsRequest: |_, state, _| {
-        Ok(ListNamespaceDescriptorsResponse { namespaces: state.namespaces()? })
-    },
     BalanceRequest: |request, state, _| Ok(state.balance(request)),
     SetBalancerRunningRequest: |request, state, _| Ok(SwitchPosition { on: state.turn(Switch::Balancer, request.on) }),
     IsBalancerEnabledRequest: |_, state, _| Ok(SwitchPosition { on: state.is_on(Switch::Balancer) }),
@@ -140,31 +156,55 @@ decided! {
     RegionCompactionTimeRequest: |request, state, _| {
         Ok(state.last_major_compaction([state.find_region(&request.region)?]))
     },
-    GetTableDescriptorsRequest: |request, state, _| {
+    GetTableStateRequest: |request, state, _| {
+        let found = state.table_state(&model::TableName::from_wire(&request.table)?)?;
+        Ok(GetTableStateResponse { state: TableState { state: found.into() } })
+    },
+    SecurityCapabilitiesRequest: |_, state, _| Ok(SecurityCapabilitiesResponse { capabilities: state.capabilities() }),
+}
+
+listings! {
+    GetTableDescriptorsRequest: |request, caller| {
         let (include_system, GetTableDescriptorsRequest { tables, regex, namespace, .. }) =
             (request.include_system(), request);
-        state.schemas(match tables.is_empty() {
+        caller.schemas(match tables.is_empty() {
             true => Selection::Matching { regex, namespace, include_system },
             false => Selection::Named(tables.iter().map(model::TableName::from_wire).collect::<Result<_, _>>()?),
         })
     },
-    GetTableNamesRequest: |request, state, _| {
+    GetTableNamesRequest: |request, caller| {
         let include_system = request.include_system();
-        state.names(Selection::Matching { regex: request.regex, namespace: request.namespace, include_system })
+        caller.names(Selection::Matching { regex: request.regex, namespace: request.namespace, include_system })
     },
-    ListTableDescriptorsByNamespaceRequest: |request, state, _| state.schemas(Selection::namespace(request.namespace)),
-    ListTableNamesByNamespaceRequest: |request, state, _| state.names(Selection::namespace(request.namespace)),
-    ListTableDescriptorsByStateRequest: |request, state, _| state.schemas(Selection::enabled(request.enabled)),
-    ListTableNamesByStateRequest: |request, state, _| state.names(Selection::enabled(request.enabled)),
-    GetTableStateRequest: |request, state, _| {
-        let name = model::TableName::from_wire(&request.table)?;
-        let found = if name.is_meta() { table_state::State::Enabled } else { state.table(&name)?.wire_state() };
-        Ok(GetTableStateResponse { state: TableState { state: found.into() } })
+    ListTableDescriptorsByNamespaceRequest: |request, caller| caller.schemas(Selection::namespace(request.namespace)),
+    ListTableNamesByNamespaceRequest: |request, caller| caller.names(Selection::namespace(request.namespace)),
+    ListTableDescriptorsByStateRequest: |request, caller| caller.schemas(Selection::enabled(request.enabled)),
+    ListTableNamesByStateRequest: |request, caller| caller.names(Selection::enabled(request.enabled)),
+    ListNamespaceDescriptorsRequest: |_, caller| Ok(ListNamespaceDescriptorsResponse { namespaces: caller.namespaces()? }),
+}
+
+// Their routes are in `permissions`.
+handlers! {
+    About<GrantRequest>: |master, call, context| change_grants(master, context, &call, State::grant),
+    About<RevokeRequest>: |master, call, context| change_grants(master, context, &call, State::revoke),
+    About<GetUserPermissionsRequest>: |master, call, context| {
+        master.decide(context, |state, _| Ok(GetUserPermissionsResponse { grants: state.list_grants(&call.request)? }))
+    },
+    About<HasUserPermissionsRequest>: |master, Call { request: about, context: call }, context| {
+        master.decide(context, |state, _| {
+            let subject = about.subject(state).filter(|it| *it.user != *call.user).unwrap_or(Subject::of(&call));
+            Ok(HasUserPermissionsResponse { answers: state.has_permissions(subject, &about.request.permissions)? })
+        })
     },
 }
 
 handlers! {
     route_others;
+    CreateTableRequest: |master, Call { request, context: call }, context| {
+        let nonce = (request.nonce_group(), request.nonce());
+        let create = |state: &mut State, id| state.create_owned(request, &call.user, id);
+        master.decide(context, |state, now| Ok(ProcedureStarted { id: state.submit(nonce, now, create)? }))
+    },
     HeartbeatRequest: |master, call, context| Answer::now(master.heartbeat(call, context)),
     DrainRequest: |master, Call { request: DrainRequest { server }, context: call }, context| {
         let begin = |state: &mut State, _| {
@@ -197,9 +237,26 @@ handlers! {
 
 pub fn router(master: &Addr<Master>) -> Router {
     let running = |_: Call<IsMasterRunningRequest>| async { Ok(IsMasterRunningResponse { running: true }) };
-    let routes = [route_procedures, route_awaited, route_decided, route_others];
+    let routes = [route_procedures, route_awaited, route_decided, route_listings, route_others];
     let router = routes.iter().fold(Router::default().route(running), |router, route| route(router, master));
     route_registry!(route_to_directory(router, master))
+}
+
+/// Succeeds only once every RegionServer goes by the change. A client repeats the call until then, which is harmless.
+fn change_grants<R>(
+    master: &mut Master,
+    context: &mut Context<Master>,
+    call: &Call<About<R>>,
+    change: fn(&mut State, &R) -> Result<Task, RemoteError>,
+) -> Reply<Acknowledged> {
+    let submit = |state: &mut State, now| state.submit((0, 0), now, |state, _| change(state, &call.request.request));
+    let show = |state: &State, id| match is_over(state, id) {
+        true => Ok(Acknowledged {}),
+        false => {
+            Err(RemoteError::new(exception::PLEASE_HOLD, "the change is stored, but has not reached every server"))
+        }
+    };
+    master.await_state(context, (&call.context, WORK_PATIENCE), submit, is_over, show)
 }
 
 fn is_over(state: &State, id: ProcedureId) -> bool {
@@ -219,7 +276,7 @@ fn salvaged(state: &State, id: ProcedureId) -> Result<cluster::SalvageRegionResp
     state.outcome(id).map(|()| cluster::SalvageRegionResponse { done: is_over(state, id), lost })
 }
 
-fn flushed_table(procedure: &NamedProcedure) -> Result<model::TableName, RemoteError> {
+pub fn flushed_table(procedure: &NamedProcedure) -> Result<model::TableName, RemoteError> {
     if procedure.signature != FLUSH_PROCEDURE {
         return Err(exception::refusal(format!("the procedure {:?} is not served", procedure.signature)));
     }

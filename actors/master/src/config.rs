@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use howdah_runtime::security::server_user;
 use howdah_runtime::{SettingError, Settings};
 
 const NEVER: Duration = Duration::from_secs(u32::MAX as u64);
@@ -52,7 +53,7 @@ impl Config {
         Ok(Self {
             id: id.into(),
             namenode: namenode.into(),
-            dfs: howdah_dfs_client::Config::from_settings(&settings.for_tables(), howdah_runtime::process_user())?,
+            dfs: howdah_dfs_client::Config::from_settings(&settings.for_tables(), server_user(settings)?)?,
             root: root.into(),
             local_servers: Vec::new(),
             peers: Vec::new(),

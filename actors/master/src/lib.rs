@@ -3,6 +3,7 @@
 //! `State` decides, `Master` is the actor around it, and `Worker` does what was decided, on the file system and on
 //! the RegionServers. Start with `region_state` for the life of a region, and `durable` for when a decision is safe.
 
+mod access;
 mod actor;
 mod balancer;
 mod calls;
@@ -16,6 +17,7 @@ mod listing;
 mod lock;
 mod membership;
 mod namespaces;
+mod permissions;
 mod plan;
 mod procedures;
 mod rebuild;
@@ -128,10 +130,12 @@ impl Takeover {
         let peers = config.peers.clone();
         let mut state = State::new(config, record, lock.term(), name, Now::read(env));
         state.grants.lock_confirmed = lock.requested_at;
+        state.superusers = env.guard().map(|guard| guard.superusers().cloned().collect());
         let servers = hbase_rpc::Client::new(env, "master");
         let worker = Arc::new(Worker { env: env.clone(), fs: fs.clone(), lock, servers });
         let master = Master::start(env, state, health, move |work| Box::pin(worker.clone().perform(work)));
-        let router = spare::add_to_status(calls::router(&master), env, peers, master.clone());
+        let router = permissions::route(calls::router(&master), env, &master);
+        let router = spare::add_to_status(router, env, peers, master.clone());
         room::guard_creation(router, env, fs, master).serve(env, listener, Placement::Home);
     }
 }

@@ -129,6 +129,10 @@ impl MasterLock {
         }
         // Nothing is touched before the record has proved readable.
         let seen = read_newest(&fs, &home, &former).await?;
+        // Whoever could read the tables' files would need no grant.
+        if env.guard().is_some() {
+            fs.set_permission(root, 0o700).await?;
+        }
         // Logs without a term mean that the Master's directory was lost. Servers that still run refuse a term below the
         // last that they saw, which is unknown. No count of restarts reaches the time in seconds, so that is above it.
         if former_term == 0 && fs.exists(&logs_directory(root)).await? {

@@ -2,7 +2,7 @@
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::{Namespace, TextPair, exception};
-use howdah_table_model::{DEFAULT_NAMESPACE, SYSTEM_NAMESPACE, TableName};
+use howdah_table_model::{DEFAULT_NAMESPACE, Resource, SYSTEM_NAMESPACE, TableName};
 
 use crate::procedures::Task;
 use crate::region::Intent;
@@ -18,10 +18,6 @@ impl State {
         let configuration = self.record.namespaces.get(name).cloned();
         let found = configuration.map(|configuration| Namespace { name: name.to_owned().into(), configuration });
         found.ok_or_else(|| RemoteError::new(exception::NAMESPACE_NOT_FOUND, name))
-    }
-
-    pub fn namespaces(&self) -> Result<Vec<Namespace>, RemoteError> {
-        self.record.namespaces.keys().map(|name| self.namespace(name)).collect()
     }
 
     pub fn create_namespace(&mut self, namespace: Namespace) -> Result<Task, RemoteError> {
@@ -77,7 +73,9 @@ impl State {
         if let Some(table) = self.record.tables.keys().find(|table| table.namespace() == name) {
             return refusal(format!("still has the table {table}"));
         }
-        self.record.edit().namespaces.remove(name);
+        let record = self.record.edit();
+        record.namespaces.remove(name);
+        record.permissions.forget(&Resource::Namespace(name.into()));
         Ok(None)
     }
 }

@@ -8,6 +8,7 @@ use std::net::Ipv4Addr;
 
 use howdah_protocol::hbase::cluster::{Addressee, ProbeRequest, UpdateCatalogRequest, catalog};
 use howdah_protocol::hbase::exception::YOU_ARE_DEAD;
+use howdah_protocol::hbase::table_state::State as TableState;
 use howdah_runtime::wire::CallError;
 use howdah_table_model::{TableName, host_and_port};
 
@@ -149,6 +150,11 @@ impl State {
         self.catalog.directory.servers =
             servers.iter().filter_map(|it| Some(it.contact.as_ref()?.name.clone())).collect();
         self.catalog.tables = self.record.tables.values().map(table).collect();
+        if let Some(acl) = self.acl_schema() {
+            let state = TableState::Enabled.into();
+            self.catalog.tables.push(catalog::Table { name: acl.name.to_wire(), state, regions: Vec::new() });
+            self.catalog.grants = self.record.permissions.to_wire();
+        }
         self.catalog.version += 1;
     }
 

@@ -8,7 +8,7 @@ use howdah_protocol::hbase::cluster::{self, Directory};
 use howdah_protocol::hbase::table_state::State as TableState;
 use howdah_protocol::hbase::{ServerName, TextPair};
 use howdah_runtime::Env;
-use howdah_table_model::{DEFAULT_NAMESPACE, RegionInfo, SYSTEM_NAMESPACE, Schema, TableName};
+use howdah_table_model::{self as model, DEFAULT_NAMESPACE, RegionInfo, SYSTEM_NAMESPACE, Schema, TableName};
 
 use crate::Config;
 use crate::durable::{DurableRecord, Version};
@@ -47,6 +47,8 @@ pub struct Record {
     pub namespaces: BTreeMap<String, Vec<TextPair>>,
     pub tables: BTreeMap<TableName, Table>,
     pub procedures: BTreeMap<ProcedureId, Procedure>,
+    /// What users have been granted. It is kept, and has no effect, while there is no authentication.
+    pub permissions: model::Grants,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
@@ -91,6 +93,8 @@ pub struct State {
     /// `None` until the first catalog of this term is made.
     pub catalog_source: Option<CatalogSource>,
     pub grants: Grants,
+    /// Users, and `@groups`. Absent without authentication.
+    pub superusers: Option<Vec<String>>,
     /// The servers that died last and have not come back, by id.
     pub recently_dead: VecDeque<(String, ServerName)>,
     pub balance_at: Instant,
@@ -150,7 +154,8 @@ impl State {
             balance_at: now.instant + config.balancer_period,
             config,
             record: DurableRecord::new(record),
-            catalog: cluster::Catalog { term, version: 0, directory, tables: Vec::new() },
+            catalog: cluster::Catalog { term, version: 0, directory, tables: Vec::new(), grants: Vec::new() },
+            superusers: None,
             catalog_source: None,
             recently_dead: VecDeque::new(),
             has_reports: false,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use howdah_protocol::envelope::{Envelope, EnvelopeError};
 use howdah_protocol::hbase;
-use howdah_table_model::{Invalid, RegionInfo, Schema};
+use howdah_table_model::{Grants, Invalid, RegionInfo, Schema};
 use prost::{Message, Oneof};
 
 use crate::membership::{Contact, DeadServer, Server};
@@ -16,7 +16,9 @@ use crate::region::{Intent, Region};
 use crate::region_state::{Files, RegionState};
 use crate::state::{Phase, Record, Switch, Table};
 
-const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 1, kind: "a Master's record" };
+const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 2, kind: "a Master's record" };
+/// It had no grants. A release that knows none would lose them, hence the new number.
+const FIRST_ENVELOPE: Envelope = Envelope { version: 1, ..ENVELOPE };
 
 #[derive(Message)]
 struct Stored {
@@ -40,6 +42,8 @@ struct Stored {
     switched_off: Vec<i32>,
     #[prost(message, repeated, tag = "10")]
     namespaces: Vec<hbase::Namespace>,
+    #[prost(message, repeated, tag = "11")]
+    permissions: Vec<hbase::UserPermission>,
 }
 
 #[derive(Message)]
@@ -203,6 +207,7 @@ pub fn encode(record: &Record) -> Bytes {
         dead: record.dead.iter().map(dead).collect(),
         tables: record.tables.values().map(table).collect(),
         procedures: record.procedures.iter().map(procedure).collect(),
+        permissions: record.permissions.to_wire(),
     };
     ENVELOPE.seal(&stored)
 }
@@ -216,7 +221,11 @@ pub enum Unusable {
 }
 
 pub fn decode(bytes: &[u8]) -> Result<Record, Unusable> {
-    match ENVELOPE.open(bytes) {
+    let opened = match ENVELOPE.open(bytes) {
+        Err(EnvelopeError::OtherVersion { found, .. }) if found == FIRST_ENVELOPE.version => FIRST_ENVELOPE.open(bytes),
+        opened => opened,
+    };
+    match opened {
         Ok(stored) => restore(stored).map_err(Unusable::Unreadable),
         Err(EnvelopeError::Foreign(_) | EnvelopeError::Checksum) => Err(Unusable::Damaged),
         Err(other) => Err(Unusable::Unreadable(Invalid(other.to_string()))),
@@ -277,6 +286,7 @@ fn restore(stored: Stored) -> Result<Record, Invalid> {
         namespaces: stored.namespaces.into_iter().map(namespace).collect(),
         tables: stored.tables.into_iter().map(table).collect::<Result<_, Invalid>>()?,
         procedures: stored.procedures.into_iter().map(procedure).collect::<Result<_, Invalid>>()?,
+        permissions: Grants::from_wire(&stored.permissions)?,
     })
 }
 
@@ -303,8 +313,14 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_refused_by_its_number() {
-        let refusal = decode(b"HWDHMSTR\0\0\0\x02anything").unwrap_err();
-        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 2; this Howdah reads 1".into())));
+        let refusal = decode(b"HWDHMSTR\0\0\0\x03anything").unwrap_err();
+        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 3; this Howdah reads 2".into())));
+    }
+
+    #[test]
+    fn the_first_version_is_read_and_has_no_grants() {
+        let record = decode(&FIRST_ENVELOPE.seal(&Stored { last_id: 7, ..Default::default() })).unwrap();
+        assert_eq!((record.last_id, record.permissions), (7, Grants::default()));
     }
 
     #[test]

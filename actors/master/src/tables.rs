@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::{self, FamilySchema, GetSchemaAlterStatusResponse, TableSchema, exception};
-use howdah_table_model::{MAX_ROW_BYTES, RegionInfo, SYSTEM_NAMESPACE, Schema, TableName};
+use howdah_table_model::{MAX_ROW_BYTES, RegionInfo, Resource, SYSTEM_NAMESPACE, Schema, TableName};
 
 use crate::procedures::{Goal, Task};
 use crate::region::{Demand, Intent, Region};
@@ -67,7 +67,7 @@ impl State {
         let start_keys: Vec<_> = match table.phase {
             Phase::Truncating => vec![Bytes::new()],
             Phase::TruncatingInPlace => table.regions.iter().map(|region| region.info.start_key().clone()).collect(),
-            _ => return,
+            _ => return self.record.edit().permissions.forget(&Resource::table(name)),
         };
         let regions = new_regions(name, &start_keys, id);
         self.record.edit().tables.insert(name.clone(), Table::new(table.schema, Phase::Enabling, regions));
@@ -102,9 +102,13 @@ impl State {
             let message = format!("the former column family {:?} of {name} is still being deleted", family.name);
             return Err(RemoteError::new(exception::PLEASE_HOLD, message));
         }
-        let table = self.record.edit().table_mut(&name);
-        let former = std::mem::replace(&mut table.schema, schema).families.into_iter().map(|family| family.name);
-        table.dropped_families.extend(former.filter(|family| table.schema.family_index(family.as_bytes()).is_none()));
+        let former = table.schema.families.iter().map(|family| family.name.clone());
+        let dropped = Vec::from_iter(former.filter(|family| schema.family_index(family.as_bytes()).is_none()));
+        let record = self.record.edit();
+        dropped.iter().for_each(|family| record.permissions.forget(&Resource::column(&name, family.as_bytes(), &[])));
+        let table = record.table_mut(&name);
+        table.schema = schema;
+        table.dropped_families.extend(dropped);
         table.regions.iter_mut().for_each(Region::outdate);
         Ok(Some((Goal::Schema, name)))
     }

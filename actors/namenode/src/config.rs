@@ -1,14 +1,15 @@
 //! The NameNode's settings.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use howdah_runtime::lease::Limits;
+use howdah_runtime::security::{GroupCache, Guard};
 use howdah_runtime::{SettingError, Settings};
 use jiff::tz::TimeZone;
 
 const SECOND: Duration = Duration::from_secs(1);
+const DAY: Duration = Duration::from_secs(24 * 3600);
 const MILLISECOND: Duration = Duration::from_millis(1);
 /// Hadoop's clients assume it, so it is no setting there either.
 const SOFT_LEASE_LIMIT: Duration = Duration::from_secs(60);
@@ -20,8 +21,13 @@ pub struct Config {
     pub(crate) superuser: String,
     pub(crate) supergroup: String,
     pub(crate) permissions_enabled: bool,
-    /// Users whose groups are not asked of the machine.
-    pub(crate) fixed_groups: BTreeMap<String, Vec<String>>,
+    /// With the users whose groups are not asked of the machine.
+    pub(crate) groups: GroupCache,
+    /// That of the Env, for its keys.
+    pub(crate) guard: Option<Guard>,
+    /// How long a delegation token lasts without a renewal, and with them.
+    pub(crate) token_renewal: Duration,
+    pub(crate) token_lifetime: Duration,
     /// Each as the names on its path.
     pub(crate) protected_directories: Vec<Vec<String>>,
     pub(crate) protects_subdirectories: bool,
@@ -38,7 +44,7 @@ pub struct Config {
     pub(crate) listing_limit: usize,
     pub(crate) access_time_precision: Duration,
     pub(crate) trash_minutes: u64,
-    trash_checkpoint_minutes: u64,
+    pub(crate) trash_checkpoint_minutes: u64,
     /// In which the trash's checkpoints are named.
     pub(crate) trash_zone: TimeZone,
     pub(crate) heartbeat_interval: Duration,
@@ -68,7 +74,10 @@ impl Config {
             superuser: superuser.into(),
             supergroup: settings.text("dfs.permissions.superusergroup").unwrap_or("supergroup").into(),
             permissions_enabled: settings.flag("dfs.permissions.enabled", true)?,
-            fixed_groups: fixed_groups(settings)?,
+            groups: GroupCache::from_settings(settings, superuser)?,
+            guard: None,
+            token_renewal: settings.duration("dfs.namenode.delegation.token.renew-interval", DAY, MILLISECOND)?,
+            token_lifetime: settings.duration("dfs.namenode.delegation.token.max-lifetime", 7 * DAY, MILLISECOND)?,
             protected_directories: protected_directories(settings)?,
             protects_subdirectories: settings.flag("dfs.protected.subdirectories.enable", false)?,
             block_size: settings.size("dfs.blocksize", 128 << 20)?,
@@ -143,17 +152,4 @@ fn protected_directories(settings: &Settings) -> Result<Vec<Vec<String>>, Settin
         settings.require(KEY, is_plain, "absolute paths, such as /warehouse,/user").map(|()| names)
     };
     settings.list(KEY).into_iter().map(names_of).collect()
-}
-
-fn fixed_groups(settings: &Settings) -> Result<BTreeMap<String, Vec<String>>, SettingError> {
-    const KEY: &str = "hadoop.user.group.static.mapping.overrides";
-    let entries = settings.text(KEY).unwrap_or_default().split(';').map(str::trim).filter(|entry| !entry.is_empty());
-    entries
-        .map(|entry| {
-            let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
-            settings.require(KEY, !user.is_empty(), "a list such as ada=staff,ops;bob=staff")?;
-            let groups = groups.split(',').map(str::trim).filter(|group| !group.is_empty());
-            Ok((user.trim().into(), groups.map(String::from).collect()))
-        })
-        .collect()
 }

@@ -62,6 +62,7 @@ impl Handle {
 ///
 /// With peers, this returns once the NameNode is a member of a group that has a leader.
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Handle> {
+    let config = Config { guard: env.guard().cloned(), ..config };
     if !config.group.has_peers() {
         let group = open(&env, config).await?;
         router(&group).serve(&env, listener, Placement::Home);

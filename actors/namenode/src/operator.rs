@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use howdah_protocol::hdfs::{CorruptFileBlocks, Empty, ListCorruptFileBlocks, RefreshNodes, SetExcluded};
+use howdah_protocol::hdfs::{
+    CorruptFileBlocks, Credentials, Empty, IssueCredentials, ListCorruptFileBlocks, RefreshNodes, SetExcluded,
+};
 use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::ipc::Router;
 
@@ -17,7 +19,8 @@ struct Service {
 /// These take the place of the actor's own routes, which answer for one turn.
 pub fn route(router: Router, group: &Arc<Group>) -> Router {
     let service = Arc::new(Service { group: group.clone() });
-    let lister = service.clone();
+    let (lister, issuer) = (service.clone(), service.clone());
+    let router = router.route(move |call| issuer.clone().issue_credentials(call));
     let router = router.route(move |call| lister.clone().list_corrupt_file_blocks(call));
     router.route(move |call| service.clone().set_excluded(call))
 }
@@ -35,6 +38,15 @@ impl Service {
             }
             request.cookie = Some(reply.page.cookie);
         }
+    }
+
+    /// Clients are to trust the operator's certificate, if there is one, and that is in a file.
+    async fn issue_credentials(self: Arc<Self>, call: Call<IssueCredentials>) -> Result<Credentials> {
+        let mut credentials = self.group.ask_leader(call).await?;
+        if let Some(guard) = &self.group.config.guard {
+            credentials.authority = guard.authority().await?.into();
+        }
+        Ok(credentials)
     }
 
     /// If one of the operator's files cannot be read, nothing is changed.

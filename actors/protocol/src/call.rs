@@ -7,22 +7,26 @@ use std::time::Instant;
 
 use bytes::Bytes;
 
+use crate::{Proof, Rule};
+
 /// The arguments of one remote method.
 pub trait Rpc: Send + 'static {
     type Reply: Send + 'static;
     /// The protocol or service, as the wire spells it.
     const SERVICE: &'static str;
     const METHOD: &'static str;
+    const RULE: Rule;
 }
 
-/// Declares the methods of one service: `rpcs!(SERVICE; "name": Request => Reply, ...)`.
+/// Declares methods of one service, and whom they are for: `rpcs!(SERVICE, User; "name": Request => Reply, ...)`.
 #[macro_export]
 macro_rules! rpcs {
-    ($service:expr; $($method:literal: $request:ty => $reply:ty),+ $(,)?) => {$(
+    ($service:expr, $rule:ident; $($method:literal: $request:ty => $reply:ty),+ $(,)?) => {$(
         impl $crate::Rpc for $request {
             type Reply = $reply;
             const SERVICE: &'static str = $service;
             const METHOD: &'static str = $method;
+            const RULE: $crate::Rule = $crate::Rule::$rule;
         }
     )+};
 }
@@ -49,6 +53,8 @@ impl<R> Call<R> {
 #[derive(Clone, Debug)]
 pub struct CallContext {
     pub user: Arc<str>,
+    /// Absent without authentication, and for a call that crosses no socket.
+    pub proof: Option<Arc<Proof>>,
     /// With `call_id`, names a call across its retries. Empty where the protocol has none.
     pub client_id: Bytes,
     pub call_id: i32,
@@ -81,6 +87,7 @@ impl CallContext {
         let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
         Self {
             user: user.into(),
+            proof: None,
             client_id: Bytes::new(),
             call_id: 0,
             abandoned: None,

@@ -7,7 +7,7 @@ include!(concat!(env!("OUT_DIR"), "/group.rs"));
 
 pub const GROUP_PROTOCOL: &str = "howdah.GroupProtocol";
 
-rpcs!(GROUP_PROTOCOL;
+rpcs!(GROUP_PROTOCOL, Server;
     "appendEntries": AppendEntries => AppendEntriesReply,
     "requestVote": RequestVote => RequestVoteReply,
     "installSnapshot": InstallSnapshot => Vote,
@@ -15,11 +15,15 @@ rpcs!(GROUP_PROTOCOL;
     "getReadIndex": GetReadIndex => Transaction,
     "probe": Probe => Presence,
     "admit": Admit => Empty,
+);
+
+rpcs!(GROUP_PROTOCOL, Superuser;
     "addMember": AddMember => Empty,
     "removeMember": RemoveMember => Empty,
     "transferLeadership": TransferLeadership => Empty,
-    "getMembers": GetMembers => MemberList,
 );
+
+rpcs!(GROUP_PROTOCOL, User; "getMembers": GetMembers => MemberList);
 
 impl member_list::Member {
     /// In a word.

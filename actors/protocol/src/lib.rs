@@ -1,7 +1,9 @@
 //! The typed messages of Howdah's protocols and their wire encodings. Nothing here does I/O.
 
+mod access;
 mod call;
 
+pub use access::{Proof, Rule, Scope};
 pub use call::{Call, CallContext, ClientVersion, RemoteError, Rpc};
 
 pub mod envelope;

@@ -6,7 +6,7 @@ include!(concat!(env!("OUT_DIR"), "/status.rs"));
 
 pub const STATUS_PROTOCOL: &str = "howdah.StatusProtocol";
 
-rpcs!(STATUS_PROTOCOL;
+rpcs!(STATUS_PROTOCOL, User;
     "getStatus": GetStatus => NameNodeStatus,
     "getRoom": GetRoom => Room,
     "countBlocks": CountBlocks => BlockCounts,

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use howdah_runtime::{Durability, SettingError, Settings, budget, process_user};
+use howdah_runtime::security::server_user;
+use howdah_runtime::{Durability, SettingError, Settings, budget};
 
 use crate::compactor::Policy;
 use crate::hfile::MAX_CELL_BYTES;
@@ -59,7 +60,7 @@ impl Config {
         root: &str,
         master: &str,
     ) -> Result<Self, SettingError> {
-        let user = process_user();
+        let user = server_user(settings)?;
         Ok(Self {
             id: id.into(),
             master: master.into(),

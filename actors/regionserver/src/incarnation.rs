@@ -20,7 +20,6 @@ use tokio::sync::OwnedMutexGuard;
 use crate::Config;
 use crate::clock::HybridClock;
 use crate::compactor::{Compactor, Reconsider};
-use crate::files::Files;
 use crate::flusher::Flusher;
 use crate::hfile::BlockCache;
 use crate::janitor::Janitor;
@@ -28,7 +27,7 @@ use crate::memory::{Memory, Shares};
 use crate::nonces::{Archive, NoncePool};
 use crate::region::{Assignment, RegionHandle, Regions, Shared, read_report, recover, region_key};
 use crate::room::{self, Room};
-use crate::server::Lease;
+use crate::server::{Connect, Lease};
 use crate::service::Scanners;
 use crate::wal::{CloseLog, ReadPointBound, RegionKey, Wal};
 
@@ -38,6 +37,7 @@ type ClosedAt = Option<u64>;
 pub struct Incarnation {
     pub start_code: u64,
     pub shared: Arc<Shared>,
+    pub connect: Connect,
     pub regions: Regions,
     pub scanners: Scanners,
     pub lease: Arc<Lease>,
@@ -49,12 +49,12 @@ pub struct Incarnation {
 impl Incarnation {
     pub fn start(
         env: Env,
-        files: Arc<dyn Files>,
+        connect: Connect,
         config: &Config,
         registration: &RegisterResponse,
         lease_events: Recipient<LeaseEvent<u64>>,
     ) -> Self {
-        let (tuning, regions) = (config.tuning, Regions::default());
+        let (tuning, regions, files) = (config.tuning, Regions::default(), connect(&env));
         let (shares, log_directory) = (Shares::of(tuning.memory_budget), &registration.log_directory);
         let (memory, lease) = (Memory::new(shares.memstores), Lease::new(&env, files.clone(), log_directory));
         let scanners = Scanners::start(&env, registration.serial, &tuning, lease_events);
@@ -82,7 +82,16 @@ impl Incarnation {
         };
         let (start_code, shared) = (registration.start_code, Arc::new(shared));
         shared.env.spawn(room::watch(shared.clone(), regions.clone()));
-        Self { start_code, shared, regions, scanners, lease, opened: Watched::default(), turns: Mutex::default() }
+        Self {
+            start_code,
+            shared,
+            connect,
+            regions,
+            scanners,
+            lease,
+            opened: Watched::default(),
+            turns: Mutex::default(),
+        }
     }
 
     /// A read checks this after it takes its read point: until the lease ends, no other server has the regions.

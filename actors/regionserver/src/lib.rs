@@ -80,7 +80,7 @@ pub struct Load {
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<RegionServerHandle> {
     let (namenode, dfs) = (config.namenode.clone(), config.dfs.for_upkeep());
     let connect = move |env: &Env| Arc::new(DfsClient::start(env.clone(), &namenode, dfs.clone()).file_system()) as _;
-    start_on(env, config, listener, Box::new(connect)).await
+    start_on(env, config, listener, Arc::new(connect)).await
 }
 
 async fn start_on(env: Env, config: Config, listener: Listener, connect: Connect) -> io::Result<RegionServerHandle> {

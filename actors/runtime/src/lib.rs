@@ -1,5 +1,5 @@
 //! What all of Howdah's roles share: the [`Env`] through which they touch the world, RPC endpoints, supervision,
-//! back-off, leases, settings and metrics.
+//! security, back-off, leases, settings and metrics.
 
 mod alarm;
 mod answer;
@@ -18,6 +18,7 @@ mod real;
 mod reserve;
 #[cfg(any(test, feature = "sim"))]
 pub mod script;
+pub mod security;
 mod settings;
 #[cfg(any(test, feature = "sim"))]
 pub mod sim;

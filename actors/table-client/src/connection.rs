@@ -6,12 +6,14 @@ use std::{fmt, io};
 
 use howdah_protocol::Rpc;
 use howdah_protocol::hbase::{Body, GetBootstrapNodesRequest, GetClusterIdRequest, ServerName};
-use howdah_runtime::{Backoff, Env, Threads, hbase_rpc};
+use howdah_runtime::security::{Login, Service};
+use howdah_runtime::{Backoff, Env, Settings, Threads, hbase_rpc};
 use parking_lot::Mutex;
 
 use crate::locate::Locations;
 use crate::{Admin, Error, ErrorKind, Result, Table};
 
+const TLS: &str = "hbase.client.netty.tls.enabled";
 const RETRIES: Backoff = Backoff::new(Duration::from_millis(5), Duration::from_secs(1));
 /// Keeps sums of times from overflowing.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
@@ -19,13 +21,21 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 60 * 60);
 #[derive(Clone, Debug)]
 pub struct Options {
     user: Option<String>,
+    settings: Settings,
+    login: Option<Arc<Login>>,
     rpc_timeout: Duration,
     operation_timeout: Duration,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { user: None, rpc_timeout: Duration::from_secs(60), operation_timeout: Duration::from_secs(120) }
+        Self {
+            user: None,
+            settings: Settings::default(),
+            login: None,
+            rpc_timeout: Duration::from_secs(60),
+            operation_timeout: Duration::from_secs(120),
+        }
     }
 }
 
@@ -34,9 +44,23 @@ impl Options {
         Self::default()
     }
 
-    /// The default is the user of this process.
+    /// The default is the user of the credentials, and without any that of this process. With credentials, only a
+    /// proxy user may name another.
     pub fn user(self, user: impl Into<String>) -> Self {
         Self { user: Some(user.into()), ..self }
+    }
+
+    /// Sets one of the settings of security that Hadoop's and HBase's clients have. Of these, `hadoop.token.files`
+    /// names a token file in the place of `HADOOP_TOKEN_FILE_LOCATION`.
+    pub fn setting(mut self, key: impl Into<String>, value: impl ToString) -> Self {
+        self.settings.set(key, value);
+        self
+    }
+
+    /// In the place of the credentials that the settings and the environment name, or that a given Env has.
+    #[doc(hidden)]
+    pub fn login(self, login: impl Into<Arc<Login>>) -> Self {
+        Self { login: Some(login.into()), ..self }
     }
 
     /// How long one call may take. The default is a minute.
@@ -68,7 +92,7 @@ pub(crate) struct Shared {
     _threads: Option<Threads>,
 }
 
-/// Like [`Connection::connect_with`], on threads that the caller has.
+/// Like [`Connection::connect_with`], on threads that the caller has, and with the credentials of its Env.
 pub async fn connect_on(env: &Env, addresses: &str, options: Options) -> Result<Connection> {
     connect(env.clone(), None, addresses, options).await
 }
@@ -76,7 +100,20 @@ pub async fn connect_on(env: &Env, addresses: &str, options: Options) -> Result<
 /// A connection like `model`, with sockets of its own.
 pub async fn another_on(env: &Env, model: &Connection) -> Result<Connection> {
     let addresses = model.0.registries.lock().join(",");
-    connect_on(env, &addresses, model.0.options.clone()).await
+    connect_on(env, &addresses, model.0.options.clone().login(model.0.env.login().clone())).await
+}
+
+/// This client has no TLS. Where the settings ask for it, SASL has to encrypt in its place.
+fn login_from(mut settings: Settings) -> Result<Login> {
+    let wants_tls = settings.flag(TLS, false).map_err(Error::invalid)?;
+    if wants_tls {
+        settings.set("hbase.rpc.protection", "privacy");
+    }
+    let login = Login::of_client(&settings, Service::Master);
+    let login = login.map_err(|cause| Error::new(ErrorKind::PermissionDenied, cause))?;
+    let expected = "false: this client encrypts by SASL, which needs a token or a ticket";
+    settings.require(TLS, !(wants_tls && login.is_empty()), expected).map_err(Error::invalid)?;
+    Ok(login)
 }
 
 async fn connect(env: Env, threads: Option<Threads>, addresses: &str, options: Options) -> Result<Connection> {
@@ -85,7 +122,12 @@ async fn connect(env: Env, threads: Option<Threads>, addresses: &str, options: O
     if let Some(address) = registries.iter().find(|address| !has_port(address)) {
         return Err(Error::invalid(format!("{address:?} is not HOST:PORT")));
     }
-    let client = hbase_rpc::Client::new(&env, &options.user.clone().unwrap_or_else(howdah_runtime::process_user));
+    let env = match &options.login {
+        Some(login) => env.with_login(login.clone()),
+        None => env,
+    };
+    let user = options.user.as_deref().or(env.login().user()).map_or_else(howdah_runtime::process_user, String::from);
+    let client = hbase_rpc::Client::new(&env, &user);
     let mut shared = Shared {
         nonce_group: env.random() | 1,
         env,
@@ -116,7 +158,10 @@ impl Connection {
         Self::connect_with(addresses, Options::default()).await
     }
 
-    pub async fn connect_with(addresses: &str, options: Options) -> Result<Self> {
+    pub async fn connect_with(addresses: &str, mut options: Options) -> Result<Self> {
+        if options.login.is_none() {
+            options.login = Some(login_from(options.settings.clone())?.into());
+        }
         let (env, threads) = Env::real(1).map_err(|error| Error::new(ErrorKind::Other, error))?;
         connect(env, Some(threads), addresses, options).await
     }

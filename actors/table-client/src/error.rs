@@ -2,8 +2,8 @@
 
 use std::io;
 
-use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception;
+use howdah_protocol::{RemoteError, hdfs, ipc};
 use howdah_runtime::wire::CallError;
 
 /// A server says these before it does anything.
@@ -17,6 +17,9 @@ const NOT_STARTED: [&str; 8] = [
     exception::CALL_QUEUE_TOO_BIG,
     exception::MULTI_RESULT_TOO_LARGE,
 ];
+
+/// How Apache's servers refuse a ticket or a token.
+const SASL_FAILURE: &str = "javax.security.sasl.SaslException";
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -33,6 +36,8 @@ pub enum ErrorKind {
     NamespaceExists,
     /// The history that a scan or its token needs is gone: start the scan again.
     SnapshotExpired,
+    /// The credentials are missing or refused, or their user has not been granted what the request needs.
+    PermissionDenied,
     /// The request is wrong, or asks for what the server does not serve: correct it.
     InvalidInput,
     /// The cluster is out of reach or not ready: try again later. A change that ends so may have been made.
@@ -88,6 +93,12 @@ impl Error {
             exception::NAMESPACE_NOT_FOUND => ErrorKind::NamespaceNotFound,
             exception::NAMESPACE_EXISTS => ErrorKind::NamespaceExists,
             exception::SNAPSHOT_EXPIRED => ErrorKind::SnapshotExpired,
+            exception::ACCESS_DENIED
+            | exception::BAD_AUTH
+            | hdfs::exception::ACCESS_CONTROL
+            | hdfs::exception::INVALID_TOKEN
+            | ipc::UNAUTHORIZED
+            | SASL_FAILURE => ErrorKind::PermissionDenied,
             class if exception::is_final(class) => ErrorKind::InvalidInput,
             class if exception::is_transient(class) => ErrorKind::Unavailable,
             _ => ErrorKind::Other,
@@ -103,6 +114,9 @@ impl Error {
         match error {
             CallError::Remote(error) => Self::remote(error),
             CallError::Io(error) if error.kind() == io::ErrorKind::InvalidInput => Self::invalid(error),
+            CallError::Io(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                Self::new(ErrorKind::PermissionDenied, error)
+            }
             // A gateway has waited for memory already, so it is for its client to try again.
             CallError::Io(error) if error.kind() == io::ErrorKind::OutOfMemory => Self::new(ErrorKind::Other, error),
             CallError::Io(error) if error.kind() == io::ErrorKind::InvalidData => Self::bad_reply(error),

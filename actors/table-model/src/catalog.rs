@@ -18,7 +18,7 @@ use howdah_protocol::hbase::table_state::State;
 use howdah_protocol::hbase::{PROTOBUF_MAGIC, ServerName, TableState};
 use prost::Message;
 
-use crate::{Cell, CellType, Invalid, Key, MAX_ROW_BYTES, RegionInfo, Schema, TableName, reachable};
+use crate::{Cell, CellType, Grants, Invalid, Key, MAX_ROW_BYTES, RegionInfo, Schema, TableName, reachable};
 
 pub const INFO_FAMILY: &str = "info";
 pub const REGION_INFO_COLUMN: &str = "regioninfo";
@@ -28,6 +28,11 @@ pub const STATE_COLUMN: &str = "state";
 
 pub fn meta_schema() -> Schema {
     Schema::plain(&TableName::meta(), &[INFO_FAMILY, TABLE_FAMILY]).expect("these names are legal")
+}
+
+/// Stock clients take this table's presence to mean that grants are served. Here it has no regions, and no rows.
+pub fn acl_schema() -> Schema {
+    "hbase:acl".parse().and_then(|name| Schema::plain(&name, &["l"])).expect("these names are legal")
 }
 
 /// Compares the table, the start key and the id apart. The start key runs from the first comma to the last.
@@ -50,6 +55,7 @@ pub struct Catalog {
     /// The Master's term and its count of changes. The greater is the newer.
     pub version: (u64, u64),
     pub directory: Directory,
+    pub grants: Grants,
     rows: Vec<MetaRow>,
     /// Why regions cannot be opened, by their encoded names.
     failures: BTreeMap<String, String>,
@@ -106,7 +112,8 @@ impl Catalog {
             }
         }
         rows.sort_by(|left, right| meta_order(&left.key, &right.key));
-        Ok(Self { version: (wire.term, wire.version), directory: wire.directory, rows, failures, arrivals })
+        let grants = Grants::from_wire(&wire.grants)?;
+        Ok(Self { version: (wire.term, wire.version), directory: wire.directory, grants, rows, failures, arrivals })
     }
 
     /// Whether the region of this encoded name is being opened by the server of this start code.
@@ -212,7 +219,7 @@ mod tests {
         let servers = vec![ServerName { host: String::new(), port: 16020, start_code: 5 }];
         let tables = vec![table("t-", &["", ""]), table("t", &["", "a", "a,b", ""])];
         let directory = Directory { servers, ..Default::default() };
-        Catalog::from_wire(cluster::Catalog { term: 1, version: 1, directory, tables }).unwrap()
+        Catalog::from_wire(cluster::Catalog { term: 1, version: 1, directory, tables, grants: Vec::new() }).unwrap()
     }
 
     fn server_cell(catalog: &Catalog) -> Option<String> {

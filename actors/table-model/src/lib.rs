@@ -4,6 +4,7 @@ mod catalog;
 mod cell;
 mod cell_block;
 pub mod filter;
+mod grants;
 mod region_info;
 mod registry;
 mod schema;
@@ -11,11 +12,12 @@ mod table_name;
 mod tags;
 
 pub use catalog::{
-    Catalog, INFO_FAMILY, MetaRow, REGION_INFO_COLUMN, SERVER_COLUMN, STATE_COLUMN, TABLE_FAMILY, meta_order,
-    meta_schema,
+    Catalog, INFO_FAMILY, MetaRow, REGION_INFO_COLUMN, SERVER_COLUMN, STATE_COLUMN, TABLE_FAMILY, acl_schema,
+    meta_order, meta_schema,
 };
 pub use cell::{Cell, CellError, CellRef, CellType, Key, LATEST_TIMESTAMP, MAX_FAMILY_BYTES, MAX_ROW_BYTES};
 pub use cell_block::{CellRefs, Cells, encode_cell, encode_tagged_cell, take_tagged_cell};
+pub use grants::{Actions, Grant, Grants, Resource, Subject};
 pub use region_info::{MANIFEST_ENVELOPE, META_ENCODED_NAME, RegionInfo, meta_key, region_metrics, specified_region};
 pub use registry::{RegistryCall, host_and_port, meta_server, name_nameless, reachable};
 pub use schema::{BloomKind, Compression, Family, KeepDeleted, PURGE_DELAY, Schema, SplitPolicy, SplitTiming};

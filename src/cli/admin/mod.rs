@@ -1,5 +1,6 @@
 //! `howdah admin`: looking after any HDFS or HBase. It uses Apache's calls wherever there is one.
 
+mod credentials;
 mod datanodes;
 mod decommission;
 mod fsck;
@@ -29,14 +30,16 @@ type Outcome<T = Verdict> = Result<T, Failure>;
 const POLL_PAUSE: Duration = Duration::from_millis(250);
 /// As if by SIGPIPE. Status 0 would vouch for a check that was cut short.
 const UNREAD: u8 = 141;
+const WHO_ACTS: &str = "The user is that of the credentials, and without authentication HADOOP_USER_NAME.";
 const HELP: &str = r"Examples:
   howdah admin report
+  howdah admin credentials ada --out ada
   howdah admin fsck /warehouse
   howdah admin safemode wait --timeout 60
   howdah admin decommission 10.0.0.7:9866 --wait
   howdah admin scanners --json
 
-In names and row keys \xNN stands for one byte. Most commands need a superuser: HADOOP_USER_NAME names the user.
+In names and row keys \xNN stands for one byte. Most commands need a superuser.
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 something is wrong or a wait ran out, 5 cluster out of reach.";
 
 #[derive(clap::Args)]
@@ -70,6 +73,7 @@ enum Command {
         #[arg(long)]
         tables: bool,
     },
+    Credentials(credentials::Flags),
     Fsck(fsck::Flags),
     Rescue(rescue::Rescue),
     Safemode(namenode::SafeMode),
@@ -128,6 +132,7 @@ async fn dispatch(command: Command, addresses: &Addresses, settings: &Settings, 
     match command {
         Command::Report { tables: false } => report::of_files(&fs().await?, out).await,
         Command::Report { tables: true } => report::of_tables(&admin().await?, out).await,
+        Command::Credentials(command) => command.run(addresses, settings, out).await,
         Command::Fsck(command) => command.run(&fs().await?, out).await,
         Command::Rescue(command) => command.run(&fs().await?, out).await,
         Command::Safemode(command) => command.run(&fs().await?, out).await,
@@ -158,7 +163,7 @@ impl From<fs::Error> for Failure {
     fn from(error: fs::Error) -> Self {
         let failure = Self::new(Status::Failed, printable(&error.to_string()));
         match error.kind() {
-            fs::ErrorKind::PermissionDenied => failure.and("HADOOP_USER_NAME names the user to act as."),
+            fs::ErrorKind::PermissionDenied => failure.and(WHO_ACTS),
             // A NameNode that refuses for this cause has been reached.
             _ if error.exception() == Some(exception::SAFE_MODE) => failure,
             fs::ErrorKind::Unavailable => Self { status: Status::Unavailable, ..failure },

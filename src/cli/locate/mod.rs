@@ -16,11 +16,6 @@ const MASTERS: [&str; 2] = ["hbase.masters", "hbase.master.hostname"];
 const QUORUM: [&str; 2] = ["hbase.client.zookeeper.quorum", "hbase.zookeeper.quorum"];
 const QUORUM_PORT: [&str; 2] = ["hbase.client.zookeeper.property.clientPort", "hbase.zookeeper.property.clientPort"];
 
-/// The keys by which a client finds the tables.
-pub fn table_keys() -> impl Iterator<Item = &'static str> {
-    [MASTERS, QUORUM, QUORUM_PORT].into_iter().flatten().chain([BOOTSTRAP_SERVERS])
-}
-
 /// The URL of the file system.
 pub fn file_system(flag: Option<String>, settings: &Settings) -> Result<String, String> {
     if let Some(url) = flag {

@@ -8,11 +8,10 @@ mod site_file;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use howdah::client_conf::SITE_FILES;
+
 use crate::Outcome;
 use site_file::SiteFiles;
-
-/// Later ones win.
-pub const SITE_FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "hbase-site.xml"];
 
 /// Under today's names, and with their references filled in.
 pub type Settings = BTreeMap<String, String>;

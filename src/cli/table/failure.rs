@@ -48,11 +48,15 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let failure = Self::new(Status::Failed, &error);
         let is_unknown_family = error.exception().is_some_and(|class| class.ends_with("NoSuchColumnFamilyException"));
+        let lacks_grant = failure.message.contains("Insufficient permissions for");
         match error.kind() {
             ErrorKind::TableNotFound => failure.and("See `howdah table list`, or make it with `howdah table create`."),
             ErrorKind::TableExists => failure.and("Change it with `howdah table alter`, or drop it first."),
             ErrorKind::TableNotEnabled => failure.and("Enable it with `howdah table enable`."),
             ErrorKind::NamespaceNotFound => failure.and("Make it with `howdah table namespace create`."),
+            ErrorKind::PermissionDenied if lacks_grant => {
+                failure.and("An owner or a superuser can allow it with `howdah table grant`.")
+            }
             ErrorKind::Unavailable => Self { status: Status::Unavailable, ..failure },
             _ if is_unknown_family => failure.and("See `howdah table describe`, or add it with `howdah table alter`."),
             _ => failure,

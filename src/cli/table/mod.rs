@@ -5,6 +5,7 @@
 mod escaped;
 mod export;
 mod failure;
+mod grants;
 mod import;
 mod rows;
 mod schema;
@@ -26,7 +27,6 @@ pub use failure::{Failure, Status};
 /// Someone is waiting, so give up sooner than a program would.
 const TIMEOUT: Duration = Duration::from_secs(30);
 const TIMEOUT_KEY: &str = "hbase.client.operation.timeout";
-const TLS_KEY: &str = "hbase.client.netty.tls.enabled";
 const HELP: &str = r"Examples:
   howdah table create users info
   howdah table put users ada info:born 1815
@@ -56,6 +56,8 @@ enum Command {
     Schema(schema::Command),
     #[command(flatten)]
     Rows(rows::Command),
+    #[command(flatten)]
+    Grants(grants::Command),
     /// Write the rows of a CSV, TSV or JSON Lines file to a table
     Import(import::Flags),
     /// Write one snapshot of a table as CSV, TSV or JSON Lines
@@ -86,6 +88,7 @@ pub async fn run(Flags { command, hbase, json }: Flags, settings: Settings) -> E
         match command {
             Command::Schema(command) => schema::run(command, &connection.admin(), &mut output).await,
             Command::Rows(command) => rows::run(command, &connection, &mut output).await,
+            Command::Grants(command) => grants::run(command, &connection.admin(), &mut output).await,
             Command::Import(flags) => import::run(flags, &connection, &mut output).await,
             Command::Export(flags) => export::run(flags, &connection, &mut output).await,
         }
@@ -100,15 +103,11 @@ pub async fn run(Flags { command, hbase, json }: Flags, settings: Settings) -> E
 }
 
 pub async fn connect(hbase: Option<String>, settings: &Settings) -> Outcome<Connection> {
-    let given = typed(settings);
-    let timeout = given.duration(TIMEOUT_KEY, TIMEOUT, Duration::from_millis(1))?;
-    // HBase's client would not go on without these either.
-    let simple = |text: &str| (text == "simple").then_some(());
-    given.parse("hbase.security.authentication", (), "simple: Howdah has no other authentication", simple)?;
-    given.require(TLS_KEY, !given.flag(TLS_KEY, false)?, "false: Howdah has no TLS")?;
+    let timeout = typed(settings).duration(TIMEOUT_KEY, TIMEOUT, Duration::from_millis(1))?;
     let address = crate::locate::tables(hbase, settings).await?;
     // One call that hangs has to leave time for another server to be tried.
     let options = Options::new().operation_timeout(timeout).rpc_timeout(timeout / 2);
+    let options = settings.iter().fold(options, |options, (key, value)| options.setting(key, value));
     Connection::connect_with(&address, options).await.map_err(|error| match error.kind() {
         ErrorKind::Unavailable => Failure::from(error)
             .and("Start a cluster with `howdah up`, or name the Master of a running one with --hbase HOST:PORT."),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use howdah_protocol::Rule;
 use howdah_runtime::http::{Method, Request, Response, Router, StatusCode, header};
 
 use super::Order;
@@ -11,7 +12,7 @@ use crate::cluster::role_set::RoleSet;
 const MAX_ORDER_BYTES: usize = 16 << 10;
 
 pub fn mount(router: Router, role_set: Arc<RoleSet>) -> Router {
-    router.mount("/faults", move |request| answer(role_set.clone(), request))
+    router.mount("/faults", Rule::Superuser, move |request| answer(role_set.clone(), request))
 }
 
 async fn answer(role_set: Arc<RoleSet>, mut request: Request) -> Response {

@@ -9,6 +9,10 @@ import (
 	"os"
 
 	"github.com/colinmarc/hdfs/v2"
+	"github.com/colinmarc/hdfs/v2/hadoopconf"
+	krb "github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/credentials"
 )
 
 const blockSize = 1 << 20
@@ -29,9 +33,19 @@ func write(file *hdfs.FileWriter, bytes []byte) {
 	check(file.Close())
 }
 
+func connect(address string) *hdfs.Client {
+	if os.Getenv("HOWDAH_AUTH") != "kerberos" {
+		return must(hdfs.New(address))
+	}
+	options := hdfs.ClientOptionsFromConf(must(hadoopconf.LoadFromEnvironment()))
+	tickets := must(credentials.LoadCCache(os.Getenv("KRB5CCNAME")))
+	options.KerberosClient = must(krb.NewFromCCache(tickets, must(config.Load(os.Getenv("KRB5_CONFIG")))))
+	return must(hdfs.NewClient(options))
+}
+
 // Arguments: the NameNode's address, the path to make, and a local file of over two blocks with its contents.
 func main() {
-	client, path, contents := must(hdfs.New(os.Args[1])), os.Args[2], must(os.ReadFile(os.Args[3]))
+	client, path, contents := connect(os.Args[1]), os.Args[2], must(os.ReadFile(os.Args[3]))
 
 	// The appends begin in the middle of a chunk, and at the end of a block.
 	write(must(client.CreateFile(path, 3, blockSize, 0o644)), contents[:1000])

@@ -2,6 +2,7 @@
 
 import json
 import random
+import secrets
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,7 @@ from pathlib import Path
 from harness.cluster import Cluster, Settings, howdah_binary, howdah_command
 from harness.jvm import Programs, command
 from harness.network import Namespace, ip
+from harness.secured import sourcing
 
 KINDS = ("rename", "write", "append", "hsync", "put", "increment", "scan", "admin")
 
@@ -28,12 +30,14 @@ def loopback_hosts() -> list[Namespace]:
 class Trio(Cluster):
     """A machine is named by its address. The fourth host has the clients."""
 
-    def __init__(self, home: Path, hosts: Sequence[Namespace], settings: Settings | None = None):
+    def __init__(self, home: Path, hosts: Sequence[Namespace], settings: Settings | None = None, secured: bool = False):
         super().__init__(home, settings=settings)
+        self.secured = secured
         self.hosts = {host.address: host for host in hosts}
         *self.machines, self.outside = self.hosts
 
     def start(self) -> None:
+        (self.home / "secret").write_text(secrets.token_hex())
         self.switch_on(*self.machines)
         self.endpoints = json.loads((self.home / f"{self.machines[0]}.json").read_text())
         self.endpoints["conf"] = str(shutil.copytree(self.endpoints["conf"], self.home / "conf", dirs_exist_ok=True))
@@ -43,13 +47,22 @@ class Trio(Cluster):
         for machine, ready_file in ready_files.items():
             ready_file.unlink(missing_ok=True)
             peers = ["--peers", ",".join(self.machines)] if machine in self.machines else ["--join", self.machines[0]]
-            line = howdah_command("up", self.home / machine, ready_file, [*peers, "--listen", machine], self.settings)
+            flags = [
+                *peers,
+                "--listen",
+                machine,
+                f"--secret-file={self.home}/secret" if self.secured else "--auth=none",
+            ]
+            line = howdah_command("up", self.home / machine, ready_file, flags, self.settings)
             self.spawn(machine, [*self.hosts[machine].enter, *line])
         for machine, ready_file in ready_files.items():
             self.wait_for(machine, ready_file.exists, timeout=180)
 
+    def client_prefix(self) -> list[str]:
+        return [*self.hosts[self.outside].enter, *(sourcing(self.endpoints["conf"]) if self.secured else [])]
+
     def howdah(self, verb: str, *words: str) -> subprocess.CompletedProcess[str]:
-        line = [*self.hosts[self.outside].enter, str(howdah_binary()), verb, "--conf", self.endpoints["conf"], *words]
+        line = [*self.client_prefix(), str(howdah_binary()), verb, "--conf", self.endpoints["conf"], *words]
         return subprocess.run(line, capture_output=True, text=True, timeout=180)
 
     def leader(self) -> str:
@@ -116,7 +129,7 @@ class Clients:
     def __init__(self, trio: Trio, java: Programs, pause_millis: int = 50):
         first = Path(f"{trio.endpoints['conf']}:{java.classes}")
         line = command(first, *java.options, "ThroughFailures", pause_millis, pom=java.pom)
-        line = [*trio.hosts[trio.outside].enter, *line]
+        line = [*trio.client_prefix(), *line]
         self.process = subprocess.Popen(line, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self.steps: dict[str, list[float]] = defaultdict(list)
         """When each kind of work has ended a step."""

@@ -53,7 +53,10 @@ impl Operations {
         router.route(move |call: Call<R>| {
             let this = this.clone();
             async move {
-                this.admit(&call.context.user).await?;
+                // With authentication, the port has made sure of it.
+                if call.context.proof.is_none() {
+                    this.admit(&call.context.user).await?;
+                }
                 operation(this, call).await
             }
         })

@@ -14,12 +14,12 @@ use std::sync::Arc;
 use actix::{Addr, Handler};
 use futures::StreamExt;
 use futures::future::join_all;
+use howdah_protocol::hdfs::block_token_identifier::Mode;
 use howdah_protocol::hdfs::init_replica_recovery_reply::Soundness;
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{
-    Block, CommitBlockSynchronization, DatanodeId, INTER_DATANODE_PROTOCOL, InitReplicaRecovery, LocatedBlock,
-    OpHeader, OpReply, PoolBlock, RecoveringBlock, ReportBadReplicas, StorageType, Token, TransferBlock,
-    UpdateReplicaUnderRecovery, exception,
+    Block, CommitBlockSynchronization, DatanodeId, INTER_DATANODE_PROTOCOL, InitReplicaRecovery, LocatedBlock, OpReply,
+    PoolBlock, RecoveringBlock, ReportBadReplicas, StorageType, TransferBlock, UpdateReplicaUnderRecovery, exception,
 };
 use howdah_protocol::{Call, RemoteError, Rpc};
 use howdah_runtime::wire::CallError;
@@ -192,9 +192,10 @@ impl Primary {
     async fn replace_replica(&self, block: &PoolBlock, source: &DatanodeId, target: &DatanodeId) {
         let (from, to, length) = (source.link_name(), target.link_name(), block.length());
         log::warn!("the replica of {block} on {to} is damaged or short of {length} bytes, and is replaced from {from}");
-        let mut op = Vec::new();
+        let (header, mut op) =
+            (crate::transfer::own_header(&self.env, block.clone(), Mode::Copy, "block recovery"), Vec::new());
         let transfer = TransferBlock {
-            header: OpHeader::new(block.clone(), Token::default(), "block recovery"),
+            header: header.clone(),
             targets: vec![target.clone().into()],
             target_storage_types: vec![StorageType::Disk.into()],
             target_storage_ids: Vec::new(),
@@ -203,7 +204,7 @@ impl Primary {
         // The NameNode starts another attempt after three heartbeats.
         let timeout = self.config.heartbeat_interval;
         let copying = async {
-            let mut connection = Connection::open(&self.env, source, timeout, false).await?;
+            let mut connection = Connection::open(&self.env, source, &header, timeout, false).await?;
             connection.output.send(&op).await?;
             let reply: OpReply = connection.input.message().await?;
             if reply.is_success() { Ok(()) } else { Err(io::Error::other(reply.message())) }

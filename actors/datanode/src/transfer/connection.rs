@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use howdah_protocol::hdfs::transfer::{self, Op, Packet};
-use howdah_protocol::hdfs::{DatanodeId, Malformed};
+use howdah_protocol::hdfs::{DatanodeId, Malformed, OpHeader};
 use howdah_runtime::budget::{Claim, Layer, StallDetector};
 use howdah_runtime::{Env, File, Reader, Stream, Writer};
 use prost::Message;
@@ -63,10 +63,24 @@ impl Connection {
         }
     }
 
-    pub async fn open(env: &Env, node: &DatanodeId, timeout: Duration, is_probed: bool) -> io::Result<Self> {
+    /// For an op with this header.
+    pub async fn open(
+        env: &Env,
+        node: &DatanodeId,
+        header: &OpHeader,
+        timeout: Duration,
+        is_probed: bool,
+    ) -> io::Result<Self> {
         let address = node.transfer_address()?;
         let probed = is_probed.then(|| address.clone());
-        let stream = env.await_peer(probed.as_deref(), timeout, env.connect(address)).await??;
+        let connecting = async {
+            let stream = env.connect(address).await?;
+            match env.guard() {
+                Some(guard) => Box::pin(guard.secure_transfer(stream, &header.base)).await,
+                None => Ok(stream),
+            }
+        };
+        let stream = env.await_peer(probed.as_deref(), timeout, connecting).await??;
         let mut connection = Self::new(env, stream, timeout, timeout);
         (connection.input.probed, connection.output.probed) = (probed.clone(), probed);
         Ok(connection)

@@ -7,14 +7,13 @@
 use std::io;
 use std::sync::Arc;
 
+use howdah_protocol::hdfs::block_token_identifier::Mode;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::write_block::Stage;
-use howdah_protocol::hdfs::{
-    Block, BlockCommand, OpHeader, OpReply, ReplicaState, Status, Token, TransferBlock, WriteBlock,
-};
+use howdah_protocol::hdfs::{Block, BlockCommand, OpReply, ReplicaState, Status, TransferBlock, WriteBlock};
 
 use super::read::Framing;
-use super::{Connection, Failure, Server};
+use super::{Connection, Failure, Server, own_header};
 use crate::storage::{Replica, ReplicaError, ReplicaReader};
 
 /// Of those that NameNodes order. Enough to fill a network link, and few enough to leave the disks to clients.
@@ -32,7 +31,7 @@ impl Server {
                 return log::warn!("{} drops orders to copy blocks: {MAX_COPIES} are waiting", self.env.name());
             }
             let request = WriteBlock {
-                header: OpHeader::new(block.in_pool(&command.pool), Token::default(), ""),
+                header: own_header(&self.env, block.in_pool(&command.pool), Mode::Write, ""),
                 targets: targets.nodes,
                 stage: Stage::Create.into(),
                 target_storage_ids: ids.next().unwrap_or_default().ids,
@@ -85,7 +84,8 @@ impl Server {
         }
         (block.generation, block.length) = (status.generation, Some(status.visible));
         let stage = if status.state == ReplicaState::Finalized { Stage::TransferFinalized } else { Stage::TransferRbw };
-        let stage = stage.into();
+        // The client's token is for the copying, and the target needs one for writing.
+        let (stage, header) = (stage.into(), own_header(&self.env, header.base.block, Mode::Write, &header.client));
         let request =
             WriteBlock { header, targets, stage, target_storage_types, target_storage_ids, ..WriteBlock::default() };
         let copying =

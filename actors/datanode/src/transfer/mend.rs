@@ -9,11 +9,12 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
+use howdah_protocol::hdfs::block_token_identifier::Mode;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::{Op, Packet};
 use howdah_protocol::hdfs::{
-    Block, DatanodeInfo, LocatedBlock, OpHeader, OpReply, PacketHeader, PoolBlock, ReadBlock, ReplicaMended,
-    ReplicaState, ReportBadReplicas, Token,
+    Block, DatanodeInfo, LocatedBlock, OpReply, PacketHeader, PoolBlock, ReadBlock, ReplicaMended, ReplicaState,
+    ReportBadReplicas,
 };
 use howdah_runtime::ipc;
 
@@ -138,8 +139,9 @@ impl Sources<'_> {
     /// As much of the range as the node sends before a fault. An error if it does not answer.
     async fn fetch(&mut self, node: &DatanodeInfo, range: Range<u64>) -> io::Result<Option<Piece>> {
         let Server { env, config, .. } = self.server;
-        let (mut source, mut op) = (Connection::open(env, &node.id, config.read_timeout, true).await?, Vec::new());
-        let header = OpHeader::new(self.block.clone(), Token::default(), "mend");
+        let header = super::own_header(env, self.block.clone(), Mode::Read, "mend");
+        let (mut source, mut op) =
+            (Connection::open(env, &node.id, &header, config.read_timeout, true).await?, Vec::new());
         Op::Read(ReadBlock { header, offset: range.start, length: range.end - range.start, send_checksums: None })
             .put(&mut op);
         source.output.send(&op).await?;

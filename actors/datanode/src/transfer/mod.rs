@@ -16,10 +16,14 @@ mod tests;
 mod write;
 
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
+use howdah_protocol::hdfs::block_token_identifier::Mode;
+use howdah_protocol::hdfs::op_header::Base;
 use howdah_protocol::hdfs::transfer::Op;
-use howdah_protocol::hdfs::{BlockChecksum, OpReply, Status, block_checksum_options};
+use howdah_protocol::hdfs::{BlockChecksum, OpHeader, OpReply, PoolBlock, Status, block_checksum_options};
+use howdah_runtime::security::{Caller, Denied, audit};
 use howdah_runtime::{ConnectionSlot, Env, Listener, Placement, Stream, Watched};
 use tokio::sync::Semaphore;
 
@@ -71,6 +75,12 @@ impl Failure {
     }
 }
 
+/// For an op that this DataNode asks of another.
+pub fn own_header(env: &Env, block: PoolBlock, mode: Mode, client: &str) -> OpHeader {
+    let token = env.guard().map(|guard| guard.block_token(&block, mode));
+    OpHeader::new(block, token.unwrap_or_default(), client)
+}
+
 /// Only a failing disk is the operator's business.
 fn log_replica_error(error: &ReplicaError) {
     log::log!(if matches!(error, ReplicaError::Disk(_)) { log::Level::Warn } else { log::Level::Debug }, "{error}");
@@ -103,8 +113,15 @@ impl Server {
 
     async fn run_connection(self: Arc<Self>, stream: Stream) -> io::Result<()> {
         let _counted = self.connections.enter();
+        let Some(guard) = self.env.guard() else { return self.serve_client(stream).await };
+        let (stream, caller) = Box::pin(guard.accept_transfer(stream)).await?;
+        guard.serve(&caller, self.serve_client(stream)).await
+    }
+
+    async fn serve_client(&self, stream: Stream) -> io::Result<()> {
+        let peer = stream.peer;
         let mut client = Connection::new(&self.env, stream, self.config.read_timeout, self.config.write_timeout);
-        match self.serve_ops(&mut client).await {
+        match self.serve_ops(&mut client, peer).await {
             Ok(()) => Ok(()),
             Err(Failure::Connection(error)) => Err(error),
             Err(Failure::Refused(reply)) => {
@@ -115,14 +132,16 @@ impl Server {
     }
 
     /// Any number of reads, and at most one other op.
-    async fn serve_ops(&self, client: &mut Connection) -> Result<(), Failure> {
+    async fn serve_ops(&self, client: &mut Connection, peer: SocketAddr) -> Result<(), Failure> {
         let mut idle_timeout = self.config.read_timeout;
         while client.input.has_more(idle_timeout).await? {
             let op = client.input.op().await.map_err(|error| match error.kind() {
                 io::ErrorKind::InvalidData => Failure::refused(Status::ErrorInvalid, error),
                 _ => error.into(),
             });
-            match op? {
+            let op = op?;
+            self.check_token(&op, peer).await?;
+            match op {
                 Op::Read(request) => self.read_block(client, request).await?,
                 Op::Write(request) => {
                     self.recent_writers.admit(&request).map_err(|cause| Failure::refused(Status::Error, cause))?;
@@ -141,6 +160,21 @@ impl Server {
             idle_timeout = self.config.reuse_timeout;
         }
         Ok(())
+    }
+
+    async fn check_token(&self, op: &Op, peer: SocketAddr) -> Result<(), Failure> {
+        let Some(guard) = self.env.guard() else { return Ok(()) };
+        let (base @ Base { block, .. }, mode) = match op {
+            Op::Read(request) => (&request.header.base, Mode::Read),
+            Op::Checksum(request) => (&request.header, Mode::Read),
+            Op::Write(request) => (&request.header.base, Mode::Write),
+            Op::Transfer(request) => (&request.header.base, Mode::Copy),
+            Op::Other(_) => return Ok(()),
+        };
+        guard.check_block_token(base, mode).await.map_err(|Denied(cause)| {
+            audit::refusal(&Caller::nobody().context(peer), &format!("{} {block}", mode.as_str_name()), &cause);
+            Failure::refused(Status::ErrorAccessToken, cause)
+        })
     }
 
     async fn checksum_block(&self, client: &mut Connection, request: BlockChecksum) -> Result<(), Failure> {

@@ -96,7 +96,8 @@ impl Server {
         let next = request.targets.first().ok_or_else(|| io::Error::other("it has no target"))?;
         // A next node that takes no packets is as dead as one that sends no acks.
         let timeout = self.config.mirror_timeout + TIMEOUT_PER_NODE * (request.targets.len() as u32 - 1);
-        let mut mirror = Connection::open(&self.env, &next.id, timeout, self.config.serves_group).await?;
+        let mut mirror =
+            Connection::open(&self.env, &next.id, &request.header, timeout, self.config.serves_group).await?;
         let mut op = Vec::new();
         Op::Write(for_next_node(request.clone())).put(&mut op);
         mirror.output.send(&op).await?;

@@ -12,6 +12,7 @@ use howdah_protocol::hdfs::{
     LocatedBlocks, exception,
 };
 use howdah_runtime::ipc;
+use howdah_runtime::security::Login;
 use parking_lot::Mutex;
 
 use crate::connection::SOCKET_TIMEOUT;
@@ -163,7 +164,11 @@ async fn visible_length(client: &DfsClient, located: &LocatedBlock) -> Result<u6
 async fn ask_length(client: &DfsClient, node: &DatanodeId, located: &LocatedBlock) -> Result<u64> {
     let unavailable = |cause: String| Error::new(ErrorKind::Unavailable, cause);
     let address = node.ipc_address().map_err(|error| unavailable(error.to_string()))?;
-    let datanode = ipc::Client::new(client.env(), &address, CLIENT_DATANODE_PROTOCOL, &client.config().user);
+    let env = match client.env() {
+        env if located.token.identifier.is_empty() || env.login().is_empty() => env.with_login(Login::default()),
+        env => env.with_login(env.login().showing(located.token.clone())),
+    };
+    let datanode = ipc::Client::new(&env, &address, CLIENT_DATANODE_PROTOCOL, &client.config().user);
     let request = GetReplicaVisibleLength { block: located.block.clone() };
     let asking = client.env().await_peer(unless_last(node, located, &address), SOCKET_TIMEOUT, datanode.call(request));
     let length = asking.await.map_err(|late| unavailable(late.to_string()))?.map_err(Error::of_call)?.length;

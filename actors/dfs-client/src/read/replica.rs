@@ -7,7 +7,7 @@ use bytes::Bytes;
 use howdah_protocol::hdfs::checksum::Checksum;
 use howdah_protocol::hdfs::transfer::{Op, Packet};
 use howdah_protocol::hdfs::{
-    ChecksumType, DatanodeId, LocatedBlock, Malformed, OpHeader, OpReply, ReadBlock, ReadStatus, Status,
+    ChecksumType, DatanodeId, LocatedBlock, Malformed, OpHeader, OpReply, ReadBlock, ReadStatus, Status, Token,
 };
 use howdah_runtime::TimedOut;
 
@@ -64,7 +64,7 @@ impl ReplicaReader {
         let (address, length) = (node.transfer_address()?, wanted.end - wanted.start);
         let header = OpHeader::new(located.block.clone(), located.token.clone(), client.name());
         let op = Op::Read(ReadBlock { header, offset: wanted.start, length, send_checksums: None });
-        let asking = request(client, &address, &op, length);
+        let asking = request(client, &address, &op, &located.token, length);
         let (connection, reply) =
             client.env().await_peer(is_probed.then_some(&address), SOCKET_TIMEOUT, asking).await??;
         let Some(info) = reply.read.filter(|_| reply.is_success()) else { return Err(refusal(&reply).into()) };
@@ -119,7 +119,13 @@ impl ReplicaReader {
 }
 
 /// A pooled connection that turns out to be closed says nothing about its DataNode, so a new one is tried next.
-async fn request(client: &DfsClient, address: &str, op: &Op, length: u64) -> io::Result<(Connection, OpReply)> {
+async fn request(
+    client: &DfsClient,
+    address: &str,
+    op: &Op,
+    token: &Token,
+    length: u64,
+) -> io::Result<(Connection, OpReply)> {
     let ask = async |mut connection: Connection| {
         connection.incoming.expect(length);
         connection.request(op).await.map(|reply| (connection, reply))
@@ -129,7 +135,7 @@ async fn request(client: &DfsClient, address: &str, op: &Op, length: u64) -> io:
     {
         return Ok(answered);
     }
-    ask(Connection::open(client.env(), address).await?).await
+    ask(Connection::open(client, address, token).await?).await
 }
 
 fn unexpected(cause: String) -> Fault {

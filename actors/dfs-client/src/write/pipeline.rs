@@ -12,6 +12,7 @@ use tokio::io::AsyncWriteExt;
 use super::packet_queue::{CHECKSUM, OutgoingPacket, PACKET_BYTES, PacketQueue};
 use super::route::Route;
 use super::shared_queue::SharedQueue;
+use crate::DfsClient;
 use crate::connection::{Connection, Incoming, SOCKET_TIMEOUT, refusal};
 
 /// A DataNode gives up on a writer that is silent for twice this long.
@@ -40,10 +41,11 @@ impl Fault {
 
 impl Pipeline {
     /// `route` has at least one hop.
-    pub async fn open(env: &Env, route: &Route, op: WriteBlock) -> Result<Self, Fault> {
+    pub async fn open(client: &DfsClient, route: &Route, op: WriteBlock) -> Result<Self, Fault> {
+        let env = client.env();
         let address = route.hops[0].node.id.transfer_address().map_err(|cause| Fault::of(0, cause))?;
         let set_up = async {
-            let mut connection = Connection::open(env, &address).await?;
+            let mut connection = Connection::open(client, &address, &route.token).await?;
             let reply = connection.request(&Op::Write(op)).await?;
             io::Result::Ok((connection, reply))
         };

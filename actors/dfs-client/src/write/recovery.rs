@@ -175,7 +175,7 @@ impl DataStreamer {
         let mut op = route.write_op(&client, &self.file, stage);
         (op.min_bytes_received, op.max_bytes_received) = (block.length(), extent.sent);
         op.new_generation = renewed.block.generation;
-        let pipeline = match Pipeline::open(self.client.env(), route, op).await {
+        let pipeline = match Pipeline::open(&self.client, route, op).await {
             Ok(pipeline) => pipeline,
             Err(fault) => return Ok(Err(RebuildError::Node(fault))),
         };

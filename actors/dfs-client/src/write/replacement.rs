@@ -79,12 +79,12 @@ impl DataStreamer {
     ) -> bool {
         let AdditionalNode { hop: additional, token } = additional;
         let op = Op::Transfer(TransferBlock {
-            header: OpHeader::new(route.block.clone(), token, self.client.name()),
+            header: OpHeader::new(route.block.clone(), token.clone(), self.client.name()),
             targets: vec![additional.node.clone()],
             target_storage_types: vec![additional.storage_type],
             target_storage_ids: vec![additional.storage_id.clone()],
         });
-        let reply = self.request(&route.hops[source], &op, timeout).await;
+        let reply = self.request(&route.hops[source], &op, &token, timeout).await;
         let copied = reply.and_then(|reply| reply.is_success().then_some(()).ok_or_else(|| refusal(&reply)));
         match &copied {
             Ok(()) => route.hops.push(additional),
@@ -132,12 +132,13 @@ impl DataStreamer {
     async fn answers(&self, route: &Route, hop: &Hop) -> bool {
         let header = OpHeader::new(route.block.clone(), route.token.clone(), self.client.name());
         let nothing = ReadBlock { header, offset: 0, length: 0, send_checksums: None };
-        self.request(hop, &Op::Read(nothing), PROBE_TIMEOUT).await.is_ok()
+        let outcome = self.request(hop, &Op::Read(nothing), &route.token, PROBE_TIMEOUT).await;
+        !outcome.is_err_and(|error| error.kind() != io::ErrorKind::PermissionDenied)
     }
 
-    async fn request(&self, hop: &Hop, op: &Op, timeout: Duration) -> io::Result<OpReply> {
+    async fn request(&self, hop: &Hop, op: &Op, token: &Token, timeout: Duration) -> io::Result<OpReply> {
         let (env, address) = (self.client.env(), hop.node.id.transfer_address()?);
-        let asking = async { Connection::open(env, &address).await?.request(op).await };
+        let asking = async { Connection::open(&self.client, &address, token).await?.request(op).await };
         env.await_peer(Some(&address), timeout, asking).await?
     }
 }

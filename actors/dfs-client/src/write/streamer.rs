@@ -175,7 +175,7 @@ impl DataStreamer {
                 Ok(mut route) => {
                     self.queue.report(|state| state.packets.lease_ended_blocks());
                     let op = route.write_op(self.client.name(), &self.file, Stage::Create);
-                    let fault = match Pipeline::open(self.client.env(), &route, op).await {
+                    let fault = match Pipeline::open(&self.client, &route, op).await {
                         Ok(pipeline) => return Ok((route, pipeline)),
                         Err(fault) => fault,
                     };

@@ -9,7 +9,8 @@ mod view;
 use std::sync::Arc;
 
 use askama::Template;
-use howdah_runtime::http::{Request, Response, Router, StatusCode};
+use howdah_protocol::{Proof, Scope};
+use howdah_runtime::http::{Request, Response, Router, Rule, StatusCode};
 
 use crate::monitoring::{Monitor, mount_read_only};
 use history::History;
@@ -58,6 +59,23 @@ impl Tab {
         self.name_and_path().1
     }
 
+    /// The files are read as the caller. The rest is asked as a server, so what tells of others' work is kept back.
+    fn rule(self) -> Rule {
+        match self {
+            Self::Overview | Self::DataNodes | Self::Files => Rule::User,
+            Self::Tables | Self::Scanners | Self::Actors => Rule::Superuser,
+        }
+    }
+
+    fn is_of_tables(self) -> bool {
+        matches!(self, Self::Tables | Self::Scanners)
+    }
+
+    /// A delegation token of HDFS is good only for files, even a superuser's.
+    fn is_open_to(self, proof: &Proof) -> bool {
+        self.rule().admits(proof) && !(self.is_of_tables() && proof.scope() == Scope::Files)
+    }
+
     fn link(self, query: &[(&str, &str)]) -> String {
         format!("{}?{}", self.path(), form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish())
     }
@@ -78,16 +96,22 @@ struct Document<'a> {
 pub fn mount(mut router: Router, monitor: &Arc<Monitor>) -> Router {
     let console = Arc::new(Console { monitor: monitor.clone(), history: History::record(&monitor.env) });
     for (path, kind, content) in ASSETS {
-        router = mount_read_only(router, path, &console, move |_, _| async move { Response::asset(kind, content) });
+        let answer = move |_, _| async move { Response::asset(kind, content) };
+        router = mount_read_only(router, path, Rule::User, &console, answer);
     }
-    let mount_tab =
-        |router, tab: Tab| mount_read_only(router, tab.path(), &console, move |it, request| it.show(tab, request));
+    let mount_tab = |router, tab: Tab| {
+        mount_read_only(router, tab.path(), tab.rule(), &console, move |it, request| it.show(tab, request))
+    };
     Tab::ALL.into_iter().fold(router, mount_tab)
 }
 
 impl Console {
     async fn show(self: Arc<Self>, tab: Tab, request: Request) -> Response {
-        let monitor = &*self.monitor;
+        let (monitor, proof) = (&*self.monitor, request.caller.as_ref().map(|caller| caller.proof.clone()));
+        let is_open = |tab: &Tab| proof.as_ref().is_none_or(|proof| tab.is_open_to(proof));
+        if !is_open(&tab) {
+            return Response::text(StatusCode::FORBIDDEN, "the token is good only for files");
+        }
         let page = match tab {
             Tab::Overview => pages::overview(monitor, &self.history).await,
             Tab::DataNodes => pages::datanodes(monitor).await,
@@ -96,10 +120,10 @@ impl Console {
             Tab::Scanners => pages::scanners(monitor, &request).await,
             Tab::Actors => pages::actors(monitor).await,
         };
-        let applies = |tab: &Tab| monitor.config.master.is_some() || !matches!(tab, Tab::Tables | Tab::Scanners);
+        let applies = |tab: &Tab| monitor.config.master.is_some() || !tab.is_of_tables();
         let document = Document {
             page,
-            tabs: Tab::ALL.into_iter().filter(applies).collect(),
+            tabs: Tab::ALL.into_iter().filter(applies).filter(is_open).collect(),
             current: tab,
             authority: &request.authority,
             version: env!("CARGO_PKG_VERSION"),

@@ -8,11 +8,13 @@ use howdah_protocol::hdfs::{DatanodeInfo, ReplicatedBlockStats};
 use howdah_protocol::ipc::NO_SUCH_PROTOCOL;
 use howdah_protocol::status::node_status::Liveness;
 use howdah_protocol::status::{BlockCounts, CountBlocks, GetStatus, NameNodeStatus, NodeStatus, STATUS_PROTOCOL};
+use howdah_runtime::security::Caller;
 use howdah_runtime::wire::CallError;
 use howdah_runtime::{Env, ipc};
 use tokio::sync::Mutex;
 
 use super::{Config, TIMEOUT};
+use crate::callers::acting_for;
 
 /// A count of several slices is kept for this many times as long as it took, which bounds the NameNode's share of it.
 const KEEP_FACTOR: u32 = 20;
@@ -34,6 +36,12 @@ impl NameNodeLink {
     pub fn new(env: &Env, config: &Config) -> Self {
         let client = ipc::Client::new(env, &config.namenode, STATUS_PROTOCOL, &config.user).with_timeout(TIMEOUT);
         Self { env: env.clone(), address: config.namenode.clone(), client, census: Mutex::default() }
+    }
+
+    /// For questions about files. Without authentication there is no caller.
+    pub fn client_for(&self, caller: Option<&Caller>) -> ipc::Client {
+        let Some(Caller { user, proof, .. }) = caller else { return self.client.clone() };
+        ipc::Client::new(&acting_for(&self.env, proof), &self.address, STATUS_PROTOCOL, user).with_timeout(TIMEOUT)
     }
 
     pub async fn status(&self) -> Result<FileSystemStatus, CallError> {

@@ -1,4 +1,6 @@
 //! What every process tells of itself: `/metrics`, `/healthz`, `/readyz`, and beside a NameNode `/jmx`.
+//!
+//! The two checks are open to anyone, since load balancers and Kubernetes have no credentials.
 
 mod file_system;
 mod gauges;
@@ -8,10 +10,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use howdah_runtime::http::{Method, Request, Response, Router, StatusCode, header};
+use howdah_runtime::http::{Method, Request, Response, Router, Rule, StatusCode, header};
 use howdah_runtime::{Env, Metrics};
 use howdah_table_client::{Admin, Options};
 
+use crate::public_answer::PublicAnswer;
 use crate::tables::Tables;
 pub(crate) use file_system::{FileSystemStatus, NameNodeLink};
 
@@ -25,7 +28,7 @@ pub struct Config {
     pub namenode: String,
     /// `host:port`, if the process knows of tables.
     pub master: Option<String>,
-    /// Whom the NameNode takes the process's questions to come from.
+    /// Whom the NameNode takes the process's questions to come from, if it has no authentication.
     pub user: String,
     pub has_namenode: bool,
     pub has_master: bool,
@@ -50,13 +53,19 @@ pub struct Monitor {
     pub(crate) namenode: NameNodeLink,
     tables: Option<Tables>,
     inspect: Inspect,
+    /// Why the process is not ready.
+    troubles: PublicAnswer<Vec<String>>,
 }
 
 impl Monitor {
-    pub fn new(env: &Env, config: Config, inspect: Inspect) -> Arc<Self> {
+    pub fn new(env: &Env, mut config: Config, inspect: Inspect) -> Arc<Self> {
+        if let Some(server) = env.guard().and(env.login().user()) {
+            config.user = server.into();
+        }
         let options = || Options::new().user(&config.user).rpc_timeout(TIMEOUT).operation_timeout(TIMEOUT);
-        let tables = config.master.clone().map(|master| Tables::with_options(env, master, options()));
-        Arc::new(Self { env: env.clone(), namenode: NameNodeLink::new(env, &config), tables, config, inspect })
+        let tables = config.master.clone().map(|master| Tables::new(env, master, options()));
+        let (namenode, troubles) = (NameNodeLink::new(env, &config), PublicAnswer::new());
+        Arc::new(Self { env: env.clone(), namenode, tables, config, inspect, troubles })
     }
 
     pub(crate) async fn roles(&self) -> Vec<RoleHealth> {
@@ -86,29 +95,33 @@ impl Monitor {
 
     async fn readiness(self: Arc<Self>, _: Request) -> Response {
         let reason = |role: RoleHealth| Some(format!("{} {}", role.name, role.trouble?));
-        match &self.roles().await.into_iter().filter_map(reason).collect::<Vec<_>>()[..] {
+        let finding = async { self.roles().await.into_iter().filter_map(reason).collect() };
+        match &self.troubles.get(&self.env, finding).await[..] {
             [] => Response::text(StatusCode::OK, "ready"),
+            // The reasons name hosts and paths. The console has them.
+            _ if self.env.guard().is_some() => Response::text(StatusCode::SERVICE_UNAVAILABLE, "not ready"),
             reasons => Response::text(StatusCode::SERVICE_UNAVAILABLE, reasons.join("\n")),
         }
     }
 }
 
 pub fn mount(router: Router, monitor: &Arc<Monitor>) -> Router {
-    let router = mount_read_only(router, "/metrics", monitor, Monitor::metrics);
-    let router = mount_read_only(router, "/healthz", monitor, Monitor::health);
-    let router = mount_read_only(router, "/readyz", monitor, Monitor::readiness);
-    mount_read_only(router, "/jmx", monitor, jmx::answer)
+    let router = mount_read_only(router, "/metrics", Rule::User, monitor, Monitor::metrics);
+    let router = mount_read_only(router, "/healthz", Rule::Anyone, monitor, Monitor::health);
+    let router = mount_read_only(router, "/readyz", Rule::Anyone, monitor, Monitor::readiness);
+    mount_read_only(router, "/jmx", Rule::User, monitor, jmx::answer)
 }
 
 /// Serves GET and HEAD at exactly this path.
 pub(crate) fn mount_read_only<S: Send + Sync + 'static, F: Future<Output = Response> + Send + 'static>(
     router: Router,
     path: &'static str,
+    rule: Rule,
     state: &Arc<S>,
     answer: impl Fn(Arc<S>, Request) -> F + Copy + Send + Sync + 'static,
 ) -> Router {
     let state = state.clone();
-    router.mount(path, move |request| {
+    router.mount(path, rule, move |request| {
         let state = state.clone();
         async move {
             match request.method {

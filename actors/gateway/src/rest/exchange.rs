@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use howdah_protocol::hbase::exception;
@@ -12,7 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::Service;
 use super::row_spec::unescape;
-use crate::tables::{ReadError, ReplyMemory};
+use crate::tables::{ReadError, ReplyMemory, Tables};
 
 pub const JSON: &str = "application/json";
 pub const BINARY: &str = "application/octet-stream";
@@ -22,6 +23,8 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Parameters that ask for nothing: Hadoop's simple identity, and what scripts add to get past caches.
 const IDLE_PARAMETERS: [&str; 2] = ["user.name", "_"];
+/// Those that have gone into finding the caller, in any case.
+const CALLER_PARAMETERS: [&str; 2] = ["delegation", "doas"];
 
 pub type Reply = Result<Response, Refusal>;
 
@@ -69,7 +72,7 @@ impl From<Error> for Refusal {
             _ if error.exception() == Some(exception::NO_SUCH_FAMILY) => StatusCode::NOT_FOUND,
             ErrorKind::TableNotFound | ErrorKind::NamespaceNotFound => StatusCode::NOT_FOUND,
             ErrorKind::TableExists | ErrorKind::TableNotDisabled => StatusCode::CONFLICT,
-            ErrorKind::NamespaceExists => StatusCode::FORBIDDEN,
+            ErrorKind::NamespaceExists | ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
             ErrorKind::InvalidInput => StatusCode::BAD_REQUEST,
             ErrorKind::SnapshotExpired => StatusCode::GONE,
             _ => StatusCode::SERVICE_UNAVAILABLE,
@@ -134,24 +137,29 @@ pub struct Exchange<'a> {
 
 impl<'a> Exchange<'a> {
     pub(super) fn new(service: &'a Service, request: Request) -> Result<Self, Refusal> {
-        Ok(Self {
-            service,
-            parameters: Parameters::parse(request.query())?,
-            memory: ReplyMemory::new(request.claim()),
-            request,
-        })
+        let mut parameters = Parameters::parse(request.query())?;
+        if request.caller.is_some() {
+            parameters.0.retain(|(name, _)| !CALLER_PARAMETERS.iter().any(|it| it.eq_ignore_ascii_case(name)));
+        }
+        Ok(Self { service, parameters, memory: ReplyMemory::new(request.claim()), request })
+    }
+
+    fn tables(&self) -> Arc<Tables> {
+        self.service.connections.of(self.request.caller.as_ref())
     }
 
     /// Every parameter has to be taken by now.
     pub async fn admin(&mut self) -> Result<Admin, Refusal> {
         self.parameters.finish()?;
-        Ok(self.service.tables.admin().await?)
+        let tables = self.tables();
+        Ok(tables.admin().await?)
     }
 
     /// Every parameter has to be taken by now.
     pub async fn table(&mut self, name: &str) -> Result<Table, Refusal> {
         self.parameters.finish()?;
-        Ok(self.service.tables.table(name).await?)
+        let tables = self.tables();
+        Ok(tables.table(name).await?)
     }
 
     /// The one of `offers` that the client likes best, or else the first.
@@ -189,8 +197,8 @@ impl<'a> Exchange<'a> {
 
     /// Says that what lies at this request's path, or at `suffix` below it, now exists.
     pub fn created(&self, suffix: impl Display) -> Response {
-        let (authority, path) = (&self.request.authority, self.request.path().trim_end_matches('/'));
-        Response::new(StatusCode::CREATED).header(header::LOCATION, format_args!("http://{authority}{path}{suffix}"))
+        let (origin, path) = (self.request.origin(), self.request.path().trim_end_matches('/'));
+        Response::new(StatusCode::CREATED).header(header::LOCATION, format_args!("{origin}{path}{suffix}"))
     }
 }
 

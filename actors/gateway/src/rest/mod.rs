@@ -21,10 +21,11 @@ mod writes;
 use std::sync::Arc;
 
 use exchange::{Exchange, Refusal, Reply};
-use howdah_runtime::http::{self, Method, Request, Response, Router, StatusCode};
+use howdah_runtime::http::{self, Method, Request, Response, Router, Rule, StatusCode};
+use howdah_runtime::security;
 use howdah_runtime::{Env, Listener};
 
-use crate::tables::{self, Scanners, Tables};
+use crate::tables::{self, Connections, Scanners};
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -34,19 +35,20 @@ pub struct Config {
 
 struct Service {
     config: tables::Config,
-    tables: Tables,
+    connections: Connections,
     scanners: Scanners<scanners::Scanner>,
 }
 
 /// Serves on `listener` until `env` is killed.
 pub fn start(env: Env, Config { tables: config, http }: Config, listener: Listener) {
-    let service =
-        Arc::new(Service { tables: Tables::new(&env, &config), scanners: Scanners::new(&env, &config), config });
+    let env = env.guard().map_or(env.clone(), |guard| env.guarded_by(guard.of(security::Service::Rest)));
+    let (connections, scanners) = (Connections::new(&env, &config), Scanners::new(&env, &config));
+    let service = Arc::new(Service { config, connections, scanners });
     let handler = move |request| {
         let service = service.clone();
         async move { service.route(request).await.unwrap_or_else(Response::from) }
     };
-    Router::default().mount("/", handler).serve(&env, http, listener);
+    Router::default().mount("/", Rule::User, handler).serve(&env, http, listener);
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
 use super::filter_model;
 use super::json::{Base64, CellSet, Loose, base64, or};
 use super::reads::raw_value;
-use crate::tables::{OpenScan, ReadError, Selection, column_of};
+use crate::tables::{Holder, OpenScan, ReadError, Selection, column_of};
 
 /// Clients ask until they are told 204, so a reply may end early.
 const REPLY_BYTES: usize = 16 << 20;
@@ -77,7 +77,7 @@ impl Exchange<'_> {
         }
         let rows = self.service.scanners.open(&self.table(table).await?, scan, &self.memory).await?;
         let scanner = Scanner { rows, batch: positive(or(given.batch, 0)).unwrap_or(usize::MAX) };
-        let id = self.service.scanners.add(scanner, NO_CONNECTION);
+        let id = self.service.scanners.add(scanner, &self.holder());
         let id = id.map_err(|cause| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
         Ok(self.created(format_args!("/{id}")))
     }
@@ -87,7 +87,7 @@ impl Exchange<'_> {
         let mut limit = |name| self.parameters.parsed(name).map(|number| number.and_then(positive));
         let (most_rows, most_cells) = (limit("n")?, limit("c")?);
         self.parameters.finish()?;
-        let scanner = self.service.scanners.get(number(id), NO_CONNECTION).map_err(Refusal::not_found)?;
+        let scanner = self.service.scanners.get(number(id), &self.holder()).map_err(Refusal::not_found)?;
         let mut scanner = scanner.lock().await;
         let finished = Response::new(StatusCode::NO_CONTENT);
         if form == BINARY {
@@ -116,7 +116,11 @@ impl Exchange<'_> {
     }
 
     pub fn close_scanner(&self, id: &str) -> Reply {
-        self.service.scanners.remove(number(id)).map(|()| ok()).map_err(Refusal::not_found)
+        self.service.scanners.remove(number(id), &self.holder()).map(|()| ok()).map_err(Refusal::not_found)
+    }
+
+    fn holder(&self) -> Holder {
+        Holder::new(self.request.caller.as_ref(), NO_CONNECTION)
     }
 }
 
@@ -127,8 +131,9 @@ fn number(id: &str) -> i32 {
 
 /// A scanner that has failed stays so, and 503 would invite the client to ask again.
 fn gone(error: ReadError) -> Refusal {
+    use ErrorKind::{InvalidInput, PermissionDenied, TableNotFound};
     match error {
-        ReadError::Table(error) if matches!(error.kind(), ErrorKind::TableNotFound | ErrorKind::InvalidInput) => {
+        ReadError::Table(error) if matches!(error.kind(), TableNotFound | InvalidInput | PermissionDenied) => {
             error.into()
         }
         error => Refusal::new(StatusCode::GONE, error),

@@ -4,14 +4,18 @@ mod allowance;
 mod scanners;
 mod selection;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use allowance::KeyBudget;
+use howdah_runtime::security::Caller;
 use howdah_runtime::{Env, SettingError, Settings};
 use howdah_table_client::{Admin, Connection, FamilyDescriptor, Options, Result, Table, connect_on};
-pub(crate) use scanners::{OpenScan, Scanners};
+pub(crate) use scanners::{Holder, OpenScan, Scanners};
 pub(crate) use selection::{Column, MAX_REPLY_BYTES, ReadError, ReplyMemory, Selection, column_of};
 use tokio::sync::OnceCell;
+
+use crate::callers::Clients;
 
 /// What a family has where its descriptor says nothing.
 pub(crate) const FAMILY_DEFAULTS: [(&str, &str); 9] = [
@@ -77,6 +81,26 @@ impl Config {
     }
 }
 
+/// Each caller's way to the tables.
+pub(crate) struct Connections {
+    registries: String,
+    clients: Clients<Arc<Tables>>,
+}
+
+impl Connections {
+    pub fn new(env: &Env, config: &Config) -> Self {
+        Self { registries: config.registries.join(","), clients: Clients::new(env) }
+    }
+
+    /// Without authentication there is no caller, and all share one as the process's user.
+    pub fn of(&self, caller: Option<&Caller>) -> Arc<Tables> {
+        self.clients.of(caller.map_or("", |it| &it.user), caller.map(|it| &*it.proof), |env| {
+            let options = caller.map_or_else(Options::new, |caller| Options::new().user(&*caller.user));
+            Arc::new(Tables::new(&env, self.registries.clone(), options))
+        })
+    }
+}
+
 /// Connects at the first call, so that a gateway can start before its cluster.
 pub(crate) struct Tables {
     env: Env,
@@ -86,11 +110,7 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub fn new(env: &Env, config: &Config) -> Self {
-        Self::with_options(env, config.registries.join(","), Options::new())
-    }
-
-    pub fn with_options(env: &Env, registries: String, options: Options) -> Self {
+    pub fn new(env: &Env, registries: String, options: Options) -> Self {
         Self { env: env.clone(), registries, options, connection: OnceCell::new() }
     }
 

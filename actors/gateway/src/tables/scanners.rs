@@ -1,4 +1,4 @@
-//! The scanners that clients hold by number.
+//! The scanners that clients hold by number. Each belongs to the user who opened it, and to others does not exist.
 //!
 //! Between calls they share a part of the memory budget. Beyond it, those that have been idle longest give up their
 //! rows, and read them again from their snapshots.
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use actix::{Actor, Addr, Context, Handler};
 use howdah_runtime::Env;
 use howdah_runtime::lease::{LeaseEvent, LeaseManager, Limits, Release, RenewFor};
+use howdah_runtime::security::Caller;
 use howdah_table_client::{PacedScanner, Row, Scan, Table};
 use parking_lot::Mutex;
 
@@ -55,13 +56,27 @@ impl Drop for OpenScan {
     }
 }
 
+/// Who uses a scanner.
+#[derive(Clone)]
+pub struct Holder {
+    /// Absent without authentication.
+    user: Option<Arc<str>>,
+    connection: u64,
+}
+
+impl Holder {
+    pub fn new(caller: Option<&Caller>, connection: u64) -> Self {
+        Self { user: caller.map(|caller| caller.user.clone()), connection }
+    }
+}
+
 type Shared<T> = Arc<tokio::sync::Mutex<T>>;
 
 struct Entry<T> {
     scanner: Shared<T>,
     last_used: Instant,
-    /// The connection that used it last.
-    holder: u64,
+    /// Its owner, on the connection that used it last.
+    holder: Holder,
     /// When its lease was last renewed, and for how long.
     lease: (Instant, Duration),
 }
@@ -167,7 +182,7 @@ impl<T: Send + 'static> Scanners<T> {
     }
 
     /// Numbers are random, so that one from before a restart does not name another client's scanner.
-    pub fn add(&self, scanner: T, holder: u64) -> Result<i32, String> {
+    pub fn add(&self, scanner: T, holder: &Holder) -> Result<i32, String> {
         let (mut entries, now) = (self.registry.entries.lock(), self.registry.env.now());
         if entries.len() >= self.capacity {
             let idle = entries.iter().filter(|(_, entry)| !entry.is_in_use() && now - entry.last_used >= SHORT_IDLE);
@@ -184,28 +199,31 @@ impl<T: Send + 'static> Scanners<T> {
             }
         };
         let (scanner, lease) = (Arc::new(scanner.into()), self.registry.renew(id, self.timeout));
-        entries.insert(id, Entry { scanner, last_used: now, holder, lease });
+        entries.insert(id, Entry { scanner, last_used: now, holder: holder.clone(), lease });
         Ok(id)
     }
 
-    pub fn get(&self, id: i32, holder: u64) -> Result<Shared<T>, String> {
+    pub fn get(&self, id: i32, holder: &Holder) -> Result<Shared<T>, String> {
         let mut entries = self.registry.entries.lock();
-        let entry = entries.get_mut(&id).ok_or_else(|| self.unknown())?;
+        let entry = entries.get_mut(&id).filter(|it| it.holder.user == holder.user).ok_or_else(|| self.unknown())?;
         entry.lease = self.registry.renew(id, self.timeout);
-        (entry.last_used, entry.holder) = (self.registry.env.now(), holder);
+        (entry.last_used, entry.holder.connection) = (self.registry.env.now(), holder.connection);
         Ok(entry.scanner.clone())
     }
 
-    pub fn remove(&self, id: i32) -> Result<(), String> {
+    pub fn remove(&self, id: i32, holder: &Holder) -> Result<(), String> {
         let mut entries = self.registry.entries.lock();
-        entries.remove(&id).ok_or_else(|| self.unknown())?;
+        entries.get(&id).filter(|it| it.holder.user == holder.user).ok_or_else(|| self.unknown())?;
+        entries.remove(&id);
         self.registry.leases.do_send(Release(id));
         Ok(())
     }
 
     /// Leaves the scanners of a closed connection just the time to be taken up on another.
-    pub fn abandon(&self, holder: u64) {
-        for (&id, entry) in self.registry.entries.lock().iter_mut().filter(|(_, entry)| entry.holder == holder) {
+    pub fn abandon(&self, connection: u64) {
+        for (&id, entry) in
+            self.registry.entries.lock().iter_mut().filter(|(_, entry)| entry.holder.connection == connection)
+        {
             entry.lease = self.registry.renew(id, self.timeout.min(SHORT_IDLE));
         }
     }
@@ -225,6 +243,10 @@ mod tests {
 
     const MINUTE: Duration = Duration::from_secs(60);
 
+    fn on(connection: u64) -> Holder {
+        Holder::new(None, connection)
+    }
+
     fn with_scanners(test: impl AsyncFnOnce(Env, Scanners<char>) + 'static) {
         Sim::run(1, async |sim| {
             let env = sim.env().clone();
@@ -236,49 +258,65 @@ mod tests {
     #[test]
     fn a_scanner_lives_for_an_hour_after_each_use_and_through_any_call() {
         with_scanners(async |env, scanners| {
-            let id = scanners.add('a', 1).unwrap();
+            let id = scanners.add('a', &on(1)).unwrap();
             env.sleep(59 * MINUTE).await;
-            let in_use = scanners.get(id, 1).unwrap();
+            let in_use = scanners.get(id, &on(1)).unwrap();
             env.sleep(200 * MINUTE).await;
             drop(in_use);
-            assert_eq!(*scanners.get(id, 1).unwrap().lock().await, 'a');
+            assert_eq!(*scanners.get(id, &on(1)).unwrap().lock().await, 'a');
             env.sleep(61 * MINUTE).await;
-            assert!(scanners.get(id, 1).unwrap_err().starts_with("scanner ID is invalid"));
+            assert!(scanners.get(id, &on(1)).unwrap_err().starts_with("scanner ID is invalid"));
         });
     }
 
     #[test]
     fn a_closed_connection_leaves_a_minute_to_take_its_scanners_over() {
         with_scanners(async |env, scanners| {
-            let [left, taken] = ['a', 'b'].map(|name| scanners.add(name, 1).unwrap());
+            let [left, taken] = ['a', 'b'].map(|name| scanners.add(name, &on(1)).unwrap());
             scanners.abandon(1);
             env.sleep(MINUTE / 2).await;
-            scanners.get(taken, 2).unwrap();
+            scanners.get(taken, &on(2)).unwrap();
             env.sleep(10 * MINUTE).await;
-            assert_eq!([left, taken].map(|id| scanners.get(id, 2).is_ok()), [false, true]);
+            assert_eq!([left, taken].map(|id| scanners.get(id, &on(2)).is_ok()), [false, true]);
+        });
+    }
+
+    #[test]
+    fn only_its_owner_reads_closes_or_keeps_a_scanner() {
+        with_scanners(async |env, scanners| {
+            let holder = |user: &str, connection| Holder { user: Some(user.into()), connection };
+            let [closed, left] = ['a', 'b'].map(|name| scanners.add(name, &holder("ada", 1)).unwrap());
+            assert_eq!(scanners.get(closed, &holder("bob", 1)).unwrap_err(), scanners.unknown());
+            assert_eq!(scanners.remove(closed, &holder("bob", 1)), Err(scanners.unknown()));
+            assert_eq!(*scanners.get(closed, &holder("ada", 2)).unwrap().lock().await, 'a');
+            assert_eq!(scanners.remove(closed, &holder("ada", 3)), Ok(()));
+            env.sleep(59 * MINUTE).await;
+            assert!(scanners.get(left, &holder("bob", 1)).is_err());
+            env.sleep(2 * MINUTE).await;
+            assert!(scanners.get(left, &holder("ada", 1)).is_err());
         });
     }
 
     #[test]
     fn an_expiry_that_crosses_a_renewal_closes_nothing() {
         with_scanners(async |env, scanners| {
-            let id = scanners.add('a', 1).unwrap();
+            let id = scanners.add('a', &on(1)).unwrap();
             scanners.registry.expire(id);
-            assert_eq!(*scanners.get(id, 1).unwrap().lock().await, 'a');
+            assert_eq!(*scanners.get(id, &on(1)).unwrap().lock().await, 'a');
             env.sleep(61 * MINUTE).await;
-            assert!(scanners.get(id, 1).unwrap_err().starts_with("scanner ID is invalid"));
+            assert!(scanners.get(id, &on(1)).unwrap_err().starts_with("scanner ID is invalid"));
         });
     }
 
     #[test]
     fn at_the_limit_only_an_idle_scanner_gives_way() {
         with_scanners(async |env, scanners| {
-            let [busy, idle] = ['a', 'b'].map(|name| scanners.add(name, 1).unwrap());
-            assert!(scanners.add('c', 1).unwrap_err().contains(Config::MAX_SCANNERS));
+            let [busy, idle] = ['a', 'b'].map(|name| scanners.add(name, &on(1)).unwrap());
+            assert!(scanners.add('c', &on(1)).unwrap_err().contains(Config::MAX_SCANNERS));
             env.sleep(2 * MINUTE).await;
-            scanners.get(busy, 1).unwrap();
-            let new = scanners.add('c', 1).unwrap();
-            assert_eq!([busy, idle, new].map(|id| scanners.get(id, 1).is_ok()), [true, false, true]);
+            scanners.get(busy, &on(1)).unwrap();
+            let new = scanners.add('c', &on(1)).unwrap();
+            assert_eq!([busy, idle, new].map(|id| scanners.get(id, &on(1)).is_ok()), [true, false, true]);
         });
     }
 }

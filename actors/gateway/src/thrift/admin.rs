@@ -10,7 +10,7 @@ use crate::tables::{check_family_count, family_option};
 
 impl Call<'_> {
     async fn admin(&self) -> Result<Admin, Failure> {
-        Ok(self.service.tables.admin().await?)
+        Ok(self.tables.admin().await?)
     }
 
     pub async fn table_names(&mut self) -> Outcome {

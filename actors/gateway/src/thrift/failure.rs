@@ -32,11 +32,15 @@ const DECLARE_ILLEGAL_ARGUMENT: [&str; 10] = [
     "scannerClose",
 ];
 
+const DECLARE_NOTHING: [&str; 2] = ["getClusterId", "getThriftServerType"];
+
 pub enum Failure {
     Table(Error),
     Argument(String),
     /// The gateway has no room now.
     Busy(String),
+    /// The connection has not shown whose it is.
+    Denied(String),
     Protocol(String),
     UnknownMethod,
 }
@@ -100,6 +104,8 @@ impl Failure {
             Self::Table(error) => io_error(with_class(&error), error.kind() == ErrorKind::Unavailable),
             Self::Argument(cause) => argument(cause),
             Self::Busy(cause) => io_error(cause, true),
+            Self::Denied(cause) if DECLARE_NOTHING.contains(&method) => general(INTERNAL_ERROR, cause),
+            Self::Denied(cause) => io_error(format!("{}: {cause}", exception::ACCESS_DENIED), false),
             Self::Protocol(cause) => general(PROTOCOL_ERROR, cause),
             Self::UnknownMethod => {
                 general(UNKNOWN_METHOD, format!("Invalid method name: '{method}'; this port serves HBase's Thrift 1"))
@@ -116,6 +122,7 @@ fn with_class(error: &Error) -> String {
         (Some((package, _)), _) => format!("{package}.{error}"),
         (None, ErrorKind::TableNotFound) => format!("{}: {error}", exception::TABLE_NOT_FOUND),
         (None, ErrorKind::TableNotEnabled) => format!("{}: {error}", exception::TABLE_NOT_ENABLED),
+        (None, ErrorKind::PermissionDenied) => format!("{}: {error}", exception::ACCESS_DENIED),
         (None, _) => error.to_string(),
     }
 }

@@ -1,11 +1,17 @@
 //! HBase's Thrift 1 service, in the binary and the compact protocol, with frames or without, all on one port.
+//!
+//! On a secured cluster a connection belongs to one caller, and ends when that caller's credentials do.
 
 mod admin;
+mod admission;
+#[cfg(test)]
+mod admission_tests;
 mod decoding;
 mod encoding;
 mod failure;
 mod fields;
 mod reads;
+mod sasl;
 mod scans;
 #[cfg(test)]
 mod tests;
@@ -16,16 +22,19 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use admission::Admitted;
 use bytes::Bytes;
 use decoding::Cursor;
 use encoding::{CALL, Envelope, REPLY, Value};
 use failure::Failure;
 use fields::{Pairs, Struct};
+use howdah_runtime::security::{self, Caller};
 use howdah_runtime::{ConnectionSlot, Env, Listener, Placement, Stream};
 use howdah_table_client::Table;
+use sasl::Frames;
 use transport::{Received, Transport};
 
-use crate::tables::{Config, ReplyMemory, Scanners, Tables};
+use crate::tables::{Config, Connections, Holder, ReplyMemory, Scanners, Tables};
 
 /// What `getThriftServerType` says for this service, as against Thrift 2.
 const SERVER_TYPE: i32 = 1;
@@ -38,34 +47,52 @@ type Outcome = Result<Option<Value>, Failure>;
 
 struct Service {
     env: Env,
-    tables: Tables,
+    connections: Connections,
     scanners: Scanners<scans::Scanner>,
     max_request_bytes: usize,
 }
 
 /// Serves on `listener` until `env` is killed.
 pub fn start(env: Env, config: Config, listener: Listener) {
-    let (tables, scanners) = (Tables::new(&env, &config), Scanners::new(&env, &config));
-    let service = Arc::new(Service { env: env.clone(), tables, scanners, max_request_bytes: config.max_request_bytes });
+    let env = env.guard().map_or(env.clone(), |guard| env.guarded_by(guard.of(security::Service::Thrift)));
+    let (connections, scanners) = (Connections::new(&env, &config), Scanners::new(&env, &config));
+    let service =
+        Arc::new(Service { env: env.clone(), connections, scanners, max_request_bytes: config.max_request_bytes });
     env.serve(listener, Placement::Spread, move |stream| {
         let (service, connection) = (service.clone(), service.env.random());
-        async move {
-            let outcome = service.run_connection(stream, connection).await;
-            service.scanners.abandon(connection);
-            outcome
-        }
+        async move { service.run_connection(stream, connection).await }
     });
 }
 
 impl Service {
-    async fn run_connection(&self, Stream { reader, writer, peer, .. }: Stream, connection: u64) -> io::Result<()> {
-        let mut transport = Transport::new(self.env.clone(), reader, writer, self.max_request_bytes);
+    async fn run_connection(&self, stream: Stream, connection: u64) -> io::Result<()> {
+        let outcome = match self.env.guard() {
+            None => self.serve_calls(stream, None, None, connection).await,
+            Some(guard) => {
+                let admitted = Box::pin(admission::admit(&self.env, guard, stream)).await?;
+                let Some(Admitted { stream, caller, frames }) = admitted else { return Ok(()) };
+                guard.serve(&caller, self.serve_calls(stream, frames, Some(&caller), connection)).await
+            }
+        };
+        self.scanners.abandon(connection);
+        outcome
+    }
+
+    async fn serve_calls(
+        &self,
+        Stream { reader, writer, peer, .. }: Stream,
+        frames: Option<Frames>,
+        caller: Option<&Caller>,
+        connection: u64,
+    ) -> io::Result<()> {
+        let mut transport = Transport::new(self.env.clone(), reader, writer, frames, self.max_request_bytes);
+        let (tables, holder) = (self.connections.of(caller), Holder::new(caller, connection));
         loop {
             match transport.receive().await? {
                 Received::Message(envelope, body) => {
                     ConnectionSlot::current().set_busy(true);
-                    let reply = match self.answer(&envelope, body, connection, ReplyMemory::new(&transport.claim)).await
-                    {
+                    let memory = ReplyMemory::new(&transport.claim);
+                    let reply = match self.answer(&envelope, body, &tables, &holder, memory).await {
                         Ok(value) => {
                             let result = Value::Struct(value.map(|value| (0, value)).into_iter().collect());
                             Envelope { kind: REPLY, ..envelope }.encode(&result)
@@ -89,24 +116,31 @@ impl Service {
         }
     }
 
-    async fn answer(&self, envelope: &Envelope, body: Bytes, connection: u64, memory: ReplyMemory) -> Outcome {
+    async fn answer(
+        &self,
+        envelope: &Envelope,
+        body: Bytes,
+        tables: &Tables,
+        holder: &Holder,
+        memory: ReplyMemory,
+    ) -> Outcome {
         if envelope.kind != CALL {
             return Err(Failure::Protocol(format!("a message of the kind {} is no call", envelope.kind)));
         }
         let arguments = Struct::at(Cursor { protocol: envelope.protocol, rest: &body })?;
-        let mut call = Call { service: self, connection, memory, arguments, next_id: 1 };
+        let mut call = Call { service: self, tables, holder, memory, arguments, next_id: 1 };
         let method = envelope.method.as_str();
         let is_timed = method.ends_with("Ts");
         match method {
             "getThriftServerType" => Ok(Some(Value::i32(SERVER_TYPE))),
-            "getClusterId" => Ok(Some(Value::binary(self.tables.connection().await?.cluster_id()))),
+            "getClusterId" => Ok(Some(Value::binary(tables.connection().await?.cluster_id()))),
             "getTableNames" => call.table_names().await,
             "getTableNamesWithIsTableEnabled" => call.table_states().await,
             "createTable" => call.create_table().await,
-            "deleteTable" => done(self.tables.admin().await?.delete_table(call.table_name()?).await),
-            "enableTable" => done(self.tables.admin().await?.enable_table(call.table_name()?).await),
-            "disableTable" => done(self.tables.admin().await?.disable_table(call.table_name()?).await),
-            "isTableEnabled" => Ok(Some(Value::Bool(self.tables.admin().await?.is_enabled(call.table_name()?).await?))),
+            "deleteTable" => done(tables.admin().await?.delete_table(call.table_name()?).await),
+            "enableTable" => done(tables.admin().await?.enable_table(call.table_name()?).await),
+            "disableTable" => done(tables.admin().await?.disable_table(call.table_name()?).await),
+            "isTableEnabled" => Ok(Some(Value::Bool(tables.admin().await?.is_enabled(call.table_name()?).await?))),
             "compact" | "majorCompact" => call.compact(method == "majorCompact").await,
             "getColumnDescriptors" => call.column_descriptors().await,
             "getTableRegions" => call.table_regions().await,
@@ -128,7 +162,7 @@ impl Service {
                     if method.contains("Rows") { call.mutate_rows(is_timed) } else { call.mutate_row(is_timed) }?;
                 drop(call);
                 drop(body);
-                write.make(&self.tables).await
+                write.make(tables).await
             }
             "deleteAll" | "deleteAllTs" | "deleteAllRow" | "deleteAllRowTs" => {
                 call.delete_all(!method.contains("Row"), is_timed).await
@@ -144,7 +178,7 @@ impl Service {
                 call.open_with_range(method.contains("WithStop"), is_timed).await
             }
             "scannerGet" | "scannerGetList" => call.next_rows(method == "scannerGetList").await,
-            "scannerClose" => done(self.scanners.remove(call.next("id")?)),
+            "scannerClose" => done(self.scanners.remove(call.next("id")?, holder)),
             _ => Err(Failure::UnknownMethod),
         }
     }
@@ -157,7 +191,8 @@ fn done(outcome: Result<(), impl Into<Failure>>) -> Outcome {
 /// The variants of a method differ by arguments in the middle, so these are taken in turn and not by id.
 struct Call<'a> {
     service: &'a Service,
-    connection: u64,
+    tables: &'a Tables,
+    holder: &'a Holder,
     memory: ReplyMemory,
     arguments: Struct<'a>,
     next_id: usize,
@@ -183,7 +218,7 @@ impl<'a> Call<'a> {
     }
 
     async fn table(&mut self) -> Result<Table, Failure> {
-        Ok(self.service.tables.table(self.table_name()?).await?)
+        Ok(self.tables.table(self.table_name()?).await?)
     }
 
     /// Reads the attributes, and gives the cells' time to live if they name one.

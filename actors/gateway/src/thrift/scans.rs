@@ -56,12 +56,12 @@ impl Call<'_> {
     async fn open(&mut self, table: Table, scan: Scan, is_sorted: bool) -> Outcome {
         self.attributes()?;
         let scanner = Scanner { rows: self.service.scanners.open(&table, scan, &self.memory).await?, is_sorted };
-        Ok(Some(Value::i32(self.service.scanners.add(scanner, self.connection).map_err(Failure::Busy)?)))
+        Ok(Some(Value::i32(self.service.scanners.add(scanner, self.holder).map_err(Failure::Busy)?)))
     }
 
     /// Clients take an empty list for the end, and some a short one too. So a failure loses the rows before it.
     pub async fn next_rows(&mut self, has_count: bool) -> Outcome {
-        let scanner = self.service.scanners.get(self.next("id")?, self.connection)?;
+        let scanner = self.service.scanners.get(self.next("id")?, self.holder)?;
         let wanted = usize::try_from(self.next_if(has_count, "nbRows")?.unwrap_or(1));
         let wanted = wanted.map_err(|_| "nbRows is negative".to_owned())?;
         let (mut scanner, mut rows) = (scanner.lock().await, Vec::new());

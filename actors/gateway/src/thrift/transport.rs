@@ -13,6 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::decoding::{Cursor, Fault, Walk};
 use super::encoding::{BINARY_MAGIC, Envelope};
+use super::sasl::{Frames, Front};
 use crate::tables::Config;
 
 const FRAME_HEAD_BYTES: usize = 4;
@@ -37,6 +38,8 @@ pub struct Transport {
     env: Env,
     reader: Reader,
     writer: Writer,
+    /// After SASL, the messages lie inside these.
+    frames: Option<Frames>,
     buffer: BytesMut,
     max_bytes: usize,
     /// That of each message in turn, until its reply has left.
@@ -80,14 +83,20 @@ impl Progress {
     }
 }
 
+/// That of the message with which `bytes` begin.
+pub fn envelope_of(bytes: &[u8]) -> Result<Envelope, Fault> {
+    Progress::begin(bytes).map(|progress| progress.envelope)
+}
+
 impl Transport {
-    pub fn new(env: Env, reader: Reader, writer: Writer, max_bytes: usize) -> Self {
+    pub fn new(env: Env, reader: Reader, writer: Writer, frames: Option<Frames>, max_bytes: usize) -> Self {
         Self {
             claim: env.claim(Layer::Gateway),
             stall: StallDetector::new(&env),
             env,
             reader,
             writer,
+            frames,
             buffer: BytesMut::new(),
             max_bytes,
         }
@@ -138,17 +147,45 @@ impl Transport {
 
     /// Reads some more, and tells whether there was any.
     async fn fill(&mut self) -> io::Result<Result<bool, Overload>> {
-        let is_idle = self.buffer.is_empty();
-        self.buffer.reserve(READ_BYTES);
-        let read = self.stall.watch(&self.claim, self.reader.read_buf(&mut self.buffer));
+        while let Some(frames) = &mut self.frames {
+            let least = match frames.open(self.max_bytes)? {
+                Front::Opened(content) => {
+                    self.buffer.unsplit(content);
+                    return Ok(Ok(true));
+                }
+                Front::Short(least) => least,
+            };
+            // An idle connection holds no claim.
+            if !frames.arrived.is_empty() {
+                if let Err(overload) = self.stall.grow(&self.claim, COPIES_OF_A_MESSAGE * least).await {
+                    return Ok(Err(overload));
+                }
+                frames.arrived.reserve(least - frames.arrived.len() + READ_BYTES);
+            }
+            match self.read().await? {
+                Ok(true) => {}
+                end => return Ok(end),
+            }
+        }
+        self.read().await
+    }
+
+    async fn read(&mut self) -> io::Result<Result<bool, Overload>> {
+        let has_no_message = self.buffer.is_empty();
+        let arrived = self.frames.as_mut().map_or(&mut self.buffer, |frames| &mut frames.arrived);
+        let is_idle = has_no_message && arrived.is_empty();
+        arrived.reserve(READ_BYTES);
+        let read = self.stall.watch(&self.claim, self.reader.read_buf(arrived));
         Ok(match if is_idle { read.await } else { self.env.timeout(STALL_LIMIT, read).await? } {
             Ok(read) => Ok(read.inspect(|read| self.stall.moved(*read))? > 0),
             Err(stalled) => Err(stalled),
         })
     }
 
-    pub async fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
-        self.claim.set(bytes.len());
+    pub async fn send(&mut self, message: &[u8]) -> io::Result<()> {
+        let frame = self.frames.as_mut().map(|frames| frames.enclose(message)).transpose()?;
+        let mut bytes = frame.as_deref().unwrap_or(message);
+        self.claim.set(message.len() + frame.as_ref().map_or(0, Vec::len));
         self.stall.restart();
         while !bytes.is_empty() {
             let write = self.stall.watch(&self.claim, self.writer.write_buf(&mut bytes));

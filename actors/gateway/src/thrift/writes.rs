@@ -141,7 +141,7 @@ impl Call<'_> {
         let (family, qualifier) = Column(given.need(3, "column")?).single()?;
         let increment =
             Increment::new(given.need::<&[u8]>(2, "row")?).column(family, qualifier, given.need(4, "ammount")?);
-        Ok((self.service.tables.table(given.need(1, "table")?).await?, increment))
+        Ok((self.tables.table(given.need(1, "table")?).await?, increment))
     }
 
     pub async fn append(&mut self) -> Outcome {
@@ -157,7 +157,7 @@ impl Call<'_> {
             let (family, qualifier) = Column(column).single()?;
             append = append.column(family, qualifier, value);
         }
-        let table = self.service.tables.table(given.need(1, "table")?).await?;
+        let table = self.tables.table(given.need(1, "table")?).await?;
         Ok(Some(reads::cells(table.append(append).await?.cells())))
     }
 

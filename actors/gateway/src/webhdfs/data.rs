@@ -11,6 +11,7 @@ use howdah_runtime::{ConnectionSlot, WriterPriority};
 use serde_json::json;
 
 use super::query::encode;
+use super::tokens::DELEGATION;
 use super::{Call, Failure, Outcome, PREFIX, done, json, streams};
 
 /// Marks the second request, as it does for Apache's DataNodes. Its value is never dialled.
@@ -115,12 +116,14 @@ impl Call<'_> {
         Ok(self.query.text(REDIRECTED).is_some() || self.query.flag("data", false)?)
     }
 
-    /// The URL holds all that the second request needs, so it can be used any number of times.
+    /// The URL holds all that the second request needs, so it can be used any number of times. It may hold a
+    /// token, and so must reach no log.
     fn redirect(&self) -> Outcome {
         let kept = self.query.pairs().filter(|(name, _)| *name != "noredirect");
-        let pairs = kept.chain([(REDIRECTED, self.namenode)]);
+        let token = self.token_for_redirect();
+        let pairs = kept.chain(token.as_deref().map(|token| (DELEGATION, token))).chain([(REDIRECTED, self.namenode)]);
         let query: Vec<_> = pairs.map(|(name, value)| format!("{}={}", encode(name), encode(value))).collect();
-        let url = format!("http://{}{PREFIX}{}?{}", self.request.authority, encode(&self.path), query.join("&"));
+        let url = format!("{}{PREFIX}{}?{}", self.request.origin(), encode(&self.path), query.join("&"));
         if self.query.flag("noredirect", false)? {
             Ok(json::reply("Location", url))
         } else {

@@ -4,7 +4,6 @@
 //! redirect leads back to this port, at the address by which the client came.
 
 mod changes;
-mod clients;
 mod data;
 mod failure;
 mod json;
@@ -13,31 +12,33 @@ mod query;
 mod streams;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::sync::Arc;
 
 use howdah_dfs_client::DfsClient;
-use howdah_runtime::http::{Request, Response, Router, StatusCode};
+use howdah_runtime::http::{Request, Response, Router, Rule, StatusCode};
 use howdah_runtime::{Env, SettingError, Settings};
 
-use clients::Clients;
+use crate::callers::Clients;
 use failure::{Failure, Outcome};
 use query::Query;
 
 const PREFIX: &str = "/webhdfs/v1";
 
 /// Apache's operations on what the file system does not have.
-const NOT_SERVED: &str = "ALLOWSNAPSHOT CANCELDELEGATIONTOKEN CREATESNAPSHOT CREATESYMLINK DELETESNAPSHOT \
+const NOT_SERVED: &str = "ALLOWSNAPSHOT CREATESNAPSHOT CREATESYMLINK DELETESNAPSHOT \
     DISABLEECPOLICY DISALLOWSNAPSHOT ENABLEECPOLICY GETALLSTORAGEPOLICY GETECCODECS GETECPOLICIES GETECPOLICY \
     GETLINKTARGET GETSNAPSHOTDIFF GETSNAPSHOTDIFFLISTING GETSNAPSHOTLIST GETSNAPSHOTTABLEDIRECTORYLIST \
-    GETSTORAGEPOLICY GETTRASHROOTS RENAMESNAPSHOT RENEWDELEGATIONTOKEN SATISFYSTORAGEPOLICY SETECPOLICY \
+    GETSTORAGEPOLICY GETTRASHROOTS RENAMESNAPSHOT SATISFYSTORAGEPOLICY SETECPOLICY \
     SETQUOTABYSTORAGETYPE SETSTORAGEPOLICY UNSETECPOLICY UNSETSTORAGEPOLICY";
 
 #[derive(Clone, Debug)]
 pub struct Config {
     /// `host:port`.
     pub namenode: String,
-    /// What new files get unless a request says otherwise. Its user is that of requests that name none.
+    /// What new files get unless a request says otherwise. Without authentication, its user is that of requests that
+    /// name none.
     pub client: howdah_dfs_client::Config,
 }
 
@@ -54,11 +55,31 @@ impl Config {
 
 /// Adds WebHDFS to a port. The NameNode is first dialled when a request comes.
 pub fn mount(router: Router, env: &Env, config: Config) -> Router {
-    let clients = Arc::new(Clients::new(env.clone(), config));
-    router.mount(PREFIX, move |request| {
-        let clients = clients.clone();
-        async move { serve(&clients, request).await.unwrap_or_else(Failure::into_response) }
+    let service = Arc::new(Service { env: env.clone(), config, clients: Clients::new(env) });
+    router.mount(PREFIX, Rule::User, move |request| {
+        let service = service.clone();
+        async move { serve(&service, request).await.unwrap_or_else(Failure::into_response) }
     })
+}
+
+struct Service {
+    env: Env,
+    config: Config,
+    clients: Clients<DfsClient>,
+}
+
+impl Service {
+    /// Whom a request says it is from counts only without authentication.
+    fn client_for(&self, request: &Request, query: &Query) -> Outcome<DfsClient> {
+        let (user, proof) = match &request.caller {
+            Some(caller) => (&*caller.user, Some(&*caller.proof)),
+            None => (query.user()?.unwrap_or(&self.config.client.user), None),
+        };
+        Ok(self.clients.of(user, proof, |env| {
+            let config = howdah_dfs_client::Config { user: user.into(), ..self.config.client.clone() };
+            DfsClient::start(env, &self.config.namenode, config)
+        }))
+    }
 }
 
 /// One request, understood as far as all operations have it in common.
@@ -71,13 +92,14 @@ struct Call<'a> {
     request: Request,
 }
 
-async fn serve(clients: &Clients, request: Request) -> Outcome {
+async fn serve(service: &Service, request: Request) -> Outcome {
     let (path, query) = (query::decode_path(request.path())?, Query::parse(request.query())?);
     let (method, op) = (request.method.clone(), query.required("op")?.to_ascii_uppercase());
+    let is_secured = request.caller.is_some();
     let call = Call {
-        env: &clients.env,
-        client: clients.of(query.user()?),
-        namenode: clients.namenode().split(',').next().unwrap_or_default(),
+        env: &service.env,
+        client: service.client_for(&request, &query)?,
+        namenode: service.config.namenode.split(',').next().unwrap_or_default(),
         path,
         query,
         request,
@@ -104,7 +126,10 @@ async fn serve(clients: &Clients, request: Request) -> Outcome {
         ("GET", "GETSTATUS") => call.space().await,
         ("GET", "GETHOMEDIRECTORY") => Ok(json::reply("Path", call.home())),
         ("GET", "GETTRASHROOT") => call.trash_root().await,
-        ("GET", "GETDELEGATIONTOKEN") => Ok(json::reply("Token", ())),
+
+        ("GET", "GETDELEGATIONTOKEN") => call.get_token().await,
+        ("PUT", "RENEWDELEGATIONTOKEN") if is_secured => call.renew_token().await,
+        ("PUT", "CANCELDELEGATIONTOKEN") if is_secured => call.cancel_token().await,
 
         ("PUT", "MKDIRS") => call.mkdirs().await,
         ("PUT", "RENAME") => call.rename().await,
@@ -124,6 +149,7 @@ async fn serve(clients: &Clients, request: Request) -> Outcome {
         ("PUT", "SETXATTR") => call.set_xattr().await,
         ("PUT", "REMOVEXATTR") => call.remove_xattr().await,
 
+        (_, "RENEWDELEGATIONTOKEN" | "CANCELDELEGATIONTOKEN") if !is_secured => Err(Failure::unsupported(&op)),
         _ if NOT_SERVED.split(' ').any(|name| name == op) => Err(Failure::unsupported(&op)),
         _ => Err(Failure::parameter("op", format!("{op} is no operation of the method {method}"))),
     }

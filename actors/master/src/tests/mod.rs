@@ -1,5 +1,6 @@
 //! The Master by its messages, on paused time. Its work is written down instead of done.
 
+mod access;
 mod chaos;
 mod recovery;
 mod regions;
@@ -35,6 +36,8 @@ struct Rig {
     id: &'static str,
     master: Addr<Master>,
     ready: Watched<bool>,
+    /// For the next Master.
+    superusers: Option<Vec<String>>,
 }
 
 impl Rig {
@@ -45,11 +48,22 @@ impl Rig {
     }
 
     fn start(root: Env, world: Arc<Mutex<World>>, term: u64, id: &'static str, local_servers: &[&str]) -> Self {
+        Self::start_with(None, root, world, (term, id), local_servers)
+    }
+
+    fn start_with(
+        superusers: Option<Vec<String>>,
+        root: Env,
+        world: Arc<Mutex<World>>,
+        (term, id): (u64, &'static str),
+        local_servers: &[&str],
+    ) -> Self {
         let env = root.role("master");
         let local_servers = local_servers.iter().map(|id| id.to_string()).collect();
         let config = Config { local_servers, ..Config::from_settings(&Settings::default(), id, "", "/h").unwrap() };
         let record = world.lock().record.as_ref().map(|bytes| stored::decode(bytes).unwrap()).unwrap_or_default();
-        let state = State::new(config, record, term, ServerName::default(), Now::read(&env));
+        let mut state = State::new(config, record, term, ServerName::default(), Now::read(&env));
+        state.superusers.clone_from(&superusers);
         let (shared, timers) = (world.clone(), env.clone());
         let health = MasterHandle::default();
         let ready = health.ready.clone();
@@ -71,14 +85,15 @@ impl Rig {
                 clock.sleep(Duration::from_millis(500)).await;
             }
         });
-        Self { root, env, world, term, id, master, ready }
+        Self { root, env, world, term, id, master, ready, superusers }
     }
 
     /// `kill -9`, and a new Master on what was stored, for which nothing fails.
     async fn restart(&mut self, local_servers: &[&str]) {
         self.env.kill().await;
         self.fail(None);
-        *self = Self::start(self.root.clone(), self.world.clone(), self.term + 1, self.id, local_servers);
+        let (root, world) = (self.root.clone(), self.world.clone());
+        *self = Self::start_with(self.superusers.take(), root, world, (self.term + 1, self.id), local_servers);
     }
 
     fn fail(&self, prefix: Option<&str>) {

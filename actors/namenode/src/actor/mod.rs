@@ -12,16 +12,16 @@ use howdah_protocol::hdfs::{Empty, RefreshNodes};
 use howdah_protocol::ipc::IN_DOUBT;
 use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use howdah_runtime::lease::{LeaseEvent, LeaseManager, Release, Renew};
+use howdah_runtime::security::{GroupCache, Groups, audit};
 use howdah_runtime::{Alarm, Answer, Env, Responder, Watched};
 
 use crate::Config;
 use crate::datanodes::Hosts;
 use crate::journal::JournalRoom;
 use crate::namespace::{Client, Namespace};
-use crate::namesystem::{Caller, LeaseChange, Namesystem, Outcome, audit};
+use crate::namesystem::{Caller, LeaseChange, Namesystem, Outcome};
 use crate::parking::Parking;
 use crate::service::{Kind, Operation};
-use crate::user_groups::{GroupCache, Groups};
 pub use leading::{Applied, Apply, Drain, Lead, Reload, Resume};
 use leading::{Leadership, Progress};
 
@@ -65,7 +65,7 @@ impl NameNode {
             leadership: None,
             progress: Progress::default(),
             leases: LeaseManager::start(&own, config.lease_limits, context.address().recipient()),
-            groups: GroupCache::new(&config),
+            groups: config.groups.clone(),
             parking: Parking::new(),
             alarm: Alarm::default(),
             config: config.clone(),

@@ -47,6 +47,8 @@ pub struct Node {
     pub can_mend: bool,
     /// It registered before this NameNode became the leader.
     pub must_register: bool,
+    /// The latest that it has been sent, if it needs them sent.
+    pub block_key_id: Option<u32>,
 }
 
 impl Node {
@@ -153,6 +155,7 @@ impl Datanodes {
             storages: self.nodes.get(index).map(|former| former.storages.clone()).unwrap_or_default(),
             can_mend: self.nodes.get(index).is_some_and(|former| former.can_mend),
             must_register: false,
+            block_key_id: None,
         };
         for key in &node.storages {
             self.storages[position(*key)].is_reported = false;

@@ -74,7 +74,7 @@ type Result<T> = std::result::Result<T, RemoteError>;
 /// One NameNode's part in its group.
 pub struct Group {
     env: Env,
-    config: crate::Config,
+    pub config: crate::Config,
     identity: Addressee,
     raft: Raft,
     log: LogStore,

@@ -2,7 +2,7 @@
 //!
 //! An edit carries every id and time that it needs, so applying it decides nothing.
 
-use howdah_protocol::hdfs::{AclEntry, Xattr};
+use howdah_protocol::hdfs::{AclEntry, TokenRecord, Xattr};
 use prost::{Message, Oneof};
 
 /// A batch is a message whose repeated field 1 holds its records. This is that field's key.
@@ -10,7 +10,7 @@ const RECORD_KEY: u8 = 0x0A;
 
 #[derive(Clone, PartialEq, Message)]
 struct Record {
-    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18")]
+    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20")]
     edit: Option<Edit>,
 }
 
@@ -57,6 +57,11 @@ pub enum Edit {
     Decommission(Decommission),
     #[prost(message, tag = 18)]
     Reply(Reply),
+    /// Issues or renews one.
+    #[prost(message, boxed, tag = 19)]
+    Token(Box<TokenRecord>),
+    #[prost(uint32, tag = 20)]
+    RemoveToken(u32),
 }
 
 /// What tells this file system from every other.
@@ -304,7 +309,9 @@ impl Edit {
             | Self::Restore(_)
             | Self::Counters(_)
             | Self::Decommission(_)
-            | Self::Reply(_) => None,
+            | Self::Reply(_)
+            | Self::Token(_)
+            | Self::RemoveToken(_) => None,
         }
     }
 

@@ -16,6 +16,7 @@ impl Namespace {
             .chain(inodes.map(|inode| Edit::Restore(Box::new(self.record(inode)))))
             .chain(self.decommissioned.iter().map(order))
             .chain(self.replies.image().map(Edit::Reply))
+            .chain(self.tokens.after(0).map(|record| Edit::Token(record.clone().into())))
             .chain(once(Edit::Counters(counters)))
     }
 

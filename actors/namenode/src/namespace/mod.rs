@@ -10,6 +10,7 @@ mod quotas;
 mod reshape;
 mod retry_cache;
 mod slab;
+mod tokens;
 mod tree;
 mod writers;
 
@@ -25,6 +26,7 @@ use quotas::Quotas;
 pub use quotas::Use;
 pub use retry_cache::RetryCache;
 pub use slab::Slot;
+use tokens::Tokens;
 pub use tree::{ROOT, Tree};
 pub use writers::{Client, Writer, Writers};
 
@@ -42,6 +44,7 @@ pub struct Namespace {
     pub blocks: Blocks,
     pub writers: Writers,
     pub replies: RetryCache,
+    pub tokens: Tokens,
     quotas: Quotas,
     decommissioned: BTreeSet<String>,
     next_inode_id: u64,
@@ -98,6 +101,7 @@ impl Default for Namespace {
             blocks: Blocks::default(),
             writers: Writers::default(),
             replies: RetryCache::default(),
+            tokens: Tokens::default(),
             quotas: Quotas::default(),
             decommissioned: BTreeSet::new(),
             next_inode_id: ROOT_ID,
@@ -243,6 +247,8 @@ impl Namespace {
             Edit::Decommission(order) if order.is_undone => drop(self.decommissioned.remove(&order.node)),
             Edit::Decommission(order) => drop(self.decommissioned.insert(order.node.clone())),
             Edit::Reply(reply) => self.replies.insert(reply)?,
+            Edit::Token(record) => self.tokens.insert(record),
+            Edit::RemoveToken(id) => self.tokens.remove(*id),
         }
         Ok(())
     }

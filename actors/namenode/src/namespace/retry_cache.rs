@@ -48,7 +48,12 @@ fn is_old(since: u64, now: u64) -> bool {
 
 /// None for a call that its client cannot name again.
 fn key(context: &CallContext) -> Option<CallKey> {
-    Some((context.client_id[..].try_into().ok()?, context.call_id))
+    let client = context.client_id[..].try_into().ok()?;
+    // A kept reply is given before any check of rights, and the Go client's id shows in the name of its lease.
+    Some((
+        if context.proof.is_some() { howdah_security::id_of_user(client, &context.user) } else { client },
+        context.call_id,
+    ))
 }
 
 impl RetryCache {

@@ -83,10 +83,27 @@ impl Namesystem {
         let Some(rest) = path.strip_prefix(BY_ID) else { return Ok((ROOT, path)) };
         let (tree, (id, rest)) = (&self.namespace.tree, rest.split_once('/').unwrap_or((rest, "")));
         let inode = id.parse().ok().and_then(|id| tree.find(id)).ok_or_else(|| not_found(path))?;
-        // From the top, so that a refusal names nothing below the first closed directory.
-        let ancestors: Vec<_> = tree.lineage(inode).skip(1).collect();
-        ancestors.iter().rev().try_for_each(|ancestor| self.check(caller, *ancestor, EXECUTE))?;
-        Ok((inode, rest))
+        self.check_ancestors(caller, inode).map(|()| (inode, rest))
+    }
+
+    /// From the top, so that a refusal names nothing below the first closed directory.
+    fn check_ancestors(&self, caller: &Caller<'_>, inode: Slot) -> Result<()> {
+        let ancestors: Vec<_> = self.namespace.tree.lineage(inode).skip(1).collect();
+        ancestors.iter().rev().try_for_each(|ancestor| self.check(caller, *ancestor, EXECUTE))
+    }
+
+    /// For a file that the caller has named by its id or by a block. Without authentication anyone can be anyone, so
+    /// this is left out there, as in HDFS.
+    pub(super) fn check_by_id(&self, caller: &Caller<'_>, file: Slot, wanted: u16) -> Result<()> {
+        if caller.context.proof.is_none() || self.is_exempt(caller) {
+            return Ok(());
+        }
+        self.check_ancestors(caller, file).and_then(|()| self.check(caller, file, wanted))
+    }
+
+    /// A lease goes by a client's name, which is no secret. An owner may be writing a file that it has made read-only.
+    pub(super) fn check_writer(&self, caller: &Caller<'_>, file: Slot) -> Result<()> {
+        if self.owns(caller, file) { Ok(()) } else { self.check_by_id(caller, file, WRITE) }
     }
 
     /// For calls that use what is there. A file in mid-path counts as a directory that may not be entered.

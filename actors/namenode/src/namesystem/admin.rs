@@ -1,6 +1,7 @@
 //! Calls about the DataNodes: reports and counts for operators, and a further node for a writer.
 
 use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::block_token_identifier::Mode;
 use howdah_protocol::hdfs::exception::{ILLEGAL_ARGUMENT, LEASE_EXPIRED};
 use howdah_protocol::hdfs::get_datanode_report::Selection;
 use howdah_protocol::hdfs::*;
@@ -147,6 +148,7 @@ impl Namesystem {
                 format!("{} is not writing {} of {}", request.client, request.block, request.path),
             ));
         };
+        self.check_writer(caller, file)?;
         let wanted = Wanted {
             replicas: request.count as usize,
             bytes: self.namespace.tree.attributes(file).block_size,
@@ -183,6 +185,6 @@ impl Namesystem {
         }
         block.cached = vec![false; block.locations.len()];
         block.storage_types = vec![StorageType::Disk.into(); block.locations.len()];
-        Ok(LocatedBlockReply { block })
+        Ok(LocatedBlockReply { block: self.allowing(caller, Mode::Copy, block) })
     }
 }

@@ -1,16 +1,13 @@
-//! The audit log: a line in Apache's format for each call on a path that succeeded or was denied.
+//! The audit log: a line in Apache's format for each call on a path or a token that succeeded, and for each refusal.
 
 use std::any::Any;
-use std::fmt::{self, Write};
 
-use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::ACCESS_CONTROL;
 use howdah_protocol::hdfs::*;
+use howdah_protocol::{RemoteError, Rpc};
+use howdah_runtime::security::audit::{Field, Who};
 
 use super::{Caller, Namesystem};
-
-/// Its lines are at the debug level, so that it is off unless asked for.
-pub const TARGET: &str = "audit";
 
 #[derive(Default)]
 struct Entry<'a> {
@@ -74,6 +71,9 @@ impl<'a> Entry<'a> {
             Concat => Self::change("concat", &format!("[{}]", it.sources.join(", "))).to(&it.target),
             Rename => Self::change("rename", &it.source).to(&it.target),
             Rename2 => Self::change(rename_command(it), &it.source).to(&it.target),
+            GetDelegationToken => Self::plain("getDelegationToken", &it.renewer),
+            IssueCredentials => Self::plain("issueCredentials", &it.user),
+            RevokeToken => Self::plain("revokeToken", &it.id.to_string()),
         }
         None
     }
@@ -88,30 +88,17 @@ fn rename_command(rename: &Rename2) -> &'static str {
     }
 }
 
-/// A user's text, which cannot end a field or a line.
-struct Field<'a>(Option<&'a str>);
-
-impl fmt::Display for Field<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.unwrap_or("null").chars().try_for_each(|letter| match letter {
-            '\\' | '\t' | '\n' | '\r' => write!(f, "{}", letter.escape_default()),
-            _ if letter.is_control() || matches!(letter, '\u{2028}' | '\u{2029}') => {
-                write!(f, "\\u{:04X}", u32::from(letter))
-            }
-            _ => f.write_char(letter),
-        })
-    }
-}
-
 impl Namesystem {
     /// To be called before the next call is decided.
-    pub fn audit_line(
+    pub fn audit_line<R: Rpc>(
         &self,
         caller: &Caller<'_>,
-        request: &dyn Any,
+        request: &R,
         result: Result<&dyn Any, &RemoteError>,
     ) -> Option<String> {
-        let Entry { command, source, target, shows_result } = Entry::of(request)?;
+        let (request, is_refused): (&dyn Any, _) = (request, result.is_err());
+        let unlisted = || is_refused.then(|| Entry::plain(R::METHOD, "null"));
+        let Entry { command, source, target, shows_result } = Entry::of(request).or_else(unlisted)?;
         let allowed = match result {
             Ok(reply) if request.is::<Rename>() && reply.downcast_ref() == Some(&Verdict::from(false)) => return None,
             Ok(_) => true,
@@ -123,12 +110,10 @@ impl Namesystem {
             let attributes = self.namespace.tree.attributes(inode);
             format!("{}:{}:{}", attributes.owner, attributes.group, Permission { bits: attributes.mode.into() })
         });
-        let [user, source, target, permission] =
-            [Some(&*caller.context.user), Some(&source), target, permission.as_deref()].map(Field);
-        let ip = caller.context.peer.ip();
+        let ([source, target, permission], who) =
+            ([Some(&*source), target, permission.as_deref()].map(Field), Who(caller.context));
         Some(format!(
-            "allowed={allowed}\tugi={user} (auth:SIMPLE)\tip=/{ip}\tcmd={command}\tsrc={source}\tdst={target}\t\
-             perm={permission}\tproto=rpc"
+            "allowed={allowed}\t{who}\tcmd={command}\tsrc={source}\tdst={target}\tperm={permission}\tproto=rpc"
         ))
     }
 }

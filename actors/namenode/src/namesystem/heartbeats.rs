@@ -33,12 +33,14 @@ impl Namesystem {
         check_label("a DataNode", &registration.id.uuid)?;
         let id = self.datanodes.register(registration.id.clone(), caller.context, caller.now)?;
         self.abandon_attempts_of(&id.uuid);
-        if let Some(node) = self.datanodes.index_of(&id.uuid) {
+        let keys = self.datanodes.index_of(&id.uuid).and_then(|node| {
             let (block_manager, view) = self.block_manager_mut(caller);
             block_manager.on_registration(&view, node);
-        }
+            self.datanodes.at_mut(node).block_key_id = None;
+            self.block_keys_due(caller, node)
+        });
         Ok(RegisterDatanodeReply {
-            registration: Registration { id, keys: BlockKeys::default(), ..registration.clone() },
+            registration: Registration { id, keys: keys.unwrap_or_default(), ..registration.clone() },
         })
     }
 
@@ -66,6 +68,7 @@ impl Namesystem {
         let sender = self.datanodes.at_mut(node);
         (sender.failed_volumes, sender.unreported_changes) = (request.failed_volumes(), request.unreported_changes);
         sender.can_mend = request.can_mend();
+        reply.commands.extend(self.block_keys_due(caller, node).map(Command::update_keys));
         let (block_manager, view) = self.block_manager_mut(caller);
         reply.report_lease = block_manager.grant_report_lease(&view, node, request.request_report_lease());
         if !self.gives_orders() {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use howdah_protocol::hdfs::block_token_identifier::Mode;
 use howdah_protocol::hdfs::{LocatedBlock, LocatedBlocks, StorageType};
 
 use super::{Caller, Namesystem};
@@ -14,20 +15,21 @@ impl Namesystem {
         self.block_manager.is_complete(&self.view(caller), block)
     }
 
-    /// The blocks that overlap a range of a file.
+    /// The blocks that overlap a range of a file, for a caller that may read it.
     pub(super) fn locate_range(&self, caller: &Caller<'_>, file: Slot, offset: u64, length: u64) -> LocatedBlocks {
         let (mut blocks, mut start, mut last) = (Vec::new(), 0u64, None);
+        let locate = |block, start| self.allowing(caller, Mode::Read, self.locate(caller, block, start));
         for &block in self.namespace.tree.blocks(file) {
             let end = start.saturating_add(self.namespace.blocks[block].length);
             if if blocks.is_empty() { end > offset } else { start < offset.saturating_add(length) } {
-                blocks.push(self.locate(caller, block, start));
+                blocks.push(locate(block, start));
             }
             (last, start) = (Some((block, start)), end);
         }
         let last_block_complete = last.is_some_and(|(block, _)| self.is_complete(caller, block));
         let last_block = last.map(|(block, start)| {
             let listed = blocks.last().filter(|listed| listed.block.id == self.namespace.blocks[block].id);
-            listed.cloned().unwrap_or_else(|| self.locate(caller, block, start))
+            listed.cloned().unwrap_or_else(|| locate(block, start))
         });
         LocatedBlocks {
             file_length: last.filter(|_| !last_block_complete).map_or(start, |(_, start)| start),

@@ -8,7 +8,7 @@ mod access;
 mod acl;
 mod admin;
 mod attributes;
-pub mod audit;
+mod audit;
 mod extended;
 mod heartbeats;
 mod inspection;
@@ -27,6 +27,7 @@ mod room;
 mod safe_mode;
 mod standby;
 mod status;
+mod tokens;
 mod trash;
 mod writing;
 

@@ -116,11 +116,6 @@ impl Namesystem {
         self.permitted(caller, &request.path, READ).map(|_| Empty {})
     }
 
-    /// Simple authentication needs none.
-    pub fn get_delegation_token(&self, _: &Caller<'_>, _: &GetDelegationToken) -> Result<Empty> {
-        Ok(Empty {})
-    }
-
     pub fn get_server_defaults(&self, _: &Caller<'_>, _: &GetServerDefaults) -> Result<GetServerDefaultsReply> {
         let defaults = ServerDefaults {
             block_size: self.config.block_size,
@@ -128,7 +123,7 @@ impl Namesystem {
             write_packet_size: 64 << 10,
             replication: self.config.replication.into(),
             file_buffer_size: 4096,
-            encrypt_data_transfer: Some(false),
+            encrypt_data_transfer: Some(self.config.guard.as_ref().is_some_and(|it| it.encrypts_transfers())),
             trash_interval: Some(self.config.trash_minutes),
             checksum_type: Some(ChecksumType::Crc32c.into()),
         };

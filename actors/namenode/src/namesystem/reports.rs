@@ -64,6 +64,9 @@ impl Namesystem {
     }
 
     pub fn report_bad_blocks(&mut self, caller: &Caller<'_>, request: &ReportBadBlocks) -> Result<Empty> {
+        let blocks = &self.namespace.blocks;
+        let mut files = request.blocks.iter().filter_map(|report| Some(blocks[blocks.find(report.block.id)?].file));
+        files.try_for_each(|file| self.check_by_id(caller, file, super::access::READ))?;
         self.mark_corrupt(caller, &request.blocks)
     }
 

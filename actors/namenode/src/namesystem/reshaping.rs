@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::block_token_identifier::Mode;
 use howdah_protocol::hdfs::exception::{
     ALREADY_BEING_CREATED, FILE_ALREADY_EXISTS, ILLEGAL_ARGUMENT, JAVA_ILLEGAL_ARGUMENT, RETRIABLE,
 };
@@ -41,7 +42,10 @@ impl Namesystem {
         self.expect_reopened_replicas(caller, file, &pipeline);
         self.renew(caller, &request.client);
         let block = last.filter(|_| room > 0 || wants_new_block).map(|block| {
-            self.locate_pipeline(caller, block, self.namespace.length(file) - self.namespace.blocks[block].length)
+            let located =
+                self.locate_pipeline(caller, block, self.namespace.length(file) - self.namespace.blocks[block].length);
+            // A block that stays closed is only named.
+            if reopened.is_some() { self.allowing(caller, Mode::Write, located) } else { located }
         });
         Ok(Outcome::done(AppendReply { block, status: Some(self.status_for_writer(caller, file)) }))
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use howdah_protocol::RemoteError;
+use howdah_protocol::hdfs::block_token_identifier::Mode;
 use howdah_protocol::hdfs::exception::{FILE_ALREADY_EXISTS, LEASE_EXPIRED, NOT_REPLICATED_YET, UNSUPPORTED_OPERATION};
 use howdah_protocol::hdfs::*;
 
@@ -180,16 +181,18 @@ impl Namesystem {
     /// Only issues a generation: some clients ask for one and never use it.
     pub fn update_block_for_pipeline(
         &mut self,
-        _: &Caller<'_>,
+        caller: &Caller<'_>,
         request: &UpdateBlockForPipeline,
     ) -> Result<LocatedBlockReply> {
-        self.held_block(&request.block, &request.client)?;
+        self.held_block(caller, &request.block, &request.client)?;
         let block = PoolBlock { generation: self.issue_generation(), ..request.block.clone() };
-        Ok(LocatedBlockReply { block: LocatedBlock { block, ..LocatedBlock::default() } })
+        Ok(LocatedBlockReply {
+            block: self.allowing(caller, Mode::Write, LocatedBlock { block, ..LocatedBlock::default() }),
+        })
     }
 
     pub fn update_pipeline(&mut self, caller: &Caller<'_>, request: &UpdatePipeline) -> Result<Empty> {
-        let block = self.held_block(&request.old_block, &request.client)?;
+        let block = self.held_block(caller, &request.old_block, &request.client)?;
         let (old, new) = (self.as_edit(block), &request.new_block);
         let was_issued = (old.generation..self.namespace.next_generation()).contains(&new.generation);
         if new.id != old.id || !was_issued || !self.may_have(block, new.length()) || request.nodes.is_empty() {
@@ -279,9 +282,8 @@ impl Namesystem {
     }
 
     fn pipeline_reply(&self, caller: &Caller<'_>, last: Slot) -> LocatedBlockReply {
-        LocatedBlockReply {
-            block: self.locate_pipeline(caller, last, self.namespace.length(self.namespace.blocks[last].file)),
-        }
+        let located = self.locate_pipeline(caller, last, self.namespace.length(self.namespace.blocks[last].file));
+        LocatedBlockReply { block: self.allowing(caller, Mode::Write, located) }
     }
 
     /// Fixes the length of a file's last block, as its writer gives it.
@@ -320,7 +322,8 @@ impl Namesystem {
     /// By id where the client has one, so that an open file can be renamed.
     fn file_named(&self, caller: &Caller<'_>, path: &str, id: u64) -> Result<Slot> {
         let inode = if id == 0 { self.resolve(caller, path)?.found() } else { self.namespace.tree.find(id) };
-        inode.filter(|inode| !self.namespace.tree[*inode].is_directory()).ok_or_else(|| not_found(path))
+        let file = inode.filter(|inode| !self.namespace.tree[*inode].is_directory()).ok_or_else(|| not_found(path))?;
+        self.check_writer(caller, file).map(|()| file)
     }
 
     fn held_file(&self, caller: &Caller<'_>, path: &str, id: u64, client: &str) -> Result<Slot> {
@@ -328,10 +331,11 @@ impl Namesystem {
         self.check_holder(file, client).map(|()| file)
     }
 
-    fn held_block(&self, given: &PoolBlock, client: &str) -> Result<Slot> {
+    fn held_block(&self, caller: &Caller<'_>, given: &PoolBlock, client: &str) -> Result<Slot> {
         let blocks = &self.namespace.blocks;
         let block = blocks.find(given.id).filter(|block| !blocks[*block].committed);
         let block = block.ok_or_else(|| RemoteError::io(format!("{given} is not being written")))?;
+        self.check_writer(caller, blocks[block].file)?;
         self.check_holder(blocks[block].file, client).map(|()| block)
     }
 

@@ -58,7 +58,6 @@ super::operations! {
         ListXattrs => list_xattrs,
         GetEncryptionZone => get_encryption_zone,
         GetErasureCodingPolicy => get_erasure_coding_policy,
-        GetDelegationToken => get_delegation_token,
         GetServerDefaults => get_server_defaults,
     }
 }

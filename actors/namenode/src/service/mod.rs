@@ -2,6 +2,7 @@
 
 mod cluster;
 mod files;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -91,5 +92,6 @@ macro_rules! operations {
 use operations;
 
 pub fn router(group: &Arc<Group>) -> Router {
-    files::route(cluster::route(Router::default().actor::<RefreshNodes, _>(&group.namenode), group), group)
+    let router = Router::default().actor::<RefreshNodes, _>(&group.namenode);
+    [cluster::route, files::route, tokens::route].iter().fold(router, |router, route| route(router, group))
 }

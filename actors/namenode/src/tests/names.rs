@@ -197,6 +197,6 @@ fn no_path_has_a_zone_a_coding_policy_or_a_link_and_no_user_a_token() {
         assert_eq!(rig.call(GetEncryptionZone { path: "/none".into() }).await, Ok(Empty {}));
         assert_eq!(rig.call(GetErasureCodingPolicy { path: path() }).await, Ok(Empty {}));
         assert_eq!(class_of(rig.call(GetErasureCodingPolicy { path: "/none".into() }).await), "FileNotFound");
-        assert_eq!(rig.call(GetDelegationToken {}).await, Ok(Empty {}));
+        assert_eq!(rig.call(GetDelegationToken::default()).await, Ok(GetDelegationTokenReply { token: None }));
     });
 }

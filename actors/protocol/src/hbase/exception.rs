@@ -55,6 +55,7 @@ classes! { FINAL:
     LEASE = "regionserver.LeaseException",
     FATAL_CONNECTION = "ipc.FatalConnectionException",
     WRONG_VERSION = "ipc.WrongVersionException",
+    ACCESS_DENIED = "security.AccessDeniedException",
     BAD_AUTH = "ipc.BadAuthException",
     UNSUPPORTED_CODEC = "ipc.UnsupportedCellCodecException",
     UNSUPPORTED_COMPRESSOR = "ipc.UnsupportedCompressionCodecException",

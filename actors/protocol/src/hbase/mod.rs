@@ -21,7 +21,7 @@ pub const PROTOBUF_MAGIC: &[u8; 4] = b"PBUF";
 /// The signature of the [`NamedProcedure`] that flushes a table.
 pub const FLUSH_PROCEDURE: &str = "flush-table-proc";
 
-rpcs!(CLIENT_SERVICE;
+rpcs!(CLIENT_SERVICE, User;
     "Get": WithCells<GetRequest> => WithCells<GetResponse>,
     "Mutate": WithCells<MutateRequest> => WithCells<MutateResponse>,
     "Multi": WithCells<MultiRequest> => WithCells<MultiResponse>,
@@ -34,7 +34,7 @@ rpcs!(CLIENT_SERVICE;
     "ExecService": CoprocessorRequest => CoprocessorResponse,
 );
 
-rpcs!(MASTER_SERVICE;
+rpcs!(MASTER_SERVICE, User;
     "IsMasterRunning": IsMasterRunningRequest => IsMasterRunningResponse,
     "CreateTable": CreateTableRequest => ProcedureStarted,
     "DeleteTable": DeleteTableRequest => ProcedureStarted,
@@ -76,9 +76,14 @@ rpcs!(MASTER_SERVICE;
     "GetClusterStatus": GetClusterStatusRequest => GetClusterStatusResponse,
     "getLastMajorCompactionTimestamp": TableCompactionTimeRequest => CompactionTime,
     "getLastMajorCompactionTimestampForRegion": RegionCompactionTimeRequest => CompactionTime,
+    "Grant": GrantRequest => Acknowledged,
+    "Revoke": RevokeRequest => Acknowledged,
+    "GetUserPermissions": GetUserPermissionsRequest => GetUserPermissionsResponse,
+    "HasUserPermissions": HasUserPermissionsRequest => HasUserPermissionsResponse,
+    "getSecurityCapabilities": SecurityCapabilitiesRequest => SecurityCapabilitiesResponse,
 );
 
-rpcs!(ADMIN_SERVICE;
+rpcs!(ADMIN_SERVICE, User;
     "FlushRegion": FlushRegionRequest => FlushRegionResponse,
     "GetOnlineRegion": GetOnlineRegionRequest => GetOnlineRegionResponse,
     "GetRegionInfo": GetRegionInfoRequest => GetRegionInfoResponse,
@@ -88,7 +93,8 @@ rpcs!(ADMIN_SERVICE;
     "ListScanners": ListScannersRequest => ListScannersResponse,
 );
 
-rpcs!(REGISTRY_SERVICE;
+// A client picks its token by the cluster's id, so it has to find the cluster first.
+rpcs!(REGISTRY_SERVICE, Anyone;
     "GetClusterId": GetClusterIdRequest => ClusterIdResponse,
     "GetActiveMaster": GetActiveMasterRequest => GetActiveMasterResponse,
     "GetMasters": GetMastersRequest => GetMastersResponse,
@@ -97,7 +103,7 @@ rpcs!(REGISTRY_SERVICE;
 );
 
 // Asked by a preamble of its own, not by name.
-rpcs!("ConnectionRegistryService"; "GetConnectionRegistry": GetConnectionRegistryRequest => ClusterIdResponse);
+rpcs!("ConnectionRegistryService", Anyone; "GetConnectionRegistry": GetConnectionRegistryRequest => ClusterIdResponse);
 
 /// Howdah's own services, carried by HBase RPC.
 pub mod cluster {
@@ -106,16 +112,16 @@ pub mod cluster {
     include!(concat!(env!("OUT_DIR"), "/hbase.cluster.rs"));
 
     // Served by the Master.
-    rpcs!("HowdahMembershipService";
+    rpcs!("HowdahMembershipService", Server;
         "Register": RegisterRequest => RegisterResponse,
         "Heartbeat": HeartbeatRequest => HeartbeatResponse,
         "Drain": DrainRequest => DrainResponse,
         "Leave": LeaveRequest => Done,
     );
-    rpcs!("HowdahRepairService"; "SalvageRegion": SalvageRegionRequest => SalvageRegionResponse);
+    rpcs!("HowdahRepairService", User; "SalvageRegion": SalvageRegionRequest => SalvageRegionResponse);
 
     // Served by each RegionServer.
-    rpcs!("HowdahRegionService";
+    rpcs!("HowdahRegionService", Server;
         "Probe": ProbeRequest => Done,
         "UpdateCatalog": UpdateCatalogRequest => Done,
         "OpenRegions": OpenRegionsRequest => OpenRegionsResponse,
@@ -124,5 +130,5 @@ pub mod cluster {
     );
 
     // Served by both.
-    rpcs!("HowdahDirectoryService"; "GetDirectory": GetDirectoryRequest => Directory);
+    rpcs!("HowdahDirectoryService", Server; "GetDirectory": GetDirectoryRequest => Directory);
 }

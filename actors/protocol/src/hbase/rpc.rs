@@ -5,6 +5,9 @@ include!(concat!(env!("OUT_DIR"), "/hbase.rpc.rs"));
 
 /// The magic, version 0, and simple authentication.
 pub const PREAMBLE: &[u8; 6] = b"HBas\0\x50";
+/// SASL follows these two.
+pub const KERBEROS_PREAMBLE: &[u8; 6] = b"HBas\0\x51";
+pub const TOKEN_PREAMBLE: &[u8; 6] = b"HBas\0\x52";
 /// Asks for the cluster's id, and nothing more, on this connection.
 pub const REGISTRY_PREAMBLE: &[u8; 6] = b"Regist";
 /// Asks for the server's Kerberos principal. Another preamble follows.

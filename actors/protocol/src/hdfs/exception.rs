@@ -7,6 +7,7 @@ pub const JAVA_ILLEGAL_ARGUMENT: &str = "java.lang.IllegalArgumentException";
 pub const UNSUPPORTED_OPERATION: &str = "java.lang.UnsupportedOperationException";
 
 pub const ACCESS_CONTROL: &str = "org.apache.hadoop.security.AccessControlException";
+pub const INVALID_TOKEN: &str = "org.apache.hadoop.security.token.SecretManager$InvalidToken";
 pub const FILE_ALREADY_EXISTS: &str = "org.apache.hadoop.fs.FileAlreadyExistsException";
 pub const INVALID_PATH: &str = "org.apache.hadoop.fs.InvalidPathException";
 pub const PARENT_NOT_DIRECTORY: &str = "org.apache.hadoop.fs.ParentNotDirectoryException";

@@ -109,6 +109,11 @@ impl Command {
         Self { kind: command::Kind::Register.into(), register: Some(Empty {}), ..Self::default() }
     }
 
+    pub fn update_keys(keys: super::BlockKeys) -> Self {
+        let update_keys = Some(super::UpdateKeysCommand { keys });
+        Self { kind: command::Kind::UpdateKeys.into(), update_keys, ..Self::default() }
+    }
+
     pub fn invalidate(pool: &str, blocks: Vec<Block>) -> Self {
         Self::on_blocks(block_command::Action::Invalidate, pool, BlockCommand { blocks, ..BlockCommand::default() })
     }

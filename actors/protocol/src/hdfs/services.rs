@@ -13,7 +13,7 @@ pub const HA_SERVICE_PROTOCOL: &str = "org.apache.hadoop.ha.HAServiceProtocol";
 pub const INTER_DATANODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.InterDatanodeProtocol";
 pub const NAMENODE_PROTOCOL: &str = "org.apache.hadoop.hdfs.server.protocol.NamenodeProtocol";
 
-rpcs!(CLIENT_PROTOCOL;
+rpcs!(CLIENT_PROTOCOL, User;
     "create": Create => StatusReply,
     "addBlock": AddBlock => LocatedBlockReply,
     "abandonBlock": AbandonBlock => Empty,
@@ -55,47 +55,61 @@ rpcs!(CLIENT_PROTOCOL;
     "removeXAttr": RemoveXattr => Empty,
     "getXAttrs": GetXattrs => Xattrs,
     "listXAttrs": ListXattrs => Xattrs,
-    "setQuota": SetQuota => Empty,
     "getQuotaUsage": GetQuotaUsage => GetQuotaUsageReply,
     "getFileLinkInfo": GetFileLinkInfo => StatusReply,
     "getPreferredBlockSize": GetPreferredBlockSize => BlockSize,
     "getEZForPath": GetEncryptionZone => Empty,
     "getErasureCodingPolicy": GetErasureCodingPolicy => Empty,
-    "getDelegationToken": GetDelegationToken => Empty,
+    "getDelegationToken": GetDelegationToken => GetDelegationTokenReply,
+    "renewDelegationToken": RenewDelegationToken => RenewDelegationTokenReply,
+    "cancelDelegationToken": CancelDelegationToken => Empty,
+    "getDataEncryptionKey": GetDataEncryptionKey => GetDataEncryptionKeyReply,
     "getAdditionalDatanode": GetAdditionalDatanode => LocatedBlockReply,
     "setSafeMode": SetSafeMode => Verdict,
-    "getDatanodeReport": GetDatanodeReport => DatanodeReport,
-    "getSlowDatanodeReport": GetSlowDatanodeReport => DatanodeReport,
-    "refreshNodes": RefreshNodes => Empty,
     "getFsReplicatedBlockStats": GetReplicatedBlockStats => ReplicatedBlockStats,
     "getFsECBlockGroupStats": GetErasureCodedBlockStats => ErasureCodedBlockStats,
-    "listOpenFiles": ListOpenFiles => OpenFiles,
-    "listCorruptFileBlocks": ListCorruptFileBlocks => CorruptFileBlocks,
-    "howdahSetExcluded": SetExcluded => Empty,
     "howdahGiveUpLastBlock": GiveUpLastBlock => Verdict,
     "howdahGetSafeModeCause": GetSafeModeCause => SafeModeCause,
-    "rollEdits": RollEdits => Transaction,
-    "saveNamespace": SaveNamespace => SaveNamespaceReply,
     "getHAServiceState": GetHaServiceState => ServiceStatus,
 );
 
-rpcs!(HA_SERVICE_PROTOCOL;
-    "getServiceStatus": GetServiceStatus => ServiceStatus,
+rpcs!(CLIENT_PROTOCOL, Superuser;
+    "setQuota": SetQuota => Empty,
+    "getDatanodeReport": GetDatanodeReport => DatanodeReport,
+    "getSlowDatanodeReport": GetSlowDatanodeReport => DatanodeReport,
+    "refreshNodes": RefreshNodes => Empty,
+    "listOpenFiles": ListOpenFiles => OpenFiles,
+    "listCorruptFileBlocks": ListCorruptFileBlocks => CorruptFileBlocks,
+    "howdahSetExcluded": SetExcluded => Empty,
+    "rollEdits": RollEdits => Transaction,
+    "saveNamespace": SaveNamespace => SaveNamespaceReply,
+    "howdahIssueCredentials": IssueCredentials => Credentials,
+    "howdahListTokens": ListTokens => TokenList,
+    "howdahRevokeToken": RevokeToken => Empty,
+);
+
+rpcs!(CLIENT_PROTOCOL, Server; "howdahCheckTokens": CheckTokens => CheckTokensReply);
+
+rpcs!(HA_SERVICE_PROTOCOL, User; "getServiceStatus": GetServiceStatus => ServiceStatus);
+
+rpcs!(HA_SERVICE_PROTOCOL, Superuser;
     "monitorHealth": MonitorHealth => Empty,
     "transitionToActive": TransitionToActive => Empty,
     "transitionToStandby": TransitionToStandby => Empty,
 );
 
-rpcs!(CLIENT_DATANODE_PROTOCOL;
-    "getReplicaVisibleLength": GetReplicaVisibleLength => VisibleLength,
+rpcs!(CLIENT_DATANODE_PROTOCOL, BlockToken; "getReplicaVisibleLength": GetReplicaVisibleLength => VisibleLength);
+
+rpcs!(CLIENT_DATANODE_PROTOCOL, User; "getDatanodeInfo": GetDatanodeInfo => GetDatanodeInfoReply);
+
+rpcs!(CLIENT_DATANODE_PROTOCOL, Superuser;
     "triggerBlockReport": TriggerBlockReport => Empty,
-    "getDatanodeInfo": GetDatanodeInfo => GetDatanodeInfoReply,
     "getVolumeReport": GetVolumeReport => GetVolumeReportReply,
     "shutdownDatanode": ShutdownDatanode => Empty,
     "evictWriters": EvictWriters => Empty,
 );
 
-rpcs!(DATANODE_PROTOCOL;
+rpcs!(DATANODE_PROTOCOL, DataNode;
     "versionRequest": VersionRequest => VersionReply,
     "registerDatanode": RegisterDatanode => RegisterDatanodeReply,
     "sendHeartbeat": Heartbeat => HeartbeatReply,
@@ -106,17 +120,17 @@ rpcs!(DATANODE_PROTOCOL;
     "errorReport": ErrorReport => Empty,
 );
 
-rpcs!(INTER_DATANODE_PROTOCOL;
+rpcs!(INTER_DATANODE_PROTOCOL, DataNode;
     "initReplicaRecovery": InitReplicaRecovery => InitReplicaRecoveryReply,
     "updateReplicaUnderRecovery": UpdateReplicaUnderRecovery => UpdateReplicaUnderRecoveryReply,
 );
 
-rpcs!("howdah.DatanodeProtocol";
+rpcs!("howdah.DatanodeProtocol", Server;
     "awaitCommands": AwaitCommands => Verdict,
     "replicaMended": ReplicaMended => Empty,
 );
 
-rpcs!(NAMENODE_PROTOCOL;
+rpcs!(NAMENODE_PROTOCOL, Superuser;
     "versionRequest": GetNamespaceInfo => VersionReply,
     "getTransactionId": GetTransactionId => Transaction,
     "getMostRecentCheckpointTxId": GetCheckpointId => Transaction,
@@ -124,7 +138,7 @@ rpcs!(NAMENODE_PROTOCOL;
     "getEditLogManifest": GetEditLogManifest => GetEditLogManifestReply,
 );
 
-rpcs!("howdah.NamenodeProtocol";
+rpcs!("howdah.NamenodeProtocol", Server;
     "readJournalFile": ReadJournalFile => ReadJournalFileReply,
     "putImage": PutImage => Empty,
 );

@@ -42,7 +42,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const QUIET_FAILURES: u32 = 7;
 
 /// Gives each incarnation its own client of the file system, whose leases end with it.
-pub type Connect = Box<dyn Fn(&Env) -> Arc<dyn Files> + Send>;
+pub type Connect = Arc<dyn Fn(&Env) -> Arc<dyn Files> + Send + Sync>;
 
 /// The server is about to stop, so it starts no further incarnation.
 pub struct Retire;
@@ -121,9 +121,9 @@ impl RegionServer {
         self.report_interval = Duration::from_millis(registration.report_millis);
         let lease = Duration::from_millis(registration.lease_millis);
         let scope = self.env.role(self.env.name());
-        let files = (self.connect)(&scope);
-        let lease_events = context.address().recipient();
-        let incarnation = Arc::new(Incarnation::start(scope, files.clone(), &self.config, &registration, lease_events));
+        let (connect, lease_events) = (self.connect.clone(), context.address().recipient());
+        let incarnation = Arc::new(Incarnation::start(scope, connect, &self.config, &registration, lease_events));
+        let files = incarnation.shared.files.clone();
         let make_log_directory = async move { files.mkdirs(&registration.log_directory).await };
         context.spawn(make_log_directory.into_actor(self).map(move |outcome, server, context| match outcome {
             Ok(()) => {

@@ -3,6 +3,9 @@
 //! A file is checked where it lies, and then moved into the region, or copied if that is asked for or it lies on
 //! another file system. The server has more rights than its callers, so it reads as the caller, and moves only what the
 //! caller could. The directory that a token names is made only for copies.
+//!
+//! With authentication, only a superuser's files are moved. Another user could put a file that it may not read in the
+//! place of one that has been checked. So those are copied, and then removed, both with the caller's rights.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,12 +20,13 @@ use howdah_protocol::hbase::{
     PrepareBulkLoadResponse,
 };
 use howdah_protocol::hdfs::Claim;
-use howdah_protocol::{Call, RemoteError};
+use howdah_protocol::{Call, CallContext, RemoteError};
 
 use super::refusals::{family_index, not_served};
 use super::{Server, Target};
 use crate::files::Files;
 use crate::hfile::HFile;
+use crate::incarnation::Incarnation;
 use crate::region::RegionHandle;
 
 /// All are open at once. The stock tool sends up to 32 a family.
@@ -67,7 +71,7 @@ impl Server {
         let Target::Region(region) = self.target(&request.region)? else {
             return Err(not_served("a bulk load into hbase:meta"));
         };
-        let sources = self.sources(&region, &request, &call.context.user).await?;
+        let sources = self.sources(&region, &request, &call.context).await?;
         let copies = request.copy() || sources.iter().any(|source| !source.origin.holds_tables);
         let mut opened = Vec::new();
         for source in &sources {
@@ -90,6 +94,14 @@ impl Server {
         match copies {
             _ if sources.is_empty() => {}
             true => self.load_copies(&region, &sources, request.token.as_deref()).await?,
+            false if self.restricted(&call.context, "BulkLoadHFile").is_some() => {
+                self.load_copies(&region, &sources, request.token.as_deref()).await?;
+                for Source { origin, path, .. } in &sources {
+                    if let Err(error) = origin.files.delete(path).await {
+                        log::warn!("cannot remove {path:?} after a bulk load: {error}");
+                    }
+                }
+            }
             false => region.bulk_load(sources.into_iter().map(|it| (it.family, it.path.into())).collect()).await?,
         }
         Ok(BulkLoadResponse { loaded: true })
@@ -99,7 +111,7 @@ impl Server {
         &self,
         region: &RegionHandle,
         request: &'a BulkLoadRequest,
-        user: &str,
+        context: &CallContext,
     ) -> Result<Vec<Source<'a>>, RemoteError> {
         if region.schema.read_only {
             return Err(refusal(format!("table {} is read only", region.schema.name)));
@@ -113,7 +125,7 @@ impl Server {
             let (namenode, path) = split_url(&file.path)?;
             let origin = match origins.entry(namenode) {
                 Entry::Occupied(known) => Origin::clone(known.get()),
-                Entry::Vacant(new) => new.insert(self.origin(namenode, user).await?).clone(),
+                Entry::Vacant(new) => new.insert(self.origin(namenode, context).await?).clone(),
             };
             if !seen.insert((namenode.filter(|_| !origin.holds_tables), path)) {
                 return Err(refusal(format!("a bulk load names {path:?} twice")));
@@ -123,12 +135,18 @@ impl Server {
         Ok(sources)
     }
 
-    async fn origin(&self, namenode: Option<&str>, user: &str) -> Result<Origin, RemoteError> {
+    async fn origin(&self, namenode: Option<&str>, context: &CallContext) -> Result<Origin, RemoteError> {
         let other = match namenode {
             Some(url) if !self.holds_tables(url).await? => Some(url),
             _ => None,
         };
-        Ok(Origin { files: self.files().visit(other, Some(user)).map_err(failure)?, holds_tables: other.is_none() })
+        // Under the server's own login, any user's name would have the rights of a server.
+        let Incarnation { shared, connect, .. } = &*self.incarnation;
+        let files = match &context.proof {
+            Some(proof) => connect(&shared.env.with_login(shared.env.login().acting_for(proof))),
+            None => shared.files.clone(),
+        };
+        Ok(Origin { files: files.visit(other, Some(&context.user)).map_err(failure)?, holds_tables: other.is_none() })
     }
 
     /// A NameNode has many names, and a clone of its cluster has all its ids. Only it shows what was made just now.
@@ -188,7 +206,7 @@ impl Server {
     }
 
     fn random_name(&self) -> String {
-        format!("{:016x}", self.incarnation.shared.env.random())
+        format!("{:016x}", u64::from_be_bytes(self.incarnation.shared.env.secret_bytes()))
     }
 
     fn below_root(&self, path: &str) -> String {

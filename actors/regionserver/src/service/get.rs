@@ -6,6 +6,7 @@ use std::sync::Arc;
 use howdah_protocol::hbase::{Get, GetRequest, GetResponse, RowResult, WithCells};
 use howdah_protocol::{Call, CallContext, RemoteError};
 
+use super::access::Narrowed;
 use super::query::Selection;
 use super::refusals::check_row;
 use super::results::{counted, reply};
@@ -38,7 +39,15 @@ impl Server {
                 let low = if get.closest_row_before() { Bound::Unbounded } else { row() };
                 self.meta_rows(&Selection::of_get(get), (low, row()), context.arrived_on)?.next(block)?.cells()
             }
-            Target::Region(region) => self.read_first(self.query_of(region, get)?, region.snapshot()?, block).await?,
+            Target::Region(region) => {
+                let narrowed =
+                    self.restricted(context, "Get").map(|caller| caller.narrow(&region.schema, &get.columns));
+                let query = match narrowed.transpose()?.flatten() {
+                    Some(Narrowed { columns, .. }) => self.query_of(region, &Get { columns, ..get.clone() })?,
+                    None => self.query_of(region, get)?,
+                };
+                self.read_first(query, region.snapshot()?, block).await?
+            }
         };
         if get.existence_only() {
             block.truncate(start);

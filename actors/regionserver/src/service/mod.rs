@@ -1,5 +1,6 @@
 //! The calls of clients. Each runs on its connection's thread, and goes to an actor only to write.
 
+mod access;
 mod admin;
 mod await_open;
 mod bulk_load;
@@ -17,6 +18,7 @@ mod scan;
 mod slices;
 mod timestamp_floors;
 mod timestamp_plan;
+mod tokens;
 mod write;
 
 use std::future::ready;
@@ -35,6 +37,7 @@ pub use scan::{ScannerStatus, Scanners};
 
 use crate::incarnation::{Incarnation, not_here};
 use crate::region::RegionHandle;
+use access::Checked;
 use await_open::ForRegions;
 
 /// What the RegionServer actor publishes for the calls. Clones share it.
@@ -91,7 +94,7 @@ impl Service {
 
     fn route<R, F>(&self, router: Router, serve: fn(Server, Call<R>) -> F) -> Router
     where
-        R: Rpc<Reply: Body> + Body + ForRegions + Sync,
+        R: Rpc<Reply: Body> + Body + Checked + ForRegions + Sync,
         F: Future<Output = Result<R::Reply, RemoteError>> + Send + 'static,
     {
         let service = self.clone();
@@ -101,6 +104,7 @@ impl Service {
                 let server = server?;
                 server.incarnation.lease.await_renewal().await;
                 server.await_regions(&call.request, call.context.deadline).await;
+                server.authorize(&call)?;
                 serve(server, call).await
             }
         })

@@ -11,9 +11,9 @@ use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, CallContext, RemoteError};
 use howdah_table_model::{CellRefs, Cells};
 
-use super::mutate::no_coprocessor;
 use super::mutation::{Unclaimed, is_delta};
 use super::results::{inline, reply};
+use super::tokens::no_coprocessor;
 use super::write::{Begun, Write};
 use super::{Server, Target};
 use crate::nonces::Nonce;

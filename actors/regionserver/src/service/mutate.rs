@@ -1,6 +1,6 @@
 //! Mutate: one put, delete, increment or append, with or without a condition.
 
-use howdah_protocol::hbase::exception::{UNKNOWN_PROTOCOL, refusal};
+use howdah_protocol::hbase::exception::refusal;
 use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::Durability;
@@ -39,10 +39,6 @@ impl Server {
         Ok(reply(response, cells, call.request.codec, |response| response.result.iter_mut().collect()))
     }
 
-    pub async fn run_coprocessor(self, call: Call<CoprocessorRequest>) -> Result<CoprocessorResponse, RemoteError> {
-        Err(no_coprocessor(&call.request.call))
-    }
-
     /// A write of nothing yet, without a condition.
     pub(super) fn write<'a>(&self, region: &'a RegionHandle, nonce_group: u64) -> Write<'a> {
         let tuning = &self.incarnation.shared.tuning;
@@ -54,8 +50,4 @@ impl Server {
         let batch = Batch::new(region.info(), &region.schema, max_cell_bytes, persistence);
         Write { region, batch, condition: None, nonce_group }
     }
-}
-
-pub fn no_coprocessor(call: &CoprocessorCall) -> RemoteError {
-    RemoteError::new(UNKNOWN_PROTOCOL, format!("the coprocessor {:?} is not served: Howdah runs none", call.service))
 }

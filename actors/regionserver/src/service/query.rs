@@ -82,18 +82,6 @@ impl<'a> Selection<'a> {
         let offset = u64::from(self.family_offset);
         let window = offset..self.family_limit.map_or(u64::MAX, |limit| offset + u64::from(limit));
 
-        let mut wanted: BTreeMap<usize, BTreeSet<Bytes>> = BTreeMap::new();
-        if self.columns.is_empty() {
-            wanted.extend((0..schema.families.len()).map(|index| (index, BTreeSet::new())));
-        }
-        for column in self.columns {
-            let qualifiers = wanted.entry(family_index(schema, &column.family)?).or_default();
-            // As in Java's Get, naming the whole family undoes the columns named before.
-            if column.qualifiers.is_empty() {
-                qualifiers.clear();
-            }
-            qualifiers.extend(column.qualifiers.iter().cloned());
-        }
         let query = |(index, qualifiers): (usize, BTreeSet<_>)| {
             if raw && !qualifiers.is_empty() {
                 return Err(refusal("a raw scan can name families, but no columns"));
@@ -107,8 +95,26 @@ impl<'a> Selection<'a> {
             };
             Ok(if raw { query.into_raw(self.max_versions) } else { query })
         };
-        wanted.into_iter().map(query).collect()
+        wanted_columns(schema, self.columns)?.into_iter().map(query).collect()
     }
+}
+
+/// By each family's place in the schema. No qualifiers stand for all of them.
+#[inline]
+pub fn wanted_columns(schema: &Schema, columns: &[Column]) -> Result<BTreeMap<usize, BTreeSet<Bytes>>, RemoteError> {
+    let mut wanted: BTreeMap<usize, BTreeSet<Bytes>> = BTreeMap::new();
+    if columns.is_empty() {
+        wanted.extend((0..schema.families.len()).map(|index| (index, BTreeSet::new())));
+    }
+    for column in columns {
+        let qualifiers = wanted.entry(family_index(schema, &column.family)?).or_default();
+        // As in Java's Get, naming the whole family undoes the columns named before.
+        if column.qualifiers.is_empty() {
+            qualifiers.clear();
+        }
+        qualifiers.extend(column.qualifiers.iter().cloned());
+    }
+    Ok(wanted)
 }
 
 fn time_range(range: TimeRange) -> Result<Range<i64>, RemoteError> {

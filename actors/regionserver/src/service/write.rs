@@ -92,6 +92,9 @@ struct Findings {
 
 impl Server {
     pub(super) async fn begin(&self, context: &CallContext, mut write: Write<'_>) -> Result<Begun, RemoteError> {
+        if let Some(caller) = self.restricted(context, "Mutate") {
+            caller.check_write(&write)?;
+        }
         let (region, env) = (write.region, &self.incarnation.shared.env);
         let mut rows: Vec<_> = write.batch.changes.iter().map(|change| change.row).collect();
         if let Some(condition) = write.condition {

@@ -80,7 +80,7 @@ impl Rig {
         let (env, files) = (self.env.role("regionserver"), self.files.clone());
         let listener = env.listen(SocketAddr::from(ANY_PORT))?;
         let address = listener.address().to_string();
-        let connect = Box::new(move |_: &Env| Arc::new(files.clone()) as _);
+        let connect = Arc::new(move |_: &Env| Arc::new(files.clone()) as _);
         let handle = crate::start_on(env.clone(), self.config.clone(), listener, connect).await?;
         let (region, schema, client) = (self.region.clone(), self.schema.clone(), Client::new(&self.env, "test"));
         let start_code = self.master.read(|master| master.registrations.into());
@@ -122,6 +122,7 @@ fn scripted_master(master: &Watched<Master>, region: &RegionInfo) -> Router {
             spares: Vec::new(),
         },
         tables: vec![catalog::Table { name: region.table().to_wire(), state: 0, regions }],
+        grants: Vec::new(),
     };
     let register = move |_: Call<RegisterRequest>| {
         let serial = registrar.update(|master| {

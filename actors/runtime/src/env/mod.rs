@@ -25,6 +25,7 @@ use tokio::sync::oneshot;
 use crate::Metrics;
 use crate::budget::{self, Budget};
 use crate::faults::{Faults, RoleFaults};
+use crate::security::{Guard, Login};
 use connection_limiter::ConnectionLimiter;
 use disk::Disk;
 use net::{Listener, Stream};
@@ -45,6 +46,7 @@ pub(crate) trait World: Send + Sync {
     fn run_blocking(&self, job: Box<dyn FnOnce() + Send>);
     fn wall_millis(&self) -> u64;
     fn random(&self) -> u64;
+    fn fill_secret(&self, bytes: &mut [u8]);
     fn listen(&self, address: SocketAddr) -> io::Result<Listener>;
     /// That of the whole process, and the file descriptors that the process may have.
     fn connection_limiter(&self) -> (ConnectionLimiter, usize);
@@ -71,6 +73,8 @@ struct Role {
     aliases: Arc<BTreeMap<String, SocketAddr>>,
     faults: Option<(Arc<Faults>, Arc<RoleFaults>)>,
     probes: Probes,
+    guard: Option<Guard>,
+    login: Arc<Login>,
 }
 
 impl Role {
@@ -85,6 +89,8 @@ impl Role {
             aliases: self.aliases.clone(),
             faults: self.faults.clone(),
             probes: Probes::default(),
+            guard: self.guard.clone(),
+            login: self.login.clone(),
         }
     }
 }
@@ -111,6 +117,8 @@ impl Env {
             aliases: Arc::default(),
             faults: None,
             probes: Probes::default(),
+            guard: None,
+            login: Arc::default(),
         }))
     }
 
@@ -166,6 +174,25 @@ impl Env {
         self.0.faults.as_ref().map(|(_, own)| own.clone())
     }
 
+    /// The same Env, whose ports `guard` keeps, and whose clients show that they are servers.
+    pub fn guarded_by(&self, guard: Guard) -> Self {
+        Self(Arc::new(Role { login: guard.login().into(), guard: Some(guard), ..self.0.duplicate() }))
+    }
+
+    /// Absent without authentication.
+    pub fn guard(&self) -> Option<&Guard> {
+        self.0.guard.as_ref()
+    }
+
+    /// The same Env, whose clients show these credentials.
+    pub fn with_login(&self, login: impl Into<Arc<Login>>) -> Self {
+        Self(Arc::new(Role { login: login.into(), ..self.0.duplicate() }))
+    }
+
+    pub fn login(&self) -> &Arc<Login> {
+        &self.0.login
+    }
+
     pub fn name(&self) -> &str {
         self.0.scope.name()
     }
@@ -188,6 +215,13 @@ impl Env {
     /// Not for secrets.
     pub fn random(&self) -> u64 {
         self.0.world.random()
+    }
+
+    /// From the operating system's generator, but in a simulation.
+    pub fn secret_bytes<const N: usize>(&self) -> [u8; N] {
+        let mut bytes = [0; N];
+        self.0.world.fill_secret(&mut bytes);
+        bytes
     }
 
     pub fn random_uuid(&self) -> String {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use super::Env;
 use super::connection_limiter::DescriptorLimit;
@@ -19,6 +19,9 @@ use super::scope::describe_panic;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// Hadoop's `ipc.client.connect.timeout`.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(20);
+/// How long, and how much, a peer that is refused may go on sending.
+const PARTING_TIMEOUT: Duration = Duration::from_secs(2);
+const PARTING_BYTES: u64 = 1 << 20;
 
 /// A connection, with Nagle's delay off and no buffering. Use it in the Env's tasks.
 pub struct Stream {
@@ -26,6 +29,18 @@ pub struct Stream {
     pub writer: Writer,
     pub local: SocketAddr,
     pub peer: SocketAddr,
+}
+
+impl Stream {
+    /// Sends a last word. Closing with input unread would reset the connection, and the peer might never read it.
+    pub async fn part_with(&mut self, env: &Env, farewell: &[u8]) {
+        let parting = async {
+            self.writer.write_all(farewell).await?;
+            self.writer.shutdown().await?;
+            tokio::io::copy(&mut (&mut self.reader).take(PARTING_BYTES), &mut tokio::io::sink()).await
+        };
+        let _ = env.timeout(PARTING_TIMEOUT, parting).await;
+    }
 }
 
 pub type Reader = Box<dyn AsyncRead + Send + Sync + Unpin>;
@@ -137,7 +152,8 @@ impl Env {
                 };
                 let handler = handler.clone();
                 let served = async move {
-                    match AssertUnwindSafe(async { handler(accepted()?).await }).catch_unwind().await {
+                    // Boxed, since each future that wraps another takes its room again, on the stack too.
+                    match AssertUnwindSafe(async { Box::pin(handler(accepted()?)).await }).catch_unwind().await {
                         Ok(Ok(())) => {}
                         Ok(Err(error)) => log::debug!("a connection to {address} ended: {error}"),
                         Err(panic) => log::error!("a connection to {address} ended: {}", describe_panic(&*panic)),

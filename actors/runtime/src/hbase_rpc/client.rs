@@ -8,13 +8,15 @@ use bytes::Bytes;
 use howdah_protocol::hbase::Body;
 use howdah_protocol::hbase::rpc::connection_header::{User, Version};
 use howdah_protocol::hbase::rpc::{self, ConnectionHeader, Exception, RequestHeader, ResponseHeader};
+use howdah_protocol::hdfs::exception::ACCESS_CONTROL;
 use howdah_protocol::{RemoteError, Rpc};
 use parking_lot::Mutex;
 use prost::Message;
 
 use super::{decode_body, encode_frame};
-use crate::Env;
+use crate::security::sasl::frame;
 use crate::wire::{CallError, Channel, Dialect, Frame};
+use crate::{Env, Stream};
 
 /// The HBase client whose behaviour this one follows. Apache's servers choose the form of their replies by it.
 const PROTOCOL_LEVEL: &str = "2.6.0";
@@ -30,15 +32,29 @@ struct Connections {
 }
 
 struct Hbase {
-    greeting: Bytes,
+    service: &'static str,
+    user: String,
 }
 
 impl Dialect for Hbase {
     const MAX_FRAME_BYTES: usize = rpc::MAX_FRAME_BYTES;
     type Header = ResponseHeader;
 
-    fn greeting(&self) -> Bytes {
-        self.greeting.clone()
+    async fn open(&self, env: &Env, address: &str, mut stream: Stream) -> Result<(Stream, Bytes), CallError> {
+        let (mut preamble, mut user) = (&rpc::PREAMBLE[..], Some(&*self.user));
+        if !env.login().is_empty() {
+            stream =
+                super::sasl::log_in(env, stream, address, self.service, &self.user).await.map_err(in_hbases_terms)?;
+            (preamble, user) = (&[], env.login().proxied(&self.user));
+        }
+        let header = ConnectionHeader {
+            user: user.map(|user| User { effective: user.into(), real: None }),
+            service: Some(self.service.into()),
+            codec: Some(rpc::KEY_VALUE_CODEC.into()),
+            version: Some(Version { version: PROTOCOL_LEVEL.into(), ..Default::default() }),
+            ..Default::default()
+        };
+        Ok((stream, [preamble, &frame(&header.encode_to_vec())].concat().into()))
     }
 
     fn call_id(header: &ResponseHeader) -> Result<i32, RemoteError> {
@@ -46,6 +62,13 @@ impl Dialect for Hbase {
             Some(exception) if header.call_id == rpc::CONNECTION_CALL_ID => Err(remote(exception.clone())),
             _ => Ok(header.call_id as i32),
         }
+    }
+}
+
+fn in_hbases_terms(error: CallError) -> CallError {
+    match error {
+        CallError::Remote(error) if error.is(ACCESS_CONTROL) => super::greeting::refusal_of(error).into(),
+        other => other,
     }
 }
 
@@ -83,21 +106,32 @@ impl Client {
         }
     }
 
+    /// Calls with arguments that cannot be read, so the refusal shows how far a caller gets, and nothing is changed.
+    pub async fn knock(
+        &self,
+        address: &str,
+        service: &'static str,
+        method: &'static str,
+        timeout: Duration,
+    ) -> Result<(), CallError> {
+        let header = |id| RequestHeader {
+            call_id: id as u32,
+            method: Some(method.into()),
+            has_message: Some(true),
+            ..Default::default()
+        };
+        let encode = |id| Frame::default().message(&header(id));
+        let (header, _) = self.channel(address, service).call(timeout, encode).await?;
+        header.exception.map_or(Ok(()), |exception| Err(remote(exception).into()))
+    }
+
     fn channel(&self, address: &str, service: &'static str) -> Channel<Hbase> {
         let mut by_service = self.0.by_service.lock();
         let channels = by_service.entry(service).or_default();
         if let Some(channel) = channels.get(address) {
             return channel.clone();
         }
-        let header = ConnectionHeader {
-            user: Some(User { effective: self.0.user.clone() }),
-            service: Some(service.into()),
-            codec: Some(rpc::KEY_VALUE_CODEC.into()),
-            version: Some(Version { version: PROTOCOL_LEVEL.into(), ..Default::default() }),
-            ..Default::default()
-        };
-        let introduction = Frame::default().tail(header.encode_to_vec().into()).into_vec();
-        let greeting = [&rpc::PREAMBLE[..], &introduction].concat().into();
-        channels.entry(address.into()).or_insert(Channel::new(&self.0.env, address, Hbase { greeting })).clone()
+        let dialect = Hbase { service, user: self.0.user.clone() };
+        channels.entry(address.into()).or_insert(Channel::new(&self.0.env, address, dialect)).clone()
     }
 }

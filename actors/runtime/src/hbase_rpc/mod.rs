@@ -1,6 +1,8 @@
-//! HBase RPC, with simple authentication and uncompressed KeyValueCodec cell blocks.
+//! HBase RPC, with uncompressed KeyValueCodec cell blocks.
 
 mod client;
+mod greeting;
+mod sasl;
 mod server;
 #[cfg(test)]
 mod tests;
@@ -16,6 +18,8 @@ pub use client::Client;
 pub use server::Router;
 
 use crate::wire::{Frame, decode_limited};
+
+const NO_AUTHENTICATION: &str = "this cluster has no authentication, and the client has credentials for one that has";
 
 /// A frame of the header that `header` makes around the size of the cell block, and then `body`.
 fn encode_frame<H: Message>(body: &impl Body, header: impl FnOnce(Option<CellBlock>) -> H) -> Frame {

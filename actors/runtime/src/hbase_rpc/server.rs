@@ -7,34 +7,35 @@ use std::time::Duration;
 
 use actix::dev::ToEnvelope;
 use actix::{Addr, Handler};
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use futures::FutureExt;
 use howdah_protocol::hbase::cluster::{ProbeRequest, RegisterRequest};
-use howdah_protocol::hbase::rpc::{
-    self, CONNECTION_CALL_ID, ConnectionHeader, Exception, RequestHeader, ResponseHeader,
-};
+use howdah_protocol::hbase::rpc::{self, CONNECTION_CALL_ID, Exception, RequestHeader, ResponseHeader};
 use howdah_protocol::hbase::{Body, GetConnectionRegistryRequest, ScanRequest, exception};
-use howdah_protocol::{Call, CallContext, ClientVersion, RemoteError, Rpc};
+use howdah_protocol::{Call, CallContext, ClientVersion, RemoteError, Rpc, Rule, Scope};
 use prost::Message;
-use tokio::io::AsyncWriteExt;
 
+use super::greeting::{self, Greeted};
 use super::{decode_body, encode_frame};
 use crate::budget::{Layer, Overload};
 use crate::metrics::{Meter, Timing};
+use crate::security::{Guard, Method, Wire};
 use crate::wire::{Frame, FrameAction, FrameReader, InboundFrame, answer_frames};
 use crate::{ConnectionSlot, Env, Listener, Placement, Stream};
 
-/// It holds a few names, which are kept for as long as the connection and quoted in refusals.
-const MAX_CONNECTION_HEADER_BYTES: usize = 64 << 10;
+/// Of a call to the registry without credentials. One so small claims nothing of the memory budget.
+const MAX_STRANGERS_BYTES: usize = 4 << 10;
 /// Those that only servers call.
 const OWN_SERVICES: [&str; 2] = [RegisterRequest::SERVICE, ProbeRequest::SERVICE];
 /// An action of a batch takes some 30 bytes on the wire, and many times that with its result in memory.
 const GROWTH_OF_A_MESSAGE: usize = 16;
-const NO_AUTHENTICATION: &str = "Howdah serves simple authentication only";
 /// A fault can pick one of the jobs of a Scan call. A lookup in `hbase:meta` is an open and a close.
 const SCAN_PARTS: [&[u8]; 4] = [b"Scan.open", b"Scan.renew", b"Scan.close", b"Scan.next"];
 
 struct Route {
+    /// Its service and its name.
+    method: [&'static str; 2],
+    rule: Rule,
     meter: Meter,
     handle: Box<dyn Fn(CallContext, Arguments, Timing) -> FrameAction + Send + Sync>,
 }
@@ -83,7 +84,8 @@ impl Router {
                 }
             }
         };
-        let route = Route { meter: Meter::of::<R>(), handle: Box::new(route) };
+        let route =
+            Route { method: [R::SERVICE, R::METHOD], rule: R::RULE, meter: Meter::of::<R>(), handle: Box::new(route) };
         self.services.entry(R::SERVICE).or_default().insert(R::METHOD.as_bytes(), route);
         self
     }
@@ -105,6 +107,12 @@ impl Router {
             faults.serves(SCAN_PARTS.into_iter().filter(|_| methods.contains(&&b"Scan"[..])));
             faults.serves(methods);
         }
+        if let Some(guard) = env.guard() {
+            let (address, wire) = (listener.address(), Wire::HbaseRpc);
+            let listed = |&Route { method: [service, name], rule, .. }| Method { address, wire, service, name, rule };
+            #[expect(clippy::disallowed_methods, reason = "they go into a sorted set")]
+            guard.note_methods(self.services.values().flat_map(HashMap::values).map(listed));
+        }
         let (router, clock) = (Arc::new(self), env.clone());
         env.serve(listener, placement, move |stream| run_connection(router.clone(), clock.clone(), stream));
     }
@@ -118,7 +126,10 @@ impl Router {
         arguments: Arguments,
     ) -> FrameAction {
         match (self.services.get(service).and_then(|methods| methods.get(method)), &self.refusal) {
-            (Some(route), _) => (route.handle)(context, arguments, route.meter.begin(env)),
+            (Some(route), _) => match Guard::check_rule(route.rule, route.method[1], &context) {
+                Ok(()) => (route.handle)(context, arguments, route.meter.begin(env)),
+                Err(refusal) => FrameAction::Reply(failure(context.call_id as u32, greeting::refusal_of(refusal))),
+            },
             (None, Some(refusal)) => FrameAction::Reply(failure(context.call_id as u32, refusal.clone())),
             (None, None) => {
                 Meter::count_unknown(env);
@@ -129,32 +140,29 @@ impl Router {
     }
 }
 
-async fn run_connection(
-    router: Arc<Router>,
-    env: Env,
-    Stream { reader, mut writer, local, peer }: Stream,
-) -> io::Result<()> {
-    let mut frames = FrameReader::new(reader, rpc::MAX_FRAME_BYTES);
-    let context = CallContext { arrived_on: local, peer, call_id: CONNECTION_CALL_ID as i32, ..CallContext::local("") };
-    let fatal = |class, cause: &str| failure(CONNECTION_CALL_ID, RemoteError::new(class, cause)).into_vec();
-    let mut preamble = frames.preamble::<6>().await?;
-    if preamble == *rpc::SECURITY_PREAMBLE {
-        writer.write_all(&fatal(exception::SECURITY_NOT_ENABLED, NO_AUTHENTICATION)).await?;
-        preamble = frames.preamble().await?;
-    }
-    let farewell = match &preamble {
-        rpc::PREAMBLE => {
-            let mut session =
-                Session { router: router.clone(), env: env.clone(), context, service: None, codec: false };
-            return answer_frames(&env, (Layer::Tables, weigh), frames, writer, |frame| session.on_frame(frame)).await;
+async fn run_connection(router: Arc<Router>, env: Env, stream: Stream) -> io::Result<()> {
+    let Greeted { stream, header, caller } = Box::pin(greeting::accept(&router, &env, stream)).await?;
+    let mut context = match &caller {
+        Some(caller) => caller.context(stream.peer),
+        None => {
+            CallContext { peer: stream.peer, ..CallContext::local(&header.user.clone().unwrap_or_default().effective) }
         }
-        rpc::REGISTRY_PREAMBLE => answer_registry(&router, &env, context).await,
-        [b'H', b'B', b'a', b's', 0, _] => sasl_refusal(),
-        [b'H', b'B', b'a', b's', ..] => fatal(exception::WRONG_VERSION, "this port speaks version 0 of HBase RPC"),
-        // Clients recognise the first two words.
-        _ => fatal(exception::FATAL_CONNECTION, "Expected HEADER=HBas: this port speaks HBase RPC"),
     };
-    writer.write_all(&farewell).await
+    context.arrived_on = stream.local;
+    context.client_version = header.version.as_ref().and_then(|stated| ClientVersion::parse(&stated.version));
+    let scope = context.proof.as_ref().map(|proof| proof.scope());
+    if OWN_SERVICES.contains(&header.service()) && scope.is_none_or(|scope| scope == Scope::Server) {
+        ConnectionSlot::current().pin_for(Duration::MAX);
+    }
+    let (service, codec) = (header.service().into(), !header.codec().is_empty());
+    let session = Session { router, env: env.clone(), context, service, codec };
+    let max_bytes = if scope == Some(Scope::Nothing) { MAX_STRANGERS_BYTES } else { rpc::MAX_FRAME_BYTES };
+    let frames = FrameReader::new(stream.reader, max_bytes);
+    let serving = answer_frames(&env, (Layer::Tables, weigh), frames, stream.writer, |frame| session.on_frame(frame));
+    match env.guard().zip(caller) {
+        Some((guard, caller)) => guard.serve(&caller, serving).await,
+        None => serving.await,
+    }
 }
 
 fn weigh(head: &[u8], length: usize) -> usize {
@@ -163,7 +171,7 @@ fn weigh(head: &[u8], length: usize) -> usize {
     cells.map_or(0, |cells| 2 * length + GROWTH_OF_A_MESSAGE * length.saturating_sub(cells.length as usize))
 }
 
-async fn answer_registry(router: &Router, env: &Env, context: CallContext) -> Vec<u8> {
+pub(super) async fn answer_registry(router: &Router, env: &Env, context: CallContext) -> Vec<u8> {
     let bytes = GetConnectionRegistryRequest {}.encode_length_delimited_to_vec().into();
     let (service, method) = (GetConnectionRegistryRequest::SERVICE, GetConnectionRegistryRequest::METHOD.as_bytes());
     let arguments = Arguments { bytes, cell_block: None, codec: false };
@@ -173,59 +181,19 @@ async fn answer_registry(router: &Router, env: &Env, context: CallContext) -> Ve
     }
 }
 
-/// A client that asked for SASL reads no frame, but a status of 1 for an error, a class and a message.
-fn sasl_refusal() -> Vec<u8> {
-    let mut bytes = 1_u32.to_be_bytes().to_vec();
-    for text in [exception::BAD_AUTH, NO_AUTHENTICATION] {
-        bytes.put_u32(text.len() as u32);
-        bytes.put_slice(text.as_bytes());
-    }
-    bytes
-}
-
 struct Session {
     router: Arc<Router>,
     env: Env,
     context: CallContext,
-    /// Known once the connection header has come.
-    service: Option<String>,
+    service: String,
     codec: bool,
 }
 
 impl Session {
-    fn on_frame(&mut self, frame: io::Result<InboundFrame>) -> FrameAction {
-        let step = match (frame, &self.service) {
-            (Err(error), _) => Err(RemoteError::new(exception::REQUEST_TOO_BIG, error.to_string())),
-            (Ok(frame), Some(service)) => self.call(service, frame),
-            (Ok(InboundFrame { refusal: Some(refusal), .. }), None) => Err(unreadable(refusal)),
-            (Ok(frame), None) => self.handshake(frame.bytes).map(|()| FrameAction::Silent),
-        };
+    fn on_frame(&self, frame: io::Result<InboundFrame>) -> FrameAction {
+        let too_big = |error: io::Error| RemoteError::new(exception::REQUEST_TOO_BIG, error.to_string());
+        let step = frame.map_err(too_big).and_then(|frame| self.call(&self.service, frame));
         step.unwrap_or_else(|error| FrameAction::Close(failure(CONNECTION_CALL_ID, error)))
-    }
-
-    fn handshake(&mut self, frame: Bytes) -> Result<(), RemoteError> {
-        if frame.len() > MAX_CONNECTION_HEADER_BYTES {
-            return Err(unreadable(format!("it is over the limit of {MAX_CONNECTION_HEADER_BYTES} bytes")));
-        }
-        let header = ConnectionHeader::decode(frame).map_err(unreadable)?;
-        let refused = [
-            (exception::UNSUPPORTED_CODEC, Some(header.codec()).filter(|codec| *codec != rpc::KEY_VALUE_CODEC)),
-            (exception::UNSUPPORTED_COMPRESSOR, header.compressor.as_deref()),
-            (exception::FATAL_CONNECTION, header.cipher.as_deref()),
-        ];
-        for (class, name) in refused {
-            if let Some(name) = name.filter(|name| !name.is_empty()) {
-                return Err(RemoteError::new(class, format!("Howdah does not serve {name} on a connection")));
-            }
-        }
-        self.codec = !header.codec().is_empty();
-        self.context.client_version = header.version.and_then(|stated| ClientVersion::parse(&stated.version));
-        self.context.user = header.user.unwrap_or_default().effective.into();
-        if header.service.as_deref().is_some_and(|service| OWN_SERVICES.contains(&service)) {
-            ConnectionSlot::current().pin_for(Duration::MAX);
-        }
-        self.service = Some(header.service.unwrap_or_default());
-        Ok(())
     }
 
     fn call(
@@ -271,7 +239,7 @@ fn scan_part(arguments: Bytes) -> &'static [u8] {
     }
 }
 
-fn unreadable(cause: impl std::fmt::Display) -> RemoteError {
+pub(super) fn unreadable(cause: impl std::fmt::Display) -> RemoteError {
     RemoteError::new(exception::FATAL_CONNECTION, format!("cannot read a header: {cause}"))
 }
 
@@ -280,7 +248,7 @@ fn refuse(call_id: u32, cause: String) -> FrameAction {
     FrameAction::Reply(failure(call_id, exception::refusal(cause)))
 }
 
-fn failure(call_id: u32, RemoteError { class, message }: RemoteError) -> Frame {
+pub(super) fn failure(call_id: u32, RemoteError { class, message }: RemoteError) -> Frame {
     let exception = Exception { do_not_retry: Some(exception::is_final(&class)), class: class.into(), text: message };
     Frame::default().message(&ResponseHeader { call_id, exception: Some(exception), cell_block: None })
 }

@@ -4,6 +4,7 @@
 //! names are refused, a browser may run only a [`Response::page`] or [`Response::asset`], a stalled request is cut off,
 //! and an idle connection is kept for as long as the client likes.
 
+mod auth;
 mod origin_check;
 mod request;
 mod response;
@@ -21,6 +22,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+pub use howdah_protocol::Rule;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -28,7 +30,8 @@ pub use hyper::{Method, StatusCode, header};
 use hyper_util::rt::TokioIo;
 
 use crate::budget::Layer;
-use crate::{ConnectionSlot, Env, Listener, Placement, SettingError, Settings, Stream};
+use crate::security::{self, Caller, Certified, Guard, Opened, Wire};
+use crate::{ConnectionSlot, Env, Listener, Placement, SettingError, Settings, Stream, Watched};
 pub use request::{Body, BodyError, Request};
 pub use response::Response;
 use socket::{Exchanges, Socket};
@@ -74,7 +77,7 @@ type Handler = Box<dyn Fn(Request) -> BoxFuture<'static, Response> + Send + Sync
 #[must_use]
 pub struct Router {
     /// Longest prefix first, each without a slash at its end.
-    mounts: Vec<(&'static str, Handler)>,
+    mounts: Vec<(&'static str, Rule, Handler)>,
 }
 
 impl Router {
@@ -84,16 +87,27 @@ impl Router {
     pub fn mount<F: Future<Output = Response> + Send + 'static>(
         mut self,
         prefix: &'static str,
+        rule: Rule,
         handler: impl Fn(Request) -> F + Send + Sync + 'static,
     ) -> Self {
         let prefix = prefix.trim_end_matches('/');
-        let place = self.mounts.partition_point(|(other, _)| other.len() >= prefix.len());
-        self.mounts.insert(place, (prefix, Box::new(move |request| handler(request).boxed())));
+        let place = self.mounts.partition_point(|(other, ..)| other.len() >= prefix.len());
+        self.mounts.insert(place, (prefix, rule, Box::new(move |request| handler(request).boxed())));
         self
     }
 
     /// Serves on `listener` until `env` is killed.
     pub fn serve(self, env: &Env, config: Config, listener: Listener) {
+        if let Some(guard) = env.guard() {
+            let (address, wire) = (listener.address(), Wire::Http);
+            guard.note_methods(self.mounts.iter().map(|&(name, rule, _)| security::Method {
+                address,
+                wire,
+                service: "",
+                name,
+                rule,
+            }));
+        }
         let server = Arc::new(Server { env: env.clone(), config, router: self });
         // A handler may pass a file on from a DataNode.
         env.serve(listener.taking_descriptors(2), Placement::Spread, move |stream| {
@@ -101,9 +115,9 @@ impl Router {
         });
     }
 
-    fn find(&self, path: &str) -> Option<&(&'static str, Handler)> {
+    fn find(&self, path: &str) -> Option<&(&'static str, Rule, Handler)> {
         let is_below = |prefix| path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
-        self.mounts.iter().find(|(prefix, _)| is_below(*prefix))
+        self.mounts.iter().find(|(prefix, ..)| is_below(*prefix))
     }
 }
 
@@ -113,15 +127,59 @@ struct Server {
     router: Router,
 }
 
+/// What the requests of one connection share.
+struct Link {
+    local: SocketAddr,
+    peer: SocketAddr,
+    is_tls: bool,
+    certified: Option<Certified>,
+    /// That of the latest request, which may be streaming for hours.
+    caller: Watched<Option<Caller>>,
+}
+
+impl Link {
+    async fn lapse(&self, guard: &Guard) -> io::Error {
+        loop {
+            let changed = self.caller.changed();
+            let Some(caller) = self.caller.get() else {
+                changed.await;
+                continue;
+            };
+            tokio::select! {
+                biased;
+                () = changed => {}
+                lapse = guard.lapse_of(&caller) => return lapse,
+            }
+        }
+    }
+}
+
 impl Server {
-    async fn run_connection(self: Arc<Self>, Stream { reader, writer, local, peer }: Stream) -> io::Result<()> {
+    async fn run_connection(self: Arc<Self>, stream: Stream) -> io::Result<()> {
+        let guard = self.env.guard().cloned();
+        let Opened { stream, is_tls, certified } = match &guard {
+            Some(guard) => Box::pin(guard.in_time(guard.open(stream))).await?,
+            None => Opened { stream, is_tls: false, certified: None },
+        };
+        let link =
+            Arc::new(Link { local: stream.local, peer: stream.peer, is_tls, certified, caller: Watched::new(None) });
+        let serving = self.serve_requests(stream, link.clone());
+        let Some(guard) = guard else { return serving.await };
+        tokio::select! {
+            biased;
+            lapse = link.lapse(&guard) => Err(lapse),
+            outcome = serving => outcome,
+        }
+    }
+
+    async fn serve_requests(self: Arc<Self>, Stream { reader, writer, .. }: Stream, link: Arc<Link>) -> io::Result<()> {
         let exchanges = Arc::new(Exchanges::new(self.env.claim(Layer::Gateway)));
         let mut socket = Socket::new(self.env.clone(), reader, writer, exchanges.clone(), self.config.stall_limit);
         let service = service_fn(move |request| {
-            let (server, exchange) = (self.clone(), exchanges.begin());
+            let (server, link, exchange) = (self.clone(), link.clone(), exchanges.begin());
             async move {
                 ConnectionSlot::current().set_busy(true);
-                let response = server.answer(request, exchange.exchanges(), local, peer).await;
+                let response = server.answer(request, exchange.exchanges(), &link).await;
                 ConnectionSlot::current().set_busy(false);
                 Ok::<_, Infallible>(response.into_wire(exchange))
             }
@@ -141,22 +199,27 @@ impl Server {
         outcome.map_err(io::Error::other)
     }
 
-    async fn answer(
-        &self,
-        request: hyper::Request<Incoming>,
-        exchanges: Arc<Exchanges>,
-        local: SocketAddr,
-        peer: SocketAddr,
-    ) -> Response {
+    async fn answer(&self, request: hyper::Request<Incoming>, exchanges: Arc<Exchanges>, link: &Link) -> Response {
         let (head, incoming) = request.into_parts();
         let body = Body::new(self.env.clone(), incoming, exchanges, self.config.stall_limit);
         let authority = match origin_check::admit(&head, &self.config.hosts) {
-            Ok(authority) => authority.map_or_else(|| local.to_string(), |authority| authority.to_string()),
+            Ok(authority) => authority.map_or_else(|| link.local.to_string(), |authority| authority.to_string()),
             Err(refusal) => return Response::text(refusal.status(), refusal),
         };
-        match self.router.find(head.uri.path()) {
-            Some((prefix, handler)) => handler(Request::new(head, prefix.len(), authority, local, peer, body)).await,
-            None => Response::text(StatusCode::NOT_FOUND, "nothing is served at this path"),
-        }
+        let Some((prefix, rule, handler)) = self.router.find(head.uri.path()) else {
+            return Response::text(StatusCode::NOT_FOUND, "nothing is served at this path");
+        };
+        let mut request = Request::new(head, prefix.len(), authority, link, body);
+        let Some(guard) = self.env.guard().filter(|_| *rule != Rule::Anyone) else { return handler(request).await };
+        let admitted = match Box::pin(auth::admit(guard, &request, link.certified.clone(), (prefix, *rule))).await {
+            Ok(admitted) => admitted,
+            Err(refusal) => return refusal,
+        };
+        link.caller.set(Some(admitted.caller.clone()));
+        request.caller = Some(admitted.caller);
+        // Java shows its ticket with this method, to get the cookie.
+        let response =
+            if request.method == Method::OPTIONS { Response::new(StatusCode::OK) } else { handler(request).await };
+        admitted.headers.into_iter().fold(response, |response, (name, value)| response.header(name, value))
     }
 }

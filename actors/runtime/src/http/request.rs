@@ -11,8 +11,10 @@ use hyper::header::AsHeaderName;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode, Uri};
 
+use super::Link;
 use super::socket::Exchanges;
 use crate::budget::{Claim, Overload, StallDetector};
+use crate::security::Caller;
 use crate::{ConnectionSlot, Env};
 
 /// A handler holds a body, what it decodes from it, and what it makes of that.
@@ -26,6 +28,9 @@ pub struct Request {
     /// The address that the connection arrived on.
     pub local: SocketAddr,
     pub peer: SocketAddr,
+    pub is_tls: bool,
+    /// Absent without authentication, and on a route that is for anyone.
+    pub caller: Option<Caller>,
     pub body: Body,
     uri: Uri,
     prefix_length: usize,
@@ -36,11 +41,15 @@ impl Request {
         Parts { method, uri, headers, .. }: Parts,
         prefix_length: usize,
         authority: String,
-        local: SocketAddr,
-        peer: SocketAddr,
+        &Link { local, peer, is_tls, .. }: &Link,
         body: Body,
     ) -> Self {
-        Self { method, headers, authority, local, peer, body, uri, prefix_length }
+        Self { method, headers, authority, local, peer, is_tls, caller: None, body, uri, prefix_length }
+    }
+
+    /// The scheme and the authority by which the client came.
+    pub fn origin(&self) -> String {
+        format!("{}://{}", if self.is_tls { "https" } else { "http" }, self.authority)
     }
 
     /// The path below the handler's prefix, still percent-encoded. It is empty or starts with a slash.
@@ -101,6 +110,10 @@ impl Body {
     pub(super) fn new(env: Env, incoming: Incoming, exchanges: Arc<Exchanges>, stall_limit: Duration) -> Self {
         exchanges.set_body_unread(!incoming.is_end_stream());
         Self { env, incoming, exchanges, stall_limit }
+    }
+
+    pub(super) fn env(&self) -> &Env {
+        &self.env
     }
 
     /// The next piece, or `None` once the whole body has come.

@@ -37,8 +37,9 @@ async fn connect(sim: &Sim, router: Router) -> Client {
 #[test]
 fn the_longest_prefix_of_whole_segments_gets_the_request() {
     Sim::run(1, async |sim| {
-        let router = Router::default().mount("/a", describing("a")).mount("/", describing("rest"));
-        let mut client = connect(&sim, router.mount("/a/b", describing("b"))).await;
+        let router =
+            Router::default().mount("/a", Rule::User, describing("a")).mount("/", Rule::User, describing("rest"));
+        let mut client = connect(&sim, router.mount("/a/b", Rule::User, describing("b"))).await;
         for (line, answer) in
             [("GET /a", "a nn:1  \n"), ("GET /a/b/%20?x=1", "b nn:1 /%20 x=1\n"), ("GET /ab", "rest nn:1 /ab \n")]
         {
@@ -51,7 +52,7 @@ fn the_longest_prefix_of_whole_segments_gets_the_request() {
 #[test]
 fn unknown_hosts_and_other_origins_are_refused() {
     Sim::run(1, async |sim| {
-        let mut client = connect(&sim, Router::default().mount("/", describing(""))).await;
+        let mut client = connect(&sim, Router::default().mount("/", Rule::User, describing(""))).await;
         let cases: &[(&[&str], u16)] = &[
             (&["Host: 10.1.2.3:80"], 200),
             (&["Host: [::ffff:10.1.2.3]:80"], 200),
@@ -82,8 +83,8 @@ fn unknown_hosts_and_other_origins_are_refused() {
 #[test]
 fn only_an_asset_may_run_in_a_browser() {
     Sim::run(1, async |sim| {
-        let router = Router::default().mount("/page", async |_| Response::asset("text/html", b"<p>"));
-        let mut client = connect(&sim, router.mount("/echo", echo)).await;
+        let router = Router::default().mount("/page", Rule::User, async |_| Response::asset("text/html", b"<p>"));
+        let mut client = connect(&sim, router.mount("/echo", Rule::User, echo)).await;
         let echoed = client.request("PUT /echo", &[], b"<script>").await.unwrap();
         assert!(echoed.headers["content-security-policy"].starts_with("sandbox;"));
         assert_eq!(echoed.headers["x-content-type-options"], "nosniff");
@@ -95,7 +96,7 @@ fn only_an_asset_may_run_in_a_browser() {
 #[test]
 fn an_idle_connection_lasts_but_a_stalled_head_does_not() {
     Sim::run(1, async |sim| {
-        let mut client = connect(&sim, Router::default().mount("/", echo)).await;
+        let mut client = connect(&sim, Router::default().mount("/", Rule::User, echo)).await;
         for _ in 0..2 {
             sim.env().sleep(Duration::from_secs(3600)).await;
             assert_eq!(client.request("PUT /", &[], b"hello").await.unwrap().text(), "hello");
@@ -111,7 +112,7 @@ fn an_idle_connection_lasts_but_a_stalled_head_does_not() {
 #[test]
 fn a_request_past_a_limit_is_told_so() {
     Sim::run(1, async |sim| {
-        let address = serve(sim.env(), Router::default().mount("/", echo));
+        let address = serve(sim.env(), Router::default().mount("/", Rule::User, echo));
         let long_header = format!("X: {}\r\n\r\n", "x".repeat(MAX_HEAD_BYTES));
         // The client is still sending this when it is refused.
         let long_body = format!("Content-Length: 4000000\r\n\r\n{}", "x".repeat(4_000_000));
@@ -144,7 +145,7 @@ fn a_stream_keeps_pace_with_its_reader_and_is_dropped_when_that_stalls() {
             });
             std::future::ready(Response::new(StatusCode::OK).stream("application/octet-stream", None, pieces))
         };
-        let mut client = connect(&sim, Router::default().mount("/", endless)).await;
+        let mut client = connect(&sim, Router::default().mount("/", Rule::User, endless)).await;
         client.send("GET / HTTP/1.1\r\n\r\n").await.unwrap();
         sim.env().sleep(DEFAULT_STALL_LIMIT - Duration::from_secs(1)).await;
         assert!(made.load(Ordering::Relaxed) < 2 << 20);
@@ -162,7 +163,7 @@ fn a_stream_that_fails_does_not_look_whole() {
             let pieces = stream::iter([Ok(Bytes::from_static(PIECE))]).chain(stream::iter(failure));
             Response::new(StatusCode::OK).stream("application/octet-stream", None, pieces)
         };
-        let mut client = connect(&sim, Router::default().mount("/", pieces)).await;
+        let mut client = connect(&sim, Router::default().mount("/", Rule::User, pieces)).await;
         assert_eq!(client.request("GET /", &[], b"").await.unwrap().body, PIECE);
         assert_eq!(client.request("GET /?fail", &[], b"").await.unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
     });

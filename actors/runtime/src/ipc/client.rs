@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use crate::wire::{CallError, Channel, Dialect, Frame};
-use crate::{Backoff, Env};
+use crate::{Backoff, Env, Stream};
 
 /// Hadoop's `ipc.client.rpc-timeout.ms`.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -44,16 +44,34 @@ pub struct Client {
     timeout: Duration,
 }
 
+#[derive(Clone)]
 struct Ipc {
-    greeting: Bytes,
+    protocol: String,
+    user: String,
+    client_id: Bytes,
+}
+
+impl Ipc {
+    fn introduction(&self, user: Option<&str>) -> Vec<u8> {
+        let user = user.map(|user| connection_context::User { effective: Some(user.into()), real: None });
+        let context = ConnectionContext { user, protocol: Some(self.protocol.clone()) };
+        frame_for(ipc::CONTEXT_CALL_ID, &self.client_id, None, None).message(&context).into_vec()
+    }
 }
 
 impl Dialect for Ipc {
     const MAX_FRAME_BYTES: usize = ipc::MAX_FRAME_BYTES;
     type Header = ReplyHeader;
 
-    fn greeting(&self) -> Bytes {
-        self.greeting.clone()
+    async fn open(&self, env: &Env, address: &str, stream: Stream) -> Result<(Stream, Bytes), CallError> {
+        if env.login().is_empty() {
+            return Ok((stream, [&ipc::PREAMBLE[..], &self.introduction(Some(&self.user))].concat().into()));
+        }
+        let (stream, is_known) = super::sasl::log_in(env, stream, address, &self.protocol, &self.user).await?;
+        Ok((
+            stream,
+            self.introduction(if is_known { env.login().proxied(&self.user) } else { Some(&self.user) }).into(),
+        ))
     }
 
     fn call_id(header: &ReplyHeader) -> Result<i32, RemoteError> {
@@ -61,7 +79,7 @@ impl Dialect for Ipc {
     }
 }
 
-fn refusal(header: &ReplyHeader) -> RemoteError {
+pub(super) fn refusal(header: &ReplyHeader) -> RemoteError {
     RemoteError { class: header.exception_class().to_owned().into(), message: header.message().into() }
 }
 
@@ -89,12 +107,10 @@ fn frame_for(call_id: i32, client_id: &Bytes, origin: Option<Origin>, abandoned:
 impl Client {
     /// `address` is `host:port`, or several with commas between. `protocol` is the one that most calls will belong to.
     pub fn new(env: &Env, address: impl ToString, protocol: &str, user: &str) -> Self {
-        let client_id: Bytes = [env.random().to_be_bytes(), env.random().to_be_bytes()].concat().into();
-        let user = connection_context::User { effective: Some(user.into()), real: None };
-        let context = ConnectionContext { user: Some(user), protocol: Some(protocol.into()) };
-        let introduction = frame_for(ipc::CONTEXT_CALL_ID, &client_id, None, None).message(&context).into_vec();
-        let greeting = Bytes::from([&ipc::PREAMBLE[..], &introduction].concat());
-        let connect = |address| Channel::new(env, address, Ipc { greeting: greeting.clone() });
+        // Whoever guessed it could ask for this client's replies again.
+        let client_id = Bytes::from_owner(env.secret_bytes::<16>());
+        let dialect = Ipc { protocol: protocol.into(), user: user.into(), client_id: client_id.clone() };
+        let connect = |address| Channel::new(env, address, dialect.clone());
         let servers = address.to_string().split(',').map(connect).collect();
         let (current, abandoned) = Default::default();
         Self { env: env.clone(), servers, current, abandoned, client_id, timeout: DEFAULT_TIMEOUT }
@@ -109,15 +125,22 @@ impl Client {
         self.call_for(None, |id| abandoned.filter(|earlier| is_soon_after(id, *earlier)), &request).await
     }
 
+    /// Calls with arguments that cannot be read, so the refusal shows how far a caller gets, and nothing is changed.
+    pub async fn knock(&self, protocol: &'static str, method: &'static str) -> Result<(), CallError> {
+        let method = MethodHeader { method: method.into(), protocol: protocol.into(), protocol_version: 1 };
+        self.exchange(&|id| frame_for(id, &self.client_id, None, None).message(&method)).await.map(drop)
+    }
+
     /// Passes a call on to the leader of `term`, which serves it as that of its first caller.
     pub async fn relay<R: Rpc<Reply: Message + Default> + Message>(
         &self,
-        CallContext { user, client_id, call_id, abandoned, peer, .. }: &CallContext,
+        CallContext { user, proof, client_id, call_id, abandoned, peer, .. }: &CallContext,
         term: u64,
         request: &R,
     ) -> Result<R::Reply, CallError> {
         let (user, client_id, peer) = (user.to_string(), client_id.clone(), peer.to_string());
-        self.call_for(Some(Origin { user, client_id, call_id: *call_id, peer, term }), |_| *abandoned, request).await
+        let origin = Origin { user, client_id, call_id: *call_id, peer, term, proof: proof.as_deref().cloned() };
+        self.call_for(Some(origin), |_| *abandoned, request).await
     }
 
     async fn call_for<R: Rpc<Reply: Message + Default> + Message>(

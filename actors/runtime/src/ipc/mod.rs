@@ -1,6 +1,7 @@
-//! Both ends of Hadoop IPC, with simple authentication.
+//! Both ends of Hadoop IPC.
 
 mod client;
+mod sasl;
 mod server;
 
 pub use client::Client;

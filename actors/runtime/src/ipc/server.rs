@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use actix::dev::ToEnvelope;
@@ -12,30 +13,37 @@ use howdah_protocol::group::GROUP_PROTOCOL;
 use howdah_protocol::hdfs::exception;
 use howdah_protocol::ipc::reply_header::{Detail, Status};
 use howdah_protocol::ipc::{self, CallHeader, ConnectionContext, MethodHeader, ReplyHeader, Sasl};
-use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
+use howdah_protocol::{Call, CallContext, RemoteError, Rpc, Rule, Scope};
 use prost::Message;
-use tokio::io::AsyncWriteExt;
+use tokio::io::AsyncReadExt;
 
+use super::sasl;
 use super::writers::pin_if_writer;
 use crate::budget::{Layer, Overload};
 use crate::metrics::{Meter, Timing};
-use crate::wire::{Frame, FrameAction, FrameReader, InboundFrame, answer_frames, decode_limited};
+use crate::security::{Caller, Guard, MAX_USER_BYTES, Method, Wire};
+use crate::wire::{CallError, Frame, FrameAction, FrameReader, InboundFrame, answer_frames, decode_limited};
 use crate::{Env, Listener, Placement, Stream, Watched};
 
-const MAX_USER_BYTES: usize = 255;
 /// Large calls are lists of small things, such as the blocks of a report.
 const GROWTH_OF_A_MESSAGE: usize = 4;
 const HTTP_ANSWER: &[u8] = b"HTTP/1.1 404 Not Found\r\nContent-Type: text/plain\r\nConnection: close\r\n\r\n\
     This port speaks Hadoop IPC, not HTTP. Use it in an hdfs:// address.\r\n";
 
 struct Route {
+    /// Its protocol and its name.
+    method: [&'static str; 2],
+    rule: Rule,
     meter: Meter,
     handle: Box<dyn Fn(ReplyTo, CallContext, Bytes, Timing) -> FrameAction + Send + Sync>,
 }
 
 impl Route {
     fn call(&self, env: &Env, to: ReplyTo, context: CallContext, arguments: Bytes) -> FrameAction {
-        (self.handle)(to, context, arguments, self.meter.begin(env))
+        match Guard::check_rule(self.rule, self.method[1], &context) {
+            Ok(()) => (self.handle)(to, context, arguments, self.meter.begin(env)),
+            Err(refusal) => FrameAction::Reply(to.failure(Status::Error, Detail::Application, refusal)),
+        }
     }
 }
 
@@ -50,6 +58,7 @@ pub struct Router {
 /// A port that is being served.
 pub struct Serving {
     env: Env,
+    address: SocketAddr,
     router: Watched<Arc<Router>>,
 }
 
@@ -59,6 +68,12 @@ impl Serving {
         if let Some(faults) = self.env.faults() {
             #[expect(clippy::disallowed_methods, reason = "they go into a sorted set")]
             faults.serves(router.protocols.values().flat_map(HashMap::keys).copied());
+        }
+        if let Some(guard) = self.env.guard() {
+            let (address, wire) = (self.address, Wire::HadoopIpc);
+            let listed = |&Route { method: [service, name], rule, .. }| Method { address, wire, service, name, rule };
+            #[expect(clippy::disallowed_methods, reason = "they go into a sorted set")]
+            guard.note_methods(router.protocols.values().flat_map(HashMap::values).map(listed));
         }
         self.router.set(Arc::new(router));
     }
@@ -102,7 +117,8 @@ impl Router {
                 }
             }
         };
-        let route = Route { meter: Meter::of::<R>(), handle: Box::new(route) };
+        let route =
+            Route { method: [R::SERVICE, R::METHOD], rule: R::RULE, meter: Meter::of::<R>(), handle: Box::new(route) };
         self.protocols.entry(R::SERVICE.as_bytes()).or_default().insert(R::METHOD.as_bytes(), route);
         self
     }
@@ -118,7 +134,7 @@ impl Router {
     }
 
     pub fn serve(self, env: &Env, listener: Listener, placement: Placement) -> Serving {
-        let serving = Serving { env: env.clone(), router: Watched::default() };
+        let serving = Serving { env: env.clone(), address: listener.address(), router: Watched::default() };
         serving.switch_to(self);
         let (router, role) = (serving.router.clone(), env.clone());
         env.serve(listener, placement, move |stream| run_connection(router.get(), role.clone(), stream));
@@ -126,32 +142,60 @@ impl Router {
     }
 }
 
-async fn run_connection(
-    router: Arc<Router>,
-    env: Env,
-    Stream { reader, mut writer, local, peer }: Stream,
-) -> io::Result<()> {
-    let mut frames = FrameReader::new(reader, ipc::MAX_FRAME_BYTES);
-    let [magic @ .., version, _service_class, auth] = frames.preamble::<7>().await?;
-    if magic == *b"GET " {
-        return writer.write_all(HTTP_ANSWER).await;
+async fn run_connection(router: Arc<Router>, env: Env, mut stream: Stream) -> io::Result<()> {
+    let context = CallContext { arrived_on: stream.local, peer: stream.peer, ..CallContext::local("") };
+    let session =
+        Session { router, env: env.clone(), context, introduced: false, sasl_allowed: false, may_relay: false };
+    let Some(guard) = env.guard() else {
+        let sasl_allowed = read_preamble(&env, &mut stream).await?;
+        return Session { sasl_allowed, ..session }.run(stream).await;
+    };
+    let (stream, caller) = Box::pin(authenticate(&env, guard, stream)).await?;
+    let may_relay = caller.proof.scope() == Scope::Server;
+    let context = CallContext { arrived_on: stream.local, ..caller.context(stream.peer) };
+    guard.serve(&caller, Session { context, introduced: true, may_relay, ..session }.run(stream)).await
+}
+
+/// Says whether the client asks for SASL.
+async fn read_preamble(env: &Env, stream: &mut Stream) -> io::Result<bool> {
+    let mut preamble = [0; 7];
+    stream.reader.read_exact(&mut preamble).await?;
+    let farewell = match preamble {
+        [magic @ .., ipc::VERSION, _service_class, auth] if magic == *ipc::MAGIC => return Ok(auth == ipc::AUTH_SASL),
+        [b'G', b'E', b'T', b' ', ..] => HTTP_ANSWER.into(),
+        _ => {
+            let cause = format!("this port speaks version {} of Hadoop IPC", ipc::VERSION);
+            let error = RemoteError::new(ipc::VERSION_MISMATCH, cause);
+            ReplyTo::NOBODY.failure(Status::Fatal, Detail::VersionMismatch, error).into_vec()
+        }
+    };
+    stream.part_with(env, &farewell).await;
+    Err(io::Error::other("the client does not speak this version of Hadoop IPC"))
+}
+
+async fn authenticate(env: &Env, guard: &Guard, mut stream: Stream) -> io::Result<(Stream, Caller)> {
+    let peer = stream.peer;
+    let accepting = async {
+        let asks_for_sasl = read_preamble(env, &mut stream).await?;
+        sasl::accept(guard, &mut stream, asks_for_sasl).await
+    };
+    let refusal = match guard.handshake(peer, accepting).await {
+        Ok(accepted) => {
+            let caller;
+            (stream, caller) = sasl::protect_server(stream, accepted);
+            match guard.handshake(peer, sasl::accept_context(guard, &mut stream, caller)).await {
+                Ok(caller) => return Ok((stream, caller)),
+                Err(refusal) => refusal,
+            }
+        }
+        Err(refusal) => refusal,
+    };
+    if let CallError::Remote(error) = &refusal {
+        stream
+            .part_with(env, &ReplyTo::NOBODY.failure(Status::Fatal, Detail::Unauthorized, error.clone()).into_vec())
+            .await;
     }
-    if magic != *ipc::MAGIC || version != ipc::VERSION {
-        let cause = format!("this port speaks version {} of Hadoop IPC", ipc::VERSION);
-        let refusal = ReplyTo::NOBODY.failure(
-            Status::Fatal,
-            Detail::VersionMismatch,
-            RemoteError::new(ipc::VERSION_MISMATCH, cause),
-        );
-        return writer.write_all(&refusal.into_vec()).await;
-    }
-    let context = CallContext { arrived_on: local, peer, ..CallContext::local("") };
-    let sasl_allowed = auth == ipc::AUTH_SASL;
-    let mut session = Session { router, env: env.clone(), context, introduced: false, sasl_allowed, may_relay: false };
-    answer_frames(&env, (Layer::Files, |_, length| GROWTH_OF_A_MESSAGE * length), frames, writer, |frame| {
-        session.on_frame(frame)
-    })
-    .await
+    Err(io::Error::other(refusal))
 }
 
 struct Session {
@@ -165,6 +209,12 @@ struct Session {
 }
 
 impl Session {
+    async fn run(mut self, Stream { reader, writer, .. }: Stream) -> io::Result<()> {
+        let (env, frames) = (self.env.clone(), FrameReader::new(reader, ipc::MAX_FRAME_BYTES));
+        let weigh = |_: &[u8], length| GROWTH_OF_A_MESSAGE * length;
+        answer_frames(&env, (Layer::Files, weigh), frames, writer, |frame| self.on_frame(frame)).await
+    }
+
     fn on_frame(&mut self, frame: io::Result<InboundFrame>) -> FrameAction {
         let parsed = frame.and_then(|mut it| Ok((CallHeader::decode_length_delimited(&mut it.bytes)?, it)));
         let (header, InboundFrame { bytes: body, refusal }) = match parsed {
@@ -219,6 +269,8 @@ impl Session {
         };
         (self.may_relay && (1..=MAX_USER_BYTES).contains(&origin.user.len())).then_some(CallContext {
             user: origin.user.into(),
+            // A NameNode's own calls have none but that of its connection.
+            proof: self.context.proof.as_ref().map(|own| origin.proof.map_or(own.clone(), Arc::new)),
             client_id: origin.client_id,
             call_id: origin.call_id,
             abandoned,

@@ -26,7 +26,7 @@ struct Fail {}
 #[derive(Clone, PartialEq, Message)]
 struct Unserved {}
 
-rpcs!("Test"; "greet": Greet => String, "fail": Fail => (), "unserved": Unserved => ());
+rpcs!("Test", User; "greet": Greet => String, "fail": Fail => (), "unserved": Unserved => ());
 
 fn server(env: &Env, port: u16) -> (Env, SocketAddr) {
     let (role, timers) = (env.role("server"), env.clone());

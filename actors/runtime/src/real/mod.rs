@@ -152,6 +152,10 @@ impl World for RealWorld {
         self.random.lock().u64(..)
     }
 
+    fn fill_secret(&self, bytes: &mut [u8]) {
+        ring::rand::SecureRandom::fill(&ring::rand::SystemRandom::new(), bytes).expect("the system has random numbers");
+    }
+
     fn listen(&self, address: SocketAddr) -> io::Result<Listener> {
         net::listen(address)
     }

@@ -73,6 +73,10 @@ impl Settings {
         self.values.keys().map(String::as_str)
     }
 
+    pub fn to_map(&self) -> BTreeMap<String, String> {
+        self.values.clone()
+    }
+
     /// What the Master and the RegionServers go by as clients of the file system.
     pub fn for_tables(&self) -> Self {
         let scoped = self.keys().filter(|key| key.starts_with(Self::TABLES_SCOPE));
@@ -193,7 +197,7 @@ impl Settings {
         }
     }
 
-    fn refusal(&self, key: &str, expected: &str) -> SettingError {
+    pub(crate) fn refusal(&self, key: &str, expected: &str) -> SettingError {
         SettingError { key: key.into(), value: self.text(key).unwrap_or_default().into(), expected: expected.into() }
     }
 }

@@ -204,6 +204,10 @@ impl World for SimWorld {
         self.chance.random.lock().u64(..)
     }
 
+    fn fill_secret(&self, bytes: &mut [u8]) {
+        self.chance.random.lock().fill(bytes);
+    }
+
     fn listen(&self, address: SocketAddr) -> io::Result<Listener> {
         self.net.listen(self.host, address)
     }

@@ -14,7 +14,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::frames::{Frame, FrameReader};
 use super::outbox::Outbox;
 use crate::budget::{Claim, Layer};
-use crate::{Env, Stopped, TimedOut};
+use crate::{Env, Stopped, Stream, TimedOut};
 
 /// Callers wait once this many calls are queued, which happens when this many bytes are unsent.
 const MAX_QUEUED_CALLS: usize = 1024;
@@ -38,8 +38,13 @@ pub trait Dialect: Send + Sync + 'static {
     /// The header that starts a reply.
     type Header: prost::Message + Default + 'static;
 
-    /// The first bytes of each connection.
-    fn greeting(&self) -> Bytes;
+    /// Authenticates, if `env` has credentials. Gives the bytes that are to come before the first call.
+    fn open(
+        &self,
+        env: &Env,
+        address: &str,
+        stream: Stream,
+    ) -> impl Future<Output = Result<(Stream, Bytes), CallError>> + Send;
     /// The call that a reply belongs to. An error fails every call, and ends the connection.
     fn call_id(header: &Self::Header) -> Result<i32, RemoteError>;
 }
@@ -190,16 +195,24 @@ impl<D: Dialect> Connection<D> {
     /// Ends well only when nobody can call any more.
     async fn run_connection(&mut self, first: Request<D>) -> Result<(), CallError> {
         let mut outbox = Outbox::default();
-        outbox.push_raw(self.dialect.greeting());
         let timeout = first.timeout;
         // One timer, for the earliest deadline or sooner.
         let mut alarm_at = Some(self.admit(first, &mut outbox));
         let mut alarm = self.env.sleep(timeout).boxed();
-        let mut stream = tokio::select! {
+        let opening = async {
+            let stream = self.env.connect(self.address.clone()).await?;
+            // Boxed, since a connection's task would otherwise keep the room of its handshake.
+            Box::pin(self.dialect.open(&self.env, &self.address, stream)).await.map_err(|error| match error {
+                CallError::Io(error) => naming(&self.address, error),
+                refusal => refusal,
+            })
+        };
+        let (mut stream, greeting) = tokio::select! {
             biased;
-            stream = self.env.connect(self.address.clone()) => stream?,
+            opened = opening => opened?,
             () = &mut alarm => return Err(self.naming_server(TimedOut(timeout).into())),
         };
+        outbox.put_first(greeting);
         let mut frames = FrameReader::new(stream.reader, D::MAX_FRAME_BYTES);
         loop {
             let next_deadline = tokio::select! {
@@ -270,6 +283,10 @@ impl<D: Dialect> Connection<D> {
     }
 
     fn naming_server(&self, error: io::Error) -> CallError {
-        io::Error::new(error.kind(), format!("{}: {error}", self.address)).into()
+        naming(&self.address, error)
     }
+}
+
+fn naming(address: &str, error: io::Error) -> CallError {
+    io::Error::new(error.kind(), format!("{address}: {error}")).into()
 }

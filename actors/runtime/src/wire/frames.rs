@@ -87,14 +87,6 @@ impl FrameReader {
         Self { reader, buffer: BytesMut::new(), max_frame_bytes, unwanted: 0 }
     }
 
-    /// Bytes outside any frame.
-    pub async fn preamble<const N: usize>(&mut self) -> io::Result<[u8; N]> {
-        self.fill(N).await?;
-        let mut preamble = [0; N];
-        self.buffer.copy_to_slice(&mut preamble);
-        Ok(preamble)
-    }
-
     /// The next frame's body, or `None` if the peer closed between frames. One past the limit is `InvalidData`.
     pub async fn next(&mut self) -> io::Result<Option<Bytes>> {
         let Some(length) = self.announce().await? else { return Ok(None) };

@@ -40,6 +40,12 @@ impl Outbox {
         self.parts.push_back(part.into());
     }
 
+    /// Before anything has been sent.
+    pub fn put_first(&mut self, part: Bytes) {
+        self.bytes += part.len();
+        self.parts.push_front(part);
+    }
+
     pub fn len(&self) -> usize {
         self.bytes
     }

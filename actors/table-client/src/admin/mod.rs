@@ -1,5 +1,6 @@
 //! Creating, changing, listing and removing tables.
 
+mod grants;
 mod inspection;
 mod namespaces;
 mod regions;
@@ -23,6 +24,7 @@ use howdah_table_model::TableName;
 use crate::connection::{Attempts, Shared, address_of};
 use crate::{Error, ErrorKind, Result, TableDescriptor};
 
+pub use grants::{Grant, Resource};
 pub use inspection::RegionReport;
 pub use regions::Region;
 pub use status::{ClusterStatus, ServerStatus};
@@ -30,7 +32,7 @@ pub use status::{ClusterStatus, ServerStatus};
 /// Howdah's Master holds a poll until the procedure ends; Apache's answers at once.
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 
-/// Manages tables, namespaces and regions. A change is complete when its call returns, except for a compaction.
+/// Manages tables, namespaces, regions and grants. A change is complete when its call returns, except for a compaction.
 #[derive(Clone, Debug)]
 pub struct Admin {
     pub(crate) shared: Arc<Shared>,

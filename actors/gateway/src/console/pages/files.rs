@@ -18,9 +18,10 @@ pub async fn files(monitor: &Monitor, request: &Request) -> Page {
     let names: Vec<_> = asked.split('/').filter(|name| !name.is_empty()).collect();
     let path_to = |depth: usize| format!("/{}", names[..depth].join("/"));
     let label = |depth: usize| depth.checked_sub(1).map_or("Files".into(), |last| text::name(names[last]));
+    let user = request.caller.as_ref().map_or(&*monitor.config.user, |caller| &caller.user);
     let mut page = Page {
         title: label(names.len()),
-        subtitle: format!("As the user {} sees it.", text::name(&monitor.config.user)),
+        subtitle: format!("As the user {} sees it.", text::name(user)),
         // The nearest ones, since each link repeats the path.
         trail: (names.len().saturating_sub(16)..names.len())
             .map(|up| Link::new(label(up), link(&path_to(up))))
@@ -38,7 +39,7 @@ fn link(path: &str) -> String {
 }
 
 async fn describe(page: &mut Page, monitor: &Monitor, request: &Request, path: &str) -> Result<(), CallError> {
-    let namenode = &monitor.namenode.client;
+    let namenode = monitor.namenode.client_for(request.caller.as_ref());
     match namenode.call(GetLocatedFileInfo { path: Some(path.into()), to_read: Some(false) }).await?.status {
         None => page.notice(Tone::Bad, format!("There is no file or directory at {path}")),
         Some(status) if status.kind() == Kind::Directory => {

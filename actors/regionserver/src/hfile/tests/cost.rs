@@ -28,7 +28,7 @@ fn a_row_costs_a_leaf_and_one_block_wherever_it_lies_in_that_and_then_nothing() 
         let file = Arc::new(memory.open().unwrap().cached_in(&BlockCache::new(1 << 20)));
         let reads = memory.reads_of(|| get(&file, number));
         assert!(reads.len() == 2 && reads.iter().all(|size| *size < 5_000), "{reads:?}");
-        assert_eq!(memory.reads_of(|| get(&file, number)), []);
+        assert_eq!(memory.reads_of(|| get(&file, number)), [0; 0]);
     }
 }
 
@@ -49,7 +49,7 @@ fn a_long_scan_leaves_the_blocks_in_use_in_the_cache() {
     (0..2).for_each(|_| gets());
     assert_eq!(read_all(&file, true).unwrap().len() as u64, CELLS);
     assert!((256 << 10..=512 << 10).contains(&cache.used_bytes()));
-    assert_eq!(memory.reads_of(gets), []);
+    assert_eq!(memory.reads_of(gets), [0; 0]);
 }
 
 #[test]

@@ -73,7 +73,7 @@ impl Hold {
 
 async fn pin_at_owners(server: &Server, former: &RegionInfo, read_point: Sequence) -> Result<(), String> {
     let env = &server.incarnation.shared.env;
-    let client = &Client::new(env, &process_user());
+    let client = &Client::new(env, &env.login().user().map_or_else(process_user, String::from));
     let pins = server.catalog.regions_over(former).map(|(region, owner)| async move {
         let owner = owner.ok_or_else(|| format!("the region {} has no server", region.encoded_name()))?;
         let (regions, read_point) = (vec![region.specifier()], Some(read_point.0));

@@ -18,13 +18,14 @@ mod table;
 use std::time::Duration;
 
 use howdah_protocol::hbase::exception::{SERVER_STOPPED, refusal};
-use howdah_protocol::hbase::{ScanRequest, ScanResponse, WithCells};
+use howdah_protocol::hbase::{Scan, ScanRequest, ScanResponse, WithCells};
 use howdah_protocol::{Call, CallContext, RemoteError};
 use howdah_runtime::budget::Claim;
 
 pub use status::ScannerStatus;
 pub use table::Scanners;
 
+use super::access::{Grounds, Narrowed};
 use super::query::{Selection, scan_bounds, scan_range};
 use super::{Server, Target};
 use crate::clock::Sequence;
@@ -46,11 +47,20 @@ impl Server {
             return Ok(batch.into_reply(response, call.request.codec));
         };
         response.scanner_id = Some(id);
-        if wanted.closes && wanted.results == 0 {
-            scanners.close(id).await;
-            return Ok(ScanResponse { more_results: Some(false), ..response }.into());
-        }
         let report = |error| scanners.report(id, error, self.client_version);
+        let (only_closes, closed) = (wanted.closes && wanted.results == 0, Some(false));
+        if let Some(caller) = self.restricted(&call.context, "Scan") {
+            // An unknown id goes no further: in a moment it could be that of another user's new scanner.
+            match scanners.ownership(id) {
+                Ok(ownership) => caller.check_scanner(&ownership, only_closes)?,
+                Err(_) if only_closes => return Ok(ScanResponse { more_results: closed, ..response }.into()),
+                Err(unknown) => return Err(report(unknown)),
+            }
+        }
+        if only_closes {
+            scanners.close(id).await;
+            return Ok(ScanResponse { more_results: closed, ..response }.into());
+        }
         if request.renew() {
             scanners.renew(&self, id, request.next_call_seq).await.map_err(report)?;
             return Ok(response.into());
@@ -89,20 +99,26 @@ impl Server {
             return Err(refusal("a Scan call names a scanner, or else a region and a scan"));
         };
         let (shared, scanners) = (&self.incarnation.shared, &self.incarnation.scanners);
-        let (selection, asked) = (Selection::of_scan(scan), scan.read_point.filter(|it| *it as i64 > 0).map(Sequence));
+        let (asked, mut grounds) = (scan.read_point.filter(|it| *it as i64 > 0).map(Sequence), Grounds::default());
         let mut scanner = match self.target(region)? {
             Target::Meta => Scanner::of_meta(
-                self.meta_rows(&selection, scan_bounds(scan), context.arrived_on)?,
+                self.meta_rows(&Selection::of_scan(scan), scan_bounds(scan), context.arrived_on)?,
                 scan,
                 &shared.tuning,
             ),
             Target::Region(region) => {
+                let narrowed = self.restricted(context, "Scan").map(|it| it.narrow(&region.schema, &scan.columns));
+                let narrowed = narrowed.transpose()?.flatten().map(|Narrowed { columns, grounds: found }| {
+                    grounds = found;
+                    Box::new(Scan { columns, ..scan.clone() })
+                });
+                let scan = narrowed.as_deref().unwrap_or(scan);
                 let range = scan_range(scan).within(&RowRange::of_region(region.info()));
-                let query = selection.query(self, &region.schema, range)?;
+                let query = Selection::of_scan(scan).query(self, &region.schema, range)?;
                 let mut query = Query { max_row_bytes: shared.tuning.max_row_bytes, ..query };
                 let pin = region.pin(asked).await?;
                 query.time = Some(shared.clock.time_of_snapshot(pin.read_point(), shared.env.wall_millis()));
-                scanners.origins.apply(region.info(), scan, pin.read_point(), &mut query);
+                scanners.origins.apply(context, region.info(), scan, pin.read_point(), &mut query);
                 Scanner::of_region(&region, query, pin, scan, &shared.tuning)
             }
         };
@@ -111,7 +127,7 @@ impl Server {
         // A client learns a new read point from this reply, so it needs none after an error, or after the last rows.
         let is_needed = asked.is_some() || (batch.is_ok() && !scanner.has_ended());
         match batch {
-            Ok(_) if is_needed => scanners.keep(id, scanner, context)?,
+            Ok(_) if is_needed => scanners.keep(id, scanner, context, grounds)?,
             Err(_) if is_needed => drop(scanner),
             _ => scanner.release(),
         }

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use actix::Addr;
-use howdah_protocol::hbase::exception::refusal;
+use howdah_protocol::hbase::exception::{ACCESS_DENIED, refusal};
 use howdah_protocol::hbase::{PinSnapshotRequest, PinSnapshotResponse, RegionSpecifier};
-use howdah_protocol::{Call, RemoteError};
+use howdah_protocol::{Call, CallContext, RemoteError};
 use howdah_runtime::Env;
 use howdah_runtime::lease::{LeaseManager, Release, Renew};
 use parking_lot::Mutex;
@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use crate::clock::Sequence;
 use crate::region::Pin;
 use crate::region::region_key;
+use crate::service::access::own_id;
 use crate::service::{Server, Target};
 use crate::wal::RegionKey;
 
@@ -39,16 +40,19 @@ struct Snapshot {
 impl Server {
     pub async fn pin_snapshot(self, call: Call<PinSnapshotRequest>) -> Result<PinSnapshotResponse, RemoteError> {
         let (request, scanners) = (&call.request, &self.incarnation.scanners);
-        let (id, asked) = (request.id | SNAPSHOT_BIT, request.read_point.map(Sequence));
+        let (id, asked) = (own_id(&call.context, request.id) | SNAPSHOT_BIT, request.read_point.map(Sequence));
         if request.release() {
             scanners.snapshots.release(id);
         } else if !request.regions.is_empty() {
             scanners.snapshots.check_room(id)?;
             let (mut pins, mut outcome) = (Pins::new(), Ok(()));
             for region in &request.regions {
-                outcome = outcome.and(self.pin_region(region, asked, &mut pins).await);
+                outcome = outcome.and(self.pin_region(&call.context, region, asked, &mut pins).await);
             }
-            scanners.snapshots.replace(id, pins, asked);
+            // Whoever may pin nothing must not take up the server's room for snapshots.
+            if !pins.is_empty() || !outcome.as_ref().is_err_and(|error| error.is(ACCESS_DENIED)) {
+                scanners.snapshots.replace(id, pins, asked);
+            }
             outcome?;
         }
         let now = self.incarnation.shared.tick();
@@ -58,11 +62,13 @@ impl Server {
 
     async fn pin_region(
         &self,
+        context: &CallContext,
         region: &RegionSpecifier,
         at: Option<Sequence>,
         pins: &mut Pins,
     ) -> Result<(), RemoteError> {
         if let Target::Region(region) = self.target(region)? {
+            self.restricted(context, "PinSnapshot").map_or(Ok(()), |it| it.check_pin(region.info().table()))?;
             let pin = if at.is_some() { region.pin(at).await? } else { region.pin_onward()? };
             pins.insert(region_key(region.info()), pin).into_iter().for_each(Pin::release);
         }

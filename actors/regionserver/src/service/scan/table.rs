@@ -41,6 +41,7 @@ use super::snapshots::Snapshots;
 use super::status::ScannerStatus;
 use crate::Tuning;
 use crate::service::Server;
+use crate::service::access::{Grounds, Ownership};
 
 const SERIAL_SHIFT: u32 = 40;
 const META_BIT: u64 = 1;
@@ -72,6 +73,7 @@ pub struct Scanners {
 struct Slot {
     calls: Arc<tokio::sync::Mutex<Calls>>,
     status: ScannerStatus,
+    grounds: Grounds,
     idle_since: Instant,
     entry: Entry,
 }
@@ -142,7 +144,13 @@ impl Scanners {
     }
 
     /// Keeps a scanner after the call that opened it.
-    pub(super) fn keep(&self, id: u64, scanner: Scanner, context: &CallContext) -> Result<(), RemoteError> {
+    pub(super) fn keep(
+        &self,
+        id: u64,
+        scanner: Scanner,
+        context: &CallContext,
+        grounds: Grounds,
+    ) -> Result<(), RemoteError> {
         // Clients must still be able to find regions, so scanners of meta have room beyond the limit.
         let room = if scanner.read_point().is_some() { self.max_open } else { self.max_open.saturating_mul(2) };
         if !scanner.has_ended() && self.counts.lock().open() >= room {
@@ -164,9 +172,15 @@ impl Scanners {
         let calls = Arc::new(tokio::sync::Mutex::new(Calls::new(scanner)));
         let mut turn = calls.clone().try_lock_owned().expect("nobody else has the lock yet");
         let entry = self.count(|counts| counts.enter(id, Stage::Open, 0));
-        self.slots.insert(id, Slot { calls, status, idle_since: self.env.now(), entry });
+        self.slots.insert(id, Slot { calls, status, grounds, idle_since: self.env.now(), entry });
         self.end_turn(id, &mut turn, None);
         Ok(())
+    }
+
+    pub(super) fn ownership(&self, id: u64) -> Result<Ownership, RemoteError> {
+        let slot = self.slots.get(&id).ok_or_else(|| self.unknown(id))?;
+        let Slot { status: ScannerStatus { user, region, .. }, grounds, .. } = &*slot;
+        Ok(Ownership { user: user.clone(), table: region.table().clone(), grounds: grounds.clone() })
     }
 
     /// The scanner's next batch, or its last one again if the call has that one's number.

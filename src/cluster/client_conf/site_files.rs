@@ -1,21 +1,48 @@
 //! The `*-site.xml` files by which stock clients find a cluster.
 
-#![expect(clippy::disallowed_methods, reason = "the command line is no role")]
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
 
-use std::fs::{DirBuilder, OpenOptions};
-use std::io::Write;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use howdah_security::certificates::TRUST_STORE_PASSWORD;
 
-use howdah::Cluster;
+use super::{Access, ClientConf, Files, credentials};
 
-use crate::settings::{SITE_FILES, Settings};
-use crate::{Outcome, locate};
+type Settings = BTreeMap<String, String>;
 
-/// Besides those that find the tables, these would lead Apache's tools to the cluster that the user's files came from.
-const PLACES: [&str; 3] = ["dfs.namenode.servicerpc-address", "hbase.rootdir", "hbase.wal.dir"];
+/// Later ones win.
+pub const SITE_FILES: [&str; 3] = ["core-site.xml", "hdfs-site.xml", "hbase-site.xml"];
 
-const NAMESERVICE: &str = "howdah";
+/// These would lead Apache's tools to the cluster that the user's files came from.
+const PLACES: [&str; 10] = [
+    "dfs.namenode.servicerpc-address",
+    "hbase.rootdir",
+    "hbase.wal.dir",
+    "hbase.masters",
+    "hbase.master.hostname",
+    "hbase.client.bootstrap.servers",
+    "hbase.client.zookeeper.quorum",
+    "hbase.zookeeper.quorum",
+    "hbase.client.zookeeper.property.clientPort",
+    "hbase.zookeeper.property.clientPort",
+];
+
+/// With these a client shows its token, and only over what is encrypted.
+const WITH_CREDENTIALS: [(&str, &str); 9] = [
+    // Java takes this in any case, and shows its token anyway. hdfs-native shows its own unless the word is "simple".
+    ("hadoop.security.authentication", "SIMPLE"),
+    ("hadoop.rpc.protection", "privacy"),
+    ("dfs.data.transfer.protection", "privacy"),
+    ("dfs.encrypt.data.transfer.cipher.suites", "AES/CTR/NoPadding"),
+    // Without it, HBase's client ignores its token. With a token, it needs no KDC.
+    ("hbase.security.authentication", "kerberos"),
+    ("hbase.client.netty.tls.enabled", "true"),
+    // TLS protects the connection, so SASL need not as well.
+    ("hbase.rpc.protection", "authentication,privacy"),
+    ("hbase.rpc.tls.truststore.type", "JKS"),
+    ("hbase.rpc.tls.truststore.password", TRUST_STORE_PASSWORD),
+];
+
+pub(super) const NAMESERVICE: &str = "howdah";
 const PROXY_PROVIDER: &str = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider";
 const FAILOVER_DEFAULTS: [(&str, &str); 10] = [
     // Java otherwise gives up a file when no further DataNode can take a dead one's place, as on three machines.
@@ -34,24 +61,15 @@ const FAILOVER_DEFAULTS: [(&str, &str); 10] = [
     ("zookeeper.session.timeout", "6000"),
 ];
 
-/// Gives the full path of their directory.
-pub fn write_beside_data(cluster: &Cluster, settings: Settings) -> Outcome<PathBuf> {
-    let directory = std::path::absolute(cluster.client_conf_dir())?;
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(&directory);
-    made.map_err(|error| format!("cannot make {}: {error}", directory.display()))?;
-    write(&directory, cluster, settings).map(|()| directory)
-}
-
-/// The user's settings go to the clients too, but for those that say where the cluster is.
-pub fn write(directory: &Path, cluster: &Cluster, mut settings: Settings) -> Outcome {
-    settings.retain(|key, _| !locate::table_keys().chain(PLACES).any(|place| place == unscoped(key)));
+pub(super) fn of(conf: &ClientConf) -> Files {
+    let mut settings = conf.settings.clone();
+    settings.retain(|key, _| !PLACES.contains(&unscoped(key)));
     settings.retain(|key, _| !unscoped(key).starts_with("howdah."));
-    settings.entry("dfs.replication".into()).or_insert(cluster.replication().to_string());
-    for (key, url) in cluster.advertised() {
+    for (key, url) in &conf.endpoints {
         let address = url.rsplit('/').next().unwrap_or_default();
         let (host, port) = address.rsplit_once(':').unwrap_or_default();
-        let places: &[_] = match key {
-            "hdfs" => &[("fs.defaultFS", &*url), ("dfs.namenode.rpc-address", address)],
+        let places: &[_] = match *key {
+            "hdfs" => &[("fs.defaultFS", &**url), ("dfs.namenode.rpc-address", address)],
             "http" => &[("dfs.namenode.http-address", address)],
             "zookeeper" => &[("hbase.zookeeper.quorum", host), ("hbase.zookeeper.property.clientPort", port)],
             "hbase" => &[("hbase.masters", address), ("hbase.client.bootstrap.servers", address)],
@@ -60,7 +78,7 @@ pub fn write(directory: &Path, cluster: &Cluster, mut settings: Settings) -> Out
         settings.retain(|key, _| !places.iter().any(|(place, _)| *place == unscoped(key)));
         settings.extend(places.iter().map(|(key, value)| (key.to_string(), value.to_string())));
     }
-    let [namenodes, http, masters] = cluster.machines();
+    let [namenodes, http, masters] = &conf.machines;
     if !namenodes.is_empty() {
         name_nameservice(namenodes, http, &mut settings);
     }
@@ -70,30 +88,44 @@ pub fn write(directory: &Path, cluster: &Cluster, mut settings: Settings) -> Out
         settings.insert("hbase.zookeeper.quorum".into(), hosts.join(","));
         settings.extend(["hbase.masters", "hbase.client.bootstrap.servers"].map(|key| (key.into(), masters.join(","))));
     }
-    for name in SITE_FILES {
-        let properties = settings.iter().filter(|(key, _)| site_file_of(key) == name).map(|(key, value)| {
-            format!("  <property><name>{}</name><value>{}</value></property>\n", escape(unscoped(key)), escape(value))
-        });
-        let xml =
-            format!("<?xml version=\"1.0\"?>\n<configuration>\n{}</configuration>\n", String::from_iter(properties));
-        let path = directory.join(name);
-        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&path);
-        file.and_then(|mut file| file.write_all(xml.as_bytes()))
-            .map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    if let Access::Credentials(..) = conf.access {
+        WITH_CREDENTIALS.iter().for_each(|(key, value)| set(&mut settings, key, value));
+        set(&mut settings, "hbase.rpc.tls.truststore.location", &credentials::trust_store());
+        // Java otherwise picks a token by the IP address that a name has on the client's machine.
+        if conf.addresses("hdfs", namenodes).iter().any(|address| address.parse::<SocketAddr>().is_err()) {
+            set(&mut settings, "hadoop.security.token.service.use_ip", "false");
+        }
     }
-    Ok(())
+    if conf.endpoint("http").is_some_and(|url| url.starts_with("https:")) {
+        let plain = settings.iter().filter(|(key, _)| key.starts_with("dfs.namenode.http-address"));
+        settings
+            .extend(Settings::from_iter(plain.map(|(key, value)| (key.replacen("http", "https", 1), value.clone()))));
+        set(&mut settings, "dfs.http.policy", "HTTPS_ONLY");
+    }
+    let properties = |name| settings.iter().filter(move |(key, _)| site_file_of(key) == name);
+    SITE_FILES.map(|name| (name, xml(properties(name).map(|(key, value)| (unscoped(key), &**value))).into())).into()
+}
+
+pub(super) fn xml<'a>(properties: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    let line =
+        |(key, value)| format!("  <property><name>{}</name><value>{}</value></property>\n", escape(key), escape(value));
+    format!("<?xml version=\"1.0\"?>\n<configuration>\n{}</configuration>\n", String::from_iter(properties.map(line)))
+}
+
+fn set(settings: &mut Settings, key: &str, value: &str) {
+    settings.retain(|other, _| unscoped(other) != key);
+    settings.insert(key.into(), value.into());
 }
 
 /// So that a client goes on through any machine's failure.
 fn name_nameservice(namenodes: &[String], http: &[String], settings: &mut Settings) {
     let is_address = |key: &str| {
-        ["dfs.namenode.rpc-address", "dfs.namenode.http-address", "dfs.ha."].iter().any(|it| key.starts_with(it))
+        ["dfs.namenode.rpc-address", "dfs.namenode.http-address", "dfs.namenode.https-address", "dfs.ha."]
+            .iter()
+            .any(|it| key.starts_with(it))
     };
     settings.retain(|key, _| !is_address(unscoped(key)));
-    let mut set = |key: &str, value: &str| {
-        settings.retain(|other, _| unscoped(other) != key);
-        settings.insert(key.into(), value.into());
-    };
+    let mut set = |key: &str, value: &str| set(settings, key, value);
     let ids = Vec::from_iter((1..=namenodes.len()).map(|number| format!("nn{number}")));
     set("fs.defaultFS", &format!("hdfs://{NAMESERVICE}"));
     set("dfs.nameservices", NAMESERVICE);
