@@ -22,7 +22,8 @@ const RUN_UNTIL_INPUT_ENDS: &str = "krb5kdc -n & read _; kill $!; wait";
 const DEFAULTS: [(&str, &str); 8] = [
     ("hbase.security.authentication", "kerberos"),
     ("hbase.security.authorization", "true"),
-    ("hadoop.rpc.protection", "privacy"),
+    // Every client takes privacy but Go's, which cannot encrypt its calls.
+    ("hadoop.rpc.protection", "privacy,authentication"),
     ("hbase.rpc.protection", "privacy"),
     ("hbase.thrift.security.qop", "privacy"),
     ("dfs.block.access.token.enable", "true"),

@@ -15,8 +15,8 @@ ALL = "f:a f:b g:a"
 # Where ada is granted which actions, and then the outcomes of her calls.
 CASES = [
     ("t", "X", {"get t": "denied", "scan t": "denied", "put t f a": "denied", "list": "[t]"}),
-    ("", "R", {"get t": ALL, "put t f a": "denied", "describe t": "denied", "balance": "denied"}),
-    ("", "A", {"get t": "denied", "describe t": "2", "balance": "done"}),
+    ("", "R", {"get t": ALL, "put t f a": "denied", "describe t": "denied", "namespace n": "denied"}),
+    ("", "A", {"get t": "denied", "describe t": "2", "namespace n": "done"}),
     ("@default", "RW", {"scan t": ALL, "delete t": "done", "create u": "denied"}),
     ("t", "C", {"flush t": "done", "describe t": "2", "grant t ada R": "denied", "permissions t": "denied"}),
     ("t", "A", {"grant t f bob R": "done", "revoke t f bob R": "done", "grant bob R": "denied"}),
@@ -36,10 +36,10 @@ def users(tmp_path):
         yield cluster.superuser, cluster.superuser.with_credentials("ada", tmp_path / "ada")
 
 
-def fill(superuser):
-    superuser.howdah("table", "create", "t", "f", "g")
+def fill(superuser, *flags):
+    superuser.howdah("table", "create", "t", "f", "g", *flags)
     for column in ALL.split():
-        superuser.howdah("table", "put", "t", "r", column, "value")
+        superuser.howdah("table", "put", "t", "r", column, "value", *flags)
 
 
 @contextmanager
@@ -64,9 +64,11 @@ def test_each_grant_allows_its_own_calls_until_it_is_revoked(users, java):
 @pytest.mark.slow
 def test_apache_answers_the_same(java, tmp_path):
     with Secured(tmp_path / "realm", "kerberos") as realm, KerberizedApache(tmp_path / "apache", realm) as apache:
-        superuser = apache.superuser
-        eventually(lambda: superuser.attempt(howdah_binary(), "table", "describe", "hbase:acl").returncode == 0, "acl")
-        fill(superuser)
+        superuser, conf = apache.superuser, f"--conf={apache.superuser.directory}"
+        describe = [howdah_binary(), "table", "describe", "hbase:acl"]
+        eventually(lambda: superuser.attempt(*describe, conf).returncode == 0, "acl")
+        assert "set hbase.master.kerberos.principal" in superuser.attempt(*describe).stderr
+        fill(superuser, conf)
         # Its grants reach the servers through ZooKeeper, after the call has returned.
         go_through_the_cases((superuser, superuser.with_ticket("ada", tmp_path / "ada")), java, seconds_to_spread=1)
 
@@ -80,11 +82,13 @@ def go_through_the_cases(users, java, seconds_to_spread):
             return outcome
 
         assert [ada("served"), ada("list"), ada("get t")] == ["true", "[]", "denied"]
+        seen = []
         for place, actions, expected in CASES:
             assert superuser("grant", place, "ada", actions) == "done"
-            assert {call: ada(call) for call in expected} == expected, (place, actions)
+            seen.append((place, actions, {call: ada(call) for call in expected}))
             assert superuser("revoke", place, "ada", actions) == "done"
             assert [ada("list"), ada("get t")] == ["[]", "denied"]
+        assert [case for case in seen if case not in CASES] == []
 
         assert superuser("grant @default ada C") == ada("create u") == "done"
         time.sleep(seconds_to_spread)

@@ -102,13 +102,27 @@ def test_spark_works_by_delegation_tokens(kerberized, java, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("level", LEVELS)
+@pytest.mark.parametrize("level", [None, *LEVELS])
 def test_the_go_client_comes_in_by_ticket(kerberized, tmp_path, level):
-    cluster, ada = kerberized(datanodes=3, regionservers=0, settings=at_level(level))
+    settings = at_level(level) | {"hadoop.rpc.protection": f"{level},authentication"} if level else {}
+    cluster, ada = kerberized(datanodes=3, regionservers=0, settings=settings)
     contents, source = random.Random(1).randbytes(2_200_000), tmp_path / "source"
     source.write_bytes(contents)
     said = ada.run("go", "run", ".", cluster.hdfs, "/user/ada/file", source, cwd=INTEROP / "go")
     assert f"sha256 {hashlib.sha256(contents).hexdigest()}" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("level", LEVELS[1:])
+def test_the_go_clients_unprotected_calls_are_refused_and_the_log_says_why(kerberized, level):
+    cluster, ada = kerberized(regionservers=0, settings=at_level(level))
+    line = ["go", "run", ".", cluster.hdfs.removeprefix("hdfs://"), "/user/ada/file", "main.go"]
+    # It shows only the kind of a refusal.
+    assert "permission denied" in ada.attempt(*line, cwd=INTEROP / "go").stderr
+    assert "add `authentication` to the servers'" in cluster.log("howdah")
+    ada.variables |= {"HOWDAH_AUTH": "none", "HADOOP_CONF_DIR": ""}
+    assert "permission denied" in ada.attempt(*line, cwd=INTEROP / "go").stderr
+    assert cluster.superuser.howdah("fs", "ls", "/user/ada").count("file") == 0
 
 
 @pytest.mark.slow

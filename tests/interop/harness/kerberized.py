@@ -42,6 +42,7 @@ class KerberizedApache(Apache):
         folder = self.home / "clients"
         folder.mkdir()
         places = {"fs.defaultFS": self.hdfs, "hbase.zookeeper.quorum": self.endpoints.get("zookeeper", "")}
+        places["hbase.masters"] = self.endpoints.get("hbase", "")
         for part in ("core", "hdfs", "hbase"):
             write_site(folder / f"{part}-site.xml", self.security | places)
         variables = self.variables | {f"HOWDAH_{key.upper()}": value for key, value in self.endpoints.items()}

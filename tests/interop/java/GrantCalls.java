@@ -9,6 +9,7 @@ import java.util.List;
 import org.apache.hadoop.hbase.Cell;
 import org.apache.hadoop.hbase.CellUtil;
 import org.apache.hadoop.hbase.HBaseConfiguration;
+import org.apache.hadoop.hbase.NamespaceDescriptor;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.Admin;
 import org.apache.hadoop.hbase.client.CheckAndMutate;
@@ -73,8 +74,8 @@ public final class GrantCalls {
           return AccessControlClient.hasPermission(connection, words[1], part(2), part(3), "ada", Action.READ);
         case "list":
           return Arrays.toString(admin.listTableNames());
-        case "balance":
-          admin.balance();
+        case "namespace":
+          admin.createNamespace(NamespaceDescriptor.create(words[1]).build());
           return "done";
         case "create":
           admin.createTable(Tables.descriptor(table()));

@@ -107,7 +107,8 @@ async fn ask_for_principal(stream: &mut Stream) -> Result<String, CallError> {
     stream.writer.write_all(rpc::SECURITY_PREAMBLE).await?;
     let mut reply = Bytes::from(read_frame(&mut stream.reader).await?);
     let is_told = ResponseHeader::decode_length_delimited(&mut reply).is_ok_and(|header| header.exception.is_none());
-    let told = ServerPrincipal::decode_length_delimited(reply).ok().filter(|_| is_told);
+    // Apache's 2.6 names whoever started it, from before its login. A service's principal has a host.
+    let told = ServerPrincipal::decode_length_delimited(reply).ok().filter(|it| is_told && it.principal.contains('/'));
     let lack =
         "the server names no Kerberos principal; if it has one, set hbase.master.kerberos.principal and its like";
     Ok(told.ok_or(Denied::from(lack))?.principal)

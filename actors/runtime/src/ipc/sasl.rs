@@ -22,6 +22,9 @@ use crate::{Env, Stream};
 
 const TOKEN: &str = "TOKEN";
 const KERBEROS: &str = "KERBEROS";
+/// Apache takes such a frame, and so lets anybody on the way make calls in the caller's name.
+const UNPROTECTED: &str = "the client has sent a call without the protection that it agreed to, as the Go client does: \
+                           for such a client, add `authentication` to the servers' hadoop.rpc.protection";
 
 fn step(state: State, token: Vec<u8>) -> Sasl {
     Sasl { state: state.into(), token: Some(token.into()), methods: Vec::new() }
@@ -42,11 +45,10 @@ fn reply_frame(message: &Sasl) -> Vec<u8> {
         .into_vec()
 }
 
-fn open_call(mut frame: Bytes) -> io::Result<Sasl> {
-    match CallHeader::decode_length_delimited(&mut frame)?.call_id {
-        ipc::SASL_CALL_ID => Ok(Sasl::decode_length_delimited(frame)?),
-        _ => Err(io::Error::other("a frame has come outside SASL")),
-    }
+/// Nothing, for a frame outside SASL.
+fn open_call(mut frame: Bytes) -> io::Result<Option<Sasl>> {
+    let is_sasl = CallHeader::decode_length_delimited(&mut frame)?.call_id == ipc::SASL_CALL_ID;
+    Ok(is_sasl.then(|| Sasl::decode_length_delimited(frame)).transpose()?)
 }
 
 fn open_reply(mut frame: Bytes) -> Result<Sasl, CallError> {
@@ -64,7 +66,7 @@ fn wrapped_in(message: Sasl) -> BytesMut {
 const SERVER_FRAMING: Framing = Framing::Enclosed {
     max_bytes: ipc::MAX_FRAME_BYTES,
     enclose: |wrapped| reply_frame(&step(State::Wrap, wrapped)),
-    open: |frame| open_call(frame.freeze()).map(wrapped_in),
+    open: |frame| open_call(frame.freeze())?.map(wrapped_in).ok_or_else(|| io::Error::other(Denied::from(UNPROTECTED))),
 };
 
 const CLIENT_FRAMING: Framing = Framing::Enclosed {
@@ -77,7 +79,8 @@ struct ServerEnd<'a>(&'a mut Stream);
 
 impl ServerEnd<'_> {
     async fn next(&mut self) -> io::Result<Sasl> {
-        open_call(read_frame(&mut self.0.reader).await?.into())
+        let message = open_call(read_frame(&mut self.0.reader).await?.into())?;
+        message.ok_or_else(|| io::Error::other("a frame has come outside SASL"))
     }
 
     async fn say(&mut self, message: Sasl) -> Result<(), CallError> {
@@ -105,7 +108,7 @@ pub async fn accept(guard: &Guard, stream: &mut Stream, asks_for_sasl: bool) -> 
         host: Some(host.into()),
         challenge: None,
     };
-    let token = |it: &Challenge| Method {
+    let token = |it: Challenge| Method {
         challenge: Some(it.to_bytes().into()),
         ..method(TOKEN, digest::MECHANISM, "", "default")
     };
@@ -118,7 +121,8 @@ pub async fn accept(guard: &Guard, stream: &mut Stream, asks_for_sasl: bool) -> 
     }
     end.next().await?;
     // Credentials need privacy, and their clients read the first challenge. Go takes Kerberos's level from the last.
-    let methods = challenge.naming_privacy().iter().chain([&challenge]).map(token).chain(kerberos).collect();
+    let for_tickets = kerberos.into_iter().flat_map(|kerberos| [token(challenge.naming_the_weakest()), kerberos]);
+    let methods = [token(challenge.naming_privacy())].into_iter().chain(for_tickets).collect();
     end.say(Sasl { state: State::Negotiate.into(), token: None, methods }).await?;
     let first = end.next().await?;
     let mut accepted = match first.methods.first().map(|method| &*method.name) {
@@ -137,7 +141,8 @@ pub fn protect_server(stream: Stream, Accepted { caller, layer, .. }: Accepted) 
 
 /// Reads the connection's context, in which the caller may name a user whom it acts for.
 pub async fn accept_context(guard: &Guard, stream: &mut Stream, caller: Caller) -> Result<Caller, CallError> {
-    let mut frame = Bytes::from(read_frame(&mut stream.reader).await?);
+    let refused = |error: io::Error| error.downcast::<Denied>().map_or_else(CallError::from, CallError::from);
+    let mut frame = Bytes::from(read_frame(&mut stream.reader).await.map_err(refused)?);
     if CallHeader::decode_length_delimited(&mut frame).map_err(io::Error::from)?.call_id != ipc::CONTEXT_CALL_ID {
         return Err(RemoteError::new(ipc::SERVER_ERROR, "a call came before the connection context").into());
     }

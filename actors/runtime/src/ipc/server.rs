@@ -174,26 +174,27 @@ async fn read_preamble(env: &Env, stream: &mut Stream) -> io::Result<bool> {
 }
 
 async fn authenticate(env: &Env, guard: &Guard, mut stream: Stream) -> io::Result<(Stream, Caller)> {
-    let peer = stream.peer;
+    const FIRST_CALL_ID: i32 = 1;
+    let (peer, mut asks_for_sasl) = (stream.peer, false);
     let accepting = async {
-        let asks_for_sasl = read_preamble(env, &mut stream).await?;
+        asks_for_sasl = read_preamble(env, &mut stream).await?;
         sasl::accept(guard, &mut stream, asks_for_sasl).await
     };
-    let refusal = match guard.handshake(peer, accepting).await {
+    // The Go client knows a refusal for one only if it has the id of the call that the client waits for.
+    let (refusal, call_id) = match guard.handshake(peer, accepting).await {
         Ok(accepted) => {
             let caller;
             (stream, caller) = sasl::protect_server(stream, accepted);
             match guard.handshake(peer, sasl::accept_context(guard, &mut stream, caller)).await {
                 Ok(caller) => return Ok((stream, caller)),
-                Err(refusal) => refusal,
+                Err(refusal) => (refusal, FIRST_CALL_ID),
             }
         }
-        Err(refusal) => refusal,
+        Err(refusal) => (refusal, if asks_for_sasl { ipc::SASL_CALL_ID } else { FIRST_CALL_ID }),
     };
     if let CallError::Remote(error) = &refusal {
-        stream
-            .part_with(env, &ReplyTo::NOBODY.failure(Status::Fatal, Detail::Unauthorized, error.clone()).into_vec())
-            .await;
+        let farewell = ReplyTo { call_id, client_id: None }.failure(Status::Fatal, Detail::Unauthorized, error.clone());
+        stream.part_with(env, &farewell.into_vec()).await;
     }
     Err(io::Error::other(refusal))
 }

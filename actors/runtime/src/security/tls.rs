@@ -135,7 +135,9 @@ impl Acceptor {
         if configs.len() >= MAX_ADDRESSES {
             configs.clear();
         }
-        Ok(configs.entry(key).insert_entry(loaded).get().config.clone())
+        let config = loaded.config.clone();
+        configs.insert(key, loaded);
+        Ok(config)
     }
 }
 

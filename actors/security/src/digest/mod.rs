@@ -125,10 +125,15 @@ impl Challenge {
         self.nonce.starts_with(OWN_NONCE)
     }
 
-    /// The same, with privacy named, unless it is already.
-    pub fn naming_privacy(&self) -> Option<Self> {
-        let offered = [&self.offered[..], &[Protection::Privacy]].concat();
-        (!self.offered.contains(&Protection::Privacy)).then(|| Self { offered, ..self.clone() })
+    /// The same, with privacy among the levels that it names.
+    pub fn naming_privacy(&self) -> Self {
+        let named = |level: &Protection| *level == Protection::Privacy || self.offered.contains(level);
+        Self { offered: Protection::ALL.into_iter().filter(named).collect(), ..self.clone() }
+    }
+
+    /// The same, with none but its weakest level.
+    pub fn naming_the_weakest(&self) -> Self {
+        Self { offered: self.offered.iter().copied().min().into_iter().collect(), ..self.clone() }
     }
 
     /// Gives the server's last message too.

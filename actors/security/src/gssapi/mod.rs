@@ -37,9 +37,10 @@ impl Context {
         offered.iter().copied().find(|it| accepted.contains(it)).ok_or_else(|| Protection::none_shared(&offered))
     }
 
-    /// What the client has chosen. The Go client sends the whole offer back, and means the strongest.
+    /// What the client has chosen. The Go client sends the whole offer back, and is given the weakest, since it
+    /// protects no call of its own.
     pub fn chosen(&mut self, choice: &[u8], offered: &[Protection]) -> Result<Protection, Denied> {
-        let chosen = self.protections_in(choice)?.into_iter().find(|it| offered.contains(it));
+        let chosen = self.protections_in(choice)?.into_iter().rfind(|it| offered.contains(it));
         chosen.ok_or_else(|| Protection::none_shared(offered))
     }
 
