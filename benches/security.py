@@ -21,7 +21,7 @@ CHANGES, MIXES = "mkdirs create rename delete", "ycsb-c ycsb-a"
 FILES = [
     Round(CHANGES, "--files 10000", label=None),
     Round(CHANGES, "--files 10000"),
-    Round("small-files small-files stat stat stat list list", f"--files 500 --seconds 2 {RETRY_AT_ONCE}"),
+    *(Round("small-files stat list", f"--files 500 --seconds 2 {RETRY_AT_ONCE}", label) for label in (None, "")),
     *(Round("write read", "--files 100 --mebibytes 512 --seconds 2", label) for label in (None, "")),
 ]
 ROWS = [

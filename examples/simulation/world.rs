@@ -17,7 +17,7 @@ use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, process_user};
 
 use crate::machine::Machine;
-use crate::{Counts, Verdict};
+use crate::{Counts, Verdict, ensure};
 
 pub const SCANNER_GRACE: Duration = Duration::from_secs(60);
 const FAULT_PHASE: Duration = Duration::from_secs(60);
@@ -133,8 +133,9 @@ impl World {
     /// Most share a machine with a RegionServer, so that they go on asking it when it is cut off from the rest.
     pub async fn clients(&self) -> Verdict<Vec<Client<'_>>> {
         let mut clients = Vec::new();
-        while !self.machines.iter().all(Machine::is_serving) {
-            self.sim.env().sleep(Duration::from_millis(100)).await;
+        for machine in &self.machines {
+            let has_started = machine.serves_within(Duration::from_secs(60)).await;
+            ensure!(has_started, "{machine} does not start: {}", machine.last_failure.borrow());
         }
         if self.has_tokens {
             let operator = self.sim.env().with_login(Login::default().minting(Secret::parse(SECRET)?));

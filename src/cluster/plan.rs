@@ -116,7 +116,8 @@ impl Plan {
         locks.extend(own_locks);
 
         let peers = peers.locate(&ports, alone, machines, &settings).map_err(ClusterError::new)?;
-        if auth != Auth::None && peers.namenodes.len() > 1 {
+        let has_datanode = roles.iter().any(|role| matches!(role, Role::DataNode(_)));
+        if auth != Auth::None && has_datanode && peers.namenodes.len() > 1 {
             return Err(ClusterError::new(
                 "with authentication a DataNode serves one file system, which knows its tokens",
             ));

@@ -60,6 +60,23 @@ fn a_spare_finishes_the_procedure_of_a_master_that_dies_at_any_moment() {
 }
 
 #[test]
+fn a_new_client_waits_for_a_spare_to_take_over() {
+    Sim::run(1, async |sim| {
+        let cluster = start(&sim, builder().masters(2)).await;
+        cluster.inject(Fault::pause(Role::NameNode)).await.unwrap();
+        cluster.role(Role::Master).kill().await.unwrap();
+        sim.env().sleep(Duration::from_secs(1)).await;
+        let (env, masters) = (sim.env(), cluster.machines()[2].join(","));
+        let resuming = async {
+            env.sleep(Duration::from_secs(1)).await;
+            cluster.inject(Fault::resume(Role::NameNode)).await.unwrap();
+        };
+        let connection = join(howdah_table_client::connect_on(&env, &masters, Default::default()), resuming).await.0;
+        assert_eq!(connection.unwrap().cluster_id(), cluster.tables().unwrap().cluster_id());
+    });
+}
+
+#[test]
 fn a_master_that_was_paused_comes_back_as_a_spare() {
     Sim::run(1, async |sim| {
         let cluster = start(&sim, builder().masters(2)).await;

@@ -139,7 +139,16 @@ async fn connect(env: Env, threads: Option<Threads>, addresses: &str, options: O
         has_snapshots: OnceLock::new(),
         _threads: threads,
     };
-    shared.cluster_id = shared.ask_registry(&GetClusterIdRequest {}, &shared.attempts()).await?.cluster_id;
+    let mut attempts = shared.attempts();
+    shared.cluster_id = loop {
+        match shared.ask_registry(&GetClusterIdRequest {}, &attempts).await {
+            // Spare Masters know nothing between the active one's end and a takeover.
+            Err(error) if addresses.contains(',') && !error.was_never_sent() => {
+                shared.retry_after(error, &mut attempts).await?
+            }
+            outcome => break outcome?.cluster_id,
+        }
+    };
     // Apache's Master may not know of any, and the given addresses are enough to go on with.
     let others = shared.ask_registry(&GetBootstrapNodesRequest {}, &shared.attempts()).await.unwrap_or_default();
     for address in others.servers.iter().map(address_of) {
@@ -153,7 +162,7 @@ async fn connect(env: Env, threads: Option<Threads>, addresses: &str, options: O
 
 impl Connection {
     /// Connects through the Master or a RegionServer, given as `host:port`; several are separated by commas. If none
-    /// answers, it fails without retrying. The connection has a thread of its own, and works from any executor.
+    /// is up, it fails without retrying. The connection has a thread of its own, and works from any executor.
     pub async fn connect(addresses: &str) -> Result<Self> {
         Self::connect_with(addresses, Options::default()).await
     }
@@ -259,14 +268,14 @@ impl Shared {
     where
         R: Rpc<Reply: Body> + Body + Sync,
     {
-        let (registries, mut first_error) = (self.registries.lock().clone(), None);
+        let (registries, mut errors) = (self.registries.lock().clone(), Vec::new());
         for address in registries {
             match self.call(&address, request, attempts).await {
                 Ok(reply) => {
                     self.registries.lock().sort_by_key(|other| *other != address);
                     return Ok(reply);
                 }
-                Err(error) => first_error = first_error.or(Some(error)),
+                Err(error) => errors.push(error),
             }
             // Silent ones can take all of the time, and then the next operation has to begin with the others.
             self.registries.lock().sort_by_key(|other| *other == address);
@@ -274,7 +283,9 @@ impl Shared {
                 break;
             }
         }
-        Err(first_error.unwrap_or_else(|| Error::invalid("no address was given")))
+        // A server that is up says more than one that is down.
+        let error = errors.into_iter().min_by_key(Error::was_never_sent);
+        Err(error.unwrap_or_else(|| Error::invalid("no address was given")))
     }
 }
 

@@ -134,6 +134,10 @@ impl Error {
         Self { kind: ErrorKind::Unavailable, ..self }
     }
 
+    pub(crate) fn was_never_sent(&self) -> bool {
+        self.never_sent
+    }
+
     /// Whether a write that failed so may have been made all the same.
     pub(crate) fn may_have_run(&self) -> bool {
         self.is_transient() && !self.never_sent && !self.exception().is_some_and(|class| NOT_STARTED.contains(&class))

@@ -1,5 +1,7 @@
 //! The variables by which clients find a cluster and their credentials.
 
+use std::collections::BTreeMap;
+
 use super::credentials::{CREDENTIALS_VARIABLE, CURL_FILE, TOKEN_FILE, curl_options};
 use super::{Access, ClientConf};
 
@@ -34,15 +36,15 @@ impl Variables {
         let [namenodes, _, masters] = &conf.machines;
         let mut own = Self::default();
         let mut set = |name: &str, value: String| own.values.push((name.into(), value));
-        for (key, url) in &conf.endpoints {
-            let url = match *key {
-                // Several NameNodes in one process fail together, and there the variable stays a URL for any client.
-                "hdfs" if has_several_hosts(namenodes) => format!("hdfs://{}", namenodes.join(",")),
-                "hbase" if has_several_hosts(masters) => masters.join(","),
-                _ => url.clone(),
-            };
-            set(&format!("HOWDAH_{}", key.to_uppercase()), url);
+        let mut urls = BTreeMap::from_iter(conf.endpoints.iter().cloned());
+        for (key, scheme, group) in [("hdfs", "hdfs://", namenodes), ("hbase", "", masters)] {
+            // Several in one process fail together, and there the variable stays a URL for any client. A machine that
+            // has joined has none of its own.
+            if has_several_hosts(group) || !(group.is_empty() || urls.contains_key(key)) {
+                urls.insert(key, format!("{scheme}{}", group.join(",")));
+            }
         }
+        urls.into_iter().for_each(|(key, url)| set(&format!("HOWDAH_{}", key.to_uppercase()), url));
         own.in_directory.extend(["HADOOP_CONF_DIR", "HBASE_CONF_DIR"].map(|name| (name, String::new())));
         match &conf.access {
             Access::Open => return own,
