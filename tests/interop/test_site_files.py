@@ -61,7 +61,7 @@ def test_values_are_those_of_javas_configuration(java, tmp_path):
     line = [howdah_binary(), "exec", "--conf", conf, "--regionservers", "0", "--", "sh", "-c", script]
     # Java's temporary directory does not follow the variable.
     subprocess.run(line, check=True, env=os.environ | {"TMPDIR": "/tmp"})
-    properties = [each for path in copy.iterdir() for each in ElementTree.parse(path).iter("property")]
+    properties = [each for path in copy.glob("*.xml") for each in ElementTree.parse(path).iter("property")]
     ours = {each.findtext("name"): each.findtext("value") for each in properties}
     assert "".join(f"{ours[key]}\n" for key in KEYS) == java.run("SiteFiles", conf, *KEYS)
 
