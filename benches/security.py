@@ -33,13 +33,17 @@ PRIVACY = {"hadoop.rpc.protection": "privacy", "dfs.encrypt.data.transfer": "tru
 
 def hbase_tls(home: Path) -> dict[str, object]:
     """Settings for Apache's servers and clients, which all trust one self-signed certificate."""
-    store, password = home / "localhost.p12", "benchmark"
-    subject = ["-dname", "CN=localhost", "-ext", "san=dns:localhost,ip:127.0.0.1"]
-    keytool = ["keytool", "-genkeypair", "-keyalg", "EC", "-keystore", str(store), "-storepass", password, *subject]
-    subprocess.run(keytool, check=True, capture_output=True)
+    password = "benchmark"
+    for order in (
+        "-genkeypair -keystore keystore.p12 -keyalg EC -dname CN=localhost -ext san=dns:localhost,ip:127.0.0.1",
+        "-exportcert -keystore keystore.p12 -file certificate",
+        "-importcert -keystore truststore.p12 -file certificate -noprompt",
+    ):
+        subprocess.run(["keytool", *order.split(), "-storepass", password], cwd=home, check=True, capture_output=True)
     settings: dict[str, object] = {f"hbase.{side}.netty.tls.enabled": "true" for side in ("client", "server")}
     for kind in "keystore", "truststore":
-        settings |= {f"hbase.rpc.tls.{kind}.location": store, f"hbase.rpc.tls.{kind}.password": password}
+        settings[f"hbase.rpc.tls.{kind}.location"] = home / f"{kind}.p12"
+        settings[f"hbase.rpc.tls.{kind}.password"] = password
     # TLS encrypts already, so SASL need not.
     return settings | {"hbase.rpc.protection": "authentication"}
 
