@@ -71,7 +71,7 @@ fn a_new_client_waits_for_a_spare_to_take_over() {
             env.sleep(Duration::from_secs(1)).await;
             cluster.inject(Fault::resume(Role::NameNode)).await.unwrap();
         };
-        let connection = join(howdah_table_client::connect_on(&env, &masters, Default::default()), resuming).await.0;
+        let connection = join(howdah_table_client::connect_on(env, &masters, Default::default()), resuming).await.0;
         assert_eq!(connection.unwrap().cluster_id(), cluster.tables().unwrap().cluster_id());
     });
 }
