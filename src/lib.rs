@@ -40,7 +40,7 @@ pub use cluster::{Order, Peers, Root, client_conf};
 pub mod fs {
     pub use howdah_dfs_client::{
         AclEntry, AclKind, BlockLocation, ContentSummary, CreateOptions, Error, ErrorKind, FileChecksum, FileStatus,
-        FileSystem, FileSystemBuilder, InputStream, OutputStream, Stats,
+        FileSystem, FileSystemBuilder, InputStream, OutputStream, SnapshotChange, Stats,
     };
 }
 
@@ -49,7 +49,7 @@ pub mod table {
     pub use howdah_table_client::{
         Action, Admin, Append, Cell, CellKind, Checked, ClusterStatus, Compare, Condition, Connection, Delete,
         Durability, Error, ErrorKind, FamilyDescriptor, Filter, Get, Grant, Increment, Mutation, NamespaceDescriptor,
-        Options, Put, Region, Resource, Result, ResultScanner, Row, RowMutations, Scan, ServerStatus, Table,
+        Options, Put, Region, Resource, Result, ResultScanner, Row, RowMutations, Scan, ServerStatus, Snapshot, Table,
         TableDescriptor,
     };
 }

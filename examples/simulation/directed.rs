@@ -8,7 +8,7 @@ use howdah_runtime::faults::{CallRule, Effect, Stage};
 use crate::faults::cut_both_ways;
 use crate::machine::Machine;
 use crate::names::Names;
-use crate::snapshots::Snapshots;
+use crate::scans::Scans;
 use crate::world::{Client, World, file_system};
 use crate::{Verdict, ensure, members};
 
@@ -57,9 +57,9 @@ pub async fn cut_off_the_leader(Client { world, fs, .. }: &Client<'_>, names: &N
 }
 
 /// A scan call whose reply is lost is sent again under the same number, and must get the same rows.
-pub async fn lose_scan_replies(client: &Client<'_>, snapshots: &Snapshots) -> Verdict {
+pub async fn lose_scan_replies(client: &Client<'_>, scans: &Scans) -> Verdict {
     add_reply_rule(client.world, "Scan.next", Effect::Cut, Some(1))?;
-    snapshots.check(client).await
+    scans.check(client).await
 }
 
 /// A dead server's logs are closed before its regions serve elsewhere. One that was only paused could otherwise have a

@@ -9,6 +9,7 @@ use howdah::fs::{self, ErrorKind, FileSystem};
 use crate::world::Client;
 use crate::{Verdict, ensure};
 
+pub const TOP: &str = "/files";
 const MOST_BYTES: usize = 20_000;
 
 #[derive(Default)]
@@ -23,6 +24,8 @@ struct Expected {
     exists: Option<bool>,
     least: usize,
     most: usize,
+    /// Counts the beginnings and the ends of changes, so it is odd during one.
+    steps: u32,
 }
 
 impl Expected {
@@ -43,7 +46,7 @@ impl Files {
         let (mut rng, mut own) = (client.world.rng(), Vec::<String>::new());
         while client.world.goes_on_within(2500).await {
             let Some(path) = rng.choice(&own).filter(|_| rng.u8(..3) > 0).cloned() else {
-                own.push(format!("/files/{number}/{}", own.len()));
+                own.push(format!("{TOP}/{number}/{}", own.len()));
                 self.create(client, &own[own.len() - 1]).await;
                 continue;
             };
@@ -53,6 +56,18 @@ impl Files {
             client.world.outcome("files read", self.read(&client.fs, &path).await?);
         }
         Ok(())
+    }
+
+    /// The files whose contents are known, each with a number that any change raises. `None` is a deleted one.
+    pub fn settled(&self) -> BTreeMap<String, (u32, Option<Bytes>)> {
+        let is_known = |it: &Expected| it.steps.is_multiple_of(2) && (it.is_certain() || it.exists == Some(false));
+        let state = |it: &Expected| (it.steps, it.is_certain().then(|| it.contents().slice(..it.least)));
+        self.by_path
+            .borrow()
+            .iter()
+            .filter(|(_, it)| is_known(it))
+            .map(|(path, it)| (path.clone(), state(it)))
+            .collect()
     }
 
     pub async fn check(&self, client: &Client<'_>) -> Verdict {
@@ -65,7 +80,8 @@ impl Files {
 
     async fn create(&self, Client { world, fs, .. }: &Client<'_>, path: &str) {
         let (length, draft) = (world.rng().usize(..MOST_BYTES), format!("{path}.draft"));
-        let mut expected = Expected { seed: world.rng().u64(..), exists: Some(false), least: length, most: length };
+        let mut expected =
+            Expected { seed: world.rng().u64(..), exists: Some(false), least: length, most: length, steps: 0 };
         if world.outcome("files written", fs.write(&draft, expected.contents().slice(..length)).await).is_some() {
             expected.exists = world.outcome("files renamed", fs.rename(&draft, path).await).map(|()| true);
         }
@@ -74,6 +90,8 @@ impl Files {
 
     async fn change(&self, Client { world, fs, .. }: &Client<'_>, path: &str) {
         let (mut rng, mut expected) = (world.rng(), self.by_path.borrow()[path].clone());
+        self.by_path.borrow_mut().entry(path.into()).and_modify(|it| it.steps += 1);
+        expected.steps += 2;
         let (old, new) = (expected.least, rng.usize(..MOST_BYTES));
         if rng.u8(..4) == 0 {
             expected.exists = world.outcome("files deleted", fs.delete(path).await).map(|_| false);

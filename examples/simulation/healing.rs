@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use howdah::fs::{FileStatus, FileSystem};
 use howdah::table::{Delete, Get};
-use howdah_protocol::hdfs::GetBlockLocations;
+use howdah_protocol::hdfs::{GetBlockLocations, SNAPSHOT_DIRECTORY, snapshot_path};
 
 use crate::machine::Machine;
 use crate::world::{Client, World};
@@ -20,15 +20,15 @@ const LOOK_PERIOD: Duration = Duration::from_secs(10);
 struct Replica {
     block: u64,
     generation: u64,
-    length: u64,
     node: String,
 }
 
-pub async fn wait(world: &World) -> Verdict<Client<'_>> {
+/// `first` is done before each look.
+pub async fn wait(world: &World, first: impl AsyncFn(&Client<'_>) -> Verdict) -> Verdict<Client<'_>> {
     let deadline = world.sim.elapsed() + TIMEOUT;
     loop {
         world.sim.env().sleep(LOOK_PERIOD).await;
-        match look(world).await {
+        match look(world, &first).await {
             Ok(client) => return Ok(client),
             Err(trouble) => {
                 log::info!("not healed yet: {trouble}");
@@ -38,19 +38,21 @@ pub async fn wait(world: &World) -> Verdict<Client<'_>> {
     }
 }
 
-async fn look(world: &World) -> Verdict<Client<'_>> {
+async fn look<'a>(world: &'a World, first: &impl AsyncFn(&Client<'_>) -> Verdict) -> Verdict<Client<'a>> {
     members::settle(world).await?;
     for machine in &world.machines {
         ensure!(machine.is_serving(), "{machine} is down: {}", machine.last_failure.borrow());
     }
     let client = world.client_on(&world.sim).await?;
+    first(&client).await?;
     let admin = client.tables.admin();
     let served: usize = (world.regionservers())
         .filter_map(|machine| Some(machine.cluster.borrow().as_ref()?.served_by(machine.role).len()))
         .sum();
     let mut regions = 0;
     for table in admin.list_tables().await? {
-        for region in admin.regions(&table).await? {
+        let is_enabled = admin.is_enabled(&table).await?;
+        for region in admin.regions(&table).await?.into_iter().filter(|_| is_enabled) {
             let (table, unused_row) = (client.tables.table(&table)?, [region.start_key(), &[0]].concat());
             table.get(Get::new(unused_row.clone())).await?;
             table.delete(Delete::new(unused_row)).await?;
@@ -64,7 +66,7 @@ async fn look(world: &World) -> Verdict<Client<'_>> {
 }
 
 async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
-    let (mut mapped, mut open_blocks) = (BTreeSet::new(), BTreeSet::new());
+    let (mut mapped, mut open_blocks, mut lengths) = (BTreeSet::new(), BTreeSet::new(), BTreeMap::new());
     for FileStatus { path, replication, .. } in all_files(fs).await? {
         let everything = GetBlockLocations { path: path.clone(), offset: 0, length: i64::MAX as u64 };
         let found = fs.client().call(everything).await?.locations.unwrap_or_default();
@@ -74,7 +76,9 @@ async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
         for located in found.blocks.into_iter().filter(|located| !open_blocks.contains(&located.block.id)) {
             let (block, count) = (located.block, located.locations.len());
             ensure!(count == replication as usize && !located.corrupt, "{block} of {path} has {count} replicas");
-            let on = |node| Replica { block: block.id, generation: block.generation, length: block.length(), node };
+            // A snapshot may have only the start of a block.
+            lengths.extend((!path.contains(SNAPSHOT_DIRECTORY)).then_some((block.id, block.length())));
+            let on = |node| Replica { block: block.id, generation: block.generation, node };
             mapped.extend(located.locations.into_iter().map(|node| on(node.id.ip)));
         }
     }
@@ -82,6 +86,8 @@ async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
     for machine in world.datanodes() {
         for (replica, bytes) in replicas_on(machine, &open_blocks)? {
             ensure!(mapped.contains(&replica), "the NameNode does not know of {replica:?}");
+            let is_whole = lengths.get(&replica.block).is_none_or(|length| *length == bytes.len() as u64);
+            ensure!(is_whole, "{replica:?} has another length than the NameNode knows");
             let is_alike = *contents.entry(replica.block).or_insert_with(|| bytes.clone()) == bytes;
             ensure!(is_alike, "{replica:?} has other bytes than the block's other replicas");
             held.insert(replica);
@@ -93,6 +99,7 @@ async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
 
 async fn all_files(fs: &FileSystem) -> Verdict<Vec<FileStatus>> {
     let (mut files, mut ahead) = (Vec::new(), vec!["/".to_owned()]);
+    ahead.extend(fs.snapshottable_directories().await?.iter().map(|top| snapshot_path(top, "")));
     while let Some(directory) = ahead.pop() {
         for entry in fs.list(&directory).await? {
             if entry.is_dir { ahead.push(entry.path) } else { files.push(entry) }
@@ -112,8 +119,7 @@ fn replicas_on(machine: &Machine, open_blocks: &BTreeSet<u64>) -> Verdict<Vec<(R
         {
             let (bytes, node) =
                 (disk.read(&path.with_file_name(format!("blk_{block}")))?, machine.sim.ip().to_string());
-            let (block, generation, length) = (block.parse()?, generation.parse()?, bytes.len() as u64);
-            replicas.push((Replica { block, generation, length, node }, bytes));
+            replicas.push((Replica { block: block.parse()?, generation: generation.parse()?, node }, bytes));
         }
     }
     Ok(replicas)

@@ -11,6 +11,7 @@
 mod damage;
 mod directed;
 mod faults;
+mod file_snapshots;
 mod files;
 mod healing;
 mod lists;
@@ -18,9 +19,10 @@ mod machine;
 mod members;
 mod names;
 mod regions;
+mod scans;
 mod scenario;
 mod shared_log;
-mod snapshots;
+mod table_snapshots;
 mod world;
 
 use std::cell::{Cell, RefCell};

@@ -5,7 +5,7 @@ use std::time::Duration;
 use howdah::table::{self, Admin};
 
 use crate::world::{Client, World};
-use crate::{Verdict, ensure, lists, snapshots};
+use crate::{Verdict, ensure};
 
 const LOOK_PERIOD: Duration = Duration::from_millis(100);
 
@@ -24,17 +24,17 @@ pub async fn watch_for_two_servers(world: &World) -> Verdict {
     }
 }
 
-pub async fn reshape(client: &Client<'_>) -> Verdict {
+pub async fn reshape(client: &Client<'_>, tables: &[&str]) -> Verdict {
     while client.world.goes_on_within(4000).await {
-        let changed = change_something(client.world, &client.tables.admin()).await;
+        let changed = change_something(client.world, &client.tables.admin(), tables).await;
         client.world.outcome("splits, merges, moves, flushes and compactions", changed);
     }
     Ok(())
 }
 
-async fn change_something(world: &World, admin: &Admin) -> table::Result<()> {
+async fn change_something(world: &World, admin: &Admin, tables: &[&str]) -> table::Result<()> {
     let mut rng = world.rng();
-    let table = if rng.bool() { lists::TABLE } else { snapshots::TABLE };
+    let table = tables[rng.usize(..tables.len())];
     let all = admin.regions(table).await?;
     let regions @ [region, ..] = &all[rng.usize(..all.len().max(1))..] else { return Ok(()) };
     match rng.u8(..6) {

@@ -36,7 +36,7 @@ pub fn read(input: &[u8]) -> bool {
     let is_sound = block_on(file.verify(b"f")).is_ok();
     store.add(ListedFile {
         file: file.into(),
-        referenced_region: None,
+        reference: None,
         name: String::new(),
         seen: WRITTEN..Sequence::NEVER,
         newest: WRITTEN,

@@ -2,6 +2,7 @@
 
 mod admin;
 mod allocator;
+mod backup;
 mod bench;
 mod completions;
 mod exec;
@@ -58,6 +59,10 @@ enum Command {
     Fs(fs::Flags),
     /// Check and look after a running cluster
     Admin(admin::Flags),
+    /// Copy a serving cluster's files and tables to a local directory
+    Backup(backup::Backup),
+    /// Bring back a whole cluster, a path or a table from a backup
+    Restore(backup::Restore),
     /// Break a cluster on purpose
     Fault(fault::Flags),
     /// Print the script with which a shell completes these commands
@@ -90,6 +95,8 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
             Command::Table(flags) => return Ok(table::run(flags, settings).await),
             Command::Admin(flags) => return Ok(admin::run(flags, settings).await),
             Command::Fs(flags) => return fs::run(flags, settings).await,
+            Command::Backup(flags) => return flags.run(settings).await,
+            Command::Restore(flags) => return flags.run(settings).await,
             Command::Fault(flags) => fault::run(flags).await,
             Command::Completions(flags) => completions::run(flags, Arguments::command()),
             Command::Bench(flags) => bench::run(flags, settings).await,

@@ -107,10 +107,13 @@ fn a_disk_full_of_files_is_left_by_deleting_one() {
         for number in 0.. {
             if let refused @ Err(_) = cluster.fs().write(&format!("/rest/{number}"), vec![1; 100_000]).await {
                 assert_no_space(refused);
-                break;
+                // What was set aside for the writes in progress comes back.
+                sim.env().sleep(A_WHILE).await;
+                if cluster.fs().room().await.unwrap().remaining() == 0 {
+                    break;
+                }
             }
         }
-        sim.env().sleep(A_WHILE).await;
         assert_refuses_writes_and_serves_reads(&sim, &cluster).await;
         assert_eq!(count(&cluster, "t").await, 1);
         assert!(cluster.fs().delete("/large").await.unwrap());

@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_methods, reason = "a test is no role")]
 
 mod addresses;
+mod backups;
 mod bench;
 mod checkpoints;
 mod data_directory;

@@ -53,6 +53,14 @@
     <dependency>
       <groupId>org.apache.hbase</groupId><artifactId>hbase-server</artifactId><version>${hbase.version}</version>
     </dependency>
+    <!-- These two have the tools that copy snapshots. -->
+    <dependency>
+      <groupId>org.apache.hadoop</groupId><artifactId>hadoop-distcp</artifactId><version>${hadoop.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hbase</groupId><artifactId>hbase-mapreduce</artifactId><version>2.6.1-hadoop3</version>
+      <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
+    </dependency>
     <!-- LZ4 and ZSTD for store files, without Hadoop's native libraries. -->
     <dependency>
       <groupId>org.apache.hbase</groupId><artifactId>hbase-compression-aircompressor</artifactId><version>2.6.1</version>

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use actix::{Actor, AsyncContext, Context, Handler};
 use howdah_protocol::hdfs::block_command::Action;
 use howdah_protocol::hdfs::{
-    BlockCommand, Command, GetReplicaVisibleLength, InitReplicaRecovery, InitReplicaRecoveryReply, PoolBlock,
-    UpdateReplicaUnderRecovery, UpdateReplicaUnderRecoveryReply, VisibleLength, command, exception,
+    Block, BlockCommand, Command, GetReplicaVisibleLength, InitReplicaRecovery, InitReplicaRecoveryReply, LocatedBlock,
+    PoolBlock, RecoveringBlock, UpdateReplicaUnderRecovery, UpdateReplicaUnderRecoveryReply, VisibleLength, command,
+    exception,
 };
 use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::{Answer, Env, ipc};
 
-use crate::recovery::{Primary, no_truncating_into_a_copy};
+use crate::recovery::Primary;
 use crate::storage::{Replica, ReplicaError, Store};
 use crate::{Config, transfer};
 
@@ -113,22 +114,24 @@ impl Handler<Call<InitReplicaRecovery>> for DataNode {
     type Result = Answer<Result<InitReplicaRecoveryReply, RemoteError>>;
 
     fn handle(&mut self, call: Call<InitReplicaRecovery>, _: &mut Context<Self>) -> Self::Result {
-        let (block, recovery_id) = (call.request.block.block.block, call.request.block.recovery_id);
-        let generation = block.generation;
-        if let Ok(pool) = self.store.pool(&block.pool) {
+        let RecoveringBlock { block: LocatedBlock { block, .. }, recovery_id, truncate_to, .. } = call.request.block;
+        let (generation, is_copied) = (block.generation, truncate_to.is_some_and(|cut| cut.id != block.id));
+        if let Some(pool) = self.store.pool(&block.pool).ok().filter(|_| !is_copied) {
             pool.fence(block.id, recovery_id);
         }
-        self.with_replica(&block, move |replica| {
-            match replica.and_then(|replica| replica.begin_recovery(generation, recovery_id)) {
-                Ok((block, state, soundness)) => Ok(InitReplicaRecoveryReply {
-                    found: true,
-                    state: Some(state.into()),
-                    block: Some(block),
-                    soundness: Some(soundness.into()),
-                }),
-                Err(ReplicaError::NotFound(_)) => Ok(InitReplicaRecoveryReply::default()),
-                Err(error) => Err(error),
-            }
+        let begin = move |replica: Arc<Replica>| match is_copied {
+            true => replica.as_source(generation),
+            false => replica.begin_recovery(generation, recovery_id),
+        };
+        self.with_replica(&block, move |replica| match replica.and_then(begin) {
+            Ok((block, state, soundness)) => Ok(InitReplicaRecoveryReply {
+                found: true,
+                state: Some(state.into()),
+                block: Some(block),
+                soundness: Some(soundness.into()),
+            }),
+            Err(ReplicaError::NotFound(_)) => Ok(InitReplicaRecoveryReply::default()),
+            Err(error) => Err(error),
         })
     }
 }
@@ -138,12 +141,13 @@ impl Handler<Call<UpdateReplicaUnderRecovery>> for DataNode {
 
     fn handle(&mut self, call: Call<UpdateReplicaUnderRecovery>, _: &mut Context<Self>) -> Self::Result {
         let UpdateReplicaUnderRecovery { block, recovery_id, new_length, new_block_id } = call.request;
-        if new_block_id.is_some_and(|id| id != 0 && id != block.id) {
-            return Answer::now(Err(no_truncating_into_a_copy()));
-        }
+        let (copy_id, pool) = (new_block_id.filter(|id| ![0, block.id].contains(id)), self.store.pool(&block.pool));
         self.with_replica(&block, move |replica| {
-            let replica = replica?;
-            replica.finish_recovery(recovery_id, new_length)?;
+            let mut replica = replica?;
+            match copy_id {
+                Some(id) => replica = pool?.copy_start_of(&replica, Block::new(id, recovery_id, new_length))?,
+                None => replica.finish_recovery(recovery_id, new_length)?,
+            }
             Ok(UpdateReplicaUnderRecoveryReply { storage_id: Some(replica.storage_id().to_owned()) })
         })
     }

@@ -88,7 +88,10 @@ fn kind_of(class: &str) -> ErrorKind {
     match class {
         exception::FILE_NOT_FOUND => ErrorKind::NotFound,
         exception::FILE_ALREADY_EXISTS => ErrorKind::AlreadyExists,
-        exception::ACCESS_CONTROL | exception::INVALID_TOKEN | ipc::UNAUTHORIZED => ErrorKind::PermissionDenied,
+        exception::ACCESS_CONTROL
+        | exception::SNAPSHOT_ACCESS_CONTROL
+        | exception::INVALID_TOKEN
+        | ipc::UNAUTHORIZED => ErrorKind::PermissionDenied,
         exception::ILLEGAL_ARGUMENT
         | exception::JAVA_ILLEGAL_ARGUMENT
         | exception::ACL
@@ -96,6 +99,7 @@ fn kind_of(class: &str) -> ErrorKind {
         | exception::PARENT_NOT_DIRECTORY
         | exception::PATH_COMPONENT_TOO_LONG
         | exception::PATH_IS_NOT_EMPTY_DIRECTORY
+        | exception::SNAPSHOT
         | exception::UNSUPPORTED_OPERATION => ErrorKind::InvalidInput,
         exception::ALREADY_BEING_CREATED | exception::RECOVERY_IN_PROGRESS => ErrorKind::Busy,
         exception::NOT_REPLICATED_YET | exception::RETRIABLE | exception::SAFE_MODE | exception::STANDBY => {

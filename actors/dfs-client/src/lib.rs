@@ -15,6 +15,7 @@ mod error;
 mod file_system;
 mod lease_renewer;
 mod read;
+mod snapshots;
 mod status;
 #[cfg(test)]
 mod testing;
@@ -30,5 +31,6 @@ pub use config::Config;
 pub use error::{Error, ErrorKind};
 pub use file_system::FileSystem;
 pub use read::InputStream;
+pub use snapshots::SnapshotChange;
 pub use status::{ContentSummary, FileStatus, Stats};
 pub use write::{CreateOptions, OutputStream};

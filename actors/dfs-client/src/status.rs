@@ -6,7 +6,6 @@ use howdah_protocol::hdfs;
 
 /// Java's -1.
 pub(crate) const NO_QUOTA: u64 = u64::MAX;
-const HAS_ACL: u32 = 1;
 
 /// One file or directory.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,7 +48,7 @@ impl FileStatus {
             is_dir: status.kind() == hdfs::file_status::Kind::Directory,
             length: status.length,
             permission: (status.permission.bits & 0o1777) as u16,
-            has_acl: status.flags() & HAS_ACL != 0,
+            has_acl: status.flags() & hdfs::status_flag::HAS_ACL != 0,
             modified: time(status.modification_time),
             accessed: time(status.access_time),
             replication: status.replication().try_into().unwrap_or(u16::MAX),
@@ -84,13 +83,38 @@ pub struct ContentSummary {
     pub name_quota: Option<u64>,
     /// The limit on `space_consumed`.
     pub space_quota: Option<u64>,
+    /// Of `files`, `directories`, `length` and `space_consumed`, the parts that only snapshots keep.
+    in_snapshots: [u64; 4],
 }
 
 impl ContentSummary {
+    /// The totals count what has been deleted and is still in a snapshot. These do not.
+    #[must_use]
+    pub fn without_snapshots(self) -> Self {
+        let totals = [self.files, self.directories, self.length, self.space_consumed];
+        let [files, directories, length, space_consumed] =
+            std::array::from_fn(|it| totals[it].saturating_sub(self.in_snapshots[it]));
+        Self { files, directories, length, space_consumed, in_snapshots: [0; 4], ..self }
+    }
+
     pub(crate) fn new(summary: hdfs::ContentSummary) -> Self {
-        let hdfs::ContentSummary { files, directories, length, space_consumed, quota, space_quota } = summary;
+        let hdfs::ContentSummary { files, directories, length, space_consumed, quota, space_quota, .. } = summary;
+        let in_snapshots = [
+            summary.snapshot_files(),
+            summary.snapshot_directories(),
+            summary.snapshot_length(),
+            summary.snapshot_space_consumed(),
+        ];
         let limit = |quota| Some(quota).filter(|quota| *quota != NO_QUOTA);
-        Self { files, directories, length, space_consumed, name_quota: limit(quota), space_quota: limit(space_quota) }
+        Self {
+            files,
+            directories,
+            length,
+            space_consumed,
+            name_quota: limit(quota),
+            space_quota: limit(space_quota),
+            in_snapshots,
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use howdah_table_model::{self as model, Actions, Resource, Subject};
 
 use crate::calls::flushed_table;
 use crate::permissions::{About, listed_resource};
+use crate::snapshots::OfSnapshot;
 use crate::state::State;
 
 const ADMIN: Actions = Actions::ADMIN;
@@ -63,8 +64,22 @@ rules! {
 
     GetNamespaceDescriptorRequest => |request, caller| caller.needs(ADMIN, Resource::namespace(&request.name)?);
     CreateNamespaceRequest, ModifyNamespaceRequest, DeleteNamespaceRequest,
-    BalanceRequest, SetBalancerRunningRequest, SetSplitOrMergeEnabledRequest
+    BalanceRequest, SetBalancerRunningRequest, SetSplitOrMergeEnabledRequest, SwitchSnapshotCleanupRequest, GetTableInventoryRequest
         => |_, caller| caller.needs(ADMIN, Resource::Global);
+
+    SnapshotRequest => |request, caller| caller.needs(ADMIN, Resource::table(&request.snapshot.table().parse()?));
+    OfSnapshot<DeleteSnapshotRequest>
+        => |of, caller| if caller.owns(of.stored.as_ref()) { Ok(()) } else { caller.needs(ADMIN, Resource::Global) };
+    OfSnapshot<RestoreSnapshotRequest> => |OfSnapshot { request, stored }, caller| {
+        // Whoever makes a table of a snapshot can read it. So its owner may bring back only the table that it is of.
+        let table: model::TableName = request.snapshot.table().parse()?;
+        let own = stored.as_ref().filter(|it| caller.owns(Some(it)) && it.table().parse().as_ref() == Ok(&table));
+        match (own, caller.state.record.tables.contains_key(&table)) {
+            (None, _) => caller.needs(ADMIN, Resource::Global),
+            (Some(_), true) => caller.needs(ADMIN, Resource::table(&table)),
+            (Some(_), false) => caller.needs(ADMIN_OR_CREATE, Resource::Namespace(table.namespace().into())),
+        }
+    };
 
     About<GrantRequest>, About<RevokeRequest> => |about, caller| {
         caller.needs(ADMIN, Resource::from_wire(&about.request.grant.permission)?.0)?;
@@ -90,7 +105,8 @@ rules! {
     // Any user may see how the cluster is doing, as on Apache. `hbase:meta` shows most of it anyway.
     GetClusterStatusRequest, GetTableStateRequest, GetSchemaAlterStatusRequest, ListNamespacesRequest,
     GetProcedureResultRequest, IsProcedureDoneRequest, IsBalancerEnabledRequest, IsSplitOrMergeEnabledRequest,
-    TableCompactionTimeRequest, RegionCompactionTimeRequest, SecurityCapabilitiesRequest
+    TableCompactionTimeRequest, RegionCompactionTimeRequest, SecurityCapabilitiesRequest,
+    IsSnapshotCleanupEnabledRequest
         => |_, _| Ok(());
     // The port lets only servers call these, and they are superusers.
     RegisterRequest, HeartbeatRequest, DrainRequest, LeaveRequest
@@ -122,6 +138,14 @@ impl Caller<'_> {
 
     pub fn may_describe_namespace(self, name: &str) -> bool {
         self.has(ADMIN, &Resource::Namespace(name.into()))
+    }
+
+    pub fn may_manage(self, snapshot: &SnapshotDescription) -> bool {
+        self.owns(Some(snapshot)) || self.has(ADMIN, &Resource::Global)
+    }
+
+    fn owns(self, snapshot: Option<&SnapshotDescription>) -> bool {
+        snapshot.is_some_and(|snapshot| snapshot.owner.as_deref() == Some(self.who.user))
     }
 
     fn has(self, any_of: Actions, resource: &Resource) -> bool {

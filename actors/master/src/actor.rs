@@ -78,6 +78,14 @@ impl Message for Done {
     type Result = ();
 }
 
+/// For whoever has had to look at the file system first. It is answered as [`Master::decide`] does.
+pub struct Decide<T>(pub Box<Decision<T>>);
+type Decision<T> = dyn FnOnce(&mut State, Now) -> Result<T, RemoteError> + Send;
+
+impl<T: 'static> Message for Decide<T> {
+    type Result = Result<T, RemoteError>;
+}
+
 impl Master {
     pub fn start(
         env: &Env,
@@ -253,6 +261,14 @@ impl Actor for Master {
 
     fn started(&mut self, context: &mut Context<Self>) {
         self.tick(context);
+    }
+}
+
+impl<T: 'static> Handler<Decide<T>> for Master {
+    type Result = Reply<T>;
+
+    fn handle(&mut self, Decide(decide): Decide<T>, context: &mut Context<Self>) -> Reply<T> {
+        self.decide(context, decide)
     }
 }
 

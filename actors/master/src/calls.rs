@@ -150,6 +150,9 @@ decided! {
         Ok(SetSplitOrMergeEnabledResponse { were_on })
     },
     IsSplitOrMergeEnabledRequest: |request, state, _| Ok(SwitchPosition { on: state.is_on(request.switch().into()) }),
+    SwitchSnapshotCleanupRequest: |request, state, _| Ok(SwitchPosition { on: state.turn(Switch::SnapshotCleanup, request.on) }),
+    IsSnapshotCleanupEnabledRequest: |_, state, _| Ok(SwitchPosition { on: state.is_on(Switch::SnapshotCleanup) }),
+    GetTableInventoryRequest: |_, state, _| Ok(state.inventory()),
     TableCompactionTimeRequest: |request, state, _| {
         Ok(state.last_major_compaction(&state.table(&model::TableName::from_wire(&request.table)?)?.regions))
     },

@@ -144,6 +144,7 @@ impl State {
                     epoch: region.epoch,
                     replay: region.replay.iter().map(logs).collect(),
                     parents: region.parents.iter().map(RegionInfo::to_wire).collect(),
+                    links: region.links.clone(),
                     stays_closed: Some(op == RegionOp::Refresh),
                     started: Some(region.started),
                     salvage: (region.salvaging).then(|| Salvage {
@@ -156,7 +157,10 @@ impl State {
                 let unclosed = self.record.dead.iter().filter(|(_, dead)| !matches!(dead.logs.get(), Logs::Closed(_)));
                 let unclosed = unclosed.map(|(start_code, _)| logs(start_code)).collect();
                 let (schema, regions) = (table.schema.wire().clone(), regions.iter().map(order).collect());
-                Work::Open(address, OpenRegionsRequest { to, schema, regions, hold_millis, unclosed })
+                Work::Open(
+                    address,
+                    OpenRegionsRequest { to, schema, regions, hold_millis, unclosed, archives: Some(table.archives) },
+                )
             }
             RegionOp::Close => Work::Close(address, CloseRegionsRequest { to, regions: named() }),
             RegionOp::Flush(_) | RegionOp::Preflush => {

@@ -37,6 +37,10 @@ pub struct Config {
     pub split_bytes: u64,
     pub flush_bytes: u64,
     pub max_clock_skew: Duration,
+    /// How often the archive is searched for files that nothing uses, and the snapshots for those that have expired.
+    pub cleaner_period: Duration,
+    /// For snapshots that are given none. 0 is for ever.
+    pub snapshot_ttl_seconds: i64,
 }
 
 impl Config {
@@ -69,6 +73,11 @@ impl Config {
             split_bytes: settings.size("hbase.hregion.max.filesize", 10 << 30)?,
             flush_bytes: settings.size("hbase.hregion.memstore.flush.size", 128 << 20)?,
             max_clock_skew: duration("hbase.master.maxclockskew", 30)?,
+            cleaner_period: duration("hbase.master.cleaner.interval", 60)?,
+            snapshot_ttl_seconds: settings
+                .duration("hbase.master.snapshot.ttl", Duration::ZERO, Duration::from_secs(1))?
+                .as_secs()
+                .cast_signed(),
         })
     }
 }

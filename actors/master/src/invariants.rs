@@ -3,6 +3,8 @@
 
 use std::collections::BTreeSet;
 
+use howdah_table_model::StorePath;
+
 use crate::region::Region;
 use crate::state::{Record, State, Table};
 
@@ -44,7 +46,15 @@ fn check_region(region: &Region, table: &Table, record: &Record) {
         assert!(region.parents.is_empty(), "it has never been opened: {region:?}");
     }
     assert!(region.replay.iter().all(|dead| record.dead.contains_key(dead)), "a log of it is deleted: {region:?}");
-    assert!(region.references.is_subset(&table.retired), "a directory that it reads from is deleted: {region:?}");
+    let mut parents = region.references.iter().filter(|reference| !StorePath::is_link(reference));
+    assert!(
+        region.links.iter().all(|it| region.references.contains(&it.path)),
+        "its link could be deleted: {region:?}"
+    );
+    assert!(
+        parents.all(|parent| table.retired.contains(parent)),
+        "a directory that it reads from is deleted: {region:?}"
+    );
     for parent in &region.parents {
         assert!(region.references.contains(parent.encoded_name()), "its parent could be deleted: {region:?}");
     }

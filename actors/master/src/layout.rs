@@ -1,5 +1,6 @@
 //! The paths that the Master names on the file system.
 
+use howdah_dfs_client::{Error, ErrorKind, FileSystem};
 use howdah_table_model::Invalid;
 
 use crate::state::StartCode;
@@ -41,4 +42,13 @@ pub fn log_owner(name: &str) -> Option<(&str, StartCode)> {
 /// Where a dead server's logs go, so that it can create no more of them.
 pub fn fenced(log_directory: &str) -> String {
     format!("{log_directory}-dead")
+}
+
+/// Of a directory's entries. One that does not exist has none.
+pub async fn names(fs: &FileSystem, directory: &str) -> Result<Vec<String>, Error> {
+    match fs.list(directory).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        // A file lists as itself.
+        listing => Ok(listing?.iter().filter(|it| it.path != directory).map(|it| it.name().into()).collect()),
+    }
 }

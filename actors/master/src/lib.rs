@@ -25,6 +25,7 @@ mod region;
 mod region_orders;
 mod region_state;
 mod room;
+mod snapshots;
 mod spare;
 mod split_merge;
 mod state;
@@ -47,6 +48,7 @@ pub use lock::StartError;
 
 use actor::Master;
 use lock::{Claim, MasterLock};
+use snapshots::{SnapshotDirectory, SnapshotService};
 use spare::Spare;
 use state::{Now, Record, State};
 use work::Worker;
@@ -127,14 +129,25 @@ impl Takeover {
             port: config.advertised_port.unwrap_or(address.port()).into(),
             start_code: env.wall_millis(),
         };
-        let peers = config.peers.clone();
+        let (peers, cleaner_period) = (config.peers.clone(), config.cleaner_period);
+        let snapshots = SnapshotDirectory { fs: fs.clone(), root: config.root.clone() };
         let mut state = State::new(config, record, lock.term(), name, Now::read(env));
         state.grants.lock_confirmed = lock.requested_at;
         state.superusers = env.guard().map(|guard| guard.superusers().cloned().collect());
         let servers = hbase_rpc::Client::new(env, "master");
-        let worker = Arc::new(Worker { env: env.clone(), fs: fs.clone(), lock, servers });
-        let master = Master::start(env, state, health, move |work| Box::pin(worker.clone().perform(work)));
-        let router = permissions::route(calls::router(&master), env, &master);
+        let worker = Arc::new(Worker {
+            env: env.clone(),
+            fs: fs.clone(),
+            lock,
+            servers,
+            snapshots,
+            has_garbage: Watched::default(),
+        });
+        let performer = worker.clone();
+        let master = Master::start(env, state, health, move |work| performer.clone().perform_boxed(work));
+        let snapshots = SnapshotService::new(worker, master.clone());
+        let router = snapshots.route(permissions::route(calls::router(&master), env, &master));
+        env.spawn(snapshots.collect(cleaner_period));
         let router = spare::add_to_status(router, env, peers, master.clone());
         room::guard_creation(router, env, fs, master).serve(env, listener, Placement::Home);
     }

@@ -6,6 +6,7 @@
 //!     record.<n>            the newest counts
 //!     record.<n>.tmp        not finished, and ignored
 //!     trash.<random>/       a deleted table's files, on their way out
+//!     draft.<random>/       a snapshot, on its way in
 //! ```
 //!
 //! The lock's lease keeps a Master without peers from starting. The rename makes a replaced one harmless: whatever it does
@@ -168,10 +169,7 @@ impl MasterLock {
         let path = format!("{}/record.{}", self.directory, self.next_record.fetch_add(1, Ordering::Relaxed));
         let draft = format!("{path}.tmp");
         let write = async {
-            let mut file =
-                self.fs.create_with(&draft, CreateOptions::new().create_parents(false).sync_blocks(true)).await?;
-            file.write_bytes(record).await?;
-            file.close().await?;
+            self.write(&draft, record).await?;
             self.fs.rename(&draft, &path).await
         };
         if let Err(error) = write.await {
@@ -180,6 +178,19 @@ impl MasterLock {
         }
         self.discard(std::mem::replace(&mut self.superseded.lock(), vec![path]));
         Ok(())
+    }
+
+    /// Durably, and only into a directory that exists.
+    pub async fn write(&self, path: &str, contents: Bytes) -> Result<(), Error> {
+        let mut file = self.fs.create_with(path, CreateOptions::new().create_parents(false).sync_blocks(true)).await?;
+        file.write_bytes(contents).await?;
+        file.close().await
+    }
+
+    /// A new directory, which a Master that has been replaced cannot rename.
+    pub async fn make_draft(&self) -> Result<String, Error> {
+        let draft = format!("{}/draft.{:x}", self.directory, self.env.random());
+        self.fs.mkdir(&draft).await.map(|()| draft)
     }
 
     /// Deletes a directory whose name a later Master may use again.
@@ -193,7 +204,7 @@ impl MasterLock {
     }
 
     /// What this fails to delete, the next Master does.
-    fn discard(&self, paths: Vec<String>) {
+    pub fn discard(&self, paths: Vec<String>) {
         let fs = self.fs.clone();
         self.env.spawn(async move {
             for path in paths {

@@ -171,7 +171,7 @@ impl State {
         stated_owner(schema).filter(|owner| Some(owner) != present.as_ref())
     }
 
-    fn with_owner(
+    pub fn with_owner(
         &mut self,
         owner: Option<String>,
         change: impl FnOnce(&mut Self) -> Result<Task, RemoteError>,

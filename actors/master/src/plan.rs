@@ -15,8 +15,8 @@ use howdah_table_model::{TableName, host_and_port};
 use crate::commands::Command;
 use crate::layout::{fenced, log_directory};
 use crate::membership::Logs;
-use crate::region::{Demand, Region};
-use crate::state::{Now, StartCode, State, Table};
+use crate::region::Region;
+use crate::state::{Now, ProcedureId, StartCode, State, Table};
 use crate::work::{Outcome, Work, WorkError};
 
 /// Names a piece of [`Work`] to [`State::finish`].
@@ -31,6 +31,7 @@ pub enum Ticket {
     DeleteRetired(TableName, String),
     Update { server: StartCode, version: u64 },
     Command(Command),
+    Snapshot(ProcedureId),
 }
 
 pub type Plan = Vec<(Ticket, Work)>;
@@ -43,6 +44,7 @@ impl State {
         self.claim_grants(now.instant);
         self.split_and_merge(now);
         self.assign(now);
+        self.review_snapshots(now);
         self.finish_procedures(now);
         let mut plan = Plan::new();
         if self.record.is_saved() {
@@ -51,6 +53,7 @@ impl State {
             self.plan_logs(&mut plan);
             self.plan_deletions(&mut plan);
             self.plan_commands(&mut plan, now);
+            self.plan_snapshots(&mut plan);
         } else if let Some(record) = self.record.begin_save() {
             plan.push((Ticket::Save, Work::Save(record)));
         }
@@ -124,6 +127,7 @@ impl State {
                 }
             }
             Ticket::Command(command) => self.finish_command(command, outcome, now),
+            Ticket::Snapshot(id) => self.finish_snapshot(id, outcome, now),
         }
     }
 
@@ -194,13 +198,17 @@ impl State {
     fn plan_deletions(&self, plan: &mut Plan) {
         for (name, table) in self.record.tables.iter().filter(|(_, table)| !table.busy.get()) {
             let directory = || name.directory(&self.config.root);
-            if table.demand() == Demand::Abandon && table.regions.iter().all(|region| region.server().is_none()) {
-                plan.push((Ticket::DeleteTable(name.clone()), Work::DeleteTable(directory())));
+            let sparing = |directory: String, delete: fn(String) -> Work| match table.archives {
+                true => Work::Archive(directory.clone(), delete(directory).into()),
+                false => delete(directory),
+            };
+            if table.is_being_emptied() && table.regions.iter().all(|region| region.server().is_none()) {
+                plan.push((Ticket::DeleteTable(name.clone()), sparing(directory(), Work::DeleteTable)));
                 table.busy.set(true);
             } else if !table.retired.is_empty() {
                 let referenced: BTreeSet<_> = table.regions.iter().flat_map(|region| &region.references).collect();
                 let Some(region) = table.retired.iter().find(|region| !referenced.contains(region)) else { continue };
-                let work = Work::Delete(format!("{}/{region}", directory()));
+                let work = sparing(format!("{}/{region}", directory()), Work::Delete);
                 plan.push((Ticket::DeleteRetired(name.clone(), region.clone()), work));
                 table.busy.set(true);
             }

@@ -1,8 +1,10 @@
 //! An administrator's requests. Each is checked, recorded as a change of the state, and carried out by the plan.
 
+use std::cell::Cell;
+
 use howdah_protocol::RemoteError;
-use howdah_protocol::hbase::exception;
 use howdah_protocol::hbase::get_procedure_result_response::State as Progress;
+use howdah_protocol::hbase::{SnapshotDescription, exception};
 use howdah_table_model::TableName;
 
 use crate::region::{Demand, Region};
@@ -26,6 +28,12 @@ pub struct Procedure {
     pub lost: Vec<String>,
     /// The version of the catalog that shows its effect.
     pub shown_in: u64,
+    /// The one that it takes.
+    pub snapshot: Option<SnapshotDescription>,
+    /// An attempt at that is under way.
+    pub busy: Cell<bool>,
+    /// Why the last attempt failed. It is not stored.
+    pub setback: Option<String>,
 }
 
 pub type Task = Option<(Goal, TableName)>;
@@ -40,6 +48,7 @@ pub enum Goal {
     Schema = 2,
     /// The regions that bear the procedure's id have arrived.
     Regions = 3,
+    Snapshot = 4,
 }
 
 impl Procedure {
@@ -113,13 +122,17 @@ impl State {
             Some((*id, task.map_or(Some(Ok(())), |(goal, table)| goal.outcome(*id, table))?))
         };
         for (id, outcome) in Vec::from_iter(self.running_procedures().filter_map(outcome)) {
-            let procedure = self.record.edit().procedures.get_mut(&id).expect("it is running");
-            procedure.failure = procedure.failure.take().or(outcome.err());
-            (procedure.finished_millis, procedure.shown_in) = (Some(now.wall_millis), self.catalog.version + 1);
+            self.finish_procedure(id, outcome, now);
         }
     }
 
-    fn running_procedures(&self) -> impl Iterator<Item = (&ProcedureId, &Procedure)> {
+    pub fn finish_procedure(&mut self, id: ProcedureId, outcome: Result<(), String>, now: Now) {
+        let procedure = self.record.edit().procedures.get_mut(&id).expect("it is running");
+        procedure.failure = procedure.failure.take().or(outcome.err());
+        (procedure.finished_millis, procedure.shown_in) = (Some(now.wall_millis), self.catalog.version + 1);
+    }
+
+    pub fn running_procedures(&self) -> impl Iterator<Item = (&ProcedureId, &Procedure)> {
         self.record.procedures.iter().filter(|(_, procedure)| procedure.finished_millis.is_none())
     }
 
@@ -160,6 +173,8 @@ impl Goal {
         let regions = table.regions.iter().filter(|region| self != Self::Regions || region.procedure == id);
         let mut healthy = regions.clone().filter(|region| region.trouble().is_none());
         let is_reached = match self {
+            // Its work finishes it.
+            Self::Snapshot => false,
             Self::Phase => matches!(table.phase, Phase::Enabled | Phase::Disabled),
             Self::Flush => healthy.all(|region| region.is_flushed_for(id) || region.is_closed()),
             Self::Schema | Self::Regions if !serves => healthy.all(Region::is_closed),

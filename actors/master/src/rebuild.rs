@@ -10,10 +10,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use howdah_dfs_client::{Error, ErrorKind, FileSystem};
 use howdah_protocol::hbase;
 use howdah_runtime::Env;
-use howdah_table_model::{Invalid, MANIFEST_ENVELOPE, RegionInfo, Schema};
+use howdah_table_model::{Invalid, MANIFEST_ENVELOPE, RegionInfo, Schema, StorePath, snapshots_directory};
 use prost::Message;
 
-use crate::layout::{log_owner, logs_directory};
+use crate::layout::{log_owner, logs_directory, names};
 use crate::membership::DeadServer;
 use crate::region::Region;
 use crate::state::{Phase, Record, Table};
@@ -26,10 +26,24 @@ const READ_AT_ONCE: usize = 16;
 struct Manifest {
     #[prost(uint64, tag = "3")]
     clock: u64,
+    #[prost(message, repeated, tag = "5")]
+    families: Vec<FamilyEntry>,
     #[prost(message, optional, tag = "11")]
     region: Option<hbase::RegionInfo>,
     #[prost(message, optional, tag = "12")]
     schema: Option<hbase::TableSchema>,
+}
+
+#[derive(Message)]
+struct FamilyEntry {
+    #[prost(message, repeated, tag = "2")]
+    files: Vec<FileEntry>,
+}
+
+#[derive(Message)]
+struct FileEntry {
+    #[prost(string, tag = "1")]
+    reference: String,
 }
 
 /// A region's directory that has a manifest or files.
@@ -46,13 +60,14 @@ pub async fn from_files(env: &Env, fs: &FileSystem, config: &Config, loss: &str)
         record.dead.extend(log_owner(&name).map(dead));
     }
     let data = format!("{}/data", config.root.trim_end_matches('/'));
+    let archives = fs.exists(&snapshots_directory(&config.root)).await?;
     for namespace in names(fs, &data).await? {
         for table in names(fs, &format!("{data}/{namespace}")).await? {
             let path = format!("{data}/{namespace}/{table}");
             let directories = directories(fs, &path).await?;
             if !directories.is_empty() {
                 let refusal = |Invalid(cause)| StartError::Undescribed { loss: loss.into(), path, cause };
-                let table = assemble(directories, env.wall_millis()).map_err(refusal)?;
+                let table = Table { archives, ..assemble(directories, env.wall_millis()).map_err(refusal)? };
                 record.namespaces.entry(table.schema.name.namespace().into()).or_default();
                 record.tables.insert(table.schema.name.clone(), table);
             }
@@ -82,14 +97,6 @@ pub async fn from_files(env: &Env, fs: &FileSystem, config: &Config, loss: &str)
     Ok(record)
 }
 
-async fn names(fs: &FileSystem, directory: &str) -> Result<Vec<String>, Error> {
-    match fs.list(directory).await {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        // A file lists as itself.
-        listing => Ok(listing?.iter().filter(|it| it.path != directory).map(|it| it.name().into()).collect()),
-    }
-}
-
 async fn directories(fs: &FileSystem, table: &str) -> Result<Vec<Directory>, Error> {
     let mut regions = names(fs, table).await?;
     regions.retain(|name| name.len() == 32 && name.bytes().all(|digit| digit.is_ascii_hexdigit()));
@@ -114,10 +121,15 @@ async fn directory(fs: &FileSystem, table: &str, name: String) -> Result<Option<
 /// A region is made from regions with smaller ids, so the newest that has a row serves it. The others are retired.
 fn assemble(directories: Vec<Directory>, now_millis: u64) -> Result<Table, Invalid> {
     let (mut retired, mut described, mut nameless) = (BTreeSet::new(), Vec::new(), None);
+    let mut links = BTreeMap::new();
     for Directory { name, manifest } in directories {
         match manifest? {
-            Manifest { clock, region: Some(region), schema: Some(schema) } => {
-                described.push((RegionInfo::from_wire(&region)?, clock, schema));
+            Manifest { clock, families, region: Some(region), schema: Some(schema) } => {
+                let (info, files) =
+                    (RegionInfo::from_wire(&region)?, families.into_iter().flat_map(|family| family.files));
+                let paths = files.map(|file| file.reference).filter(|reference| StorePath::is_link(reference));
+                links.insert(name.clone(), Vec::from_iter(paths));
+                described.push((info, clock, schema));
             }
             _ => nameless = Some(format!("the manifest of the region {name} is too old to have its keys")),
         }
@@ -164,7 +176,10 @@ fn assemble(directories: Vec<Directory>, now_millis: u64) -> Result<Table, Inval
     regions.extend(infos.into_iter().map(|info| region(info, None)));
     regions.sort_by(|left, right| left.info.start_key().cmp(right.info.start_key()));
     // Their servers' reports will show which of these they really use.
-    regions.iter_mut().for_each(|region| region.references = retired.clone());
+    for region in &mut regions {
+        let source = region.parents.first().unwrap_or(&region.info).encoded_name();
+        region.references = retired.iter().chain(links.get(source).into_iter().flatten()).cloned().collect();
+    }
     let table = Table { retired, ..Table::new(schema, Phase::Enabled, regions) };
     table.covers_every_row_once().then_some(table).ok_or_else(|| Invalid("their keys do not fit together".into()))
 }
@@ -190,7 +205,7 @@ mod tests {
     fn directory(start: &'static str, end: &'static str, id: u64, family: &str) -> Directory {
         let info = RegionInfo::new("t".parse().unwrap(), start.into(), end.into(), id);
         let schema = Some(Schema::plain(info.table(), &[family]).unwrap().wire().clone());
-        let manifest = Ok(Manifest { clock: id, region: Some(info.to_wire()), schema });
+        let manifest = Ok(Manifest { clock: id, families: Vec::new(), region: Some(info.to_wire()), schema });
         Directory { name: info.encoded_name().into(), manifest }
     }
 

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use howdah_protocol::hbase::cluster::Link;
 use howdah_runtime::Backoff;
 use howdah_table_model::RegionInfo;
 
@@ -29,7 +30,9 @@ pub struct Region {
     pub replay: Vec<StartCode>,
     /// The regions that it was made from, until it has been opened.
     pub parents: Vec<RegionInfo>,
-    /// The encoded names of retired regions in whose directories it may have files.
+    /// The files of the snapshot that it was made from, likewise.
+    pub links: Vec<Link>,
+    /// The encoded names of retired regions in whose directories it may have files, and the paths of its links.
     pub references: BTreeSet<String>,
     pub intent: Option<Intent>,
     /// The last procedure that asked for something of this region or its parents.
@@ -105,6 +108,7 @@ impl Region {
             state: state.into(),
             replay: Vec::new(),
             parents: Vec::new(),
+            links: Vec::new(),
             references: BTreeSet::new(),
             intent: None,
             procedure: 0,
@@ -266,7 +270,7 @@ impl Region {
     /// Its server has committed a manifest with all that the logs and the parents had for it.
     pub fn opened(&mut self, serves: bool) {
         self.transition(if serves { Event::Opened } else { Event::Refreshed });
-        (self.replay, self.parents) = (Vec::new(), Vec::new());
+        (self.replay, self.parents, self.links) = Default::default();
         (self.started, self.salvaging, self.failure) = (true, false, None);
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::refusal;
-use howdah_table_model::{RegionInfo, Schema, SplitTiming};
+use howdah_table_model::{RegionInfo, Schema, SplitTiming, StorePath};
 
 use crate::Config;
 use crate::region::{Intent, Region};
@@ -29,8 +29,9 @@ impl State {
                 let (used, unused): (Vec<_>, _) = region.references.iter().partition(|it| load.references.contains(it));
                 released.extend(unused.into_iter().map(|parent| (region.info.clone(), parent.clone())));
                 let limit = size_limit(&table.schema, &self.config, shares[&server]).max(region.indivisible_below);
-                // While it shares files, a split would only add to the compaction that is owed.
-                if may_split && load.file_bytes > limit && used.is_empty() && region.is_steady() {
+                // While it shares its parents' files, a split would only add to the compaction that is owed.
+                let has_parents = used.iter().any(|reference| !StorePath::is_link(reference));
+                if may_split && load.file_bytes > limit && !has_parents && region.is_steady() {
                     oversized.push((region.info.clone(), load.file_bytes));
                 }
             }

@@ -56,6 +56,7 @@ pub enum Switch {
     Balancer = 0,
     Split = 1,
     Merge = 2,
+    SnapshotCleanup = 3,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
@@ -79,6 +80,8 @@ pub struct Table {
     pub retired: BTreeSet<String>,
     /// Deleted families of which some region may still have cells.
     pub dropped_families: BTreeSet<String>,
+    /// It has had a snapshot, so its store files go to the archive when their regions are done with them.
+    pub archives: bool,
     /// Some of its files are being removed.
     pub busy: Cell<bool>,
 }
@@ -100,6 +103,8 @@ pub struct State {
     pub balance_at: Instant,
     /// A server has reported on its regions since they were last looked at.
     pub has_reports: bool,
+    /// This Master's last procedure that has taken a snapshot, or made a table of one.
+    pub archive_used_since: ProcedureId,
 }
 
 /// All that a catalog is made from, in brief. The catalog is out of date once this differs.
@@ -159,6 +164,7 @@ impl State {
             catalog_source: None,
             recently_dead: VecDeque::new(),
             has_reports: false,
+            archive_used_since: 0,
         };
         state.expire_colocated_servers();
         state
@@ -219,7 +225,19 @@ impl State {
 
 impl Table {
     pub fn new(schema: Schema, phase: Phase, regions: Vec<Region>) -> Self {
-        Self { schema, phase, regions, retired: BTreeSet::new(), dropped_families: BTreeSet::new(), busy: false.into() }
+        Self {
+            schema,
+            phase,
+            regions,
+            retired: BTreeSet::new(),
+            dropped_families: BTreeSet::new(),
+            archives: false,
+            busy: false.into(),
+        }
+    }
+
+    pub fn is_being_emptied(&self) -> bool {
+        self.demand() == Demand::Abandon
     }
 
     pub fn demand(&self) -> Demand {

@@ -16,9 +16,9 @@ use crate::region::{Intent, Region};
 use crate::region_state::{Files, RegionState};
 use crate::state::{Phase, Record, Switch, Table};
 
-const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 2, kind: "a Master's record" };
-/// It had no grants. A release that knows none would lose them, hence the new number.
-const FIRST_ENVELOPE: Envelope = Envelope { version: 1, ..ENVELOPE };
+const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 3, kind: "a Master's record" };
+/// Version 1 had no grants, and 2 no snapshots. Each new number keeps out a release that would lose what it does not know.
+const EARLIER_VERSIONS: [u32; 2] = [1, 2];
 
 #[derive(Message)]
 struct Stored {
@@ -76,6 +76,8 @@ struct StoredTable {
     retired: Vec<String>,
     #[prost(string, repeated, tag = "5")]
     dropped_families: Vec<String>,
+    #[prost(bool, tag = "6")]
+    archives: bool,
 }
 
 #[derive(Message)]
@@ -105,6 +107,8 @@ struct StoredRegion {
     held: Option<String>,
     #[prost(bool, tag = "15")]
     salvaging: bool,
+    #[prost(message, repeated, tag = "16")]
+    links: Vec<hbase::cluster::Link>,
 }
 
 #[derive(Oneof)]
@@ -138,6 +142,8 @@ struct StoredProcedure {
     failure: Option<String>,
     #[prost(string, repeated, tag = "8")]
     lost: Vec<String>,
+    #[prost(message, optional, tag = "9")]
+    snapshot: Option<hbase::SnapshotDescription>,
 }
 
 pub fn encode(record: &Record) -> Bytes {
@@ -168,6 +174,7 @@ pub fn encode(record: &Record) -> Bytes {
         started: Some(region.started),
         held: region.held.clone(),
         salvaging: region.salvaging,
+        links: region.links.clone(),
         intent: region.intent.clone().map(|intent| match intent {
             Intent::Move(server) => StoredIntent::Move(server),
             Intent::Split(key) => StoredIntent::Split(key.unwrap_or_default()),
@@ -181,6 +188,7 @@ pub fn encode(record: &Record) -> Bytes {
         regions: table.regions.iter().map(region).collect(),
         retired: table.retired.iter().cloned().collect(),
         dropped_families: table.dropped_families.iter().cloned().collect(),
+        archives: table.archives,
     };
     let procedure = |(id, procedure): (&u64, &Procedure)| StoredProcedure {
         id: *id,
@@ -188,6 +196,7 @@ pub fn encode(record: &Record) -> Bytes {
         goal: procedure.task.as_ref().map_or(0, |(goal, _)| (*goal).into()),
         failure: procedure.failure.clone(),
         lost: procedure.lost.clone(),
+        snapshot: procedure.snapshot.clone(),
         nonce_group: procedure.nonce.map(|(group, _)| group),
         nonce: procedure.nonce.map(|(_, nonce)| nonce),
         finished_millis: procedure.finished_millis,
@@ -222,7 +231,9 @@ pub enum Unusable {
 
 pub fn decode(bytes: &[u8]) -> Result<Record, Unusable> {
     let opened = match ENVELOPE.open(bytes) {
-        Err(EnvelopeError::OtherVersion { found, .. }) if found == FIRST_ENVELOPE.version => FIRST_ENVELOPE.open(bytes),
+        Err(EnvelopeError::OtherVersion { found, .. }) if EARLIER_VERSIONS.contains(&found) => {
+            Envelope { version: found, ..ENVELOPE }.open(bytes)
+        }
         opened => opened,
     };
     match opened {
@@ -238,7 +249,7 @@ fn restore(stored: Stored) -> Result<Record, Invalid> {
         let mut region = Region::in_state(RegionInfo::from_wire(&stored.info)?, state);
         region.started = stored.started.unwrap_or(stored.parents.is_empty() && phase != Phase::Enabling);
         (region.epoch, region.replay, region.procedure) = (stored.epoch, stored.replay, stored.procedure);
-        (region.held, region.salvaging) = (stored.held, stored.salvaging);
+        (region.held, region.salvaging, region.links) = (stored.held, stored.salvaging, stored.links);
         region.parents = stored.parents.iter().map(RegionInfo::from_wire).collect::<Result<_, _>>()?;
         region.references = stored.references.into_iter().collect();
         region.intent = stored.intent.map(|intent| match intent {
@@ -259,15 +270,28 @@ fn restore(stored: Stored) -> Result<Record, Invalid> {
         for objection in table.schema.objections() {
             log::warn!("an option of {} has no effect, and should be taken away: {objection}", table.schema.name);
         }
+        table.archives = stored.archives;
         table.retired.extend(stored.retired);
         table.dropped_families.extend(stored.dropped_families);
         Ok((table.schema.name.clone(), table))
     };
     let procedure = |stored: StoredProcedure| {
-        let StoredProcedure { id, table, goal, nonce_group, nonce, finished_millis, failure, lost } = stored;
+        let StoredProcedure { id, table, goal, nonce_group, nonce, finished_millis, failure, lost, snapshot } = stored;
         let task = Some(known(goal)?).zip(table.map(|table| table.parse()).transpose()?);
         // The first catalog of a term shows all that was stored before it.
-        Ok((id, Procedure { task, nonce: nonce_group.zip(nonce), finished_millis, failure, lost, shown_in: 1 }))
+        Ok((
+            id,
+            Procedure {
+                task,
+                nonce: nonce_group.zip(nonce),
+                finished_millis,
+                failure,
+                lost,
+                snapshot,
+                shown_in: 1,
+                ..Procedure::default()
+            },
+        ))
     };
     let server = |StoredServer { start_code, id, nonce, colocated_with, serial, lease_millis, contact }| {
         let lease = Duration::from_millis(lease_millis);
@@ -305,22 +329,25 @@ mod tests {
         for index in 0..bytes.len() {
             let mut damaged = bytes.to_vec();
             damaged[index] ^= 1;
-            let is_in_version = (8..12).contains(&index);
-            assert_eq!(decode(&damaged).unwrap_err() == Unusable::Damaged, !is_in_version, "at {index}");
+            let is_newer = u32::from_be_bytes(damaged[8..12].try_into().unwrap()) > ENVELOPE.version;
+            assert_eq!(decode(&damaged).unwrap_err() == Unusable::Damaged, !is_newer, "at {index}");
             assert_eq!(decode(&bytes[..index]).unwrap_err(), Unusable::Damaged, "at {index}");
         }
     }
 
     #[test]
     fn a_newer_version_is_refused_by_its_number() {
-        let refusal = decode(b"HWDHMSTR\0\0\0\x03anything").unwrap_err();
-        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 3; this Howdah reads 2".into())));
+        let refusal = decode(b"HWDHMSTR\0\0\0\x04anything").unwrap_err();
+        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 4; this Howdah reads 3".into())));
     }
 
     #[test]
-    fn the_first_version_is_read_and_has_no_grants() {
-        let record = decode(&FIRST_ENVELOPE.seal(&Stored { last_id: 7, ..Default::default() })).unwrap();
-        assert_eq!((record.last_id, record.permissions), (7, Grants::default()));
+    fn the_earlier_versions_are_read() {
+        for version in EARLIER_VERSIONS {
+            let record =
+                decode(&Envelope { version, ..ENVELOPE }.seal(&Stored { last_id: 7, ..Default::default() })).unwrap();
+            assert_eq!((record.last_id, record.permissions), (7, Grants::default()));
+        }
     }
 
     #[test]

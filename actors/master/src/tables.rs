@@ -6,7 +6,7 @@ use howdah_protocol::hbase::{self, FamilySchema, GetSchemaAlterStatusResponse, T
 use howdah_table_model::{MAX_ROW_BYTES, RegionInfo, Resource, SYSTEM_NAMESPACE, Schema, TableName};
 
 use crate::procedures::{Goal, Task};
-use crate::region::{Demand, Intent, Region};
+use crate::region::{Intent, Region};
 use crate::state::{Now, Phase, State, Table};
 
 /// The whole catalog is stored and sent at each change, which stays quick up to about this size.
@@ -26,15 +26,8 @@ impl State {
 
     pub fn create(&mut self, schema: TableSchema, mut split_keys: Vec<Bytes>, id: u64) -> Result<Task, RemoteError> {
         let schema = Schema::from_wire(schema)?;
-        schema.admit(None)?;
+        self.admit_table(&schema, split_keys.len() + 1)?;
         let name = schema.name.clone();
-        check_not_system(&name)?;
-        self.namespace(name.namespace())?;
-        if self.record.tables.contains_key(&name) {
-            return Err(RemoteError::new(exception::TABLE_EXISTS, name.as_str()));
-        }
-        self.check_room(split_keys.len() + 1)?;
-        self.check_quotas(name.namespace(), 1, split_keys.len() + 1)?;
         split_keys.push(Bytes::new());
         split_keys.sort();
         if !split_keys.is_sorted_by(|left, right| left < right) {
@@ -46,9 +39,24 @@ impl State {
         Ok(Some((Goal::Phase, name)))
     }
 
+    /// Whether such a table may be made.
+    pub fn admit_table(&self, schema: &Schema, regions: usize) -> Result<(), RemoteError> {
+        schema.admit(None)?;
+        check_not_system(&schema.name)?;
+        self.namespace(schema.name.namespace())?;
+        if self.record.tables.contains_key(&schema.name) {
+            return Err(RemoteError::new(exception::TABLE_EXISTS, schema.name.as_str()));
+        }
+        self.check_room(regions)?;
+        self.check_quotas(schema.name.namespace(), 1, regions)
+    }
+
     pub fn change_phase(&mut self, name: &hbase::TableName, from: Phase, to: Phase) -> Result<Task, RemoteError> {
         let name = TableName::from_wire(name)?;
         self.table_in(&name, from)?;
+        if from == Phase::Disabled {
+            self.check_no_snapshot(&name)?;
+        }
         let table = self.record.edit().table_mut(&name);
         table.phase = to;
         let mut abandoned = Vec::new();
@@ -95,7 +103,8 @@ impl State {
         if schema.name != name {
             return Err(exception::refusal(format!("the schema is that of {}, not of {name}", schema.name)));
         }
-        if table.demand() == Demand::Abandon {
+        self.check_no_snapshot(&name)?;
+        if table.is_being_emptied() {
             return Err(RemoteError::new(exception::PLEASE_HOLD, format!("table {name} is being emptied")));
         }
         if let Some(family) = schema.families.iter().find(|family| table.dropped_families.contains(&family.name)) {

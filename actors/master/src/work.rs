@@ -4,22 +4,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 use howdah_dfs_client::{ErrorKind, FileSystem};
 use howdah_protocol::hbase::GetRegionInfoRequest;
 use howdah_protocol::hbase::cluster::{
     CloseRegionsRequest, FlushRegionsRequest, OpenRegionsRequest, ProbeRequest, UpdateCatalogRequest,
 };
 use howdah_runtime::wire::CallError;
-use howdah_runtime::{Env, hbase_rpc};
+use howdah_runtime::{Env, Watched, hbase_rpc};
 
 use crate::layout::fenced;
 use crate::lock::MasterLock;
+use crate::snapshots::{SnapshotDirectory, Taking, archive_tree};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
-const BRIEF_TIMEOUT: Duration = Duration::from_secs(10);
+pub const BRIEF_TIMEOUT: Duration = Duration::from_secs(10);
 /// Replaying and flushing take as long as they take. A dead server is noticed by its silence, not by this.
-const REGIONS_TIMEOUT: Duration = Duration::from_secs(300);
+pub const REGIONS_TIMEOUT: Duration = Duration::from_secs(300);
 /// After this the regions that need nothing from the logs go on without them.
 const RECOVERY_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -36,6 +37,9 @@ pub enum Work {
     /// Of a directory whose name is never used again.
     Delete(String),
     DeleteTable(String),
+    /// Moves a directory's store files to the archive, and goes on with the work that deletes it.
+    Archive(String, Box<Work>),
+    Snapshot(Box<Taking>),
     Probe(String, ProbeRequest),
     Update(String, UpdateCatalogRequest),
     Open(String, OpenRegionsRequest),
@@ -53,6 +57,8 @@ pub enum WorkError {
     Replaced,
     #[error("a file is still open; the DataNodes with its last block may be down")]
     Unclosed,
+    #[error("another snapshot has got that name meanwhile")]
+    NameTaken,
     #[error(transparent)]
     FileSystem(#[from] howdah_dfs_client::Error),
     #[error(transparent)]
@@ -67,6 +73,8 @@ impl Work {
             Self::ConfirmLock => "reach the Master's directory".into(),
             Self::Fence(path) | Self::RecoverLeases(path) => format!("recover the logs in {path:?}"),
             Self::Delete(path) | Self::DeleteTable(path) => format!("delete {path:?}"),
+            Self::Archive(path, _) => format!("archive {path:?}"),
+            Self::Snapshot(taking) => format!("take the snapshot {}", taking.description.name),
             Self::Probe(server, _) => format!("reach {server}"),
             Self::FindSplitKey(server, _) => format!("get a split key from {server}"),
             Self::Update(server, _) => format!("send the catalog to {server}"),
@@ -82,17 +90,25 @@ pub struct Worker {
     pub fs: FileSystem,
     pub lock: MasterLock,
     pub servers: hbase_rpc::Client,
+    pub snapshots: SnapshotDirectory,
+    /// The archive may have files that nothing uses.
+    pub has_garbage: Watched<bool>,
 }
 
 impl Worker {
-    pub async fn perform(self: Arc<Self>, work: Work) -> Outcome {
+    async fn perform(self: Arc<Self>, work: Work) -> Outcome {
         match work {
             Work::Save(record) => self.lock.save(record).await?,
-            Work::ConfirmLock => self.lock.is_held().await?.then_some(()).ok_or(WorkError::Replaced)?,
+            Work::ConfirmLock => self.confirm_lock().await?,
             Work::Fence(directory) => self.fence(&directory).await?,
             Work::RecoverLeases(directory) => self.recover_leases(&directory).await?,
             Work::Delete(directory) => _ = self.fs.delete_recursive(&directory).await?,
             Work::DeleteTable(directory) => self.lock.delete(&directory).await?,
+            Work::Archive(directory, deletion) => {
+                archive_tree(&self, &directory).await?;
+                return self.perform_boxed(*deletion).await;
+            }
+            Work::Snapshot(taking) => self.take_snapshot(*taking).await?,
             Work::Probe(server, request) => _ = self.servers.call(&server, &request, PROBE_TIMEOUT).await?,
             Work::Update(server, request) => _ = self.servers.call(&server, &request, BRIEF_TIMEOUT).await?,
             Work::Open(server, request) => {
@@ -106,6 +122,14 @@ impl Worker {
             }
         }
         Ok(None)
+    }
+
+    pub fn perform_boxed(self: Arc<Self>, work: Work) -> BoxFuture<'static, Outcome> {
+        Box::pin(self.perform(work))
+    }
+
+    pub async fn confirm_lock(&self) -> Result<(), WorkError> {
+        self.lock.is_held().await?.then_some(()).ok_or(WorkError::Replaced)
     }
 
     /// Once this is done the server can start no log, so a listing misses none.

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use howdah_dfs_client::{CreateOptions, DfsClient, ErrorKind, FileSystem, InputStream, OutputStream};
-use howdah_protocol::hdfs::Claim;
+use howdah_protocol::hdfs::{Claim, path_by_id};
 use howdah_protocol::status::Room;
 
 const STICKY: u16 = 0o1000;
@@ -23,6 +23,10 @@ pub trait Files: Send + Sync {
     /// With all that is below it. What does not exist is deleted already.
     fn delete<'a>(&'a self, path: &'a str) -> Pending<'a, ()>;
     fn rename<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()>;
+    /// Like `rename`, in place of any file that is there.
+    fn replace<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()> {
+        self.rename(from, to)
+    }
     /// Never makes the directory, so whoever removes or renames that stops the writer.
     fn create<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Output>>;
     /// Like `create`, whose files may take the whole reserve of a full disk.
@@ -30,6 +34,10 @@ pub trait Files: Send + Sync {
         self.create(path)
     }
     fn open<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Input>>;
+    /// Like `open`, for a file that may be renamed while it is read.
+    fn open_movable<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Input>> {
+        self.open(path)
+    }
     fn room(&self) -> Pending<'_, Room> {
         async { Ok(Room::default()) }.boxed()
     }
@@ -57,6 +65,10 @@ pub trait Input: Send + Sync {
     fn read(&self, range: Range<u64>) -> Pending<'_, Bytes>;
 }
 
+pub fn parent_of(path: &str) -> &str {
+    &path[..path.rfind('/').unwrap_or(0).max(1)]
+}
+
 impl Files for FileSystem {
     fn mkdirs<'a>(&'a self, directory: &'a str) -> Pending<'a, ()> {
         async move { Ok(self.mkdirs(directory).await?) }.boxed()
@@ -78,6 +90,10 @@ impl Files for FileSystem {
 
     fn rename<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()> {
         async move { Ok(self.rename(from, to).await?) }.boxed()
+    }
+
+    fn replace<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()> {
+        async move { Ok(self.rename_overwriting(from, to).await?) }.boxed()
     }
 
     fn create<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Output>> {
@@ -112,9 +128,13 @@ impl Files for FileSystem {
         .boxed()
     }
 
+    fn open_movable<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Input>> {
+        async move { Files::open(self, &path_by_id(self.status(path).await?.id)).await }.boxed()
+    }
+
     fn may_remove<'a>(&'a self, path: &'a str) -> Pending<'a, bool> {
         async move {
-            let directory = &path[..path.rfind('/').unwrap_or(0).max(1)];
+            let directory = parent_of(path);
             if !self.has_access(directory, WRITE_AND_EXECUTE).await? {
                 return Ok(false);
             }

@@ -8,8 +8,12 @@ use std::time::Duration;
 
 use actix::Recipient;
 use futures::future::{join_all, try_join_all};
+use futures::{StreamExt, TryStreamExt, stream};
 use howdah_protocol::RemoteError;
-use howdah_protocol::hbase::cluster::{OpenRegionsRequest, OpenRegionsResponse, RegionEpoch, RegisterResponse};
+use howdah_protocol::hbase::SnapshotRegion;
+use howdah_protocol::hbase::cluster::{
+    CaptureRegionsRequest, CutRegionsRequest, OpenRegionsRequest, OpenRegionsResponse, RegionEpoch, RegisterResponse,
+};
 use howdah_protocol::hbase::exception::{NOT_SERVING_REGION, refusal};
 use howdah_runtime::lease::LeaseEvent;
 use howdah_runtime::{Env, Watched};
@@ -25,11 +29,13 @@ use crate::hfile::BlockCache;
 use crate::janitor::Janitor;
 use crate::memory::{Memory, Shares};
 use crate::nonces::{Archive, NoncePool};
-use crate::region::{Assignment, RegionHandle, Regions, Shared, read_report, recover, region_key};
+use crate::region::{Assignment, RegionHandle, Regions, Shared, capture_closed, read_report, recover, region_key};
 use crate::room::{self, Room};
 use crate::server::{Connect, Lease};
 use crate::service::Scanners;
 use crate::wal::{CloseLog, ReadPointBound, RegionKey, Wal};
+
+const CLOSED_REGIONS_AT_ONCE: usize = 16;
 
 /// The last epoch at which a region was closed here. Its lock makes the orders for that region take turns.
 type ClosedAt = Option<u64>;
@@ -100,7 +106,7 @@ impl Incarnation {
     }
 
     pub async fn open_regions(&self, order: OpenRegionsRequest) -> Result<OpenRegionsResponse, RemoteError> {
-        let (env, schema) = (&self.shared.env, Arc::new(Schema::from_wire(order.schema)?));
+        let (env, archives, schema) = (&self.shared.env, order.archives(), Arc::new(Schema::from_wire(order.schema)?));
         let (hold, arrived) = (Duration::from_millis(order.hold_millis.unwrap_or(0)), env.now());
         // Turns are taken in the order of the keys, so two orders never wait for each other.
         let (mut ordered, mut salvaged) = (BTreeMap::new(), Vec::new());
@@ -108,9 +114,12 @@ impl Incarnation {
             let info = RegionInfo::from_wire(&region.info)?;
             let parents = region.parents.iter().map(RegionInfo::from_wire).collect::<Result<_, _>>()?;
             let (stays_closed, started, epoch) = (region.stays_closed(), region.started(), region.epoch);
-            let (key, dead_logs, salvage) = (region_key(&info), region.replay, region.salvage);
+            let (key, dead_logs, salvage, links) = (region_key(&info), region.replay, region.salvage, region.links);
             salvaged.extend(salvage.as_ref().map(|salvage| (info.directory(&self.shared.root), salvage.id)));
-            ordered.insert(key, Assignment { info, epoch, dead_logs, parents, stays_closed, started, salvage });
+            ordered.insert(
+                key,
+                Assignment { info, epoch, dead_logs, parents, links, archives, stays_closed, started, salvage },
+            );
         }
         let (mut turns, mut assignments) = (Vec::new(), Vec::new());
         for (key, assignment) in ordered {
@@ -160,6 +169,32 @@ impl Incarnation {
             }
         };
         try_join_all(regions.into_iter().map(flush)).await.map(drop)
+    }
+
+    pub async fn cut_regions(&self, order: CutRegionsRequest) -> Result<(), RemoteError> {
+        let (regions, hold) = (self.open_at(&order.regions)?, Duration::from_millis(order.hold_millis));
+        try_join_all(regions.iter().map(|region| region.cut(order.cut, hold))).await?;
+        // Otherwise another server might be answering writes to them already.
+        self.check_lease()
+    }
+
+    pub async fn capture_regions(&self, order: CaptureRegionsRequest) -> Result<Vec<SnapshotRegion>, RemoteError> {
+        if let Some(cut) = order.cut {
+            return try_join_all(Vec::from_iter(self.open_at(&order.regions)?.iter().map(|it| it.capture(cut)))).await;
+        }
+        let schema = &Arc::new(Schema::from_wire(order.schema)?);
+        let infos = order.regions.iter().map(|it| RegionInfo::from_wire(&it.info)).collect::<Result<Vec<_>, _>>()?;
+        let captures = stream::iter(infos).map(|info| capture_closed(&self.shared, schema, info));
+        Ok(captures.buffered(CLOSED_REGIONS_AT_ONCE).try_collect().await?)
+    }
+
+    fn open_at(&self, regions: &[RegionEpoch]) -> Result<Vec<Arc<RegionHandle>>, RemoteError> {
+        let find = |wanted: &RegionEpoch| {
+            let info = RegionInfo::from_wire(&wanted.info)?;
+            let region = self.regions.get(info.encoded_name().as_bytes());
+            region.filter(|region| region.epoch == wanted.epoch).ok_or_else(|| not_here(info.name()))
+        };
+        regions.iter().map(find).collect()
     }
 
     /// Closes the regions and the log. A region that cannot be flushed is left to the log, if that has all its writes.

@@ -21,7 +21,7 @@ mod tests;
 
 #[doc(hidden)]
 pub use admin::RegionReport;
-pub use admin::{Admin, ClusterStatus, Grant, Region, Resource, ServerStatus};
+pub use admin::{Admin, ClusterStatus, Grant, Region, Resource, ServerStatus, Snapshot};
 pub use atomic::{Checked, Compare, Condition, RowMutations};
 pub use batch::Action;
 pub use connection::{Connection, Options, another_on, connect_on};

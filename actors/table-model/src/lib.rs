@@ -8,6 +8,7 @@ mod grants;
 mod region_info;
 mod registry;
 mod schema;
+mod snapshot;
 mod table_name;
 mod tags;
 
@@ -21,5 +22,10 @@ pub use grants::{Actions, Grant, Grants, Resource, Subject};
 pub use region_info::{MANIFEST_ENVELOPE, META_ENCODED_NAME, RegionInfo, meta_key, region_metrics, specified_region};
 pub use registry::{RegistryCall, host_and_port, meta_server, name_nameless, reachable};
 pub use schema::{BloomKind, Compression, Family, KeepDeleted, PURGE_DELAY, Schema, SplitPolicy, SplitTiming};
+pub use snapshot::{
+    INCOMING_SNAPSHOTS, SEQUENCE_MARK, SNAPSHOT_INFO, SNAPSHOT_MANIFEST, SNAPSHOT_VERSION, SnapshotFile, StorePath,
+    archive_directory, archived_path, check_snapshot_name, has_expired, region_files, snapshot_files,
+    snapshots_directory,
+};
 pub use table_name::{DEFAULT_NAMESPACE, Invalid, SYSTEM_NAMESPACE, TableName};
 pub use tags::{cell_ttl, objection_to_tags, ttl_tag};

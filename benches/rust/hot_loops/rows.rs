@@ -60,7 +60,7 @@ async fn flushed(stores: &Stores, cache: &BlockCache) -> Arc<Stores> {
     let mut store = Store::default();
     store.add(ListedFile {
         file: Arc::new(file.cached_in(cache)).into(),
-        referenced_region: None,
+        reference: None,
         name: String::new(),
         seen: WRITTEN..Sequence::NEVER,
         newest: WRITTEN,

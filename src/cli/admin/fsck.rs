@@ -6,7 +6,7 @@ use bytes::Bytes;
 use howdah::fs::{ErrorKind, FileSystem};
 use howdah_protocol::hdfs::datanode_info::Standing;
 use howdah_protocol::hdfs::file_status::Kind;
-use howdah_protocol::hdfs::{FileStatus, GetListing, ListCorruptFileBlocks, LocatedBlock};
+use howdah_protocol::hdfs::{FileStatus, GetListing, ListCorruptFileBlocks, LocatedBlock, snapshot_path};
 use serde::Serialize;
 use serde_json::json;
 
@@ -51,6 +51,9 @@ struct Totals {
     corrupt_blocks: u64,
     under_replicated_blocks: u64,
     unchecked_paths: u64,
+    snapshots: u64,
+    /// The blocks that only snapshots have. They are among the others.
+    snapshot_blocks: u64,
 }
 
 struct Check<'a> {
@@ -58,6 +61,9 @@ struct Check<'a> {
     out: &'a mut Output,
     lists_all: bool,
     totals: Totals,
+    /// The ids of the blocks that have been judged, if there are snapshots, which share most of them.
+    seen: Option<BTreeSet<u64>>,
+    is_in_snapshots: bool,
 }
 
 impl Flags {
@@ -70,15 +76,32 @@ impl Flags {
             return list_damaged(fs, &self.path, out).await;
         }
         let totals = Totals { directories: is_directory.into(), ..Totals::default() };
-        let (mut check, mut ahead) = (Check { fs, out, lists_all: self.all, totals }, vec![self.path.clone()]);
-        while let Some(path) = ahead.pop() {
-            ahead.extend(check.listing(&path).await?.into_iter().rev());
-        }
+        let snapshots = snapshots_below(fs, &self.path).await?;
+        let seen = (!snapshots.is_empty()).then(BTreeSet::new);
+        let mut check = Check { fs, out, lists_all: self.all, totals, seen, is_in_snapshots: false };
+        check.trees(vec![self.path.clone()]).await?;
+        (check.is_in_snapshots, check.totals.snapshots) = (true, snapshots.len() as u64);
+        check.trees(snapshots).await?;
         check.conclude(&self.path)
     }
 }
 
+async fn snapshots_below(fs: &FileSystem, top: &str) -> Outcome<Vec<String>> {
+    let (prefix, mut snapshots) = (format!("{}/", top.trim_end_matches('/')), Vec::new());
+    for directory in fs.snapshottable_directories().await?.iter().filter(|it| format!("{it}/").starts_with(&prefix)) {
+        snapshots.extend(fs.list(&snapshot_path(directory, "")).await?.into_iter().map(|snapshot| snapshot.path));
+    }
+    Ok(snapshots)
+}
+
 impl Check<'_> {
+    async fn trees(&mut self, mut ahead: Vec<String>) -> Outcome<()> {
+        while let Some(path) = ahead.pop() {
+            ahead.extend(self.listing(&path).await?.into_iter().rev());
+        }
+        Ok(())
+    }
+
     /// Checks a file, or the files of a directory. Gives the directories in it.
     async fn listing(&mut self, path: &str) -> Outcome<Vec<String>> {
         let mut request = GetListing { path: path.into(), start_after: Bytes::new(), need_locations: true };
@@ -107,13 +130,17 @@ impl Check<'_> {
                 _ => break,
             }
         }
-        self.totals.directories += directories.len() as u64;
+        if !self.is_in_snapshots {
+            self.totals.directories += directories.len() as u64;
+        }
         Ok(directories)
     }
 
     fn file(&mut self, path: &str, status: &FileStatus) -> Outcome<()> {
-        self.totals.files += 1;
-        self.totals.bytes = self.totals.bytes.saturating_add(status.length);
+        if !self.is_in_snapshots {
+            self.totals.files += 1;
+            self.totals.bytes = self.totals.bytes.saturating_add(status.length);
+        }
         let is_told =
             |blocks: &[LocatedBlock], last: &Option<_>| status.length == 0 || !blocks.is_empty() || last.is_some();
         let Some(located) = status.locations.as_ref().filter(|it| is_told(&it.blocks, &it.last_block)) else {
@@ -134,6 +161,10 @@ impl Check<'_> {
     }
 
     fn block(&mut self, path: &str, located: &LocatedBlock, replication: usize, is_open: bool) -> Outcome<()> {
+        if self.seen.as_mut().is_some_and(|seen| !seen.insert(located.block.id)) {
+            return Ok(());
+        }
+        self.totals.snapshot_blocks += u64::from(self.is_in_snapshots);
         let in_service = located.locations.iter().filter(|node| standing(node) == Some(Standing::InService));
         let (replicas, totals) = (if located.corrupt { 0 } else { in_service.count() }, &mut self.totals);
         totals.blocks += 1;
@@ -190,6 +221,7 @@ impl Check<'_> {
             ("Files", format!("{} ({} open, {} damaged)", totals.files, totals.open_files, totals.damaged_files)),
             ("Size", size(totals.bytes)),
             ("Blocks", totals.blocks.to_string()),
+            ("Snapshots", format!("{} (with {} blocks of their own)", totals.snapshots, totals.snapshot_blocks)),
             ("Missing", totals.missing_blocks.to_string()),
             ("Corrupt", totals.corrupt_blocks.to_string()),
             ("Under-replicated", totals.under_replicated_blocks.to_string()),

@@ -14,6 +14,7 @@ mod mode;
 mod names;
 mod paths;
 mod shell;
+mod snapshots;
 mod spelling;
 mod usage;
 
@@ -21,6 +22,7 @@ use std::process::ExitCode;
 
 use crate::Outcome;
 use crate::settings::Settings;
+pub use paths::parent;
 use shell::Shell;
 pub use shell::{HOW_TO_START, builder, connect, printable};
 pub use spelling::parse_arguments;
@@ -89,6 +91,8 @@ enum Command {
     Setfacl(acls::Setfacl),
     Getfattr(acls::Getfattr),
     Setfattr(acls::Setfattr),
+    #[command(flatten)]
+    Snapshots(snapshots::Command),
 }
 
 pub async fn run(Flags { fs, json, command }: Flags, settings: Settings) -> Outcome<ExitCode> {
@@ -126,5 +130,6 @@ pub async fn run(Flags { fs, json, command }: Flags, settings: Settings) -> Outc
         Command::Setfacl(command) => command.run(shell).await,
         Command::Getfattr(command) => command.run(shell).await,
         Command::Setfattr(command) => command.run(shell).await,
+        Command::Snapshots(command) => command.run(shell).await,
     })
 }

@@ -23,6 +23,19 @@ fn summary_object(entry: &Entry, summary: &ContentSummary) -> Value {
     })
 }
 
+#[derive(clap::Args)]
+struct Snapshots {
+    /// Leave out what only snapshots keep
+    #[arg(short = 'x', long)]
+    exclude_snapshots: bool,
+}
+
+impl Snapshots {
+    fn apply(&self, summary: ContentSummary) -> ContentSummary {
+        if self.exclude_snapshots { summary.without_snapshots() } else { summary }
+    }
+}
+
 /// Show the bytes in each entry of a directory, and what their replicas take
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  howdah fs du -h /user\n  howdah fs du -s '/logs/2026-*'")]
@@ -35,6 +48,8 @@ pub struct Du {
     header: bool,
     #[command(flatten)]
     sizes: Sizes,
+    #[command(flatten)]
+    snapshots: Snapshots,
     #[arg(default_value = ".")]
     paths: Vec<String>,
 }
@@ -43,6 +58,7 @@ impl Du {
     pub async fn run(self, shell: &Shell) -> Outcome {
         let mut rows = Vec::new();
         let mut add = |entry: &Entry, summary: ContentSummary| {
+            let summary = self.snapshots.apply(summary);
             if shell.json {
                 return shell.line(summary_object(entry, &summary));
             }
@@ -115,6 +131,8 @@ pub struct Count {
     header: bool,
     #[command(flatten)]
     sizes: Sizes,
+    #[command(flatten)]
+    snapshots: Snapshots,
     #[arg(required = true)]
     paths: Vec<String>,
 }
@@ -129,6 +147,7 @@ impl Count {
             let summary = shell.fs.content_summary(entry.path()).await?;
             let names = self.quota(summary.name_quota, summary.files + summary.directories);
             let space = self.quota(summary.space_quota, summary.space_consumed);
+            let summary = self.snapshots.apply(summary);
             let counts = [summary.directories, summary.files, summary.length].map(|count| self.sizes.show(count));
             shell.print(self.row(names, space, counts, &entry.shown), || summary_object(entry, &summary))
         };

@@ -10,6 +10,7 @@ mod import;
 mod rows;
 mod schema;
 mod selection;
+mod snapshots;
 mod transfer;
 
 use std::io::{self, BufWriter, Write};
@@ -23,6 +24,7 @@ use crate::settings::{Settings, typed};
 pub use escaped::Escaped;
 use failure::Outcome;
 pub use failure::{Failure, Status};
+pub use transfer::{Interruption, counted, progress};
 
 /// Someone is waiting, so give up sooner than a program would.
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -58,6 +60,9 @@ enum Command {
     Rows(rows::Command),
     #[command(flatten)]
     Grants(grants::Command),
+    /// Take, list, clone, restore and delete snapshots
+    #[command(subcommand, after_help = "Example:\n  howdah table snapshot create users monday")]
+    Snapshot(snapshots::Command),
     /// Write the rows of a CSV, TSV or JSON Lines file to a table
     Import(import::Flags),
     /// Write one snapshot of a table as CSV, TSV or JSON Lines
@@ -89,6 +94,7 @@ pub async fn run(Flags { command, hbase, json }: Flags, settings: Settings) -> E
             Command::Schema(command) => schema::run(command, &connection.admin(), &mut output).await,
             Command::Rows(command) => rows::run(command, &connection, &mut output).await,
             Command::Grants(command) => grants::run(command, &connection.admin(), &mut output).await,
+            Command::Snapshot(command) => snapshots::run(command, &connection.admin(), &mut output).await,
             Command::Import(flags) => import::run(flags, &connection, &mut output).await,
             Command::Export(flags) => export::run(flags, &connection, &mut output).await,
         }

@@ -4,4 +4,5 @@ mod basics;
 mod command;
 mod losses;
 mod master;
+mod scans;
 mod snapshots;

@@ -1,367 +1,228 @@
-//! Our client's scans on the real roles in a simulation: each gives one snapshot of the table, whatever breaks.
+//! Snapshots of tables, on simulated time.
 
-use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::cell::Cell;
 use std::time::Duration;
 
-use futures::future::{join, join_all};
-use futures::{StreamExt, TryStreamExt};
-use howdah::table::{Admin, Connection, Delete, ErrorKind, Increment, Options, Put, Row, Scan, Table, TableDescriptor};
-use howdah::{CallFault, Cluster, Fault, Role};
-use howdah_protocol::hbase::{RegionSpecifier, ScanRequest, WithCells};
-use howdah_runtime::Env;
-use howdah_runtime::hbase_rpc::Client;
+use futures::TryStreamExt;
+use howdah::table::{Admin, Connection, Delete, ErrorKind, Options, Put, Resource, Scan, TableDescriptor};
+use howdah::{Auth, Cluster, ClusterBuilder, Role};
+use howdah_protocol::hdfs::IssueCredentials;
+use howdah_runtime::security::Login;
 use howdah_runtime::sim::Sim;
-use howdah_table_model::CellRefs;
 
-const ROWS: u64 = 40;
-const SERVERS: usize = 3;
-const LEASE: Duration = Duration::from_secs(6);
-const GRACE: Duration = Duration::from_secs(60);
-const UNKNOWN_SCANNER: &str = "org.apache.hadoop.hbase.UnknownScannerException";
+const PASS: Duration = Duration::from_secs(130);
 
-/// A row, a column and a value.
-type Entry = (String, String, i64);
-type Model = BTreeMap<(String, String), i64>;
-
-async fn start(env: &Env) -> (Cluster, Table, Admin) {
-    let builder = (Cluster::builder().data_dir("/data").regionservers(SERVERS).faults(true))
-        .setting("hbase.client.scanner.timeout.period", LEASE.as_millis().to_string())
-        .setting("howdah.scanner.grace", format!("{}s", GRACE.as_secs()));
-    let cluster = builder.start_on(env).await.unwrap();
-    let connection = connect(env, &cluster).await;
-    let descriptor = TableDescriptor::new("t").with_family("f").with_family("g");
-    connection.admin().create_split_table(&descriptor, [key(ROWS / 3), key(2 * ROWS / 3)]).await.unwrap();
-    (cluster, connection.table("t").unwrap(), connection.admin())
-}
-
-async fn connect(env: &Env, cluster: &Cluster) -> Connection {
-    let (master, options) = (cluster.endpoints().hbase.unwrap(), Options::new().rpc_timeout(Duration::from_secs(2)));
-    howdah_table_client::connect_on(env, &master.to_string(), options).await.unwrap()
-}
-
-fn key(number: u64) -> String {
-    format!("{number:02}")
-}
-
-fn entries(row: &Row) -> Vec<Entry> {
-    let text = |bytes: &[u8]| String::from_utf8(bytes.into()).unwrap();
-    let number = |bytes: &[u8]| i64::from_be_bytes(bytes.try_into().unwrap());
-    let entry =
-        |it: &howdah::table::Cell| (text(it.row()), text(&[it.family(), it.qualifier()].concat()), number(it.value()));
-    row.cells().iter().map(entry).collect()
-}
-
-async fn fill(table: &Table, value: i64) {
-    table.put_all((0..ROWS).map(|row| Put::new(key(row)).column("f", "q", value.to_be_bytes()))).await.unwrap();
-}
-
-/// Drops all history that nothing pins.
-async fn compact(env: &Env, admin: &Admin) {
-    admin.flush("t").await.unwrap();
-    admin.major_compact("t").await.unwrap();
-    while admin.is_compacting("t").await.unwrap() {
-        env.sleep(Duration::from_millis(50)).await;
-    }
-}
-
-/// One story: a writer, readers and a troublemaker at once.
-struct Story<'a> {
-    env: &'a Env,
+struct Rig {
+    sim: Sim,
     cluster: Cluster,
-    table: Table,
+    tables: Connection,
     admin: Admin,
-    /// The table after each write. All but the last have been acknowledged.
-    history: RefCell<Vec<Model>>,
-    /// How often each thing has happened.
-    events: &'a RefCell<BTreeMap<&'static str, u64>>,
 }
 
-impl Story<'_> {
-    fn below(&self, bound: u64) -> u64 {
-        self.env.random() % bound
-    }
-
-    async fn pause(&self, most_millis: u64) {
-        self.env.sleep(Duration::from_millis(self.below(most_millis))).await;
-    }
-
-    fn note(&self, event: &'static str) {
-        *self.events.borrow_mut().entry(event).or_default() += 1;
-    }
-
-    /// Its number is the timestamp of a put or a delete, so one that is sent twice changes nothing more.
-    async fn write(&self) {
-        let (row, number) = (key(self.below(ROWS)), self.history.borrow().len() as i64);
-        let mut model = self.history.borrow().last().unwrap().clone();
-        match self.below(6) {
-            0 => {
-                model.retain(|(other, column), _| *other != row || column == "gn");
-                self.history.borrow_mut().push(model);
-                self.table.delete(Delete::new(row).up_to(number)).await.unwrap();
-            }
-            1 => {
-                *model.entry((row.clone(), "gn".into())).or_default() += 1;
-                self.history.borrow_mut().push(model);
-                self.table.increment(Increment::new(row).column("g", "n", 1)).await.unwrap();
-            }
-            _ => {
-                let mut put = Put::new(&row);
-                for column in ["fa", "fb", "fc", "ga", "gb"].into_iter().filter(|it| *it == "fb" || self.below(3) > 0) {
-                    model.insert((row.clone(), column.into()), number);
-                    put = put.version(&column[..1], &column[1..], number, number.to_be_bytes());
-                }
-                self.history.borrow_mut().push(model);
-                self.table.put(put).await.unwrap();
-            }
-        }
-    }
-
-    async fn make_trouble(&self) {
-        let (admin, server) = (&self.admin, Role::RegionServer(self.below(SERVERS as u64) as usize));
-        let regions = admin.regions("t").await.unwrap();
-        let row = key(self.below(ROWS));
-        let place = regions.iter().rposition(|region| region.start_key() <= row.as_bytes()).unwrap();
-        let (event, outcome) = match self.below(9) {
-            0 | 1 => ("split", admin.split_region_at(&regions[place], row).await),
-            2 => ("merge", admin.merge_regions(&regions[place..regions.len().min(place + 2)]).await),
-            3 => ("move", admin.move_region(&regions[place], None).await),
-            4 => ("flush", admin.flush("t").await),
-            5 => ("compaction", admin.flush("t").await.and(admin.major_compact("t").await)),
-            6 => {
-                self.cluster.inject(Fault::expire_scanners()).await.unwrap();
-                ("expiry", Ok(()))
-            }
-            7 => {
-                self.cluster.role(server).kill().await.unwrap();
-                self.pause(3000).await;
-                self.cluster.role(server).restart().await.unwrap();
-                ("kill", Ok(()))
-            }
-            _ => {
-                self.cluster.inject(Fault::pause(server)).await.unwrap();
-                self.pause(3000).await;
-                self.cluster.inject(Fault::resume(server)).await.unwrap();
-                ("pause", Ok(()))
-            }
-        };
-        match outcome {
-            Ok(()) => self.note(event),
-            // Such as a split at a region's first key.
-            Err(error) => assert_eq!(error.kind(), ErrorKind::InvalidInput, "{event}: {error}"),
-        }
-    }
-
-    async fn scan_and_compare(&self) {
-        let query = Query::random(self);
-        let oldest = self.history.borrow().len().saturating_sub(2);
-        let mut scanner = self.table.scan(query.scan.clone()).await.unwrap();
-        let (newest, read_point, mut found) = (self.history.borrow().len() - 1, scanner.read_point(), Vec::new());
-        while let Some(row) = scanner.try_next().await.unwrap_or_else(|error| panic!("{error}: {query:?}")) {
-            found.extend(entries(&row));
-            match (self.below(60), scanner.token()) {
-                (0, _) => self.pause(2 * LEASE.as_millis() as u64).await,
-                (1..5, Ok(token)) => {
-                    drop(scanner);
-                    self.pause(2000).await;
-                    scanner = connect(self.env, &self.cluster).await.table("t").unwrap().resume(&token).await.unwrap();
-                    self.note(if row.goes_on() { "token within a row" } else { "token" });
-                }
-                _ => self.pause(100).await,
-            }
-        }
-        // The read point lies between the call and its return.
-        let candidates = &self.history.borrow()[oldest..=newest];
-        let expected = query.apply(&candidates[0]);
-        let is_snapshot = candidates.iter().any(|model| query.apply(model) == found);
-        assert!(
-            is_snapshot,
-            "{query:?} at {read_point:?}, writes {oldest} to {newest}\nfound {found:?}\nfirst {expected:?}"
-        );
-        self.note("scan");
-    }
+fn builder() -> ClusterBuilder {
+    Cluster::builder().data_dir("/data").regionservers(2)
 }
 
-/// A scan, and what the model needs to know of it.
-#[derive(Debug)]
-struct Query {
-    scan: Scan,
-    is_reversed: bool,
-    rows: usize,
-    /// The scan ends at the first row that has this key.
-    fence: Option<String>,
-    column: Option<&'static str>,
-}
-
-impl Query {
-    fn random(story: &Story) -> Self {
-        let scan = Scan::new().caching(1 + story.below(6) as u32).reply_bytes(1 + story.below(600));
-        let mut query = Self { scan, is_reversed: story.below(3) == 0, rows: usize::MAX, fence: None, column: None };
-        let mut with = |change: &dyn Fn(Scan) -> Scan, is_wanted: bool| {
-            query.scan = if is_wanted { change(query.scan.clone()) } else { query.scan.clone() };
-        };
-        with(&Scan::reversed, query.is_reversed);
-        with(&Scan::resumable, story.below(3) > 0);
-        with(&|scan| scan.batch(1 + story.below(3) as u32), story.below(3) > 0);
-        let (kind, number) = (story.below(8), 1 + story.below(ROWS));
-        let filter = match kind {
-            0 => format!("PageFilter({number})"),
-            1 => format!("WHILE RowFilter(!=, 'binary:{}')", key(number)),
-            _ => format!("QualifierFilter(=, 'binary:b') AND PageFilter({number})"),
-        };
-        with(&|scan| scan.filter(filter.parse().unwrap()), kind < 3);
-        with(&|scan| scan.limit(number), kind == 3);
-        match kind {
-            0 | 3 => query.rows = number as usize,
-            1 => query.fence = Some(key(number)),
-            2 => (query.rows, query.column) = (number as usize, Some("b")),
-            _ => {}
-        }
-        query
-    }
-
-    fn apply(&self, model: &Model) -> Vec<Entry> {
-        let wanted = model.iter().filter(|((_, column), _)| self.column.is_none_or(|name| column[1..] == *name));
-        let cells: Vec<Entry> = wanted.map(|((row, column), value)| (row.clone(), column.clone(), *value)).collect();
-        let mut rows: Vec<_> = cells.chunk_by(|left, right| left.0 == right.0).collect();
-        if self.is_reversed {
-            rows.reverse();
-        }
-        let rows = rows.into_iter().take_while(|row| Some(&row[0].0) != self.fence.as_ref());
-        rows.take(self.rows).flatten().cloned().collect()
-    }
-}
-
-/// `HOWDAH_SEEDS=100..200` tries others.
-#[test]
-fn every_scan_is_one_snapshot_under_random_faults_splits_and_writes() {
-    let seeds = std::env::var("HOWDAH_SEEDS").unwrap_or("0..2".into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    let events = RefCell::default();
-    for seed in first.parse().unwrap()..end.parse().unwrap() {
-        Sim::run(seed, async |sim| {
-            let (cluster, table, admin) = start(sim.env()).await;
-            let history = RefCell::new(vec![Model::new()]);
-            let story = Story { env: sim.env(), cluster, table, admin, history, events: &events };
-            for _ in 0..2 * ROWS {
-                story.write().await;
-            }
-            let faults = ["Scan", "PinSnapshot", "Mutate"].into_iter().flat_map(|method| {
-                [CallFault::drop(method).reply(), CallFault::cut(method).reply(), CallFault::cut(method)]
-            });
-            let others = [CallFault::fail("Scan.next", UNKNOWN_SCANNER), CallFault::delay("Scan", LEASE / 2)];
-            for fault in faults.chain(others) {
-                story.cluster.inject(fault.chance(0.01, story.env.random())).await.unwrap();
-            }
-            let writer = async {
-                loop {
-                    story.write().await;
-                    story.pause(300).await;
-                }
-            };
-            let troublemaker = async {
-                loop {
-                    story.make_trouble().await;
-                    story.pause(1000).await;
-                }
-            };
-            let reader = async || {
-                for _ in 0..2 {
-                    story.scan_and_compare().await;
-                }
-            };
-            tokio::select! {
-                biased;
-                _ = join_all([reader(), reader(), reader(), reader()]) => {}
-                _ = join(writer, troublemaker) => {}
-            }
-            assert_eq!(story.env.failure(), None);
-        });
-    }
-    println!("{events:?}");
-    assert_eq!(events.borrow().len(), 11, "not all things have happened: {events:?}");
-}
-
-#[test]
-fn a_consumer_may_take_longer_than_the_lease_and_the_grace_period_together() {
+/// With the table `t`, whose two regions have the rows `a` to `z` between them.
+fn run(builder: ClusterBuilder, story: impl AsyncFnOnce(Rig)) {
     Sim::run(1, async |sim| {
-        let (_cluster, table, admin) = start(sim.env()).await;
-        fill(&table, 1).await;
-        let whole = table.scan(Scan::new().caching(2)).await.unwrap();
-        let one_region = table.scan(Scan::new().caching(2).stop_before(key(ROWS / 3))).await.unwrap();
-        fill(&table, 2).await;
-        admin.split_region_at(&admin.regions("t").await.unwrap()[0], key(8)).await.unwrap();
-        admin.disable_table("t").await.unwrap();
-        admin.enable_table("t").await.unwrap();
-        sim.env().sleep(2 * GRACE).await;
-        compact(sim.env(), &admin).await;
-        for (scanner, rows) in [(whole, ROWS), (one_region, ROWS / 3)] {
-            let values: Vec<_> = scanner.map(|row| row.unwrap().counter("f", "q").unwrap()).collect().await;
-            assert_eq!(values, vec![1; rows as usize]);
+        let cluster = builder.start_on(&sim.env().role("cluster")).await.unwrap();
+        let tables = cluster.tables().unwrap();
+        let rig = Rig { sim, cluster, admin: tables.admin(), tables };
+        rig.admin.create_split_table(&TableDescriptor::new("t").with_family("f"), ["n"]).await.unwrap();
+        rig.put("t", ALPHABET).await;
+        story(rig).await;
+    });
+}
+
+const ALPHABET: &str = "abcdefghijklmnopqrstuvwxyz";
+
+impl Rig {
+    async fn put(&self, table: &str, rows: &str) {
+        let puts = rows.bytes().map(|row| Put::new([row]).column("f", "q", [row]));
+        self.tables.table(table).unwrap().put_all(puts).await.unwrap();
+    }
+
+    async fn rows(&self, table: &str) -> String {
+        let scanner = self.tables.table(table).unwrap().scan(Scan::new()).await.unwrap();
+        scanner.map_ok(|row| row.key().escape_ascii().to_string()).try_collect().await.unwrap()
+    }
+
+    async fn split(&self, table: &str, key: &str) {
+        let regions = self.admin.regions(table).await.unwrap();
+        self.admin
+            .split_region_at(regions.iter().rfind(|it| it.start_key() < key.as_bytes()).unwrap(), key)
+            .await
+            .unwrap();
+    }
+
+    async fn drop_table(&self, table: &str) {
+        self.admin.disable_table(table).await.unwrap();
+        self.admin.delete_table(table).await.unwrap();
+    }
+
+    /// Once the collector has had its turn.
+    async fn archived_files(&self) -> u64 {
+        self.sim.env().sleep(PASS).await;
+        self.cluster.fs().content_summary("/hbase/archive").await.map_or(0, |summary| summary.files)
+    }
+}
+
+#[test]
+fn a_snapshot_outlives_compactions_splits_and_its_table_and_a_clone_outlives_the_snapshot() {
+    run(builder(), async |rig| {
+        rig.admin.snapshot("s", "t", None).await.unwrap();
+        assert_eq!(rig.archived_files().await, 0);
+        rig.tables.table("t").unwrap().delete(Delete::new("a")).await.unwrap();
+        rig.admin.flush("t").await.unwrap();
+        rig.admin.major_compact("t").await.unwrap();
+        rig.split("t", "g").await;
+        rig.drop_table("t").await;
+        assert_eq!(rig.archived_files().await, 2);
+
+        rig.admin.clone_snapshot("s", "copy").await.unwrap();
+        assert_eq!(rig.admin.clone_snapshot("s", "copy").await.unwrap_err().kind(), ErrorKind::TableExists);
+        rig.admin.delete_snapshot("s").await.unwrap();
+        rig.cluster.role(Role::Master).restart().await.unwrap();
+        assert_eq!((rig.archived_files().await, rig.rows("copy").await), (2, ALPHABET.into()));
+        rig.admin.major_compact("copy").await.unwrap();
+        assert_eq!((rig.archived_files().await, rig.rows("copy").await), (0, ALPHABET.into()));
+    });
+}
+
+#[test]
+fn files_that_splits_and_merges_have_cut_keep_only_their_rows() {
+    run(builder().setting("hbase.regionserver.compaction.enabled", false), async |rig| {
+        for key in ["d", "h", "k"] {
+            rig.split("t", key).await;
+        }
+        rig.admin.merge_regions(&rig.admin.regions("t").await.unwrap()[3..]).await.unwrap();
+        rig.admin.snapshot("first", "t", None).await.unwrap();
+        rig.admin.clone_snapshot("first", "copy").await.unwrap();
+        rig.split("copy", "b").await;
+        rig.admin.disable_table("copy").await.unwrap();
+        rig.admin.snapshot("second", "copy", None).await.unwrap();
+        rig.admin.delete_table("copy").await.unwrap();
+        rig.drop_table("t").await;
+        rig.admin.delete_snapshot("first").await.unwrap();
+        rig.archived_files().await;
+        rig.admin.restore_snapshot("second").await.unwrap();
+        assert_eq!((rig.rows("copy").await, rig.admin.regions("copy").await.unwrap().len()), (ALPHABET.into(), 5));
+    });
+}
+
+#[test]
+fn a_restore_brings_back_rows_schema_and_regions_unless_a_file_is_missing() {
+    run(builder(), async |rig| {
+        rig.admin.snapshot("s", "t", None).await.unwrap();
+        rig.put("t", "0").await;
+        rig.split("t", "g").await;
+        rig.admin.snapshot("damaged", "t", None).await.unwrap();
+        rig.admin.modify_table(&TableDescriptor::new("t").with_family("other")).await.unwrap();
+        assert_eq!(rig.admin.restore_snapshot("s").await.unwrap_err().kind(), ErrorKind::TableNotDisabled);
+        rig.admin.disable_table("t").await.unwrap();
+        rig.admin.restore_snapshot("s").await.unwrap();
+
+        let (fs, manifest) = (rig.cluster.fs(), "/hbase/.hbase-snapshot/damaged/data.manifest");
+        let (files, sound) = (rig.archived_files().await, fs.read(manifest).await.unwrap());
+        fs.write(manifest, sound.slice(..sound.len() - 1)).await.unwrap();
+        assert!(rig.admin.restore_snapshot("damaged").await.unwrap_err().to_string().contains("damaged is damaged"));
+        rig.admin.delete_snapshot("s").await.unwrap();
+        assert_eq!(rig.archived_files().await, files);
+
+        rig.admin.enable_table("t").await.unwrap();
+        assert_eq!((rig.rows("t").await, rig.admin.regions("t").await.unwrap().len()), (ALPHABET.into(), 2));
+        fs.write(manifest, sound).await.unwrap();
+        fs.delete_recursive("/hbase/archive").await.unwrap();
+        assert!(rig.admin.clone_snapshot("damaged", "copy").await.unwrap_err().to_string().contains("is missing"));
+    });
+}
+
+#[test]
+fn a_snapshot_goes_when_its_time_is_over() {
+    run(builder(), async |rig| {
+        rig.admin.snapshot("brief", "t", Some(PASS + PASS / 4)).await.unwrap();
+        rig.admin.snapshot("lasting", "t", None).await.unwrap();
+        for left in [2, 1] {
+            rig.archived_files().await;
+            assert_eq!(rig.admin.list_snapshots().await.unwrap().len(), left);
         }
     });
 }
 
 #[test]
-fn a_token_is_good_for_the_grace_period_and_then_says_that_its_snapshot_is_gone() {
+fn a_snapshot_has_no_gap_although_the_servers_clocks_differ() {
     Sim::run(1, async |sim| {
-        let (_cluster, table, admin) = start(sim.env()).await;
-        fill(&table, 1).await;
-        let token = table.scan(Scan::new().resumable()).await.unwrap().token().unwrap();
-        fill(&table, 2).await;
-        sim.env().sleep(GRACE * 9 / 10).await;
-        compact(sim.env(), &admin).await;
-        let values = table.resume(&token).await.unwrap().map(|row| row.unwrap().counter("f", "q").unwrap());
-        assert_eq!(values.collect::<Vec<_>>().await, [1; ROWS as usize]);
-
-        sim.env().sleep(2 * GRACE).await;
-        compact(sim.env(), &admin).await;
-        assert_eq!(table.resume(&token).await.unwrap_err().kind(), ErrorKind::SnapshotExpired);
-
-        let token = table.scan(Scan::new().resumable()).await.unwrap().token().unwrap();
-        admin.disable_table("t").await.unwrap();
-        admin.truncate_table("t").await.unwrap();
-        assert_eq!(table.resume(&token).await.unwrap_err().kind(), ErrorKind::SnapshotExpired);
-    });
-}
-
-#[test]
-fn closing_a_scanner_frees_its_history_at_once() {
-    Sim::run(1, async |sim| {
-        let (_cluster, table, admin) = start(sim.env()).await;
-        fill(&table, 1).await;
-        let scanner = table.scan(Scan::new().caching(2).resumable()).await.unwrap();
-        let token = scanner.token().unwrap();
-        fill(&table, 2).await;
-        scanner.close().await;
-        compact(sim.env(), &admin).await;
-        assert_eq!(table.resume(&token).await.unwrap_err().kind(), ErrorKind::SnapshotExpired);
-    });
-}
-
-#[test]
-fn a_scanner_whose_client_cannot_reopen_reads_on_long_after_its_region_has_split_and_moved() {
-    Sim::run(1, async |sim| {
-        let (_cluster, table, admin) = start(sim.env()).await;
-        fill(&table, 1).await;
-        let (region, client) = (admin.regions("t").await.unwrap().remove(0), Client::new(sim.env(), "test"));
-        let server = region.server().unwrap().to_owned();
-        let call = async |request: ScanRequest| {
-            let request = WithCells::from(ScanRequest { number_of_rows: Some(1), ..request });
-            client.call(&server, &request, LEASE).await.unwrap()
+        let [one, other] = [1, 2].map(|number| sim.machine(number));
+        let start = async |machine: &Sim, builder: ClusterBuilder| {
+            builder
+                .data_dir("/data")
+                .auth(Auth::None)
+                .listen(machine.ip())
+                .start_on(&machine.env().role("machine"))
+                .await
+                .unwrap()
         };
-        let name = RegionSpecifier { kind: 2, value: region.encoded_name().to_owned().into() };
-        let open = ScanRequest { region: Some(name), scan: Some(Default::default()), ..Default::default() };
-        let scanner_id = call(open).await.message.scanner_id;
-        admin.split_region_at(&region, key(8)).await.unwrap();
-        for row in 1..ROWS / 3 {
-            fill(&table, 2).await;
-            admin.move_region(&admin.regions("t").await.unwrap()[row as usize % 2], None).await.unwrap();
-            compact(sim.env(), &admin).await;
-            sim.env().sleep(GRACE * 3 / 4).await;
-            let reply = call(ScanRequest { scanner_id, next_call_seq: Some(row - 1), ..Default::default() }).await;
-            let cell = CellRefs(&reply.cells).next().unwrap().unwrap();
-            assert_eq!((cell.key.row, cell.value), (key(row).as_bytes(), &1_i64.to_be_bytes()[..]));
+        let first = start(&one, Cluster::builder()).await;
+        other.set_clock_error(-5000);
+        let (namenode, master) =
+            (first.endpoints().hdfs.replace("hdfs://", ""), first.endpoints().hbase.unwrap().to_string());
+        let peers = howdah::Peers { namenodes: vec![namenode], master: Some(master), ..Default::default() };
+        let _second = start(&other, Cluster::builder().alone(Role::RegionServer(0)).peers(peers)).await;
+        let tables = first.tables().unwrap();
+        let rig = Rig { sim, cluster: first, admin: tables.admin(), tables };
+        rig.admin.create_split_table(&TableDescriptor::new("t").with_family("f"), ["n"]).await.unwrap();
+        assert!(rig.admin.status().await.unwrap().live_servers.iter().all(|server| server.regions == 1));
+
+        let (key, is_done) = (|number: usize| format!("{}{number:04},", ['a', 'z'][number % 2]), Cell::new(false));
+        let write = async {
+            for number in (0..).take_while(|_| !is_done.get()) {
+                rig.tables.table("t").unwrap().put(Put::new(key(number)).column("f", "q", "")).await.unwrap();
+            }
+        };
+        let take = async {
+            for number in 0..6 {
+                rig.admin.snapshot(&format!("s{number}"), "t", None).await.unwrap();
+            }
+            is_done.set(true);
+        };
+        tokio::join!(biased; write, take);
+        for name in (0..6).map(|number| format!("s{number}")) {
+            rig.admin.clone_snapshot(&name, &name).await.unwrap();
+            let rows = rig.rows(&name).await;
+            let mut expected = Vec::from_iter((0..rows.matches(',').count()).map(key));
+            expected.sort();
+            assert_eq!(rows, expected.concat());
         }
+        assert!(rig.rows("s0").await.len() < rig.rows("s5").await.len());
+    });
+}
+
+#[test]
+fn a_snapshot_shows_its_rows_to_nobody_who_may_not_administer_its_table() {
+    run(builder().free_ports(false).auth(Auth::Token), async |rig| {
+        let admin_of = async |user: &str| {
+            let request = IssueCredentials { user: user.into(), lifetime_millis: 3_600_000, are_own: None };
+            let token = rig.cluster.fs().client().call(request).await.unwrap().token;
+            let env = rig.sim.env().with_login(Login::default().showing(token));
+            howdah_table_client::connect_on(&env, "127.0.0.1:16000", Options::new().user(user)).await.unwrap().admin()
+        };
+        let (ada, eve) = (admin_of("ada").await, admin_of("eve").await);
+        rig.admin.grant("ada", "A", &Resource::Table("t".into())).await.unwrap();
+        rig.admin.grant("eve", "RWC", &Resource::Global).await.unwrap();
+        ada.snapshot("s", "t", None).await.unwrap();
+        assert_eq!(ada.list_snapshots().await.unwrap()[0].owner.as_deref(), Some("ada"));
+        assert_eq!(eve.list_snapshots().await.unwrap(), []);
+        for refused in [
+            eve.snapshot("other", "t", None).await,
+            eve.clone_snapshot("s", "copy").await,
+            eve.delete_snapshot("s").await,
+            ada.clone_snapshot("s", "copy").await,
+        ] {
+            assert_eq!(refused.unwrap_err().kind(), ErrorKind::PermissionDenied);
+        }
+        ada.disable_table("t").await.unwrap();
+        ada.restore_snapshot("s").await.unwrap();
+        ada.delete_snapshot("s").await.unwrap();
     });
 }

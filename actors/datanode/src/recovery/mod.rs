@@ -2,7 +2,8 @@
 //!
 //! The primary stops every replica's writer, picks one [length], and has the replicas that reach it finalized there
 //! under the recovery's generation. It has one of those copied over the others, and tells the NameNode. For a truncate,
-//! the NameNode gives the length.
+//! the NameNode gives the length. If a snapshot keeps the block, it also gives a new id: each node then copies the start
+//! of its replica, and leaves that as it is.
 
 mod length;
 #[cfg(test)]
@@ -71,9 +72,6 @@ impl Primary {
     }
 
     async fn recover(&self, recovering: &RecoveringBlock) -> Result<(), CallError> {
-        if recovering.truncate_to.is_some_and(|block| block.id != recovering.block.block.id) {
-            return Err(no_truncating_into_a_copy().into());
-        }
         let RecoveryReplies { candidates, empty } = self.stop_writers(recovering).await?;
         let mut commit = CommitBlockSynchronization {
             block: recovering.block.block.clone(),
@@ -87,16 +85,17 @@ impl Primary {
             _ => agreed_length(&infos(&candidates), commit.block.length()),
         };
         commit.new_length = length.unwrap_or(0);
-        let recovered = PoolBlock { generation: commit.new_generation, length, ..commit.block.clone() };
+        let id = recovering.truncate_to.map_or(commit.block.id, |block| block.id);
+        let recovered = PoolBlock { id, generation: commit.new_generation, length, ..commit.block.clone() };
         let (sound, mut unsound): (Vec<_>, Vec<_>) =
             candidates.into_iter().partition(|it| it.info.reaches(commit.new_length));
         if !sound.is_empty() {
-            self.finalize_replicas(&sound, &mut commit).await?;
+            self.finalize_replicas(&sound, id, &mut commit).await?;
             let lagging = unsound.iter().map(|it| it.node).chain(empty);
             join_all(lagging.map(|target| self.replace_replica(&recovered, &commit.nodes[0], target))).await;
         } else if !unsound.is_empty() {
             unsound.retain(|it| it.info.soundness == Soundness::Damaged);
-            self.finalize_replicas(&unsound, &mut commit).await?;
+            self.finalize_replicas(&unsound, id, &mut commit).await?;
         }
         let (block, length, nodes) = (commit.block.block(), commit.new_length, commit.nodes.clone());
         self.namenode.call(commit).await?;
@@ -163,6 +162,7 @@ impl Primary {
     async fn finalize_replicas(
         &self,
         candidates: &[Candidate<'_>],
+        new_id: u64,
         commit: &mut CommitBlockSynchronization,
     ) -> Result<(), CallError> {
         let updates = candidates.iter().map(|candidate| {
@@ -170,7 +170,7 @@ impl Primary {
                 block: candidate.block.in_pool(&commit.block.pool),
                 recovery_id: commit.new_generation,
                 new_length: commit.new_length,
-                new_block_id: Some(commit.block.id),
+                new_block_id: Some(new_id),
             };
             self.ask(candidate.node, update)
         });
@@ -228,11 +228,6 @@ impl Primary {
         let asking = self.env.await_peer(Some(&address), self.config.read_timeout, peer.call(request));
         asking.await.map_err(io::Error::from)?
     }
-}
-
-/// An Apache NameNode asks for that where a snapshot keeps the block.
-pub fn no_truncating_into_a_copy() -> RemoteError {
-    RemoteError::new(exception::UNSUPPORTED_OPERATION, "truncating into a copy is not served")
 }
 
 fn infos(candidates: &[Candidate<'_>]) -> Vec<ReplicaRecoveryInfo> {

@@ -167,6 +167,24 @@ fn a_truncate_cuts_finalized_replicas_and_finishes_one_that_was_half_done() {
 }
 
 #[test]
+fn a_truncate_into_a_copy_leaves_the_original_whole_and_can_be_repeated() {
+    Sim::run(1, async |sim| {
+        let (namenode, [a, b, c]) = cluster(&sim).await;
+        Client::put(&sim, 1, &[&a, &b, &c], &content(2000)).await;
+        for id in [1005, 1006] {
+            let truncate_to = Some(Block::new(2, id, 700));
+            let commit =
+                order(&namenode, RecoveringBlock { truncate_to, ..recovering(id, &[&a, &b, &c]) }).await.unwrap();
+            assert_eq!((commit.block.id, commit.new_length, commit.nodes), (1, 700, ids(&[&a, &b, &c])));
+        }
+        for node in [&a, &b, &c] {
+            assert_eq!(Client::get(&sim, node, 1).await.unwrap(), content(2000));
+            assert_eq!(Client::get(&sim, node, 2).await.unwrap(), content(700));
+        }
+    });
+}
+
+#[test]
 fn a_block_that_had_bytes_is_not_dropped_while_a_node_that_may_hold_them_is_down() {
     Sim::run(1, async |sim| {
         let (namenode, [a, b, _]) = cluster(&sim).await;

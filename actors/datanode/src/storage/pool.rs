@@ -8,21 +8,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use actix::Recipient;
+use bytes::Bytes;
 use howdah_protocol::hdfs::block_list::ReportedReplica;
 use howdah_protocol::hdfs::checksum::Checksum;
-use howdah_protocol::hdfs::{Block, Claim, ReplicaState, Storage, StorageUsage, block_change};
+use howdah_protocol::hdfs::transfer::Packet;
+use howdah_protocol::hdfs::{Block, Claim, PacketHeader, ReplicaState, Storage, StorageUsage, block_change};
 use parking_lot::{Mutex, RwLock};
 
 use super::replica::{Locked, Replica};
 use super::slice::{Reporting, Slice};
 use super::status::Status;
-use super::{ReplicaError, ReplicaWriter, Volume, scan};
+use super::{ReplicaError, ReplicaReader, ReplicaWriter, Volume, scan};
 use crate::ibr::ReplicaEvent;
 
 /// How many replicas a full report reads between chances for others to take the lock.
 const REPORT_STRIDE: usize = 4096;
 /// A writer is late by seconds, and block ids only grow, so the fences of the oldest blocks can go.
 const MAX_FENCES: usize = 1 << 16;
+const COPY_PART_BYTES: u64 = 1 << 20;
 
 pub struct Pool {
     id: String,
@@ -201,6 +204,24 @@ impl Pool {
             locked.replica.volume().ensure_directory(&locked.replica.slice.tmp)?;
             ReplicaWriter::create(locked, checksum)
         })
+    }
+
+    /// Durably makes a finalized replica of `block` from as many of the first bytes of `source`.
+    pub fn copy_start_of(&self, source: &Arc<Replica>, block: Block) -> Result<Arc<Replica>, ReplicaError> {
+        let reader = ReplicaReader::open(source, 0..block.length())?;
+        let mut writer = self.begin_copy(block, reader.checksum())?;
+        let copy = writer.replica().clone();
+        let copied = reader.parts(COPY_PART_BYTES).try_for_each(|part| {
+            let (last, mut sums, (_, mut data)) =
+                (part.end == reader.range().end, Vec::new(), reader.verified(part.clone())?);
+            data.truncate((block.length() - part.start) as usize);
+            reader.checksum().compute(&data, &mut sums);
+            let (offset, data_length) = (part.start.cast_signed(), data.len() as i32);
+            let header = PacketHeader { offset, data_length, last, ..PacketHeader::default() };
+            writer.write(&[Packet { header, sums: sums.into(), data: data.into(), frame: Bytes::new() }])
+        });
+        copied.and_then(|()| self.install(&copy, ReplicaState::Finalized)).inspect_err(|_| drop(copy.discard()))?;
+        Ok(copy)
     }
 
     /// Durably makes a whole copy finalized or RBW, in place of any stale replica.

@@ -180,6 +180,16 @@ impl Replica {
         Ok((locked.block(), locked.state, soundness))
     }
 
+    /// Like [`Self::begin_recovery`], for a truncate that only copies the replica. That has no writer to stop.
+    pub fn as_source(self: &Arc<Self>, generation: u64) -> Result<(Block, ReplicaState, Soundness), ReplicaError> {
+        let locked = self.lock()?;
+        if locked.generation != generation {
+            return Err(self.conflict(format!("is not of generation {generation}")));
+        }
+        // The copy checks each byte that it takes, and any damage may lie behind those.
+        Ok((locked.block(), locked.state, Soundness::Sound))
+    }
+
     /// Cuts the replica to `length`, and finalizes it, durably, with the recovery's id as its generation. A damaged one
     /// stays damaged, and can be given any length.
     pub fn finish_recovery(self: &Arc<Self>, id: u64, length: u64) -> Result<(), ReplicaError> {

@@ -61,6 +61,10 @@ pub(super) fn content_summary(summary: &ContentSummary) -> Value {
         "quota": summary.quota.cast_signed(),
         "spaceConsumed": summary.space_consumed,
         "spaceQuota": summary.space_quota.cast_signed(),
+        "snapshotLength": summary.snapshot_length(),
+        "snapshotFileCount": summary.snapshot_files(),
+        "snapshotDirectoryCount": summary.snapshot_directories(),
+        "snapshotSpaceConsumed": summary.snapshot_space_consumed(),
         "typeQuota": {},
     })
 }

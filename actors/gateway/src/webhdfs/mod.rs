@@ -9,6 +9,7 @@ mod failure;
 mod json;
 mod lookups;
 mod query;
+mod snapshots;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -27,10 +28,8 @@ use query::Query;
 const PREFIX: &str = "/webhdfs/v1";
 
 /// Apache's operations on what the file system does not have.
-const NOT_SERVED: &str = "ALLOWSNAPSHOT CREATESNAPSHOT CREATESYMLINK DELETESNAPSHOT \
-    DISABLEECPOLICY DISALLOWSNAPSHOT ENABLEECPOLICY GETALLSTORAGEPOLICY GETECCODECS GETECPOLICIES GETECPOLICY \
-    GETLINKTARGET GETSNAPSHOTDIFF GETSNAPSHOTDIFFLISTING GETSNAPSHOTLIST GETSNAPSHOTTABLEDIRECTORYLIST \
-    GETSTORAGEPOLICY GETTRASHROOTS RENAMESNAPSHOT SATISFYSTORAGEPOLICY SETECPOLICY \
+const NOT_SERVED: &str = "CREATESYMLINK DISABLEECPOLICY ENABLEECPOLICY GETALLSTORAGEPOLICY GETECCODECS GETECPOLICIES \
+    GETECPOLICY GETLINKTARGET GETSNAPSHOTDIFFLISTING GETSTORAGEPOLICY GETTRASHROOTS SATISFYSTORAGEPOLICY SETECPOLICY \
     SETQUOTABYSTORAGETYPE SETSTORAGEPOLICY UNSETECPOLICY UNSETSTORAGEPOLICY";
 
 #[derive(Clone, Debug)]
@@ -148,6 +147,15 @@ async fn serve(service: &Service, request: Request) -> Outcome {
         ("PUT", "REMOVEACL") => call.remove_acl().await,
         ("PUT", "SETXATTR") => call.set_xattr().await,
         ("PUT", "REMOVEXATTR") => call.remove_xattr().await,
+
+        ("PUT", "ALLOWSNAPSHOT") => call.allow_snapshots().await,
+        ("PUT", "DISALLOWSNAPSHOT") => call.disallow_snapshots().await,
+        ("PUT", "CREATESNAPSHOT") => call.create_snapshot().await,
+        ("PUT", "RENAMESNAPSHOT") => call.rename_snapshot().await,
+        ("DELETE", "DELETESNAPSHOT") => call.delete_snapshot().await,
+        ("GET", "GETSNAPSHOTDIFF") => call.snapshot_diff().await,
+        ("GET", "GETSNAPSHOTLIST") => call.snapshots().await,
+        ("GET", "GETSNAPSHOTTABLEDIRECTORYLIST") => call.snapshottable_directories().await,
 
         (_, "RENEWDELEGATIONTOKEN" | "CANCELDELEGATIONTOKEN") if !is_secured => Err(Failure::unsupported(&op)),
         _ if NOT_SERVED.split(' ').any(|name| name == op) => Err(Failure::unsupported(&op)),

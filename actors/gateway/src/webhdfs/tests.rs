@@ -85,7 +85,7 @@ fn a_bad_request_is_refused_with_its_cause() {
         for (method, rest, cause) in [
             ("GET", "/a", r#"parameter "op": it is required"#),
             ("GET", "/a?op=MKDIRS", "MKDIRS is no operation of the method GET"),
-            ("PUT", "/a?op=CREATESNAPSHOT", "CREATESNAPSHOT is not served"),
+            ("PUT", "/a?op=SETSTORAGEPOLICY", "SETSTORAGEPOLICY is not served"),
             ("GET", "/%FF?op=OPEN", "not percent-encoded UTF-8"),
             ("GET", "/a?op=OPEN&offset=-1", r#"parameter "offset""#),
             ("GET", "/a?op=OPEN&length=9223372036854775808", r#"parameter "length""#),

@@ -178,6 +178,8 @@ fn describe(work: &Work) -> (String, Option<&Incarnation>) {
         Work::Delete(path) if path.contains("WALs") => return (format!("delete logs {}", owner(path)), None),
         Work::Delete(_) => return ("delete parent".into(), None),
         Work::DeleteTable(path) => return (format!("delete {path}"), None),
+        Work::Archive(_, deletion) => return (format!("archive, {}", describe(deletion).0), None),
+        Work::Snapshot(taking) => return (format!("snapshot {}", taking.description.name), None),
         Work::Probe(_, request) => ("probe", &request.to, String::new()),
         Work::Update(_, request) => ("update", &request.to, String::new()),
         Work::Close(_, request) => ("close", &request.to, plain(&request.regions)),

@@ -167,8 +167,9 @@ impl BlockManager {
         for &(slot, block) in &applied.removed_blocks {
             self.invalidate_removed_block(namespace, datanodes, slot, block);
         }
-        if let Some(file) = applied.closed_file {
-            namespace.tree.blocks(file).iter().for_each(|block| drop(self.pipelines.remove(*block)));
+        applied.finished_blocks.iter().for_each(|block| drop(self.pipelines.remove(*block)));
+        if applied.lowers_replication {
+            self.ask_for_rescan();
         }
     }
 

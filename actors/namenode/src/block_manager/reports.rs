@@ -94,7 +94,7 @@ impl BlockManager {
         for (storage, state) in self.replicas.of(block).collect::<Vec<_>>() {
             let node = &view.node_of(storage).id;
             if state == ReplicaState::Live && report.locations.iter().any(|accused| accused.id.uuid == node.uuid) {
-                let path = view.namespace.tree.path(blocks[block].file);
+                let path = view.namespace.path_of_block(block);
                 log::warn!("the replica of {} of {path:?} on {} is corrupt", report.block, node.link_name());
                 self.set_state(view, block, storage, ReplicaState::Corrupt);
             }

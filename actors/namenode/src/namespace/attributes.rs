@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use howdah_protocol::hdfs::AclEntry;
 
+use super::edit::{Make, NewFile};
 use super::slab::{Slab, Slot};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -17,6 +18,22 @@ pub struct Attributes {
     pub block_size: u64,
     /// The entries that the mode cannot hold, sorted. With any of the access scope, the mode's group bits are the mask.
     pub acl: Vec<AclEntry>,
+}
+
+impl Attributes {
+    pub(super) fn of(make: &Make) -> Self {
+        let (replication, block_size) =
+            make.file.as_ref().map_or((0, 0), |file| (file.replication as u16, file.block_size));
+        let (owner, group, acl) = (make.owner.as_str().into(), make.group.as_str().into(), make.acl.clone());
+        Self { owner, group, mode: make.mode as u16, replication, block_size, acl }
+    }
+
+    /// Without an id, a place or a writer.
+    pub(super) fn to_edit(&self, time: u64, is_file: bool) -> Make {
+        let file = NewFile { replication: self.replication.into(), block_size: self.block_size, client: String::new() };
+        let (owner, group, acl) = (String::from(&*self.owner), String::from(&*self.group), self.acl.clone());
+        Make { owner, group, mode: self.mode.into(), time, file: is_file.then_some(file), acl, ..Make::default() }
+    }
 }
 
 #[derive(Default)]

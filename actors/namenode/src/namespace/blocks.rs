@@ -100,8 +100,9 @@ impl Blocks {
         }
     }
 
-    pub(super) fn end_pipeline(&mut self, block: Slot) {
-        self.pipelines.remove(&block);
+    /// Says whether it had one.
+    pub(super) fn end_pipeline(&mut self, block: Slot) -> bool {
+        self.pipelines.remove(&block).is_some()
     }
 
     pub(super) fn remove(&mut self, block: Slot) -> (Slot, hdfs::Block) {

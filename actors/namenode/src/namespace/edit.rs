@@ -5,12 +5,17 @@
 use howdah_protocol::hdfs::{AclEntry, TokenRecord, Xattr};
 use prost::{Message, Oneof};
 
+pub use super::snapshot_edits::*;
+
 /// A batch is a message whose repeated field 1 holds its records. This is that field's key.
 const RECORD_KEY: u8 = 0x0A;
 
 #[derive(Clone, PartialEq, Message)]
 struct Record {
-    #[prost(oneof = "Edit", tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20")]
+    #[prost(
+        oneof = "Edit",
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26"
+    )]
     edit: Option<Edit>,
 }
 
@@ -62,6 +67,18 @@ pub enum Edit {
     Token(Box<TokenRecord>),
     #[prost(uint32, tag = 20)]
     RemoveToken(u32),
+    #[prost(message, tag = 21)]
+    Snapshottable(Snapshottable),
+    #[prost(message, tag = 22)]
+    CreateSnapshot(NewSnapshot),
+    #[prost(message, tag = 23)]
+    RenameSnapshot(SnapshotName),
+    #[prost(uint32, tag = 24)]
+    DeleteSnapshot(u32),
+    #[prost(message, tag = 25)]
+    Collect(Collect),
+    #[prost(message, boxed, tag = 26)]
+    History(Box<HistoryPart>),
 }
 
 /// What tells this file system from every other.
@@ -217,6 +234,9 @@ pub struct Shorten {
     pub time: u64,
     #[prost(string, repeated, tag = 4)]
     pub nodes: Vec<String>,
+    /// A snapshot keeps that block, so a copy of its start takes its place, with the next id and generation.
+    #[prost(bool, tag = 5)]
+    pub copies: bool,
 }
 
 /// Moves the blocks of closed files to the end of another, and removes those files.
@@ -250,6 +270,15 @@ pub struct Restore {
     pub xattrs: Vec<Xattr>,
     #[prost(message, optional, tag = 7)]
     pub quota: Option<Quota>,
+    /// Only snapshots have it, so it is in no directory.
+    #[prost(bool, tag = 8)]
+    pub is_deleted: bool,
+    /// Those that only its former versions have.
+    #[prost(message, repeated, tag = 9)]
+    pub kept_blocks: Vec<LastBlock>,
+    /// The id of the block from which the recovery copies the last.
+    #[prost(uint64, optional, tag = 10)]
+    pub cut_source: Option<u64>,
 }
 
 /// The next of each kind of number to issue.
@@ -261,6 +290,8 @@ pub struct Counters {
     pub block_id: u64,
     #[prost(uint64, tag = 3)]
     pub generation: u64,
+    #[prost(uint32, tag = 4)]
+    pub snapshot_id: u32,
 }
 
 /// An operator's order that a DataNode is to leave.
@@ -311,7 +342,21 @@ impl Edit {
             | Self::Decommission(_)
             | Self::Reply(_)
             | Self::Token(_)
-            | Self::RemoveToken(_) => None,
+            | Self::RemoveToken(_)
+            | Self::Snapshottable(_)
+            | Self::CreateSnapshot(_)
+            | Self::RenameSnapshot(_)
+            | Self::DeleteSnapshot(_)
+            | Self::Collect(_)
+            | Self::History(_) => None,
+        }
+    }
+
+    /// The inode whose state this changes, apart from the directories that gain or lose a child.
+    pub(super) fn changed(&self) -> Option<u64> {
+        match self {
+            Self::Amend(Amend { id, .. }) | Self::Close(Touch { id, .. }) => Some(*id),
+            _ => self.resized(),
         }
     }
 

@@ -1,34 +1,40 @@
 //! What holds of a namespace between any two calls.
 
+use std::collections::BTreeSet;
+
 use super::{Checked, Namespace, ROOT, Slot, Writer, require};
 
 impl Namespace {
     /// Names the first that is broken. It looks at every inode and block.
     pub fn check_invariants(&self) -> Checked {
         let (mut inodes, mut blocks) = (0, 0);
-        for slot in self.tree.subtree(ROOT) {
+        for slot in self.tree.subtree(ROOT).chain(self.deleted_inodes()) {
             inodes += 1;
             require(inodes <= self.tree.count(), "has an inode in two places")?;
             require(self.tree[slot].id < self.next_inode_id, "has an inode whose id was never issued")?;
             self.tree.check_children(slot)?;
-            for block in self.tree.blocks(slot) {
-                blocks += 1;
-                self.check_block(slot, *block)?;
+            let present = self.tree.blocks(slot);
+            let kept: BTreeSet<_> =
+                self.held_blocks(slot).skip(present.len()).filter(|it| !present.contains(it)).collect();
+            for &block in present.iter().chain(&kept) {
+                self.check_block(slot, block)?;
+                blocks += usize::from(self.blocks[block].file == slot);
             }
         }
         require(inodes == self.tree.count(), "has an inode that is in no directory")?;
         require(blocks == self.blocks.count(), "has a block that is in no file")?;
         self.check_open_files()?;
+        self.check_snapshots()?;
         self.check_quotas()
     }
 
     fn check_block(&self, file: Slot, slot: Slot) -> Checked {
         require(self.blocks.contains(slot), "has a file with a block that was removed")?;
         let block = &self.blocks[slot];
-        require(block.file == file, "has a block that names another file than its own")?;
+        require(self.is_holder(file, slot), "has a block that names another file than its own")?;
         require(block.id < self.next_block_id, "has a block whose id was never issued")?;
         require(block.generation < self.next_generation, "has a block whose generation was never issued")?;
-        let is_being_written = || self.last_block(file) == Some(slot) && self.blocks.has_pipeline(slot);
+        let is_being_written = || self.last_block(block.file) == Some(slot) && self.blocks.has_pipeline(slot);
         require(block.committed || is_being_written(), "has a block without a length that nobody is writing")
     }
 

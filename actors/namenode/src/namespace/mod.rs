@@ -10,6 +10,8 @@ mod quotas;
 mod reshape;
 mod retry_cache;
 mod slab;
+mod snapshot_edits;
+mod snapshots;
 mod tokens;
 mod tree;
 mod writers;
@@ -21,13 +23,16 @@ use howdah_protocol::hdfs::{self, Xattr};
 pub use attributes::Attributes;
 use blocks::Block;
 pub use blocks::Blocks;
-use edit::{Amend, Edit, Identity, LastBlock, Make, Quota};
+use edit::{Amend, Edit, Identity, LastBlock, Make, Move, Touch};
 use quotas::Quotas;
 pub use quotas::Use;
 pub use retry_cache::RetryCache;
 pub use slab::Slot;
+use snapshots::Snapshots;
+pub use snapshots::{Difference, InodeView, SnapshotId};
 use tokens::Tokens;
 pub use tree::{ROOT, Tree};
+use writers::Cut;
 pub use writers::{Client, Writer, Writers};
 
 /// Apache's first values.
@@ -45,6 +50,7 @@ pub struct Namespace {
     pub writers: Writers,
     pub replies: RetryCache,
     pub tokens: Tokens,
+    pub snapshots: Snapshots,
     quotas: Quotas,
     decommissioned: BTreeSet<String>,
     next_inode_id: u64,
@@ -58,7 +64,11 @@ pub struct Applied {
     pub changed_block: Option<ChangedBlock>,
     /// Each with the slot that it had.
     pub removed_blocks: Vec<(Slot, hdfs::Block)>,
-    pub closed_file: Option<Slot>,
+    pub closes_files: bool,
+    /// The blocks that have had pipelines, of the files that are no longer open.
+    pub finished_blocks: Vec<Slot>,
+    /// Some file's highest replication was one that only a snapshot had wanted.
+    pub lowers_replication: bool,
     /// Those that are left without an open file.
     pub released_clients: Vec<Client>,
 }
@@ -102,6 +112,7 @@ impl Default for Namespace {
             writers: Writers::default(),
             replies: RetryCache::default(),
             tokens: Tokens::default(),
+            snapshots: Snapshots::default(),
             quotas: Quotas::default(),
             decommissioned: BTreeSet::new(),
             next_inode_id: ROOT_ID,
@@ -115,10 +126,13 @@ impl Namespace {
     /// After an error the namespace is half changed, and of no more use.
     pub fn apply(&mut self, edit: &Edit) -> Result<Applied, EditError> {
         let mut applied = Applied::default();
+        if let Some(inode) = edit.changed().and_then(|id| self.tree.find(id)) {
+            self.preserve(inode);
+        }
         let before = edit.resized().and_then(|file| self.counted_use(file));
         self.change(edit, &mut applied).map_err(|cause| EditError { cause, edit: format!("{edit:?}") })?;
         if let Some((file, before)) = before {
-            self.count_resize(file, before);
+            self.charge(file, self.own_use(file) - before);
         }
         Ok(applied)
     }
@@ -163,13 +177,21 @@ impl Namespace {
         stored.committed && (!self.blocks.has_pipeline(block) || self.last_block(stored.file) != Some(block))
     }
 
-    /// That of the block's file.
+    /// The highest that the block's file has, now or in a snapshot.
     pub fn replication(&self, block: Slot) -> usize {
-        self.tree.attributes(self.blocks[block].file).replication.max(1).into()
+        let file = self.blocks[block].file;
+        let kept = if self.snapshots.has_histories() { self.kept_replication(file) } else { 0 };
+        self.tree.attributes(file).replication.max(kept).max(1).into()
     }
 
     pub fn last_block(&self, file: Slot) -> Option<Slot> {
         self.tree.blocks(file).last().copied()
+    }
+
+    /// Where the block's bytes are: in itself, unless a truncate has yet to copy them.
+    pub fn readable(&self, block: Slot) -> Slot {
+        let Block { committed, file, .. } = self.blocks[block];
+        if committed { block } else { self.writers.source_of(self.tree[file].id).unwrap_or(block) }
     }
 
     /// With what is recorded of a block still being written.
@@ -183,29 +205,12 @@ impl Namespace {
             Edit::Make(make) => {
                 require(make.id >= self.next_inode_id, "the inode's id was issued before")?;
                 self.next_inode_id = successor(make.id)?;
-                let inode = self.make(make, make.time)?;
+                let inode = self.make(make)?;
+                self.attach(inode, make, make.time)?;
                 self.count_in(inode);
             }
-            Edit::Remove(removal) => {
-                let top = self.inode(removal.id)?;
-                self.count_out(top);
-                self.tree.detach(top, removal.time)?;
-                for inode in self.tree.subtree(top).collect::<Vec<_>>() {
-                    applied
-                        .removed_blocks
-                        .extend(self.tree.blocks(inode).iter().map(|block| self.blocks.remove(*block)));
-                    applied.released_clients.extend(self.writers.close(self.tree[inode].id));
-                    self.set_quota(inode, Quota::default());
-                    self.tree.free(inode);
-                }
-            }
-            Edit::Move(to) => {
-                let (inode, parent) = (self.inode(to.id)?, self.inode(to.parent)?);
-                require(self.tree.lineage(parent).all(|it| it != inode), "the target is inside the source")?;
-                self.count_move(inode, parent);
-                self.tree.detach(inode, to.time)?;
-                self.tree.attach(inode, parent, &to.name, to.time)?;
-            }
+            Edit::Remove(removal) => self.remove(removal, applied)?,
+            Edit::Move(to) => self.relocate(to)?,
             Edit::Amend(amend) => self.amend(amend)?,
             Edit::AddBlock(new) => {
                 let file = self.open_file(new.file)?;
@@ -224,15 +229,10 @@ impl Namespace {
             Edit::UpdateBlock(update) => self.update_last_block(update, applied)?,
             Edit::DropBlock(file) => {
                 let block = self.tree.pop_block(self.open_file(*file)?).ok_or(NO_BLOCK)?;
+                self.take_from_versions(block);
                 applied.removed_blocks.push(self.blocks.remove(block));
             }
-            Edit::Close(closing) => {
-                let file = self.open_file(closing.id)?;
-                self.tree.blocks(file).iter().for_each(|block| self.blocks.end_pipeline(*block));
-                self.tree.set_times(file, Some(closing.time), None);
-                applied.closed_file = Some(file);
-                applied.released_clients.extend(self.writers.close(closing.id));
-            }
+            Edit::Close(closing) => self.close(closing, applied)?,
             Edit::BeginRecovery(id) => {
                 self.reopen_last_block(self.open_file(*id)?, &[], applied)?;
                 applied.released_clients.extend(self.writers.close(*id));
@@ -241,35 +241,94 @@ impl Namespace {
             Edit::IssueGeneration(generation) => self.use_generation(*generation)?,
             Edit::Reopen(reopen) => self.reopen(reopen, applied)?,
             Edit::Shorten(shorten) => self.shorten(shorten, applied)?,
-            Edit::Join(join) => self.join(join)?,
+            Edit::Join(join) => self.join(join, applied)?,
             Edit::Restore(restore) => self.restore(restore)?,
-            Edit::Counters(next) => self.raise_counters(*next),
+            Edit::Counters(next) => self.end_image(*next),
             Edit::Decommission(order) if order.is_undone => drop(self.decommissioned.remove(&order.node)),
             Edit::Decommission(order) => drop(self.decommissioned.insert(order.node.clone())),
             Edit::Reply(reply) => self.replies.insert(reply)?,
             Edit::Token(record) => self.tokens.insert(record),
             Edit::RemoveToken(id) => self.tokens.remove(*id),
+            Edit::Snapshottable(order) => self.set_snapshottable(order)?,
+            Edit::CreateSnapshot(new) => self.create_snapshot(new)?,
+            Edit::RenameSnapshot(name) => self.snapshots.rename(name)?,
+            Edit::DeleteSnapshot(id) => self.snapshots.delete(*id)?,
+            Edit::Collect(ids) => self.collect(ids.first..=ids.last, applied),
+            Edit::History(part) => self.restore_history(part)?,
         }
         Ok(())
     }
 
-    /// `time` is when its directory changed.
-    fn make(&mut self, make: &Make, time: u64) -> Checked<Slot> {
-        let is_root = make.id == ROOT_ID;
-        let parent = if is_root { None } else { Some(self.inode(make.parent)?) };
+    /// It is in no directory yet.
+    fn make(&mut self, make: &Make) -> Checked<Slot> {
         require(self.tree.find(make.id).is_none(), "another inode has its id")?;
-        let (replication, block_size) =
-            make.file.as_ref().map_or((0, 0), |file| (file.replication as u16, file.block_size));
-        let (owner, group, acl) = (make.owner.as_str().into(), make.group.as_str().into(), make.acl.clone());
-        let attributes = Attributes { owner, group, mode: make.mode as u16, replication, block_size, acl };
-        let inode = self.tree.make(make.id, make.file.is_none(), attributes, make.time);
+        let inode = self.tree.make(make.id, make.file.is_none(), Attributes::of(make), make.time);
         if let Some(file) = make.file.as_ref().filter(|file| !file.client.is_empty()) {
             self.writers.open(make.id, Writer::Client(file.client.as_str().into()));
         }
-        if let Some(parent) = parent {
-            self.tree.attach(inode, parent, &make.name, time)?;
-        }
         Ok(inode)
+    }
+
+    /// `time` is when its directory changed.
+    fn attach(&mut self, inode: Slot, make: &Make, time: u64) -> Checked {
+        if make.id == ROOT_ID {
+            return Ok(());
+        }
+        let parent = self.inode(make.parent)?;
+        require(parent != inode, "it is its own parent")?;
+        self.preserve(parent);
+        self.tree.attach(inode, parent, &make.name, time)
+    }
+
+    fn remove(&mut self, removal: &Touch, applied: &mut Applied) -> Checked {
+        let top = self.inode(removal.id)?;
+        let (parent, inodes) = (self.tree[top].parent, Vec::from_iter(self.tree.subtree(top)));
+        self.count_out(top);
+        self.preserve(parent);
+        self.tree.detach(top, removal.time)?;
+        // Children first, since only their ancestors can tell which snapshots see them.
+        for inode in inodes.into_iter().rev() {
+            require(self.snapshots.of_kind(inode, false).next().is_none(), "it has snapshots")?;
+            self.delete(inode, applied);
+        }
+        if self.tree.find(removal.id).is_some() {
+            self.count_in(top);
+        }
+        Ok(())
+    }
+
+    fn relocate(&mut self, to: &Move) -> Checked {
+        let (inode, parent) = (self.inode(to.id)?, self.inode(to.parent)?);
+        require(self.tree.lineage(parent).all(|it| it != inode), "the target is inside the source")?;
+        let source = self.tree[inode].parent;
+        self.count_move(inode, parent);
+        self.preserve(source);
+        self.preserve(parent);
+        let left_behind = self.leave_place(inode, Some(parent));
+        self.charge(source, left_behind);
+        self.tree.detach(inode, to.time)?;
+        self.tree.attach(inode, parent, &to.name, to.time)
+    }
+
+    fn close(&mut self, closing: &Touch, applied: &mut Applied) -> Checked {
+        let file = self.open_file(closing.id)?;
+        self.tree.set_times(file, Some(closing.time), None);
+        self.end_writing(file, applied);
+        if self.tree[file].is_deleted() {
+            self.strip_deleted(file, applied);
+        }
+        Ok(())
+    }
+
+    fn end_writing(&mut self, file: Slot, applied: &mut Applied) {
+        let id = self.tree[file].id;
+        if self.writers.of(id).is_some() {
+            let source = self.writers.source_of(id);
+            applied.closes_files = true;
+            applied.finished_blocks.extend(self.tree.blocks(file).iter().filter(|it| self.blocks.end_pipeline(**it)));
+            applied.released_clients.extend(self.writers.close(id));
+            source.into_iter().for_each(|source| self.release_blocks(file, vec![source], applied));
+        }
     }
 
     fn amend(&mut self, amend: &Amend) -> Checked {
@@ -322,11 +381,10 @@ impl Namespace {
     }
 
     fn inode(&self, id: u64) -> Checked<Slot> {
-        self.tree.find(id).ok_or("an inode that it names does not exist")
+        self.tree.find_live(id).ok_or("an inode that it names does not exist")
     }
 
     fn open_file(&self, id: u64) -> Checked<Slot> {
-        require(self.writers.of(id).is_some(), "the file is not open")?;
-        self.inode(id)
+        self.tree.find(id).filter(|_| self.writers.of(id).is_some()).ok_or("the file is not open")
     }
 }

@@ -1,5 +1,6 @@
 //! Quotas, and what is used of each. Only a directory with a quota keeps a count, so the others cost nothing.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::{Add, Sub};
 
@@ -40,28 +41,70 @@ impl Namespace {
 
     /// Those of `inode` and its ancestors that have a quota, the nearest first.
     pub fn limited(&self, inode: Slot) -> impl Iterator<Item = Slot> {
-        let lineage = (!self.quotas.is_empty()).then(|| self.tree.lineage(inode));
-        lineage.into_iter().flatten().filter(|directory| self.quotas.contains_key(directory))
+        let lineage = std::iter::successors((!self.quotas.is_empty()).then_some(inode), |it| self.counted_in(*it));
+        lineage.filter(|directory| self.quotas.contains_key(directory))
     }
 
-    /// Of `top` and all below it.
+    /// Of `top` and all below it, with what users' snapshots keep there.
     pub fn usage(&self, top: Slot) -> Use {
         self.quotas.get(&top).map_or_else(|| self.count_usage(top), |(_, used)| *used)
     }
 
     pub(super) fn count_usage(&self, top: Slot) -> Use {
-        let own = |inode| {
-            let replication = i128::from(self.tree.attributes(inode).replication);
-            Use { names: 1, space: self.reserved_length(inode) * replication }
-        };
-        self.tree.subtree(top).map(own).fold(Use::default(), Use::add)
+        self.counted_subtree(top).map(|(inode, moved)| self.own_use(inode) + moved).fold(Use::default(), Use::add)
+    }
+
+    /// The inodes that count from `top` down, each with what is charged to it for children that have moved away.
+    pub fn counted_subtree(&self, top: Slot) -> impl Iterator<Item = (Slot, Use)> {
+        let mut ahead = vec![top];
+        std::iter::from_fn(move || {
+            let (inode, mut moved) = (ahead.pop()?, Use::default());
+            if self.tree[inode].is_directory() {
+                ahead.extend(self.tree.children(inode));
+                for (deleted, amount) in self.charges_in(inode) {
+                    ahead.extend(deleted);
+                    moved = moved + amount;
+                }
+            }
+            Some((inode, moved))
+        })
+    }
+
+    /// Each block that the file has, now or in a user's snapshot, counts once, at the highest replication among them.
+    pub fn own_use(&self, file: Slot) -> Use {
+        let is_present = !self.tree[file].is_deleted();
+        let mut replication = if is_present { self.tree.attributes(file).replication } else { 0 };
+        let mut blocks = Cow::Borrowed(if is_present { self.tree.blocks(file) } else { &[] });
+        for (its_replication, its_blocks) in self.charged_versions(file) {
+            replication = replication.max(its_replication);
+            blocks.to_mut().extend(its_blocks.iter().map(|(block, _)| block));
+        }
+        if let Cow::Owned(blocks) = &mut blocks {
+            blocks.sort_unstable();
+            blocks.dedup();
+        }
+        Use { names: 1, space: self.reserved(file, &blocks) * i128::from(replication) }
     }
 
     /// A file's length, if a block that is being written counts as full.
     pub fn reserved_length(&self, file: Slot) -> i128 {
-        let full = self.tree.attributes(file).block_size;
-        let blocks = self.tree.blocks(file).iter().map(|block| &self.blocks[*block]);
+        self.reserved(file, self.tree.blocks(file))
+    }
+
+    /// The longest that the file is in a user's snapshot.
+    pub fn kept_file_length(&self, file: Slot) -> i128 {
+        let length = |(_, blocks): (_, &[(Slot, u64)])| blocks.iter().map(|(_, length)| i128::from(*length)).sum();
+        self.charged_versions(file).map(length).max().unwrap_or(0)
+    }
+
+    fn reserved(&self, file: Slot, blocks: &[Slot]) -> i128 {
+        let (full, blocks) = (self.tree.attributes(file).block_size, blocks.iter().map(|block| &self.blocks[*block]));
         blocks.map(|block| i128::from(if block.committed { block.length } else { block.length.max(full) })).sum()
+    }
+
+    /// The directory that counts the inode as its child.
+    fn counted_in(&self, inode: Slot) -> Option<Slot> {
+        if self.tree[inode].is_deleted() { self.deleted_from(inode) } else { self.tree.lineage(inode).nth(1) }
     }
 
     pub(super) fn set_quota(&mut self, directory: Slot, quota: Quota) {
@@ -74,7 +117,7 @@ impl Namespace {
 
     /// After `top` was put into its directory.
     pub(super) fn count_in(&mut self, top: Slot) {
-        self.count(top, self.limited(self.tree[top].parent).collect(), Use::add);
+        self.count(top, self.counted_in(top).into_iter().flat_map(|it| self.limited(it)).collect(), Use::add);
     }
 
     /// Before `top` is taken out of its directory.
@@ -98,11 +141,19 @@ impl Namespace {
     /// The file with this id and what it uses, if a quota counts it.
     pub(super) fn counted_use(&self, id: u64) -> Option<(Slot, Use)> {
         let file = self.tree.find(id).filter(|file| self.limited(*file).next().is_some())?;
-        Some((file, self.usage(file)))
+        Some((file, self.own_use(file)))
     }
 
-    pub(super) fn count_resize(&mut self, file: Slot, before: Use) {
-        self.count(file, self.limited(file).collect(), |used, after| used + after - before);
+    /// What is used at `inode` has changed by so much.
+    pub(super) fn charge(&mut self, inode: Slot, change: Use) {
+        for directory in self.limited(inode).collect::<Vec<_>>() {
+            self.quotas.entry(directory).and_modify(|(_, used)| *used = *used + change);
+        }
+    }
+
+    pub(super) fn count_all_anew(&mut self) {
+        let counts = self.quotas.iter().map(|(top, (quota, _))| (*top, (*quota, self.count_usage(*top))));
+        self.quotas = counts.collect();
     }
 
     fn count(&mut self, top: Slot, directories: Vec<Slot>, combine: impl Fn(Use, Use) -> Use) {

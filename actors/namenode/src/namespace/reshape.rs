@@ -1,7 +1,7 @@
 //! The edits that change the blocks of a closed file.
 
-use super::edit::{Join, Reopen, Shorten};
-use super::{Applied, Checked, NO_BLOCK, Namespace, Slot, Writer, require};
+use super::edit::{Join, Reopen, Shorten, Touch};
+use super::{Applied, Block, Checked, Cut, NO_BLOCK, Namespace, Slot, Writer, require, successor};
 
 impl Namespace {
     /// How many blocks hold the first `length` bytes of a file, and how much of the last of them if not all.
@@ -26,30 +26,42 @@ impl Namespace {
     pub(super) fn shorten(&mut self, shorten: &Shorten, applied: &mut Applied) -> Checked {
         let file = self.closed_file(shorten.file)?;
         let (kept, cut) = self.extent(file, shorten.length);
+        let mut dropped = Vec::new();
         while self.tree.blocks(file).len() > kept {
-            let block = self.tree.pop_block(file).ok_or(NO_BLOCK)?;
-            applied.removed_blocks.push(self.blocks.remove(block));
+            dropped.extend(self.tree.pop_block(file));
         }
         self.tree.set_times(file, Some(shorten.time), None);
-        if cut.is_some() {
-            self.writers.open_for_recovery(shorten.file, cut);
+        if let Some(length) = cut {
+            let source = shorten.copies.then(|| self.replace_by_copy(file)).transpose()?;
+            self.writers.open_for_recovery(shorten.file, Some(Cut { length, source }));
             self.reopen_last_block(file, &shorten.nodes, applied)?;
         }
+        // Last, so that the copy takes none of their slots, which the BlockManager has yet to clear.
+        self.release_blocks(file, dropped, applied);
         Ok(())
     }
 
-    pub(super) fn join(&mut self, join: &Join) -> Checked {
+    /// Gives the former last block.
+    fn replace_by_copy(&mut self, file: Slot) -> Checked<Slot> {
+        let source = self.tree.pop_block(file).ok_or(NO_BLOCK)?;
+        let (id, generation, length) = (self.next_block_id, self.next_generation, self.blocks[source].length);
+        self.next_block_id = successor(id)?;
+        self.use_generation(generation)?;
+        let copy = self.blocks.insert(Block { id, generation, length, file, committed: false });
+        self.tree.push_block(file, copy);
+        Ok(source)
+    }
+
+    pub(super) fn join(&mut self, join: &Join, applied: &mut Applied) -> Checked {
         let file = self.closed_file(join.file)?;
         for id in &join.sources {
             let source = self.closed_file(*id)?;
             require(source != file, "it joins a file to itself")?;
-            self.count_out(source);
             for block in self.tree.blocks(source).to_vec() {
-                self.blocks.get_mut(block).file = file;
+                self.hand_over(block, file);
                 self.tree.push_block(file, block);
             }
-            self.tree.detach(source, join.time)?;
-            self.tree.free(source);
+            self.remove(&Touch { id: *id, time: join.time }, applied)?;
         }
         self.tree.set_times(file, Some(join.time), None);
         Ok(())

@@ -13,6 +13,8 @@ use super::{Checked, require};
 /// The slot of `/`, which is its own parent.
 pub const ROOT: Slot = 0;
 
+/// The parent of an inode that only snapshots have.
+const DELETED: Slot = Slot::MAX;
 const INLINE_NAME_BYTES: usize = 22;
 
 pub struct Inode {
@@ -55,7 +57,7 @@ impl Name {
 
 /// Bytes compare as signed, as in Apache's listings.
 #[inline]
-fn compare_names(one: &[u8], other: &[u8]) -> Ordering {
+pub(super) fn compare_names(one: &[u8], other: &[u8]) -> Ordering {
     let signed = |byte: &u8| byte.cast_signed();
     // The sign matters only beyond ASCII, and the plain comparison is much quicker.
     if one.is_ascii() && other.is_ascii() {
@@ -75,6 +77,11 @@ impl Inode {
 
     pub fn is_directory(&self) -> bool {
         matches!(self.body, Body::Directory(_))
+    }
+
+    /// Only snapshots have it.
+    pub fn is_deleted(&self) -> bool {
+        self.parent == DELETED
     }
 }
 
@@ -103,6 +110,11 @@ impl Index<Slot> for Tree {
 impl Tree {
     pub fn find(&self, id: u64) -> Option<Slot> {
         self.inodes.find(id)
+    }
+
+    /// Passes over what only snapshots have.
+    pub fn find_live(&self, id: u64) -> Option<Slot> {
+        self.find(id).filter(|inode| !self[*inode].is_deleted())
     }
 
     pub fn count(&self) -> usize {
@@ -144,9 +156,11 @@ impl Tree {
         }
     }
 
-    /// From `inode` up to the root, both included.
+    /// From `inode` up to the root, both included. A deleted one is alone.
     pub fn lineage(&self, inode: Slot) -> impl Iterator<Item = Slot> {
-        std::iter::successors(Some(inode), |inode| (*inode != ROOT).then(|| self[*inode].parent))
+        std::iter::successors(Some(inode), |inode| {
+            (*inode != ROOT).then(|| self[*inode].parent).filter(|it| *it != DELETED)
+        })
     }
 
     /// `top` and all below it, each before its children, and those in their order.
@@ -202,6 +216,25 @@ impl Tree {
         let position = self.position(parent, self[inode].name()).map_err(|_| "the root is in no directory")?;
         self.changed_children(parent, time)?.remove(position);
         Ok(())
+    }
+
+    /// For one that is detached, or whose directory is being deleted too.
+    pub(super) fn mark_deleted(&mut self, inode: Slot) {
+        self.inodes[inode].parent = DELETED;
+        self.xattrs.remove(&inode);
+        if let Body::Directory(list) = self[inode].body {
+            self.lists[list] = Vec::new();
+        }
+    }
+
+    pub(super) fn take_blocks(&mut self, file: Slot) -> Vec<Slot> {
+        let blocks = match self[file].body {
+            Body::OneBlock(block) => vec![block],
+            Body::Blocks(list) => self.lists.remove(list),
+            Body::NoBlock | Body::Directory(_) => return Vec::new(),
+        };
+        self.inodes[file].body = Body::NoBlock;
+        blocks
     }
 
     /// Frees one detached inode, but not its children or blocks.

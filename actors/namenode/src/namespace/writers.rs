@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::sync::Arc;
 
-use super::{Checked, require};
+use super::{Checked, Slot, require};
 
 /// The name under which a client holds its lease.
 pub type Client = Arc<str>;
@@ -16,11 +16,19 @@ pub enum Writer {
     Recovery,
 }
 
+/// A truncate inside a block.
+#[derive(Clone, Copy)]
+pub struct Cut {
+    pub length: u64,
+    /// The block that a snapshot keeps, from whose start the file's last block is to be copied.
+    pub source: Option<Slot>,
+}
+
 #[derive(Default)]
 pub struct Writers {
     by_file: BTreeMap<u64, Writer>,
     by_writer: BTreeSet<(Writer, u64)>,
-    cuts: BTreeMap<u64, u64>,
+    cuts: BTreeMap<u64, Cut>,
 }
 
 impl Writers {
@@ -34,7 +42,12 @@ impl Writers {
 
     /// If the file's recovery serves a truncate, the length that its last block is to have.
     pub fn cut_of(&self, file: u64) -> Option<u64> {
-        self.cuts.get(&file).copied()
+        self.cuts.get(&file).map(|cut| cut.length)
+    }
+
+    /// See [`Cut::source`].
+    pub fn source_of(&self, file: u64) -> Option<Slot> {
+        self.cuts.get(&file)?.source
     }
 
     pub fn files_of(&self, writer: &Writer) -> impl Iterator<Item = u64> + use<'_> {
@@ -68,9 +81,9 @@ impl Writers {
         self.by_file.insert(file, writer);
     }
 
-    pub(super) fn open_for_recovery(&mut self, file: u64, cut: Option<u64>) {
+    pub(super) fn open_for_recovery(&mut self, file: u64, cut: Option<Cut>) {
         self.open(file, Writer::Recovery);
-        self.cuts.extend(cut.map(|length| (file, length)));
+        self.cuts.extend(cut.map(|cut| (file, cut)));
     }
 
     /// Gives the client, if this was its last open file.

@@ -1,11 +1,13 @@
 //! From a path to an inode, and whether the caller may have it. The rules are POSIX's, as HDFS applies them.
 
 use howdah_protocol::RemoteError;
-use howdah_protocol::hdfs::Permission;
-use howdah_protocol::hdfs::exception::{ACCESS_CONTROL, FILE_NOT_FOUND, INVALID_PATH, PARENT_NOT_DIRECTORY};
+use howdah_protocol::hdfs::exception::{
+    ACCESS_CONTROL, FILE_NOT_FOUND, INVALID_PATH, PARENT_NOT_DIRECTORY, SNAPSHOT_ACCESS_CONTROL,
+};
+use howdah_protocol::hdfs::{BY_ID, Permission, SNAPSHOT_DIRECTORY};
 
 use super::{Caller, Namesystem, Result, acl};
-use crate::namespace::{ROOT, Slot};
+use crate::namespace::{InodeView, ROOT, Slot};
 
 pub const READ: u16 = 4;
 pub const WRITE: u16 = 2;
@@ -13,8 +15,6 @@ pub const EXECUTE: u16 = 1;
 pub const STICKY: u16 = 0o1000;
 /// HDFS has no set-user-id or set-group-id bit.
 pub const MODE_BITS: u32 = 0o1777;
-/// A path that starts with this and an inode's id starts at that inode. Java's `PathHandle` is such a path.
-const BY_ID: &str = "/.reserved/.inodes/";
 
 /// How far a path leads.
 #[derive(Clone, Copy)]
@@ -53,13 +53,36 @@ pub fn not_found(path: &str) -> RemoteError {
     RemoteError::new(FILE_NOT_FOUND, format!("File does not exist: {path}"))
 }
 
+pub fn not_a_file(path: &str) -> RemoteError {
+    RemoteError::new(FILE_NOT_FOUND, format!("Path is not a file: {path}"))
+}
+
+pub fn through_a_file(file: &str) -> RemoteError {
+    denied(format!("{file} (is not a directory)"))
+}
+
 fn denied(cause: String) -> RemoteError {
     RemoteError::new(ACCESS_CONTROL, cause)
 }
 
 impl Namesystem {
-    /// Follows a path until it ends, leaves the tree or meets a file.
+    /// For calls that change something, or are about the present alone.
     pub(super) fn walk<'a>(&self, caller: &Caller<'_>, path: &'a str) -> Result<Resolved<'a>> {
+        let reached = self.descend(caller, path)?;
+        if self.enters_snapshots(reached) {
+            let cause = format!("Modification on a read-only snapshot is disallowed: {path}");
+            return Err(RemoteError::new(SNAPSHOT_ACCESS_CONTROL, cause));
+        }
+        Ok(reached)
+    }
+
+    pub(super) fn enters_snapshots(&self, reached: Resolved<'_>) -> bool {
+        reached.missing.strip_prefix(SNAPSHOT_DIRECTORY).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+            && self.namespace.snapshots.are_listed_in(reached.deepest)
+    }
+
+    /// Follows a path until it ends, leaves the present tree or meets a file.
+    pub(super) fn descend<'a>(&self, caller: &Caller<'_>, path: &'a str) -> Result<Resolved<'a>> {
         if !path.starts_with('/') {
             return Err(RemoteError::new(INVALID_PATH, format!("Invalid path name {path}: it must start with /")));
         }
@@ -82,7 +105,7 @@ impl Namesystem {
     fn start_of<'a>(&self, caller: &Caller<'_>, path: &'a str) -> Result<(Slot, &'a str)> {
         let Some(rest) = path.strip_prefix(BY_ID) else { return Ok((ROOT, path)) };
         let (tree, (id, rest)) = (&self.namespace.tree, rest.split_once('/').unwrap_or((rest, "")));
-        let inode = id.parse().ok().and_then(|id| tree.find(id)).ok_or_else(|| not_found(path))?;
+        let inode = id.parse().ok().and_then(|id| tree.find_live(id)).ok_or_else(|| not_found(path))?;
         self.check_ancestors(caller, inode).map(|()| (inode, rest))
     }
 
@@ -138,7 +161,7 @@ impl Namesystem {
 
     fn as_file(&self, inode: Slot, path: &str) -> Result<Slot> {
         if self.namespace.tree[inode].is_directory() {
-            return Err(RemoteError::new(FILE_NOT_FOUND, format!("Path is not a file: {path}")));
+            return Err(not_a_file(path));
         }
         Ok(inode)
     }
@@ -148,7 +171,7 @@ impl Namesystem {
         if resolved.missing.is_empty() || tree[resolved.deepest].is_directory() {
             return Ok(resolved);
         }
-        Err(RemoteError::new(class, format!("{} (is not a directory)", tree.path(resolved.deepest))))
+        Err(RemoteError::new(class, through_a_file(&tree.path(resolved.deepest)).message))
     }
 
     pub(super) fn is_superuser(&self, caller: &Caller<'_>) -> bool {
@@ -165,13 +188,16 @@ impl Namesystem {
         !self.config.permissions_enabled || self.is_superuser(caller)
     }
 
-    fn owns(&self, caller: &Caller<'_>, inode: Slot) -> bool {
+    pub(super) fn owns(&self, caller: &Caller<'_>, inode: Slot) -> bool {
         self.namespace.tree.attributes(inode).owner == caller.context.user
     }
 
     pub(super) fn check(&self, caller: &Caller<'_>, inode: Slot, wanted: u16) -> Result<()> {
-        let attributes = self.namespace.tree.attributes(inode);
-        if acl::allows(attributes, &caller.context.user, caller.groups, wanted) || self.is_exempt(caller) {
+        self.check_view(caller, self.namespace.view(inode), wanted)
+    }
+
+    pub(super) fn check_view(&self, caller: &Caller<'_>, inode: InodeView<'_>, wanted: u16) -> Result<()> {
+        if acl::allows(inode.attributes(), &caller.context.user, caller.groups, wanted) || self.is_exempt(caller) {
             return Ok(());
         }
         let access = ["NONE", "EXECUTE", "WRITE", "WRITE_EXECUTE", "READ", "READ_EXECUTE", "READ_WRITE", "ALL"]
@@ -179,7 +205,7 @@ impl Namesystem {
         Err(denied(format!(
             "Permission denied: user={}, access={access}, inode={}",
             caller.context.user,
-            self.describe(inode)
+            describe(inode)
         )))
     }
 
@@ -220,28 +246,22 @@ impl Namesystem {
 
     /// Whether the caller may empty every directory from `top` down.
     pub(super) fn check_clear(&self, caller: &Caller<'_>, top: Slot) -> Result<()> {
-        self.check_directories(caller, top, |directory, children| {
-            if !children.is_empty() {
-                self.check(caller, directory, READ | WRITE | EXECUTE)?;
-            }
-            children.iter().try_for_each(|child| self.check_sticky(caller, directory, *child))
-        })
-    }
-
-    /// Runs `check` on each directory from `top` down, with its children.
-    pub(super) fn check_directories(
-        &self,
-        caller: &Caller<'_>,
-        top: Slot,
-        check: impl Fn(Slot, &[Slot]) -> Result<()>,
-    ) -> Result<()> {
         if self.is_exempt(caller) {
             return Ok(());
         }
         let tree = &self.namespace.tree;
-        tree.subtree(top)
-            .filter(|inode| tree[*inode].is_directory())
-            .try_for_each(|directory| check(directory, tree.children(directory)))
+        tree.subtree(top).filter(|inode| !tree.children(*inode).is_empty()).try_for_each(|directory| {
+            self.check(caller, directory, READ | WRITE | EXECUTE)?;
+            tree.children(directory).iter().try_for_each(|child| self.check_sticky(caller, directory, *child))
+        })
+    }
+
+    /// Whether the caller may list every directory from `top` down.
+    pub(super) fn check_readable(&self, caller: &Caller<'_>, top: InodeView<'_>) -> Result<()> {
+        if self.is_exempt(caller) {
+            return Ok(());
+        }
+        top.subtree().filter(|it| it.is_directory()).try_for_each(|it| self.check_view(caller, it, READ | EXECUTE))
     }
 
     fn check_sticky(&self, caller: &Caller<'_>, parent: Slot, inode: Slot) -> Result<()> {
@@ -249,16 +269,15 @@ impl Namesystem {
         if !is_sticky || self.owns(caller, parent) || self.owns(caller, inode) || self.is_exempt(caller) {
             return Ok(());
         }
-        let (user, path, parent) = (&caller.context.user, self.describe(inode), self.describe(parent));
+        let (user, path, parent) =
+            (&caller.context.user, describe(self.namespace.view(inode)), describe(self.namespace.view(parent)));
         Err(denied(format!("Permission denied by sticky bit: user={user}, path={path}, parent={parent}")))
     }
+}
 
-    /// As `"/a":ada:staff:drwxr-xr-x`.
-    fn describe(&self, inode: Slot) -> String {
-        let tree = &self.namespace.tree;
-        let attributes = tree.attributes(inode);
-        let mode = Permission { bits: attributes.mode.into() };
-        let kind = if tree[inode].is_directory() { 'd' } else { '-' };
-        format!("\"{}\":{}:{}:{kind}{mode}", tree.path(inode), attributes.owner, attributes.group)
-    }
+/// As `"/a":ada:staff:drwxr-xr-x`.
+fn describe(inode: InodeView<'_>) -> String {
+    let attributes = inode.attributes();
+    let (kind, mode) = (if inode.is_directory() { 'd' } else { '-' }, Permission { bits: attributes.mode.into() });
+    format!("\"{}\":{}:{}:{kind}{mode}", inode.path(), attributes.owner, attributes.group)
 }

@@ -55,7 +55,7 @@ impl Namesystem {
     }
 
     pub fn get_acl_status(&self, caller: &Caller<'_>, request: &GetAclStatus) -> Result<GetAclStatusReply> {
-        let attributes = self.namespace.tree.attributes(self.resolve(caller, &request.path)?.existing()?);
+        let attributes = self.visit(caller, &request.path, 0)?.attributes();
         let status = AclStatus {
             owner: String::from(&*attributes.owner),
             group: String::from(&*attributes.group),
@@ -70,7 +70,7 @@ impl Namesystem {
         if request.bits > 7 {
             return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("{} is not a kind of access", request.bits)));
         }
-        self.permitted(caller, &request.path, request.bits as u16).map(|_| Empty {})
+        self.visit(caller, &request.path, request.bits as u16).map(|_| Empty {})
     }
 
     pub fn set_xattr(&mut self, caller: &Caller<'_>, request: &SetXattr) -> Result<Empty> {
@@ -170,7 +170,7 @@ impl Namesystem {
     }
 
     fn visible_xattrs(&self, caller: &Caller<'_>, path: &str) -> Result<Vec<Xattr>> {
-        let all = self.namespace.tree.xattrs(self.permitted(caller, path, READ)?);
+        let all = self.visit(caller, path, READ)?.xattrs();
         Ok(all.iter().filter(|xattr| self.check_prefix(caller, xattr).is_ok()).cloned().collect())
     }
 }

@@ -60,10 +60,15 @@ impl Namesystem {
             true => !self.block_manager.has_live_replica(&view, *block),
             false => self.block_manager.is_pipeline_lost(&view, *block),
         };
-        let lost = blocks.within(start..end).filter(is_lost).filter(|block| self.is_below(blocks[*block].file, top));
+        // What only a snapshot has lies below no inode, so this goes by paths.
+        let top = top.map(|top| format!("{}/", self.namespace.tree.path(top).trim_end_matches('/')));
+        let is_below = |block: &Slot| {
+            top.as_ref().is_some_and(|top| (self.namespace.path_of_block(*block) + "/").starts_with(top))
+        };
+        let lost = blocks.within(start..end).filter(is_lost).filter(is_below);
         let lost: Vec<_> = lost.take(self.config.listing_limit).collect();
         let next = lost.get(self.config.listing_limit - 1).map_or(end, |last| *last as usize + 1);
-        let files = lost.into_iter().map(|block| self.namespace.tree.path(blocks[block].file)).collect();
+        let files = lost.into_iter().map(|block| self.namespace.path_of_block(block)).collect();
         Ok(CorruptFileBlocks { page: Page { files, cookie: next.to_string() } })
     }
 

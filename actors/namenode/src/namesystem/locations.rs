@@ -8,7 +8,7 @@ use howdah_protocol::hdfs::{LocatedBlock, LocatedBlocks, StorageType};
 use super::{Caller, Namesystem};
 use crate::block_manager::PipelineNode;
 use crate::datanodes::{Node, Standing, StorageKey};
-use crate::namespace::Slot;
+use crate::namespace::{InodeView, Slot};
 
 impl Namesystem {
     pub(super) fn is_complete(&self, caller: &Caller<'_>, block: Slot) -> bool {
@@ -16,25 +16,37 @@ impl Namesystem {
     }
 
     /// The blocks that overlap a range of a file, for a caller that may read it.
-    pub(super) fn locate_range(&self, caller: &Caller<'_>, file: Slot, offset: u64, length: u64) -> LocatedBlocks {
+    pub(super) fn locate_range(
+        &self,
+        caller: &Caller<'_>,
+        file: InodeView<'_>,
+        offset: u64,
+        length: u64,
+    ) -> LocatedBlocks {
         let (mut blocks, mut start, mut last) = (Vec::new(), 0u64, None);
-        let locate = |block, start| self.allowing(caller, Mode::Read, self.locate(caller, block, start));
-        for &block in self.namespace.tree.blocks(file) {
-            let end = start.saturating_add(self.namespace.blocks[block].length);
+        let locate = |block, start, length| {
+            let mut located = self.locate(caller, block, start);
+            located.block.length = Some(length);
+            self.allowing(caller, Mode::Read, located)
+        };
+        for (block, its_length) in file.blocks().map(|(block, length)| (self.namespace.readable(block), length)) {
+            let end = start.saturating_add(its_length);
             if if blocks.is_empty() { end > offset } else { start < offset.saturating_add(length) } {
-                blocks.push(locate(block, start));
+                blocks.push(locate(block, start, its_length));
             }
-            (last, start) = (Some((block, start)), end);
+            (last, start) = (Some((block, start, its_length)), end);
         }
-        let last_block_complete = last.is_some_and(|(block, _)| self.is_complete(caller, block));
-        let last_block = last.map(|(block, start)| {
+        // A snapshot has a fixed part of a block that is still being written.
+        let last_block_complete =
+            last.is_some_and(|(block, ..)| file.snapshot.is_some() || self.is_complete(caller, block));
+        let last_block = last.map(|(block, start, length)| {
             let listed = blocks.last().filter(|listed| listed.block.id == self.namespace.blocks[block].id);
-            listed.cloned().unwrap_or_else(|| locate(block, start))
+            listed.cloned().unwrap_or_else(|| locate(block, start, length))
         });
         LocatedBlocks {
-            file_length: last.filter(|_| !last_block_complete).map_or(start, |(_, start)| start),
+            file_length: last.filter(|_| !last_block_complete).map_or(start, |(_, start, _)| start),
             blocks,
-            under_construction: self.namespace.writers.of(self.namespace.tree[file].id).is_some(),
+            under_construction: file.snapshot.is_none() && self.writer_of(file.slot).is_some(),
             last_block,
             last_block_complete,
             ..LocatedBlocks::default()

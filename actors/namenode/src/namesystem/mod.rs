@@ -9,11 +9,13 @@ mod acl;
 mod admin;
 mod attributes;
 mod audit;
+mod collector;
 mod extended;
 mod heartbeats;
 mod inspection;
 mod invariants;
 mod locations;
+mod lookup;
 mod names;
 mod open_blocks;
 mod protected;
@@ -25,6 +27,7 @@ mod reports;
 mod reshaping;
 mod room;
 mod safe_mode;
+mod snapshots;
 mod standby;
 mod status;
 mod tokens;
@@ -45,6 +48,7 @@ use crate::journal::JournalRoom;
 use crate::namespace::edit::Edit;
 use crate::namespace::{Client, EditError, Namespace};
 use crate::parking::Awaited;
+use collector::Collector;
 use open_blocks::OpenBlocks;
 use recovery::Attempt;
 use safe_mode::SafeMode;
@@ -80,6 +84,7 @@ pub struct Namesystem {
     safe_mode: SafeMode,
     journal_room: Watched<JournalRoom>,
     open_blocks: OpenBlocks,
+    collector: Collector,
     random: fastrand::Rng,
     /// Encoded, for the journal.
     edits: Vec<u8>,
@@ -152,6 +157,7 @@ impl Namesystem {
             safe_mode: SafeMode::at_start(&namespace, config.replicas.safe_share),
             journal_room,
             open_blocks: OpenBlocks::default(),
+            collector: Collector::default(),
             config,
             namespace,
             lapsed: BTreeSet::new(),
@@ -211,19 +217,22 @@ impl Namesystem {
         if self.is_in_safe_mode() {
             return self.complain_of_safe_mode();
         }
+        self.expire_backups(caller);
         let (block_manager, view) = self.block_manager_mut(caller);
         block_manager.begin_round(&view);
     }
 
     /// Whether [`Namesystem::work`] has something to do.
     pub fn has_backlog(&self) -> bool {
-        self.block_manager.has_reports() || self.block_manager.has_reviews()
+        self.block_manager.has_reports() || self.block_manager.has_reviews() || self.may_collect()
     }
 
     /// Does one slice of the long jobs.
     pub fn work(&mut self, caller: &Caller<'_>) {
         if self.block_manager.has_reports() {
             return self.work_on_reports(caller);
+        } else if self.may_collect() && !self.block_manager.has_reviews() {
+            return self.collect_slice();
         }
         let (block_manager, view) = self.block_manager_mut(caller);
         for node in block_manager.work_on_reviews(&view) {
@@ -233,6 +242,10 @@ impl Namesystem {
                 log::info!("the DataNode {} is decommissioned, and can be stopped", node.id.link_name());
             }
         }
+    }
+
+    fn may_collect(&self) -> bool {
+        self.collector.is_busy() && self.gives_orders()
     }
 
     fn view(&self, caller: &Caller<'_>) -> View<'_> {
@@ -257,8 +270,7 @@ impl Namesystem {
     fn apply(&mut self, edit: &Edit) -> std::result::Result<(), EditError> {
         let applied = self.namespace.apply(edit)?;
         self.block_manager.on_edit(&self.namespace, &self.datanodes, &applied);
-        // A file in recovery has a block, so it cannot go without one being removed.
-        if applied.closed_file.is_some() || !applied.removed_blocks.is_empty() {
+        if applied.closes_files {
             self.recoveries.retain(|file, _| self.namespace.writers.of(*file).is_some());
         }
         for client in applied.released_clients {

@@ -5,7 +5,7 @@ use howdah_protocol::hdfs::exception::{
     FILE_ALREADY_EXISTS, ILLEGAL_ARGUMENT, MAX_DIRECTORY_ITEMS_EXCEEDED, PATH_COMPONENT_TOO_LONG,
     PATH_IS_NOT_EMPTY_DIRECTORY,
 };
-use howdah_protocol::hdfs::{Delete, Empty, Mkdirs, Permission, Rename, Rename2, Verdict};
+use howdah_protocol::hdfs::{Delete, Empty, Mkdirs, Permission, Rename, Rename2, SNAPSHOT_DIRECTORY, Verdict};
 
 use super::access::{MODE_BITS, Resolved, STICKY};
 use super::acl::Acl;
@@ -70,6 +70,7 @@ impl Namesystem {
         }
         self.check_unprotected(inode)?;
         if inode != ROOT {
+            self.check_without_snapshots(inode)?;
             self.remove(caller, inode);
         }
         Ok((inode != ROOT).into())
@@ -132,6 +133,7 @@ impl Namesystem {
             }
             Some(occupant) => {
                 self.check_unlink(caller, occupant)?;
+                self.check_without_snapshots(occupant)?;
                 self.check_quotas_for_move(inode, tree[occupant].parent, Some(occupant))?;
                 let place = (tree[occupant].parent, String::from_utf8_lossy(tree[occupant].name()).into_owned());
                 self.remove(caller, occupant);
@@ -207,7 +209,18 @@ impl Namesystem {
     fn check_move(&self, caller: &Caller<'_>, source: Resolved<'_>, target: Resolved<'_>) -> Result<()> {
         source.found().into_iter().try_for_each(|inode| self.check_unprotected(inode))?;
         self.check_removal(caller, source)?;
-        self.check_way(caller, target)
+        self.check_way(caller, target)?;
+        source.found().filter(|inode| *inode != ROOT).into_iter().try_for_each(|inode| {
+            self.check_without_snapshots(inode)?;
+            let parent = target.found().map_or(target.deepest, |occupant| self.namespace.tree[occupant].parent);
+            if self.is_within(parent, inode) { Ok(()) } else { self.check_not_nesting(inode, parent) }
+        })
+    }
+
+    pub(super) fn check_name_length(&self, name: &str) -> Result<()> {
+        let (bytes, limit) = (name.len(), self.config.max_name_bytes);
+        let cause = || format!("the name {name} has {bytes} bytes, and the limit is {limit}");
+        (bytes <= limit).then_some(()).ok_or_else(|| RemoteError::new(PATH_COMPONENT_TOO_LONG, cause()))
     }
 
     fn check_limits(&self, target: Resolved<'_>, adds_child: bool) -> Result<()> {
@@ -219,17 +232,10 @@ impl Namesystem {
             )));
         }
         for (depth, name) in target.missing.split('/').enumerate() {
-            if name == ".snapshot" || (name == ".reserved" && depth == 0 && target.deepest == ROOT) {
+            if name == SNAPSHOT_DIRECTORY || (name == ".reserved" && depth == 0 && target.deepest == ROOT) {
                 return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("\"{name}\" is a reserved name")));
             }
-            if name.len() > self.config.max_name_bytes {
-                let cause = format!(
-                    "the name {name} has {} bytes, and the limit is {}",
-                    name.len(),
-                    self.config.max_name_bytes
-                );
-                return Err(RemoteError::new(PATH_COMPONENT_TOO_LONG, cause));
-            }
+            self.check_name_length(name)?;
         }
         let (tree, limit) = (&self.namespace.tree, self.config.max_directory_items);
         if adds_child && tree.children(target.deepest).len() >= limit {

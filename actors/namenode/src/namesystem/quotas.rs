@@ -6,10 +6,9 @@ use howdah_protocol::hdfs::exception::{
 };
 use howdah_protocol::hdfs::*;
 
-use super::access::{EXECUTE, READ};
 use super::{Caller, Namesystem, Result};
 use crate::namespace::edit::{Amend, Quota};
-use crate::namespace::{ROOT, Slot, Use};
+use crate::namespace::{InodeView, ROOT, Slot, Use};
 
 /// Java's -1.
 const NO_QUOTA: u64 = u64::MAX;
@@ -46,7 +45,14 @@ impl Namesystem {
     }
 
     pub fn get_quota_usage(&self, caller: &Caller<'_>, request: &GetQuotaUsage) -> Result<GetQuotaUsageReply> {
-        Ok(GetQuotaUsageReply { usage: self.quota_usage(self.readable_tree(caller, &request.path)?) })
+        let top = self.readable_tree(caller, &request.path)?;
+        // As in Apache, only a directory that keeps a count has the names in it that have moved away.
+        if top.snapshot.is_none() && (top.slot == ROOT || top.quota() != Quota::default()) {
+            return Ok(GetQuotaUsageReply { usage: quota_usage(top, self.namespace.usage(top.slot)) });
+        }
+        let (present, kept) = self.count_contents(top);
+        let used = Use { names: present.names() + kept.names(), space: present.space + kept.space };
+        Ok(GetQuotaUsageReply { usage: quota_usage(top, used) })
     }
 
     pub fn get_content_summary(
@@ -54,15 +60,21 @@ impl Namesystem {
         caller: &Caller<'_>,
         request: &GetContentSummary,
     ) -> Result<GetContentSummaryReply> {
-        let (top, tree) = (self.readable_tree(caller, &request.path)?, &self.namespace.tree);
-        let QuotaUsage { names, quota, space_consumed, space_quota } = self.quota_usage(top);
-        let (mut files, mut length) = (0, 0);
-        for file in tree.subtree(top).filter(|inode| !tree[*inode].is_directory()) {
-            files += 1;
-            length += i128::from(self.namespace.length(file));
-        }
-        let (length, directories) = (as_long(length), names - files);
-        let summary = ContentSummary { length, files, directories, quota, space_consumed, space_quota };
+        let top = self.readable_tree(caller, &request.path)?;
+        let (QuotaUsage { quota, space_quota, .. }, (present, kept)) =
+            (quota_usage(top, Use::default()), self.count_contents(top));
+        let summary = ContentSummary {
+            length: as_long(present.length + kept.length),
+            files: present.files + kept.files,
+            directories: present.directories + kept.directories,
+            quota,
+            space_consumed: as_long(present.space + kept.space),
+            space_quota,
+            snapshot_length: Some(as_long(kept.length)),
+            snapshot_files: Some(kept.files),
+            snapshot_directories: Some(kept.directories),
+            snapshot_space_consumed: Some(as_long(kept.space)),
+        };
         Ok(GetContentSummaryReply { summary })
     }
 
@@ -104,19 +116,57 @@ impl Namesystem {
         self.check_quotas(entered, self.namespace.usage(inode) - freed)
     }
 
-    fn readable_tree(&self, caller: &Caller<'_>, path: &str) -> Result<Slot> {
-        let top = self.resolve(caller, path)?.existing()?;
-        self.check_directories(caller, top, |directory, _| self.check(caller, directory, READ | EXECUTE))?;
-        Ok(top)
+    fn readable_tree(&self, caller: &Caller<'_>, path: &str) -> Result<InodeView<'_>> {
+        let top = self.visit(caller, path, 0)?;
+        self.check_readable(caller, top).map(|()| top)
     }
 
-    fn quota_usage(&self, top: Slot) -> QuotaUsage {
-        let (quota, used) = (self.namespace.quota(top), self.namespace.usage(top));
-        QuotaUsage {
-            names: as_long(used.names),
-            quota: quota.names.unwrap_or(if top == ROOT { LARGEST_LONG } else { NO_QUOTA }),
-            space_consumed: as_long(used.space),
-            space_quota: quota.space.unwrap_or(NO_QUOTA),
+    /// What lies below `top`, and what has left and is still charged there.
+    fn count_contents(&self, top: InodeView<'_>) -> (Contents, Contents) {
+        let (namespace, mut present, mut kept) = (&self.namespace, Contents::default(), Contents::default());
+        if top.snapshot.is_some() {
+            for inode in top.subtree() {
+                let length = i128::from(inode.length());
+                present.add(inode.is_directory(), length, length * i128::from(inode.attributes().replication));
+            }
+            return (present, kept);
         }
+        for (slot, moved) in namespace.counted_subtree(top.slot) {
+            let (inode, space) = (&namespace.tree[slot], namespace.own_use(slot).space);
+            match inode.is_deleted() {
+                true => kept.add(inode.is_directory(), namespace.kept_file_length(slot), space),
+                false => present.add(inode.is_directory(), namespace.length(slot).into(), space),
+            }
+            kept.space += moved.space;
+        }
+        (present, kept)
+    }
+}
+
+#[derive(Default)]
+struct Contents {
+    files: u64,
+    directories: u64,
+    length: i128,
+    space: i128,
+}
+
+impl Contents {
+    fn add(&mut self, is_directory: bool, length: i128, space: i128) {
+        *if is_directory { &mut self.directories } else { &mut self.files } += 1;
+        (self.length, self.space) = (self.length + length, self.space + space);
+    }
+
+    fn names(&self) -> i128 {
+        (self.files + self.directories).into()
+    }
+}
+
+fn quota_usage(top: InodeView<'_>, used: Use) -> QuotaUsage {
+    QuotaUsage {
+        names: as_long(used.names),
+        quota: top.quota().names.unwrap_or(if top.slot == ROOT { LARGEST_LONG } else { NO_QUOTA }),
+        space_consumed: as_long(used.space),
+        space_quota: top.quota().space.unwrap_or(NO_QUOTA),
     }
 }

@@ -5,19 +5,24 @@ use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::exception::{ILLEGAL_ARGUMENT, RETRIABLE};
 use howdah_protocol::hdfs::file_status::Kind;
 use howdah_protocol::hdfs::*;
+use prost::Message;
 
-use super::access::{EXECUTE, READ};
+use super::access::{EXECUTE, READ, not_found};
+use super::lookup::Found;
 use super::{Caller, Namesystem, Result};
 use crate::journal::JournalRoom;
-use crate::namespace::Slot;
 use crate::namespace::edit::Amend;
+use crate::namespace::{InodeView, Slot};
 
-/// In a status's flags.
-const HAS_ACL: u32 = 1;
+const INVENTORY_PAGE_BYTES: usize = 128 << 10;
 
 impl Namesystem {
     pub fn get_file_info(&self, caller: &Caller<'_>, request: &GetFileInfo) -> Result<StatusReply> {
-        Ok(StatusReply { status: self.look_up(caller, &request.path)?.map(|inode| self.status(inode)) })
+        let status = self.look_up(caller, &request.path)?.map(|found| match found {
+            Found::Inode(inode) => self.status(inode),
+            Found::Snapshots(_) => blank_directory(),
+        });
+        Ok(StatusReply { status })
     }
 
     /// There are no symbolic links.
@@ -26,37 +31,74 @@ impl Namesystem {
     }
 
     pub fn get_located_file_info(&self, caller: &Caller<'_>, request: &GetLocatedFileInfo) -> Result<StatusReply> {
-        let Some(inode) = self.look_up(caller, request.path())? else { return Ok(StatusReply { status: None }) };
+        let found = self.look_up(caller, request.path())?;
+        let Some(Found::Inode(inode)) = found else {
+            return Ok(StatusReply { status: found.map(|_| blank_directory()) });
+        };
         if request.to_read() {
-            self.check(caller, inode, READ)?;
+            self.check_view(caller, inode, READ)?;
         }
         Ok(StatusReply { status: Some(self.located_status(caller, inode)) })
     }
 
     pub fn get_listing(&self, caller: &Caller<'_>, request: &GetListing) -> Result<GetListingReply> {
-        let Some(inode) = self.resolve(caller, &request.path)?.found() else {
-            return Ok(GetListingReply { listing: None });
-        };
-        let tree = &self.namespace.tree;
+        let Some(found) = self.find(caller, &request.path)? else { return Ok(GetListingReply { listing: None }) };
         let status =
             |inode| if request.need_locations { self.located_status(caller, inode) } else { self.status(inode) };
-        if !tree[inode].is_directory() {
-            return Ok(GetListingReply { listing: Some(Listing { entries: vec![status(inode)], remaining: 0 }) });
-        }
-        self.check(caller, inode, READ | EXECUTE)?;
-        let ahead =
-            &tree.children(inode)[tree.position(inode, &request.start_after).map_or_else(|gap| gap, |at| at + 1)..];
-        let (mut entries, mut locations) = (Vec::with_capacity(ahead.len().min(self.config.listing_limit)), 0);
-        for &child in ahead.iter().take(self.config.listing_limit) {
-            let entry = FileStatus { name: Bytes::copy_from_slice(tree[child].name()), ..status(child) };
+        let directory = match found {
+            Found::Inode(file) if !file.is_directory() => {
+                return Ok(GetListingReply { listing: Some(Listing { entries: vec![status(file)], remaining: 0 }) });
+            }
+            Found::Inode(directory) => directory,
+            Found::Snapshots(top) => self.namespace.view(top),
+        };
+        self.check_view(caller, directory, READ | EXECUTE)?;
+        let (mut ahead, limit) = (self.entries(caller, found, &request.start_after), self.config.listing_limit);
+        let (mut entries, mut locations) = (Vec::with_capacity(directory.child_count().min(limit)), 0);
+        for (name, child) in ahead.by_ref().take(limit) {
+            let entry = FileStatus { name: Bytes::copy_from_slice(name), ..status(child) };
             locations +=
                 entry.locations.iter().flat_map(|file| &file.blocks).map(|block| block.locations.len()).sum::<usize>();
             entries.push(entry);
-            if locations >= self.config.listing_limit {
+            if locations >= limit {
                 break;
             }
         }
-        Ok(GetListingReply { listing: Some(Listing { remaining: (ahead.len() - entries.len()) as u32, entries }) })
+        let remaining = match (found, entries.last()) {
+            (Found::Inode(InodeView { snapshot: None, slot, .. }), Some(last)) => {
+                directory.child_count() - self.namespace.tree.position(slot, &last.name).map_or(0, |at| at + 1)
+            }
+            // A snapshot's entries have to be counted one by one, and clients ask only whether there are any.
+            _ => ahead.take(limit).count(),
+        };
+        Ok(GetListingReply { listing: Some(Listing { remaining: remaining as u32, entries }) })
+    }
+
+    pub fn get_inventory(&self, caller: &Caller<'_>, request: &GetInventory) -> Result<Inventory> {
+        self.check_superuser(caller)?;
+        let directory = self.find(caller, &request.path)?.ok_or_else(|| not_found(&request.path))?;
+        let describe = |(name, inode): (&[u8], InodeView<'_>)| {
+            let block = |(block, length)| {
+                let stored = &self.namespace.blocks[self.namespace.readable(block)];
+                Block::new(stored.id, stored.generation, length)
+            };
+            InventoryEntry {
+                status: FileStatus { name: Bytes::copy_from_slice(name), ..self.status(inode) },
+                acl: inode.attributes().acl.clone(),
+                xattrs: inode.xattrs().to_vec(),
+                name_quota: inode.quota().names,
+                space_quota: inode.quota().space,
+                blocks: inode.blocks().map(block).collect(),
+                is_open: self.writer_of(inode.slot).map(|_| true),
+            }
+        };
+        let (mut ahead, mut bytes) = (self.entries(caller, directory, &request.start_after).peekable(), 0);
+        let page = std::iter::from_fn(|| {
+            let entry = describe(ahead.next_if(|_| bytes < INVENTORY_PAGE_BYTES)?);
+            bytes += entry.encoded_len();
+            Some(entry)
+        });
+        Ok(Inventory { entries: page.collect(), has_more: ahead.peek().is_some() })
     }
 
     pub fn get_block_locations(
@@ -67,8 +109,8 @@ impl Namesystem {
         if request.offset.cast_signed() < 0 || request.length.cast_signed() < 0 {
             return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("a range of {} cannot be negative", request.path)));
         }
-        let file = self.resolve_file(caller, &request.path)?;
-        self.check(caller, file, READ)?;
+        let file = self.visit_file(caller, &request.path)?;
+        self.check_view(caller, file, READ)?;
         let mut located = self.locate_range(caller, file, request.offset, request.length);
         if let Some(last) = &located.last_block
             && !located.last_block_complete
@@ -84,7 +126,7 @@ impl Namesystem {
             located.file_length = located.file_length.saturating_add(last.block.length());
         }
         // The first node to come back after a start may be the one with a bad copy, and a reader would give the block up.
-        let replication = self.namespace.tree.attributes(file).replication.into();
+        let replication = file.attributes().replication.into();
         let awaits_sound_replica = |it: &LocatedBlock| {
             it.corrupt && it.locations.len() < replication && it.block.generation < self.first_generation
         };
@@ -93,27 +135,29 @@ impl Namesystem {
             return Err(RemoteError::new(RETRIABLE, cause));
         }
         let precision = self.config.access_time_precision.as_millis() as u64;
-        let is_due = caller.wall_millis > self.namespace.tree[file].accessed.saturating_add(precision);
+        let is_due = file.snapshot.is_none() && caller.wall_millis > file.accessed().saturating_add(precision);
         // Every later read waits for this edit, so it is not made on a disk that may not take it.
         if precision > 0 && is_due && !self.is_in_safe_mode() && self.journal_room.get() == JournalRoom::Ample {
-            self.amend(file, Amend { accessed: Some(caller.wall_millis), ..Amend::default() });
+            self.amend(file.slot, Amend { accessed: Some(caller.wall_millis), ..Amend::default() });
         }
         Ok(GetBlockLocationsReply { locations: Some(located) })
     }
 
     pub fn get_preferred_block_size(&self, caller: &Caller<'_>, request: &GetPreferredBlockSize) -> Result<BlockSize> {
-        Ok(BlockSize { bytes: self.namespace.tree.attributes(self.resolve_file(caller, &request.path)?).block_size })
+        Ok(BlockSize { bytes: self.visit_file(caller, &request.path)?.attributes().block_size })
     }
 
     /// No path is in one.
     pub fn get_encryption_zone(&self, caller: &Caller<'_>, request: &GetEncryptionZone) -> Result<Empty> {
-        let found = self.resolve(caller, &request.path)?.found();
-        found.map_or(Ok(()), |inode| self.check(caller, inode, READ)).map(|()| Empty {})
+        match self.find(caller, &request.path)? {
+            Some(Found::Inode(inode)) => self.check_view(caller, inode, READ).map(|()| Empty {}),
+            _ => Ok(Empty {}),
+        }
     }
 
     /// Every file is replicated.
     pub fn get_erasure_coding_policy(&self, caller: &Caller<'_>, request: &GetErasureCodingPolicy) -> Result<Empty> {
-        self.permitted(caller, &request.path, READ).map(|_| Empty {})
+        self.visit(caller, &request.path, READ).map(|_| Empty {})
     }
 
     pub fn get_server_defaults(&self, _: &Caller<'_>, _: &GetServerDefaults) -> Result<GetServerDefaultsReply> {
@@ -135,37 +179,35 @@ impl Namesystem {
         Ok(Empty {})
     }
 
-    /// For a superuser alone, a path through a file is simply absent.
-    fn look_up(&self, caller: &Caller<'_>, path: &str) -> Result<Option<Slot>> {
-        let is_superuser = self.config.permissions_enabled && self.is_superuser(caller);
-        Ok(if is_superuser { self.walk(caller, path) } else { self.resolve(caller, path) }?.found())
-    }
-
-    pub(super) fn status(&self, slot: Slot) -> FileStatus {
-        let tree = &self.namespace.tree;
-        let (inode, attributes) = (&tree[slot], tree.attributes(slot));
+    pub(super) fn status(&self, inode: InodeView<'_>) -> FileStatus {
+        let attributes = inode.attributes();
+        let flag = |is_set, flag| if is_set { flag } else { 0 };
+        let is_snapshottable = inode.is_directory() && self.namespace.snapshots.is_snapshottable(inode.slot);
         FileStatus {
             kind: if inode.is_directory() { Kind::Directory } else { Kind::File }.into(),
             name: Bytes::new(),
-            length: self.namespace.length(slot),
+            length: inode.length(),
             permission: Permission { bits: attributes.mode.into() },
             owner: String::from(&*attributes.owner),
             group: String::from(&*attributes.group),
-            modification_time: inode.modified,
-            access_time: inode.accessed,
+            modification_time: inode.modified(),
+            access_time: inode.accessed(),
             replication: Some(attributes.replication.into()),
             block_size: Some(attributes.block_size),
             locations: None,
-            file_id: Some(inode.id),
-            children: Some(tree.children(slot).len() as i32),
+            file_id: Some(inode.id()),
+            children: Some(inode.child_count() as i32),
             storage_policy: Some(0),
-            flags: Some(if attributes.acl.is_empty() { 0 } else { HAS_ACL }),
+            flags: Some(
+                flag(!attributes.acl.is_empty(), status_flag::HAS_ACL)
+                    | flag(is_snapshottable, status_flag::SNAPSHOTTABLE),
+            ),
         }
     }
 
     /// Java gives up a pipeline that is short of the replication here when no further DataNode can be had.
     pub(super) fn status_for_writer(&self, caller: &Caller<'_>, file: Slot) -> FileStatus {
-        let status = self.status(file);
+        let status = self.status(self.namespace.view(file));
         match self.datanodes.all_live(caller.now).take(status.replication() as usize).count() {
             0 => status,
             nodes => FileStatus { replication: Some(nodes as u32), ..status },
@@ -173,11 +215,16 @@ impl Namesystem {
     }
 
     /// Locations are all it takes to read a file, so only those who may read it get them.
-    fn located_status(&self, caller: &Caller<'_>, inode: Slot) -> FileStatus {
-        let locations = (!self.namespace.tree[inode].is_directory()).then(|| match self.check(caller, inode, READ) {
+    fn located_status(&self, caller: &Caller<'_>, inode: InodeView<'_>) -> FileStatus {
+        let locations = (!inode.is_directory()).then(|| match self.check_view(caller, inode, READ) {
             Ok(()) => self.locate_range(caller, inode, 0, u64::MAX),
-            Err(_) => LocatedBlocks { file_length: self.namespace.length(inode), ..LocatedBlocks::default() },
+            Err(_) => LocatedBlocks { file_length: inode.length(), ..LocatedBlocks::default() },
         });
         FileStatus { locations, ..self.status(inode) }
     }
+}
+
+/// The status of a `.snapshot`, which is no inode.
+fn blank_directory() -> FileStatus {
+    FileStatus { kind: Kind::Directory.into(), permission: Permission { bits: 0o755 }, ..FileStatus::default() }
 }

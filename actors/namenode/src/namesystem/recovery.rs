@@ -55,7 +55,8 @@ impl Namesystem {
     }
 
     pub fn is_file_closed(&self, caller: &Caller<'_>, request: &IsFileClosed) -> Result<Verdict> {
-        Ok(self.writer_of(self.resolve_file(caller, &request.path)?).is_none().into())
+        let file = self.visit_file(caller, &request.path)?;
+        Ok((file.snapshot.is_some() || self.writer_of(file.slot).is_none()).into())
     }
 
     pub fn on_lease_event(&mut self, caller: &Caller<'_>, event: LeaseEvent<Client>) {
@@ -85,7 +86,10 @@ impl Namesystem {
                 Err(RemoteError::io(format!("no file has {}", request.block)))
             };
         };
-        let (stored, file) = (self.as_edit(block), self.namespace.blocks[block].file);
+        let file = self.namespace.blocks[block].file;
+        // The DataNodes name the block that they have copied.
+        let block = self.namespace.last_block(file).filter(|it| self.namespace.readable(*it) == block).unwrap_or(block);
+        let stored = self.as_edit(block);
         if stored.committed && stored.generation == request.new_generation {
             return Ok(Empty {});
         }
@@ -172,7 +176,7 @@ impl Namesystem {
                 recovery_id: generation,
                 absent_nodes: Some((pipeline.len() - present) as u32),
                 is_first_attempt: Some(timeout == FIRST_TIMEOUT),
-                block: self.locate_on(caller, block, 0, asked),
+                block: self.locate_on(caller, self.namespace.readable(block), 0, asked),
                 truncate_to: cut.map(|length| Block::new(id, generation, length)),
             }
         };

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::block_token_identifier::Mode;
 use howdah_protocol::hdfs::exception::{
-    ALREADY_BEING_CREATED, FILE_ALREADY_EXISTS, ILLEGAL_ARGUMENT, JAVA_ILLEGAL_ARGUMENT, RETRIABLE,
+    ALREADY_BEING_CREATED, FILE_ALREADY_EXISTS, ILLEGAL_ARGUMENT, JAVA_ILLEGAL_ARGUMENT, RETRIABLE, SNAPSHOT,
 };
 use howdah_protocol::hdfs::*;
 
@@ -81,8 +81,12 @@ impl Namesystem {
         if let Some(wait) = reopened.and_then(|block| self.await_replicas(caller, block, pipeline.len())) {
             return Ok(wait);
         }
+        let copied = reopened.filter(|block| self.namespace.is_kept(*block));
+        if copied.is_some() && self.namespace.is_in_users_snapshot(file) {
+            self.check_growth(file, cut.unwrap_or(0).into())?;
+        }
         let (time, nodes) = (caller.wall_millis, self.datanodes.uuids(&pipeline));
-        self.commit(Edit::Shorten(Shorten { file: id, length: *length, time, nodes }));
+        self.commit(Edit::Shorten(Shorten { file: id, length: *length, time, nodes, copies: copied.is_some() }));
         self.expect_reopened_replicas(caller, file, &pipeline);
         self.effects.wakeups.extend(cut.map(|_| Awaited::Command));
         Ok(Outcome::done(cut.is_none().into()))
@@ -122,6 +126,9 @@ impl Namesystem {
         let resolved = self.resolve(caller, path)?;
         self.check_removal(caller, resolved)?;
         let (source, tree) = (self.permitted_file(caller, path, READ)?, &self.namespace.tree);
+        if self.namespace.is_in_users_snapshot(source) {
+            return Err(RemoteError::new(SNAPSHOT, format!("cannot join {path} to another file: it is in a snapshot")));
+        }
         let cause = if tree[source].parent != tree[target].parent {
             "it is in another directory"
         } else if source == target {
@@ -179,7 +186,9 @@ impl Namesystem {
     fn expect_reopened_replicas(&mut self, caller: &Caller<'_>, file: Slot, pipeline: &[StorageKey]) {
         if let Some(block) = self.namespace.last_block(file) {
             let (block_manager, view) = self.block_manager_mut(caller);
-            block_manager.expect_replicas(&view, block, pipeline, Some(view.namespace.blocks[block].to_wire()));
+            // A truncate's copy has no replica yet.
+            let finished = (view.namespace.readable(block) == block).then(|| view.namespace.blocks[block].to_wire());
+            block_manager.expect_replicas(&view, block, pipeline, finished);
         }
     }
 }

@@ -33,7 +33,17 @@ fn addition(request: &dyn Any) -> Option<Claim> {
         // With the trash on, `rm` begins so.
         return Some(if mkdirs.path.contains("/.Trash/") { Claim::Upkeep } else { mkdirs.claim() });
     }
-    let is_ordinary = is_any_of!(Append, Concat, SetXattr, SetAcl, ModifyAclEntries, SetPermission, SetOwner, SetTimes);
+    let is_ordinary = is_any_of!(
+        Append,
+        Concat,
+        CreateSnapshot,
+        SetXattr,
+        SetAcl,
+        ModifyAclEntries,
+        SetPermission,
+        SetOwner,
+        SetTimes
+    );
     request.downcast_ref().map(Create::claim).or(is_ordinary.then_some(Claim::Ordinary))
 }
 

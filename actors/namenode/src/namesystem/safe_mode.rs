@@ -78,7 +78,7 @@ impl Namesystem {
     /// Why safe mode is on, and how to end it.
     pub fn explain_safe_mode(&self) -> Option<String> {
         const LEAVE: &str = "`howdah admin safemode leave`";
-        let Namespace { blocks, tree, .. } = &self.namespace;
+        let blocks = &self.namespace.blocks;
         match &self.safe_mode {
             SafeMode::Off => None,
             SafeMode::Manual => Some(format!("Name node is in safe mode, as an operator asked. {LEAVE} ends it.")),
@@ -91,7 +91,7 @@ impl Namesystem {
                 let files = files.get_or_init(|| {
                     let unreported = awaited_blocks(blocks).filter(|block| !self.block_manager.is_reported(*block));
                     let mut paths: Vec<_> =
-                        unreported.take(FILES_NAMED).map(|block| tree.path(blocks[block].file)).collect();
+                        unreported.take(FILES_NAMED).map(|block| self.namespace.path_of_block(block)).collect();
                     paths.dedup();
                     format!("{}{paths:?}", if *count > FILES_NAMED { "files such as " } else { "" })
                 });
@@ -168,7 +168,7 @@ impl Namesystem {
         let inode_id = self.namespace.next_inode_id();
         let block_id = self.namespace.next_block_id().max(block_id + 1);
         let generation = self.namespace.next_generation().max(generation + 1);
-        self.commit(Edit::Counters(Counters { inode_id, block_id, generation }));
+        self.commit(Edit::Counters(Counters { inode_id, block_id, generation, snapshot_id: 0 }));
     }
 
     fn switch_safe_mode(&mut self, mode: SafeMode) {

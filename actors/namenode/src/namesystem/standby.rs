@@ -7,6 +7,7 @@
 
 use std::time::Instant;
 
+use super::collector::Collector;
 use super::safe_mode::SafeMode;
 use super::{Awaited, Caller, LeaseChange, Namesystem, RETURN_HEARTBEATS};
 use crate::namespace::Namespace;
@@ -31,6 +32,10 @@ impl Namesystem {
         self.term = Some(term);
         self.reply_clock = (caller.now, self.namespace.replies.latest_time());
         self.effects.leases.extend(self.namespace.writers.clients().cloned().map(LeaseChange::Renew));
+        self.collector = Collector::default();
+        if self.namespace.snapshots.has_histories() {
+            self.collector.ask_for_pass();
+        }
         self.datanodes.distrust_all();
         self.block_manager.forget_invalidations();
         self.block_manager.ask_for_rescan();

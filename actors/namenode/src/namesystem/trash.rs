@@ -46,6 +46,7 @@ impl Namesystem {
         let cutoff = caller.wall_millis.saturating_sub(self.config.trash_minutes.saturating_mul(60_000));
         let made = |entry: Slot| made_by(tree[entry].name(), tree[entry].modified, &self.config.trash_zone);
         let old = tree.children(trash).iter().copied().filter(|entry| made(*entry).is_some_and(|made| made <= cutoff));
+        let old = old.filter(|checkpoint| self.check_without_snapshots(*checkpoint).is_ok());
         for checkpoint in old.collect::<Vec<_>>() {
             log::debug!("emptying {:?}", self.namespace.tree.path(checkpoint));
             self.remove(caller, checkpoint);
@@ -56,6 +57,7 @@ impl Namesystem {
         let (tree, stamp) = (&self.namespace.tree, stamp(caller.wall_millis, &self.config.trash_zone));
         let mut names = std::iter::once(stamp.clone()).chain((1..).map(|number: u64| format!("{stamp}-{number}")));
         if let Some(current) = tree.child(trash, "Current")
+            && self.check_without_snapshots(current).is_ok()
             && let Some(name) = names.find(|name| tree.child(trash, name).is_none())
         {
             self.relocate(caller, current, trash, name);

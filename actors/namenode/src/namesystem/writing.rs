@@ -129,8 +129,13 @@ impl Namesystem {
 
     pub fn abandon_block(&mut self, caller: &Caller<'_>, request: &AbandonBlock) -> Result<Empty> {
         let file = self.held_file(caller, &request.path, request.file_id(), &request.client)?;
-        let last = self.namespace.last_block(file).map(|block| &self.namespace.blocks[block]);
-        if last.is_some_and(|last| last.id == request.block.id && !last.committed) {
+        let blocks = &self.namespace.blocks;
+        if let Some(last) =
+            self.namespace.last_block(file).filter(|it| blocks[*it].id == request.block.id && !blocks[*it].committed)
+        {
+            if blocks[last].length > 0 && self.namespace.is_kept(last) {
+                return Err(RemoteError::io(format!("cannot abandon {}: a snapshot has bytes of it", request.block)));
+            }
             self.commit(Edit::DropBlock(self.namespace.tree[file].id));
         }
         Ok(Empty {})
@@ -215,8 +220,9 @@ impl Namesystem {
     }
 
     pub(super) fn close(&mut self, time: u64, file: Slot) {
-        self.commit(Edit::Close(Touch { id: self.namespace.tree[file].id, time }));
+        // First, since a deleted file may go as it is closed. The review itself comes later.
         self.block_manager.review_file(&self.namespace, file);
+        self.commit(Edit::Close(Touch { id: self.namespace.tree[file].id, time }));
     }
 
     pub(super) fn writer_of(&self, file: Slot) -> Option<&Writer> {
@@ -305,7 +311,7 @@ impl Namesystem {
     fn may_have(&self, block: Slot, length: u64) -> bool {
         let stored = &self.namespace.blocks[block];
         let is_first = self.namespace.tree.blocks(stored.file).first() == Some(&block);
-        length.cast_signed() >= 0 && (length >= stored.length || !is_first)
+        length.cast_signed() >= 0 && length >= if is_first { stored.length } else { self.namespace.kept_length(block) }
     }
 
     /// Whether the writer has the right idea of a block. One that appends is not told of a last block that is full.
@@ -321,7 +327,7 @@ impl Namesystem {
 
     /// By id where the client has one, so that an open file can be renamed.
     fn file_named(&self, caller: &Caller<'_>, path: &str, id: u64) -> Result<Slot> {
-        let inode = if id == 0 { self.resolve(caller, path)?.found() } else { self.namespace.tree.find(id) };
+        let inode = if id == 0 { self.resolve(caller, path)?.found() } else { self.namespace.tree.find_live(id) };
         let file = inode.filter(|inode| !self.namespace.tree[*inode].is_directory()).ok_or_else(|| not_found(path))?;
         self.check_writer(caller, file).map(|()| file)
     }

@@ -19,6 +19,7 @@ mod reports;
 mod reshaping;
 mod retries;
 mod safe_mode;
+mod snapshots;
 mod status;
 mod trash;
 mod writing;

@@ -13,7 +13,7 @@ use crate::namespace::edit::{Counters, Edit, LastBlock, Make, NewFile, Restore, 
 use crate::namespace::{Namespace, ROOT_ID};
 
 /// Many are refused, which must leave no trace either.
-async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
+pub async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
     let mut path = || (0..random.usize(1..3)).map(|_| format!("/{}", random.char('a'..='c'))).collect::<String>();
     let (path, other) = (path(), path());
     let creation = Create { flags: create_flag::CREATE | create_flag::OVERWRITE, ..creation(&path) };
@@ -33,8 +33,8 @@ async fn random_call(rig: &Rig, nodes: &[Node], random: &mut fastrand::Rng) {
         14 => {
             if let Some(order) = order_for(rig, &nodes[0]).await {
                 let length = order.truncate_to.map_or(random.u64(0..2), |cut| cut.length());
-                // A block that is known to have had bytes is never dropped.
-                let length = length.max(order.block.block.length().min(1));
+                // The replicas have all that the writer has told of.
+                let length = if order.truncate_to.is_some() { length } else { length.max(order.block.block.length()) };
                 rig.call(settlement(&order, &nodes[0], length)).await.unwrap();
             }
         }

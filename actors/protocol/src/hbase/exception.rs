@@ -52,6 +52,13 @@ classes! { FINAL:
     SCANNER_RESET = "exceptions.ScannerResetException",
     // Howdah's own. Java takes a class that it does not have for final.
     SNAPSHOT_EXPIRED = "howdah.SnapshotExpiredException",
+    SNAPSHOT_CREATION = "snapshot.SnapshotCreationException",
+    SNAPSHOT_EXISTS = "snapshot.SnapshotExistsException",
+    SNAPSHOT_DOES_NOT_EXIST = "snapshot.SnapshotDoesNotExistException",
+    SNAPSHOT_TTL_EXPIRED = "snapshot.SnapshotTTLExpiredException",
+    UNKNOWN_SNAPSHOT = "snapshot.UnknownSnapshotException",
+    CORRUPTED_SNAPSHOT = "snapshot.CorruptedSnapshotException",
+    RESTORE_SNAPSHOT = "snapshot.RestoreSnapshotException",
     LEASE = "regionserver.LeaseException",
     FATAL_CONNECTION = "ipc.FatalConnectionException",
     WRONG_VERSION = "ipc.WrongVersionException",

@@ -76,6 +76,14 @@ rpcs!(MASTER_SERVICE, User;
     "GetClusterStatus": GetClusterStatusRequest => GetClusterStatusResponse,
     "getLastMajorCompactionTimestamp": TableCompactionTimeRequest => CompactionTime,
     "getLastMajorCompactionTimestampForRegion": RegionCompactionTimeRequest => CompactionTime,
+    "Snapshot": SnapshotRequest => SnapshotResponse,
+    "IsSnapshotDone": IsSnapshotDoneRequest => IsSnapshotDoneResponse,
+    "GetCompletedSnapshots": GetCompletedSnapshotsRequest => GetCompletedSnapshotsResponse,
+    "DeleteSnapshot": DeleteSnapshotRequest => Acknowledged,
+    "RestoreSnapshot": RestoreSnapshotRequest => ProcedureStarted,
+    "SwitchSnapshotCleanup": SwitchSnapshotCleanupRequest => SwitchPosition,
+    "IsSnapshotCleanupEnabled": IsSnapshotCleanupEnabledRequest => SwitchPosition,
+    "HowdahGetTableInventory": GetTableInventoryRequest => TableInventory,
     "Grant": GrantRequest => Acknowledged,
     "Revoke": RevokeRequest => Acknowledged,
     "GetUserPermissions": GetUserPermissionsRequest => GetUserPermissionsResponse,
@@ -127,6 +135,8 @@ pub mod cluster {
         "OpenRegions": OpenRegionsRequest => OpenRegionsResponse,
         "CloseRegions": CloseRegionsRequest => Done,
         "FlushRegions": FlushRegionsRequest => Done,
+        "CutRegions": CutRegionsRequest => Done,
+        "CaptureRegions": CaptureRegionsRequest => CaptureRegionsResponse,
     );
 
     // Served by both.

@@ -21,6 +21,8 @@ pub const NAME_QUOTA_EXCEEDED: &str = "org.apache.hadoop.hdfs.protocol.NSQuotaEx
 pub const SPACE_QUOTA_EXCEEDED: &str = "org.apache.hadoop.hdfs.protocol.DSQuotaExceededException";
 pub const DISK_OUT_OF_SPACE: &str = "org.apache.hadoop.util.DiskChecker$DiskOutOfSpaceException";
 pub const ACL: &str = "org.apache.hadoop.hdfs.protocol.AclException";
+pub const SNAPSHOT: &str = "org.apache.hadoop.hdfs.protocol.SnapshotException";
+pub const SNAPSHOT_ACCESS_CONTROL: &str = "org.apache.hadoop.hdfs.protocol.SnapshotAccessControlException";
 pub const XATTR_NOT_FOUND: &str = "org.apache.hadoop.hdfs.protocol.XAttrNotFoundException";
 
 pub const RETRIABLE: &str = "org.apache.hadoop.ipc.RetriableException";

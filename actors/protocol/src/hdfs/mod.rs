@@ -27,6 +27,33 @@ pub const CAPABILITY_REPORT_BUFFERS: u64 = 1;
 /// As the length of a block to invalidate: its deletion need not be reported.
 pub const NO_DELETION_REPORT: u64 = i64::MAX as u64;
 
+/// Below a snapshottable directory, this name leads to its snapshots.
+pub const SNAPSHOT_DIRECTORY: &str = ".snapshot";
+
+/// A path that starts with this and an inode's id starts at that inode. Java's `PathHandle` is such a path.
+pub const BY_ID: &str = "/.reserved/.inodes/";
+
+pub fn path_by_id(id: u64) -> String {
+    format!("{BY_ID}{id}")
+}
+
+pub fn snapshot_path(directory: &str, name: &str) -> String {
+    format!("{}/{SNAPSHOT_DIRECTORY}/{name}", directory.trim_end_matches('/'))
+}
+
+impl SnapshottableDirectory {
+    pub fn path(&self) -> String {
+        let [parent, name] = [&self.parent, &self.status.name].map(|bytes| String::from_utf8_lossy(bytes));
+        format!("{}/{name}", parent.trim_end_matches('/'))
+    }
+}
+
+/// The bits of [`FileStatus::flags`].
+pub mod status_flag {
+    pub const HAS_ACL: u32 = 0x01;
+    pub const SNAPSHOTTABLE: u32 = 0x08;
+}
+
 /// Bits of [`Create::flags`].
 pub mod create_flag {
     pub const CREATE: u32 = 0x01;

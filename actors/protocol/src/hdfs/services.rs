@@ -70,6 +70,12 @@ rpcs!(CLIENT_PROTOCOL, User;
     "getFsECBlockGroupStats": GetErasureCodedBlockStats => ErasureCodedBlockStats,
     "howdahGiveUpLastBlock": GiveUpLastBlock => Verdict,
     "howdahGetSafeModeCause": GetSafeModeCause => SafeModeCause,
+    "createSnapshot": CreateSnapshot => CreateSnapshotReply,
+    "renameSnapshot": RenameSnapshot => Empty,
+    "deleteSnapshot": DeleteSnapshot => Empty,
+    "getSnapshottableDirListing": GetSnapshottableDirectories => GetSnapshottableDirectoriesReply,
+    "getSnapshotListing": GetSnapshotListing => GetSnapshotListingReply,
+    "getSnapshotDiffReport": GetSnapshotDiffReport => GetSnapshotDiffReportReply,
     "getHAServiceState": GetHaServiceState => ServiceStatus,
 );
 
@@ -81,6 +87,10 @@ rpcs!(CLIENT_PROTOCOL, Superuser;
     "listOpenFiles": ListOpenFiles => OpenFiles,
     "listCorruptFileBlocks": ListCorruptFileBlocks => CorruptFileBlocks,
     "howdahSetExcluded": SetExcluded => Empty,
+    "allowSnapshot": AllowSnapshot => Empty,
+    "disallowSnapshot": DisallowSnapshot => Empty,
+    "howdahHoldBackupSnapshot": HoldBackupSnapshot => Empty,
+    "howdahGetInventory": GetInventory => Inventory,
     "rollEdits": RollEdits => Transaction,
     "saveNamespace": SaveNamespace => SaveNamespaceReply,
     "howdahIssueCredentials": IssueCredentials => Credentials,

@@ -14,6 +14,7 @@ use super::cells::{DataBlock, Layout};
 use super::index::{Entries, Index, decode_key};
 use super::summary::{CELLS_WITH_SEQUENCE_IDS, FileInfo, TRAILER_BYTES, Trailer, name};
 use super::{codec, damaged, encoding};
+use crate::clock::Sequence;
 use crate::files::Input;
 
 /// Far above what the smallest index blocks need for the largest file.
@@ -45,6 +46,7 @@ struct Summary {
     last_key: Bytes,
     time_range: RangeInclusive<i64>,
     earliest_put: i64,
+    flushed_through: Sequence,
 }
 
 impl HFile {
@@ -52,6 +54,12 @@ impl HFile {
         let source = Source { path, length: input.length(), input };
         let summary = source.read_summary().await.map_err(|error| source.blame(None, error))?;
         Ok(Self { source, cache: None, summary })
+    }
+
+    /// True too if it cannot be read, which [`Self::open`] will explain.
+    pub async fn has_cells(input: &dyn Input) -> bool {
+        let end = input.read(input.length().saturating_sub(TRAILER_BYTES as u64)..input.length()).await;
+        !end.and_then(|end| Trailer::parse(&end)).is_ok_and(|trailer| trailer.cells == 0)
     }
 
     pub fn cached_in(self, cache: &BlockCache) -> Self {
@@ -86,6 +94,11 @@ impl HFile {
     /// No put in the file is older.
     pub fn earliest_put(&self) -> i64 {
         self.summary.earliest_put
+    }
+
+    /// By this its writer has ordered it among the files of its store.
+    pub fn flushed_through(&self) -> Sequence {
+        self.summary.flushed_through
     }
 
     pub fn has_bloom_of_columns(&self) -> bool {
@@ -209,7 +222,7 @@ impl Source {
         let last_key = Bytes::copy_from_slice(info.get(name::LAST_KEY).unwrap_or_default());
         Key::decode(&last_key).map_err(|_| damaged("its file info has no last key"))?;
         let is_encoded = info.get(name::ENCODING).map_or(Ok(false), encoding::is_encoded)?;
-        let earliest_put = info.get(name::EARLIEST_PUT).and_then(|mut value| value.try_get_i64().ok());
+        let number = |name| info.get(name).and_then(|mut value| value.try_get_i64().ok());
         Ok(Summary {
             root: Index(Arc::new(root)),
             index_levels: trailer.index_levels as usize,
@@ -224,7 +237,8 @@ impl Source {
             cells: trailer.cells,
             last_key,
             time_range: info.time_range(),
-            earliest_put: earliest_put.unwrap_or(i64::MIN),
+            earliest_put: number(name::EARLIEST_PUT).unwrap_or(i64::MIN),
+            flushed_through: Sequence(number(name::FLUSHED_THROUGH).unwrap_or(0).max(0).cast_unsigned()),
         })
     }
 

@@ -11,14 +11,16 @@
 use std::sync::Arc;
 
 use actix::{Actor, ActorContext, AsyncContext, Context, Handler};
+use howdah_protocol::RemoteError;
 use howdah_runtime::{Alarm, Answer, Durability, Responder};
 
 use super::contents::{Change, Declined};
 use super::core::Core;
+use super::cut::Cut;
 use super::flush::FlushJob;
 use super::marks::{Mark, Marking};
 use super::messages::{
-    Apply, AwaitVisible, Done, Flush, FlushSoon, Flushed, Logged, Marked, ReviewHistory, Stop, Write,
+    Apply, AwaitVisible, BeginCut, Done, EndCut, Flush, FlushSoon, Flushed, Logged, Marked, ReviewHistory, Stop, Write,
 };
 use super::region_key;
 use super::state::State;
@@ -34,6 +36,7 @@ use crate::wal::{Append, Covered, Persistence, Record, RegionKey};
 enum Action {
     Answer(Done),
     StartFlush(FlushJob),
+    ReachCut,
     Apply(Change, Responder<Result<(), Declined>>),
 }
 
@@ -61,6 +64,7 @@ pub struct Region {
     frozen: Option<Frozen>,
     /// Present when a flush has been asked for that has not begun, with those who wait for it.
     next_flush: Option<Vec<Responder<()>>>,
+    cut: Option<Cut>,
     history_alarm: Alarm,
     age_alarm: Alarm,
 }
@@ -76,6 +80,7 @@ impl Region {
             active: None,
             frozen: None,
             next_flush: None,
+            cut: None,
             history_alarm: Alarm::default(),
             age_alarm: Alarm::default(),
         }
@@ -88,7 +93,10 @@ impl Region {
     }
 
     fn run_ready_actions(&mut self, context: &mut Context<Self>) {
-        while let Some((sequence, action)) = self.in_flight.pop_ready() {
+        let held = self.cut.as_ref().filter(|cut| cut.is_held()).map(|cut| cut.at);
+        while self.in_flight.oldest() != held
+            && let Some((sequence, action)) = self.in_flight.pop_ready()
+        {
             let next = self.in_flight.oldest();
             let make_visible = |state: &mut State| state.end_in_flight(sequence, next);
             match action {
@@ -100,17 +108,35 @@ impl Region {
                     self.core.update(make_visible);
                     self.core.shared.flusher.do_send(job);
                 }
+                Action::ReachCut => {
+                    self.core.update(make_visible);
+                    self.cut
+                        .iter_mut()
+                        .filter(|cut| cut.at == sequence)
+                        .for_each(|cut| cut.reached(&self.core.stores()));
+                }
                 Action::Apply(change, responder) => {
+                    let flushed = if let Change::Flush { kept, .. } = &change { kept.clone() } else { Vec::new() };
                     // Under one hold of the lock, or a reader could pair the new read point with the old files.
-                    responder.send(self.core.update(|state| {
+                    let outcome = self.core.update(|state| {
                         make_visible(state);
                         state.apply(change, sequence, self.core.shared.env.now())
-                    }));
+                    });
+                    if let Some(cut) = self.cut.as_mut().filter(|_| outcome.is_ok()) {
+                        cut.flushed(flushed);
+                    }
+                    responder.send(outcome);
                     self.await_expiry(context);
                 }
             }
         }
+        self.answer_cut_if_complete();
         self.check_invariants();
+    }
+
+    fn answer_cut_if_complete(&mut self) {
+        let unflushed = self.frozen.as_ref().map(|frozen| &frozen.writes).or(self.active.as_ref());
+        self.cut.take_if(|cut| cut.is_complete(unflushed.map(|it| it.first))).into_iter().for_each(Cut::answer);
     }
 
     /// In a debug build, after each event that changes the writes in flight or the memstores. It takes constant time.
@@ -165,10 +191,9 @@ impl Region {
         self.marking.frozen(writes.through);
         self.core.shared.memory.frozen(writes.credit.bytes());
         let (core, region) = (self.core.clone(), context.address());
-        self.enqueue(
-            Action::StartFlush(FlushJob { core, region, first: writes.first, through: writes.through }),
-            false,
-        );
+        let Unflushed { first, through, .. } = writes;
+        let cut = self.cut.as_ref().map(|cut| cut.at).filter(|at| (first..through).contains(at));
+        self.enqueue(Action::StartFlush(FlushJob { core, region, first, through, cut }), false);
         self.frozen = Some(Frozen { writes, memstores, waiters });
         self.run_ready_actions(context);
     }
@@ -320,8 +345,38 @@ impl Handler<Flushed> for Region {
             Ok(())
         }));
         waiters.into_iter().for_each(|waiter| waiter.send(()));
+        self.answer_cut_if_complete();
         self.check_invariants();
         self.flush_if_due(context);
+    }
+}
+
+impl Handler<BeginCut> for Region {
+    type Result = Result<(), RemoteError>;
+
+    fn handle(&mut self, BeginCut { id, hold }: BeginCut, context: &mut Context<Self>) -> Self::Result {
+        self.core.while_open(|_| ())?;
+        let at = self.enqueue(Action::ReachCut, false);
+        self.cut = Some(Cut::new(id, at));
+        context.run_later(hold, move |region, context| {
+            region.cut.take_if(|cut| cut.at == at && cut.is_held());
+            region.run_ready_actions(context);
+        });
+        self.next_flush.get_or_insert_default();
+        self.flush_if_due(context);
+        self.run_ready_actions(context);
+        Ok(())
+    }
+}
+
+impl Handler<EndCut> for Region {
+    type Result = ();
+
+    fn handle(&mut self, EndCut { id, done }: EndCut, context: &mut Context<Self>) {
+        if let Some(cut) = self.cut.as_mut().filter(|cut| cut.id == id) {
+            cut.release(done);
+            self.run_ready_actions(context);
+        }
     }
 }
 

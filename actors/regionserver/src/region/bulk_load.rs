@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::refusal;
+use howdah_table_model::SEQUENCE_MARK;
 
 use super::RegionHandle;
 use super::contents::Change;
@@ -16,7 +17,7 @@ use super::manifest::{BulkLoadMove, FileEntry};
 use super::messages::Apply;
 use crate::clock::Sequence;
 use crate::compactor::Reconsider;
-use crate::files::Files;
+use crate::files::{Files, parent_of};
 
 struct Incoming {
     family: usize,
@@ -30,7 +31,9 @@ impl RegionHandle {
         let directory = &self.core.directory;
         let plan = |(family, from): (Bytes, String)| {
             let unknown = || refusal(format!("{} has no column family {}", self.schema.name, family.escape_ascii()));
-            let (family, name) = (self.schema.family_index(&family).ok_or_else(unknown)?, directory.new_name());
+            let family = self.schema.family_index(&family).ok_or_else(unknown)?;
+            // In a snapshot, only the name tells Apache that the file's cells outrank the earlier writes.
+            let name = format!("{}{SEQUENCE_MARK}{}_", directory.new_name(), self.core.shared.tick().0);
             let destinations = directory.destinations(&self.schema.families[family], &name);
             Ok(Incoming { family, name, paths: BulkLoadMove { from, destinations } })
         };
@@ -80,7 +83,7 @@ pub async fn give_back(files: &dyn Files, moves: &[BulkLoadMove]) -> io::Result<
     for BulkLoadMove { from, destinations } in moves {
         for destination in destinations {
             if exists(files, destination).await? && !exists(files, from).await? {
-                files.mkdirs(from.rsplit_once('/').map_or("/", |(directory, _)| directory)).await?;
+                files.mkdirs(parent_of(from)).await?;
                 files.rename(destination, from).await?;
             }
         }

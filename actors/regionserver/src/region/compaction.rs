@@ -150,7 +150,7 @@ impl RegionHandle {
         let is_due = !is_settled && policy.major_age_millis(chance).is_some_and(|age| now - oldest >= age);
         let whole = match progress.request == Some(Kind::Major) || is_due {
             true => Some(Kind::Major),
-            false => free.iter().any(|file| file.referenced_region.is_some()).then_some(Kind::Minor),
+            false => free.iter().any(|file| file.is_inherited()).then_some(Kind::Minor),
         };
         let is_crowded = store.current().count() >= policy.blocking_files;
         match whole {

@@ -24,8 +24,8 @@ pub struct Contents {
     bulk_loads: Vec<BulkLoadMove>,
     /// Out of the stores, but perhaps still in the stored manifest.
     obsolete: ByFamily,
-    /// How many files of each other region the stored manifest or a reader may still use. The Master deletes the
-    /// directory of a split or merged region once no report names it.
+    /// How many files of each parent, and of each link, the stored manifest or a reader may still use. The Master lets
+    /// them go once no report names them.
     references: BTreeMap<String, usize>,
 }
 
@@ -66,7 +66,7 @@ impl Contents {
     /// `stores` and `eras` are those of `manifest` that the region goes on with.
     pub fn new(manifest: &Manifest, stores: Stores, eras: Eras) -> Self {
         let mut references = BTreeMap::new();
-        for region in stores.0.values().flat_map(|store| &store.files).flat_map(|file| &file.referenced_region) {
+        for region in stores.0.values().flat_map(|store| &store.files).flat_map(|file| &file.reference) {
             *references.entry(region.clone()).or_default() += 1;
         }
         Self {
@@ -103,7 +103,7 @@ impl Contents {
         self.major_compaction_millis
     }
 
-    pub fn referenced_regions(&self) -> impl Iterator<Item = &String> {
+    pub fn references(&self) -> impl Iterator<Item = &String> {
         self.references.keys()
     }
 
@@ -232,7 +232,7 @@ impl Contents {
             assert!(has_left, "the file {} leaves in the middle of the current era", file.name);
         }
         let mut uses = BTreeMap::new();
-        for region in listed().chain(self.obsolete.iter().map(|(_, file)| file)).flat_map(|it| &it.referenced_region) {
+        for region in listed().chain(self.obsolete.iter().map(|(_, file)| file)).flat_map(|it| &it.reference) {
             *uses.entry(region).or_default() += 1;
         }
         for (region, files) in uses {

@@ -139,15 +139,15 @@ impl Core {
         }
     }
 
-    /// Deletes a file that no manifest names, once no read uses it. A referenced one is left to the Master.
+    /// Retires a file that no manifest names, once no read uses it. A referenced one is left to the Master.
     pub async fn delete_when_unused(self: Arc<Self>, family: usize, file: ListedFile) {
-        let ListedFile { referenced_region, name, readers, .. } = file;
+        let ListedFile { reference, name, readers, .. } = file;
         readers.gone().await;
-        match referenced_region {
+        match reference {
             Some(region) => self.update(|state| state.contents_mut().drop_reference(&region)),
             None => {
                 let path = self.directory.file_path(&self.schema.families[family], &name);
-                if let Err(error) = self.directory.discard(&path).await {
+                if let Err(error) = self.directory.retire(&path).await {
                     log::info!("the file {path:?} stays until its region is next opened: {error}");
                 }
             }

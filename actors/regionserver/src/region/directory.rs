@@ -11,18 +11,19 @@
 //! predecessors' temporary directories before it reads the manifest, so a server that was replaced can change nothing.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{fmt, io};
 
 use bytes::Bytes;
-use howdah_table_model::{Family, RegionInfo, Schema};
+use howdah_table_model::{Family, RegionInfo, Schema, StorePath, archived_path};
 
 use super::Shared;
+use super::links::open_link;
 use super::manifest::{FileEntry, Manifest};
 use super::marks::Mark;
 use super::salvage::SALVAGED;
 use crate::clock::Sequence;
-use crate::files::{Files, Output};
+use crate::files::{Files, Output, parent_of};
 use crate::hfile::{BlockCache, HFile, StoreFile};
 use crate::janitor::Janitor;
 use crate::store::{ListedFile, Readers, Stores};
@@ -34,10 +35,12 @@ pub struct RegionDirectory {
     files: Arc<dyn Files>,
     cache: BlockCache,
     janitor: Janitor,
+    root: String,
     table_path: String,
     path: String,
     epoch: u64,
     temp_dir: String,
+    archives: AtomicBool,
     /// Makes names, so that no attempt meets what an earlier one left.
     next_name: AtomicU64,
     next_manifest: AtomicU64,
@@ -62,25 +65,40 @@ impl RegionDirectory {
 
     /// Fences the former owners.
     pub async fn claim(shared: &Shared, info: &RegionInfo, epoch: u64) -> io::Result<Self> {
+        let directory = Self::new(shared, info, epoch);
+        directory.fence().await?;
+        directory.find_manifest().await
+    }
+
+    /// Only to read.
+    pub async fn visit(shared: &Shared, info: &RegionInfo) -> io::Result<Self> {
+        Self::new(shared, info, 0).find_manifest().await
+    }
+
+    fn new(shared: &Shared, info: &RegionInfo, epoch: u64) -> Self {
         let (path, random) = (info.directory(&shared.root), shared.env.random() as u32);
-        let directory = Self {
+        Self {
             files: shared.files.clone(),
             cache: shared.cache.clone(),
             janitor: shared.janitor.clone(),
+            root: shared.root.clone(),
             table_path: info.table().directory(&shared.root),
             temp_dir: format!("{path}/.tmp/{epoch}-{random:08x}"),
             path,
             epoch,
+            archives: AtomicBool::new(false),
             next_name: AtomicU64::new(u64::from(random) << 32),
             next_manifest: AtomicU64::new(0),
             oldest_manifest: AtomicU64::new(0),
-        };
-        directory.fence().await?;
-        if let Some(latest) = latest_manifest(&*directory.files, &directory.path).await? {
-            directory.oldest_manifest.store(latest, Ordering::Relaxed);
-            directory.next_manifest.store(latest.saturating_add(1), Ordering::Relaxed);
         }
-        Ok(directory)
+    }
+
+    async fn find_manifest(self) -> io::Result<Self> {
+        if let Some(latest) = latest_manifest(&*self.files, &self.path).await? {
+            self.oldest_manifest.store(latest, Ordering::Relaxed);
+            self.next_manifest.store(latest.saturating_add(1), Ordering::Relaxed);
+        }
+        Ok(self)
     }
 
     /// The last one that the former owners made.
@@ -167,15 +185,20 @@ impl RegionDirectory {
             false => schema.family_index(name.as_bytes()).is_none(),
         };
         for name in present.iter().filter(is_stale) {
-            self.discard(&format!("{}/{name}", self.path)).await?;
+            let path = format!("{}/{name}", self.path);
+            if !name.starts_with('.') && self.archives.load(Ordering::SeqCst) {
+                for file in self.files.list(&path).await? {
+                    self.retire(&format!("{path}/{file}")).await?;
+                }
+            }
+            self.discard(&path).await?;
         }
         for (family, store) in schema.families.iter().zip(stores.0.values()) {
-            let is_listed =
-                |name: &&String| store.files.iter().any(|it| it.referenced_region.is_none() && it.name == **name);
+            let is_listed = |name: &&String| store.files.iter().any(|it| it.reference.is_none() && it.name == **name);
             if present.contains(&family.name) {
                 for orphan in self.files.list(&self.family_path(family)).await?.iter().filter(|it| !is_listed(it)) {
                     let path = self.file_path(family, orphan);
-                    if is_salvage { self.set_aside(&path, orphan).await? } else { self.discard(&path).await? }
+                    if is_salvage { self.set_aside(&path, orphan).await? } else { self.retire(&path).await? }
                 }
             }
         }
@@ -256,6 +279,36 @@ impl RegionDirectory {
         self.files.rename(&self.draft_path(name), &self.file_path(family, name)).await
     }
 
+    /// From now on, a snapshot may have any of the store files.
+    pub fn begin_archiving(&self) {
+        self.archives.store(true, Ordering::SeqCst);
+    }
+
+    /// Gives up a store file that the region no longer needs.
+    pub async fn retire(&self, path: &str) -> io::Result<()> {
+        if !self.archives.load(Ordering::SeqCst) {
+            return self.discard(path).await;
+        }
+        // A snapshot's readers must find the file at every moment, so it cannot go through the temporary directory. If
+        // that is still there, though, the file was found to be unneeded before any later owner could have written it.
+        if !self
+            .files
+            .list(parent_of(&self.temp_dir))
+            .await?
+            .iter()
+            .any(|name| self.temp_dir.ends_with(&format!("/{name}")))
+        {
+            return Err(io::Error::other(format!("{self} has another owner")));
+        }
+        let archived = archived_path(&self.root, path);
+        let attempt = async || {
+            self.files.mkdirs(parent_of(&archived)).await?;
+            self.files.replace(path, &archived).await
+        };
+        // The Master removes the archive's empty directories, and may do so between the two.
+        if attempt().await.is_ok() { Ok(()) } else { attempt().await }
+    }
+
     pub async fn discard(&self, path: &str) -> io::Result<()> {
         let bin = self.draft_path(&self.new_name());
         self.files.rename(path, &bin).await?;
@@ -263,22 +316,24 @@ impl RegionDirectory {
     }
 
     pub async fn open(&self, family: &Family, entry: FileEntry) -> io::Result<ListedFile> {
-        let referenced_region =
-            Some(entry.referenced_region.clone()).filter(|referenced_region| !referenced_region.is_empty());
-        let path = match &referenced_region {
-            Some(referenced_region) => {
-                format!("{}/{referenced_region}/{}/{}", self.table_path, family.name, entry.name)
-            }
+        let reference = Some(entry.reference.clone()).filter(|reference| !reference.is_empty());
+        let path = match &reference {
+            Some(link) if StorePath::is_link(link) => link.clone(),
+            Some(parent) => format!("{}/{parent}/{}/{}", self.table_path, family.name, entry.name),
             None => self.file_path(family, &entry.name),
         };
-        let input = self.files.open(&path).await.map_err(|error| blame("open the store file", &path, error))?;
+        let opened = match StorePath::is_link(&entry.reference) {
+            true => open_link(&*self.files, &self.root, &path).await,
+            false => self.files.open(&path).await.map(|input| (path.clone(), input)),
+        };
+        let (path, input) = opened.map_err(|error| blame("open the store file", &path, error))?;
         let file = HFile::open(path, input).await?;
         let file = Arc::new(if family.caches_blocks { file.cached_in(&self.cache) } else { file });
         let newest = Sequence(entry.newest);
         let file = StoreFile { file, rows: entry.rows(), sequence: entry.loaded.then_some(newest) };
         let (seen, bytes) = (Sequence(entry.seen_from)..Sequence(entry.seen_until), file.size().await?);
         let FileEntry { name, major, .. } = entry;
-        Ok(ListedFile { file, referenced_region, name, seen, newest, bytes, major, readers: Readers::default() })
+        Ok(ListedFile { file, reference, name, seen, newest, bytes, major, readers: Readers::default() })
     }
 
     pub fn file_path(&self, family: &Family, name: &str) -> String {

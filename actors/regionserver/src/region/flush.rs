@@ -20,6 +20,8 @@ pub struct FlushJob {
     pub(super) region: Addr<Region>,
     pub(super) first: Sequence,
     pub(super) through: Sequence,
+    /// A snapshot has the writes up to here, so those get files of their own.
+    pub(super) cut: Option<Sequence>,
 }
 
 impl FlushJob {
@@ -46,12 +48,17 @@ impl FlushJob {
         cells: Cells,
     ) -> (ByFamily, Vec<(usize, Arc<Memstore>)>) {
         let (mut files, mut pruned) = (Vec::new(), Vec::new());
+        let starts = [self.first].into_iter().chain(self.cut.map(Sequence::next));
+        let ends = self.cut.into_iter().chain([self.through]);
         for (family, memstore) in memstores {
-            let source = Source::Memstore(memstore.clone());
-            let rewrite = Rewrite { family, source, cells, first: self.first, newest: self.through };
-            let written = self.core.until_done("flush", || rewrite.clone().run(&self.core)).await;
-            files.extend(written.file.map(|file| (family, file)));
-            pruned.extend(written.left_out_cells.then_some((family, memstore)));
+            let mut left_out_cells = false;
+            for (first, newest) in starts.clone().zip(ends.clone()) {
+                let rewrite = Rewrite { family, source: Source::Memstore(memstore.clone()), cells, first, newest };
+                let written = self.core.until_done("flush", || rewrite.clone().run(&self.core)).await;
+                files.extend(written.file.map(|file| (family, file)));
+                left_out_cells |= written.left_out_cells;
+            }
+            pruned.extend(left_out_cells.then_some((family, memstore)));
         }
         (files, pruned)
     }

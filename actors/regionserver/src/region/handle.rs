@@ -124,7 +124,7 @@ impl RegionHandle {
                 writes,
                 compaction,
                 last_major_compaction_millis: contents.major_compaction_millis().min(now),
-                references: contents.referenced_regions().cloned().collect(),
+                references: contents.references().cloned().collect(),
             }
         })
     }

@@ -59,9 +59,10 @@ pub struct FamilyEntry {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct FileEntry {
-    /// The encoded name of the region in whose directory it lies. Empty for this one.
+    /// The encoded name of the parent in whose directory it lies, or the path of a [link](super::links). Empty for the
+    /// region's own.
     #[prost(string, tag = 1)]
-    pub referenced_region: String,
+    pub reference: String,
     #[prost(string, tag = 2)]
     pub name: String,
     /// Only the rows from here and before `stop_row` count.
@@ -127,8 +128,8 @@ impl Manifest {
     pub fn for_child(mut self, parent: &RegionInfo, rows: &RowRange) -> Self {
         let rows = rows.clone().within(&RowRange::of_region(parent));
         for file in self.families.iter_mut().flat_map(|family| &mut family.files) {
-            if file.referenced_region.is_empty() {
-                file.referenced_region = parent.encoded_name().into();
+            if file.reference.is_empty() {
+                file.reference = parent.encoded_name().into();
             }
             RowRange { start: file.start_row, stop: file.stop_row } = file.rows().within(&rows);
         }
@@ -165,7 +166,7 @@ impl Manifest {
 impl FileEntry {
     pub fn of(listed: &ListedFile) -> Self {
         Self {
-            referenced_region: listed.referenced_region.clone().unwrap_or_default(),
+            reference: listed.reference.clone().unwrap_or_default(),
             name: listed.name.clone(),
             start_row: listed.file.rows.start.clone(),
             stop_row: listed.file.rows.stop.clone(),

@@ -1,9 +1,11 @@
 //! What a region's actor is told.
 
+use std::time::Duration;
+
 use howdah_protocol::RemoteError;
 use tokio::sync::oneshot;
 
-use super::contents::{Change, Declined};
+use super::contents::{ByFamily, Change, Declined};
 use super::marks::Mark;
 use crate::clock::Sequence;
 use crate::memory::Credit;
@@ -49,7 +51,20 @@ pub struct Flushed;
 /// Some history may have lost its last pin.
 pub struct ReviewHistory;
 
+/// Makes a [cut](super::cut), which is given up unless it is ended within `hold`.
+pub struct BeginCut {
+    pub id: u64,
+    pub hold: Duration,
+}
+
+/// `done` is dropped if the cut has been given up.
+pub struct EndCut {
+    pub id: u64,
+    pub done: oneshot::Sender<ByFamily>,
+}
+
 pub struct Stop;
 
 crate::messages!(Write => (), AwaitVisible => (), Apply => Result<(), Declined>, Flush => (), FlushSoon => ());
 crate::messages!(Logged => (), Marked => (), Flushed => (), ReviewHistory => (), Stop => ());
+crate::messages!(BeginCut => Result<(), RemoteError>, EndCut => ());

@@ -4,13 +4,16 @@
 mod actor;
 mod admission;
 mod bulk_load;
+mod capture;
 mod compaction;
 mod contents;
 mod core;
+mod cut;
 mod directory;
 mod eras;
 mod flush;
 mod handle;
+mod links;
 mod log_needs;
 mod manifest;
 mod marks;
@@ -32,6 +35,7 @@ use howdah_runtime::{Env, Watched};
 use howdah_table_model::{RegionInfo, Schema};
 
 pub use actor::Region;
+pub use capture::capture_closed;
 pub use compaction::Compaction;
 pub use flush::FlushJob;
 pub use handle::{RegionHandle, Regions};

@@ -7,13 +7,14 @@ use futures::{StreamExt, stream};
 use howdah_table_model::{Family, Schema};
 
 use super::contents::Contents;
+use super::links::manifest_of_links;
 use super::manifest::{FileEntry, Manifest};
 use super::salvage::{Losses, manifest_from_files, read_through};
 use super::{Assignment, RegionDirectory, Shared};
 use crate::clock::Sequence;
 use crate::store::{ListedFile, RowRange, Store, Stores};
 
-const FILES_OPENED_AT_ONCE: usize = 8;
+pub const FILES_OPENED_AT_ONCE: usize = 8;
 const WITHOUT_MANIFEST: &str = "whatever is in neither a log nor the store files that are left. Deleted cells may show \
                                 again";
 
@@ -30,6 +31,9 @@ pub async fn claim(
         losses.accept(absence, WITHOUT_MANIFEST)?;
     }
     let directory = RegionDirectory::claim(shared, info, *epoch).await?;
+    if assignment.archives {
+        directory.begin_archiving();
+    }
     let cause = match directory.manifest().await {
         Ok(Some(manifest)) => return Ok((directory, manifest)),
         Ok(None) if *started => io::Error::new(io::ErrorKind::NotFound, format!("{directory} has no manifest")),
@@ -53,8 +57,10 @@ async fn first_manifest(shared: &Shared, directory: &RegionDirectory, assignment
     for parent in &assignment.parents {
         manifests.push(directory.manifest_of(parent).await?.for_child(parent, &rows));
     }
-    let inherited = manifests.into_iter().reduce(|one, other| one.merged(other, now));
-    Ok(inherited.unwrap_or_else(|| Manifest::empty(Sequence::first_of(assignment.info.id()), now)))
+    match manifests.into_iter().reduce(|one, other| one.merged(other, now)) {
+        Some(inherited) => Ok(inherited),
+        None => manifest_of_links(shared, &assignment.info, &assignment.links).await,
+    }
 }
 
 /// Leaves out the families that the schema lacks, and the files that have none of the region's rows or read points.

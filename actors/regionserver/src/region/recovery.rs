@@ -10,7 +10,7 @@ use std::io;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use howdah_protocol::hbase::cluster::Salvage;
+use howdah_protocol::hbase::cluster::{Link, Salvage};
 use howdah_table_model::{RegionInfo, Schema};
 
 use super::bulk_load::give_back;
@@ -33,6 +33,10 @@ pub struct Assignment {
     pub dead_logs: Vec<String>,
     /// The closed regions whose files it starts with, unless it has started.
     pub parents: Vec<RegionInfo>,
+    /// The files of the snapshot that it starts with, likewise.
+    pub links: Vec<Link>,
+    /// A snapshot may have its files.
+    pub archives: bool,
     pub stays_closed: bool,
     /// It has been opened before, so it must have a manifest.
     pub started: bool,

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use super::core::Core;
 use super::manifest::FileEntry;
 use crate::clock::Sequence;
-use crate::files::Output;
+use crate::files::{Output, parent_of};
 use crate::hfile::{FileOptions, HFileWriter, StoreFile, StoredCell};
 use crate::store::{Extent, ListedFile, Memstore, Merge, Pruner, RowRange, Wanted};
 
@@ -24,7 +24,7 @@ pub struct Rewrite {
     pub family: usize,
     pub source: Source,
     pub cells: Cells,
-    /// The sequence ids of the source lie from `first` to `newest`.
+    /// No cell of the file is newer than `newest`. Of a memstore, only the cells from `first` to there are taken.
     pub first: Sequence,
     pub newest: Sequence,
 }
@@ -56,7 +56,8 @@ impl Rewrite {
         let entry = FileEntry::own(directory.new_name(), self.first..Sequence::NEVER, self.newest);
         let name = entry.name.clone();
         let outcome = async {
-            let (wrote, left_out_cells) = off_thread(&core.shared.env, self.write(core.clone(), name.clone())).await?;
+            let (wrote, left_out_cells) =
+                off_thread(&core.shared.env, self.write(core.clone(), directory.draft_path(&name))).await?;
             if !wrote {
                 return Ok(Written { file: None, left_out_cells });
             }
@@ -73,8 +74,16 @@ impl Rewrite {
         directory.unless_failed(&name, outcome.await).await
     }
 
+    /// For a file that the region will not have. Gives its length, if there is a cell for it.
+    pub async fn run_into(self, core: &Arc<Core>, path: String) -> io::Result<Option<u64>> {
+        let files = &core.shared.files;
+        files.mkdirs(parent_of(&path)).await?;
+        let (wrote, _) = off_thread(&core.shared.env, self.write(core.clone(), path.clone())).await?;
+        Ok(if wrote { Some(files.open(&path).await?.length()) } else { None })
+    }
+
     /// Says whether there is a draft, and whether a cell was left out.
-    async fn write(self, core: Arc<Core>, name: String) -> io::Result<(bool, bool)> {
+    async fn write(self, core: Arc<Core>, path: String) -> io::Result<(bool, bool)> {
         let family = &core.schema.families[self.family];
         let mut merge = Merge::new(RowRange::default(), false);
         match &self.source {
@@ -92,11 +101,13 @@ impl Rewrite {
         let (mut writer, mut output) = (HFileWriter::new(FileOptions::of(family)), None);
         let (mut left_out, mut since_pause) = (false, 0);
         while let Some(cell) = merge.cell() {
-            let kept = judge.as_mut().is_none_or(|(pruner, now)| pruner.keeps(cell.key, has_outlived(&cell, *now)));
             since_pause += cell.encoded.len();
-            match kept == wants_kept {
-                true => writer.append(cell),
-                false => left_out = true,
+            if matches!(self.source, Source::Files(_)) || (self.first..=self.newest).contains(&cell.sequence) {
+                let kept = judge.as_mut().is_none_or(|(pruner, now)| pruner.keeps(cell.key, has_outlived(&cell, *now)));
+                match kept == wants_kept {
+                    true => writer.append(cell),
+                    false => left_out = true,
+                }
             }
             merge.advance().await?;
             if since_pause >= PIECE_BYTES {
@@ -105,13 +116,13 @@ impl Rewrite {
                     core.while_open(|_| ()).map_err(io::Error::other)?;
                 }
                 if let Some(piece) = writer.take(PIECE_BYTES / 2) {
-                    draft(&mut output, &core, family, &name, claim).await?.write(piece).await?;
+                    draft(&mut output, &core, family, &path, claim).await?.write(piece).await?;
                 }
                 tokio::task::yield_now().await;
             }
         }
         if writer.cells() > 0 {
-            draft(&mut output, &core, family, &name, claim).await?.write(writer.finish(self.newest)).await?;
+            draft(&mut output, &core, family, &path, claim).await?.write(writer.finish(self.newest)).await?;
         }
         match output {
             Some(output) => output.close().await.map(|()| (true, left_out)),
@@ -128,16 +139,16 @@ async fn draft<'a>(
     output: &'a mut Option<Box<dyn Output>>,
     core: &Core,
     family: &Family,
-    name: &str,
+    path: &str,
     claim: Claim,
 ) -> io::Result<&'a mut Box<dyn Output>> {
     match output {
         Some(output) => Ok(output),
         None => {
-            let (files, path) = (&core.shared.files, core.directory.draft_path(name));
-            let output = output.insert(files.create_claiming(&path, claim).await?);
+            let files = &core.shared.files;
+            let output = output.insert(files.create_claiming(path, claim).await?);
             if let Some(replicas) = family.replication {
-                files.set_replication(&path, replicas).await?;
+                files.set_replication(path, replicas).await?;
             }
             Ok(output)
         }

@@ -5,7 +5,7 @@
 use std::io;
 
 use howdah_protocol::hbase::cluster::Salvage;
-use howdah_table_model::{Key, RegionInfo, Schema};
+use howdah_table_model::{Key, RegionInfo, Schema, StorePath};
 
 use super::manifest::{FamilyEntry, FileEntry, Manifest};
 use super::{RegionDirectory, Shared};
@@ -84,19 +84,22 @@ pub async fn manifest_from_files(
     let (now, rows, table) = (shared.tick(), RowRange::of_region(region), region.table().directory(&shared.root));
     let mut manifest = Manifest { closed: false, ..Manifest::empty(now, shared.env.now()) };
     for family in &schema.families {
-        let mut files = Vec::new();
-        for referenced_region in references.iter().map(String::as_str).chain([""]) {
-            let owner = if referenced_region.is_empty() { region.encoded_name() } else { referenced_region };
-            for name in shared.files.list(&format!("{table}/{owner}/{}", family.name)).await? {
-                let (entry, rows) = (FileEntry::own(name, now..Sequence::NEVER, Sequence::default()), rows.clone());
-                files.push(FileEntry {
-                    referenced_region: referenced_region.into(),
-                    start_row: rows.start,
-                    stop_row: rows.stop,
-                    ..entry
-                });
-            }
+        let mut found = Vec::new();
+        for reference in references.iter().map(String::as_str).chain([""]) {
+            let owner = if reference.is_empty() { region.encoded_name() } else { reference };
+            let names = match reference.parse::<StorePath>() {
+                Ok(link) => Vec::from_iter((link.family == family.name).then_some(link.file)),
+                Err(_) => shared.files.list(&format!("{table}/{owner}/{}", family.name)).await?,
+            };
+            found.extend(names.into_iter().map(|name| (reference, name)));
         }
+        let entry = |(reference, name): (&str, String)| FileEntry {
+            reference: reference.into(),
+            start_row: rows.start.clone(),
+            stop_row: rows.stop.clone(),
+            ..FileEntry::own(name, now..Sequence::NEVER, Sequence::default())
+        };
+        let files = found.into_iter().map(entry).collect();
         manifest.families.push(FamilyEntry { name: family.name.clone(), files });
     }
     Ok(manifest)

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use actix::{Addr, Context, Handler};
 use howdah_protocol::hbase::cluster::{
-    Addressee, CloseRegionsRequest, Done, FlushRegionsRequest, OpenRegionsRequest, OpenRegionsResponse, ProbeRequest,
-    UpdateCatalogRequest,
+    Addressee, CaptureRegionsRequest, CaptureRegionsResponse, CloseRegionsRequest, CutRegionsRequest, Done,
+    FlushRegionsRequest, OpenRegionsRequest, OpenRegionsResponse, ProbeRequest, UpdateCatalogRequest,
 };
 use howdah_protocol::hbase::exception::{YOU_ARE_DEAD, refusal};
 use howdah_protocol::{Call, RemoteError};
@@ -24,6 +24,8 @@ impl RegionServer {
             .actor::<OpenRegionsRequest, _>(server)
             .actor::<CloseRegionsRequest, _>(server)
             .actor::<FlushRegionsRequest, _>(server)
+            .actor::<CutRegionsRequest, _>(server)
+            .actor::<CaptureRegionsRequest, _>(server)
     }
 
     fn addressed(&mut self, to: &Addressee) -> Result<Arc<Incarnation>, RemoteError> {
@@ -99,5 +101,25 @@ impl Handler<Call<FlushRegionsRequest>> for RegionServer {
 
     fn handle(&mut self, Call { request, .. }: Call<FlushRegionsRequest>, _: &mut Context<Self>) -> Answered {
         self.execute(&request.to, |it| async move { it.flush_regions(request.regions).await.map(|()| Done {}) })
+    }
+}
+
+impl Handler<Call<CutRegionsRequest>> for RegionServer {
+    type Result = Answered;
+
+    fn handle(&mut self, Call { request, .. }: Call<CutRegionsRequest>, _: &mut Context<Self>) -> Answered {
+        self.execute(&request.to.clone(), |it| async move { it.cut_regions(request).await.map(|()| Done {}) })
+    }
+}
+
+impl Handler<Call<CaptureRegionsRequest>> for RegionServer {
+    type Result = Answered<CaptureRegionsResponse>;
+
+    fn handle(&mut self, Call { request, .. }: Call<CaptureRegionsRequest>, _: &mut Context<Self>) -> Self::Result {
+        let to = request.to.clone();
+        self.execute(
+            &to,
+            |it| async move { Ok(CaptureRegionsResponse { regions: it.capture_regions(request).await? }) },
+        )
     }
 }

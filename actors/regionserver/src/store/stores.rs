@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::Shared;
-use howdah_table_model::CellError;
+use howdah_table_model::{CellError, StorePath};
 use tokio::sync::oneshot;
 
 use super::run::Run;
@@ -19,8 +19,8 @@ use crate::hfile::StoreFile;
 #[derive(Clone)]
 pub struct ListedFile {
     pub file: StoreFile,
-    /// The encoded name of the region in whose directory it lies, if that is another.
-    pub referenced_region: Option<String>,
+    /// Unless it is the region's own: the encoded name of the parent in whose directory it lies, or a link's path.
+    pub reference: Option<String>,
     pub name: String,
     /// The read points that see it. A file that later ones do not see is *history*.
     pub seen: Range<Sequence>,
@@ -56,6 +56,11 @@ pub struct Stores(pub BTreeMap<Bytes, Store>);
 impl ListedFile {
     pub fn is_history(&self) -> bool {
         self.seen.end < Sequence::NEVER
+    }
+
+    /// It lies in the directory of a region that was split or merged.
+    pub fn is_inherited(&self) -> bool {
+        self.reference.as_deref().is_some_and(|reference| !StorePath::is_link(reference))
     }
 }
 

@@ -54,16 +54,7 @@ impl Region {
             let pieces: Vec<_> = memstore.to_hfile(100, self.frozen_at).collect();
             let (file, seen) = (HFile::in_memory(pieces.concat().into()).unwrap().into(), Sequence(0)..Sequence::NEVER);
             let (name, newest, readers) = (String::new(), self.frozen_at, Readers::default());
-            store.add(ListedFile {
-                file,
-                referenced_region: None,
-                name,
-                seen,
-                newest,
-                bytes: 0,
-                major: false,
-                readers,
-            });
+            store.add(ListedFile { file, reference: None, name, seen, newest, bytes: 0, major: false, readers });
         }
         self.stores = Arc::new(stores.frozen());
         self.frozen_at = self.read_point();

@@ -162,7 +162,9 @@ fn a_child_starts_only_from_a_parent_that_was_closed_and_keeps_its_nonces_and_co
             let (info, parents) = (child.to_wire(), vec![rig.region.to_wire()]);
             let regions = vec![open_regions_request::Region { info, epoch, parents, ..Default::default() }];
             let (to, schema) = (server.addressee(), rig.schema.clone());
-            server.call(OpenRegionsRequest { to, schema, regions, hold_millis: None, unclosed: vec![] }).await
+            server
+                .call(OpenRegionsRequest { to, schema, regions, hold_millis: None, unclosed: vec![], archives: None })
+                .await
         };
         assert!(open(1).await.unwrap_err().message.contains("was not closed"));
         server.close(1).await;

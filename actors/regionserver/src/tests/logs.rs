@@ -61,7 +61,9 @@ fn a_log_that_cannot_be_closed_keeps_a_region_waiting_only_if_it_has_unflushed_w
             let (info, replay) = (rig.region.to_wire(), unclosed.clone());
             let regions = vec![open_regions_request::Region { info, epoch: 2, replay, ..Default::default() }];
             let (to, schema) = (server.addressee(), rig.schema.clone());
-            let outcome = server.call(OpenRegionsRequest { to, schema, regions, hold_millis: None, unclosed }).await;
+            let outcome = server
+                .call(OpenRegionsRequest { to, schema, regions, hold_millis: None, unclosed, archives: None })
+                .await;
             assert_eq!(outcome.err().map(|it| it.message.contains("cannot be closed")), (!has_flushed).then_some(true));
             server.open(3, &[1]).await.unwrap();
             assert_eq!(server.everything().await, ["a=1"]);

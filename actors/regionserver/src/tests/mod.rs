@@ -19,4 +19,5 @@ mod retries;
 pub mod rig;
 pub mod row_operations;
 mod scanners;
+mod snapshots;
 mod writes;

@@ -200,7 +200,9 @@ impl World {
         let regions: Vec<_> = self.regions.iter().filter(|region| region.open_at.is_none()).map(order).collect();
         if !regions.is_empty() {
             let (to, schema) = (self.server.addressee(), self.rig.schema.clone());
-            self.server.call(OpenRegionsRequest { to, schema, regions, hold_millis: None, unclosed: vec![] }).await?;
+            self.server
+                .call(OpenRegionsRequest { to, schema, regions, hold_millis: None, unclosed: vec![], archives: None })
+                .await?;
         }
         for region in &mut self.regions {
             (region.parents, region.dead_logs) = (Vec::new(), Vec::new());

@@ -179,6 +179,7 @@ impl Server {
             regions,
             hold_millis: None,
             unclosed: vec![],
+            archives: None,
         })
         .await
     }

@@ -4,6 +4,7 @@ mod grants;
 mod inspection;
 mod namespaces;
 mod regions;
+mod snapshots;
 mod status;
 
 use std::sync::Arc;
@@ -27,12 +28,13 @@ use crate::{Error, ErrorKind, Result, TableDescriptor};
 pub use grants::{Grant, Resource};
 pub use inspection::RegionReport;
 pub use regions::Region;
+pub use snapshots::Snapshot;
 pub use status::{ClusterStatus, ServerStatus};
 
 /// Howdah's Master holds a poll until the procedure ends; Apache's answers at once.
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 
-/// Manages tables, namespaces, regions and grants. A change is complete when its call returns, except for a compaction.
+/// Manages tables, namespaces, regions, snapshots and grants. A change is complete when its call returns, except for a compaction.
 #[derive(Clone, Debug)]
 pub struct Admin {
     pub(crate) shared: Arc<Shared>,
@@ -119,13 +121,19 @@ impl Admin {
     }
 
     /// A group and a nonce, by which the Master knows a request that it has already had.
-    fn nonce(&self) -> (Option<u64>, Option<u64>) {
+    #[doc(hidden)]
+    pub fn nonce(&self) -> (Option<u64>, Option<u64>) {
         (Some(self.shared.nonce_group), Some(self.shared.env.random() | 1))
     }
 
-    async fn run_procedure(&self, request: impl Rpc<Reply = ProcedureStarted> + Body + Sync) -> Result<()> {
+    #[doc(hidden)]
+    pub async fn run_procedure(&self, request: impl Rpc<Reply = ProcedureStarted> + Body + Sync) -> Result<()> {
         let attempts = self.shared.attempts();
         let ProcedureStarted { id } = self.ask_master_within(&request, attempts).await?;
+        self.await_procedure(id, attempts).await
+    }
+
+    async fn await_procedure(&self, id: u64, attempts: Attempts) -> Result<()> {
         while self.shared.env.now() + POLL_PAUSE < attempts.deadline() {
             let reply = self.ask_master_within(&GetProcedureResultRequest { id }, attempts).await?;
             match (reply.state(), reply.failure) {
@@ -143,7 +151,8 @@ impl Admin {
         Err(Error::unavailable(format!("the Master is still working on procedure {id}")))
     }
 
-    async fn ask_master<R>(&self, request: &R) -> Result<R::Reply>
+    #[doc(hidden)]
+    pub async fn ask_master<R>(&self, request: &R) -> Result<R::Reply>
     where
         R: Rpc<Reply: Body> + Body + Sync,
     {

@@ -1,7 +1,10 @@
 //! The file browser. Its calls change nothing, not even a time of access.
 
 use howdah_protocol::hdfs::file_status::Kind;
-use howdah_protocol::hdfs::{FileStatus, GetListing, GetLocatedFileInfo, LocatedBlock};
+use howdah_protocol::hdfs::{
+    FileStatus, GetListing, GetLocatedFileInfo, GetSnapshottableDirectories, LocatedBlock, SNAPSHOT_DIRECTORY,
+    SnapshottableDirectory, snapshot_path, status_flag,
+};
 use howdah_runtime::http::Request;
 use howdah_runtime::wire::CallError;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -40,6 +43,10 @@ fn link(path: &str) -> String {
 
 async fn describe(page: &mut Page, monitor: &Monitor, request: &Request, path: &str) -> Result<(), CallError> {
     let namenode = monitor.namenode.client_for(request.caller.as_ref());
+    let is_in_snapshot = path.split('/').any(|name| name == SNAPSHOT_DIRECTORY);
+    if is_in_snapshot {
+        page.notice(Tone::Plain, "Snapshots show files as they were, and cannot be changed.");
+    }
     match namenode.call(GetLocatedFileInfo { path: Some(path.into()), to_read: Some(false) }).await?.status {
         None => page.notice(Tone::Bad, format!("There is no file or directory at {path}")),
         Some(status) if status.kind() == Kind::Directory => {
@@ -55,14 +62,30 @@ async fn describe(page: &mut Page, monitor: &Monitor, request: &Request, path: &
                 let after = String::from_utf8_lossy(&last.name);
                 table.links.push(Link::new("Next", Tab::Files.link(&[("path", path), ("after", &after)])));
             }
-            if !table.links.is_empty() {
-                table.note = format!("{} of {}", shown.len(), text::count(status.children().max(0) as u64));
+            if !table.links.is_empty() && status.children() >= 0 {
+                table.note = format!("{} of {}", shown.len(), text::count(status.children() as u64));
+            }
+            if status.flags() & status_flag::SNAPSHOTTABLE != 0 && !is_in_snapshot {
+                table.links.push(Link::new("Snapshots", link(&snapshot_path(path, ""))));
             }
             page.tables.push(table.with_rows(shown.iter().map(|entry| entry_row(path, entry))));
+            if path == "/" {
+                let listing = namenode.call(GetSnapshottableDirectories {}).await?.listing;
+                page.tables.extend(listing.map(|listing| snapshottable(&listing.directories, request)));
+            }
         }
         Some(status) => describe_file(page, monitor, request, path, status),
     }
     Ok(())
+}
+
+fn snapshottable(directories: &[SnapshottableDirectory], request: &Request) -> Table {
+    let row = |directory: &SnapshottableDirectory| {
+        let name = Link::new(text::name(directory.path()), link(&snapshot_path(&directory.path(), "")));
+        vec![Cell::Link(name), Cell::count(directory.snapshots.into()), Cell::Text(text::name(&directory.status.owner))]
+    };
+    let table = Table::new("Snapshots", &["Directory", "Snapshots", "Owner"], "");
+    table.with_page_of(directories, (request, Tab::Files, &[]), row)
 }
 
 fn entry_row(directory: &str, entry: &FileStatus) -> Vec<Cell> {

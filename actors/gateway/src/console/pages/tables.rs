@@ -1,8 +1,11 @@
 //! The tables and the servers, and the regions of one table.
 
-use howdah_runtime::http::Request;
-use howdah_table_client::{FamilyDescriptor, RegionReport, ServerStatus};
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use howdah_runtime::http::Request;
+use howdah_table_client::{FamilyDescriptor, RegionReport, ServerStatus, Snapshot};
+
+use super::ROWS_A_PAGE;
 use crate::console::view::{Cell, Link, Page, Table, Tone};
 use crate::console::{Tab, text};
 use crate::monitoring::{Monitor, parameter};
@@ -22,7 +25,8 @@ async fn all_tables(monitor: &Monitor, request: &Request) -> Page {
     let mut page = Page::live("Tables");
     let regions = monitor.ask_tables(|admin| async move { admin.region_reports(None).await });
     let status = monitor.ask_tables(|admin| async move { admin.status().await });
-    let (regions, status) = tokio::join!(biased; regions, status);
+    let snapshots = monitor.ask_tables(|admin| async move { admin.list_snapshots().await });
+    let (regions, status, snapshots) = tokio::join!(biased; regions, status, snapshots);
     let status = match status {
         Ok(status) => status,
         Err(cause) => return page.failed(cause),
@@ -36,6 +40,10 @@ async fn all_tables(monitor: &Monitor, request: &Request) -> Page {
         }
         Err(cause) => page.notice(Tone::Bad, cause),
     }
+    match snapshots {
+        Ok(snapshots) => page.tables.extend((!snapshots.is_empty()).then(|| snapshot_table(snapshots))),
+        Err(cause) => page.notice(Tone::Bad, cause),
+    }
     let dead = status.dead_servers.iter().map(|address| {
         let figures = [None; 3].map(|figure| Cell::known(figure, Cell::count));
         [Cell::Word(text::name(address)), Cell::Badge(Tone::Bad, "Dead".into())].into_iter().chain(figures).collect()
@@ -45,6 +53,25 @@ async fn all_tables(monitor: &Monitor, request: &Request) -> Page {
     let note = "Reads and writes are counted since each region was opened, and a batch counts once.".into();
     page.tables.push(Table { note, ..servers.with_rows(dead.chain(status.live_servers.iter().map(server_row))) });
     page
+}
+
+fn snapshot_table(mut snapshots: Vec<Snapshot>) -> Table {
+    let date = |time: SystemTime| text::date(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64);
+    let row = |it: &Snapshot| {
+        let expiry = it.ttl.and_then(|ttl| it.created.checked_add(ttl)).map_or("Never".into(), date);
+        vec![
+            Cell::Text(text::name(&it.name)),
+            Cell::Text(text::name(&it.table)),
+            Cell::Figure(date(it.created)),
+            Cell::Figure(expiry),
+        ]
+    };
+    let mut table = Table::new("Snapshots", &["Snapshot", "Table", "Taken (UTC)", "Expires"], "");
+    if snapshots.len() > ROWS_A_PAGE {
+        table.note = format!("The newest {ROWS_A_PAGE} of {}", text::count(snapshots.len() as u64));
+    }
+    snapshots.sort_by_key(|snapshot| std::cmp::Reverse(snapshot.created));
+    table.with_rows(snapshots.iter().take(ROWS_A_PAGE).map(row))
 }
 
 fn server_row(server: &ServerStatus) -> Vec<Cell> {

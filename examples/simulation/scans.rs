@@ -16,7 +16,7 @@ pub const TABLE: &str = "steps";
 const ROWS: usize = 12;
 
 #[derive(Default)]
-pub struct Snapshots {
+pub struct Scans {
     acknowledged: [Cell<i64>; ROWS],
     begun: [Cell<i64>; ROWS],
 }
@@ -39,7 +39,7 @@ fn versioned_put(row: usize, step: i64) -> Put {
     data(row, step).into_iter().fold(put, |put, data| put.version("g", "data", step, data))
 }
 
-impl Snapshots {
+impl Scans {
     pub async fn create(client: &Client<'_>) -> Verdict<Self> {
         let descriptor = TableDescriptor::new(TABLE).with_family("f").with_family("g");
         client.tables.admin().create_split_table(&descriptor, ["m"]).await?;
