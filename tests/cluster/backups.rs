@@ -152,6 +152,9 @@ fn a_restore_gives_a_cluster_of_another_size_the_same_files_tables_and_grants() 
 
         fails(&new, "restore", directory, 1, "the cluster is not empty");
         fails(&new, "backup", directory, 1, "choose another directory");
+        let foreign = tempfile::tempdir().unwrap();
+        fs::create_dir(foreign.path().join("backups")).unwrap();
+        fails(&new, "backup", foreign.path(), 1, "is no directory of Howdah's backups");
         fails(&old, "restore --path /d", directory, 1, "/d exists");
         fails(&old, "restore --table shop:t", directory, 1, "shop:t exists");
         run(&old, "restore --path /d --to /again", directory);

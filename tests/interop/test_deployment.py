@@ -81,13 +81,8 @@ def test_machines_come_and_go_and_are_upgraded(site):
     assert site.contents() == before
 
 
-def test_files_and_tables_come_back_from_copies_and_from_one_machine(site):
+def test_files_and_tables_come_back_from_one_machine(site):
     before = site.contents()
-    site.follow(*site.blocks("Back up files and tables"))
-    site.run("howdah fs rm -r /reports; howdah table put users ada info:born 0")
-    site.follow(*site.blocks("Restore files and tables"))
-    assert site.contents() == before
-
     site.run("until howdah admin namenodes && howdah admin report; do sleep 1; done; sleep 1")
     for address in site.in_service[1:]:
         site.machines[address].switch_off()
@@ -96,12 +91,13 @@ def test_files_and_tables_come_back_from_copies_and_from_one_machine(site):
     assert site.contents() == before
 
 
-def test_a_stopped_cluster_comes_back_from_its_archives_and_outlives_a_machine(site):
+def test_a_lost_cluster_comes_back_from_its_backup_and_outlives_a_machine(site):
     before = site.contents()
-    site.follow(*site.blocks("Back up the whole cluster"))
+    site.follow(*site.blocks("Back up"))
     for address in site.in_service:
+        site.machines[address].switch_off()
         shutil.rmtree(site.machines[address].root / "var/lib/howdah")
-    site.follow(*site.blocks("Restore the whole cluster"), *site.blocks("Three machines")[:3])
+    site.follow(*site.blocks("Three machines")[:3], *site.blocks("Restore"))
     assert site.contents() == before
 
     site.machines["10.0.0.3"].switch_off()

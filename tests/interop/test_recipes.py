@@ -61,3 +61,20 @@ def test_the_package_names_the_cause_of_a_failure_and_leaves_no_files(monkeypatc
         with pytest.raises(howdah.ClusterError, match="no tables"):
             print(cluster.thrift)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_the_guides_to_snapshots_and_backups(tmp_path):
+    def run(page, *headings, then):
+        scripts = [script for it in headings for script in docs.lay_out(docs.section(page, it), tmp_path)]
+        return "".join(scripts) + then + "\n"
+
+    def in_a_new_cluster(script):
+        environment = os.environ | {"PATH": os.pathsep.join([str(howdah_binary().parent), os.environ["PATH"]])}
+        return subprocess.check_output(["howdah", "exec", "--", "sh", "-ec", script], cwd=tmp_path, env=environment)
+
+    snapshots, backups = "docs/guides/snapshots.md", "docs/guides/backups.md"
+    show = "howdah fs cat /{0}reports/hello.txt; howdah table get {1}users ada | cut -f4"
+    script = run(snapshots, "Undo a mistake in a directory", "Undo a mistake in a table", then="")
+    script += run(backups, "Back up", "Bring back one path or table", then=show.format("old-", "old_"))
+    assert in_a_new_cluster(script).endswith(b"hello\n1815\n")
+    assert in_a_new_cluster(run(backups, "Restore a cluster", then=show.format("", ""))).endswith(b"hello\n1815\n")

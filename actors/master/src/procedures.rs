@@ -183,6 +183,6 @@ impl Goal {
         };
         let name =
             |region: &Region| Some(format!("the region {} cannot be opened: {}", region.name(), region.trouble()?));
-        is_reached.then(|| regions.filter(|_| serves).find_map(name).map_or(Ok(()), Err))
+        is_reached.then(|| regions.filter(|it| serves || !it.links.is_empty()).find_map(name).map_or(Ok(()), Err))
     }
 }

@@ -103,8 +103,8 @@ pub struct State {
     pub balance_at: Instant,
     /// A server has reported on its regions since they were last looked at.
     pub has_reports: bool,
-    /// This Master's last procedure that has taken a snapshot, or made a table of one.
-    pub archive_used_since: ProcedureId,
+    /// This Master's last procedure that has made a table of a snapshot.
+    pub last_clone: ProcedureId,
 }
 
 /// All that a catalog is made from, in brief. The catalog is out of date once this differs.
@@ -164,7 +164,7 @@ impl State {
             catalog_source: None,
             recently_dead: VecDeque::new(),
             has_reports: false,
-            archive_used_since: 0,
+            last_clone: 0,
         };
         state.expire_colocated_servers();
         state

@@ -111,15 +111,22 @@ impl State {
             let message = format!("the former column family {:?} of {name} is still being deleted", family.name);
             return Err(RemoteError::new(exception::PLEASE_HOLD, message));
         }
-        let former = table.schema.families.iter().map(|family| family.name.clone());
-        let dropped = Vec::from_iter(former.filter(|family| schema.family_index(family.as_bytes()).is_none()));
-        let record = self.record.edit();
-        dropped.iter().for_each(|family| record.permissions.forget(&Resource::column(&name, family.as_bytes(), &[])));
-        let table = record.table_mut(&name);
+        let dropped = self.forget_grants_on_families_beyond(&schema);
+        let table = self.record.edit().table_mut(&name);
         table.schema = schema;
         table.dropped_families.extend(dropped);
         table.regions.iter_mut().for_each(Region::outdate);
         Ok(Some((Goal::Schema, name)))
+    }
+
+    /// Gives the families that the table has, and is about to lose.
+    pub fn forget_grants_on_families_beyond(&mut self, schema: &Schema) -> Vec<String> {
+        let former = self.record.tables[&schema.name].schema.families.iter().map(|family| family.name.clone());
+        let dropped = Vec::from_iter(former.filter(|family| schema.family_index(family.as_bytes()).is_none()));
+        for family in &dropped {
+            self.record.edit().permissions.forget(&Resource::column(&schema.name, family.as_bytes(), &[]));
+        }
+        dropped
     }
 
     pub fn alter_status(&self, name: &hbase::TableName) -> Result<GetSchemaAlterStatusResponse, RemoteError> {

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! source                                            which cluster, and its lineage
-//! lock
+//! howdah-backups, lock
 //! backups/<id>                                      a catalog; the backup exists once this does
 //! blocks/<lineage>/<xx>/<id>_<generation>_<length>  a block's bytes, then a CRC32C of its name and those
 //! incoming/                                         what is being written
@@ -28,6 +28,8 @@ const CHECKSUM_BYTES: u64 = 4;
 const PIECE_BYTES: u64 = 1 << 20;
 /// A file system's own directory, which shows if the backups have a disk to themselves.
 const LOST_AND_FOUND: &str = "lost+found";
+/// An empty file. A run deletes files, so it must be sure that the directory is its own.
+const MARKER: &str = "howdah-backups";
 
 pub struct Repository {
     pub root: PathBuf,
@@ -65,9 +67,14 @@ impl Repository {
     pub fn create(root: PathBuf) -> Outcome<Self> {
         make_directory(&root)?;
         let names = entries(&root)?;
-        if !names.iter().any(|it| it.ends_with("backups")) && names.iter().any(|it| !it.ends_with(LOST_AND_FOUND)) {
-            return Err(format!("{} is not empty, and has no backups: choose another directory", root.display()).into());
+        if !names.iter().any(|it| it.ends_with(MARKER)) && names.iter().any(|it| !it.ends_with(LOST_AND_FOUND)) {
+            return Err(format!(
+                "{} is not empty, and is no directory of Howdah's backups: choose another directory",
+                root.display()
+            )
+            .into());
         }
+        File::create(root.join(MARKER)).map_err(blame(&root))?;
         make_directory(&root.join("backups"))?;
         Self::open(root)
     }

@@ -75,7 +75,7 @@ impl FileRestore<'_> {
             self.report.finished(entry);
             return Ok(());
         }
-        match self.write(draft, &entry.inode).await {
+        match self.write(draft, entry).await {
             Err(error) if error.is::<io::Error>() => {
                 self.report.fault(format!("{} is damaged, and is not restored: {error}", entry.name()));
                 return Ok(self.fs.delete(draft).await.map(drop)?);
@@ -95,8 +95,9 @@ impl FileRestore<'_> {
         Ok(())
     }
 
-    async fn write(&self, path: &str, inode: &InventoryEntry) -> Outcome {
+    async fn write(&self, path: &str, Entry { inode, is_store_file, .. }: &Entry) -> Outcome {
         let options = CreateOptions::new().overwrite(true).sync_blocks(true);
+        let options = if *is_store_file { options } else { options.permission(PRIVATE) };
         let options = options.replication(inode.status.replication().try_into()?);
         let options = options.block_size(inode.status.block_size().next_multiple_of(CHUNK_BYTES));
         let mut file = self.fs.create_with(path, options).await?;

@@ -59,13 +59,17 @@ impl<'a> TableRestore<'a> {
         }
         let tables = self.saved_tables()?;
         self.bring_in(&tables).await?;
-        self.grant(self.saved.grants.clone()).await
+        self.grant(self.saved.grants.clone()).await?;
+        self.delete_snapshots(&tables).await
     }
 
     pub async fn restore_one(&self, source: &TableName, target: &TableName) -> Outcome {
         let table = self.saved_tables()?.into_iter().find(|table| table.source == *source);
         let table = table.ok_or_else(|| format!("backup {} has no table {source}", self.files.backup.id))?;
-        if self.exists(target) {
+        let snapshot = format!("{}-{:08x}", table.snapshot, crc_fast::crc32_iscsi(target.as_str().as_bytes()));
+        let table = [Incoming { target: target.clone(), snapshot, ..table }];
+        // The snapshot goes last, so it shows that an earlier run has made the table and has not ended.
+        if self.exists(target) && !self.files.fs.exists(&self.stored_path(&table[0])).await? {
             return Err(format!("the table {target} exists. Drop it, or give another name with --to").into());
         }
         let is_its = |namespace: &&Namespace| namespace.name == target.namespace();
@@ -74,13 +78,14 @@ impl<'a> TableRestore<'a> {
             self.restore_namespace(saved.ok_or_else(|| format!("there is no namespace {}", target.namespace()))?)
                 .await?;
         }
-        self.bring_in(&[Incoming { target: target.clone(), ..table }]).await?;
+        self.bring_in(&table).await?;
         let renamed = |mut grant: UserPermission| {
             let table = grant.permission.table.as_mut().filter(|it| it.name == Some(source.to_wire()))?;
             table.name = Some(target.to_wire());
             Some(grant)
         };
-        self.grant(self.saved.grants.iter().cloned().filter_map(renamed).collect()).await
+        self.grant(self.saved.grants.iter().cloned().filter_map(renamed).collect()).await?;
+        self.delete_snapshots(&table).await
     }
 
     fn saved_tables(&self) -> Outcome<Vec<Incoming<'a>>> {
@@ -137,7 +142,7 @@ impl<'a> TableRestore<'a> {
 
     async fn clone_table(&self, table: &Incoming<'_>) -> Outcome {
         let (fs, admin, target) = (self.files.fs, self.admin, table.target.as_str());
-        let stored = format!("{}/{}", snapshots_directory(self.root()), table.snapshot);
+        let stored = self.stored_path(table);
         if !self.exists(&table.target) {
             if !fs.exists(&stored).await? {
                 fs.rename(&self.incoming_path(table), &stored).await?;
@@ -146,7 +151,7 @@ impl<'a> TableRestore<'a> {
             match admin.clone_snapshot(&table.snapshot, target).await {
                 Err(error) if error.kind() == howdah::table::ErrorKind::InvalidInput => {
                     self.files.report.fault(format!("the table {target} is not restored: {error}"));
-                    return Ok(admin.delete_snapshot(&table.snapshot).await?);
+                    return Ok(());
                 }
                 cloned => cloned?,
             }
@@ -160,7 +165,20 @@ impl<'a> TableRestore<'a> {
             admin.disable_table(target).await?;
         }
         add(&self.files.report.tables, 1);
-        if fs.exists(&stored).await? { Ok(admin.delete_snapshot(&table.snapshot).await?) } else { Ok(()) }
+        Ok(())
+    }
+
+    async fn delete_snapshots(&self, tables: &[Incoming<'_>]) -> Outcome {
+        for table in tables {
+            if self.files.fs.exists(&self.stored_path(table)).await? {
+                self.admin.delete_snapshot(&table.snapshot).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn stored_path(&self, table: &Incoming<'_>) -> String {
+        format!("{}/{}", snapshots_directory(self.root()), table.snapshot)
     }
 
     async fn grant(&self, grants: Vec<UserPermission>) -> Outcome {

@@ -68,6 +68,10 @@ impl Run<'_> {
         summary.created_millis = SystemTime::now().duration_since(UNIX_EPOCH)?.as_millis() as u64;
         self.hold(false).await?;
         self.delete_table_snapshots().await?;
+        // Again, since a copy of the cluster's disks from before the snapshot must not have this run's token.
+        if lineage::begin_run(self.repository, self.fs, self.report).await? != lineage {
+            return Err("the cluster has been set back meanwhile. Run the backup again".into());
+        }
         let root = summary.inventory.as_ref().map(|it| it.root.trim_end_matches('/').to_owned());
         for name in taken {
             let path =
@@ -222,31 +226,38 @@ impl Run<'_> {
             }
             offset += block.length();
         }
-        if inode.is_open() { self.copy_flushed_tail(inode).await } else { Ok(()) }
+        if inode.is_open() && !self.copy_flushed_tail(inode).await? {
+            self.report
+                .note(&format!("{path} was being written, and is now deleted or cut, so its end may be missing"));
+        }
+        Ok(())
     }
 
     /// A snapshot has only as much of an open file as its writer has told the NameNode of, which may be hours behind.
-    async fn copy_flushed_tail(&self, inode: &mut InventoryEntry) -> Outcome {
+    /// False if the rest is gone.
+    async fn copy_flushed_tail(&self, inode: &mut InventoryEntry) -> Outcome<bool> {
         let (path, offset) = (path_by_id(inode.status.file_id()), inode.status.length);
         let input = match self.fs.open(&path).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             input => input?,
         };
-        let Some(length) = input.length().checked_sub(offset).filter(|length| *length > 0) else { return Ok(()) };
+        let Some(length @ 1..) = input.length().checked_sub(offset) else { return Ok(input.length() == offset) };
         // It is a part of no block, so it gets a name that none has.
         let tail = Block::new(inode.status.file_id(), fastrand::u64(1 << 63..), length);
         let copied = self.copy_block(&input, offset, &tail).await;
         let present = match self.fs.client().call(GetBlockLocations { path, offset: 0, length: offset }).await {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
             reply => reply?.locations.unwrap_or_default().blocks,
         };
         // Otherwise the file has been truncated since, and these bytes do not follow the snapshot's.
-        if present.iter().map(|it| it.block.id).take(inode.blocks.len()).eq(inode.blocks.iter().map(|it| it.id)) {
+        let follows =
+            present.iter().map(|it| it.block.id).take(inode.blocks.len()).eq(inode.blocks.iter().map(|it| it.id));
+        if follows {
             copied?;
             inode.status.length += length;
             inode.blocks.push(tail);
         }
-        Ok(())
+        Ok(follows)
     }
 
     async fn copy_block(&self, input: &InputStream, offset: u64, block: &Block) -> Outcome {

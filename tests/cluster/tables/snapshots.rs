@@ -139,6 +139,26 @@ fn a_restore_brings_back_rows_schema_and_regions_unless_a_file_is_missing() {
 }
 
 #[test]
+fn a_restore_leaves_the_table_alone_if_a_file_cannot_be_opened() {
+    run(builder(), async |rig| {
+        rig.admin.snapshot("s", "t", None).await.unwrap();
+        rig.drop_table("t").await;
+        rig.admin.create_table(&TableDescriptor::new("t").with_family("f")).await.unwrap();
+        rig.put("t", "0").await;
+        rig.admin.disable_table("t").await.unwrap();
+        let fs = rig.cluster.fs();
+        let mut file = fs.status("/hbase/archive").await.unwrap();
+        while file.is_dir {
+            file = fs.list(&file.path).await.unwrap().remove(0);
+        }
+        fs.write(&file.path, vec![0; file.length as usize]).await.unwrap();
+        assert!(rig.admin.restore_snapshot("s").await.unwrap_err().to_string().contains("s is damaged"));
+        rig.admin.enable_table("t").await.unwrap();
+        assert_eq!(rig.rows("t").await, "0");
+    });
+}
+
+#[test]
 fn a_snapshot_goes_when_its_time_is_over() {
     run(builder(), async |rig| {
         rig.admin.snapshot("brief", "t", Some(PASS + PASS / 4)).await.unwrap();

@@ -30,8 +30,6 @@ import org.apache.hadoop.ipc.RemoteException;
 public final class SnapshotDifferential {
   private static final int CALLS_A_ROUND = 60;
   private static final int BLOCK = 1024;
-  private static final long NAME_QUOTA = 10_000;
-  private static final long SPACE_QUOTA = 1L << 30;
 
   private interface Action {
     Object on(DistributedFileSystem fs) throws Exception;
@@ -48,11 +46,18 @@ public final class SnapshotDifferential {
   private final List<String> calls = new ArrayList<>();
   private final Set<Long> wereInside = new TreeSet<>();
   private int names;
+  /**
+   * Once a snapshot of something renamed is deleted, Apache's counts differ from its own recount.
+   * So a third of the rounds does not rename, and a third deletes snapshots last.
+   */
+  private boolean hasDrifted;
+  private final Set<Integer> kindsLeftOut;
 
   private SnapshotDifferential(DistributedFileSystem apache, DistributedFileSystem howdah, int seed) {
     this.apache = apache;
     this.howdah = howdah;
     random = new Random(seed);
+    kindsLeftOut = List.of(Set.of(9, 10), Set.of(15), Set.<Integer>of()).get(seed % 3);
     outside = new Path("/" + ProcessHandle.current().pid() + "/round" + seed);
     top = new Path(outside, "top");
   }
@@ -76,7 +81,7 @@ public final class SnapshotDifferential {
     for (DistributedFileSystem fs : List.of(apache, howdah)) {
       fs.mkdirs(top);
       fs.allowSnapshot(top);
-      fs.setQuota(top, NAME_QUOTA, SPACE_QUOTA);
+      fs.setQuota(top, 10_000, 1L << 30);
     }
     for (int step = 0; step < CALLS_A_ROUND; step++) {
       Call call = next();
@@ -95,7 +100,19 @@ public final class SnapshotDifferential {
     for (String from : ends) {
       for (String to : ends) views.add(new Call("the diff " + from + ".." + to, fs -> diff(fs, from, to)));
     }
+    views.add(new Call("the usage without snapshots", this::usageWithoutSnapshots));
     return views.stream().allMatch(this::agree);
+  }
+
+  private List<String> usageWithoutSnapshots(DistributedFileSystem fs) throws IOException {
+    for (String snapshot : snapshots) fs.deleteSnapshot(top, snapshot);
+    if (fs == apache) {
+      // A new quota is counted afresh.
+      fs.setQuota(top, HdfsConstants.QUOTA_RESET, HdfsConstants.QUOTA_RESET);
+      fs.setQuota(top, 10_000, 1L << 30);
+    }
+    hasDrifted = false;
+    return usage(fs);
   }
 
   private Call next() throws IOException {
@@ -104,6 +121,7 @@ public final class SnapshotDifferential {
     List<Path> directories = new ArrayList<>(tree.keySet().stream().filter(it -> !files.contains(it)).toList());
     directories.addAll(List.of(top, outside));
     Path fresh = new Path(pick(directories), "n" + names++);
+    Path freshDirectory = new Path(fresh.getParent(), "d" + names);
     Path any = pick(List.copyOf(tree.keySet()));
     // Apache's diff of two snapshots sees two changes that came after both: to the top's attributes, and the return
     // of what had been moved out.
@@ -111,6 +129,7 @@ public final class SnapshotDifferential {
     tree.forEach((path, status) -> { if (isWithin(path, top)) wereInside.add(idOf(status)); });
     boolean isReturn = !isWithin(any, top) && isWithin(fresh, top)
         && tree.keySet().stream().anyMatch(it -> isWithin(it, any) && wereInside.contains(idOf(tree.get(it))));
+    Path target = files.contains(any) ? fresh : freshDirectory;
     Path file = files.isEmpty() ? fresh : pick(files);
     byte[] bytes = new byte[random.nextInt(1, 3 * BLOCK)];
     random.nextBytes(bytes);
@@ -118,20 +137,22 @@ public final class SnapshotDifferential {
     FsPermission mode = new FsPermission((short) (number % 512));
     List<AclEntry> acl = AclEntry.parseAclSpec("user:u" + names + ":r--", true);
     String snapshot = snapshots.isEmpty() ? "none" : pick(snapshots);
-    return switch (random.nextInt(files.size() < 3 ? 3 : 19)) {
-      case 0 -> new Call("mkdirs " + fresh, fs -> fs.mkdirs(fresh));
+    int kind = random.nextInt(files.size() < 3 ? 3 : 19);
+    return switch (kindsLeftOut.contains(kind) ? 1 : kind) {
+      case 0 -> new Call("mkdirs " + freshDirectory, fs -> fs.mkdirs(freshDirectory));
       case 1, 2 -> new Call("create " + fresh, fs -> write(fs.create(fresh, true, 4096, (short) 1, BLOCK), bytes));
       case 3 -> new Call("overwrite " + file, fs -> write(fs.create(file, true, 4096, (short) 1, BLOCK), bytes));
       case 4, 5 -> new Call("append " + file, fs -> write(fs.append(file), bytes));
       case 6, 7 -> new Call("truncate " + file + " " + number, fs -> truncate(fs, file, number));
       case 8 -> new Call("delete " + any, fs -> (any.equals(top) && snapshots.isEmpty()) || fs.delete(any, true));
-      case 9, 10 -> new Call("rename " + any + " " + fresh, fs -> any.equals(top) || isReturn || fs.rename(any, fresh));
+      case 9, 10 ->
+          new Call("rename " + any + " " + target, fs -> any.equals(top) || isReturn || fs.rename(any, target));
       case 11 -> new Call("chmod " + altered, fs -> run(() -> fs.setPermission(altered, mode)));
       case 12 -> new Call("setfacl " + altered, fs -> run(() -> fs.modifyAclEntries(altered, acl)));
       case 13 -> new Call("setfattr " + altered, fs -> run(() -> fs.setXAttr(altered, "user.a", bytes)));
       case 14 -> new Call("write into " + snapshot, fs -> fs.mkdirs(new Path(top, ".snapshot/" + snapshot + "/new")));
       case 15 -> {
-        snapshots.remove(snapshot);
+        hasDrifted |= snapshots.remove(snapshot) && calls.stream().anyMatch(it -> it.startsWith("rename"));
         yield new Call("deleteSnapshot " + snapshot, fs -> run(() -> fs.deleteSnapshot(top, snapshot)));
       }
       default -> {
@@ -190,8 +211,8 @@ public final class SnapshotDifferential {
     for (Map.Entry<Path, FileStatus> entry : tree(fs, directory).entrySet()) {
       Path path = entry.getKey();
       FileStatus status = entry.getValue();
-      String line = path + " " + status.getLen() + " " + status.getPermission() + " " + fs.getAclStatus(path).getEntries()
-          + " " + Arrays.hashCode(fs.getXAttrs(path).get("user.a"));
+      String line = path + " " + status.getLen() + " " + status.getPermission()
+          + " " + fs.getAclStatus(path).getEntries() + " " + Arrays.hashCode(fs.getXAttrs(path).get("user.a"));
       if (status.isFile()) {
         try (FSDataInputStream input = fs.open(path)) {
           line += " " + Arrays.hashCode(input.readAllBytes()) + " " + fs.getFileChecksum(path);
@@ -203,16 +224,10 @@ public final class SnapshotDifferential {
   }
 
   private List<String> usage(DistributedFileSystem fs) throws IOException {
-    if (fs == apache) {
-      // Apache's running count drifts when what was moved out loses a snapshot. A new quota is counted afresh.
-      fs.setQuota(top, HdfsConstants.QUOTA_RESET, HdfsConstants.QUOTA_RESET);
-      fs.setQuota(top, NAME_QUOTA, SPACE_QUOTA);
-    }
     QuotaUsage quota = fs.getQuotaUsage(top);
     ContentSummary summary = fs.getContentSummary(top);
     return List.of(
-        "quota's names " + quota.getFileAndDirectoryCount(),
-        "quota's space " + quota.getSpaceConsumed(),
+        "quota " + (hasDrifted ? "unknown" : List.of(quota.getFileAndDirectoryCount(), quota.getSpaceConsumed())),
         "files " + (summary.getFileCount() - summary.getSnapshotFileCount()),
         "directories " + (summary.getDirectoryCount() - summary.getSnapshotDirectoryCount()),
         "length " + (summary.getLength() - summary.getSnapshotLength()));
@@ -221,6 +236,8 @@ public final class SnapshotDifferential {
   private List<String> diff(DistributedFileSystem fs, String from, String to) throws IOException {
     Set<String> entries = new TreeSet<>();
     fs.getSnapshotDiffReport(top, from, to).getDiffList().forEach(entry -> entries.add(entry.toString()));
+    // Apache's names a directory that is unchanged, if something was moved through it.
+    entries.removeIf(it -> !kindsLeftOut.contains(9) && it.matches("M.*/d\\d+"));
     return List.copyOf(entries);
   }
 

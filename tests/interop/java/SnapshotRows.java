@@ -17,7 +17,7 @@ import org.apache.hadoop.mapreduce.TaskAttemptContext;
 import org.apache.hadoop.mapreduce.TaskAttemptID;
 import org.apache.hadoop.mapreduce.task.TaskAttemptContextImpl;
 
-/** Prints "row=value" for each cell that TableSnapshotInputFormat reads. Arguments: the file system and the snapshot. */
+/** Prints "row=value" for each cell that TableSnapshotInputFormat reads. Arguments: a file system and a snapshot. */
 public final class SnapshotRows {
   private SnapshotRows() {}
 
@@ -35,7 +35,8 @@ public final class SnapshotRows {
         reader.initialize(split, task);
         while (reader.nextKeyValue()) {
           for (Cell cell : reader.getCurrentValue().rawCells()) {
-            System.out.println(Bytes.toString(CellUtil.cloneRow(cell)) + "=" + Bytes.toString(CellUtil.cloneValue(cell)));
+            String key = Bytes.toString(CellUtil.cloneRow(cell));
+            System.out.println(key + "=" + Bytes.toString(CellUtil.cloneValue(cell)));
           }
         }
       }

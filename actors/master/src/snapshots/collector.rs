@@ -4,8 +4,9 @@
 //! under the same path. A file there is garbage if no snapshot names it and no region links to it. Nothing can then come
 //! to use it, since a new snapshot has only what regions have, and a new clone only what a snapshot has.
 //!
-//! A pass reads the links, the archive and the snapshots one after another. If a file has got a new user meanwhile, and
-//! lost its old one, the pass could miss both. So it counts only if no snapshot or clone was begun during it.
+//! A pass reads the archive, the links and the snapshots, in that order. A snapshot that begins after the second step can
+//! name no file of the first but those links. But a clone could take a file over from a snapshot that is then deleted, and
+//! the pass would miss both. So it counts only if no clone was made during it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use crate::layout::names;
 use crate::state::Switch;
 use crate::work::{WorkError, Worker};
 
-/// After a pass that a new snapshot or clone has made void.
+/// After a pass that a clone has made void, and while a snapshot is being taken.
 const PAUSE: Duration = Duration::from_secs(1);
 
 /// What is below a directory, apart from hidden names. Each directory comes before its children.
@@ -110,18 +111,22 @@ impl SnapshotService {
         if !fs.exists(&archive).await.map_err(ReadError::from)? {
             return Ok(true);
         }
-        let Some(before) = self.decide(|state, _| Ok(state.archive_users())).await? else { return Ok(false) };
         let Tree { directories, mut files } = list_tree(fs, &archive).await.map_err(ReadError::from)?;
+        let (links, last_clone) = loop {
+            match self.decide(|state, _| Ok(state.links().map(|links| (links, state.last_clone)))).await? {
+                Some(found) => break found,
+                None => self.worker.env.sleep(PAUSE).await,
+            }
+        };
         let named = self.files_of_snapshots().await?;
         // A snapshot that is copied in may count on a file that is about to go. Its clone will then find that missing.
         let _no_clone = self.readers.write().await;
-        if self.decide(|state, _| Ok(state.archive_users())).await?.is_none_or(|after| after.since != before.since) {
+        if self.decide(|state, _| Ok(state.last_clone)).await? != last_clone {
             return Ok(false);
         }
         self.worker.confirm_lock().await.map_err(|error| RemoteError::io(error.to_string()))?;
-        let is_used = |file: &String| {
-            file.get(archive.len() + 1..).is_some_and(|it| named.contains(it) || before.links.contains(it))
-        };
+        let is_used =
+            |file: &String| file.get(archive.len() + 1..).is_some_and(|it| named.contains(it) || links.contains(it));
         let in_use = files.iter().filter(|file| is_used(file));
         let needed: BTreeSet<_> =
             in_use.flat_map(|file| file.match_indices('/').map(|(end, _)| file[..end].to_owned())).collect();

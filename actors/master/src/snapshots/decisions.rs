@@ -23,14 +23,6 @@ use crate::work::{Outcome, Work, WorkError};
 /// A snapshot is tried again for so long. It is also Java's default for how long to wait for one.
 pub const PATIENCE_MILLIS: u64 = 300_000;
 
-/// Who uses the archive, apart from the finished snapshots.
-#[derive(PartialEq)]
-pub struct ArchiveUsers {
-    /// The last procedure that has given a file a new user.
-    pub since: ProcedureId,
-    pub links: BTreeSet<String>,
-}
-
 impl State {
     /// `is_stored` says whether the file system has a snapshot of that name.
     pub fn begin_snapshot(
@@ -41,7 +33,7 @@ impl State {
         now: Now,
     ) -> Result<ProcedureId, RemoteError> {
         let mut begun = None;
-        let id = self.submit(nonce, now, |state, id| {
+        let id = self.submit(nonce, now, |state, _| {
             let (name, table_name) = (&asked.name, asked.table().parse::<TableName>()?);
             let cannot = |class, cause| RemoteError::new(class, format!("cannot take the snapshot {name}: {cause}"));
             let table = state.record.tables.get(&table_name).filter(|table| !table.is_being_emptied());
@@ -69,7 +61,6 @@ impl State {
                 ..asked
             });
             state.record.edit().table_mut(&table_name).archives = true;
-            state.archive_used_since = id;
             Ok(Some((Goal::Snapshot, table_name)))
         })?;
         if begun.is_some() {
@@ -170,13 +161,14 @@ impl State {
             let replaced = former.regions.iter().map(|region| region.info.encoded_name().to_owned());
             table.retired = former.retired.iter().cloned().chain(replaced).collect();
             (table.phase, table.archives) = (Phase::Disabled, former.archives);
+            self.forget_grants_on_families_beyond(&table.schema);
             Goal::Schema
         } else {
             self.admit_table(&table.schema, table.regions.len())?;
             Goal::Phase
         };
         self.record.edit().tables.insert(name.clone(), table);
-        self.archive_used_since = id;
+        self.last_clone = id;
         Ok(Some((goal, name)))
     }
 
@@ -213,11 +205,19 @@ impl State {
         }
     }
 
-    /// None while a snapshot is being taken, whose files nothing names yet.
-    pub fn archive_users(&self) -> Option<ArchiveUsers> {
+    /// The files that regions link to. None while a snapshot is being taken, whose files nothing names yet.
+    pub fn links(&self) -> Option<BTreeSet<String>> {
         let links = self.regions().flat_map(|region| &region.references).filter(|it| StorePath::is_link(it));
-        let users = || ArchiveUsers { since: self.archive_used_since, links: links.cloned().collect() };
-        self.running_snapshots().next().is_none().then(users)
+        self.running_snapshots().next().is_none().then(|| links.cloned().collect())
+    }
+
+    /// Any that is up, for work that needs no region.
+    pub fn any_server(&self) -> Option<Share> {
+        self.share(self.any_start_code()?, Vec::new())
+    }
+
+    fn any_start_code(&self) -> Option<u64> {
+        self.record.servers.iter().find(|(_, it)| it.heard.get() && it.address().is_some()).map(|it| *it.0)
     }
 
     fn running_snapshots(&self) -> impl Iterator<Item = (ProcedureId, &Table, &SnapshotDescription)> {
@@ -237,8 +237,7 @@ impl State {
 
     /// Each server's regions, unless some region is on its way.
     fn shares(&self, table: &Table, are_closed: bool) -> Option<Vec<Share>> {
-        let any_server =
-            self.record.servers.iter().find(|(_, it)| it.heard.get() && it.address().is_some()).map(|it| *it.0);
+        let any_server = self.any_start_code();
         let mut by_server: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for region in &table.regions {
             let server = match are_closed {
@@ -250,11 +249,12 @@ impl State {
                 .or_default()
                 .push(RegionEpoch { info: region.info.to_wire(), epoch: region.epoch });
         }
-        let share = |(start_code, regions)| {
-            let server = self.record.servers.get(&start_code)?;
-            let to = Addressee { server: server.incarnation(start_code), term: self.catalog.term };
-            Some(Share { address: server.address()?.into(), to, regions })
-        };
-        by_server.into_iter().map(share).collect()
+        by_server.into_iter().map(|(start_code, regions)| self.share(start_code, regions)).collect()
+    }
+
+    fn share(&self, start_code: u64, regions: Vec<RegionEpoch>) -> Option<Share> {
+        let server = self.record.servers.get(&start_code)?;
+        let to = Addressee { server: server.incarnation(start_code), term: self.catalog.term };
+        Some(Share { address: server.address()?.into(), to, regions })
     }
 }

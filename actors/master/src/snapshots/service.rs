@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use actix::Addr;
+use howdah_protocol::hbase::cluster::CheckLinksRequest;
 use howdah_protocol::hbase::exception::{
     SNAPSHOT_CREATION, SNAPSHOT_DOES_NOT_EXIST, SNAPSHOT_TTL_EXPIRED, TABLE_EXISTS, UNKNOWN_SNAPSHOT,
 };
@@ -10,7 +11,8 @@ use howdah_protocol::hbase::get_procedure_result_response::State as Progress;
 use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, CallContext, RemoteError, Rpc, Rule};
 use howdah_runtime::hbase_rpc::Router;
-use howdah_table_model::{self as model, Subject, check_snapshot_name, has_expired};
+use howdah_runtime::wire::CallError;
+use howdah_table_model::{self as model, INCOMING_SNAPSHOTS, Subject, check_snapshot_name, has_expired};
 use tokio::sync::RwLock;
 
 use super::decisions::PATIENCE_MILLIS;
@@ -103,7 +105,16 @@ impl SnapshotService {
         if let Some((_, true)) = self.decide(move |state, _| Ok(state.last_snapshot(&sought))).await? {
             return Err(RemoteError::new(exception::PLEASE_HOLD, format!("the snapshot {name} is being taken")));
         }
-        self.remove(&snapshot.ok_or_else(|| missing(&name))?.name).await.map(|()| Acknowledged {})
+        // What an export into this cluster has left, if it was killed.
+        let incoming = format!("{INCOMING_SNAPSHOTS}/{name}");
+        match snapshot {
+            Some(_) => self.remove(&name).await?,
+            None if self.worker.fs.exists(&self.worker.snapshots.path(&incoming)).await.map_err(ReadError::from)? => {
+                self.remove(&incoming).await?
+            }
+            None => return Err(missing(&name)),
+        }
+        Ok(Acknowledged {})
     }
 
     async fn restore(self: Arc<Self>, call: Call<RestoreSnapshotRequest>) -> Result<ProcedureStarted> {
@@ -114,6 +125,7 @@ impl SnapshotService {
             return Err(RemoteError::new(SNAPSHOT_TTL_EXPIRED, format!("the TTL of the snapshot {name} is over")));
         }
         let manifest = self.worker.snapshots.verified_manifest(&snapshot).await?;
+        self.check_before_replacing(table.clone(), name, &manifest).await?;
         self.decide(move |state, now| {
             let call = Call { request: OfSnapshot { request, stored: Some(snapshot.clone()) }, context };
             let (request, user) = (&call.request.request, &call.context.user);
@@ -134,6 +146,24 @@ impl SnapshotService {
             Ok(ProcedureStarted { id })
         })
         .await
+    }
+
+    /// A restore gives up what the table has, so a server first shows that it can open what takes its place.
+    async fn check_before_replacing(
+        &self,
+        table: model::TableName,
+        name: &str,
+        manifest: &SnapshotManifest,
+    ) -> Result<()> {
+        let server = self.decide(move |state, _| Ok(state.record.tables.get(&table).map(|_| state.any_server())));
+        let Some(server) = server.await? else { return Ok(()) };
+        let server = server.ok_or_else(|| RemoteError::new(exception::PLEASE_HOLD, "no RegionServer is up"))?;
+        let paths = model::snapshot_files(manifest)?.into_iter().map(|file| file.link.path).collect();
+        match self.worker.call_until_silent(&server.address, &CheckLinksRequest { to: server.to, paths }).await {
+            Ok(_) => Ok(()),
+            Err(CallError::Remote(error)) => Err(ReadError::Damaged(name.into(), error.message).into()),
+            Err(error) => Err(RemoteError::new(exception::PLEASE_HOLD, error.to_string())),
+        }
     }
 
     /// Gives the snapshot, if the caller may make this call about it.

@@ -5,11 +5,14 @@
 //! 3. Once all have, each lets those go, flushes the earlier writes, and names the files that have them.
 //! 4. The manifest is written below the Master's own directory, and renamed into place.
 
+use std::io;
 use std::time::Duration;
 
 use futures::future::{join_all, try_join, try_join_all};
+use howdah_protocol::Rpc;
 use howdah_protocol::hbase::cluster::{Addressee, CaptureRegionsRequest, CutRegionsRequest, RegionEpoch};
-use howdah_protocol::hbase::{SnapshotDescription, SnapshotManifest, SnapshotRegion, TableSchema};
+use howdah_protocol::hbase::{Body, SnapshotDescription, SnapshotManifest, SnapshotRegion, TableSchema};
+use howdah_runtime::wire::CallError;
 use howdah_table_model::{SNAPSHOT_INFO, SNAPSHOT_MANIFEST, snapshots_directory};
 use prost::Message;
 
@@ -69,10 +72,19 @@ impl Worker {
             let request =
                 CaptureRegionsRequest { to: to.clone(), regions: regions.clone(), cut, schema: taking.schema.clone() };
             let address = address.clone();
-            async move { self.servers.call(&address, &request, REGIONS_TIMEOUT).await }
+            async move { self.call_until_silent(&address, &request).await }
         };
         let replies = try_join_all(Vec::from_iter(taking.shares.iter().map(capture))).await?;
         Ok(replies.into_iter().flat_map(|reply| reply.regions).collect())
+    }
+
+    /// The work may take long, but another server can do it if this one is gone.
+    pub(super) async fn call_until_silent<R>(&self, address: &str, request: &R) -> Result<R::Reply, CallError>
+    where
+        R: Rpc<Reply: Body> + Body + Sync,
+    {
+        let call = self.servers.call(address, request, REGIONS_TIMEOUT);
+        self.env.await_peer(Some(address), REGIONS_TIMEOUT, call).await.map_err(io::Error::from)?
     }
 
     /// Without a hold, it names no region.

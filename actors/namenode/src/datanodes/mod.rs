@@ -9,6 +9,7 @@ use std::net::IpAddr;
 use std::num::NonZero;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 pub use howdah_protocol::hdfs::datanode_info::Standing;
 use howdah_protocol::hdfs::exception::DISALLOWED_DATANODE;
 use howdah_protocol::hdfs::{DatanodeId, DatanodeInfo, StorageUsage};
@@ -35,6 +36,8 @@ pub struct Node {
     pub standing: Standing,
     /// It listens on every address of the NameNode's machine, so the one that a client came by reaches it too.
     shares_address: bool,
+    /// The RPC client that registered. A node that gives up on a call registers by a new one, and the call may yet arrive.
+    client_id: Bytes,
     /// None once another node has taken its address, or its host is no longer let in.
     heard: Option<Instant>,
     heard_wall_millis: u64,
@@ -147,6 +150,7 @@ impl Datanodes {
             rack: self.hosts.rack(&id).into(),
             standing: if self.hosts.excludes(&id) { Standing::Decommissioning } else { Standing::InService },
             shares_address: listens_everywhere && context.peer.ip() == context.arrived_on.ip(),
+            client_id: Bytes::copy_from_slice(&context.client_id),
             heard: Some(now),
             heard_wall_millis: 0,
             transfers: 0,
@@ -223,8 +227,8 @@ impl Datanodes {
     }
 
     /// False if the node has to register first.
-    pub fn is_registered(&self, id: &DatanodeId, now: Instant) -> bool {
-        self.live(&id.uuid, now).is_some_and(|node| same_address(&node.id, id))
+    pub fn is_registered(&self, id: &DatanodeId, context: &CallContext, now: Instant) -> bool {
+        self.live(&id.uuid, now).is_some_and(|node| same_address(&node.id, id) && node.client_id == context.client_id)
     }
 
     pub fn live(&self, uuid: &str, now: Instant) -> Option<&Node> {

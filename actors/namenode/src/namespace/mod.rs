@@ -229,7 +229,7 @@ impl Namespace {
             Edit::UpdateBlock(update) => self.update_last_block(update, applied)?,
             Edit::DropBlock(file) => {
                 let block = self.tree.pop_block(self.open_file(*file)?).ok_or(NO_BLOCK)?;
-                self.take_from_versions(block);
+                self.take_from_versions(block, applied);
                 applied.removed_blocks.push(self.blocks.remove(block));
             }
             Edit::Close(closing) => self.close(closing, applied)?,

@@ -159,7 +159,8 @@ impl Namesystem {
     }
 
     fn is_registered(&self, caller: &Caller<'_>, registration: &Registration) -> Result<bool> {
-        self.check_cluster(registration).map(|()| self.datanodes.is_registered(&registration.id, caller.now))
+        self.check_cluster(registration)
+            .map(|()| self.datanodes.is_registered(&registration.id, caller.context, caller.now))
     }
 
     pub(super) fn reporting_node(

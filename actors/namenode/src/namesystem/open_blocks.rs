@@ -86,7 +86,14 @@ impl Namesystem {
     fn do_without_absent_nodes(&mut self, caller: &Caller<'_>, block: Slot) {
         let (stored, file) = (self.as_edit(block), self.namespace.blocks[block].file);
         let (pipeline, view) = (self.block_manager.pipeline(block), self.view(caller));
-        let generation_on = |node: &Node| self.block_manager.generation_on(&view, block, node);
+        let source = self.namespace.readable(block);
+        let has_source =
+            |node: &Node| self.block_manager.live_replicas(&view, source).any(|it| node.storages.contains(&it));
+        let generation_on = |node: &Node| match source == block {
+            true => self.block_manager.generation_on(&view, block, node),
+            // A truncate's copy can be made wherever its source is.
+            false => has_source(node).then_some(stored.generation),
+        };
         let newest = self.responsive_nodes(caller).filter_map(generation_on).max();
         let keepers = self.responsive_nodes(caller).filter(|node| generation_on(node) == newest);
         let nodes: Vec<_> = keepers.map(|node| node.id.uuid.clone()).collect();

@@ -89,7 +89,7 @@ impl Namesystem {
                 name_quota: inode.quota().names,
                 space_quota: inode.quota().space,
                 blocks: inode.blocks().map(block).collect(),
-                is_open: self.writer_of(inode.slot).map(|_| true),
+                is_open: inode.is_open().then_some(true),
             }
         };
         let (mut ahead, mut bytes) = (self.entries(caller, directory, &request.start_after).peekable(), 0);

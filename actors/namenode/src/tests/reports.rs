@@ -53,6 +53,24 @@ fn full_reports_rebuild_the_block_map_and_drop_what_they_leave_out() {
 }
 
 #[test]
+fn a_report_from_before_a_registration_is_refused_when_it_arrives_after_it() {
+    with_namenode(async |rig| {
+        let nodes = rig.nodes(1).await;
+        rig.write("/f", &nodes).await;
+        let again = RegisterDatanode { registration: nodes[0].registration.clone() };
+        let mut again = Call::local(rig.user, again);
+        again.context.client_id = vec![7; 16].into();
+        rig.namenode.send(again).await.unwrap().unwrap();
+
+        let Node { registration, pool, name } = &nodes[0];
+        let storages = vec![StorageBlocks::in_buffers(Storage::disk(name), &[])];
+        let late = BlockReport { registration: registration.clone(), pool: pool.clone(), storages, context: None };
+        assert!(rig.call(late).await.unwrap_err().message.contains("must register"));
+        assert_eq!(holders(&rig, "/f").await, "dn0");
+    });
+}
+
+#[test]
 fn only_a_whole_replica_of_the_right_generation_is_listed() {
     with_namenode(async |rig| {
         let nodes = rig.nodes(4).await;

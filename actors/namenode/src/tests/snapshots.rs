@@ -143,6 +143,24 @@ fn a_truncate_copies_a_kept_block_and_the_blocks_go_with_the_last_snapshot() {
 }
 
 #[test]
+fn giving_up_on_a_truncates_nodes_has_the_copy_made_where_its_source_is() {
+    with_namenode(async |rig| {
+        let nodes = rig.nodes(2).await;
+        rig.allow("/d").await.unwrap();
+        let kept = store(&rig, "/d/f", &[100], &nodes[..1]).await.remove(0);
+        rig.snap("/d", "s").await.unwrap();
+        assert_eq!(truncate(&rig, "/d/f", 60).await, Ok(false));
+        rig.wait(10).await;
+        rig.report_all(&nodes[0], &[]).await;
+        rig.report_all(&nodes[1], &[(&kept, ReplicaState::Finalized)]).await;
+        assert!(!rig.call(GiveUpLastBlock { path: "/d/f".into() }).await.unwrap().result);
+        let order = order_for(&rig, &nodes[1]).await.unwrap();
+        rig.call(settlement(&order, &nodes[1], 60)).await.unwrap();
+        assert_eq!(rig.blocks("/d/f").await, [(kept.id + 1, 60)]);
+    });
+}
+
+#[test]
 fn an_open_file_keeps_its_length_and_is_recovered_if_it_is_deleted() {
     with_namenode(async |rig| {
         let nodes = rig.nodes(1).await;
@@ -162,6 +180,8 @@ fn an_open_file_keeps_its_length_and_is_recovered_if_it_is_deleted() {
         assert!(rig.delete("/d/f", false).await.unwrap());
         let order = order_for(&rig, &nodes[0]).await.unwrap();
         rig.call(settlement(&order, &nodes[0], 40)).await.unwrap();
+        let inventory = rig.call(GetInventory { path: "/d/.snapshot/s".into(), start_after: Default::default() });
+        assert!(inventory.await.unwrap().entries[0].is_open(), "a backup asks for what it had beyond that length");
         let located = rig.locate("/d/.snapshot/s/f").await.unwrap();
         assert_eq!(
             (located.file_length, located.under_construction, nodes_of(&located.blocks[0])),

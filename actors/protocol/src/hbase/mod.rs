@@ -137,6 +137,7 @@ pub mod cluster {
         "FlushRegions": FlushRegionsRequest => Done,
         "CutRegions": CutRegionsRequest => Done,
         "CaptureRegions": CaptureRegionsRequest => CaptureRegionsResponse,
+        "CheckLinks": CheckLinksRequest => Done,
     );
 
     // Served by both.

@@ -17,7 +17,7 @@ use super::messages::{BeginCut, EndCut};
 use super::rewrite::{Cells, Rewrite, Source};
 use super::salvage::Losses;
 use super::{RegionDirectory, RegionHandle, Shared, opening};
-use crate::store::{ListedFile, RowRange};
+use crate::store::ListedFile;
 
 impl RegionHandle {
     /// Makes a [cut](super::cut) in place of any other.
@@ -32,7 +32,12 @@ impl RegionHandle {
         self.actor.do_send(EndCut { id, done });
         async move {
             let late = |_| RemoteError::io(format!("the hold on {} has ended before it was captured", core.directory));
-            Ok(describe(&core, ending.await.map_err(late)?).await?)
+            let region = describe(&core, ending.await.map_err(late)?).await?;
+            // Until its load is committed, a crash gives such a file back to its user.
+            if region.families.iter().flat_map(|family| &family.files).any(|file| file.sequence.is_some()) {
+                core.commit(false).await?;
+            }
+            Ok(region)
         }
     }
 }
@@ -62,9 +67,8 @@ async fn describe(core: &Arc<Core>, files: ByFamily) -> io::Result<SnapshotRegio
 }
 
 async fn describe_file(core: &Arc<Core>, family: usize, listed: ListedFile) -> io::Result<Option<File>> {
-    let (file, RowRange { start, stop }) = (&listed.file.file, &listed.file.rows);
-    let top = (file.first_key().row < start).then_some((Half::Top, &start[..]));
-    let bottom = stop.as_deref().filter(|stop| *stop <= file.last_key().row).map(|stop| (Half::Bottom, stop));
+    let (file, (start, stop)) = (&listed.file.file, listed.cuts());
+    let (top, bottom) = (start.map(|row| (Half::Top, row)), stop.map(|row| (Half::Bottom, row)));
     let path_of = |reference: Option<&str>, name: &str| match reference {
         Some(link) if StorePath::is_link(link) => link.parse().map_err(io::Error::other),
         region => Ok(StorePath {

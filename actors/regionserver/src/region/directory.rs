@@ -173,7 +173,7 @@ impl RegionDirectory {
     }
 
     /// Makes the directory hold what the manifest that was just committed names, and nothing else. After a salvage
-    /// the other store files are set aside, since something may yet be read from them.
+    /// the other store files are set aside, since something may yet be read from them, unless a snapshot may name them.
     pub async fn tidy(&self, schema: &Schema, stores: &Stores, is_salvage: bool) -> io::Result<()> {
         for other in self.other_temp_dirs().await? {
             self.discard(&other).await?;
@@ -198,7 +198,8 @@ impl RegionDirectory {
             if present.contains(&family.name) {
                 for orphan in self.files.list(&self.family_path(family)).await?.iter().filter(|it| !is_listed(it)) {
                     let path = self.file_path(family, orphan);
-                    if is_salvage { self.set_aside(&path, orphan).await? } else { self.retire(&path).await? }
+                    let sets_aside = is_salvage && !self.archives.load(Ordering::SeqCst);
+                    if sets_aside { self.set_aside(&path, orphan).await? } else { self.retire(&path).await? }
                 }
             }
         }

@@ -25,6 +25,14 @@ pub async fn open_link(files: &dyn Files, root: &str, link: &str) -> io::Result<
     }
 }
 
+pub async fn check_links(shared: &Shared, links: Vec<String>) -> io::Result<()> {
+    let check = |link: String| async move {
+        let (place, input) = open_link(&*shared.files, &shared.root, &link).await?;
+        if HFile::has_cells(&*input).await { HFile::open(place, input).await.map(drop) } else { Ok(()) }
+    };
+    stream::iter(links).map(check).buffered(FILES_OPENED_AT_ONCE).try_collect().await
+}
+
 /// The first manifest of a region, which has no files but these.
 pub async fn manifest_of_links(shared: &Shared, region: &RegionInfo, links: &[Link]) -> io::Result<Manifest> {
     let born = Sequence::first_of(region.id());

@@ -39,6 +39,7 @@ pub use capture::capture_closed;
 pub use compaction::Compaction;
 pub use flush::FlushJob;
 pub use handle::{RegionHandle, Regions};
+pub use links::check_links;
 pub use messages::Logged;
 pub use pin::Pin;
 pub use recovery::{Assignment, recover};

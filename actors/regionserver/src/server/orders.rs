@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use actix::{Addr, Context, Handler};
 use howdah_protocol::hbase::cluster::{
-    Addressee, CaptureRegionsRequest, CaptureRegionsResponse, CloseRegionsRequest, CutRegionsRequest, Done,
-    FlushRegionsRequest, OpenRegionsRequest, OpenRegionsResponse, ProbeRequest, UpdateCatalogRequest,
+    Addressee, CaptureRegionsRequest, CaptureRegionsResponse, CheckLinksRequest, CloseRegionsRequest,
+    CutRegionsRequest, Done, FlushRegionsRequest, OpenRegionsRequest, OpenRegionsResponse, ProbeRequest,
+    UpdateCatalogRequest,
 };
 use howdah_protocol::hbase::exception::{YOU_ARE_DEAD, refusal};
 use howdah_protocol::{Call, RemoteError};
@@ -15,6 +16,7 @@ use howdah_runtime::hbase_rpc::Router;
 
 use super::RegionServer;
 use crate::incarnation::Incarnation;
+use crate::region::check_links;
 
 type Answered<T = Done> = Answer<Result<T, RemoteError>>;
 
@@ -26,6 +28,7 @@ impl RegionServer {
             .actor::<FlushRegionsRequest, _>(server)
             .actor::<CutRegionsRequest, _>(server)
             .actor::<CaptureRegionsRequest, _>(server)
+            .actor::<CheckLinksRequest, _>(server)
     }
 
     fn addressed(&mut self, to: &Addressee) -> Result<Arc<Incarnation>, RemoteError> {
@@ -121,5 +124,14 @@ impl Handler<Call<CaptureRegionsRequest>> for RegionServer {
             &to,
             |it| async move { Ok(CaptureRegionsResponse { regions: it.capture_regions(request).await? }) },
         )
+    }
+}
+
+impl Handler<Call<CheckLinksRequest>> for RegionServer {
+    type Result = Answered;
+
+    fn handle(&mut self, Call { request, .. }: Call<CheckLinksRequest>, _: &mut Context<Self>) -> Answered {
+        let CheckLinksRequest { to, paths } = request;
+        self.execute(&to, |it| async move { Ok(check_links(&it.shared, paths).await.map(|()| Done {})?) })
     }
 }

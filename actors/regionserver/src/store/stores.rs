@@ -58,9 +58,17 @@ impl ListedFile {
         self.seen.end < Sequence::NEVER
     }
 
-    /// It lies in the directory of a region that was split or merged.
+    /// It lies in the directory of a region that was split or merged, or is a link that no snapshot could name.
     pub fn is_inherited(&self) -> bool {
-        self.reference.as_deref().is_some_and(|reference| !StorePath::is_link(reference))
+        let is_cut_twice = matches!(self.cuts(), (Some(_), Some(_)));
+        self.reference.as_deref().is_some_and(|reference| !StorePath::is_link(reference) || is_cut_twice)
+    }
+
+    /// The first row that counts and the one after the last, where the file has rows beyond.
+    pub fn cuts(&self) -> (Option<&[u8]>, Option<&[u8]>) {
+        let (file, rows) = (&self.file.file, &self.file.rows);
+        let start = (file.first_key().row < rows.start).then_some(&rows.start[..]);
+        (start, rows.stop.as_deref().filter(|stop| *stop <= file.last_key().row))
     }
 }
 

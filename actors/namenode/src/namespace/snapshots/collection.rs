@@ -78,7 +78,7 @@ impl Namespace {
     pub(in crate::namespace) fn release_blocks(&mut self, file: Slot, blocks: Vec<Slot>, applied: &mut Applied) {
         let mut passed: BTreeSet<_> = self.held_blocks(file).collect();
         for block in blocks.into_iter().filter(|block| passed.insert(*block)) {
-            let heir = self.former_files(block).next();
+            let heir = self.former_files(block).min_by_key(|former| self.tree[*former].id);
             match heir {
                 _ if self.blocks[block].file != file => _ = self.snapshots.joined.remove(&(block, file)),
                 Some(heir) => {
@@ -90,14 +90,17 @@ impl Namespace {
         }
     }
 
-    /// For a block whose bytes are lost, or never were.
-    pub(in crate::namespace) fn take_from_versions(&mut self, block: Slot) {
+    /// For a block whose bytes are lost, or never were. A version that has it ends before it.
+    pub(in crate::namespace) fn take_from_versions(&mut self, block: Slot, applied: &mut Applied) {
         for file in self.former_files(block).chain([self.blocks[block].file]).collect::<Vec<_>>() {
             self.snapshots.joined.remove(&(block, file));
             let versions = self.snapshots.histories.get_mut(&self.tree[file].id).map(|history| &mut history.versions);
+            let mut later = Vec::new();
             for version in versions.into_iter().flatten() {
+                later.extend(version.blocks.iter().map(|(kept, _)| *kept).skip_while(|kept| *kept != block).skip(1));
                 version.blocks = version.blocks.iter().copied().take_while(|(kept, _)| *kept != block).collect();
             }
+            self.release_blocks(file, later, applied);
         }
     }
 

@@ -73,6 +73,11 @@ impl<'a> InodeView<'a> {
             .map_or_else(|| self.namespace.quota(self.slot), |it| it.quota.as_deref().copied().unwrap_or_default())
     }
 
+    /// A writer may have flushed more than its length shows.
+    pub fn is_open(self) -> bool {
+        self.version.map_or_else(|| self.namespace.writers.of(self.id()).is_some(), |it| it.was_open)
+    }
+
     pub fn child_count(self) -> usize {
         self.version.map_or_else(|| self.namespace.tree.children(self.slot).len(), |it| it.children as usize)
     }
