@@ -92,7 +92,7 @@ fn count(mut edits: &[u8]) -> Option<u64> {
     Some(count)
 }
 
-async fn serve(env: &Env, directory: &Path) -> bool {
+pub async fn serve(env: &Env, directory: &Path) -> bool {
     let settings = Settings::default().with("dfs.namenode.safemode.threshold-pct", 0);
     let config = howdah_namenode::Config::from_settings(&settings, directory.into(), &process_user()).unwrap();
     let listener = env.listen(ADDRESS.parse().unwrap()).unwrap();

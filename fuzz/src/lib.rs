@@ -5,6 +5,7 @@
 mod cells;
 mod conversations;
 mod credentials;
+mod fsimage;
 mod journal;
 mod ports;
 mod store_files;
@@ -25,7 +26,7 @@ macro_rules! on_ports {
     };
 }
 
-pub static TARGETS: [Target; 16] = [
+pub static TARGETS: [Target; 17] = [
     on_ports!("hadoop-rpc", HADOOP_RPC),
     on_ports!("hbase-rpc", HBASE_RPC),
     on_ports!("block-transfer", BLOCK_TRANSFER),
@@ -42,6 +43,7 @@ pub static TARGETS: [Target; 16] = [
     Target { name: "hfile", run: store_files::read, samples: store_files::samples },
     Target { name: "journal", run: |input| journal::SEGMENT.start_on(input), samples: || journal::SEGMENT.samples() },
     Target { name: "image", run: |input| journal::IMAGE.start_on(input), samples: || journal::IMAGE.samples() },
+    Target { name: "fsimage", run: fsimage::import, samples: fsimage::samples },
 ];
 
 #[cfg(test)]

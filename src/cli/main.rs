@@ -10,6 +10,7 @@ mod fault;
 mod fs;
 mod http;
 mod locate;
+mod migrate;
 mod role;
 mod serve;
 mod settings;
@@ -63,6 +64,8 @@ enum Command {
     Backup(backup::Backup),
     /// Bring back a whole cluster, a path or a table from a backup
     Restore(backup::Restore),
+    /// Move in from Apache HDFS and HBase, and back out
+    Migrate(migrate::Flags),
     /// Break a cluster on purpose
     Fault(fault::Flags),
     /// Print the script with which a shell completes these commands
@@ -97,6 +100,7 @@ fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
             Command::Fs(flags) => return fs::run(flags, settings).await,
             Command::Backup(flags) => return flags.run(settings).await,
             Command::Restore(flags) => return flags.run(settings).await,
+            Command::Migrate(flags) => return flags.run(settings).await,
             Command::Fault(flags) => fault::run(flags).await,
             Command::Completions(flags) => completions::run(flags, Arguments::command()),
             Command::Bench(flags) => bench::run(flags, settings).await,

@@ -58,7 +58,7 @@
       <groupId>org.apache.hadoop</groupId><artifactId>hadoop-distcp</artifactId><version>${hadoop.version}</version>
     </dependency>
     <dependency>
-      <groupId>org.apache.hbase</groupId><artifactId>hbase-mapreduce</artifactId><version>2.6.1-hadoop3</version>
+      <groupId>org.apache.hbase</groupId><artifactId>hbase-mapreduce</artifactId><version>2.6.4</version>
       <exclusions><exclusion><groupId>*</groupId><artifactId>*</artifactId></exclusion></exclusions>
     </dependency>
     <!-- LZ4 and ZSTD for store files, without Hadoop's native libraries. -->

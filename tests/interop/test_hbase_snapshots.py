@@ -113,7 +113,7 @@ def test_the_shell_takes_lists_clones_restores_and_deletes_snapshots(start_howda
     assert (scanned(cluster, "t"), scanned(cluster, "clone")) == ({"a": "before"}, {"a": "after"})
 
 
-@pytest.mark.long
+@pytest.mark.slow
 def test_the_input_format_reads_a_snapshot_with_references_links_and_archived_files(start_howdah, java):
     cluster = start_howdah()
     rows = fill(cluster, "t")

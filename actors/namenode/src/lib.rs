@@ -10,6 +10,7 @@ mod config;
 mod datanodes;
 mod group;
 mod journal;
+pub mod migrate;
 mod namespace;
 mod namesystem;
 mod operator;

@@ -15,6 +15,7 @@ mod hfile;
 mod incarnation;
 mod janitor;
 mod memory;
+pub mod migrate;
 mod nonces;
 mod region;
 mod room;

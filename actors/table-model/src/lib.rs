@@ -28,4 +28,4 @@ pub use snapshot::{
     snapshots_directory,
 };
 pub use table_name::{DEFAULT_NAMESPACE, Invalid, SYSTEM_NAMESPACE, TableName};
-pub use tags::{cell_ttl, objection_to_tags, ttl_tag};
+pub use tags::{cell_ttl, mob_table, objection_to_tags, restriction_in_tags, ttl_tag};

@@ -18,12 +18,23 @@ pub fn cell_ttl(tags: &[u8]) -> Option<i64> {
     millis.try_into().ok().map(i64::from_be_bytes)
 }
 
+/// The table in whose MOB files the value lies, if the cell has only a pointer to it.
+pub fn mob_table(tags: &[u8]) -> Option<&[u8]> {
+    each_tag(tags).find(|tag| tag.starts_with(&[5])).and(each_tag(tags).find_map(|tag| tag.strip_prefix(&[6])))
+}
+
 /// Why a cell with these tags cannot be stored: Apache would hide it from some readers, or give another value for it.
 pub fn objection_to_tags(tags: &[u8]) -> Option<&'static str> {
+    let pointer = || each_tag(tags).find(|tag| tag.starts_with(&[5]));
+    restriction_in_tags(tags)
+        .or_else(|| pointer().map(|_| "which only points to its value in a MOB file: use `howdah migrate tables`"))
+}
+
+/// The part of [`objection_to_tags`] that is about who may read.
+pub fn restriction_in_tags(tags: &[u8]) -> Option<&'static str> {
     each_tag(tags).find_map(|tag| match tag {
         [1, ..] => Some("whose ACL is not served"),
         [2 | 4 | 7, ..] => Some("whose visibility labels are not served"),
-        [5, ..] => Some("which only points to its value in a MOB file: copy such a table with Export and Import"),
         _ => None,
     })
 }

@@ -24,6 +24,7 @@ use crate::fs::{HOW_TO_START, printable};
 use crate::settings::Settings;
 use crate::table::{Failure, Status};
 use output::Output;
+pub use output::size;
 
 type Outcome<T = Verdict> = Result<T, Failure>;
 

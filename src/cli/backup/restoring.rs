@@ -24,11 +24,11 @@ pub async fn restore(flags: &Restore, settings: &Settings, backup: &Backup, repo
     }
     let has_tables = backup.summary.inventory.is_some() || flags.table.is_some();
     let admin = if has_tables { flags.cluster.tables(settings).await? } else { None };
-    let tables = match &admin {
+    let mut tables = match &admin {
         Some(admin) => Some(TableRestore::new(&files, admin).await?),
         None => None,
     };
-    if let Some((table, tables)) = flags.table.as_ref().zip(tables.as_ref()) {
+    if let Some((table, tables)) = flags.table.as_ref().zip(tables.take_if(|_| flags.table.is_some())) {
         return tables.restore_one(&table.parse()?, &flags.to.as_ref().unwrap_or(table).parse()?).await;
     }
     if !is_marked(&files, "/", "/").await? {
@@ -41,7 +41,7 @@ pub async fn restore(flags: &Restore, settings: &Settings, backup: &Backup, repo
         mark(&files, "/", "/").await?;
     }
     backup.summary.omissions.iter().for_each(|omission| report.fault(format!("when the backup was made, {omission}")));
-    if let Some(tables) = &tables {
+    if let Some(tables) = tables {
         tables.restore_all().await?;
     }
     files.restore_tree("/", "/").await?;

@@ -7,6 +7,7 @@ mod export;
 mod failure;
 mod grants;
 mod import;
+pub mod intake;
 mod rows;
 mod schema;
 mod selection;

@@ -42,6 +42,8 @@ def write_site(path: Path, settings: Settings) -> None:
 class Apache(Cluster):
     """A newly formatted cluster. Without RegionServers it is HDFS alone."""
 
+    pom = jvm.POM
+
     def start(self) -> None:
         """Launches every role at once, as start-up scripts do, and waits until each has logged that it serves."""
         self.endpoints = {"hdfs": f"hdfs://{HOST}:{free_port()}"}
@@ -67,7 +69,7 @@ class Apache(Cluster):
         # Each part's defaults override the site files read before them, so every file has every setting.
         for site in ("core", "hdfs", "hbase"):
             write_site(folder / f"{site}-site.xml", {**common, **settings, **self.settings})
-        return self.spawn(role, jvm.command(folder, "-Xmx4g", *main, log_level="INFO"))
+        return self.spawn(role, jvm.command(folder, "-Xmx4g", *main, log_level="INFO", pom=self.pom))
 
     def launch_hdfs(self) -> dict[str, str]:
         namenode = {"dfs.namenode.http-address": ANY_PORT}

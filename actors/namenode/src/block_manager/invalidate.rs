@@ -47,6 +47,8 @@ impl BlockManager {
         assert!(view.gives_orders, "nothing is deleted in safe mode, or by a standby");
         let waiting = self.invalidate_queues.of(node);
         let mut due: Vec<_> = waiting.drain(..waiting.len().min(view.config.deletions_per_heartbeat)).collect();
+        // Once the move is accepted, full reports bring these up again.
+        due.retain(|order| !view.namespace.is_kept_for_apache(order.id));
         due.retain(|order| match view.namespace.blocks.find(order.id) {
             Some(block) => {
                 !self.has_new_copy(view, block, node, *order) && !self.keep_if_last(view, block, node, *order)

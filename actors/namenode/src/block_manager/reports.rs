@@ -6,7 +6,7 @@ use howdah_protocol::hdfs::{self, Block, LocatedBlock};
 use super::replicas::{ReplicaState, UncountedReplica};
 use super::{BlockManager, View};
 use crate::datanodes::{NodeIndex, StorageKey};
-use crate::namespace::{Namespace, Slot};
+use crate::namespace::{Namespace, Slot, UNKNOWN_NODES};
 use crate::parking::Awaited;
 
 /// What a reported replica means for safe mode.
@@ -54,8 +54,9 @@ impl BlockManager {
         // A writer that has lost its lease can still have the block copied to a further node. That copy has the
         // pipeline's generation, but misses what the pipeline acknowledges afterwards, so it must have no say in a
         // recovery. A later generation is that of a pipeline which is about to be recorded.
-        let is_outside_pipeline =
-            is_open && replica.generation == stored.generation && !pipeline.iter().any(|member| member.is(node));
+        let is_outside_pipeline = is_open
+            && replica.generation == stored.generation
+            && !pipeline.iter().any(|member| member.is(node) || *member.uuid == *UNKNOWN_NODES);
         if is_open && !is_stale && !is_outside_pipeline {
             self.pipelines.note(block, node, storage, is_at_rest.then_some(reported));
         }

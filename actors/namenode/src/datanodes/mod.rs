@@ -20,7 +20,8 @@ pub use hosts::{Hosts, read_list};
 pub use placement::Wanted;
 pub use tuning::{DISCARD_NEWER_BLOCKS, Tuning};
 
-/// The leader of a group asks Howdah's DataNodes for a heartbeat this often, to learn soon of one that has gone silent.
+/// In a group, Howdah's DataNodes are asked for a heartbeat this often, to learn soon of one that has gone silent.
+/// Followers ask too, or a sound node could seem overdue just when one takes over and writers look for a further node.
 pub const GROUP_HEARTBEAT: Duration = Duration::from_secs(1);
 const OVERDUE_IN_GROUP: Duration = Duration::from_millis(2500);
 

@@ -62,6 +62,16 @@ impl Directory {
         Ok(Self { root: root.into(), current, reserve, _lock: lock })
     }
 
+    /// It is absent, or has at most what an unfinished first replacement leaves.
+    pub fn is_vacant(disk: &dyn Disk, root: &Path) -> io::Result<bool> {
+        let is_empty = |path: &Path, but: &[&str]| match disk.list(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(true),
+            entries => entries.map(|entries| entries.iter().all(|entry| but.contains(&&*entry.name))),
+        };
+        let leftovers = [CURRENT, NEXT, REPLACED, "in_use.lock", "lost+found"];
+        Ok(is_empty(root, &leftovers)? && is_empty(&root.join(CURRENT), &[])? && is_empty(&root.join(REPLACED), &[])?)
+    }
+
     /// The images and segments of a directory that another may hold.
     pub fn peek(disk: Arc<dyn Disk>, root: &Path) -> Folder {
         Folder { disk, path: root.join(CURRENT) }

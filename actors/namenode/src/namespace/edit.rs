@@ -14,7 +14,7 @@ const RECORD_KEY: u8 = 0x0A;
 struct Record {
     #[prost(
         oneof = "Edit",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27"
     )]
     edit: Option<Edit>,
 }
@@ -79,6 +79,8 @@ pub enum Edit {
     Collect(Collect),
     #[prost(message, boxed, tag = 26)]
     History(Box<HistoryPart>),
+    #[prost(message, tag = 27)]
+    Origin(Origin),
 }
 
 /// What tells this file system from every other.
@@ -92,6 +94,23 @@ pub struct Identity {
     pub pool: String,
     #[prost(uint64, tag = 4)]
     pub created: u64,
+}
+
+/// Of a namespace that has come from Apache's NameNode.
+#[derive(Clone, PartialEq, Message)]
+pub struct Origin {
+    #[prost(sint32, tag = 1)]
+    pub layout: i32,
+    /// Until the move is accepted: no replica of a block with a lower id is deleted.
+    #[prost(uint64, optional, tag = 2)]
+    pub kept_below: Option<u64>,
+    /// Howdah has no use for these three, but Apache wants them back.
+    #[prost(uint64, tag = 3)]
+    pub last_legacy_generation: u64,
+    #[prost(uint64, tag = 4)]
+    pub legacy_generation_limit: u64,
+    #[prost(uint64, optional, tag = 5)]
+    pub last_striped_block_id: Option<u64>,
 }
 
 /// A new directory, or a new open file. The root has the parent 0.
@@ -348,7 +367,8 @@ impl Edit {
             | Self::RenameSnapshot(_)
             | Self::DeleteSnapshot(_)
             | Self::Collect(_)
-            | Self::History(_) => None,
+            | Self::History(_)
+            | Self::Origin(_) => None,
         }
     }
 

@@ -19,6 +19,7 @@ impl Namespace {
         };
         let order = |node: &String| Edit::Decommission(Decommission { node: node.clone(), is_undone: false });
         once(Edit::Format(self.identity.clone()))
+            .chain(self.origin.clone().map(Edit::Origin))
             .chain(inodes.map(|inode| Edit::Restore(Box::new(self.record(inode)))))
             .chain(self.image_of_snapshots())
             .chain(self.decommissioned.iter().map(order))
@@ -56,9 +57,10 @@ impl Namespace {
         Ok(())
     }
 
-    fn restore_block(&mut self, file: Slot, stored: &LastBlock) -> Checked<Slot> {
+    pub(super) fn restore_block(&mut self, file: Slot, stored: &LastBlock) -> Checked<Slot> {
         require(self.blocks.find(stored.id).is_none(), "another block has the same id")?;
-        let (block_id, generation) = (successor(stored.id)?, successor(stored.generation)?);
+        // Before Hadoop 2.1 ids were random, so half of them are negative.
+        let (block_id, generation) = (successor(stored.id.cast_signed().max(0) as u64)?, successor(stored.generation)?);
         self.raise_counters(Counters { block_id, generation, ..Counters::default() });
         let LastBlock { id, generation, length, committed, .. } = *stored;
         let block = self.blocks.insert(Block { id, generation, length, file, committed });

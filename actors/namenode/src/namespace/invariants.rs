@@ -32,7 +32,7 @@ impl Namespace {
         require(self.blocks.contains(slot), "has a file with a block that was removed")?;
         let block = &self.blocks[slot];
         require(self.is_holder(file, slot), "has a block that names another file than its own")?;
-        require(block.id < self.next_block_id, "has a block whose id was never issued")?;
+        require(block.id.cast_signed() < self.next_block_id.cast_signed(), "has a block whose id was never issued")?;
         require(block.generation < self.next_generation, "has a block whose generation was never issued")?;
         let is_being_written = || self.last_block(block.file) == Some(slot) && self.blocks.has_pipeline(slot);
         require(block.committed || is_being_written(), "has a block without a length that nobody is writing")

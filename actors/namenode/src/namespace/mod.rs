@@ -4,6 +4,7 @@
 mod attributes;
 mod blocks;
 pub mod edit;
+pub mod fsimage;
 mod image;
 mod invariants;
 mod quotas;
@@ -23,7 +24,7 @@ use howdah_protocol::hdfs::{self, Xattr};
 pub use attributes::Attributes;
 use blocks::Block;
 pub use blocks::Blocks;
-use edit::{Amend, Edit, Identity, LastBlock, Make, Move, Touch};
+use edit::{Amend, Edit, Identity, LastBlock, Make, Move, Origin, Touch};
 use quotas::Quotas;
 pub use quotas::Use;
 pub use retry_cache::RetryCache;
@@ -40,11 +41,15 @@ pub const ROOT_ID: u64 = 16_385;
 const FIRST_BLOCK_ID: u64 = (1 << 30) + 1;
 const FIRST_GENERATION: u64 = 1001;
 
+/// In place of a pipeline, for an open block from Apache's image, which names none. Whoever reports the block is in it.
+pub const UNKNOWN_NODES: &str = "unknown";
+
 const NO_BLOCK: &str = "the file has no block";
 
 /// Outside this module, the public fields have only methods that read.
 pub struct Namespace {
     identity: Identity,
+    origin: Option<Origin>,
     pub tree: Tree,
     pub blocks: Blocks,
     pub writers: Writers,
@@ -107,6 +112,7 @@ impl Default for Namespace {
     fn default() -> Self {
         Self {
             identity: Identity::default(),
+            origin: None,
             tree: Tree::default(),
             blocks: Blocks::default(),
             writers: Writers::default(),
@@ -152,6 +158,18 @@ impl Namespace {
 
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    pub fn origin(&self) -> Option<&Origin> {
+        self.origin.as_ref()
+    }
+
+    /// The block is from Apache's time, and the operator may yet go back.
+    pub fn is_kept_for_apache(&self, block_id: u64) -> bool {
+        self.origin
+            .as_ref()
+            .and_then(|it| it.kept_below)
+            .is_some_and(|limit| block_id.cast_signed() < limit.cast_signed())
     }
 
     /// The DataNodes that an operator has ordered to leave.
@@ -255,6 +273,7 @@ impl Namespace {
             Edit::DeleteSnapshot(id) => self.snapshots.delete(*id)?,
             Edit::Collect(ids) => self.collect(ids.first..=ids.last, applied),
             Edit::History(part) => self.restore_history(part)?,
+            Edit::Origin(origin) => self.origin = Some(origin.clone()),
         }
         Ok(())
     }

@@ -197,6 +197,16 @@ impl Tree {
         self.inodes.insert(Inode { id, modified: time, accessed, parent: ROOT, name: Name::new(""), attributes, body })
     }
 
+    /// For one that waits for its directory, and counts as deleted until then.
+    pub(super) fn make_loose(&mut self, inode: Slot, name: &str) {
+        (self.inodes[inode].parent, self.inodes[inode].name) = (DELETED, Name::new(name));
+    }
+
+    /// It looks at every inode.
+    pub(super) fn loose(&self) -> impl Iterator<Item = Slot> {
+        self.inodes.rows().iter().filter(|(_, inode)| inode.is_deleted()).map(|(slot, _)| slot)
+    }
+
     pub(super) fn attach(&mut self, inode: Slot, parent: Slot, name: &str, time: u64) -> Checked {
         // An image lists each directory in order, and so do many writers.
         let siblings = self.children(parent);

@@ -9,7 +9,7 @@ use howdah_protocol::hdfs::*;
 use super::{Awaited, Caller, Namesystem, Result};
 use crate::block_manager::PipelineNode;
 use crate::datanodes::{Hosts, Node, Standing, Usage, Wanted};
-use crate::namespace::edit::{Decommission, Edit};
+use crate::namespace::edit::{Decommission, Edit, Origin};
 use crate::namespace::{Slot, Writer};
 
 impl Namesystem {
@@ -40,6 +40,19 @@ impl Namesystem {
         let verb = if *excluded { "decommissions" } else { "recommissions" };
         log::info!("{:?} {verb} the DataNode {name}", caller.context.user);
         Ok(Empty {})
+    }
+
+    pub fn accept_move(&mut self, caller: &Caller<'_>, _: &AcceptMove) -> Result<Verdict> {
+        self.check_superuser(caller)?;
+        let Some(origin) = self.namespace.origin().filter(|it| it.kept_below.is_some()) else {
+            return Ok(false.into());
+        };
+        self.commit(Edit::Origin(Origin { kept_below: None, ..origin.clone() }));
+        log::info!("{:?} accepts the move from Apache", caller.context.user);
+        // Their full reports show what has been spared.
+        self.datanodes.distrust_all();
+        self.effects.wakeups.push(Awaited::Command);
+        Ok(true.into())
     }
 
     pub fn get_datanode_report(&self, caller: &Caller<'_>, request: &GetDatanodeReport) -> Result<DatanodeReport> {

@@ -94,12 +94,8 @@ impl Namesystem {
                 || self.block_manager.is_report_lease_due(&self.view(caller), node.index)
                 || (self.gives_orders() && has_commands(node))
         });
-        let result = Ok((is_wanted || self.leads_group()).into());
+        let result = Ok((is_wanted || self.config.group.has_peers()).into());
         Ok(Outcome { result, awaited: (!is_wanted).then_some(Awaited::Command) })
-    }
-
-    pub(super) fn leads_group(&self) -> bool {
-        self.is_active() && self.config.group.has_peers()
     }
 
     pub fn error_report(&self, _: &Caller<'_>, request: &ErrorReport) -> Result<Empty> {

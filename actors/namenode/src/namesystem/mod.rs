@@ -197,7 +197,7 @@ impl Namesystem {
     pub fn deadline(&self, awaited: Awaited, arrived: Instant) -> Instant {
         match awaited {
             Awaited::Replica(_) | Awaited::Node => arrived + self.config.report_wait,
-            Awaited::Command if self.leads_group() => arrived + crate::datanodes::GROUP_HEARTBEAT,
+            Awaited::Command if self.config.group.has_peers() => arrived + crate::datanodes::GROUP_HEARTBEAT,
             Awaited::Command | Awaited::Report => arrived + DATANODE_WAIT,
             Awaited::MoreReplicas => self.nodes_return_by.max(arrived + self.config.report_wait),
             Awaited::Blocks => self.nodes_return_by,

@@ -36,6 +36,11 @@ impl Namesystem {
         if self.namespace.snapshots.has_histories() {
             self.collector.ask_for_pass();
         }
+        if self.namespace.is_kept_for_apache(0) {
+            log::warn!(
+                "no replica from Apache's time is deleted, and so no space of theirs freed, until `howdah migrate accept`"
+            );
+        }
         self.datanodes.distrust_all();
         self.block_manager.forget_invalidations();
         self.block_manager.ask_for_rescan();

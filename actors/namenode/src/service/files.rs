@@ -39,6 +39,7 @@ super::operations! {
         DisallowSnapshot => disallow_snapshot,
         HoldBackupSnapshot => hold_backup_snapshot,
         RecoverLease => recover_lease,
+        AcceptMove => accept_move,
         GiveUpLastBlock => give_up_last_block,
         CommitBlockSynchronization => commit_block_synchronization,
     }

@@ -7,6 +7,7 @@ mod journal;
 mod journal_damage;
 mod leases;
 mod memory;
+mod migration;
 mod names;
 mod open_blocks;
 mod operator;

@@ -10,12 +10,12 @@ use super::reshaping::{FULL, append, concat, fill, store, truncate};
 use super::*;
 
 impl Rig {
-    async fn allow(&self, path: &str) -> Result<Empty> {
+    pub(super) async fn allow(&self, path: &str) -> Result<Empty> {
         self.mkdirs(path, 0o777).await?;
         self.call(AllowSnapshot { path: path.into() }).await
     }
 
-    async fn snap(&self, path: &str, name: &str) -> Result<String> {
+    pub(super) async fn snap(&self, path: &str, name: &str) -> Result<String> {
         Ok(self.call(CreateSnapshot { path: path.into(), name: Some(name.into()) }).await?.path)
     }
 
@@ -24,7 +24,7 @@ impl Rig {
     }
 
     /// Waits for the collection too.
-    async fn unsnap(&self, path: &str, name: &str) {
+    pub(super) async fn unsnap(&self, path: &str, name: &str) {
         self.call(DeleteSnapshot { path: path.into(), name: name.into() }).await.unwrap();
         self.wait(1).await;
     }
@@ -41,18 +41,18 @@ impl Rig {
         self.locate(path).await.unwrap().blocks.iter().map(|it| (it.block.id, it.block.length())).collect()
     }
 
-    async fn usage(&self, path: &str) -> (u64, u64) {
+    pub(super) async fn usage(&self, path: &str) -> (u64, u64) {
         let usage = self.call(GetQuotaUsage { path: path.into() }).await.unwrap().usage;
         (usage.names, usage.space_consumed)
     }
 
-    async fn inodes_and_blocks(&self) -> (u64, u64) {
+    pub(super) async fn inodes_and_blocks(&self) -> (u64, u64) {
         let status = self.call(howdah_protocol::status::GetStatus {}).await.unwrap();
         (status.inodes, status.blocks)
     }
 
     /// All that is below a directory. An open file's last block can still be lost, and a truncate's be replaced.
-    async fn tree(&self, top: &str) -> Vec<String> {
+    pub(super) async fn tree(&self, top: &str) -> Vec<String> {
         let (mut facts, mut ahead) = (Vec::new(), vec![String::new()]);
         while let Some(directory) = ahead.pop() {
             let request = GetInventory { path: format!("{top}/{directory}"), start_after: Default::default() };

@@ -68,6 +68,7 @@ rpcs!(CLIENT_PROTOCOL, User;
     "setSafeMode": SetSafeMode => Verdict,
     "getFsReplicatedBlockStats": GetReplicatedBlockStats => ReplicatedBlockStats,
     "getFsECBlockGroupStats": GetErasureCodedBlockStats => ErasureCodedBlockStats,
+    "howdahAcceptMove": AcceptMove => Verdict,
     "howdahGiveUpLastBlock": GiveUpLastBlock => Verdict,
     "howdahGetSafeModeCause": GetSafeModeCause => SafeModeCause,
     "createSnapshot": CreateSnapshot => CreateSnapshotReply,

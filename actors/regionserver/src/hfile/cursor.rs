@@ -1,6 +1,7 @@
 //! A place among the cells of one file.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use howdah_table_model::{CellType, Key};
@@ -12,6 +13,8 @@ use super::reader::HFile;
 use super::store_file::StoreFile;
 use crate::clock::Sequence;
 
+const WALK_AHEAD_BYTES: u64 = 2 << 20;
+
 pub struct FileCursor {
     blocks: Blocks,
     /// Stands in for those of the cells.
@@ -21,6 +24,18 @@ pub struct FileCursor {
     position: usize,
     /// Of the cell at `position`, if the block has one there.
     bounds: Option<CellBounds>,
+}
+
+impl HFile {
+    /// Stands on the first cell, for a reader of all. No keys are compared.
+    pub async fn walk(self: &Arc<Self>) -> io::Result<FileCursor> {
+        let mut cursor = FileCursor::new(&self.clone().into(), false);
+        cursor.set_read_ahead(WALK_AHEAD_BYTES);
+        cursor.blocks.seek(b"", |_| false).await?;
+        cursor.load(None).await?;
+        cursor.stand_at(0);
+        Ok(cursor)
+    }
 }
 
 impl FileCursor {
@@ -53,6 +68,10 @@ impl FileCursor {
     pub fn step(&mut self) -> bool {
         let next = self.position + 1;
         self.block.as_ref().is_some_and(|(it, _)| next < it.block.starts.len()) && self.stand_at(next)
+    }
+
+    pub async fn advance(&mut self) -> io::Result<()> {
+        if self.step() { Ok(()) } else { self.refill(None).await }
     }
 
     /// Makes the next step leave out what the block has left of this row.

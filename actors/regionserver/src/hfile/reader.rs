@@ -47,12 +47,23 @@ struct Summary {
     time_range: RangeInclusive<i64>,
     earliest_put: i64,
     flushed_through: Sequence,
+    has_tags: bool,
+    compacted: Bytes,
 }
 
 impl HFile {
     pub async fn open(path: String, input: Box<dyn Input>) -> io::Result<Self> {
+        Self::open_with(path, input, Trailer::check_order).await
+    }
+
+    /// For `hbase:meta`, whose rows have an order of their own. Such a file can only be [walked](Self::walk).
+    pub async fn open_in_any_order(path: String, input: Box<dyn Input>) -> io::Result<Self> {
+        Self::open_with(path, input, |_| Ok(())).await
+    }
+
+    async fn open_with(path: String, input: Box<dyn Input>, check: fn(&Trailer) -> io::Result<()>) -> io::Result<Self> {
         let source = Source { path, length: input.length(), input };
-        let summary = source.read_summary().await.map_err(|error| source.blame(None, error))?;
+        let summary = source.read_summary(check).await.map_err(|error| source.blame(None, error))?;
         Ok(Self { source, cache: None, summary })
     }
 
@@ -99,6 +110,15 @@ impl HFile {
     /// By this its writer has ordered it among the files of its store.
     pub fn flushed_through(&self) -> Sequence {
         self.summary.flushed_through
+    }
+
+    pub fn has_tags(&self) -> bool {
+        self.summary.has_tags
+    }
+
+    /// Apache's list of the files that this one has replaced.
+    pub fn compacted(&self) -> &[u8] {
+        &self.summary.compacted
     }
 
     pub fn has_bloom_of_columns(&self) -> bool {
@@ -194,10 +214,11 @@ impl Source {
         self.input.read(range).await
     }
 
-    async fn read_summary(&self) -> io::Result<Summary> {
+    async fn read_summary(&self, check: fn(&Trailer) -> io::Result<()>) -> io::Result<Summary> {
         let trailer_offset = (self.length.checked_sub(TRAILER_BYTES as u64))
             .ok_or_else(|| damaged(format!("with {} bytes it is too short to be an HFile", self.length)))?;
         let trailer = Trailer::parse(&self.read(trailer_offset..self.length).await?)?;
+        check(&trailer)?;
         let compression = codec::from_number(trailer.compression)?;
         if trailer.cells == 0 {
             return Err(damaged("it has no cells"));
@@ -234,6 +255,8 @@ impl Source {
                 sequences: info.get(name::CELL_FORMAT) == Some(&CELLS_WITH_SEQUENCE_IDS),
             },
             compressed_tags: info.get(name::COMPRESSED_TAGS).is_some_and(|value| value != [0]),
+            has_tags: info.get(name::LONGEST_TAGS).is_some_and(|longest| longest.iter().any(|byte| *byte != 0)),
+            compacted: Bytes::copy_from_slice(info.get(name::COMPACTED).unwrap_or_default()),
             cells: trailer.cells,
             last_key,
             time_range: info.time_range(),

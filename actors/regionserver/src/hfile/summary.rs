@@ -34,6 +34,8 @@ pub mod name {
     pub const AVERAGE_KEY_BYTES: &str = "hfile.AVG_KEY_LEN";
     pub const AVERAGE_VALUE_BYTES: &str = "hfile.AVG_VALUE_LEN";
     pub const BLOOM_KIND: &str = "BLOOM_FILTER_TYPE";
+    /// The files that the compaction which wrote this one has replaced.
+    pub const COMPACTED: &str = "COMPACTION_EVENT_KEY";
     pub const COMPRESSED_TAGS: &str = "hfile.TAGS_COMPRESSED";
     pub const CREATED: &str = "hfile.CREATE_TIME_TS";
     pub const EARLIEST_PUT: &str = "EARLIEST_PUT_TS";
@@ -104,13 +106,15 @@ impl Trailer {
             return Err(damaged("its trailer fails its checksum"));
         }
         let trailer = Self::decode_length_delimited(&checked[TRAILER_MAGIC.len()..]).map_err(damaged)?;
-        if trailer.cell_order != CELL_ORDER && !OTHER_NAMES_OF_CELL_ORDER.contains(&&*trailer.cell_order) {
-            return Err(unsupported(&format!("the order of cells {:?}", trailer.cell_order)));
-        }
         if trailer.encryption_key.is_some() {
             return Err(unsupported("encryption"));
         }
         Ok(trailer)
+    }
+
+    pub fn check_order(&self) -> io::Result<()> {
+        let is_usual = self.cell_order == CELL_ORDER || OTHER_NAMES_OF_CELL_ORDER.contains(&&*self.cell_order);
+        is_usual.then_some(()).ok_or_else(|| unsupported(&format!("the order of cells {:?}", self.cell_order)))
     }
 }
 

@@ -6,20 +6,16 @@ use std::sync::Arc;
 use howdah_table_model::{CellType, Key, MAX_ROW_BYTES, objection_to_tags};
 
 use super::cells::StoredCell;
-use super::cursor::FileCursor;
 use super::index::decode_key;
 use super::reader::HFile;
 use super::{MAX_CELL_BYTES, damaged};
-
-const READ_AHEAD_BYTES: u64 = 2 << 20;
 
 impl HFile {
     /// Checks every block, that the cells are of `family` and in order, that the file's summary is true of them,
     /// and that their tags ask for nothing that is not served.
     pub async fn verify(self: &Arc<Self>, family: &[u8]) -> io::Result<()> {
         let fault = |what: String| damaged(format!("the file {:?} {what}", self.path()));
-        let mut cursor = FileCursor::new(&self.clone().into(), false);
-        cursor.set_read_ahead(READ_AHEAD_BYTES);
+        let mut cursor = self.walk().await?;
         cursor.seek(Key::first_on_row(b""), None).await?;
         if cursor.cell().is_none_or(|cell| cell.key != self.first_key()) {
             return Err(fault("does not start with the key that its index says".into()));
@@ -31,9 +27,7 @@ impl HFile {
             }
             cell.encoded_key().clone_into(&mut last_key);
             cells += 1;
-            if !cursor.step() {
-                cursor.refill(None).await?;
-            }
+            cursor.advance().await?;
         }
         if cells != self.cells() || decode_key(&last_key) != self.last_key() {
             return Err(fault("does not end with the cell that its summary says".into()));

@@ -43,7 +43,7 @@ pub struct Version {
 pub struct FormerPlace {
     /// An id, because the directory may be collected first.
     pub parent: u64,
-    pub name: Name,
+    pub(super) name: Name,
     pub span: Span,
     pub charge: Charge,
 }
@@ -86,11 +86,11 @@ impl Namespace {
         self.snapshots.histories.entry(self.tree[inode].id).or_default()
     }
 
-    pub(super) fn versions(&self, inode: Slot) -> &[Version] {
+    pub(in crate::namespace) fn versions(&self, inode: Slot) -> &[Version] {
         self.history(inode).map_or(&[], |history| &history.versions)
     }
 
-    pub(super) fn placed_since(&self, inode: Slot) -> SnapshotId {
+    pub(in crate::namespace) fn placed_since(&self, inode: Slot) -> SnapshotId {
         self.history(inode).map_or(0, |history| history.placed_since)
     }
 
@@ -99,12 +99,12 @@ impl Namespace {
         self.observers(inode, self.versions(inode).last().map_or(0, |last| last.until)..SnapshotId::MAX)
     }
 
-    pub(super) fn observers(&self, inode: Slot, span: Span) -> Observers {
+    pub(in crate::namespace) fn observers(&self, inode: Slot, span: Span) -> Observers {
         self.observers_through(inode, span, 0)
     }
 
     /// Those in `span` that see `start`, and were taken after the inode with the id `newest` was made.
-    pub(super) fn observers_through(&self, start: Slot, span: Span, newest: u64) -> Observers {
+    pub(in crate::namespace) fn observers_through(&self, start: Slot, span: Span, newest: u64) -> Observers {
         let (snapshots, mut found) = (&self.snapshots, Observers::default());
         if snapshots.by_id.range(span.clone()).next().is_none() {
             return found;
@@ -129,7 +129,7 @@ impl Namespace {
     }
 
     /// Each with the inode's name there. The present one is last.
-    pub(super) fn places(&self, inode: Slot) -> impl Iterator<Item = (Slot, &[u8], Span)> {
+    pub(in crate::namespace) fn places(&self, inode: Slot) -> impl Iterator<Item = (Slot, &[u8], Span)> {
         let (history, now) = (self.history(inode), &self.tree[inode]);
         let former = history.into_iter().flat_map(|history| &history.places);
         let since = history.map_or(0, |history| history.placed_since);
@@ -199,7 +199,7 @@ impl Namespace {
     }
 
     /// In the order of their names there, from `first` on.
-    pub(super) fn former_children<'a>(
+    pub(in crate::namespace) fn former_children<'a>(
         &'a self,
         directory: Slot,
         first: &[u8],
@@ -221,6 +221,12 @@ impl Namespace {
     /// The highest of any version.
     pub(in crate::namespace) fn kept_replication(&self, file: Slot) -> u16 {
         self.versions(file).iter().map(|version| version.attributes.replication).max().unwrap_or(0)
+    }
+}
+
+impl FormerPlace {
+    pub fn name(&self) -> &[u8] {
+        &self.name.0
     }
 }
 

@@ -123,6 +123,11 @@ impl Snapshots {
         self.is_snapshottable(directory) || self.of_kind(directory, true).next().is_some()
     }
 
+    /// For each snapshot, the id of the first inode that was made after it.
+    pub(super) fn inode_limits(&self) -> impl Iterator<Item = (u64, SnapshotId)> + use<'_> {
+        self.by_id.iter().map(|(id, snapshot)| (snapshot.inode_limit, *id))
+    }
+
     pub fn has_histories(&self) -> bool {
         !self.histories.is_empty()
     }

@@ -31,6 +31,12 @@ impl Namespace {
         InodeView { slot, snapshot, namespace: self, version }
     }
 
+    /// As it is, or if it is deleted, as it was last seen.
+    pub fn last_view(&self, slot: Slot) -> InodeView<'_> {
+        let last = self.tree[slot].is_deleted().then(|| self.observers(slot, 0..SnapshotId::MAX).latest());
+        self.view_at(slot, last.flatten())
+    }
+
     /// A path at which the block can be read, unless it is about to be collected.
     pub fn path_of_block(&self, block: Slot) -> String {
         let file = self.blocks[block].file;

@@ -340,9 +340,12 @@ fn a_standby_keeps_its_block_map_and_as_the_leader_deletes_nothing_until_the_nod
         let usage = StorageUsage { storage_id: "s".into(), remaining: Some(1 << 30), ..Default::default() };
         let heartbeat = Heartbeat { registration: registration.clone(), storages: vec![usage], ..Default::default() };
         let register = RegisterDatanode { registration: registration.clone() };
-        for member in ALL {
-            trio.call(member, register.clone()).await.unwrap();
-            trio.call(member, heartbeat.clone()).await.unwrap();
+        let datanode = ALL.map(|member| trio.client(&[member]).with_timeout(5 * SECOND));
+        for link in &datanode {
+            link.call(register.clone()).await.unwrap();
+            link.call(heartbeat.clone()).await.unwrap();
+            let wants_heartbeat = link.call(AwaitCommands { datanode_uuid: "dn".into() }).await.unwrap().result;
+            assert!(wants_heartbeat, "a follower too must know at a takeover which nodes are silent");
         }
         for path in ["/kept", "/deleted"] {
             trio.call(0, creation(path)).await.unwrap();
@@ -352,22 +355,22 @@ fn a_standby_keeps_its_block_map_and_as_the_leader_deletes_nothing_until_the_nod
             let storages = vec![StorageChanges { storage_id: "s".into(), changes, storage: None }];
             let report =
                 BlockReceivedAndDeleted { registration: registration.clone(), pool: info.pool.clone(), storages };
-            try_join_all(ALL.map(|member| trio.call(member, report.clone()))).await.unwrap();
+            try_join_all(datanode.iter().map(|link| link.call(report.clone()))).await.unwrap();
             let completion = Complete { path: path.into(), client: WRITER.into(), last: Some(block), file_id: None };
             assert!(trio.call(0, completion).await.unwrap().result);
         }
         trio.call(0, Delete { path: "/deleted".into(), recursive: false }).await.unwrap();
         let standby = others(leader)[0];
-        let reply = trio.call(standby, heartbeat.clone()).await.unwrap();
+        let reply = datanode[standby].call(heartbeat.clone()).await.unwrap();
         assert_eq!((reply.ha_status.state(), reply.commands), (HaState::Standby, vec![]));
 
         // The deposed leader still has the order, and must not give it.
         let cut = trio.cut_off(leader);
-        let orders = trio.client(&[leader]).with_timeout(5 * SECOND).call(heartbeat.clone()).await;
+        let orders = datanode[leader].call(heartbeat.clone()).await;
         assert!(orders.unwrap_err().to_string().ends_with("no answer within 5s"));
         let located = trio.call(standby, GetBlockLocations { path: "/kept".into(), offset: 0, length: 100 }).await;
         assert_eq!(nodes_of(&located.unwrap().locations.unwrap().blocks[0]), ["dn"]);
-        let reply = trio.call(trio.leader().await, heartbeat).await.unwrap();
+        let reply = datanode[trio.leader().await].call(heartbeat).await.unwrap();
         assert_eq!((reply.ha_status.state(), reply.commands), (HaState::Active, vec![Command::register()]));
         drop(cut);
     });
