@@ -74,6 +74,8 @@ def check_damage(admin, notice_loss):
     eventually(lambda: admin.findings("/data", status=None) == expected, "both losses are known", timeout=60)
     totals = admin("fsck", "/data", status=3)[-1]
     assert totals == {
+        "snapshots": 0,
+        "snapshot_blocks": 0,
         "status": "damaged",
         "directories": 2,
         "files": 4,

@@ -17,9 +17,10 @@ use howdah_protocol::hbase::cluster::{
 use howdah_protocol::hbase::exception::{NOT_SERVING_REGION, refusal};
 use howdah_runtime::lease::LeaseEvent;
 use howdah_runtime::{Env, Watched};
+use howdah_table_client::Connection;
 use howdah_table_model::{RegionInfo, Schema};
 use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
+use tokio::sync::{OnceCell, OwnedMutexGuard};
 
 use crate::Config;
 use crate::clock::HybridClock;
@@ -49,6 +50,8 @@ pub struct Incarnation {
     pub lease: Arc<Lease>,
     /// Told when regions have been opened.
     pub opened: Watched<()>,
+    /// Made when the first replicated writes have to be passed on.
+    pub own_cluster: OnceCell<Connection>,
     turns: Mutex<BTreeMap<RegionKey, Arc<tokio::sync::Mutex<ClosedAt>>>>,
 }
 
@@ -96,6 +99,7 @@ impl Incarnation {
             scanners,
             lease,
             opened: Watched::default(),
+            own_cluster: OnceCell::new(),
             turns: Mutex::default(),
         }
     }

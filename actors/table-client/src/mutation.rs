@@ -6,7 +6,7 @@ use bytes::Bytes;
 use howdah_protocol::hbase::mutation::{self, Kind};
 use howdah_protocol::hbase::{self, NamedBytes};
 use howdah_runtime::Env;
-use howdah_table_model::{CellRef, CellRefs, CellType, Key, LATEST_TIMESTAMP, encode_cell};
+use howdah_table_model::{Cell, CellRef, CellRefs, CellType, Key, LATEST_TIMESTAMP, cell_ttl, encode_cell};
 
 use crate::query::check_row;
 use crate::{Error, Result};
@@ -57,6 +57,21 @@ impl Mutation {
             cell_count: 0,
             flaw: None,
         }
+    }
+
+    /// Those that write just these cells, as another cluster has logged them.
+    #[doc(hidden)]
+    pub fn repeating(cells: &[Cell]) -> impl Iterator<Item = Self> {
+        let sort = |cell: &Cell| (cell.key().kind == CellType::Put, cell_ttl(cell.tags()));
+        cells.chunk_by(move |one, next| one.key().row == next.key().row && sort(one) == sort(next)).map(move |cells| {
+            let (is_put, ttl_millis) = sort(&cells[0]);
+            let empty =
+                Self { ttl_millis, ..Self::new(cells[0].key().row, if is_put { Kind::Put } else { Kind::Delete }) };
+            let add = |mutation: Self, CellRef { key, value }| {
+                mutation.add(key.kind, key.family, key.qualifier, key.timestamp, value)
+            };
+            cells.iter().map(Cell::view).fold(empty, add)
+        })
     }
 
     fn add(mut self, kind: CellType, family: &[u8], qualifier: &[u8], timestamp: i64, value: &[u8]) -> Self {

@@ -4,5 +4,6 @@ mod basics;
 mod command;
 mod losses;
 mod master;
+mod replication;
 mod scans;
 mod snapshots;

@@ -99,6 +99,7 @@ rpcs!(ADMIN_SERVICE, User;
     "CompactionSwitch": CompactionSwitchRequest => SwitchPosition,
     "CompactRegion": CompactRegionRequest => Acknowledged,
     "ListScanners": ListScannersRequest => ListScannersResponse,
+    "ReplicateWALEntry": WithCells<ReplicateRequest> => Acknowledged,
 );
 
 // A client picks its token by the cluster's id, so it has to find the cluster first.

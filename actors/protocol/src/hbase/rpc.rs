@@ -16,5 +16,7 @@ pub const SECURITY_PREAMBLE: &[u8; 6] = b"Securi";
 /// The call id of a reply that concerns the whole connection.
 pub const CONNECTION_CALL_ID: u32 = u32::MAX;
 pub const KEY_VALUE_CODEC: &str = "org.apache.hadoop.hbase.codec.KeyValueCodec";
+/// A source of replication uses it. Other calls of its service have no cells.
+pub const TAGGED_CODEC: &str = "org.apache.hadoop.hbase.codec.KeyValueCodecWithTags";
 /// HBase's `hbase.ipc.max.request.size`.
 pub const MAX_FRAME_BYTES: usize = 256 << 20;

@@ -56,10 +56,18 @@ pub struct Request {
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Operation {
-    Read { what: Read, path: Bytes, watch: bool },
+    Read {
+        what: Read,
+        path: Bytes,
+        watch: bool,
+    },
+    /// Those that the session had on an earlier connection. `Exists` stands for a node that was absent.
+    SetWatches(Vec<(Read, Bytes)>),
     Ping,
     Close,
-    Other { opcode: i32 },
+    Other {
+        opcode: i32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,8 +82,7 @@ impl Request {
     pub fn decode(mut packet: Bytes) -> Result<Self, Truncated> {
         let (xid, opcode) = (packet.try_get_i32()?, packet.try_get_i32()?);
         let mut read = |what| {
-            let length = usize::try_from(packet.try_get_i32()?).ok().filter(|length| *length <= packet.len());
-            let path = packet.split_to(length.ok_or(Truncated)?);
+            let path = take_buffer(&mut packet)?;
             Ok::<_, Truncated>(Operation::Read { what, path, watch: packet.try_get_u8()? != 0 })
         };
         let operation = match opcode {
@@ -84,6 +91,15 @@ impl Request {
             8 => read(Read::Children)?,
             12 => read(Read::ChildrenAndStat)?,
             11 => Operation::Ping,
+            101 | 105 => {
+                let (_last_zxid, mut watches) = (packet.try_get_i64()?, Vec::new());
+                for what in [Read::Data, Read::Exists, Read::Children] {
+                    for _ in 0..packet.try_get_i32()? {
+                        watches.push((what, take_buffer(&mut packet)?));
+                    }
+                }
+                Operation::SetWatches(watches)
+            }
             -11 => Operation::Close,
             _ => Operation::Other { opcode },
         };
@@ -96,6 +112,27 @@ pub enum Status {
     Ok = 0,
     Unimplemented = -6,
     NoNode = -101,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    Created = 1,
+    Deleted = 2,
+    DataChanged = 3,
+    ChildrenChanged = 4,
+}
+
+impl Event {
+    /// The packet that fires a watch.
+    pub fn encode(self, path: &[u8]) -> Vec<u8> {
+        const NOTIFICATION_XID: i32 = -1;
+        const CONNECTED: i32 = 3;
+        let mut packet = encode_status(NOTIFICATION_XID, Status::Ok);
+        packet.put_i32(self as i32);
+        packet.put_i32(CONNECTED);
+        put_buffer(&mut packet, path);
+        packet
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -143,6 +180,11 @@ pub fn encode_status(xid: i32, status: Status) -> Vec<u8> {
     packet.put_i64(0);
     packet.put_i32(status as i32);
     packet
+}
+
+fn take_buffer(packet: &mut Bytes) -> Result<Bytes, Truncated> {
+    let length = usize::try_from(packet.try_get_i32()?).ok().filter(|length| *length <= packet.len());
+    Ok(packet.split_to(length.ok_or(Truncated)?))
 }
 
 fn put_buffer(packet: &mut Vec<u8>, bytes: &[u8]) {

@@ -38,6 +38,7 @@ for_regions! {
     GetRegionInfoRequest: |request| [&request.region],
     BulkLoadRequest: |request| [&request.region],
     WithCells<PackedMultiRequest>,
+    WithCells<ReplicateRequest>,
     CoprocessorRequest,
     PrepareBulkLoadRequest,
     CleanupBulkLoadRequest,

@@ -13,6 +13,7 @@ mod mutate;
 mod mutation;
 mod query;
 mod refusals;
+mod replication;
 mod results;
 mod scan;
 mod slices;
@@ -88,7 +89,7 @@ impl Service {
         let router = self.route(self.route(router, Server::pin_snapshot), Server::bulk_load);
         let router = self.route(self.route(router, Server::prepare_bulk_load), Server::cleanup_bulk_load);
         let router = self.route(self.route(router, Server::mutate), Server::multi_in_slices);
-        let router = self.route(router, Server::run_coprocessor);
+        let router = self.route(self.route(router, Server::run_coprocessor), Server::replicate);
         self.route_admin(router)
     }
 

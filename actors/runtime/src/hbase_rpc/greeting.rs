@@ -110,8 +110,12 @@ async fn read_header(env: &Env, mut stream: Stream, caller: Option<Caller>) -> i
 }
 
 fn check_options(header: ConnectionHeader) -> Result<ConnectionHeader, RemoteError> {
+    let is_served = |codec| {
+        codec == rpc::KEY_VALUE_CODEC
+            || (codec, header.service()) == (rpc::TAGGED_CODEC, howdah_protocol::hbase::ADMIN_SERVICE)
+    };
     let refused = [
-        (exception::UNSUPPORTED_CODEC, Some(header.codec()).filter(|codec| *codec != rpc::KEY_VALUE_CODEC)),
+        (exception::UNSUPPORTED_CODEC, Some(header.codec()).filter(|codec| !is_served(codec))),
         (exception::UNSUPPORTED_COMPRESSOR, header.compressor.as_deref()),
         (exception::FATAL_CONNECTION, header.cipher.as_deref()),
     ];

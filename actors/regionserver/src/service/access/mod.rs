@@ -63,6 +63,8 @@ rules! {
     // Any user may see where regions are and how large, as on Apache.
     GetOnlineRegionRequest, GetRegionLoadRequest => |_, _| Ok(());
     CompactionSwitchRequest, ListScannersRequest => |_, caller| caller.needs(Actions::ADMIN, &Resource::Global);
+    // The server writes its cells in its own name, to whichever table they are for.
+    WithCells<ReplicateRequest> => |_, caller| caller.needs(Actions::WRITE, &Resource::Global);
 }
 
 /// A read that asks for more than its caller may see.

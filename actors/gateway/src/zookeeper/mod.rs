@@ -1,22 +1,27 @@
 //! A read-only ZooKeeper endpoint with the znodes by which HBase's clients find a cluster.
 //!
 //! ```text
-//! /hbase/hbaseid    /hbase/master    /hbase/meta-region-server
+//! /hbase/hbaseid    /hbase/master    /hbase/meta-region-server    /hbase/rs/<host>,<port>,<start code>
 //! ```
 //!
-//! Writes and watches are refused. A session holds nothing, so any client may resume any, also after a restart.
+//! Writes are refused. A session holds only its watches, which a client sets again, so any client may resume any, also after a restart.
 //!
 //! It asks nobody who they are, on a secured cluster too: a client needs the servers' addresses to show its
 //! credentials, and the cluster's id to choose its token.
 
+mod watches;
+
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use howdah_protocol::hbase::cluster::{Directory, GetDirectoryRequest};
-use howdah_protocol::hbase::zookeeper::{Connect, MAX_PACKET_BYTES, Operation, Request, Status, Znode, encode_status};
+use howdah_protocol::hbase::zookeeper::{
+    Connect, Event, MAX_PACKET_BYTES, Operation, Read, Request, Status, Znode, encode_status,
+};
 use howdah_protocol::hbase::{ClusterIdZnode, ServerZnode};
 use howdah_runtime::budget::Layer;
 use howdah_runtime::security::sasl::MAX_MESSAGE_BYTES;
@@ -27,6 +32,7 @@ use parking_lot::Mutex;
 use tokio::io::AsyncWriteExt;
 
 use crate::public_answer::PublicAnswer;
+use watches::{Seen, Watches};
 
 /// A connection that is silent or unread for its session's timeout is closed. Clients ask for one within these bounds.
 const MIN_SESSION_MILLIS: i32 = 4_000;
@@ -35,6 +41,8 @@ const MAX_SESSION_MILLIS: i32 = 600_000;
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(1);
 /// The servers must be known before the Master goes down, even if no client has asked lately.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(3);
+/// How often a session's watches are compared with what is known.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -87,28 +95,57 @@ impl Endpoint {
         let timeout_millis = asked.timeout_millis.clamp(MIN_SESSION_MILLIS, MAX_SESSION_MILLIS);
         let session = if asked.session == 0 { (self.env.random() >> 1) as i64 | 1 } else { asked.session };
         self.send(&mut writer, Connect { timeout_millis, session }.encode_grant(), timeout_millis).await?;
-        while let Some(packet) = self.receive(&mut packets, timeout_millis).await? {
+        let mut watches = Watches::default();
+        loop {
+            let mut next = pin!(self.receive(&mut packets, timeout_millis));
+            let packet = loop {
+                for (event, path) in self.fired(&mut watches, local) {
+                    self.send(&mut writer, event.encode(&path), timeout_millis).await?;
+                }
+                tokio::select! {
+                    biased;
+                    packet = &mut next => break packet?,
+                    () = self.env.sleep(WATCH_INTERVAL), if !watches.is_empty() => {}
+                }
+            };
+            let Some(packet) = packet else { return Ok(()) };
             let Request { xid, operation } = Request::decode(packet).map_err(io::Error::other)?;
             let reply = match operation {
-                Operation::Read { what, path, watch: false } => {
+                Operation::Read { what, path, watch } => {
                     let directory = self.shown.get(&self.env, self.directory()).await;
                     // A lost connection is the one error after which every client tries again.
                     let directory =
                         directory.ok_or_else(|| io::Error::other("neither a Master nor a RegionServer answers"))?;
-                    match znode(&directory, &self.config.parent, &path, local) {
-                        Some(node) => node.encode_reply(xid, what),
-                        None => encode_status(xid, Status::NoNode),
+                    let node = znode(&directory, &self.config.parent, &path, local);
+                    let reply = node
+                        .as_ref()
+                        .map_or_else(|| encode_status(xid, Status::NoNode), |it| it.encode_reply(xid, what));
+                    if watch && !watches.add(&path, what, Seen::Node(node)) {
+                        return Err(io::Error::other("a session has too many watches"));
                     }
+                    reply
+                }
+                Operation::SetWatches(earlier) => {
+                    let seen = |what| if what == Read::Exists { Seen::Node(None) } else { Seen::Before };
+                    if !earlier.iter().all(|(what, path)| watches.add(path, *what, seen(*what))) {
+                        return Err(io::Error::other("a session has too many watches"));
+                    }
+                    encode_status(xid, Status::Ok)
                 }
                 Operation::Ping => encode_status(xid, Status::Ok),
                 Operation::Close => {
                     return self.send(&mut writer, encode_status(xid, Status::Ok), timeout_millis).await;
                 }
-                Operation::Read { .. } | Operation::Other { .. } => encode_status(xid, Status::Unimplemented),
+                Operation::Other { .. } => encode_status(xid, Status::Unimplemented),
             };
             self.send(&mut writer, reply, timeout_millis).await?;
         }
-        Ok(())
+    }
+
+    fn fired(&self, watches: &mut Watches, local: SocketAddr) -> Vec<(Event, Vec<u8>)> {
+        let known = self.last_known.lock();
+        let fire = |directory| watches.take_fired(|path| znode(directory, &self.config.parent, path, local));
+        known.as_ref().map(fire).unwrap_or_default()
     }
 
     async fn receive(&self, packets: &mut FrameReader, within_millis: i32) -> io::Result<Option<Bytes>> {
@@ -141,15 +178,19 @@ impl Endpoint {
 
 fn znode(directory: &Directory, parent: &str, path: &[u8], arrived_on: SocketAddr) -> Option<Znode> {
     let naming = |server| Znode::holding(&ServerZnode { server, rpc_version: Some(0) });
-    let leaves = [
+    let fixed = [
         ("hbaseid", Some(Znode::holding(&ClusterIdZnode { cluster_id: directory.cluster_id.clone() }))),
         ("master", Some(naming(reachable(&directory.master, arrived_on)))),
         ("meta-region-server", meta_server(directory, arrived_on).map(naming)),
+        ("rs", directory.servers.is_empty().then(Znode::default)),
     ];
+    let servers = directory.servers.iter().map(|server| reachable(server, arrived_on));
+    let servers = servers.map(|it| (format!("rs/{},{},{}", it.host, it.port, it.start_code), Some(Znode::default())));
+    let leaves = fixed.into_iter().map(|(name, leaf)| (name.to_owned(), leaf)).chain(servers);
     let path = str::from_utf8(path).ok()?;
     let prefix = if path == "/" { path.into() } else { format!("{path}/") };
     let mut children = Vec::new();
-    for (name, leaf) in leaves.into_iter().filter(|(_, leaf)| leaf.is_some()) {
+    for (name, leaf) in leaves.filter(|(_, leaf)| leaf.is_some()) {
         let leaf_path = format!("{parent}/{name}");
         if leaf_path == path {
             return leaf;
@@ -181,8 +222,12 @@ mod tests {
             let (source, listener) = (listen(master), listen(env));
             let (config, address) =
                 (Config::from_settings(&Settings::default(), vec![source.address().to_string()]), listener.address());
-            let answer = |_: Call<GetDirectoryRequest>| async {
-                Ok(Directory { servers: vec![ServerName { port: 16020, ..Default::default() }], ..Default::default() })
+            // The server restarts after a minute.
+            let (clock, began) = (env.clone(), env.now());
+            let answer = move |_: Call<GetDirectoryRequest>| {
+                let server =
+                    ServerName { port: 16020, start_code: (clock.now() - began).as_secs() / 60, host: String::new() };
+                async { Ok(Directory { servers: vec![server], ..Default::default() }) }
             };
             hbase_rpc::Router::default().route(answer).serve(master, source, Placement::Home);
             start(env.clone(), config.unwrap(), listener);
@@ -215,7 +260,7 @@ mod tests {
         Sim::run(1, async |sim| {
             let master = sim.env().role("master");
             let mut session = Session::open(sim.env(), &master).await;
-            let children = &b"\0\0\0\x03\0\0\0\x07hbaseid\0\0\0\x06master\0\0\0\x12meta-region-server"[..];
+            let children = &b"\0\0\0\x04\0\0\0\x07hbaseid\0\0\0\x06master\0\0\0\x12meta-region-server\0\0\0\x02rs"[..];
             assert_eq!(session.ask(GET_CHILDREN, "/hbase", false).await, (0, children.into()));
             master.kill().await;
             let server = ServerName { host: "127.0.0.1".into(), port: 16020, start_code: 0 };
@@ -226,14 +271,32 @@ mod tests {
     }
 
     #[test]
-    fn writes_watches_and_unknown_paths_are_refused_on_a_session_that_lasts_until_it_falls_silent() {
+    fn writes_and_unknown_paths_are_refused_on_a_session_that_lasts_until_it_falls_silent() {
         Sim::run(1, async |sim| {
             let mut session = Session::open(sim.env(), sim.env()).await;
             assert_eq!(session.ask(1, "/hbase/new", false).await.0, Status::Unimplemented as i32);
-            assert_eq!(session.ask(GET_DATA, "/hbase/master", true).await.0, Status::Unimplemented as i32);
             assert_eq!(session.ask(GET_DATA, "/hbase/mast", false).await.0, Status::NoNode as i32);
             assert_eq!(session.ask(GET_CHILDREN, "/", false).await, (0, "\0\0\0\x01\0\0\0\x05hbase".into()));
             assert_eq!((session.0.next().await.unwrap(), sim.elapsed().as_secs()), (None, 4));
+        });
+    }
+
+    #[test]
+    fn a_watch_fires_once_when_what_it_saw_has_changed() {
+        Sim::run(1, async |sim| {
+            let mut session = Session::open(sim.env(), sim.env()).await;
+            assert!(session.ask(GET_CHILDREN, "/hbase/rs", true).await.1.ends_with(b"127.0.0.1,16020,0"));
+            assert_eq!(session.ask(GET_DATA, "/hbase/hbaseid", true).await.0, 0);
+            let mut events = Vec::new();
+            while sim.elapsed().as_secs() < 130 {
+                sim.env().sleep(Duration::from_secs(2)).await;
+                let mut packet = session.exchange([-2, 11].map(i32::to_be_bytes).concat()).await;
+                while packet[..4] == (-1_i32).to_be_bytes() {
+                    events.push((packet.to_vec(), sim.elapsed().as_secs() / 10));
+                    packet = session.0.next().await.unwrap().unwrap();
+                }
+            }
+            assert_eq!(events, [(Event::ChildrenChanged.encode(b"/hbase/rs"), 6)]);
         });
     }
 
