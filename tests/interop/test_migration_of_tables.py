@@ -54,6 +54,8 @@ def test_tables_scan_the_same_after_they_are_copied_and_after_they_are_moved(jav
                 "Left behind: The snapshot of-mob. ExportSnapshot copies it.",
                 "Brought in 5 tables.",
             ]
+            if flags:
+                assert "Brought in" in superuser.howdah("migrate", "tables", "--from", f"{howdah.hdfs}/apache", *flags)
             assert superuser.java(java, "VariedTables").splitlines() == expected
             assert "ada" in superuser.howdah("table", "permissions", "mob")
             assert "@ops" in superuser.howdah("table", "permissions", "@shop")

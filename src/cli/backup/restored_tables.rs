@@ -83,7 +83,8 @@ impl<'a> TableRestore<'a> {
         for table in tables {
             add(&files.report.tables, intake.clone_table(table).await?.into());
         }
-        intake.finish(tables, grants).await?;
+        intake.grant(grants).await?;
+        intake.delete_snapshots(tables).await?;
         intake.faults.into_iter().for_each(|fault| files.report.fault(fault));
         Ok(())
     }

@@ -87,6 +87,9 @@ struct TableFlags {
     /// Apache's hbase.rootdir
     #[arg(long, value_name = "hdfs://HOST:PORT/PATH")]
     from: String,
+    /// The path of Apache's hbase.wal.dir on the same file system, if it is set
+    #[arg(long, value_name = "PATH")]
+    wal_dir: Option<String>,
     /// Only say what would come along, and what would not
     #[arg(long)]
     check: bool,
@@ -152,9 +155,10 @@ impl Flags {
                 let contents = migrate::export(&env, &data, &directory(name_dir, None), layout_version, &show)?;
                 print(format!("Exported {}.", summary(&contents)), counts(&contents));
             }
-            Command::Tables(TableFlags { from, check, moves, fs, hbase }) => {
+            Command::Tables(TableFlags { from, wal_dir, check, moves, fs, hbase }) => {
                 let (url, path) = split_url(&from).ok_or("--from takes hdfs://HOST:PORT/PATH")?;
-                let source = ApacheRoot { fs: crate::fs::connect(url, &settings).await?, path: path.into() };
+                let logs_path = wal_dir.as_deref().unwrap_or(path).trim_end_matches('/').into();
+                let source = ApacheRoot { fs: crate::fs::connect(url, &settings).await?, path: path.into(), logs_path };
                 let fs = crate::fs::connect(&crate::locate::file_system(fs, &settings)?, &settings).await?;
                 let admin = crate::table::connect(hbase, &settings).await.map_err(|it| it.message)?.admin();
                 let survey = tables::Migration { source, fs: &fs, admin: &admin, moves, bar: &bar }.run(check).await?;

@@ -19,6 +19,8 @@ use crate::table::intake::{Incoming, Intake};
 const FILES_AT_ONCE: usize = 8;
 /// In Apache's root, once files are being moved out of it: what a survey would no longer find.
 const PLAN_FILE: &str = ".howdah-migration";
+/// Beside it, once the tables are made. Without their snapshots nothing else would show that they must not be dropped.
+const DONE_FILE: &str = ".howdah-migration-done";
 
 #[derive(Message)]
 struct Plan {
@@ -44,15 +46,14 @@ impl Migration<'_> {
         let mut intake = Intake::new(self.fs, self.admin, survey.inventory.clone()).await?;
         let tables = survey.manifests.iter().map(|manifest| {
             let name = TableName::from_wire(&manifest.schema.name)?;
-            let origin = format!("{} {name}", self.source.path);
-            let snapshot = format!(
-                "howdah-migration-{:016x}",
-                crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Nvme, origin.as_bytes())
-            );
+            // If Apache has run since an earlier attempt, what that has left is out of date, and gets another name.
+            let sum = crc_fast::checksum(crc_fast::CrcAlgorithm::Crc64Nvme, &manifest.encode_to_vec());
+            let snapshot = format!("howdah-migration-{sum:016x}");
             Outcome::Ok(Incoming { manifest, source: name.clone(), target: name, snapshot })
         });
         let tables = tables.collect::<Outcome<Vec<_>>>()?;
-        for table in &tables {
+        let is_done = was_begun && self.source.fs.exists(&self.in_source(DONE_FILE)).await?;
+        for table in tables.iter().filter(|_| !is_done) {
             if intake.is_in_the_way(table).await? {
                 survey.obstacles.push(format!("Howdah has a table {} already. Drop it.", table.target));
             }
@@ -72,6 +73,9 @@ impl Migration<'_> {
             return Ok(survey);
         }
 
+        if is_done && tables.iter().all(|table| intake.exists(&table.target)) {
+            return intake.delete_snapshots(&tables).await.map(|()| survey);
+        }
         intake.make_namespaces().await?;
         if self.moves && !was_begun {
             let plan = Plan { inventory: survey.inventory.clone(), manifests: survey.manifests.clone() };
@@ -83,7 +87,11 @@ impl Migration<'_> {
         for table in &tables {
             intake.clone_table(table).await?;
         }
-        intake.finish(&tables, survey.inventory.grants.clone()).await?;
+        intake.grant(survey.inventory.grants.clone()).await?;
+        if self.moves {
+            self.source.fs.write(&self.in_source(DONE_FILE), "").await?;
+        }
+        intake.delete_snapshots(&tables).await?;
         survey.obstacles = intake.faults;
         Ok(survey)
     }

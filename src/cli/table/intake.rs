@@ -135,7 +135,7 @@ impl<'a> Intake<'a> {
         Ok(true)
     }
 
-    pub async fn finish(&mut self, tables: &[Incoming<'_>], grants: Vec<UserPermission>) -> Outcome {
+    pub async fn grant(&mut self, grants: Vec<UserPermission>) -> Outcome {
         if self.has_authentication() {
             for grant in grants {
                 match self.admin.ask_master(&GrantRequest { grant: grant.clone(), merge: Some(true) }).await {
@@ -149,6 +149,10 @@ impl<'a> Intake<'a> {
             let count = counted(grants.len() as u64, "grant");
             self.faults.push(format!("the cluster has no authentication, so it cannot take the {count}"));
         }
+        Ok(())
+    }
+
+    pub async fn delete_snapshots(&self, tables: &[Incoming<'_>]) -> Outcome {
         for table in tables {
             // That of a table which was refused may be all that keeps its files.
             if self.fs.exists(&self.stored_path(table)).await? && self.admin.table_exists(table.target.as_str()).await?

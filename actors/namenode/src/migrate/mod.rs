@@ -103,7 +103,8 @@ pub fn export(
 fn read(source: &NameDirectory, progress: Progress<'_>) -> io::Result<(Survey, State)> {
     let Loaded { namespace, transaction, obstacles } = source.read(progress)?;
     let (cluster_id, contents) = (namespace.identity().cluster_id.clone(), Contents::of(&namespace));
-    let survey = Survey { cluster_id, contents, obstacles, staleness: source.staleness(transaction)? };
+    let (transaction, staleness) = source.review_edits(transaction)?;
+    let survey = Survey { cluster_id, contents, obstacles, staleness };
     // A running DataNode obeys the NameNode that names the highest number. Apache names its transaction, and Howdah its term.
     let last = LogId { term: transaction + 1, index: transaction + 1 };
     Ok((survey, State { namespace, last, ..State::default() }))

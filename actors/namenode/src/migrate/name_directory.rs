@@ -61,20 +61,22 @@ impl NameDirectory {
         }
     }
 
-    /// Why the image of this transaction may lack changes.
-    pub(super) fn staleness(&self, image: u64) -> io::Result<Option<String>> {
+    /// The last transaction that is known to exist, and why the image of an earlier one may lack changes.
+    pub(super) fn review_edits(&self, image: u64) -> io::Result<(u64, Option<String>)> {
         let folder = self.edits_root.as_ref().unwrap_or(&self.root).join(CURRENT);
         let (seen_path, later) = (self.root.join(CURRENT).join(SEEN), edits::after(&*self.disk, &folder, image)?);
         let seen: u64 = self.text(&seen_path)?.trim().parse().map_err(|error| unusable(&seen_path, error))?;
-        Ok(match later.changes {
-            // Each segment that is begun raises it, and the one after an image may have been begun elsewhere.
-            0 if seen <= later.last + 1 => None,
+        // A NameNode that has run on the image has begun a segment after it. A standby keeps none, and an old number.
+        let are_all_here = seen == image || (later.last > image && seen <= later.last + 1);
+        let staleness = match later.changes {
+            0 if are_all_here => None,
             0 => Some(format!(
-                "the image is of transaction {image}, and {seen} exists but is not in {}",
+                "{} lacks the edits that follow the image. Take the active NameNode's directory, or name the edits' with --edits-dir",
                 folder.display()
             )),
             changes => Some(format!("{} has {changes} change(s) that came after the image", folder.display())),
-        })
+        };
+        Ok((later.last.max(seen).min(MAX_TRANSACTION), staleness))
     }
 
     pub(super) fn check_vacant(&self) -> io::Result<()> {

@@ -142,6 +142,8 @@ fn an_image_that_is_damaged_cut_or_behind_its_edits_is_refused_by_name() {
         }
         disk.write_atomically(&image, &sound).unwrap();
 
+        disk.write_atomically(&current.join("seen_txid"), format!("{}", transaction + 1).as_bytes()).unwrap();
+        assert!(import().unwrap().staleness.unwrap().contains("--edits-dir"));
         let record =
             |kind, number: u64| [&[kind, 0, 0, 0, 12][..], &(transaction + number).to_be_bytes(), &[0; 4]].concat();
         let edits = disk.open(&current.join(format!("edits_inprogress_{}", transaction + 1)), Open::Create).unwrap();

@@ -1,6 +1,6 @@
 //! Apache keeps large values in *MOB files*, and in their place a cell that names the file. Howdah keeps them in place.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ const PIECE_BYTES: usize = 1 << 20;
 impl ApacheRoot {
     /// Only files with tags are read through.
     pub(super) async fn check_cells(&self, region: &SnapshotRegion) -> io::Result<()> {
+        let mut found = BTreeSet::new();
         for family in &region.families {
             for file in self.open_all(region, family).await?.iter().filter(|file| file.has_tags()) {
                 let mut cells = file.walk().await?;
@@ -33,6 +34,16 @@ impl ApacheRoot {
                         if mob_table(cell.tags).is_some() { restriction_in_tags } else { objection_to_tags };
                     if let Some(objection) = objection(cell.tags) {
                         return Err(unreadable(file.path(), format!("it has the cell {:?}, {objection}", cell.key)));
+                    }
+                    if let Some(table) = mob_table(cell.tags) {
+                        let mob_file = mob_path(table, &family.name, cell.value());
+                        let mob_file = mob_file.ok_or_else(|| unreadable(file.path(), "a pointer is damaged"))?;
+                        if found.insert(mob_file.to_string()) {
+                            // Apache deletes an expired file before the pointers to it.
+                            let remedy =
+                                |it: io::Error| io::Error::new(it.kind(), format!("{it}. Major-compact it on Apache"));
+                            self.find(&mob_file).await.map_err(remedy)?;
+                        }
                     }
                     cells.advance().await?;
                 }

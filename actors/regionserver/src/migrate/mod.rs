@@ -29,6 +29,8 @@ const STOP: &str = "Start Apache HBase, and stop it with stop-hbase.sh";
 pub struct ApacheRoot {
     pub fs: FileSystem,
     pub path: String,
+    /// Apache's `hbase.wal.dir`, which is by default the same.
+    pub logs_path: String,
 }
 
 #[derive(Default)]
@@ -86,8 +88,12 @@ impl ApacheRoot {
     }
 
     async fn unflushed_logs(&self) -> io::Result<Vec<String>> {
-        let mut obstacles = Vec::new();
-        for server in self.list(&format!("{}/WALs", self.path)).await? {
+        let (logs, mut obstacles) = (format!("{}/WALs", self.logs_path), Vec::new());
+        if !self.fs.exists(&logs).await? && !self.fs.exists(&format!("{}/oldWALs", self.logs_path)).await? {
+            obstacles
+                .push(format!("{} has never had logs. Name Apache's hbase.wal.dir with --wal-dir.", self.logs_path));
+        }
+        for server in self.list(&logs).await? {
             if !self.list(&server.path).await?.is_empty() {
                 obstacles.push(format!("{} has logs, so its server is running or has crashed. {STOP}.", server.path));
             }
@@ -116,8 +122,10 @@ impl ApacheRoot {
     }
 
     async fn describe_region(&self, schema: &Schema, region: &RegionInfo) -> io::Result<SnapshotRegion> {
-        // Apache keeps them here even if its logs are elsewhere, but under the logs' root if that is another.
-        let edits = self.list(&format!("{}/recovered.edits", region.directory(&self.path))).await?;
+        let mut edits = Vec::new();
+        for root in BTreeSet::from([&self.path, &self.logs_path]) {
+            edits.extend(self.list(&format!("{}/recovered.edits", region.directory(root))).await?);
+        }
         if let Some(edits) = edits.iter().find(|file| !file.path.ends_with(".seqid") && file.length > 0) {
             return Err(unreadable(
                 &edits.path,
@@ -142,7 +150,7 @@ impl ApacheRoot {
         let mut schema: TableSchema =
             decode(&self.fs.read(&newest).await?).map_err(|error| unreadable(&newest, error))?;
         if table.namespace() == SYSTEM_NAMESPACE {
-            schema.attributes.retain(|attribute| !attribute.key.starts_with(b"coprocessor$"));
+            schema.attributes.retain(|it| !it.key.starts_with(b"coprocessor$") && it.key != "REGION_REPLICATION");
         }
         Schema::from_wire(schema).map_err(|error| unreadable(&newest, error))
     }

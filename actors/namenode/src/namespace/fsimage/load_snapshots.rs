@@ -148,11 +148,6 @@ impl Loader<'_> {
                     ..Default::default()
                 });
             }
-            // Apache has taken its lease, and nobody will change its last block.
-            if let Some(last) = self.namespace.last_block(inode) {
-                self.namespace.blocks.get_mut(last).committed = true;
-            }
-            self.namespace.end_writing(inode, &mut Applied::default());
             if self.namespace.versions(inode).last().is_none_or(|last| last.until < found.next_id) {
                 let version = StoredVersion { until: found.next_id, ..self.present_state(inode) };
                 self.add_to_history(inode, HistoryPart { version: Some(version), ..HistoryPart::default() })?;
@@ -208,16 +203,15 @@ impl Loader<'_> {
 
     fn present_state(&self, inode: Slot) -> StoredVersion {
         let view = self.namespace.view(inode);
+        let blocks = view.blocks().filter(|(_, length)| *length > 0);
         StoredVersion {
             inode: view.attributes().to_edit(view.modified(), !view.is_directory()),
             accessed: view.accessed(),
             xattrs: view.xattrs().to_vec(),
             quota: self.quotas.get(&inode).copied(),
             children: view.child_count() as u32,
-            blocks: view
-                .blocks()
-                .map(|(block, length)| KeptBlock { id: self.namespace.blocks[block].id, length })
-                .collect(),
+            blocks: blocks.map(|(block, length)| KeptBlock { id: self.namespace.blocks[block].id, length }).collect(),
+            was_open: view.is_open(),
             ..StoredVersion::default()
         }
     }
