@@ -32,7 +32,7 @@ Examples:
   howdah migrate check --name-dir /hadoop/name
   howdah migrate import --name-dir /hadoop/name --data /var/lib/howdah/up/namenode
   howdah migrate accept
-  howdah migrate tables --from hdfs://10.0.0.1:8020/hbase
+  howdah migrate tables --from hdfs://10.0.0.1:8020/apache
   howdah migrate export --data /var/lib/howdah/up/namenode --name-dir /hadoop/name-again
 
 Exit status: 0 done, 1 failed, 2 wrong usage, 3 something stands in the way, and is named.";
@@ -50,8 +50,10 @@ pub struct Flags {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Say what of an Apache NameNode's namespace would come along, and what would not; it changes nothing
+    #[command(after_help = "Example:\n  howdah migrate check --name-dir /hadoop/name")]
     Check(Source),
     /// Make a NameNode's directory of an Apache NameNode's image; no block is copied
+    #[command(after_help = "Example:\n  howdah migrate import --name-dir /hadoop/name --data howdah-data/namenode")]
     Import {
         #[command(flatten)]
         source: Source,
@@ -60,12 +62,16 @@ enum Command {
         data: PathBuf,
     },
     /// End the trial that follows an import, in which no replica from Apache's time is deleted
+    #[command(after_help = "Example:\n  howdah migrate accept --fs hdfs://10.0.0.1:8020")]
     Accept {
         /// The file system [default: $HOWDAH_HDFS, fs.defaultFS, or hdfs://127.0.0.1:8020]
         #[arg(long, value_name = "hdfs://HOST:PORT")]
         fs: Option<String>,
     },
     /// Write a stopped NameNode's namespace as a directory on which Apache's NameNode starts
+    #[command(
+        after_help = "Example:\n  howdah migrate export --data howdah-data/namenode --name-dir /hadoop/name-again"
+    )]
     Export {
         /// The NameNode's directory; of a group, that of the last leader
         #[arg(long, value_name = "DIR")]
@@ -79,6 +85,7 @@ enum Command {
         layout_version: Option<i32>,
     },
     /// Bring the tables of a stopped Apache HBase 2 into a serving cluster
+    #[command(after_help = "Example:\n  howdah migrate tables --from hdfs://10.0.0.1:8020/apache --check")]
     Tables(TableFlags),
 }
 
