@@ -47,9 +47,9 @@ pub mod fs {
 /// The client of the tables, whether Howdah or Apache HBase serves them.
 pub mod table {
     pub use howdah_table_client::{
-        Action, Admin, Append, Cell, CellKind, Checked, ClusterStatus, Compare, Condition, Connection, Delete,
+        Action, Admin, Append, Backlog, Cell, CellKind, Checked, ClusterStatus, Compare, Condition, Connection, Delete,
         Durability, Error, ErrorKind, FamilyDescriptor, Filter, Get, Grant, Increment, Mutation, NamespaceDescriptor,
-        Options, Put, Region, Resource, Result, ResultScanner, Row, RowMutations, Scan, ServerStatus, Snapshot, Table,
-        TableDescriptor,
+        Options, Peer, Put, Region, Resource, Result, ResultScanner, Row, RowMutations, Scan, ServerStatus, Snapshot,
+        Table, TableDescriptor,
     };
 }

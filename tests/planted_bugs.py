@@ -63,6 +63,11 @@ BUGS = {
         "file.seen.end = at;",
         "file.seen.end = if BUG { file.seen.start } else { at };",
     ),
+    "replication-ignores-barriers": Bug(
+        "actors/regionserver/src/region/actor.rs",
+        "self.barrier",
+        "if BUG { 0 } else { SOUND }",
+    ),
     "batch-skipped-on-retry": Bug(
         "actors/regionserver/src/service/scan/table.rs",
         "!std::mem::take(&mut calls.was_renewed)",

@@ -21,6 +21,7 @@ mod names;
 mod regions;
 mod scans;
 mod scenario;
+mod second_site;
 mod shared_log;
 mod table_snapshots;
 mod world;

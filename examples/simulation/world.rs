@@ -37,7 +37,7 @@ pub struct World {
     /// There are three NameNodes and two Masters, and otherwise one of each.
     pub has_peers: bool,
     /// Clients then show a token that the NameNodes keep, through all their faults.
-    has_tokens: bool,
+    pub has_tokens: bool,
     login: RefCell<Login>,
     /// What every machine is started with.
     common: ClusterBuilder,
@@ -111,7 +111,7 @@ impl World {
         self.machines.iter().filter(|machine| machine.role == Role::NameNode)
     }
 
-    fn masters(&self) -> impl Iterator<Item = &Machine> {
+    pub fn masters(&self) -> impl Iterator<Item = &Machine> {
         self.machines.iter().filter(|machine| machine.role == Role::Master)
     }
 

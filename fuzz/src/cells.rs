@@ -80,8 +80,13 @@ pub fn log(input: &[u8]) -> bool {
 fn log_of(cells: Bytes) -> Vec<u8> {
     let mut file = Vec::new();
     put_file_header(&mut file);
-    Record { region: [b'r'; 32], sequence: WRITTEN, edit: Edit::new(cells.clone(), "receipt".into()) }
-        .put_head(&mut file);
+    Record {
+        region: [b'r'; 32],
+        sequence: WRITTEN,
+        edit: Edit::new(cells.clone(), "receipt".into()),
+        route: "route".into(),
+    }
+    .put_head(&mut file);
     [file, cells.into()].concat()
 }
 

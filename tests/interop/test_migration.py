@@ -7,7 +7,7 @@ import urllib.request
 
 import pytest
 
-from harness import INTEROP, docs, jvm
+from harness import INTEROP, docs
 from harness.cluster import howdah_binary
 from harness.nodes import ApacheNode, HowdahNode
 from harness.session import eventually, session
@@ -47,14 +47,40 @@ def contents(folder, pattern="*"):
     return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.rglob(pattern) if path.is_file()}
 
 
-@pytest.mark.parametrize(
-    ("pom", "compress"), [(jvm.POM, False), (INTEROP / "hadoop33/pom.xml", True)], ids=["3.4", "3.3"]
-)
-def test_a_tree_with_snapshots_reads_the_same_after_an_import_and_after_an_export(nodes, java, tmp_path, pom, compress):
+def pom_of(release, folder):
+    pom = (INTEROP / "hdfs_servers/pom.xml").read_text().replace("3.3.6", release)
+    # The client has had a jar of its own since 2.8.
+    (folder / "pom.xml").write_text(pom.replace("hadoop-hdfs-client", "hadoop-hdfs") if release < "2.8" else pom)
+    return folder / "pom.xml"
+
+
+@pytest.mark.parametrize("release", ["2.7.7", "2.10.2", "3.2.4", "3.5.0"])
+def test_the_images_of_other_releases_are_read_and_written(nodes, java, tmp_path, release):
     def tree(seed=0, changes=0):
         return java.run("RandomTree", nodes.hdfs, SEED + seed, changes, timeout=600).splitlines()
 
-    nodes.pom, nodes.settings = pom, SETTINGS | {"dfs.image.compress": str(compress).lower()}
+    nodes.pom, nodes.settings = pom_of(release, tmp_path), SETTINGS | {"dfs.namenode.acls.enabled": "true"}
+    apache, _ = nodes.add("namenode", "apache", data=tmp_path / "name"), nodes.add("datanode", "apache")
+    before = tree(1, 50)
+    save(java, apache)
+    apache.stop()
+    assert "It is imported" in follow("Move the namespace in", tmp_path).stdout
+    howdah = replace(apache, HowdahNode, tmp_path / "namenode")
+    assert tree() == before
+    before = tree(2, 50)
+    howdah.stop()
+    assert "Exported" in follow("Move the namespace back", tmp_path).stdout
+    replace(apache, ApacheNode, tmp_path / "name-again")
+    assert tree() == before
+
+
+@pytest.mark.parametrize("release", ["3.4.2", "3.3.6"])
+def test_a_tree_with_snapshots_reads_the_same_after_an_import_and_after_an_export(nodes, java, tmp_path, release):
+    def tree(seed=0, changes=0):
+        return java.run("RandomTree", nodes.hdfs, SEED + seed, changes, timeout=600).splitlines()
+
+    nodes.pom = pom_of(release, tmp_path)
+    nodes.settings = SETTINGS | {"dfs.image.compress": str(release == "3.3.6").lower()}
     apache, datanode = nodes.add("namenode", "apache", data=tmp_path / "name"), nodes.add("datanode", "apache")
     before = tree(1, 160)
     with session(java) as writer:
@@ -77,6 +103,7 @@ def test_a_tree_with_snapshots_reads_the_same_after_an_import_and_after_an_expor
     before = tree(2, 160)
     names = {path.name for path in contents(datanode.data, "blk_*")}
     assert {path.name for path in replicas if path.suffix != ".meta"} <= names
+    assert "migrate accept" in subprocess.getoutput(f"{howdah_binary()} admin report --fs {nodes.hdfs}")
     assert "is accepted" in follow("Accept the move", tmp_path, nodes.hdfs).stdout
     assert tree() == before
 

@@ -64,7 +64,9 @@ rules! {
 
     GetNamespaceDescriptorRequest => |request, caller| caller.needs(ADMIN, Resource::namespace(&request.name)?);
     CreateNamespaceRequest, ModifyNamespaceRequest, DeleteNamespaceRequest,
-    BalanceRequest, SetBalancerRunningRequest, SetSplitOrMergeEnabledRequest, SwitchSnapshotCleanupRequest, GetTableInventoryRequest
+    BalanceRequest, SetBalancerRunningRequest, SetSplitOrMergeEnabledRequest, SwitchSnapshotCleanupRequest, GetTableInventoryRequest,
+    AddPeerRequest, RemovePeerRequest, EnablePeerRequest, DisablePeerRequest, UpdatePeerConfigRequest,
+    GetPeerConfigRequest, ListPeersRequest, IsPeerDrainedRequest, SwitchPeerModificationRequest
         => |_, caller| caller.needs(ADMIN, Resource::Global);
 
     SnapshotRequest => |request, caller| caller.needs(ADMIN, Resource::table(&request.snapshot.table().parse()?));
@@ -106,7 +108,7 @@ rules! {
     GetClusterStatusRequest, GetTableStateRequest, GetSchemaAlterStatusRequest, ListNamespacesRequest,
     GetProcedureResultRequest, IsProcedureDoneRequest, IsBalancerEnabledRequest, IsSplitOrMergeEnabledRequest,
     TableCompactionTimeRequest, RegionCompactionTimeRequest, SecurityCapabilitiesRequest,
-    IsSnapshotCleanupEnabledRequest
+    IsSnapshotCleanupEnabledRequest, IsPeerEnabledRequest, IsPeerModificationEnabledRequest
         => |_, _| Ok(());
     // The port lets only servers call these, and they are superusers.
     RegisterRequest, HeartbeatRequest, DrainRequest, LeaveRequest

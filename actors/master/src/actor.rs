@@ -116,7 +116,7 @@ impl Master {
     }
 
     /// The one answer that waits for no save: a lease must not depend on how long that takes. It tells of nothing but
-    /// the lease and the published catalog.
+    /// the lease, the published catalog, and how far the logs have been shipped.
     pub fn heartbeat(
         &mut self,
         call: Call<HeartbeatRequest>,

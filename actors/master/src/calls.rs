@@ -85,6 +85,15 @@ macro_rules! procedures {
     };
 }
 
+/// The same for calls that have no nonce.
+macro_rules! unnumbered {
+    ($($call:ty: |$request:ident, $state:pat_param, $id:pat_param| $begin:expr,)+) => {
+        handlers!(route_unnumbered; $($call: |master, Call { request: $request, .. }, context| {
+            master.decide(context, |state, now| Ok(ProcedureStarted { id: state.submit((0, 0), now, |$state, $id| $begin)? }))
+        },)+);
+    };
+}
+
 /// The calls that are answered when their procedure is over.
 macro_rules! awaited {
     ($($call:ty: |$request:ident, $state:pat_param, $id:pat_param| $begin:expr,)+) => {
@@ -114,6 +123,14 @@ procedures! {
     DeleteNamespaceRequest: |request, state, _| state.delete_namespace(&request.name),
     SplitRegionRequest: |request, state, id| state.split(&request.region, request.key, id),
     MergeRegionsRequest: |request, state, id| state.merge(&request.regions, id),
+}
+
+unnumbered! {
+    AddPeerRequest: |request, state, id| state.add_peer(request, id),
+    RemovePeerRequest: |request, state, _| state.remove_peer(&request.id),
+    EnablePeerRequest: |request, state, _| state.switch_peer(&request.id, true),
+    DisablePeerRequest: |request, state, _| state.switch_peer(&request.id, false),
+    UpdatePeerConfigRequest: |request, state, _| state.update_peer(&request.id, request.config),
 }
 
 awaited! {
@@ -152,6 +169,16 @@ decided! {
     IsSplitOrMergeEnabledRequest: |request, state, _| Ok(SwitchPosition { on: state.is_on(request.switch().into()) }),
     SwitchSnapshotCleanupRequest: |request, state, _| Ok(SwitchPosition { on: state.turn(Switch::SnapshotCleanup, request.on) }),
     IsSnapshotCleanupEnabledRequest: |_, state, _| Ok(SwitchPosition { on: state.is_on(Switch::SnapshotCleanup) }),
+    ListPeersRequest: |request, state, _| Ok(ListPeersResponse { peers: state.list_peers(request.regex.as_deref())? }),
+    GetPeerConfigRequest: |GetPeerConfigRequest { id }, state, _| {
+        Ok(GetPeerConfigResponse { config: state.peer(&id)?.description.config.clone(), id })
+    },
+    IsPeerEnabledRequest: |request, state, _| {
+        Ok(SwitchPosition { on: !state.peer(&request.id)?.description.state.is_disabled })
+    },
+    IsPeerDrainedRequest: |request, state, _| state.is_peer_drained(&request),
+    SwitchPeerModificationRequest: |request, state, _| Ok(SwitchPosition { on: state.turn(Switch::PeerModification, request.on) }),
+    IsPeerModificationEnabledRequest: |_, state, _| Ok(SwitchPosition { on: state.is_on(Switch::PeerModification) }),
     GetTableInventoryRequest: |_, state, _| Ok(state.inventory()),
     TableCompactionTimeRequest: |request, state, _| {
         Ok(state.last_major_compaction(&state.table(&model::TableName::from_wire(&request.table)?)?.regions))
@@ -240,7 +267,7 @@ handlers! {
 
 pub fn router(master: &Addr<Master>) -> Router {
     let running = |_: Call<IsMasterRunningRequest>| async { Ok(IsMasterRunningResponse { running: true }) };
-    let routes = [route_procedures, route_awaited, route_decided, route_listings, route_others];
+    let routes = [route_procedures, route_unnumbered, route_awaited, route_decided, route_listings, route_others];
     let router = routes.iter().fold(Router::default().route(running), |router, route| route(router, master));
     route_registry!(route_to_directory(router, master))
 }

@@ -147,6 +147,7 @@ impl State {
                     links: region.links.clone(),
                     stays_closed: Some(op == RegionOp::Refresh),
                     started: Some(region.started),
+                    barrier: Some(self.stamp()),
                     salvage: (region.salvaging).then(|| Salvage {
                         id: region.procedure,
                         references: region.references.iter().cloned().collect(),
@@ -177,7 +178,7 @@ impl State {
     }
 
     /// For how long a fenced server may still answer reads.
-    fn lease_left(&self, start_code: StartCode, now: Now) -> Duration {
+    pub fn lease_left(&self, start_code: StartCode, now: Now) -> Duration {
         let dead = &self.record.dead[&start_code];
         if dead.lease.is_zero() {
             return Duration::ZERO;

@@ -24,6 +24,7 @@ mod rebuild;
 mod region;
 mod region_orders;
 mod region_state;
+mod replication;
 mod room;
 mod snapshots;
 mod spare;

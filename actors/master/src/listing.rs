@@ -91,7 +91,7 @@ impl State {
     }
 }
 
-fn whole_match(pattern: &str) -> Result<Regex, RemoteError> {
+pub fn whole_match(pattern: &str) -> Result<Regex, RemoteError> {
     Regex::new(&format!("^(?:{pattern})$"))
         .map_err(|error| exception::refusal(format!("the pattern {pattern:?} is not served: {error}")))
 }

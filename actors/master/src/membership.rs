@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use howdah_protocol::hbase::cluster::{
     HeartbeatRequest, HeartbeatResponse, Incarnation, RegionLoad, RegisterRequest, RegisterResponse,
 };
-use howdah_protocol::hbase::{ServerName, exception};
+use howdah_protocol::hbase::{ServerName, SinkLoad, exception};
 use howdah_protocol::{CallContext, RemoteError};
 use howdah_table_model::host_and_port;
 
@@ -47,6 +47,7 @@ pub struct Server {
     /// Its last report, by encoded name.
     pub loads: RefCell<BTreeMap<String, RegionLoad>>,
     pub reported_millis: Cell<u64>,
+    pub sink: Cell<Option<SinkLoad>>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -64,6 +65,8 @@ pub struct DeadServer {
     pub id: String,
     /// For how long it may serve after its directory is renamed.
     pub lease: Duration,
+    /// The server that ships its logs to the peers.
+    pub shipper: Option<StartCode>,
     pub logs: Cell<Logs>,
     /// Some work on its logs is in flight.
     pub busy: Cell<bool>,
@@ -112,7 +115,7 @@ impl Server {
 
 impl DeadServer {
     pub fn new(id: String, lease: Duration) -> Self {
-        Self { id, lease, logs: Logs::Unfenced.into(), busy: false.into() }
+        Self { id, lease, shipper: None, logs: Logs::Unfenced.into(), busy: false.into() }
     }
 
     pub fn fenced_at(&self) -> Option<Instant> {
@@ -205,6 +208,7 @@ impl State {
         let (has_moved, lease) = (server.contact != contact, server.lease);
         server.heard.set(true);
         server.silence.set(Duration::ZERO);
+        server.sink.set(request.sink);
         if let Some(report) = request.report {
             server.loads.replace(report.regions.into_iter().map(|load| (load.region.clone(), load)).collect());
             server.reported_millis.set(now.wall_millis);
@@ -217,6 +221,7 @@ impl State {
         Ok(HeartbeatResponse {
             lease_millis: lease.min(self.grants.longest(now.instant)).as_millis() as u64,
             catalog: (is_behind && self.catalog.version > 0).then(|| self.catalog.clone()),
+            passed: self.note_queues(request.queues),
         })
     }
 

@@ -44,6 +44,7 @@ impl State {
         self.claim_grants(now.instant);
         self.split_and_merge(now);
         self.assign(now);
+        self.assign_orphans(now);
         self.review_snapshots(now);
         self.finish_procedures(now);
         let mut plan = Plan::new();
@@ -159,6 +160,7 @@ impl State {
             self.catalog.tables.push(catalog::Table { name: acl.name.to_wire(), state, regions: Vec::new() });
             self.catalog.grants = self.record.permissions.to_wire();
         }
+        (self.catalog.peers, self.catalog.orphans) = (self.record.peers.values().cloned().collect(), self.orphans());
         self.catalog.version += 1;
     }
 
@@ -183,7 +185,7 @@ impl State {
             let directory = log_directory(&self.config.root, &dead.id, start_code);
             plan.push(match dead.logs.get() {
                 Logs::Unfenced => (Ticket::Fence(start_code), Work::Fence(directory)),
-                _ if !needed.contains(&start_code) => {
+                _ if !needed.contains(&start_code) && !self.is_unshipped(start_code) => {
                     (Ticket::DeleteLogs(start_code), Work::Delete(fenced(&directory)))
                 }
                 Logs::Fenced(_) | Logs::Stuck(_) => {

@@ -91,7 +91,7 @@ pub async fn from_files(env: &Env, fs: &FileSystem, config: &Config, loss: &str)
     }
     log::warn!(
         "{loss}. The {} table(s) that were found in their files stay closed until `howdah admin salvage` opens them. \
-         Lost: the cluster's id and switches, empty namespaces, the namespaces' settings, and which tables were disabled",
+         Lost: the cluster's id, switches and peers, empty namespaces, the namespaces' settings, and which tables were disabled",
         record.tables.len()
     );
     Ok(record)

@@ -49,6 +49,8 @@ pub struct Record {
     pub procedures: BTreeMap<ProcedureId, Procedure>,
     /// What users have been granted. It is kept, and has no effect, while there is no authentication.
     pub permissions: model::Grants,
+    /// By their ids.
+    pub peers: BTreeMap<String, cluster::Peer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, prost::Enumeration)]
@@ -57,6 +59,7 @@ pub enum Switch {
     Split = 1,
     Merge = 2,
     SnapshotCleanup = 3,
+    PeerModification = 4,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
@@ -105,6 +108,8 @@ pub struct State {
     pub has_reports: bool,
     /// This Master's last procedure that has made a table of a snapshot.
     pub last_clone: ProcedureId,
+    /// The last word on each log's shipping, by the peer's serial and the log's server.
+    pub queues: BTreeMap<(u64, StartCode), cluster::QueueReport>,
 }
 
 /// All that a catalog is made from, in brief. The catalog is out of date once this differs.
@@ -159,12 +164,13 @@ impl State {
             balance_at: now.instant + config.balancer_period,
             config,
             record: DurableRecord::new(record),
-            catalog: cluster::Catalog { term, version: 0, directory, tables: Vec::new(), grants: Vec::new() },
+            catalog: cluster::Catalog { term, directory, ..Default::default() },
             superusers: None,
             catalog_source: None,
             recently_dead: VecDeque::new(),
             has_reports: false,
             last_clone: 0,
+            queues: BTreeMap::new(),
         };
         state.expire_colocated_servers();
         state

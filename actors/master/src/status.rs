@@ -63,7 +63,8 @@ impl State {
             let loads = server.loads.borrow();
             let counts = loads.values().flat_map(|load| [load.reads, load.writes]);
             let requests = Some(counts.fold(0, u64::saturating_add));
-            let load = Load { requests, regions: Vec::new(), reported_millis: Some(server.reported_millis.get()) };
+            let (reported_millis, sink) = (Some(server.reported_millis.get()), server.sink.get());
+            let load = Load { requests, reported_millis, sink, ..Load::default() };
             servers.insert(*start_code, LiveServer { name: reachable(&contact.name, arrived_on), load });
         }
         for region in self.regions().filter(|region| region.is_open()) {
@@ -72,6 +73,9 @@ impl State {
                 .load
                 .regions
                 .push(region_metrics(&region.info, self.load(region).as_deref().unwrap_or(&Default::default())));
+        }
+        for (server, queue) in self.queue_loads() {
+            servers.entry(server).and_modify(|server| server.load.queues.push(queue));
         }
         servers.into_values().collect()
     }

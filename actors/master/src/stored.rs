@@ -16,9 +16,9 @@ use crate::region::{Intent, Region};
 use crate::region_state::{Files, RegionState};
 use crate::state::{Phase, Record, Switch, Table};
 
-const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 3, kind: "a Master's record" };
-/// Version 1 had no grants, and 2 no snapshots. Each new number keeps out a release that would lose what it does not know.
-const EARLIER_VERSIONS: [u32; 2] = [1, 2];
+const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 4, kind: "a Master's record" };
+/// Version 1 had no grants, 2 no snapshots, and 3 no peers. Each new number keeps out a release that would lose what it does not know.
+const EARLIER_VERSIONS: [u32; 3] = [1, 2, 3];
 
 #[derive(Message)]
 struct Stored {
@@ -44,6 +44,8 @@ struct Stored {
     namespaces: Vec<hbase::Namespace>,
     #[prost(message, repeated, tag = "11")]
     permissions: Vec<hbase::UserPermission>,
+    #[prost(message, repeated, tag = "12")]
+    peers: Vec<hbase::cluster::Peer>,
 }
 
 #[derive(Message)]
@@ -62,6 +64,8 @@ struct StoredServer {
     lease_millis: u64,
     #[prost(message, optional, tag = "7")]
     contact: Option<Contact>,
+    #[prost(uint64, optional, tag = "8")]
+    shipper: Option<u64>,
 }
 
 #[derive(Message)]
@@ -155,11 +159,13 @@ pub fn encode(record: &Record) -> Bytes {
         colocated_with: server.colocated_with.clone(),
         lease_millis: server.lease.as_millis() as u64,
         contact: server.contact.clone(),
+        shipper: None,
     };
     let dead = |(start_code, dead): (&u64, &DeadServer)| StoredServer {
         start_code: *start_code,
         id: dead.id.clone(),
         lease_millis: dead.lease.as_millis() as u64,
+        shipper: dead.shipper,
         ..Default::default()
     };
     let region = |region: &Region| StoredRegion {
@@ -217,6 +223,7 @@ pub fn encode(record: &Record) -> Bytes {
         tables: record.tables.values().map(table).collect(),
         procedures: record.procedures.iter().map(procedure).collect(),
         permissions: record.permissions.to_wire(),
+        peers: record.peers.values().cloned().collect(),
     };
     ENVELOPE.seal(&stored)
 }
@@ -293,11 +300,16 @@ fn restore(stored: Stored) -> Result<Record, Invalid> {
             },
         ))
     };
-    let server = |StoredServer { start_code, id, nonce, colocated_with, serial, lease_millis, contact }| {
+    let server = |StoredServer { start_code, id, nonce, colocated_with, serial, lease_millis, contact, .. }| {
         let lease = Duration::from_millis(lease_millis);
         (start_code, Server { id, nonce, serial, colocated_with, lease, contact, ..Server::default() })
     };
-    let dead = |it: StoredServer| (it.start_code, DeadServer::new(it.id, Duration::from_millis(it.lease_millis)));
+    let dead = |it: StoredServer| {
+        (
+            it.start_code,
+            DeadServer { shipper: it.shipper, ..DeadServer::new(it.id, Duration::from_millis(it.lease_millis)) },
+        )
+    };
     let namespace = |it: hbase::Namespace| (String::from_utf8_lossy(&it.name).into(), it.configuration);
     Ok(Record {
         cluster_id: stored.cluster_id,
@@ -311,6 +323,7 @@ fn restore(stored: Stored) -> Result<Record, Invalid> {
         tables: stored.tables.into_iter().map(table).collect::<Result<_, Invalid>>()?,
         procedures: stored.procedures.into_iter().map(procedure).collect::<Result<_, Invalid>>()?,
         permissions: Grants::from_wire(&stored.permissions)?,
+        peers: stored.peers.into_iter().map(|peer| (peer.description.id.clone(), peer)).collect(),
     })
 }
 
@@ -337,8 +350,8 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_refused_by_its_number() {
-        let refusal = decode(b"HWDHMSTR\0\0\0\x04anything").unwrap_err();
-        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 4; this Howdah reads 3".into())));
+        let refusal = decode(b"HWDHMSTR\0\0\0\x05anything").unwrap_err();
+        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 5; this Howdah reads 4".into())));
     }
 
     #[test]

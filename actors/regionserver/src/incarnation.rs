@@ -10,11 +10,11 @@ use actix::Recipient;
 use futures::future::{join_all, try_join_all};
 use futures::{StreamExt, TryStreamExt, stream};
 use howdah_protocol::RemoteError;
-use howdah_protocol::hbase::SnapshotRegion;
 use howdah_protocol::hbase::cluster::{
     CaptureRegionsRequest, CutRegionsRequest, OpenRegionsRequest, OpenRegionsResponse, RegionEpoch, RegisterResponse,
 };
 use howdah_protocol::hbase::exception::{NOT_SERVING_REGION, refusal};
+use howdah_protocol::hbase::{SinkLoad, SnapshotRegion};
 use howdah_runtime::lease::LeaseEvent;
 use howdah_runtime::{Env, Watched};
 use howdah_table_client::Connection;
@@ -31,6 +31,7 @@ use crate::janitor::Janitor;
 use crate::memory::{Memory, Shares};
 use crate::nonces::{Archive, NoncePool};
 use crate::region::{Assignment, RegionHandle, Regions, Shared, capture_closed, read_report, recover, region_key};
+use crate::replication::Source;
 use crate::room::{self, Room};
 use crate::server::{Connect, Lease};
 use crate::service::Scanners;
@@ -52,6 +53,7 @@ pub struct Incarnation {
     pub opened: Watched<()>,
     /// Made when the first replicated writes have to be passed on.
     pub own_cluster: OnceCell<Connection>,
+    pub sink: Mutex<SinkLoad>,
     turns: Mutex<BTreeMap<RegionKey, Arc<tokio::sync::Mutex<ClosedAt>>>>,
 }
 
@@ -69,6 +71,7 @@ impl Incarnation {
         let scanners = Scanners::start(&env, registration.serial, &tuning, lease_events);
         let cache = BlockCache::new(shares.cache);
         let archive = Archive::start(&env, files.clone(), cache.clone(), &config.root);
+        let log_tail = Watched::default();
         let shared = Shared {
             root: config.root.clone(),
             log: log_directory.rsplit('/').next().unwrap_or_default().into(),
@@ -78,7 +81,17 @@ impl Incarnation {
             read_point_bound: ReadPointBound::new(&env, files.clone(), log_directory),
             cache,
             nonces: NoncePool::new(shares.nonces as usize, archive),
-            wal: Wal::start(&env, files.clone(), log_directory.clone(), tuning, regions.clone(), lease.clone()),
+            wal: Wal::start(
+                &env,
+                files.clone(),
+                log_directory.clone(),
+                tuning,
+                regions.clone(),
+                lease.clone(),
+                log_tail.clone(),
+            ),
+            log_tail,
+            source: Source::default(),
             flusher: Flusher::start(&env, regions.clone(), memory.clone()),
             compactor: Compactor::start(&env, regions.clone()),
             janitor: Janitor::start(&env, files.clone(), log_directory.clone()),
@@ -91,8 +104,10 @@ impl Incarnation {
         };
         let (start_code, shared) = (registration.start_code, Arc::new(shared));
         shared.env.spawn(room::watch(shared.clone(), regions.clone()));
+        let now = shared.env.wall_millis();
         Self {
             start_code,
+            sink: Mutex::new(SinkLoad { last_applied_millis: now, started_millis: Some(now), ..SinkLoad::default() }),
             shared,
             connect,
             regions,
@@ -118,11 +133,23 @@ impl Incarnation {
             let info = RegionInfo::from_wire(&region.info)?;
             let parents = region.parents.iter().map(RegionInfo::from_wire).collect::<Result<_, _>>()?;
             let (stays_closed, started, epoch) = (region.stays_closed(), region.started(), region.epoch);
+            let barrier = region.barrier();
             let (key, dead_logs, salvage, links) = (region_key(&info), region.replay, region.salvage, region.links);
             salvaged.extend(salvage.as_ref().map(|salvage| (info.directory(&self.shared.root), salvage.id)));
             ordered.insert(
                 key,
-                Assignment { info, epoch, dead_logs, parents, links, archives, stays_closed, started, salvage },
+                Assignment {
+                    info,
+                    epoch,
+                    barrier,
+                    dead_logs,
+                    parents,
+                    links,
+                    archives,
+                    stays_closed,
+                    started,
+                    salvage,
+                },
             );
         }
         let (mut turns, mut assignments) = (Vec::new(), Vec::new());

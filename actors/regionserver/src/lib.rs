@@ -18,6 +18,7 @@ mod memory;
 pub mod migrate;
 mod nonces;
 mod region;
+mod replication;
 mod room;
 mod row_clock;
 mod row_locks;

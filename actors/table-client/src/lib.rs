@@ -18,10 +18,12 @@ mod scan;
 mod table;
 #[cfg(test)]
 mod tests;
+#[doc(hidden)]
+pub mod zookeeper;
 
 #[doc(hidden)]
 pub use admin::RegionReport;
-pub use admin::{Admin, ClusterStatus, Grant, Region, Resource, ServerStatus, Snapshot};
+pub use admin::{Admin, Backlog, ClusterStatus, Grant, Peer, Region, Resource, ServerStatus, Snapshot};
 pub use atomic::{Checked, Compare, Condition, RowMutations};
 pub use batch::Action;
 pub use connection::{Connection, Options, another_on, connect_on};

@@ -6,7 +6,9 @@ use bytes::Bytes;
 use howdah_protocol::hbase::mutation::{self, Kind};
 use howdah_protocol::hbase::{self, NamedBytes};
 use howdah_runtime::Env;
-use howdah_table_model::{Cell, CellRef, CellRefs, CellType, Key, LATEST_TIMESTAMP, cell_ttl, encode_cell};
+use howdah_table_model::{
+    CLUSTER_IDS_ATTRIBUTE, Cell, CellRef, CellRefs, CellType, Key, LATEST_TIMESTAMP, cell_ttl, encode_cell,
+};
 
 use crate::query::check_row;
 use crate::{Error, Result};
@@ -37,6 +39,8 @@ pub struct Mutation {
     up_to: Option<i64>,
     ttl_millis: Option<i64>,
     nonce: Option<u64>,
+    /// The clusters that have it already, encoded.
+    cluster_ids: Option<Bytes>,
     /// The cells, as they will be sent.
     pub(crate) block: Vec<u8>,
     cell_count: i32,
@@ -53,6 +57,7 @@ impl Mutation {
             up_to: None,
             ttl_millis: None,
             nonce: None,
+            cluster_ids: None,
             block: Vec::new(),
             cell_count: 0,
             flaw: None,
@@ -61,12 +66,12 @@ impl Mutation {
 
     /// Those that write just these cells, as another cluster has logged them.
     #[doc(hidden)]
-    pub fn repeating(cells: &[Cell]) -> impl Iterator<Item = Self> {
+    pub fn repeating(cells: &[Cell], cluster_ids: Bytes) -> impl Iterator<Item = Self> {
         let sort = |cell: &Cell| (cell.key().kind == CellType::Put, cell_ttl(cell.tags()));
         cells.chunk_by(move |one, next| one.key().row == next.key().row && sort(one) == sort(next)).map(move |cells| {
             let (is_put, ttl_millis) = sort(&cells[0]);
-            let empty =
-                Self { ttl_millis, ..Self::new(cells[0].key().row, if is_put { Kind::Put } else { Kind::Delete }) };
+            let empty = Self::new(cells[0].key().row, if is_put { Kind::Put } else { Kind::Delete });
+            let empty = Self { ttl_millis, cluster_ids: Some(cluster_ids.clone()), ..empty };
             let add = |mutation: Self, CellRef { key, value }| {
                 mutation.add(key.kind, key.family, key.qualifier, key.timestamp, value)
             };
@@ -111,13 +116,14 @@ impl Mutation {
     }
 
     pub(crate) fn wire(&self) -> hbase::Mutation {
-        let ttl =
-            |millis: i64| NamedBytes { name: TTL_ATTRIBUTE.into(), value: Some(millis.to_be_bytes().to_vec().into()) };
+        let ttl = self.ttl_millis.map(|millis| millis.to_be_bytes().to_vec().into());
+        let attributes = [(TTL_ATTRIBUTE, ttl), (CLUSTER_IDS_ATTRIBUTE, self.cluster_ids.clone())].into_iter();
+        let attributes = attributes.filter(|(_, value)| value.is_some());
         hbase::Mutation {
             row: Some(self.row.clone()),
             kind: Some(self.kind.into()),
             timestamp: self.up_to.map(|timestamp| timestamp as u64),
-            attributes: self.ttl_millis.map(ttl).into_iter().collect(),
+            attributes: attributes.map(|(name, value)| NamedBytes { name: name.into(), value }).collect(),
             durability: Some(self.durability.into()),
             cell_count: Some(self.cell_count),
             nonce: self.nonce,

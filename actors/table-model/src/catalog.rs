@@ -219,7 +219,7 @@ mod tests {
         let servers = vec![ServerName { host: String::new(), port: 16020, start_code: 5 }];
         let tables = vec![table("t-", &["", ""]), table("t", &["", "a", "a,b", ""])];
         let directory = Directory { servers, ..Default::default() };
-        Catalog::from_wire(cluster::Catalog { term: 1, version: 1, directory, tables, grants: Vec::new() }).unwrap()
+        Catalog::from_wire(cluster::Catalog { term: 1, version: 1, directory, tables, ..Default::default() }).unwrap()
     }
 
     fn server_cell(catalog: &Catalog) -> Option<String> {

@@ -5,6 +5,7 @@ mod cell;
 mod cell_block;
 pub mod filter;
 mod grants;
+mod peer;
 mod region_info;
 mod registry;
 mod schema;
@@ -19,6 +20,10 @@ pub use catalog::{
 pub use cell::{Cell, CellError, CellRef, CellType, Key, LATEST_TIMESTAMP, MAX_FAMILY_BYTES, MAX_ROW_BYTES};
 pub use cell_block::{CellRefs, Cells, encode_cell, encode_tagged_cell, take_tagged_cell};
 pub use grants::{Actions, Grant, Grants, Resource, Subject};
+pub use peer::{
+    CLUSTER_IDS_ATTRIBUTE, ClusterKey, check_peer_config, decode_cluster_ids, encode_cluster_ids, parse_cluster_id,
+    peer_takes,
+};
 pub use region_info::{MANIFEST_ENVELOPE, META_ENCODED_NAME, RegionInfo, meta_key, region_metrics, specified_region};
 pub use registry::{RegistryCall, host_and_port, meta_server, name_nameless, reachable};
 pub use schema::{BloomKind, Compression, Family, KeepDeleted, PURGE_DELAY, Schema, SplitPolicy, SplitTiming};

@@ -3,6 +3,7 @@
 use howdah::fs::FileSystem;
 use howdah::table::{Admin, ServerStatus};
 use howdah_protocol::hdfs::datanode_info::Standing;
+use howdah_protocol::status::GetStatus;
 use serde_json::{Value, json};
 
 use super::datanodes::{self, Datanode};
@@ -34,7 +35,9 @@ pub async fn of_files(fs: &FileSystem, out: &mut Output) -> Outcome {
     problems.extend(fs.room().await.ok().and_then(|room| room.shortage));
     let dead = nodes.iter().filter(|node| !node.is_live && node.is(Standing::InService));
     problems.extend(dead.map(|node| format!("The DataNode {} is dead. Start it, or decommission it.", node.address())));
-    let facts = [
+    // Nor this one.
+    let is_on_trial = fs.client().call(GetStatus {}).await.is_ok_and(|status| status.awaits_acceptance());
+    let mut facts = vec![
         ("Safe mode", if safe_mode { "on" } else { "off" }.into()),
         ("Capacity", size(stats.capacity)),
         ("Used", size(stats.used)),
@@ -43,8 +46,10 @@ pub async fn of_files(fs: &FileSystem, out: &mut Output) -> Outcome {
         ("With a corrupt replica", stats.corrupt_blocks.to_string()),
         ("Under-replicated", stats.under_replicated_blocks.to_string()),
     ];
+    facts.extend(is_on_trial.then(|| ("Move from Apache", "frees no space until `howdah migrate accept`".into())));
     let object = json!({
         "safe_mode": safe_mode,
+        "awaits_acceptance": is_on_trial,
         "capacity": stats.capacity,
         "used": stats.used,
         "remaining": stats.remaining,
@@ -63,6 +68,10 @@ pub async fn of_tables(admin: &Admin, out: &mut Output) -> Outcome {
         let cause = cause.unwrap_or_else(|| "the Master's log says why".into());
         format!("The region {} of {} cannot be opened: {cause}", region.encoded_name(), region.table())
     });
+    let stuck = status
+        .backlogs
+        .iter()
+        .filter_map(|(peer, backlog)| Some(format!("The peer {peer} gets no writes: {}", backlog.failure.as_ref()?)));
     let facts = [
         ("Master", shown(&status.master)),
         ("Version", shown(&status.version)),
@@ -80,7 +89,7 @@ pub async fn of_tables(admin: &Admin, out: &mut Output) -> Outcome {
         "regionservers": status.live_servers.iter().map(server).collect::<Value>(),
     });
     let servers = columns(["REGIONSERVER", "REGIONS", "READS", "WRITES"], status.live_servers.iter().map(row));
-    conclude(problems.into_iter().chain(closed).collect(), &facts, servers, object, out)
+    conclude(problems.into_iter().chain(closed).chain(stuck).collect(), &facts, servers, object, out)
 }
 
 fn conclude(

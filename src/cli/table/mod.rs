@@ -8,6 +8,7 @@ mod failure;
 mod grants;
 mod import;
 pub mod intake;
+mod peers;
 mod rows;
 mod schema;
 mod selection;
@@ -64,6 +65,9 @@ enum Command {
     /// Take, list, clone, restore and delete snapshots
     #[command(subcommand, after_help = "Example:\n  howdah table snapshot create users monday")]
     Snapshot(snapshots::Command),
+    /// Replicate to other clusters
+    #[command(subcommand, after_help = "Example:\n  howdah table peer add west zk1,zk2,zk3:2181:/hbase")]
+    Peer(peers::Command),
     /// Write the rows of a CSV, TSV or JSON Lines file to a table
     Import(import::Flags),
     /// Write one snapshot of a table as CSV, TSV or JSON Lines
@@ -96,6 +100,7 @@ pub async fn run(Flags { command, hbase, json }: Flags, settings: Settings) -> E
             Command::Rows(command) => rows::run(command, &connection, &mut output).await,
             Command::Grants(command) => grants::run(command, &connection.admin(), &mut output).await,
             Command::Snapshot(command) => snapshots::run(command, &connection.admin(), &mut output).await,
+            Command::Peer(command) => peers::run(command, &connection.admin(), &mut output).await,
             Command::Import(flags) => import::run(flags, &connection, &mut output).await,
             Command::Export(flags) => export::run(flags, &connection, &mut output).await,
         }

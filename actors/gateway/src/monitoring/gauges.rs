@@ -83,4 +83,10 @@ fn of_master(gauges: &Metrics, status: &ClusterStatus) {
     set(gauges, "backup_masters", "Spare Masters that are up", status.backup_masters.len());
     let help = "Regions that are opening, closing, splitting or merging, or cannot be opened";
     set(gauges, "regions_in_transition", help, status.regions_in_transition);
+    for (peer, backlog) in &status.backlogs {
+        let gauges = gauges.with_label("peer", peer);
+        set(&gauges, "replication_lag_seconds", "Age of the oldest write that the peer lacks", backlog.lag.as_secs());
+        set(&gauges, "replication_log_files", "Log files that the peer has yet to get", backlog.log_files);
+        set(&gauges, "replication_failing", "1 while some server cannot ship to the peer", backlog.failure.is_some());
+    }
 }

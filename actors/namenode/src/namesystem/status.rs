@@ -11,6 +11,7 @@ impl Namesystem {
     pub fn get_status(&self, caller: &Caller<'_>, _: &GetStatus) -> Result<NameNodeStatus> {
         Ok(NameNodeStatus {
             safe_mode: self.explain_safe_mode(),
+            awaits_acceptance: self.namespace.origin().map(|origin| origin.kept_below.is_some()),
             cluster_id: self.namespace.identity().cluster_id.clone(),
             pool: self.namespace.identity().pool.clone(),
             inodes: self.namespace.tree.count() as u64,

@@ -59,6 +59,7 @@ classes! { FINAL:
     UNKNOWN_SNAPSHOT = "snapshot.UnknownSnapshotException",
     CORRUPTED_SNAPSHOT = "snapshot.CorruptedSnapshotException",
     RESTORE_SNAPSHOT = "snapshot.RestoreSnapshotException",
+    PEER_NOT_FOUND = "ReplicationPeerNotFoundException",
     LEASE = "regionserver.LeaseException",
     FATAL_CONNECTION = "ipc.FatalConnectionException",
     WRONG_VERSION = "ipc.WrongVersionException",

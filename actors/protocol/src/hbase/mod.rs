@@ -84,6 +84,17 @@ rpcs!(MASTER_SERVICE, User;
     "SwitchSnapshotCleanup": SwitchSnapshotCleanupRequest => SwitchPosition,
     "IsSnapshotCleanupEnabled": IsSnapshotCleanupEnabledRequest => SwitchPosition,
     "HowdahGetTableInventory": GetTableInventoryRequest => TableInventory,
+    "AddReplicationPeer": AddPeerRequest => ProcedureStarted,
+    "RemoveReplicationPeer": RemovePeerRequest => ProcedureStarted,
+    "EnableReplicationPeer": EnablePeerRequest => ProcedureStarted,
+    "DisableReplicationPeer": DisablePeerRequest => ProcedureStarted,
+    "UpdateReplicationPeerConfig": UpdatePeerConfigRequest => ProcedureStarted,
+    "GetReplicationPeerConfig": GetPeerConfigRequest => GetPeerConfigResponse,
+    "ListReplicationPeers": ListPeersRequest => ListPeersResponse,
+    "IsReplicationPeerEnabled": IsPeerEnabledRequest => SwitchPosition,
+    "ReplicationPeerModificationSwitch": SwitchPeerModificationRequest => SwitchPosition,
+    "IsReplicationPeerModificationEnabled": IsPeerModificationEnabledRequest => SwitchPosition,
+    "HowdahIsPeerDrained": IsPeerDrainedRequest => IsPeerDrainedResponse,
     "Grant": GrantRequest => Acknowledged,
     "Revoke": RevokeRequest => Acknowledged,
     "GetUserPermissions": GetUserPermissionsRequest => GetUserPermissionsResponse,
@@ -119,6 +130,16 @@ pub mod cluster {
     use crate::rpcs;
 
     include!(concat!(env!("OUT_DIR"), "/hbase.cluster.rs"));
+
+    /// One number that orders the catalogs of all terms.
+    pub fn catalog_stamp(term: u64, version: u64) -> u64 {
+        (term << 32).saturating_add(version)
+    }
+
+    impl QueueReport {
+        /// What a dead server's queue has passed once it is empty.
+        pub const ALL: u64 = u64::MAX;
+    }
 
     // Served by the Master.
     rpcs!("HowdahMembershipService", Server;

@@ -57,6 +57,7 @@ struct Frozen {
 pub struct Region {
     core: Arc<Core>,
     key: RegionKey,
+    barrier: u64,
     flush_bytes: usize,
     in_flight: InFlight<Action>,
     marking: Marking,
@@ -70,9 +71,10 @@ pub struct Region {
 }
 
 impl Region {
-    pub fn new(core: Arc<Core>) -> Self {
+    pub fn new(core: Arc<Core>, barrier: u64) -> Self {
         Self {
             key: region_key(&core.info),
+            barrier,
             flush_bytes: core.shared.flush_bytes(&core.schema),
             core,
             in_flight: InFlight::new(),
@@ -235,11 +237,15 @@ impl Actor for Region {
 impl Handler<Write> for Region {
     type Result = ();
 
-    fn handle(&mut self, Write { edit, persistence, credit, rows, done }: Write, context: &mut Context<Self>) {
+    fn handle(&mut self, write: Write, context: &mut Context<Self>) {
+        let Write { edit, persistence, cluster_ids, credit, rows, done } = write;
         let stores = match self.core.while_open(|state| state.stores()) {
             Ok(stores) => stores,
             Err(closed) => return drop(done.send(Err(closed))),
         };
+        let route = self.core.shared.source.route(&self.core.schema, self.barrier, cluster_ids);
+        // Peers get only what is logged.
+        let persistence = if route.is_empty() { persistence } else { persistence.max(Persistence::Flushed) };
         let is_logged = persistence > Persistence::None;
         let sequence = self.enqueue(Action::Answer(done), is_logged);
         let bytes = stores.insert(edit.cells(), sequence).expect("an edit is made of checked cells");
@@ -248,7 +254,7 @@ impl Handler<Write> for Region {
         drop((rows, credit));
         self.core.update(|state| state.wrote(sequence, bytes, is_logged));
         if is_logged {
-            let record = Record { region: self.key, sequence, edit };
+            let record = Record { region: self.key, sequence, edit, route };
             self.core.shared.wal.do_send(Append { record, persistence, region: context.address() });
         }
         self.run_ready_actions(context);

@@ -7,6 +7,7 @@ use std::time::Instant;
 use actix::Addr;
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
+use howdah_protocol::hbase::Uuid;
 use howdah_protocol::hbase::cluster::RegionLoad;
 use howdah_table_model::{RegionInfo, Schema};
 use parking_lot::{Mutex, RwLock};
@@ -42,8 +43,8 @@ pub struct RegionHandle {
 }
 
 impl RegionHandle {
-    pub fn start(Recovered { core, epoch }: Recovered) -> Arc<Self> {
-        let (env, region) = (&core.shared.env, Region::new(core.clone()));
+    pub fn start(Recovered { core, epoch, barrier }: Recovered) -> Arc<Self> {
+        let (env, region) = (&core.shared.env, Region::new(core.clone(), barrier));
         Arc::new(Self {
             schema: core.schema.clone(),
             epoch,
@@ -76,11 +77,12 @@ impl RegionHandle {
         &self,
         edit: Edit,
         persistence: Persistence,
+        cluster_ids: Vec<Uuid>,
         credit: Credit,
         rows: RowGuard,
     ) -> impl Future<Output = Result<(), RemoteError>> + use<> {
         let (done, outcome) = oneshot::channel();
-        self.actor.do_send(Write { edit, persistence, credit, rows, done });
+        self.actor.do_send(Write { edit, persistence, cluster_ids, credit, rows, done });
         async move { outcome.await.unwrap_or_else(|_| Err(write_in_doubt("its region was given up"))) }
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use howdah_protocol::RemoteError;
+use howdah_protocol::hbase::Uuid;
 use tokio::sync::oneshot;
 
 use super::contents::{ByFamily, Change, Declined};
@@ -17,6 +18,8 @@ pub type Done = oneshot::Sender<Result<(), RemoteError>>;
 pub struct Write {
     pub edit: Edit,
     pub persistence: Persistence,
+    /// The other clusters that have it already.
+    pub cluster_ids: Vec<Uuid>,
     pub credit: Credit,
     pub rows: RowGuard,
     pub done: Done,

@@ -55,8 +55,9 @@ use crate::hfile::BlockCache;
 use crate::janitor::Janitor;
 use crate::memory::Memory;
 use crate::nonces::NoncePool;
+use crate::replication::Source;
 use crate::room::Room;
-use crate::wal::{ReadPointBound, RegionKey, Wal};
+use crate::wal::{ReadPointBound, RegionKey, Tail, Wal};
 use directory::RegionDirectory;
 
 /// What the regions of one server have in common.
@@ -77,6 +78,8 @@ pub struct Shared {
     pub janitor: Janitor,
     pub nonces: NoncePool,
     pub wal: Addr<Wal>,
+    pub log_tail: Watched<Tail>,
+    pub source: Source,
     pub flusher: Addr<Flusher>,
     pub compactor: Addr<Compactor>,
     pub compacts: AtomicBool,
@@ -85,6 +88,10 @@ pub struct Shared {
 }
 
 impl Shared {
+    pub fn log_directory(&self) -> String {
+        format!("{}/WALs/{}", self.root.trim_end_matches('/'), self.log)
+    }
+
     pub fn tick(&self) -> Sequence {
         self.clock.tick(self.env.wall_millis())
     }

@@ -30,6 +30,8 @@ const REGIONS_AT_ONCE: usize = 16;
 pub struct Assignment {
     pub info: RegionInfo,
     pub epoch: u64,
+    /// See [`crate::replication`].
+    pub barrier: u64,
     pub dead_logs: Vec<String>,
     /// The closed regions whose files it starts with, unless it has started.
     pub parents: Vec<RegionInfo>,
@@ -46,6 +48,7 @@ pub struct Assignment {
 pub struct Recovered {
     pub(super) core: Arc<Core>,
     pub(super) epoch: u64,
+    pub(super) barrier: u64,
 }
 
 struct Recovering {
@@ -234,8 +237,14 @@ impl Recovering {
 
     async fn finish(mut self) -> io::Result<Option<Recovered>> {
         self.flush().await?;
-        let Self { core, assignment: Assignment { epoch, stays_closed, .. }, reached, marked_through, losses, .. } =
-            self;
+        let Self {
+            core,
+            assignment: Assignment { epoch, barrier, stays_closed, .. },
+            reached,
+            marked_through,
+            losses,
+            ..
+        } = self;
         // This voids the marks, also those whose writes are lost.
         core.update(|state| state.contents_mut().end_replay(reached.max(marked_through)));
         let is_salvage = losses.is_salvage();
@@ -246,7 +255,7 @@ impl Recovering {
         let unfinished = core.update(|state| state.contents_mut().take_bulk_loads());
         give_back(&*core.shared.files, &unfinished).await?;
         core.directory.tidy(&core.schema, &core.stores(), is_salvage).await?;
-        Ok((!stays_closed).then_some(Recovered { core, epoch }))
+        Ok((!stays_closed).then_some(Recovered { core, epoch, barrier }))
     }
 }
 

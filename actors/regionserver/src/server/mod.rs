@@ -158,6 +158,8 @@ impl RegionServer {
             catalog_term,
             catalog_version,
             report: self.report_if_due(&incarnation),
+            queues: incarnation.shared.source.reports(self.env.wall_millis()),
+            sink: Some(*incarnation.sink.lock()),
         };
         let sent = self.env.now();
         context.spawn(self.master.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
@@ -190,6 +192,7 @@ impl RegionServer {
         if let Some(Err(error)) = reply.catalog.map(|catalog| self.adopt(catalog)) {
             log::warn!("{} cannot use the Master's catalog: {error}", self.env.name());
         }
+        incarnation.shared.source.note_passed(&reply.passed);
         if let Some(admitted) = self.admitted.take() {
             let _ = admitted.send(());
         }
@@ -220,8 +223,9 @@ impl RegionServer {
     fn adopt(&mut self, mut catalog: cluster::Catalog) -> Result<(), RemoteError> {
         self.term = self.term.max(catalog.term);
         if self.service.catalog().ok().is_none_or(|held| held.version < (catalog.term, catalog.version)) {
-            // Clients read meta from the first server. This one is the only one that is sure to be up when it is asked.
             let own = self.service.incarnation()?;
+            own.shared.source.follow(&catalog, own.start_code, &own.shared, &own.lease);
+            // Clients read meta from the first server. This one is the only one that is sure to be up when it is asked.
             catalog.directory.servers.sort_by_key(|server| server.start_code != own.start_code);
             self.drops.since_last(&catalog).into_iter().for_each(|table| own.shared.wal.do_send(Purge(table)));
             name_nameless(&mut catalog.directory, &self.master.address());

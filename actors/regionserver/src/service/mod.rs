@@ -66,8 +66,9 @@ enum Target {
 }
 
 impl Service {
+    /// A new one serves only once it has a catalog of its own, from which it learns of the peers.
     pub fn set_incarnation(&self, incarnation: Option<Arc<Incarnation>>) {
-        self.0.write().incarnation = incarnation;
+        *self.0.write() = Published { incarnation, catalog: None };
     }
 
     pub fn set_catalog(&self, catalog: Catalog) {

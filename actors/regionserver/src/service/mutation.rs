@@ -6,11 +6,16 @@ use std::ops::Range;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::exception::refusal;
 use howdah_protocol::hbase::mutation::{DeleteKind, Durability, Kind, Value};
-use howdah_protocol::hbase::{Mutation, TimeRange};
-use howdah_table_model::{CellRef, CellRefs, CellType, Key, LATEST_TIMESTAMP, RegionInfo, Schema};
+use howdah_protocol::hbase::{Mutation, TimeRange, Uuid};
+use howdah_table_model::{
+    CLUSTER_IDS_ATTRIBUTE, CellRef, CellRefs, CellType, Key, LATEST_TIMESTAMP, RegionInfo, Schema, decode_cluster_ids,
+};
 
 use super::refusals::{check_row, family_index, not_served, refuse_attributes};
 use crate::wal::Persistence;
+
+/// That a write can have come through.
+const MAX_CLUSTER_IDS: usize = 64;
 
 /// The cells of a request's block that no mutation has claimed yet.
 pub struct Unclaimed<'a>(CellRefs<'a>);
@@ -61,6 +66,8 @@ pub struct Batch<'a> {
     pub persistence: Persistence,
     /// The last that any of them has, or zero.
     pub nonce: u64,
+    /// The other clusters that have all of them already.
+    pub cluster_ids: Vec<Uuid>,
 }
 
 impl<'a> Batch<'a> {
@@ -79,13 +86,18 @@ impl<'a> Batch<'a> {
             cells: Vec::new(),
             persistence: Persistence::None,
             nonce: 0,
+            cluster_ids: Vec::new(),
         }
     }
 
     /// Adds all of the mutation, or none of it.
     pub fn add(&mut self, mutation: &'a Mutation, claimed: CellRefs<'a>) -> Result<(), RemoteError> {
-        let start = self.cells.len();
+        let (start, cluster_ids) = (self.cells.len(), cluster_ids(mutation)?);
         let change = self.append(mutation, claimed).inspect_err(|_| self.cells.truncate(start))?;
+        match self.changes.is_empty() {
+            true => self.cluster_ids = cluster_ids,
+            false => self.cluster_ids.retain(|id| cluster_ids.contains(id)),
+        }
         self.changes.push(change);
         self.persistence = self.persistence.max(persistence(mutation.durability(), self.default_persistence));
         self.nonce = mutation.nonce.filter(|nonce| *nonce != 0).unwrap_or(self.nonce);
@@ -176,6 +188,12 @@ pub fn deletes_newest(key: Key<'_>) -> bool {
 
 fn attribute<'a>(mutation: &'a Mutation, name: &str) -> Option<&'a [u8]> {
     mutation.attributes.iter().rfind(|attribute| attribute.name == name).map(|attribute| attribute.value())
+}
+
+fn cluster_ids(mutation: &Mutation) -> Result<Vec<Uuid>, RemoteError> {
+    let Some(bytes) = attribute(mutation, CLUSTER_IDS_ATTRIBUTE) else { return Ok(Vec::new()) };
+    let ids = decode_cluster_ids(bytes).filter(|ids| ids.len() <= MAX_CLUSTER_IDS);
+    ids.ok_or_else(|| refusal(format!("{CLUSTER_IDS_ATTRIBUTE} is not a list of up to {MAX_CLUSTER_IDS} clusters")))
 }
 
 fn ttl_millis(mutation: &Mutation) -> Result<Option<i64>, RemoteError> {

@@ -10,7 +10,7 @@ use howdah_protocol::hbase::exception::refusal;
 use howdah_protocol::hbase::{Acknowledged, ReplicateRequest, WithCells};
 use howdah_protocol::{Call, RemoteError};
 use howdah_table_client::{Mutation, Options, connect_on};
-use howdah_table_model::{Cell, Cells, objection_to_tags};
+use howdah_table_model::{Cell, Cells, encode_cluster_ids, objection_to_tags};
 
 use super::Server;
 use super::refusals::not_served;
@@ -31,11 +31,17 @@ impl Server {
         let connect = || connect_on(env, &own_address, Options::new().operation_timeout(PATIENCE));
         let connection = self.incarnation.own_cluster.get_or_try_init(connect).await;
         let connection = connection.map_err(|error| RemoteError::io(error.to_string()))?;
+        let entries = &request.message.entries;
+        let written = entries.last().map_or(0, |entry| entry.key.write_millis);
+        let cells: u64 = entries.iter().map(|entry| u64::from(entry.cell_count().unsigned_abs())).sum();
         for (name, mutations) in by_table(request)? {
             let failure = |error| RemoteError::io(format!("cannot replicate into {name}: {error}"));
             let outcomes = connection.table(&name).map_err(failure)?.batch(mutations).await;
             outcomes.into_iter().try_for_each(|outcome| outcome.map(drop)).map_err(failure)?;
         }
+        let (now, mut load) = (env.wall_millis(), self.incarnation.sink.lock());
+        (load.last_applied_millis, load.last_age_millis) = (now, now.saturating_sub(written));
+        *load.cells_applied.get_or_insert(0) += cells;
         Ok(Acknowledged {})
     }
 }
@@ -51,7 +57,8 @@ fn by_table(request: WithCells<ReplicateRequest>) -> Result<BTreeMap<String, Vec
             let cell = block.next().ok_or_else(|| refusal("the cell block has fewer cells than the request says"))?;
             cells.extend(admitted(cell.map_err(|error| refusal(format!("the cell block is malformed: {error}")))?)?);
         }
-        tables.entry(entry.key.table).or_default().extend(Mutation::repeating(&cells));
+        let cluster_ids = encode_cluster_ids(&entry.key.cluster_ids).into();
+        tables.entry(entry.key.table).or_default().extend(Mutation::repeating(&cells, cluster_ids));
     }
     Ok(tables)
 }

@@ -235,7 +235,7 @@ impl Server {
             region.row_clock.stamped(Cells(edit.cells().clone()).flatten(), now);
         }
         self.incarnation.check_lease()?;
-        let written = region.write(edit, batch.persistence, credit, guard);
+        let written = region.write(edit, batch.persistence, batch.cluster_ids.clone(), credit, guard);
         // A replaced server finds its log closed. Only the lease can stop a write that skips the log.
         let unlogged_by = (batch.persistence == Persistence::None).then(|| self.incarnation.clone());
         let safe = async move {

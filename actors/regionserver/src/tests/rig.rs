@@ -122,7 +122,7 @@ fn scripted_master(master: &Watched<Master>, region: &RegionInfo) -> Router {
             spares: Vec::new(),
         },
         tables: vec![catalog::Table { name: region.table().to_wire(), state: 0, regions }],
-        grants: Vec::new(),
+        ..Default::default()
     };
     let register = move |_: Call<RegisterRequest>| {
         let serial = registrar.update(|master| {
@@ -147,7 +147,11 @@ fn scripted_master(master: &Watched<Master>, region: &RegionInfo) -> Router {
             Some(class) => Err(RemoteError::new(class, "no lease")),
             None => {
                 master.leased_to = call.request.server.start_code;
-                Ok(HeartbeatResponse { lease_millis: SERVER_LEASE.as_millis() as u64, catalog: Some(catalog.clone()) })
+                Ok(HeartbeatResponse {
+                    lease_millis: SERVER_LEASE.as_millis() as u64,
+                    catalog: Some(catalog.clone()),
+                    passed: Vec::new(),
+                })
             }
         }))
     };

@@ -10,6 +10,7 @@ mod read_point_bound;
 mod record;
 mod replay;
 mod retention;
+mod tail;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -18,13 +19,14 @@ use std::{io, mem};
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, WrapFuture};
 use bytes::{BufMut, Bytes};
-use howdah_runtime::{Answer, Counter, Env, Responder};
+use howdah_runtime::{Answer, Counter, Env, Responder, Watched};
 use howdah_table_model::TableName;
 
 pub use name::LogName;
 pub use read_point_bound::ReadPointBound;
 pub use record::{Edit, Record, RecordReader, RegionKey, put_file_header};
 pub use replay::{Damage, Entry, Replay};
+pub use tail::{Position, Stretch, Tail, last_run_start, read_stretch};
 
 use crate::clock::Sequence;
 use crate::config::Tuning;
@@ -64,14 +66,18 @@ pub struct CloseLog;
 /// The table has been dropped or truncated, so the files that have its values are to go soon.
 pub struct Purge(pub TableName);
 
+/// A reader of the [`Tail`] needs fewer files.
+pub struct Released;
+
 struct Commit;
 
-crate::messages!(Append => (), Covered => (), CloseLog => (), Purge => (), Commit => ());
+crate::messages!(Append => (), Covered => (), CloseLog => (), Purge => (), Released => (), Commit => ());
 
 #[derive(Default)]
 struct Group {
     records: Vec<Record>,
     persistence: Persistence,
+    has_route: bool,
     /// The last record of each region.
     waiting: BTreeMap<RegionKey, (Addr<Region>, Sequence)>,
     closers: Vec<Responder<()>>,
@@ -91,6 +97,7 @@ pub struct Wal {
     output: Option<LogWriter>,
     file_bytes: u64,
     retention: Retention,
+    tail: Watched<Tail>,
     groups: Counter,
 }
 
@@ -102,6 +109,7 @@ impl Wal {
         tuning: Tuning,
         regions: Regions,
         lease: Arc<Lease>,
+        tail: Watched<Tail>,
     ) -> Addr<Self> {
         let wal = Self {
             env: env.clone(),
@@ -115,6 +123,7 @@ impl Wal {
             output: None,
             file_bytes: 0,
             retention: Retention::default(),
+            tail,
             groups: env.metrics().counter("wal_commits", "Groups of writes that went to the tables' log together"),
         };
         let wal = env.start_actor(|_| wal);
@@ -162,6 +171,11 @@ impl Wal {
             group.persistence
         );
         let (file, synced) = (self.retention.current_number(), group.persistence == Persistence::Synced);
+        let end = output
+            .as_ref()
+            .map_or(Position { file: file + 1, offset: 0 }, |_| Position { file, offset: self.file_bytes });
+        self.tail
+            .update(|tail| (tail.end, tail.routed_end) = (end, if group.has_route { end } else { tail.routed_end }));
         for (region, through) in group.waiting.into_values() {
             region.do_send(Logged { through, file, synced });
         }
@@ -185,8 +199,9 @@ impl Wal {
     }
 
     fn delete_obsolete(&mut self, waiters: Vec<Responder<()>>) {
+        let kept_from = self.tail.read(|tail| tail.kept_from.values().min().copied());
         // A file whose close or rename failed may have either name.
-        let names = self.retention.take_obsolete().into_iter();
+        let names = self.retention.take_obsolete(kept_from.unwrap_or(u64::MAX)).into_iter();
         let paths = Vec::from_iter(names.flat_map(|it| [it.length, None].map(|length| self.path(it.number, length))));
         let files = self.files.clone();
         self.env.spawn(async move {
@@ -227,6 +242,7 @@ impl Handler<Append> for Wal {
         let earlier = self.next.waiting.insert(record.region, (region, record.sequence));
         debug_assert!(earlier.is_none_or(|(_, last)| last < record.sequence), "a replay would skip this record");
         self.next.persistence = self.next.persistence.max(persistence);
+        self.next.has_route |= !record.route.is_empty();
         self.next.records.push(record);
         self.commit_soon(context);
     }
@@ -237,6 +253,11 @@ impl Handler<Commit> for Wal {
 
     fn handle(&mut self, _: Commit, context: &mut Context<Self>) {
         let mut group = mem::take(&mut self.next);
+        // The file has been closed meanwhile. To begin another might fail, and leave a gap in their numbers.
+        if group.records.is_empty() && self.output.is_none() {
+            self.busy = false;
+            return self.delete_obsolete(group.closers);
+        }
         for (key, (_, last)) in &group.waiting {
             let table = || Some(self.regions.get(key)?.info().table().clone());
             self.retention.appended(*key, *last, table);
@@ -285,6 +306,14 @@ impl Handler<Covered> for Wal {
 
     fn handle(&mut self, Covered(region, through): Covered, _: &mut Context<Self>) {
         self.retention.flushed(&region, through);
+        self.delete_obsolete(Vec::new());
+    }
+}
+
+impl Handler<Released> for Wal {
+    type Result = ();
+
+    fn handle(&mut self, _: Released, _: &mut Context<Self>) {
         self.delete_obsolete(Vec::new());
     }
 }

@@ -7,7 +7,12 @@
 //!          the receipt of the write's nonce, the cells as a cell block with tags
 //! ```
 //!
+//! A write that is to be replicated has a u32 length and a route before its receipt, which count as part of that. The
+//! top bit of the receipt's length then is set. Version 1 has no routes, and is otherwise the same.
+//!
 //! A length is believed only once its checksum holds, so damage is never taken for a record that was cut short.
+
+use std::borrow::Cow;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 
@@ -15,7 +20,8 @@ use crate::clock::Sequence;
 use crate::crc32c;
 
 const MAGIC: &[u8; 8] = b"HOWDAHWL";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
+const HAS_ROUTE: u32 = 1 << 31;
 const FILE_HEADER_BYTES: usize = MAGIC.len() + 4;
 const HEADER_BYTES: usize = size_of::<RegionKey>() + 8 + 2 * 4 + 3 * 4;
 
@@ -56,20 +62,26 @@ pub struct Record {
     pub region: RegionKey,
     pub sequence: Sequence,
     pub edit: Edit,
+    /// What replication needs to know of it, or empty.
+    pub route: Bytes,
 }
 
 impl Record {
     /// Appends all that precedes the cells.
     pub fn put_head(&self, out: &mut Vec<u8>) {
         let (start, Edit { receipt, cells, checksum }) = (out.len(), &self.edit);
+        let (flag, receipt) = match self.route.len() as u32 {
+            0 => (0, Cow::Borrowed(&receipt[..])),
+            length => (HAS_ROUTE, [&length.to_be_bytes(), &self.route[..], receipt].concat().into()),
+        };
         out.put_slice(&self.region);
         out.put_u64(self.sequence.0);
-        out.put_u32(receipt.len() as u32);
+        out.put_u32(flag | receipt.len() as u32);
         out.put_u32(cells.len() as u32);
-        out.put_u32(crc32c(receipt));
+        out.put_u32(crc32c(&receipt));
         out.put_u32(*checksum);
         out.put_u32(crc32c(&out[start..]));
-        out.put_slice(receipt);
+        out.put_slice(&receipt);
     }
 }
 
@@ -77,7 +89,7 @@ impl Record {
 pub enum LogError {
     #[error("its header is damaged, or it is not a log of Howdah's")]
     NotALog,
-    #[error("it has version {0}, and this Howdah reads only version {VERSION}")]
+    #[error("it has version {0}, and this Howdah reads only up to version {VERSION}")]
     OtherVersion(u32),
     #[error("the record at offset {0} fails its checksum")]
     Damaged(u64),
@@ -96,6 +108,7 @@ pub struct RecordReader {
 struct Header {
     region: RegionKey,
     sequence: Sequence,
+    has_route: bool,
     /// Of the receipt and of the cells.
     lengths: [usize; 2],
     checksums: [u32; 2],
@@ -108,13 +121,24 @@ impl Header {
         (crc32c(fields) == checksum.get_u32()).then(|| Self {
             region: std::array::from_fn(|_| fields.get_u8()),
             sequence: Sequence(fields.get_u64()),
-            lengths: [(); 2].map(|()| fields.get_u32() as usize),
+            has_route: fields[0] & 0x80 != 0,
+            lengths: [fields.get_u32() & !HAS_ROUTE, fields.get_u32()].map(|length| length as usize),
             checksums: [(); 2].map(|()| fields.get_u32()),
         })
     }
 }
 
 impl RecordReader {
+    /// For the bytes from the start of a record on, or of the file.
+    pub fn starting_at(offset: u64) -> Self {
+        Self { offset, ..Self::default() }
+    }
+
+    /// Of the first byte that no record has taken.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         self.buffer.put_slice(bytes);
     }
@@ -124,7 +148,7 @@ impl RecordReader {
         if self.offset == 0 {
             let Some(header) = self.buffer.get(..FILE_HEADER_BYTES) else { return Ok(None) };
             match header.strip_prefix(MAGIC).ok_or(LogError::NotALog)?.get_u32() {
-                VERSION => self.take(FILE_HEADER_BYTES),
+                1..=VERSION => self.take(FILE_HEADER_BYTES),
                 other => return Err(LogError::OtherVersion(other)),
             }
         }
@@ -134,17 +158,19 @@ impl RecordReader {
             self.take(self.is_searching.into());
         }
         let Some(rest) = self.buffer.get(HEADER_BYTES..) else { return Ok(None) };
-        let Header { region, sequence, lengths, checksums } =
+        let Header { region, sequence, has_route, lengths, checksums } =
             Header::parse(&self.buffer).ok_or(LogError::Damaged(self.offset))?;
         let Some((receipt, rest)) = rest.split_at_checked(lengths[0]) else { return Ok(None) };
         let Some(cells) = rest.get(..lengths[1]) else { return Ok(None) };
         // A copy, or one small record in a memstore would keep alive a whole piece of the file.
-        let edit = Edit::new(Bytes::copy_from_slice(cells), Bytes::copy_from_slice(receipt));
-        if [crc32c(receipt), edit.checksum] != checksums {
+        let mut edit = Edit::new(Bytes::copy_from_slice(cells), Bytes::copy_from_slice(receipt));
+        let route_bytes = if has_route { edit.receipt.try_get_u32().map_or(usize::MAX, |it| it as usize) } else { 0 };
+        if [crc32c(receipt), edit.checksum] != checksums || route_bytes > edit.receipt.len() {
             return Err(LogError::Damaged(self.offset));
         }
+        let route = edit.receipt.split_to(route_bytes);
         self.take(HEADER_BYTES + receipt.len() + cells.len());
-        Ok(Some(Record { region, sequence, edit }))
+        Ok(Some(Record { region, sequence, edit, route }))
     }
 
     /// Goes on after an error. Gives the region if only one record is lost, and its header is sound.
@@ -175,6 +201,7 @@ mod tests {
             region: [b'0' + id as u8; 32],
             sequence: Sequence(id),
             edit: Edit::new(cells.into(), receipt.into()),
+            route: if receipt.is_empty() { "" } else { "route" }.into(),
         };
         let records = vec![record(1, "first", ""), record(2, "second", "receipt")];
         let mut file = Vec::new();
@@ -239,6 +266,6 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_refused() {
-        assert_eq!(read(b"HOWDAHWL\0\0\0\x02"), Err(LogError::OtherVersion(2)));
+        assert_eq!(read(b"HOWDAHWL\0\0\0\x03"), Err(LogError::OtherVersion(3)));
     }
 }

@@ -78,9 +78,12 @@ impl Retention {
         purged.flat_map(|file| file.unflushed.keys().copied()).collect()
     }
 
-    /// Forgets the closed files that nothing needs, and gives their names.
-    pub fn take_obsolete(&mut self) -> Vec<LogName> {
-        self.closed.extract_if(.., |(_, file)| file.unflushed.is_empty()).map(|(name, _)| name).collect()
+    /// Forgets the closed files that no region needs and that are before `kept_from`, and gives their names.
+    pub fn take_obsolete(&mut self, kept_from: u64) -> Vec<LogName> {
+        self.closed
+            .extract_if(.., |(name, file)| file.unflushed.is_empty() && name.number < kept_from)
+            .map(|(name, _)| name)
+            .collect()
     }
 
     /// The regions that must flush for the closed files to number no more than `max_files`.
@@ -111,7 +114,7 @@ mod tests {
     }
 
     fn obsolete(retention: &mut Retention) -> Vec<u64> {
-        retention.take_obsolete().iter().map(|name| name.number).collect()
+        retention.take_obsolete(u64::MAX).iter().map(|name| name.number).collect()
     }
 
     #[test]

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use howdah_protocol::hbase::Body;
 use howdah_protocol::hbase::rpc::connection_header::{User, Version};
 use howdah_protocol::hbase::rpc::{self, ConnectionHeader, Exception, RequestHeader, ResponseHeader};
+use howdah_protocol::hbase::{ADMIN_SERVICE, Body};
 use howdah_protocol::hdfs::exception::ACCESS_CONTROL;
 use howdah_protocol::{RemoteError, Rpc};
 use parking_lot::Mutex;
@@ -50,7 +50,7 @@ impl Dialect for Hbase {
         let header = ConnectionHeader {
             user: user.map(|user| User { effective: user.into(), real: None }),
             service: Some(self.service.into()),
-            codec: Some(rpc::KEY_VALUE_CODEC.into()),
+            codec: Some(if self.service == ADMIN_SERVICE { rpc::TAGGED_CODEC } else { rpc::KEY_VALUE_CODEC }.into()),
             version: Some(Version { version: PROTOCOL_LEVEL.into(), ..Default::default() }),
             ..Default::default()
         };

@@ -11,8 +11,7 @@ use super::config::{Keytab, asks_for_kerberos, protections};
 use super::{Config, Service};
 use crate::{SettingError, Settings};
 
-/// Hadoop's setting, and its variable.
-const TOKEN_FILES: &str = "hadoop.token.files";
+const TABLES_AUTHENTICATION: &str = "hbase.security.authentication";
 const TOKEN_FILE_VARIABLE: &str = "HADOOP_TOKEN_FILE_LOCATION";
 /// For a client that is given no site files.
 const AUTH_VARIABLE: &str = "HOWDAH_AUTH";
@@ -39,34 +38,60 @@ pub struct Login {
 
 impl Login {
     pub const FALLBACK: &str = "ipc.client.fallback-to-simple-auth-allowed";
+    pub const TOKEN_FILES: &str = "hadoop.token.files";
 
     /// Of a client of the files, or of the tables. Tokens come before tickets, as in Hadoop.
     #[expect(clippy::disallowed_methods, reason = "a client that is no role reads them")]
     pub fn of_client(settings: &Settings, service: Service) -> Result<Self, String> {
         let (mut login, variable) =
             (Self::expecting(settings).map_err(|it| it.to_string())?, std::env::var(TOKEN_FILE_VARIABLE));
-        let named = settings.list(TOKEN_FILES);
+        let named = settings.list(Self::TOKEN_FILES);
         for path in
             named.iter().copied().chain(variable.as_deref().ok().filter(|it| named.is_empty() && !it.is_empty()))
         {
             let file = std::fs::read(path).map_err(|error| format!("cannot read the token file {path}: {error}"))?;
             login.tokens.extend(token::from_file(&file).ok_or(format!("{path} is not a token file of Hadoop's"))?);
         }
-        let is_of_use = |token: &Token| match service.has_tables() {
-            true => token.kind == HBASE_KIND || scope_of(token) == Some(Scope::Everything),
-            false => token.kind == HDFS_KIND,
-        };
-        login.tokens.retain(is_of_use);
-        login.user = login.tokens.first().and_then(|token| Some(token::parse_identifier(&token.identifier)?.user));
-        let key = if service.has_tables() { "hbase.security.authentication" } else { Config::AUTHENTICATION };
+        login.keep_tokens_for(service);
+        let key = if service.has_tables() { TABLES_AUTHENTICATION } else { Config::AUTHENTICATION };
         let asks = asks_for_kerberos(settings, key).map_err(|error| error.to_string())?;
         if login.tokens.is_empty() && (asks || std::env::var(AUTH_VARIABLE).is_ok_and(|it| it == "kerberos")) {
             let lack = |cause| format!("there is neither a token nor a ticket: run `kinit`, or `. DIR/env` ({cause})");
             (login.user, login.has_tickets) = (Some(gssapi::default_principal().map_err(lack)?), true);
         }
-        // Apache's tokens name a principal too.
-        login.user = login.user.and_then(|name| name.split(['/', '@']).next().map(String::from));
-        Ok(login)
+        Ok(login.with_short_name())
+    }
+
+    /// What a server shows another cluster's tables: the tokens of a file, or else its own tickets if it has any and
+    /// the peer's settings do not rule them out.
+    pub fn for_peer(&self, settings: &Settings, token_file: Option<&[u8]>) -> Result<Self, String> {
+        let mut login = Self::expecting(settings).map_err(|error| error.to_string())?;
+        let asks = asks_for_kerberos(settings, TABLES_AUTHENTICATION).map_err(|error| error.to_string())?;
+        if let Some(file) = token_file {
+            login.tokens = token::from_file(file).unwrap_or_default();
+            login.keep_tokens_for(Service::RegionServer);
+            login.tokens.first().ok_or(format!("the file of its {} has no token for tables", Self::TOKEN_FILES))?;
+        } else if asks || (self.has_tickets && settings.text(TABLES_AUTHENTICATION).is_none()) {
+            let keytab = self.keytab.clone().ok_or("it needs Kerberos, and this server has no keytab")?;
+            login = Self { user: self.user.clone(), ..login.with_keytab(Some(keytab)) };
+            for ((principal, _), (own, _)) in login.expected.iter_mut().zip(&self.expected) {
+                *principal = principal.take().or(own.clone());
+            }
+        }
+        Ok(login.with_short_name())
+    }
+
+    fn keep_tokens_for(&mut self, service: Service) {
+        self.tokens.retain(|token| match service.has_tables() {
+            true => token.kind == HBASE_KIND || scope_of(token) == Some(Scope::Everything),
+            false => token.kind == HDFS_KIND,
+        });
+        self.user = self.tokens.first().and_then(|token| Some(token::parse_identifier(&token.identifier)?.user));
+    }
+
+    /// Tickets name a principal, and so do Apache's tokens.
+    fn with_short_name(self) -> Self {
+        Self { user: self.user.and_then(|name| name.split(['/', '@']).next().map(String::from)), ..self }
     }
 
     pub(super) fn of_server(settings: &Settings, user: String) -> Result<Self, SettingError> {

@@ -3,6 +3,7 @@
 mod grants;
 mod inspection;
 mod namespaces;
+mod peers;
 mod regions;
 mod snapshots;
 mod status;
@@ -27,14 +28,15 @@ use crate::{Error, ErrorKind, Result, TableDescriptor};
 
 pub use grants::{Grant, Resource};
 pub use inspection::RegionReport;
+pub use peers::Peer;
 pub use regions::Region;
 pub use snapshots::Snapshot;
-pub use status::{ClusterStatus, ServerStatus};
+pub use status::{Backlog, ClusterStatus, ServerStatus};
 
 /// Howdah's Master holds a poll until the procedure ends; Apache's answers at once.
 const POLL_PAUSE: Duration = Duration::from_millis(50);
 
-/// Manages tables, namespaces, regions, snapshots and grants. A change is complete when its call returns, except for a compaction.
+/// Manages tables, namespaces, regions, snapshots, grants and peers. A change is complete when its call returns, except for a compaction.
 #[derive(Clone, Debug)]
 pub struct Admin {
     pub(crate) shared: Arc<Shared>,

@@ -1,5 +1,8 @@
 //! The cluster as its Master sees it.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use howdah_protocol::hbase::GetClusterStatusRequest;
 use howdah_protocol::hbase::cluster_status::LiveServer;
 
@@ -20,6 +23,19 @@ pub struct ClusterStatus {
     pub dead_servers: Vec<String>,
     /// How many regions are opening, closing, splitting or merging.
     pub regions_in_transition: usize,
+    /// By the ids of the peers.
+    pub backlogs: BTreeMap<String, Backlog>,
+}
+
+/// The writes that a replication peer has yet to get.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Backlog {
+    /// The age of the oldest.
+    pub lag: Duration,
+    pub log_files: u64,
+    /// Why some server cannot ship them.
+    pub failure: Option<String>,
 }
 
 /// What a RegionServer last reported.
@@ -47,7 +63,15 @@ impl Admin {
         };
         let mut live_servers: Vec<_> = status.live_servers.iter().map(describe).collect();
         live_servers.sort_by(|left, right| left.address.cmp(&right.address));
+        let mut backlogs = BTreeMap::<_, Backlog>::new();
+        for queue in status.live_servers.iter().flat_map(|server| &server.load.queues) {
+            let backlog = backlogs.entry(queue.peer.clone()).or_default();
+            backlog.lag = backlog.lag.max(Duration::from_millis(queue.lag_millis));
+            backlog.log_files += u64::from(queue.log_files);
+            backlog.failure = backlog.failure.take().or(queue.failure.clone());
+        }
         Ok(ClusterStatus {
+            backlogs,
             version: status.version.unwrap_or_default().text,
             master: status.master.as_ref().map(address_of).unwrap_or_default(),
             backup_masters: status.backup_masters.iter().map(address_of).collect(),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::family::{self, MAX_REPLICATION, REPLICATION};
+use super::family::{self, MAX_REPLICATION, REPLICATION, SCOPE};
 use super::{FLUSH_INTERVAL, HSYNC, MAX_CELL_BYTES, PURGE_DELAY, Schema, options};
 use crate::Invalid;
 
@@ -50,6 +50,7 @@ fn objection(key: &str, value: &str) -> Option<String> {
     match key {
         PURGE_DELAY | FLUSH_INTERVAL => expect(value.parse::<i64>().is_ok(), "a number of milliseconds"),
         MAX_CELL_BYTES => expect(value.parse::<i64>().is_ok(), "a number of bytes"),
+        SCOPE => expect(["0", "1"].contains(&value), "0 or 1"),
         HSYNC => expect(value.to_lowercase().parse::<bool>().is_ok(), "true or false"),
         REPLICATION => expect(
             value.parse().is_ok_and(|it| (0..=MAX_REPLICATION).contains(&it)),

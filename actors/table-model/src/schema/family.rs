@@ -8,6 +8,7 @@ use crate::{Invalid, MAX_FAMILY_BYTES};
 /// Served only at the value beside them, which is their default.
 const FIXED_OPTIONS: [(&str, &str); 2] = [("NEW_VERSION_BEHAVIOR", "false"), ("ENCRYPTION", "")];
 pub(super) const REPLICATION: &str = "DFS_REPLICATION";
+pub(super) const SCOPE: &str = "REPLICATION_SCOPE";
 /// The default of `dfs.replication.max`.
 pub(super) const MAX_REPLICATION: i64 = 512;
 /// The TTL that means none.
@@ -47,6 +48,8 @@ pub struct Family {
     pub caches_blocks: bool,
     /// Of its store files, if not the file system's default.
     pub replication: Option<u16>,
+    /// Its writes go to the cluster's peers.
+    pub is_replicated: bool,
 }
 
 /// Whether deleted cells stay for reads of a time range that ends before their marker.
@@ -105,6 +108,7 @@ impl Family {
             bloom: options.choice("BLOOMFILTER", &BLOOMS)?,
             caches_blocks: options.is_on("BLOCKCACHE")?,
             replication: replication(&options).or_else(|| replication(table)).map(|replicas| replicas as u16),
+            is_replicated: options.integer(SCOPE).is_some_and(|scope| scope != 0),
         })
     }
 }

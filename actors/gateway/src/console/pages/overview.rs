@@ -78,6 +78,9 @@ fn describe_files(page: &mut Page, status: &FileSystemStatus, is_told: bool) {
             page.notice(tone, format!("{} {words}", counted(number, noun)));
         }
     }
+    if namenode.awaits_acceptance() {
+        page.notice(Tone::Plain, "No replica from Apache's time is deleted until you run `howdah migrate accept`.");
+    }
     let size = |bytes: u64| text::size(bytes as f64);
     if capacity > 0 && text::percent(remaining, capacity) < LOW_SPACE_PERCENT {
         page.notice(Tone::Warn, format!("The DataNodes' disks are nearly full: {} left", size(remaining)));
@@ -126,6 +129,15 @@ fn describe_tables(page: &mut Page, status: &ClusterStatus) {
         Tile::new("Open regions", count(regions), format!("{moving} in transition")),
         Tile::new("RegionServers", servers, format!("{} dead", dead.len())),
     ]);
+    for (peer, backlog) in &status.backlogs {
+        if let Some(cause) = &backlog.failure {
+            page.notice(Tone::Warn, format!("The peer {peer} gets no writes: {cause}"));
+        }
+    }
+    if let Some((peer, backlog)) = status.backlogs.iter().max_by_key(|(_, backlog)| backlog.lag) {
+        let lag = text::duration(backlog.lag.as_secs_f64());
+        page.tiles.push(Tile::new("Replication lag", lag, format!("to {}", text::name(peer))));
+    }
     if let spares @ 1.. = status.backup_masters.len() {
         page.tiles.push(Tile::new("Masters", count(spares as u64 + 1), format!("{} is active", status.master)));
     }

@@ -1,9 +1,9 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names the jars of Hadoop 3.3's NameNode and DataNode. Nothing is built from it. -->
+<!-- Names the jars of the NameNode and the DataNode of one release, which a test may change. Nothing is built from it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>howdah</groupId>
-  <artifactId>hadoop33</artifactId>
+  <artifactId>hdfs-servers</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
 

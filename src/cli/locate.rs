@@ -1,10 +1,8 @@
 //! Which cluster a client command goes to. Where the settings name one, it goes there or nowhere.
 
-#![expect(clippy::disallowed_methods, reason = "the command line is no role")]
-
-mod zookeeper;
-
 use howdah_dfs_client::addresses;
+use howdah_runtime::Env;
+use howdah_table_client::zookeeper;
 
 use crate::settings::{Settings, typed};
 use crate::table::{Failure, Status};
@@ -74,9 +72,14 @@ pub async fn tables(flag: Option<String>, settings: &Settings) -> Result<String,
     };
     match (servers, quorum) {
         (Some(servers), _) => Ok(servers.join(",")),
-        (None, Some(quorum)) => zookeeper::find_servers(&quorum, parent).await.map_err(|cause| {
-            Failure::new(Status::Unavailable, cause).and("Name the Master with --hbase HOST:PORT, or in hbase.masters.")
-        }),
+        (None, Some(quorum)) => {
+            let (env, _threads) = Env::real(1)?;
+            let found = zookeeper::look_up(&env, &quorum, parent).await.map_err(|cause| {
+                Failure::new(Status::Unavailable, cause)
+                    .and("Name the Master with --hbase HOST:PORT, or in hbase.masters.")
+            });
+            Ok(found?.registries.join(","))
+        }
         (None, None) => Ok(format!("{USUAL_HOST}:{master_port}")),
     }
 }
