@@ -49,7 +49,7 @@ class Cluster:
         self,
         *,
         datanodes: int | None = None,
-        regionservers: int = 1,
+        regionservers: int | None = None,
         namenodes: int | None = None,
         masters: int | None = None,
         settings: Mapping[str, object] | None = None,

@@ -7,6 +7,7 @@ use std::fs::Permissions;
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use howdah::client_conf::Variables;
@@ -45,14 +46,19 @@ pub struct Flags {
     command: Vec<OsString>,
 }
 
-pub async fn run(flags: Flags, settings: Settings) -> ExitCode {
-    ExitCode::from(supervise(flags, settings).await.unwrap_or_else(|error| {
+/// `given_conf` is the directory that `settings` came from.
+pub async fn run(flags: Flags, settings: Settings, given_conf: Option<PathBuf>) -> ExitCode {
+    ExitCode::from(supervise(flags, settings, given_conf).await.unwrap_or_else(|error| {
         eprintln!("howdah: {error}");
         NO_CLUSTER
     }))
 }
 
-async fn supervise(Flags { cluster: mut flags, command }: Flags, settings: Settings) -> Outcome<u8> {
+async fn supervise(
+    Flags { cluster: mut flags, command }: Flags,
+    settings: Settings,
+    given_conf: Option<PathBuf>,
+) -> Outcome<u8> {
     (flags.temp, flags.serving.free_ports) = (true, true);
     let mut signals = watch_signals()?;
     let (cluster, ready_file) = tokio::select! {
@@ -62,6 +68,7 @@ async fn supervise(Flags { cluster: mut flags, command }: Flags, settings: Setti
     };
     let conf = tempfile::Builder::new().prefix("howdah-conf-").permissions(Permissions::from_mode(0o700)).tempdir()?;
     let variables = cluster.write_client_conf(conf.path()).await?;
+    given_conf.iter().try_for_each(|given| link_other_site_files(given, conf.path()))?;
 
     let mut child = Command::new(&command[0]);
     Variables::TO_REMOVE.iter().fold(&mut child, Command::env_remove).args(&command[1..]).envs(variables.values);
@@ -77,6 +84,18 @@ async fn supervise(Flags { cluster: mut flags, command }: Flags, settings: Setti
         cluster.stop().await?;
     }
     Ok(status)
+}
+
+/// Such as `mapred-site.xml`, with what it may include. Scripts are left out, since they name another machine's paths.
+fn link_other_site_files(given: &Path, conf: &Path) -> io::Result<()> {
+    for entry in std::fs::read_dir(std::path::absolute(given)?)? {
+        let entry = entry?;
+        let link = conf.join(entry.file_name());
+        if link.extension().is_some_and(|it| it == "xml") && !link.exists() {
+            std::os::unix::fs::symlink(entry.path(), link)?;
+        }
+    }
+    Ok(())
 }
 
 fn watch_signals() -> io::Result<mpsc::Receiver<Origin>> {

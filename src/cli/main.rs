@@ -89,10 +89,10 @@ fn main() -> ExitCode {
 }
 
 fn run(Arguments { command, settings }: Arguments) -> Outcome<ExitCode> {
-    let settings = settings.read()?;
+    let (conf, settings) = (settings.conf.clone(), settings.read()?);
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let outcome = match command {
-            Command::Exec(flags) => return Ok(exec::run(flags, settings).await),
+            Command::Exec(flags) => return Ok(exec::run(flags, settings, conf).await),
             Command::Up(flags) => up::run(flags, settings).await,
             Command::Role(command) => role::run(command, settings).await,
             Command::Table(flags) => return Ok(table::run(flags, settings).await),

@@ -34,9 +34,9 @@ pub struct Flags {
     /// How many DataNodes [default: as many as the data has, or 1]
     #[arg(long, value_name = "N")]
     datanodes: Option<usize>,
-    /// How many RegionServers; 0 leaves the tables out
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    regionservers: usize,
+    /// How many RegionServers; 0 leaves the tables out [default: as many as last time, or 1]
+    #[arg(long, value_name = "N")]
+    regionservers: Option<usize>,
     /// How many NameNodes, to try a failover in one process [default: as many as the data has, or 1]
     #[arg(long, value_name = "N", conflicts_with_all = ["peers", "join"])]
     namenodes: Option<usize>,
@@ -72,7 +72,8 @@ impl Flags {
     pub fn builder(&self) -> ClusterBuilder {
         let group = self.peers.iter().flat_map(|all| all.split(',')).map(String::from).collect();
         let peers = Peers { root: self.root.clone(), group, join: self.join.clone(), ..Peers::default() };
-        let builder = Cluster::builder().regionservers(self.regionservers).masters(self.masters).peers(peers);
+        let builder = Cluster::builder().masters(self.masters).peers(peers);
+        let builder = self.regionservers.into_iter().fold(builder, ClusterBuilder::regionservers);
         let builder = self.namenodes.into_iter().fold(builder, ClusterBuilder::namenodes);
         let builder = self.datanodes.into_iter().fold(builder, ClusterBuilder::datanodes);
         match (&self.data, &self.from) {
@@ -85,7 +86,7 @@ impl Flags {
 }
 
 pub async fn run(flags: Flags, settings: Settings) -> Outcome {
-    let builder = flags.builder().bear_safe_mode();
+    let builder = flags.builder().bear_safe_mode().steady_ports();
     serve::run(flags.serving, builder, settings, |cluster| ReadyMessage {
         subject: "Howdah",
         last_line: format!(

@@ -26,7 +26,7 @@ pub struct ClusterBuilder {
     pub(super) is_temporary: bool,
     pub(super) bears_safe_mode: bool,
     pub(super) datanodes: Option<usize>,
-    pub(super) regionservers: usize,
+    pub(super) regionservers: Option<usize>,
     pub(super) namenodes: Option<usize>,
     pub(super) masters: usize,
     pub(super) addressing: Addressing,
@@ -45,12 +45,13 @@ impl ClusterBuilder {
             is_temporary: false,
             bears_safe_mode: false,
             datanodes: None,
-            regionservers: 1,
+            regionservers: None,
             namenodes: None,
             masters: 1,
             addressing: Addressing {
                 listen: Ipv4Addr::LOCALHOST.into(),
                 free_ports: true,
+                is_steady: false,
                 advertised_host: None,
                 advertised_ports: BTreeMap::new(),
             },
@@ -77,9 +78,9 @@ impl ClusterBuilder {
         Self { datanodes: Some(count), ..self }
     }
 
-    /// 0 leaves the tables out.
+    /// 0 leaves the tables out. The default is as many as last ran on the data directory, or one.
     pub fn regionservers(self, count: usize) -> Self {
-        Self { regionservers: count, ..self }
+        Self { regionservers: Some(count), ..self }
     }
 
     /// Several make a group, which serves while most of them run. The default is as many as the data directory has,

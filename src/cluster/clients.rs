@@ -8,6 +8,7 @@ use howdah_protocol::hdfs::IssueCredentials;
 use super::client_conf::{Access, ClientConf, Variables};
 use super::plan::Plan;
 use super::ports::Port;
+use super::wiring::RoleConfig;
 use super::{Auth, Cluster, ClusterError};
 
 /// They are beside the secret, so a short life would guard nothing, and would lock an operator out.
@@ -35,10 +36,14 @@ impl Cluster {
     }
 
     fn client_conf(&self, access: Access) -> ClientConf {
-        let Plan { settings, client, .. } = &self.role_set.plan;
+        let Plan { settings, client, roles, namenode, .. } = &self.role_set.plan;
+        let root = roles.values().find_map(|config| match config {
+            RoleConfig::RegionServer(server) if server.namenode == *namenode => Some(server.root.clone()),
+            _ => None,
+        });
         let mut settings = settings.to_map();
         settings.entry("dfs.replication".into()).or_insert(client.replication.unwrap_or(3).to_string());
-        ClientConf { endpoints: self.advertised(), machines: self.machines().map(Vec::from), settings, access }
+        ClientConf { endpoints: self.advertised(), machines: self.machines().map(Vec::from), settings, access, root }
     }
 }
 

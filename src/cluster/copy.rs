@@ -17,7 +17,7 @@ use super::markers::Markers;
 pub fn data_directory(original: &Path, copy: &Path) -> io::Result<()> {
     let entries = fs::read_dir(original).into_iter().flatten().flatten();
     let names = Vec::from_iter(entries.filter_map(|entry| entry.file_name().into_string().ok()));
-    let Markers { datanodes, elsewhere } = Markers::among(names.iter().map(String::as_str));
+    let Markers { datanodes, elsewhere, .. } = Markers::among(names.iter().map(String::as_str));
     if !elsewhere.is_empty() {
         let causes = elsewhere.join(" and ");
         return Err(io::Error::other(format!("a copy would lack the data that it keeps elsewhere, by {causes}")));

@@ -6,11 +6,13 @@ use std::time::Duration;
 use futures::future::join_all;
 use howdah_gateway::monitoring::{RoleHealth, TIMEOUT};
 use howdah_protocol::Call;
+use howdah_protocol::hbase::RegionMetrics;
 use howdah_protocol::status::node_status::Liveness;
 use howdah_protocol::status::{GetRoom, GetStatus};
 use howdah_runtime::{Env, Metrics};
 
 use super::Role;
+use super::ports::Port;
 use super::role_set::{Handle, RoleSet, Stage};
 
 /// A split or a move is over sooner, and is no reason to take a Master out of service.
@@ -21,7 +23,11 @@ pub async fn inspect(role_set: Arc<RoleSet>, gauges: Metrics) -> Vec<RoleHealth>
     let look = |role: Role| async move {
         let name = role.to_string();
         let trouble = trouble(role_set, role, gauges.with_label("role", &name)).await;
-        RoleHealth { name, is_running: role_set.is_running(role), trouble }
+        let port = Port::all_of(role).into_iter().next().filter(|_| role != Role::Gateway);
+        let address = port.map(|port| role_set.plan.ports.advertised(port));
+        let is_active_master =
+            role_set.live_handle(role).is_some_and(|it| matches!(&*it, Handle::Master(it) if it.is_active()));
+        RoleHealth { name, address, is_running: role_set.is_running(role), is_active_master, trouble }
     };
     join_all(role_set.plan.roles.keys().copied().map(look)).await
 }
@@ -66,6 +72,10 @@ async fn ask(env: &Env, handle: &Handle, gauges: &Metrics) -> Option<String> {
         },
         Handle::DataNode(node) => {
             set("failed_volumes", "Directories of the DataNode that have failed", node.failed_volumes());
+            let [capacity, used, remaining] = node.capacity_used_and_remaining().map(|bytes| bytes as usize);
+            set("volume_capacity_bytes", "Size of the DataNode's disks", capacity);
+            set("volume_used_bytes", "What replicas take of that", used);
+            set("volume_remaining_bytes", "What is left", remaining);
             node.trouble().map(|cause| format!("is {cause}"))
         }
         Handle::Master(master) => {
@@ -74,7 +84,13 @@ async fn ask(env: &Env, handle: &Handle, gauges: &Metrics) -> Option<String> {
         }
         Handle::RegionServer(server) => match server.load() {
             Ok(load) => {
-                set("regions", "Regions that are open on the server", load.regions);
+                set("regions", "Regions that are open on the server", load.regions.len());
+                let sum = |figure: fn(&RegionMetrics) -> u64| load.regions.iter().map(figure).sum::<u64>() as usize;
+                set("stores", "Families of those regions", sum(|it| it.stores().into()));
+                set("store_files", "Store files of those regions", sum(|it| it.files().into()));
+                set("store_file_bytes", "Their size", sum(RegionMetrics::file_bytes));
+                set("region_reads", "Reads of those regions, since each was opened", sum(RegionMetrics::reads));
+                set("region_writes", "Writes to those regions, since each was opened", sum(RegionMetrics::writes));
                 set("memstore_bytes", "Memory of writes that are not in store files yet", load.memstore_bytes);
                 set("memstore_limit_bytes", "The size of the memstores at which writes wait", load.memstore_limit);
                 None

@@ -27,6 +27,12 @@ impl ClusterBuilder {
         Self { bears_safe_mode: true, ..self }
     }
 
+    /// Free ports are the ones that the settings name, or else those of the last start on this data.
+    pub fn steady_ports(mut self) -> Self {
+        self.addressing.is_steady = true;
+        self
+    }
+
     /// Like [`start`](Self::start), in a world that the caller has, such as a simulated one.
     pub async fn start_on(self, env: &Env) -> Result<Cluster, ClusterError> {
         self.launch_on(env).await

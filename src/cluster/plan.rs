@@ -75,6 +75,8 @@ impl Plan {
                         original.display()
                     )));
                 }
+                let regionservers = regionservers.or(noted.regionservers).unwrap_or(1);
+                markers.regionservers = Some(regionservers).filter(|count| *count > 0).or(noted.regionservers);
                 (former, markers.datanodes) = (noted, Some(datanodes));
                 markers.elsewhere.extend(peers.root.as_ref().map(|_| "--root".into()));
                 if datanodes < stored {
@@ -105,7 +107,9 @@ impl Plan {
         }
         let http = Port::Http(alone.unwrap_or(Role::NameNode));
         let ports: Vec<_> = roles.iter().copied().flat_map(Port::all_of).chain([http]).collect();
-        let ports = Ports::bind(env, &ports, addressing, &settings)?;
+        // A copy must not take the ports of its original.
+        markers.ports.extend(former.ports.clone().into_iter().filter(|_| !is_temporary));
+        let ports = Ports::bind(env, &ports, addressing, &settings, &mut markers.ports)?;
 
         let machines = if peers.group.is_empty() && peers.join.is_none() { Machines::within(&ports) } else { machines };
 

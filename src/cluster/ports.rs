@@ -74,6 +74,17 @@ impl Port {
         }
     }
 
+    /// Its name among the markers. Clients ask anew for the ports of DataNodes and RegionServers.
+    fn kept_as(self) -> Option<String> {
+        match self {
+            Self::Transfer(_) | Self::DataNodeIpc(_) | Self::RegionServer(_) => None,
+            Self::NameNode(number @ 1..) | Self::Master(number @ 1..) => {
+                Some(format!("{}-{number}", self.key_and_scheme().0))
+            }
+            _ => Some(self.key_and_scheme().0.into()),
+        }
+    }
+
     /// The setting that moves it, and Apache's number.
     fn usual(self) -> (&'static str, u16) {
         match self {
@@ -133,6 +144,8 @@ impl Port {
 pub struct Addressing {
     pub listen: IpAddr,
     pub free_ports: bool,
+    /// A named port wins over a free one, and a free one is kept from start to start.
+    pub is_steady: bool,
     pub advertised_host: Option<String>,
     /// By the port that is listened on.
     pub advertised_ports: BTreeMap<u16, u16>,
@@ -147,8 +160,15 @@ pub struct Ports {
 
 impl Ports {
     /// Binds every port before any role starts, so that roles can be told of each other and a clash changes nothing.
-    pub fn bind(env: &Env, ports: &[Port], addressing: Addressing, settings: &Settings) -> Result<Self, ClusterError> {
-        let mut listeners = BTreeMap::new();
+    /// `kept` has the steady ports of the last start, and gets those of this one.
+    pub fn bind(
+        env: &Env,
+        ports: &[Port],
+        addressing: Addressing,
+        settings: &Settings,
+        kept: &mut BTreeMap<String, u16>,
+    ) -> Result<Self, ClusterError> {
+        let (mut listeners, mut free) = (BTreeMap::new(), Vec::new());
         for &port in ports {
             let (key, _) = port.usual();
             // Other processes know a lone NameNode or Master by its address, so one that is given wins over a free one.
@@ -165,13 +185,26 @@ impl Ports {
             let address = match port {
                 // HBase's way to turn its pages off. A process needs its HTTP port, but nobody else need reach it.
                 Port::Http(_) if settings.text(key) == Some("-1") => SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0),
-                _ if addressing.free_ports && !(is_known && port.is_named(settings)) => {
-                    SocketAddr::new(addressing.listen, 0)
+                _ if addressing.free_ports && !((is_known || addressing.is_steady) && port.is_named(settings)) => {
+                    free.push((port, port.kept_as().filter(|_| addressing.is_steady)));
+                    continue;
                 }
                 _ => SocketAddr::new(addressing.listen, port.configured(settings)?),
             };
-            let advice = format!(". Stop what uses it, pass --free-ports, or set {key}");
+            let or_free = if addressing.free_ports { "" } else { " pass --free-ports," };
+            let advice = format!(". Stop what uses it,{or_free} or set {key}");
             listeners.insert(port, listen(env, port, address, &advice)?);
+        }
+        // The kept ones come first, or the system could hand one of them out for another port.
+        free.sort_by_key(|(_, name)| name.as_ref().is_none_or(|name| !kept.contains_key(name)));
+        for (port, name) in free {
+            let on = |number| listen(env, port, SocketAddr::new(addressing.listen, number), "");
+            let former = name.as_ref().and_then(|name| kept.get(name));
+            let again =
+                former.and_then(|it| on(*it).inspect_err(|error| log::warn!("{error}, so it gets another port")).ok());
+            let listener = again.map_or_else(|| on(0), Ok)?;
+            kept.extend(name.map(|name| (name, listener.address().port())));
+            listeners.insert(port, listener);
         }
         let addresses = listeners.iter().map(|(port, listener)| (*port, listener.address())).collect();
         let ports = Self { addressing, addresses, listeners: Mutex::new(listeners) };
@@ -217,12 +250,21 @@ impl Ports {
         self.addresses.contains_key(&port).then(|| self.local(port))
     }
 
+    pub fn listens_everywhere(&self) -> bool {
+        self.addressing.listen.is_unspecified()
+    }
+
     pub fn advertised_host(&self) -> Option<&str> {
         self.addressing.advertised_host.as_deref()
     }
 
     pub fn advertised_port(&self, port: Port) -> Option<u16> {
         self.addressing.advertised_ports.get(&self.addresses.get(&port)?.port()).copied()
+    }
+
+    pub fn advertised_http_port(&self) -> Option<u16> {
+        let (port, address) = self.addresses.iter().find(|(port, _)| matches!(port, Port::Http(_)))?;
+        Some(self.advertised_port(*port).unwrap_or(address.port()))
     }
 
     /// What a client is told of a port that the process has, as `host:port`.

@@ -84,6 +84,7 @@ impl Wiring<'_> {
             Role::RegionServer(number) => RoleConfig::RegionServer(Box::new(howdah_regionserver::Config {
                 advertised_host,
                 advertised_port: self.ports.advertised_port(Port::RegionServer(number)),
+                http_port: self.ports.advertised_http_port(),
                 ..howdah_regionserver::Config::from_settings(
                     settings,
                     &self.ids[&role],

@@ -91,13 +91,13 @@ fn every_page_answers_with_the_cause_while_a_role_is_paused() {
         (Role::Master, "tables", "Cannot learn of the tables"),
         (Role::Master, "scanners", "Cannot learn of the tables"),
         (Role::RegionServer(0), "scanners", "Cannot list the scanners"),
-        (Role::DataNode(0), "actors", "datanode-0 is not answering"),
+        (Role::DataNode(0), "actors", "datanode-0 (127.0.0.1:9866) is not answering"),
     ] {
         Sim::run(1, async |sim| {
             let (cluster, probe) = Probe::start(&sim).await;
             cluster.inject(Fault::pause(role)).await.unwrap();
-            let paused = format!("{role} is not answering");
-            for (path, expected) in [(&*format!("/console/{page}"), cause), ("/", &paused), ("/metrics", "# EOF")] {
+            let paused = ") is not answering: a fault has paused it";
+            for (path, expected) in [(&*format!("/console/{page}"), cause), ("/", paused), ("/metrics", "# EOF")] {
                 let (status, text) = sim.env().timeout(Duration::from_secs(7), probe.get(path)).await.expect(path);
                 assert!(status == 200 && text.contains(expected), "{expected} in {text}");
             }

@@ -381,7 +381,8 @@ fn splits_merges_and_moves_under_load_and_restarts_lose_nothing_and_leave_no_par
             writers.iter_mut().for_each(|writer| writer.check(&found));
 
             env.sleep(Duration::from_secs(150)).await;
-            let directories = cluster.fs().list("/hbase/data/default/t").await.unwrap();
+            let mut directories = cluster.fs().list("/hbase/data/default/t").await.unwrap();
+            directories.retain(|entry| !entry.path.ends_with("/.tabledesc"));
             assert_eq!(directories.len(), admin.regions("t").await.unwrap().len(), "seed {seed}");
             assert_eq!((contents(&table).await, env.failure()), (found, None));
         });

@@ -5,6 +5,7 @@ import itertools
 import random
 import re
 import signal
+import subprocess
 import threading
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from hdfs_native import Client, WriteOptions
 
 from harness import PROJECT
 from harness.browser import chromium
+from harness.cluster import howdah_binary
 from harness.gateways import curl, thrift
 from harness.web import fault, get, metrics, until
 
@@ -32,6 +34,10 @@ HOSTILE = {
     "a?path=b&after=c#d %2F+e": "a?path=b&after=c#d %2F+e",
     "line\nbreak": r"line\x0Abreak",
     "photo\u202egnp.exe": r"photo\xE2\x80\xAEgnp.exe",
+    " ": r"\x20",
+    "\u3164": r"\xE3\x85\xA4",
+    "\u00a0": r"\xC2\xA0",
+    "a\u00ad\U000e0041": r"a\xC2\xAD\xF3\xA0\x81\x81",
     "w" * 255: "w" * 255,
     "δεδομένα": "δεδομένα",
 }
@@ -129,17 +135,21 @@ def test_every_page_of_a_loaded_cluster_with_a_dead_datanode(start_howdah, brows
 
     fault(cluster.http, "panic", role="datanode-0")
     fault(cluster.http, "kill", role="datanode-2")
-    wait(lambda: any(notice.startswith("1 DataNode dead: 127.0.0.1:") for notice in browser.texts("main .notice")))
-    assert browser.texts("h1") == ["Needs attention"]
-    assert browser.texts("main .notice")[0] == "datanode-2 is down"
-    assert any(notice.endswith("blocks with too few replicas") for notice in browser.texts("main .notice"))
+    wait(lambda: any(cause.endswith("blocks with too few replicas") for cause in browser.texts(".cause")))
+    assert browser.texts("h1") == ["Needs attention"] and "2 of 3" in browser.texts(".tile .value")
+    [down] = [cause for cause in browser.texts(".cause") if "datanode" in cause.lower() and "block" not in cause]
+    assert re.fullmatch(r"datanode-2 \(127.0.0.1:\d+\) is down", down)
+    down = down.removesuffix(" is down")
+    assert len(browser.texts("main .notice")) == len(browser.texts(".notice a")) == len(browser.texts(".remedy"))
     review(browser, "overview-trouble")
-    browser.resize(390, 860)
+    browser.resize(360, 640)
     review(browser, "overview-phone")
+    assert browser.run("return document.querySelector('.tiles').offsetHeight") < 640 / 3
     browser.resize(1280, 860)
 
     browser.follow("DataNodes")
-    wait(lambda: [row[1] for row in browser.rows()] == ["Dead", "Live", "Live", "Ready", "Ready", "Down"])
+    wait(lambda: [row[1] for row in browser.rows()] == ["Down", "Live", "Live", "Live", "Live", "Down"])
+    assert browser.rows()[0][0] == browser.rows()[-1][0] == down
     assert all(row[-1].isdigit() for row in browser.rows()[:3])
     review(browser, "datanodes")
     walk_files(browser)
@@ -147,7 +157,7 @@ def test_every_page_of_a_loaded_cluster_with_a_dead_datanode(start_howdah, brows
 
     browser.follow("Actors")
     rows = browser.rows()
-    assert ["datanode-2", "Down", "0", "0"] in rows and ["Journal", "", "1", "\N{EN DASH}"] in rows
+    assert [down, "Down", "0", "0"] in rows and ["Journal", "", "1", "\N{EN DASH}"] in rows
     restarts = [int(row[3]) for row in rows if row[0].startswith("BpServiceActor") and row[1] == "Supervised"]
     assert len(restarts) == 3 and restarts[0] >= 1
     review(browser, "actors")
@@ -156,7 +166,7 @@ def test_every_page_of_a_loaded_cluster_with_a_dead_datanode(start_howdah, brows
     assert len(urls) > 20 and all(url.startswith(f"{cluster.http}/") for url in urls)
     scan.close()
     cluster.kill()
-    wait(lambda: browser.run("return document.getElementById('lost').checkVisibility()"))
+    wait(lambda: browser.shows("#lost"))
 
 
 def walk_files(browser):
@@ -170,8 +180,12 @@ def walk_files(browser):
     browser.follow("Files")
     browser.follow("many/")
     names = [row[0] for row in browser.rows()]
+    assert browser.texts(".foot span") == ["1 to 100 of 120"]
     browser.follow("Next")
     assert len(names) == 100 and names + [row[0] for row in browser.rows()] == [f"{n:03}/" for n in range(120)]
+    assert browser.texts(".foot span") == ["101 to 120 of 120"]
+    browser.follow("Previous")
+    assert [row[0] for row in browser.rows()] == names
 
     browser.follow("Files")
     browser.follow("odd/")
@@ -215,6 +229,117 @@ def walk_tables(browser, wait):
     review(browser, "scanners")
 
 
+def admin(cluster, *words):
+    return subprocess.run(
+        [howdah_binary(), "admin", "--fs", cluster.hdfs, *words], stdout=subprocess.DEVNULL
+    ).returncode
+
+
+def test_a_warning_leads_to_its_cause_and_the_verdict_is_that_of_the_report(start_howdah, browser):
+    cluster = start_howdah(datanodes=3, regionservers=0, settings=SETTINGS, flags=["--faults"])
+    files = Client(cluster.hdfs)
+    put(files, "/secret", b"x", replication=2, permission=0o600)
+    put(files, "/rotten", bytes(2000), replication=1)
+
+    def wait_for(title):
+        browser.open(cluster.http)
+        until(lambda: browser.texts("h1") == [title], lambda: browser.texts("main .notice"))
+        assert (admin(cluster, "report") == 0) == (title != "Needs attention")
+
+    browser.open(f"{cluster.http}/console/files?path=/secret")
+    assert "blocks are unknown" in browser.texts(".empty")[0] and browser.texts(".foot a") == []
+    browser.open(f"{cluster.http}/console/files?path=/rotten")
+    [(*_, holder)] = browser.rows()
+    fault(cluster.http, "pause", role=holder.split()[0])
+    browser.open(f"{cluster.http}/console/files?path=/rotten")
+    assert (
+        browser.rows()[0][3] in ("Unknown: its DataNodes do not answer", "Missing") and browser.texts(".foot a") == []
+    )
+    fault(cluster.http, "resume", role=holder.split()[0])
+    wait_for("All is well")
+
+    fault(cluster.http, "corrupt", path="/rotten", offset=10)
+    subprocess.run([howdah_binary(), "fs", "--fs", cluster.hdfs, "cat", "/rotten"], capture_output=True)
+    wait_for("Needs attention")
+    browser.open(browser.run("return document.querySelector('.notice a').href"))
+    assert [[row[0], *row[2:]] for row in browser.rows()] == [["/rotten", "Corrupt", holder, ""]]
+    assert "howdah admin rescue" in browser.texts(".remedy")[0]
+    review(browser, "damage")
+    files.delete("/rotten", False)
+
+    role, address = holder.rstrip(")").split(" (")
+    assert admin(cluster, "decommission", address, "--wait") == 0
+    fault(cluster.http, "kill", role=role)
+    until(
+        lambda: curl("GET", f"{cluster.http}/jmx?qry=*:name=FSNamesystemState,*").json["beans"][0]["NumDeadDataNodes"]
+    )
+    wait_for("All is well")
+    assert "2 of 2" in browser.texts(".tile .value")
+    assert metrics(cluster.http)['datanodes{role="namenode",state="dead"}'] == 0
+
+    for other in {"datanode-0", "datanode-1", "datanode-2"} - {role}:
+        fault(cluster.http, "fill-disk", role=other)
+    wait_for("Needs attention")
+    assert "refuses writes" in browser.texts(".cause")[0] and "add a DataNode" in browser.texts(".remedy")[0]
+
+
+def test_a_page_in_use_keeps_its_health_fresh_and_loses_no_click(start_howdah, browser):
+    cluster = start_howdah(regionservers=2, settings=SETTINGS, flags=["--faults"])
+    create = [howdah_binary(), "table", "--hbase", cluster.hbase, "create", "t", "f", "--split", "m"]
+    subprocess.run(create, check=True)
+    browser.open(f"{cluster.http}/console/connect")
+    review(browser, "connect")
+    assert {row[1] for row in browser.rows()} == {url for key, url in cluster.endpoints.items() if key != "conf"}
+    for command in (row[2] for row in browser.rows() if row[2].startswith(("howdah", "curl"))):
+        subprocess.run(command.replace("howdah", str(howdah_binary()), 1), shell=True, check=True)
+
+    browser.follow("Overview")
+    browser.press(".readings span:last-child", None)
+    reading = "return getComputedStyle(document.querySelector('.readings span:last-child'), '::after').content"
+    until(lambda: re.match(r'"0 s ago, Files [\d.]+/s', browser.run(reading)), lambda: browser.run(reading))
+    browser.run("getSelection().selectAllChildren(document.querySelector('.tile'))")
+    until(lambda: browser.shows("#paused"))
+    fault(cluster.http, "pause", role="regionserver-1")
+    until(lambda: browser.texts("h1") == ["Needs attention"])
+    assert browser.run("return String(getSelection())").startswith("Stored")
+
+    browser.run("getSelection().empty()")
+    until(lambda: not browser.shows("#paused"))
+    browser.press(".notice a")
+    until(lambda: browser.shows("#paused"))
+    browser.press(".notice a", False)
+    until(lambda: browser.texts("h1") == ["Tables"])
+    [table, *servers] = browser.rows()
+    assert sorted(row[1] for row in servers) == ["Live", "Not ready"]
+    assert table[1] == "Open" or (table[1] == "1 of 2 open" and table[3].startswith("at least"))
+
+
+@pytest.mark.slow
+def test_on_apaches_namenode_and_with_the_scanners_of_javas_client(nodes, browser, java):
+    nodes.settings |= {"dfs.replication": 1, "hbase.client.scanner.timeout.period": 600_000}
+    nodes.add("namenode", "apache")
+    nodes.add("datanode")
+    nodes.add_hbase(maker="howdah")
+    put(Client(nodes.hdfs), "/file", b"x", replication=1)
+    browser.open(nodes.all("gateway")[0].endpoints["http"])
+    assert browser.texts("h1") == ["All is well"] and "is not Howdah's" in browser.texts(".cause")[0]
+    for tab in ("DataNodes", "Damage", "Tables", "Actors", "Connect", "Files", "file"):
+        browser.follow(tab)
+        assert browser.texts("main .notice.bad") == [], tab
+        review(browser, f"apache-{tab.lower()}")
+    assert browser.rows()[0][3] == "Sound"
+
+    with java.start("OpenScanners", f"zookeeper={nodes.zookeeper}", 120) as scanning:
+        assert scanning.stdout.readline() == "open\n"
+        browser.follow("Scanners")
+        first = browser.rows()
+        assert {(row[1], row[4], row[5]) for row in first} == {("scanned", "b", "2")}
+        browser.follow("Next")
+        assert browser.texts(".foot span") == ["101 to 120 of 120"] and len(browser.rows()) == 20
+        browser.follow("Previous")
+        assert [row[0] for row in browser.rows()] == [row[0] for row in first]
+
+
 def text(url):
     status, page = get(url)
     assert status == 200
@@ -232,7 +357,9 @@ def test_each_lone_role_shows_the_cluster_and_names_the_peer_that_does_not_answe
         assert get(f"{http}/healthz") == (200, "ok\n")
         until(lambda http=http: get(f"{http}/readyz") == (200, "ready\n"))
         assert [value for name, value in metrics(http).items() if name.startswith("role_ready")] == [1]
-        assert get(f"{http}/jmx")[0] == (200 if node is namenode else 404)
+        has_beans = node.role not in ("secondary", "gateway")
+        assert bool(curl("GET", f"{http}/jmx").json["beans"]) == has_beans
+        assert namenode.address in text(f"{http}/console/connect")
         assert "1 of 1" in text(http) and "hbase/" in text(f"{http}/console/files")
         assert datanode.address in text(f"{http}/console/datanodes")
         knows_tables = node.role in ("master", "regionserver", "gateway")
@@ -241,6 +368,7 @@ def test_each_lone_role_shows_the_cluster_and_names_the_peer_that_does_not_answe
     nodes.all("master")[0].kill()
     namenode.signal(signal.SIGSTOP)
     overview = text(nodes.all("gateway")[0].endpoints["http"])
+    assert not re.search(r"\d\.\d{4,}m?s", overview)
     assert f"The NameNode at {namenode.address} does not answer" in overview
     assert f"Cannot learn of the tables from the Master at {nodes.hbase}" in overview
 
@@ -254,8 +382,10 @@ def test_pages_allow_nothing_inline_and_change_nothing(start_howdah):
     for query, cause in [
         ("files?path=/%3Cb%3Enone%FF", "no file or directory at /<b>none"),
         ("files?path=/" + "a/" * 5000, "no file or directory"),
-        ("tables?name=%3Cb%3E", "<b>"),
+        ("tables?name=%3Cb%3E", "no table named <b>"),
+        ("tables?name=none", "There is no table named none."),
+        ("damage?cookie=x", "is no cookie"),
         ("tables?from=99999999999999999999", "no tables yet"),
-        ("scanners?server=none&after=x", "no live RegionServer"),
+        ("scanners?server=none&from=x", "no live RegionServer"),
     ]:
         assert cause in text(f"{http}/console/{query}")

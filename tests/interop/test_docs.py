@@ -2,7 +2,7 @@
 
 import re
 
-from harness import INTEROP, PROJECT
+from harness import INTEROP, PROJECT, docs
 
 KEY = r"(?:dfs|fs|hadoop|hbase|hfile|howdah|httpfs|ipc|net|zookeeper)\.[a-z][\w.-]*\w"
 PAGES = [PROJECT / "README.md", *PROJECT.glob("docs/**/*.md")]
@@ -73,3 +73,9 @@ def test_every_page_that_the_code_names_exists():
     named = {page for source in sources for page in re.findall(r"\bdocs/[\w/-]+\.md", source.read_text())}
     assert named
     assert {page for page in named if not (PROJECT / page).exists()} == set()
+
+
+def test_every_client_on_the_page_has_a_test():
+    rows = re.findall(r"^\| .*", docs.section("docs/reference/clients.md", "What works"), re.MULTILINE)
+    assert len(rows) > 20
+    assert [row for row in rows if not re.search(r"(`test_\w+\.py`| Test) \|$", row)] == []

@@ -197,9 +197,11 @@ def test_bad_requests_name_their_cause_and_change_nothing(table):
     cases = [
         (curl("GET", f"{table}/*?startRow=b"), 400, '"startRow" is not served'),
         (curl("GET", f"{table}/*?filter=PageFilter(x)"), 400, "at byte 12"),
-        (curl("GET", f"{table}/a", accept="text/xml"), 406, "application/json"),
+        (curl("GET", f"{table}/a", accept="text/html"), 406, "application/json"),
         (curl("GET", f"{table}/a", accept=RAW), 400, "one column"),
-        (curl("PUT", f"{table}/new", b"<CellSet/>", content_type="text/xml"), 415, "application/json"),
+        (curl("PUT", f"{table}/new", b"a,b", content_type="text/csv"), 415, "application/json"),
+        (curl("PUT", f"{table}/new", b"<CellSet><Row>", content_type="text/xml"), 400, "ends inside an element"),
+        (curl("PUT", f"{table}/new", b"\x0a\x09", content_type="application/x-protobuf"), 400, "protobuf is not"),
         (curl("PUT", f"{table}/new", b'{"Row":[', **as_json), 400, "line 1 column 8"),
         (curl("PUT", f"{table}/new", {"Row": [{"key": "no!", "Cell": []}]}), 400, "not base64"),
         (curl("PUT", f"{table}/new", cell_set(("new", ("f:q", "")), ("b", ("f", "")))), 400, "FAMILY:QUALIFIER"),
@@ -308,3 +310,18 @@ def test_the_filter_language_reads_as_apaches_parser_has_it(table, cluster, java
     assert all(expected)
     assert [over_thrift(cluster, table, text) for text in texts] == expected
     assert [curl("GET", f"{table}/*?filter={quote(text)}").cells for text in texts] == expected
+
+
+def test_xml_as_the_how_tos_write_it_and_the_scanner_of_starbase(table):
+    as_xml = {"content_type": "text/xml", "accept": "text/xml"}
+    cells = (
+        f'<CellSet><Row key="{b64("a")}"><Cell column="{b64("f:x")}" timestamp="7">{b64("<1>")}</Cell></Row></CellSet>'
+    )
+    saved = '\ufeff<?xml version="1.0" encoding="UTF-8"?>\r\n' + cells.replace("><", ">\r\n  <")
+    assert curl("PUT", f"{table}/fakerow", saved.encode(), **as_xml).status == 200
+    assert curl("GET", f"{table}/a", **as_xml).body.decode().endswith(f"?>{cells}")
+    scanner = f'<Scanner batch="1"><column>{b64("f")}</column><filter>{{"type": "KeyOnlyFilter"}}</filter></Scanner>'
+    assert curl("GET", curl("PUT", f"{table}/scanner", scanner.encode(), **as_xml).headers["location"]).cells == [
+        (b"a", b"f:x", b"")
+    ]
+    assert curl("GET", curl("PUT", f"{table}/scanner", "").headers["location"]).cells == [(b"a", b"f:x", b"<1>")]

@@ -1,6 +1,9 @@
 """The ways of docs/guides/install.md, from the last commit, outside the checkout and without optimisation."""
 
+import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import uuid
@@ -9,7 +12,8 @@ from contextlib import ExitStack
 import pytest
 
 from harness import INTEROP, PROJECT, docs
-from harness.network import can_make_namespaces, two_hosts
+from harness.network import can_make_namespaces, hosts_at, two_hosts
+from harness.web import until
 
 pytestmark = pytest.mark.slow
 
@@ -19,6 +23,7 @@ BUILDING = {
     "CARGO_PROFILE_DEV_DEBUG": "0",
     "CARGO_INCREMENTAL": "0",
 }
+PIP_INSTALL = "install", "--quiet", "--disable-pip-version-check", "--constraint", INTEROP / "requirements.txt"
 
 
 def run(*command, cwd, **variables):
@@ -56,13 +61,69 @@ def test_the_binary_from_a_git_url(clone, tmp_path):
     run_the_first_example(tmp_path / "bin", tmp_path)
 
 
-def test_the_wheel_in_a_new_environment(clone, tmp_path):
+@pytest.fixture(scope="module")
+def release(clone, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    run(sys.executable, "-m", "venv", "venv", cwd=folder)
+    run(folder / "venv/bin/pip", *PIP_INSTALL, "maturin", cwd=folder)
+    path = f"{folder}/venv/bin:{os.environ['PATH']}"
+    run(clone / "packaging/release.py", "--profile", "dev", "--out", folder / "dist", cwd=folder, PATH=path)
+    assert run("sha256sum", "--check", "SHA256SUMS", cwd=folder / "dist").count(": OK") == 4
+    return folder / "dist"
+
+
+def test_the_archive(release, tmp_path):
+    run("tar", "-xzf", *release.glob("*.tar.gz"), "--strip-components=1", cwd=tmp_path)
+    run_the_first_example(tmp_path / "bin", tmp_path)
+    assert "howdah" in run("bash", "-c", ". completions/bash/howdah && complete -p howdah", cwd=tmp_path)
+    if shutil.which("systemd-analyze"):
+        unit = (tmp_path / "packaging/howdah@.service").read_text().replace("/usr/local", str(tmp_path))
+        (tmp_path / "howdah@.service").write_text(unit)
+        verify = ["systemd-analyze", "verify", tmp_path / "howdah@up.service"]
+        assert subprocess.run(verify, capture_output=True, check=True).stderr == b""
+
+
+def test_the_jar_in_a_maven_project(release, tmp_path):
+    (script,) = docs.lay_out(docs.section("docs/guides/recipes.md", "JUnit"), tmp_path)
+    shutil.copy(*release.glob("*.jar"), tmp_path)
+    assert not shutil.which("howdah")
+    assert "Tests run: 2, Failures: 0, Errors: 0" in run("sh", "-ec", script, cwd=tmp_path)
+
+
+def test_the_image_runs_the_three_nodes_of_the_compose_file(release, tmp_path):
+    if not can_make_namespaces():
+        pytest.skip("it needs root")
+
+    def blob(descriptor):
+        return tmp_path / "blobs" / descriptor["digest"].replace(":", "/")
+
+    run("tar", "-xf", *release.glob("*.oci.tar"), cwd=tmp_path)
+    manifest = json.loads(blob(json.loads((tmp_path / "index.json").read_text())["manifests"][0]).read_text())
+    config = json.loads(blob(manifest["config"]).read_text())["config"]
+    compose = (PROJECT / "packaging/compose.yaml").read_text()
+    commands = [json.loads(line) for line in re.findall(r"entrypoint: (.*)", compose)]
+    assert len(commands) == 3 and commands[0][:4] == config["Entrypoint"][:4]
+    with ExitStack() as running:
+        hosts = running.enter_context(hosts_at(*re.findall(r"ipv4_address: ([\d.]+)", compose)))
+        for host, command in zip(hosts, commands, strict=True):
+            (secrets := (root := tmp_path / host.address) / "run/secrets").mkdir(parents=True)
+            run("tar", "-xzpf", blob(manifest["layers"][0]), cwd=root)
+            (secrets / "secret").write_text("s" * 44)
+            run("sh", "-c", f"chmod 600 secret && chown {config['User']} secret", cwd=secrets)
+            inside = [*host.enter, shutil.which("chroot"), f"--userspec={config['User']}", root]
+            up = running.enter_context(subprocess.Popen([*inside, "/usr/local/bin/howdah", *command[1:]]))
+            running.callback(up.kill)
+        until((root / "data/client-conf/env").exists)
+        client = [*inside, "/usr/local/bin/howdah", "--conf", "/data/client-conf", "table"]
+        for words in ("create users info", "put users ada info:born 1815", "scan users"):
+            printed = run(*client, *words.split(), cwd=tmp_path, HOWDAH_CREDENTIALS="/data/client-conf")
+        assert "1815" in printed
+
+
+def test_the_wheel_in_a_new_environment(release, tmp_path):
     binaries = tmp_path / "venv/bin"
     run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
-    pip = [binaries / "pip", "install", "--quiet", "--disable-pip-version-check"]
-    run(*pip, "--constraint", INTEROP / "requirements.txt", "maturin", "pytest", "hdfs", "happybase", cwd=tmp_path)
-    run(binaries / "maturin", "build", "--out", tmp_path, cwd=clone)
-    run(*pip, *tmp_path.glob("howdah-*.whl"), cwd=tmp_path)
+    run(binaries / "pip", *PIP_INSTALL, "pytest", "hdfs", "happybase", *release.glob("*.whl"), cwd=tmp_path)
     run_the_first_example(binaries, tmp_path)
 
     # The environment is not active, so the fixture has to find the binary by itself.

@@ -3,6 +3,7 @@
 import getpass
 import json
 import re
+import shutil
 import subprocess
 
 from hdfs_native import Client
@@ -63,7 +64,7 @@ def test_jmx_answers_as_health_scripts_expect(start_howdah):
         [found] = curl("GET", f"{cluster.http}/jmx?qry={BEANS}{name}").json["beans"]
         return found
 
-    assert len(curl("GET", f"{cluster.http}/jmx").json["beans"]) == 4
+    assert len(curl("GET", f"{cluster.http}/jmx?qry={BEANS}*").json["beans"]) == 4
     assert '"State" : "active"' in get(f"{cluster.http}/jmx?qry={BEANS}NameNodeStatus")[1]
     one = curl("GET", f"{cluster.http}/jmx?get={BEANS}FSNamesystemState::FSState").json
     assert one == {"beans": [{"name": f"{BEANS}FSNamesystemState", "FSState": "Operational"}]}
@@ -123,3 +124,40 @@ def test_the_images_health_check_follows_readyz(start_howdah):
     assert subprocess.run(command).returncode == 0
     fault(cluster.http, "kill", role="datanode-0")
     assert subprocess.run(command).returncode == 1
+
+
+def test_jmx_has_the_beans_of_the_other_servers(start_howdah):
+    cluster = start_howdah(flags=["--masters", "2"])
+    tables = thrift(cluster)
+    tables.create_table("t", {"f": {}})
+    with tables.table("t").batch() as batch:
+        for row in range(2000):
+            batch.put(b"%d" % row, {b"f:q": b"v"})
+    beans = {it["name"].removeprefix("Hadoop:service="): it for it in curl("GET", f"{cluster.http}/jmx").json["beans"]}
+    server = beans["HBase,name=RegionServer,sub=Server"]
+    assert (server["regionCount"], server["writeRequestCount"]) == (1, 2000) and server["memStoreSize"] > 0
+    assert beans["HBase,name=RegionServer,sub=IPC"]["TotalCallTime_num_ops"] > 0
+    masters = [beans[f"HBase,name={name},sub=Server"] for name in ("Master", "Master-1")]
+    assert sorted((it["tag.isActiveMaster"], it["numRegionServers"]) for it in masters) == [("false", 1), ("true", 1)]
+    dataset = beans["DataNode,name=FSDatasetState"]
+    assert dataset["Capacity"] > dataset["Remaining"] > 0 == dataset["NumFailedVolumes"]
+    assert [it["BytesWritten"] > 2000 for name, it in beans.items() if "DataNodeActivity-127" in name] == [True]
+
+
+def test_the_dashboard_and_the_alerts_use_only_series_that_exist(start_howdah, tmp_path):
+    cluster = start_howdah(flags=["--namenodes", "3"])
+    work(cluster)
+    folder = PROJECT / "packaging/monitoring"
+    used = {name for file in folder.iterdir() for name in re.findall(r"howdah_(\w+)", file.read_text())}
+    # There is no peer here, and tests/cluster/tables/replication.rs sees that one.
+    assert used - {name.split("{")[0] for name in metrics(cluster.http)} == {"replication_lag_seconds"}
+    if not shutil.which("promtool"):
+        return
+    panels = json.loads((folder / "dashboard.json").read_text().replace("$__rate_interval", "1m"))["panels"]
+    rules = [
+        {"record": "panel", "expr": it["expr"], "labels": {"n": f"{panel['id']}{it['refId']}"}}
+        for panel in panels
+        for it in panel["targets"]
+    ]
+    (tmp_path / "panels.yml").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
+    subprocess.run(["promtool", "check", "rules", folder / "alerts.yml", tmp_path / "panels.yml"], check=True)

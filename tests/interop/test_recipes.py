@@ -27,7 +27,7 @@ def test_pytest(tmp_path):
 
 @pytest.mark.slow
 def test_junit(tmp_path):
-    assert "Tests run: 1, Failures: 0, Errors: 0" in follow("JUnit", tmp_path)
+    assert "Tests run: 1, Failures: 0, Errors: 0" in follow("Any Maven project", tmp_path)
 
 
 @pytest.mark.slow

@@ -151,6 +151,14 @@ impl Handle {
         self.store.upgrade().map_or(0, |store| store.failures().directories.len())
     }
 
+    /// In bytes, of its sound directories.
+    pub fn capacity_used_and_remaining(&self) -> [u64; 3] {
+        // Each pool tells of the whole of each directory.
+        let pool = self.store.upgrade().and_then(|store| store.pools().pop());
+        let usage = pool.map(|pool| pool.usage()).unwrap_or_default();
+        usage.iter().fold([0; 3], |sum, it| [sum[0] + it.capacity(), sum[1] + it.used(), sum[2] + it.remaining()])
+    }
+
     /// A fault made on purpose: inverts one byte of a replica, behind the back of its checksum.
     pub async fn damage_replica(&self, block: PoolBlock, offset: u64) -> io::Result<()> {
         let store = self.store.upgrade().ok_or(Stopped)?;

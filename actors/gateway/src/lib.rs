@@ -2,6 +2,7 @@
 
 mod callers;
 pub mod console;
+mod fsck;
 pub mod monitoring;
 mod public_answer;
 pub mod rest;

@@ -73,11 +73,19 @@ impl Gateway {
             namenode: namenodes.clone(),
             master: Some(masters),
             user: "dr.who".into(),
+            superuser: "hdfs".into(),
+            endpoints: Vec::new(),
+            listens_everywhere: false,
             has_namenode: false,
             has_master: false,
             has_webhdfs: true,
         };
-        let role = || RoleHealth { name: "datanode".into(), is_running: true, trouble: Some("has lost /disk".into()) };
+        let role = || RoleHealth {
+            name: "datanode".into(),
+            is_running: true,
+            trouble: Some("has lost /disk".into()),
+            ..Default::default()
+        };
         let monitor = Monitor::new(&own, config, Box::new(move |_| async move { vec![role()] }.boxed()));
         let router = console::mount(monitoring::mount(Router::default(), &monitor), &monitor);
         let config = webhdfs::Config::from_settings(settings, namenodes).unwrap();

@@ -66,7 +66,9 @@ rules! {
     CreateNamespaceRequest, ModifyNamespaceRequest, DeleteNamespaceRequest,
     BalanceRequest, SetBalancerRunningRequest, SetSplitOrMergeEnabledRequest, SwitchSnapshotCleanupRequest, GetTableInventoryRequest,
     AddPeerRequest, RemovePeerRequest, EnablePeerRequest, DisablePeerRequest, UpdatePeerConfigRequest,
-    GetPeerConfigRequest, ListPeersRequest, IsPeerDrainedRequest, SwitchPeerModificationRequest
+    GetPeerConfigRequest, ListPeersRequest, IsPeerDrainedRequest, SwitchPeerModificationRequest,
+    DecommissionServersRequest, RecommissionServerRequest, ListDecommissionedServersRequest, ClearDeadServersRequest,
+    GetProceduresRequest
         => |_, caller| caller.needs(ADMIN, Resource::Global);
 
     SnapshotRequest => |request, caller| caller.needs(ADMIN, Resource::table(&request.snapshot.table().parse()?));

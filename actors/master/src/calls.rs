@@ -137,6 +137,7 @@ awaited! {
     MoveRegionRequest: |request, state, id| state.move_region(&request.region, request.destination, id),
     AssignRegionRequest: |request, state, id| state.reassign(&request.region, id),
     UnassignRegionRequest: |request, state, id| state.unassign(&request.region, id),
+    DecommissionServersRequest: |request, state, _| state.decommission(&request),
 }
 
 decided! {
@@ -169,6 +170,11 @@ decided! {
     IsSplitOrMergeEnabledRequest: |request, state, _| Ok(SwitchPosition { on: state.is_on(request.switch().into()) }),
     SwitchSnapshotCleanupRequest: |request, state, _| Ok(SwitchPosition { on: state.turn(Switch::SnapshotCleanup, request.on) }),
     IsSnapshotCleanupEnabledRequest: |_, state, _| Ok(SwitchPosition { on: state.is_on(Switch::SnapshotCleanup) }),
+    RecommissionServerRequest: |request, state, now| {
+        state.submit((0, 0), now, |state, id| state.recommission(request, id, now)).map(|_| Acknowledged {})
+    },
+    ClearDeadServersRequest: |request, state, _| Ok(ServerNames { servers: state.clear_dead_servers(request.servers) }),
+    GetProceduresRequest: |_, state, _| Ok(GetProceduresResponse { procedures: state.list_procedures() }),
     ListPeersRequest: |request, state, _| Ok(ListPeersResponse { peers: state.list_peers(request.regex.as_deref())? }),
     GetPeerConfigRequest: |GetPeerConfigRequest { id }, state, _| {
         Ok(GetPeerConfigResponse { config: state.peer(&id)?.description.config.clone(), id })
@@ -250,6 +256,10 @@ handlers! {
     },
     GetClusterStatusRequest: |master, Call { request, context: call }, context| {
         master.decide(context, |state, _| Ok(GetClusterStatusResponse { status: state.status(&request, call.arrived_on) }))
+    },
+    ListDecommissionedServersRequest: |master, Call { context: call, .. }, context| {
+        let name = |server: &ServerName| model::reachable(server, call.arrived_on);
+        master.decide(context, |state, _| Ok(ServerNames { servers: state.decommissioned().map(name).collect() }))
     },
     GetProcedureResultRequest: |master, call, context| {
         master.await_state(context, (&call.context, POLL_PATIENCE), |_, _| Ok(call.request.id), is_over, result)

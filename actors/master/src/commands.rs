@@ -103,7 +103,9 @@ impl State {
             else {
                 continue;
             };
-            let Some(op) = region.next_op(table.demand(), server.draining.get() && can_move, flush) else { continue };
+            let Some(op) = region.next_op(table.demand(), server.gives_up_regions() && can_move, flush) else {
+                continue;
+            };
             let logs = |dead| self.record.dead.get(dead).map(|dead| dead.logs.get());
             let is_ready = |dead| matches!(logs(dead), Some(Logs::Closed(_) | Logs::Stuck(_)));
             let is_alone = match op {

@@ -1,7 +1,9 @@
 //! The paths that the Master names on the file system.
 
+use bytes::Bytes;
 use howdah_dfs_client::{Error, ErrorKind, FileSystem};
-use howdah_table_model::Invalid;
+use howdah_table_model::apache_layout::*;
+use howdah_table_model::{Invalid, RegionInfo, meta_schema};
 
 use crate::state::StartCode;
 
@@ -20,9 +22,35 @@ pub fn master_directory(root: &str) -> String {
     format!("{}/master", root.trim_end_matches('/'))
 }
 
-/// Apache HBase writes this file when it takes a root.
-pub fn apache_marker(root: &str) -> String {
-    format!("{}/hbase.version", root.trim_end_matches('/'))
+/// Whether Apache HBase has written its version there.
+pub async fn is_apaches(fs: &FileSystem, root: &str) -> Result<bool, Error> {
+    Ok(version(fs, root).await?.is_some_and(|version| !version_file().starts_with(&version)))
+}
+
+/// For Apache's tools. What fails is left for the next start.
+pub async fn describe_root(fs: FileSystem, root: String) {
+    let (meta, schema) = (RegionInfo::meta(), meta_schema());
+    let describing = async {
+        if version(&fs, &root).await.ok().flatten().is_none_or(|version| version != version_file()) {
+            fs.write(&format!("{}/{REGION_INFO_FILE}", meta.directory(&root)), region_info_file(&meta)).await?;
+            fs.write(&format!("{}/{TABLE_INFO_FILE}", schema.name.directory(&root)), table_info_file(&schema)).await?;
+            fs.mkdirs(&format!("{}/{}", meta.directory(&root), schema.families[0].name)).await?;
+            fs.write(&version_path(&root), version_file()).await?;
+        }
+        Ok::<_, Error>(())
+    };
+    describing.await.unwrap_or_else(|error| log::debug!("cannot describe {root:?} for Apache's tools: {error}"));
+}
+
+async fn version(fs: &FileSystem, root: &str) -> Result<Option<Bytes>, Error> {
+    match fs.read(&version_path(root)).await {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+fn version_path(root: &str) -> String {
+    format!("{}/{VERSION_FILE}", root.trim_end_matches('/'))
 }
 
 pub fn logs_directory(root: &str) -> String {

@@ -9,7 +9,9 @@ mod balancer;
 mod calls;
 mod commands;
 mod config;
+mod draining;
 mod durable;
+mod fixed_answers;
 mod grants;
 mod invariants;
 mod layout;
@@ -58,6 +60,7 @@ use work::Worker;
 pub struct MasterHandle {
     ready: Watched<bool>,
     trouble: Watched<Option<String>>,
+    is_active: Watched<bool>,
     is_replaced: Watched<bool>,
 }
 
@@ -65,6 +68,11 @@ impl MasterHandle {
     /// Waits until a RegionServer is up, every region that should and can be open is open, and clients can find them.
     pub async fn ready(&self) {
         self.ready.wait_for(|ready| ready.then_some(())).await;
+    }
+
+    /// A spare is not.
+    pub fn is_active(&self) -> bool {
+        self.is_active.read(|is_active| *is_active)
     }
 
     /// Completes "the Master ...", if there are regions that [`Self::ready`] has given up waiting for.
@@ -124,6 +132,7 @@ impl Takeover {
 
     fn serve(self, env: &Env, listener: Listener, health: MasterHandle) {
         let (Self { config, fs, lock, record }, address) = (self, listener.address());
+        health.is_active.set(true);
         let own_host = || if address.ip().is_unspecified() { String::new() } else { address.ip().to_string() };
         let name = ServerName {
             host: config.advertised_host.clone().unwrap_or_else(own_host),
@@ -135,6 +144,7 @@ impl Takeover {
         let mut state = State::new(config, record, lock.term(), name, Now::read(env));
         state.grants.lock_confirmed = lock.requested_at;
         state.superusers = env.guard().map(|guard| guard.superusers().cloned().collect());
+        env.spawn(layout::describe_root(fs.clone(), state.config.root.clone()));
         let servers = hbase_rpc::Client::new(env, "master");
         let worker = Arc::new(Worker {
             env: env.clone(),
@@ -147,7 +157,7 @@ impl Takeover {
         let performer = worker.clone();
         let master = Master::start(env, state, health, move |work| performer.clone().perform_boxed(work));
         let snapshots = SnapshotService::new(worker, master.clone());
-        let router = snapshots.route(permissions::route(calls::router(&master), env, &master));
+        let router = snapshots.route(permissions::route(fixed_answers::route(calls::router(&master)), env, &master));
         env.spawn(snapshots.collect(cleaner_period));
         let router = spare::add_to_status(router, env, peers, master.clone());
         room::guard_creation(router, env, fs, master).serve(env, listener, Placement::Home);

@@ -3,7 +3,7 @@
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::table_state::State as TableState;
 use howdah_protocol::hbase::{Namespace, TableNames, TableSchemas, exception};
-use howdah_table_model::{Schema, TableName, acl_schema, meta_schema};
+use howdah_table_model::{SYSTEM_NAMESPACE, Schema, TableName, acl_schema, meta_schema};
 use regex_lite::Regex;
 
 use crate::access::Caller;
@@ -84,7 +84,8 @@ impl State {
                     namespace.as_ref().is_none_or(|namespace| namespace == name.namespace())
                         && regex.as_ref().is_none_or(|regex| spellings.iter().any(|name| regex.is_match(name)))
                 };
-                let all = tables.values().map(|table| &table.schema).chain(system.iter().filter(|_| include_system));
+                let all = tables.values().map(|table| &table.schema).chain(&system);
+                let all = all.filter(|schema| include_system || schema.name.namespace() != SYSTEM_NAMESPACE);
                 all.filter(is_selected).filter_map(show).collect()
             }
         })

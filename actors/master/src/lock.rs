@@ -21,7 +21,7 @@ use howdah_runtime::Env;
 use howdah_table_model::Invalid;
 use parking_lot::Mutex;
 
-use crate::layout::{apache_marker, logs_directory, master_directory};
+use crate::layout::{is_apaches, logs_directory, master_directory};
 use crate::state::Record;
 use crate::stored::{self, Unusable};
 
@@ -119,7 +119,7 @@ impl MasterLock {
             return Err(StartError::Held(home));
         }
         let (former_term, former_id) = match &terms[..] {
-            [] if fs.exists(&apache_marker(root)).await? => return Err(StartError::Foreign(root.into())),
+            [] if is_apaches(&fs, root).await? => return Err(StartError::Foreign(root.into())),
             [] => create_first_term(&fs, &home, id).await?,
             [only] => only.clone(),
             _ => return Err(StartError::Unreadable { path: home, cause: Invalid("it has several terms".into()) }),

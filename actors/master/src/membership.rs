@@ -15,6 +15,7 @@ use howdah_protocol::hbase::{ServerName, SinkLoad, exception};
 use howdah_protocol::{CallContext, RemoteError};
 use howdah_table_model::host_and_port;
 
+use crate::draining::Decommission;
 use crate::layout::{check_id, log_directory};
 use crate::region::Region;
 use crate::state::{Now, StartCode, State};
@@ -33,6 +34,7 @@ pub struct Server {
     pub lease: Duration,
     /// Known from its first heartbeat on. It holds for this incarnation only.
     pub contact: Option<Contact>,
+    pub decommission: Option<Decommission>,
 
     /// It has spoken to this Master.
     pub heard: Cell<bool>,
@@ -48,6 +50,7 @@ pub struct Server {
     pub loads: RefCell<BTreeMap<String, RegionLoad>>,
     pub reported_millis: Cell<u64>,
     pub sink: Cell<Option<SinkLoad>>,
+    pub http_port: Cell<Option<u32>>,
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
@@ -100,6 +103,14 @@ impl Server {
     /// Where commands go, once it has confirmed that.
     pub fn address(&self) -> Option<&str> {
         self.contact.as_ref().filter(|_| self.heard.get()).map(|contact| &*contact.address)
+    }
+
+    pub fn takes_regions(&self) -> bool {
+        self.heard.get() && !self.draining.get() && self.decommission.is_none()
+    }
+
+    pub fn gives_up_regions(&self) -> bool {
+        self.draining.get() || self.decommission == Some(Decommission::Offloading)
     }
 
     /// Half a heartbeat late.
@@ -209,6 +220,7 @@ impl State {
         server.heard.set(true);
         server.silence.set(Duration::ZERO);
         server.sink.set(request.sink);
+        server.http_port.set(request.http_port);
         if let Some(report) = request.report {
             server.loads.replace(report.regions.into_iter().map(|load| (load.region.clone(), load)).collect());
             server.reported_millis.set(now.wall_millis);
@@ -242,7 +254,7 @@ impl State {
 
     /// The servers that take regions.
     pub fn assignable_servers(&self) -> impl Iterator<Item = StartCode> {
-        let servers = self.record.servers.iter().filter(|(_, server)| server.heard.get() && !server.draining.get());
+        let servers = self.record.servers.iter().filter(|(_, server)| server.takes_regions());
         servers.map(|(start_code, _)| *start_code)
     }
 

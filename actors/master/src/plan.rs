@@ -150,10 +150,12 @@ impl State {
             regions: table.regions.iter().map(region).collect(),
         };
         // Clients read meta from the first. Those that this Master has not yet heard from are likely still serving.
-        let mut servers: Vec<_> = self.record.servers.values().collect();
-        servers.sort_by_key(|server| !server.heard.get() || server.draining.get());
+        let mut servers: Vec<_> = self.record.servers.iter().collect();
+        servers.sort_by_key(|(code, it)| {
+            (!it.heard.get() || it.gives_up_regions(), Some(**code) != self.record.meta_server)
+        });
         self.catalog.directory.servers =
-            servers.iter().filter_map(|it| Some(it.contact.as_ref()?.name.clone())).collect();
+            servers.iter().filter_map(|(_, it)| Some(it.contact.as_ref()?.name.clone())).collect();
         self.catalog.tables = self.record.tables.values().map(table).collect();
         if let Some(acl) = self.acl_schema() {
             let state = TableState::Enabled.into();

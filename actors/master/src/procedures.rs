@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::get_procedure_result_response::State as Progress;
-use howdah_protocol::hbase::{SnapshotDescription, exception};
+use howdah_protocol::hbase::{SnapshotDescription, exception, get_procedures_response as listed};
 use howdah_table_model::TableName;
 
 use crate::region::{Demand, Region};
@@ -130,6 +130,22 @@ impl State {
         let procedure = self.record.edit().procedures.get_mut(&id).expect("it is running");
         procedure.failure = procedure.failure.take().or(outcome.err());
         (procedure.finished_millis, procedure.shown_in) = (Some(now.wall_millis), self.catalog.version + 1);
+    }
+
+    /// An id is the time at which it was given, or a little later.
+    pub fn list_procedures(&self) -> Vec<listed::Procedure> {
+        let describe = |(&id, procedure): (&ProcedureId, &Procedure)| {
+            let name =
+                procedure.task.as_ref().map_or("Record".into(), |(goal, table)| format!("{goal:?} table={table}"));
+            let state = match (procedure.finished_millis, &procedure.failure) {
+                (None, _) => listed::procedure::State::Runnable,
+                (_, None) => listed::procedure::State::Success,
+                (_, Some(_)) => listed::procedure::State::Failed,
+            };
+            let updated_millis = procedure.finished_millis.unwrap_or(id);
+            listed::Procedure { name, id, submitted_millis: id, state: state.into(), updated_millis }
+        };
+        self.record.procedures.iter().map(describe).collect()
     }
 
     pub fn running_procedures(&self) -> impl Iterator<Item = (&ProcedureId, &Procedure)> {

@@ -61,7 +61,11 @@ impl State {
         destination: Option<ServerName>,
         id: ProcedureId,
     ) -> Result<Task, RemoteError> {
-        let (info, home) = (self.steady_region(region)?, self.find_region(region)?.server());
+        let is_meta = specified_region(region) == Some(META_ENCODED_NAME);
+        let (info, home) = match is_meta {
+            true => (RegionInfo::meta(), self.catalog.directory.servers.first().map(|server| server.start_code)),
+            false => (self.steady_region(region)?, self.find_region(region)?.server()),
+        };
         let destination = match destination {
             None => self.idlest_besides(home),
             Some(ServerName { host, port, start_code }) => {
@@ -69,6 +73,10 @@ impl State {
                 Some(self.assignable_servers().find(|server| *server == start_code).ok_or_else(unknown)?)
             }
         };
+        if is_meta {
+            self.record.edit().meta_server = destination;
+            return Ok(None);
+        }
         Ok(self.intend(&[info], destination.filter(|_| destination != home).map(Intent::Move), id))
     }
 

@@ -83,6 +83,7 @@ impl Spare {
             self.health.is_replaced.wait_for(|is_replaced| is_replaced.then_some(())).await;
             log::warn!("another Master has taken over, and this one is a spare again");
             active.kill().await;
+            self.health.is_active.set(false);
             self.health.is_replaced.set(false);
             self.health.trouble.set(None);
             self.directory.set(None);

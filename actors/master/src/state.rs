@@ -49,6 +49,8 @@ pub struct Record {
     pub procedures: BTreeMap<ProcedureId, Procedure>,
     /// What users have been granted. It is kept, and has no effect, while there is no authentication.
     pub permissions: model::Grants,
+    /// Every server serves `hbase:meta`, but tools think of it as a region, and move it. This is not stored.
+    pub meta_server: Option<StartCode>,
     /// By their ids.
     pub peers: BTreeMap<String, cluster::Peer>,
 }

@@ -64,7 +64,7 @@ impl State {
             let counts = loads.values().flat_map(|load| [load.reads, load.writes]);
             let requests = Some(counts.fold(0, u64::saturating_add));
             let (reported_millis, sink) = (Some(server.reported_millis.get()), server.sink.get());
-            let load = Load { requests, reported_millis, sink, ..Load::default() };
+            let load = Load { requests, reported_millis, sink, http_port: server.http_port.get(), ..Load::default() };
             servers.insert(*start_code, LiveServer { name: reachable(&contact.name, arrived_on), load });
         }
         for region in self.regions().filter(|region| region.is_open()) {

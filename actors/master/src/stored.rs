@@ -10,6 +10,7 @@ use howdah_protocol::hbase;
 use howdah_table_model::{Grants, Invalid, RegionInfo, Schema};
 use prost::{Message, Oneof};
 
+use crate::draining::Decommission;
 use crate::membership::{Contact, DeadServer, Server};
 use crate::procedures::{Goal, Procedure};
 use crate::region::{Intent, Region};
@@ -66,6 +67,8 @@ struct StoredServer {
     contact: Option<Contact>,
     #[prost(uint64, optional, tag = "8")]
     shipper: Option<u64>,
+    #[prost(enumeration = "Decommission", optional, tag = "9")]
+    decommission: Option<i32>,
 }
 
 #[derive(Message)]
@@ -160,6 +163,7 @@ pub fn encode(record: &Record) -> Bytes {
         lease_millis: server.lease.as_millis() as u64,
         contact: server.contact.clone(),
         shipper: None,
+        decommission: server.decommission.map(Into::into),
     };
     let dead = |(start_code, dead): (&u64, &DeadServer)| StoredServer {
         start_code: *start_code,
@@ -300,10 +304,17 @@ fn restore(stored: Stored) -> Result<Record, Invalid> {
             },
         ))
     };
-    let server = |StoredServer { start_code, id, nonce, colocated_with, serial, lease_millis, contact, .. }| {
-        let lease = Duration::from_millis(lease_millis);
-        (start_code, Server { id, nonce, serial, colocated_with, lease, contact, ..Server::default() })
-    };
+    let server =
+        |StoredServer {
+             start_code, id, nonce, colocated_with, serial, lease_millis, contact, decommission, ..
+         }| {
+            let decommission = decommission.and_then(|order| known(order).ok());
+            let lease = Duration::from_millis(lease_millis);
+            (
+                start_code,
+                Server { id, nonce, serial, colocated_with, lease, contact, decommission, ..Server::default() },
+            )
+        };
     let dead = |it: StoredServer| {
         (
             it.start_code,
@@ -313,6 +324,7 @@ fn restore(stored: Stored) -> Result<Record, Invalid> {
     let namespace = |it: hbase::Namespace| (String::from_utf8_lossy(&it.name).into(), it.configuration);
     Ok(Record {
         cluster_id: stored.cluster_id,
+        meta_server: None,
         last_id: stored.last_id,
         last_serial: stored.last_serial,
         active_master: stored.active_master,

@@ -205,7 +205,10 @@ fn not_found(name: &TableName) -> RemoteError {
 
 fn check_not_system(name: &TableName) -> Result<(), RemoteError> {
     match name.namespace() {
-        SYSTEM_NAMESPACE => Err(RemoteError::new(exception::CONSTRAINT, format!("{name} is a system table's name"))),
+        // The Canary makes this one itself.
+        SYSTEM_NAMESPACE if name.qualifier() != "canary" => {
+            Err(RemoteError::new(exception::CONSTRAINT, format!("{name} is a system table's name")))
+        }
         _ => Ok(()),
     }
 }

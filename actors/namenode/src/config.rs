@@ -55,6 +55,7 @@ pub struct Config {
     pub(crate) lease_limits: Limits,
     /// How long `complete` and `addBlock` wait for a block's first report.
     pub(crate) report_wait: Duration,
+    pub(crate) is_strict: bool,
 }
 
 impl Config {
@@ -108,7 +109,12 @@ impl Config {
                 soft: Some(SOFT_LEASE_LIMIT),
                 hard: settings.duration("dfs.namenode.lease-hard-limit-sec", 1200 * SECOND, SECOND)?,
             },
-            report_wait: settings.duration("howdah.namenode.report.wait", 2 * SECOND, MILLISECOND)?,
+            is_strict: settings.is_strict()?,
+            report_wait: settings.duration(
+                "howdah.namenode.report.wait",
+                if settings.is_strict()? { Duration::ZERO } else { 2 * SECOND },
+                MILLISECOND,
+            )?,
         };
         let (least, most) = (config.min_replication, config.max_replication);
         settings.require("dfs.namenode.replication.min", least > 0, "at least 1")?;

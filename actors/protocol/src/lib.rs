@@ -16,4 +16,10 @@ pub mod hdfs;
 
 pub mod ipc;
 
+/// The bodies of HBase's REST API.
+pub mod rest {
+    include!(concat!(env!("OUT_DIR"), "/rest.rs"));
+}
+
 pub mod status;
+pub mod unserved;

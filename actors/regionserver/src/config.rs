@@ -20,6 +20,8 @@ pub struct Config {
     /// For clients. Without one they are given the listener's address.
     pub advertised_host: Option<String>,
     pub advertised_port: Option<u16>,
+    /// Its process's.
+    pub http_port: Option<u16>,
     pub dfs: howdah_dfs_client::Config,
     pub tuning: Tuning,
 }
@@ -45,6 +47,8 @@ pub struct Tuning {
     pub scanner_lease: Duration,
     /// Whether a repeated call gets its batch again, and the memory for the batches that are kept for that.
     pub scanner_replay: bool,
+    /// Otherwise a delete hides the later puts of its batch and its millisecond, as on Apache.
+    pub orders_writes: bool,
     pub scanner_replay_bytes: usize,
     pub max_scanners: usize,
     pub max_result_bytes: usize,
@@ -68,6 +72,7 @@ impl Config {
             root: root.into(),
             advertised_host: None,
             advertised_port: None,
+            http_port: None,
             dfs: howdah_dfs_client::Config::from_settings(&settings.for_tables(), &user)?,
             user,
             tuning: Tuning::from_settings(settings)?,
@@ -116,7 +121,8 @@ impl Tuning {
             log_roll_period,
             max_log_files: settings.number("hbase.regionserver.maxlogs", 32)?,
             scanner_lease,
-            scanner_replay: settings.flag("howdah.scanner.replay", true)?,
+            scanner_replay: settings.flag("howdah.scanner.replay", !settings.is_strict()?)?,
+            orders_writes: !settings.is_strict()?,
             scanner_replay_bytes: size("howdah.scanner.replay.budget", 32 << 20)? as usize,
             max_scanners: size("howdah.scanner.max", 50_000)? as usize,
             max_result_bytes,

@@ -73,7 +73,7 @@ pub struct RegionServerHandle {
 
 /// What a serving RegionServer holds.
 pub struct Load {
-    pub regions: usize,
+    pub regions: Vec<howdah_protocol::hbase::RegionMetrics>,
     pub memstore_bytes: usize,
     pub memstore_limit: usize,
 }
@@ -106,7 +106,8 @@ impl RegionServerHandle {
     pub fn load(&self) -> Result<Load, RemoteError> {
         let incarnation = self.service.incarnation()?;
         incarnation.check_lease()?;
-        let (regions, memory) = (incarnation.regions.all().len(), &incarnation.shared.memory);
+        let (regions, memory) = (incarnation.regions.all(), &incarnation.shared.memory);
+        let regions = regions.iter().map(|it| howdah_table_model::region_metrics(it.info(), &it.load())).collect();
         Ok(Load { regions, memstore_bytes: memory.used(), memstore_limit: memory.budget() })
     }
 

@@ -21,6 +21,11 @@ pub(crate) fn check_row(row: &[u8]) -> Result<()> {
     }
 }
 
+fn wire_range(range: Range<i64>) -> TimeRange {
+    let from = range.start.max(0);
+    TimeRange { from: Some(from as u64), to: Some(range.end.max(from) as u64) }
+}
+
 /// The builder methods that gets and scans share.
 macro_rules! selecting_cells {
     () => {
@@ -43,8 +48,7 @@ macro_rules! selecting_cells {
 
         /// Reads only versions with these timestamps.
         pub fn time_range(mut self, range: Range<i64>) -> Self {
-            let from = range.start.max(0);
-            self.wire.time_range = Some(TimeRange { from: Some(from as u64), to: Some(range.end.max(from) as u64) });
+            self.wire.time_range = Some(wire_range(range));
             self
         }
 
@@ -93,6 +97,12 @@ impl Get {
 
     selecting_cells!();
 
+    #[doc(hidden)]
+    pub fn cells_of_each_family(mut self, skipped: Option<u32>, most: Option<u32>) -> Self {
+        (self.wire.family_offset, self.wire.family_limit) = (skipped, most);
+        self
+    }
+
     pub(crate) fn request(&self, region: &RegionInfo) -> WithCells<GetRequest> {
         GetRequest { region: region.specifier(), get: self.wire.clone() }.into()
     }
@@ -119,6 +129,13 @@ impl Default for Scan {
 impl Scan {
     pub fn new() -> Self {
         Self::default()
+    }
+
+    #[doc(hidden)]
+    pub fn family_time_range(mut self, family: &[u8], range: Range<i64>) -> Self {
+        let (family, range) = (Bytes::copy_from_slice(family), wire_range(range));
+        self.wire.family_time_ranges.push(hbase::FamilyTimeRange { family, range });
+        self
     }
 
     /// An empty key, here and in the other three bounds, is the edge of the table.

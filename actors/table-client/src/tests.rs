@@ -300,7 +300,7 @@ fn a_batch_repeats_only_the_actions_that_may_yet_succeed() {
         let result = |(index, class): &(u32, Option<&'static str>)| ActionResult {
             index: Some(*index),
             exception: class.map(|class| RemoteError::new(class, "").into()),
-            result: None,
+            ..Default::default()
         };
         let region = RegionActionResult { results: results.iter().map(result).collect(), ..Default::default() };
         Some(Ok(MultiResponse { regions: vec![region], processed: None }.into()))

@@ -56,6 +56,8 @@ pub struct Catalog {
     pub version: (u64, u64),
     pub directory: Directory,
     pub grants: Grants,
+    /// The start code of the server to which ZooKeeper sends clients for `hbase:meta`.
+    pub meta_server: Option<u64>,
     rows: Vec<MetaRow>,
     /// Why regions cannot be opened, by their encoded names.
     failures: BTreeMap<String, String>,
@@ -113,7 +115,15 @@ impl Catalog {
         }
         rows.sort_by(|left, right| meta_order(&left.key, &right.key));
         let grants = Grants::from_wire(&wire.grants)?;
-        Ok(Self { version: (wire.term, wire.version), directory: wire.directory, grants, rows, failures, arrivals })
+        Ok(Self {
+            version: (wire.term, wire.version),
+            meta_server: servers.first().map(|it| it.start_code),
+            directory: wire.directory,
+            grants,
+            rows,
+            failures,
+            arrivals,
+        })
     }
 
     /// Whether the region of this encoded name is being opened by the server of this start code.

@@ -1,5 +1,6 @@
 //! Cells, schemas and the catalog of Howdah's tables.
 
+pub mod apache_layout;
 mod catalog;
 mod cell;
 mod cell_block;

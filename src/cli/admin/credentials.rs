@@ -134,7 +134,7 @@ impl Flags {
         let mut settings = settings.clone();
         settings.entry("dfs.replication".into()).or_insert(replication.to_string());
         let machines = [namenodes, http, masters].map(|group| if group.len() > 1 { group } else { Vec::new() });
-        Ok((ClientConf { endpoints, machines, settings, access: Access::Open }, cluster_id))
+        Ok((ClientConf { endpoints, machines, settings, access: Access::Open, root: None }, cluster_id))
     }
 }
 

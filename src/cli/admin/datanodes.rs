@@ -21,26 +21,22 @@ pub struct Datanode {
     pub is_live: bool,
 }
 
-/// None in maintenance, a state that only Apache has.
-pub fn standing(node: &DatanodeInfo) -> Option<Standing> {
-    node.standing.unwrap_or_default().try_into().ok()
-}
-
 impl Datanode {
     pub fn address(&self) -> String {
         self.info.id.link_name()
     }
 
     pub fn is(&self, wanted: Standing) -> bool {
-        standing(&self.info) == Some(wanted)
+        self.info.standing() == wanted
     }
 
     pub fn service(&self) -> &'static str {
-        match standing(&self.info) {
-            Some(Standing::InService) => "in-service",
-            Some(Standing::Decommissioning) => "decommissioning",
-            Some(Standing::Decommissioned) => "decommissioned",
-            None => "maintenance",
+        match self.info.standing() {
+            Standing::InService => "in-service",
+            Standing::Decommissioning => "decommissioning",
+            Standing::Decommissioned => "decommissioned",
+            Standing::EnteringMaintenance => "entering-maintenance",
+            Standing::InMaintenance => "maintenance",
         }
     }
 

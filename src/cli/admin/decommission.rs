@@ -1,5 +1,7 @@
 //! Taking DataNodes out of service, and back into it.
 
+use std::time::Duration;
+
 use howdah::fs::FileSystem;
 use howdah_protocol::hdfs::datanode_info::Standing;
 use howdah_protocol::hdfs::list_open_files::Selection;
@@ -21,6 +23,23 @@ A node can be stopped once it is decommissioned. Running the command again does 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Decommission {
+    #[command(flatten)]
+    leaving: Leaving,
+}
+
+/// Let DataNodes be stopped for a while, copying only the blocks that no other node has
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  howdah admin maintenance 10.0.0.7:9866 --for 2h --wait")]
+pub struct Maintenance {
+    #[command(flatten)]
+    leaving: Leaving,
+    /// They are in service again after this time, such as 30m or 2h, unless they are recommissioned sooner
+    #[arg(long = "for", value_name = "TIME", value_parser = crate::table::parse_time)]
+    time: Duration,
+}
+
+#[derive(clap::Args)]
+struct Leaving {
     /// HOST:PORT, a host that has one DataNode, or a UUID
     #[arg(required = true, value_name = "DATANODE")]
     names: Vec<String>,
@@ -35,7 +54,7 @@ pub struct Decommission {
     timeout: Option<u64>,
 }
 
-/// Put DataNodes back in service, during or after their decommissioning
+/// Put DataNodes back in service, during or after their decommissioning or maintenance
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  howdah admin recommission 10.0.0.7:9866")]
 pub struct Recommission {
@@ -46,8 +65,21 @@ pub struct Recommission {
 
 impl Decommission {
     pub async fn run(self, fs: &FileSystem, out: &mut Output) -> Outcome {
-        let mut nodes = set_excluded(fs, &self.names, true).await?;
-        let are_done = |nodes: &[Datanode]| nodes.iter().all(|node| node.is(Standing::Decommissioned));
+        self.leaving.run(None, fs, out).await
+    }
+}
+
+impl Maintenance {
+    pub async fn run(self, fs: &FileSystem, out: &mut Output) -> Outcome {
+        self.leaving.run(Some(self.time), fs, out).await
+    }
+}
+
+impl Leaving {
+    async fn run(self, time: Option<Duration>, fs: &FileSystem, out: &mut Output) -> Outcome {
+        let mut nodes = set_excluded(fs, &self.names, true, time).await?;
+        let goal = time.map_or(Standing::Decommissioned, |_| Standing::InMaintenance);
+        let are_done = |nodes: &[Datanode]| nodes.iter().all(|node| node.is(goal));
         for node in nodes.iter().filter(|node| self.evict_writers && node.is_live) {
             fs.client().call_datanode(&node.info.id, EvictWriters {}).await.map_err(|error| node.blame(error))?;
         }
@@ -69,13 +101,18 @@ impl Decommission {
 
 impl Recommission {
     pub async fn run(self, fs: &FileSystem, out: &mut Output) -> Outcome {
-        print(&set_excluded(fs, &self.names, false).await?, out)?;
+        print(&set_excluded(fs, &self.names, false, None).await?, out)?;
         Ok(Verdict::Good)
     }
 }
 
 /// Gives the nodes as they are afterwards.
-async fn set_excluded(fs: &FileSystem, names: &[String], excluded: bool) -> Outcome<Vec<Datanode>> {
+async fn set_excluded(
+    fs: &FileSystem,
+    names: &[String],
+    excluded: bool,
+    time: Option<Duration>,
+) -> Outcome<Vec<Datanode>> {
     let mut nodes = datanodes::named(fs, names).await?;
     if excluded {
         let is_named = |other: &Datanode| nodes.iter().any(|node| node.info.id.uuid == other.info.id.uuid);
@@ -86,8 +123,13 @@ async fn set_excluded(fs: &FileSystem, names: &[String], excluded: bool) -> Outc
         }
     }
     for node in &nodes {
-        let is_excluded = node.is(Standing::Decommissioning) || node.is(Standing::Decommissioned);
-        match fs.client().call(SetExcluded { datanode_uuid: node.info.id.uuid.clone(), excluded }).await {
+        let (is_excluded, maintenance_millis) =
+            (!node.is(Standing::InService), time.map(|time| time.as_millis() as u64));
+        match fs
+            .client()
+            .call(SetExcluded { datanode_uuid: node.info.id.uuid.clone(), excluded, maintenance_millis })
+            .await
+        {
             Err(error) if is_not_served(&error) && is_excluded == excluded => {}
             Err(error) if is_not_served(&error) => return Err(needs_the_file(node, excluded)),
             outcome => drop(outcome?),

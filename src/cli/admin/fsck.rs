@@ -10,7 +10,6 @@ use howdah_protocol::hdfs::{FileStatus, GetListing, ListCorruptFileBlocks, Locat
 use serde::Serialize;
 use serde_json::json;
 
-use super::datanodes::standing;
 use super::output::{Output, columns, shown, size};
 use super::{Outcome, Verdict, namenode, parse_path};
 use crate::table::Failure;
@@ -165,7 +164,7 @@ impl Check<'_> {
             return Ok(());
         }
         self.totals.snapshot_blocks += u64::from(self.is_in_snapshots);
-        let in_service = located.locations.iter().filter(|node| standing(node) == Some(Standing::InService));
+        let in_service = located.locations.iter().filter(|node| node.standing() == Standing::InService);
         let (replicas, totals) = (if located.corrupt { 0 } else { in_service.count() }, &mut self.totals);
         totals.blocks += 1;
         let (state, count) = match () {
@@ -240,7 +239,8 @@ impl Check<'_> {
 }
 
 async fn list_damaged(fs: &FileSystem, path: &str, out: &mut Output) -> Outcome {
-    let (mut request, mut damaged) = (ListCorruptFileBlocks { path: path.into(), cookie: None }, BTreeSet::new());
+    let (mut request, mut damaged) =
+        (ListCorruptFileBlocks { path: path.into(), ..Default::default() }, BTreeSet::new());
     loop {
         let page = fs.client().call(request.clone()).await?.page;
         if page.files.is_empty() {

@@ -3,6 +3,7 @@
 mod credentials;
 mod datanodes;
 mod decommission;
+mod drain;
 mod fsck;
 mod leases;
 mod namenode;
@@ -84,6 +85,7 @@ enum Command {
     Checkpoint,
     BlockReport(datanodes::BlockReport),
     Decommission(decommission::Decommission),
+    Maintenance(decommission::Maintenance),
     Recommission(decommission::Recommission),
     /// Have the NameNode read its files of hosts and racks again
     #[command(after_help = "Example:\n  howdah admin refresh-nodes")]
@@ -91,6 +93,7 @@ enum Command {
     OpenFiles(leases::OpenFiles),
     Recover(leases::Recover),
     Regions(tables::Regions),
+    Drain(drain::Flags),
     Salvage(salvage::Flags),
     Scanners(tables::Scanners),
 }
@@ -141,11 +144,13 @@ async fn dispatch(command: Command, addresses: &Addresses, settings: &Settings, 
         Command::Checkpoint => namenode::checkpoint(&fs().await?, out).await,
         Command::BlockReport(command) => command.run(&fs().await?, out).await,
         Command::Decommission(command) => command.run(&fs().await?, out).await,
+        Command::Maintenance(command) => command.run(&fs().await?, out).await,
         Command::Recommission(command) => command.run(&fs().await?, out).await,
         Command::RefreshNodes => datanodes::refresh(&fs().await?, out).await,
         Command::OpenFiles(command) => command.run(&fs().await?, out).await,
         Command::Recover(command) => command.run(&fs().await?, out).await,
         Command::Regions(command) => command.run(&admin().await?, out).await,
+        Command::Drain(command) => command.run(&admin().await?, out).await,
         Command::Salvage(command) => command.run(&admin().await?, out).await,
         Command::Scanners(command) => command.run(&admin().await?, out).await,
     }

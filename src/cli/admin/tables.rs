@@ -1,6 +1,7 @@
 //! Regions and scanners.
 
 use howdah::table::Admin;
+use howdah_protocol::hbase::ListScannersRequest;
 use howdah_protocol::hbase::list_scanners_response::Scanner;
 use howdah_table_client::RegionReport;
 use serde_json::{Value, json};
@@ -101,7 +102,9 @@ impl Scanners {
 async fn open_on(admin: &Admin, server: &str) -> Outcome<Vec<Scanner>> {
     let mut open: Vec<Scanner> = Vec::new();
     loop {
-        let page = admin.scanners(server, open.last().map_or(0, |last| last.id), SCANNERS_PER_PAGE).await?;
+        let request =
+            ListScannersRequest { limit: SCANNERS_PER_PAGE, after: open.last().map(|last| last.id), skip: None };
+        let page = admin.scanners(server, request).await?;
         let is_last = page.scanners.len() < SCANNERS_PER_PAGE as usize;
         open.extend(page.scanners);
         if is_last {

@@ -21,7 +21,7 @@ pub type Settings = BTreeMap<String, String>;
 pub struct SettingFlags {
     /// Read core-site.xml, hdfs-site.xml and hbase-site.xml from this directory
     #[arg(long, global = true, value_name = "DIR")]
-    conf: Option<PathBuf>,
+    pub conf: Option<PathBuf>,
     /// One setting, such as -D dfs.blocksize=16m; it wins over --conf
     #[arg(short = 'D', global = true, value_name = "KEY=VALUE", value_parser = parse_definition)]
     definitions: Vec<(String, String)>,

@@ -26,6 +26,7 @@ use crate::settings::{Settings, typed};
 pub use escaped::Escaped;
 use failure::Outcome;
 pub use failure::{Failure, Status};
+pub use snapshots::parse_time;
 pub use transfer::{Interruption, counted, progress};
 
 /// Someone is waiting, so give up sooner than a program would.

@@ -1,7 +1,7 @@
 //! Creating, changing, describing and dropping tables.
 
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::io::{self, IsTerminal, Write};
 
 use howdah::table::{Admin, ErrorKind, FamilyDescriptor, NamespaceDescriptor, TableDescriptor};
 use serde_json::json;
@@ -57,10 +57,18 @@ pub enum Command {
         /// Succeed if there is no such table
         #[arg(long)]
         if_exists: bool,
+        /// Do not ask first at a terminal
+        #[arg(long, short)]
+        yes: bool,
     },
     /// Delete all rows of a table
     #[command(after_help = "Example:\n  howdah table truncate users")]
-    Truncate { table: String },
+    Truncate {
+        table: String,
+        /// Do not ask first at a terminal
+        #[arg(long, short)]
+        yes: bool,
+    },
     /// Take a table out of service
     #[command(after_help = "Example:\n  howdah table disable users")]
     Disable { table: String },
@@ -147,6 +155,20 @@ impl Options {
     }
 }
 
+/// Scripts are not asked, since nobody would answer.
+async fn confirm(verb: &str, table: &str, is_sure: bool, admin: &Admin) -> Outcome {
+    if is_sure || !io::stdin().is_terminal() || !io::stderr().is_terminal() || !admin.table_exists(table).await? {
+        return Ok(());
+    }
+    eprint!("{verb} {table}, and lose all of its rows? [y/N] ");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => Err(format!("{table} is left as it was").into()),
+    }
+}
+
 pub async fn run(command: Command, admin: &Admin, output: &mut Output) -> Outcome {
     let mut list = |names: Vec<String>| names.iter().try_for_each(|name| output.line(&json!({ "name": name }), name));
     match command {
@@ -158,14 +180,18 @@ pub async fn run(command: Command, admin: &Admin, output: &mut Output) -> Outcom
         }
         Command::Describe { table } => describe(&table, admin, output).await?,
         Command::List => list(admin.list_tables().await?)?,
-        Command::Drop { table, if_exists } => match disable(&table, admin).await {
-            Err(error) if if_exists && error.kind() == ErrorKind::TableNotFound => {}
-            disabled => {
-                disabled?;
-                admin.delete_table(&table).await?;
+        Command::Drop { table, if_exists, yes } => {
+            confirm("Drop", &table, yes, admin).await?;
+            match disable(&table, admin).await {
+                Err(error) if if_exists && error.kind() == ErrorKind::TableNotFound => {}
+                disabled => {
+                    disabled?;
+                    admin.delete_table(&table).await?;
+                }
             }
-        },
-        Command::Truncate { table } => {
+        }
+        Command::Truncate { table, yes } => {
+            confirm("Truncate", &table, yes, admin).await?;
             disable(&table, admin).await?;
             admin.truncate_table(&table).await?;
         }

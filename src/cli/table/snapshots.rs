@@ -20,7 +20,7 @@ pub enum Command {
         table: String,
         name: String,
         /// Delete it after this time, such as 12h or 7d
-        #[arg(long, value_parser = parse_ttl)]
+        #[arg(long, value_parser = parse_time)]
         ttl: Option<Duration>,
     },
     /// Print the snapshots
@@ -40,7 +40,7 @@ pub enum Command {
     Restore { name: String },
 }
 
-fn parse_ttl(text: &str) -> Result<Duration, String> {
+pub fn parse_time(text: &str) -> Result<Duration, String> {
     let length = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
     let length = length.ok().filter(|length| *length >= SignedDuration::from_secs(1));
     length.map(SignedDuration::unsigned_abs).ok_or_else(|| "use a time such as 90s, 12h or 7d".into())

@@ -41,6 +41,8 @@ pub struct ClientConf {
     /// They go to the clients too, but for those that say where the cluster is.
     pub settings: BTreeMap<String, String>,
     pub access: Access,
+    /// The path of the tables, if they are on this file system. `hbck` and the tools of snapshots look there.
+    pub root: Option<String>,
 }
 
 pub enum Access {

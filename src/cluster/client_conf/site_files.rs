@@ -82,6 +82,9 @@ pub(super) fn of(conf: &ClientConf) -> Files {
     if !namenodes.is_empty() {
         name_nameservice(namenodes, http, &mut settings);
     }
+    if let Some((files, root)) = settings.get("fs.defaultFS").zip(conf.root.as_ref()) {
+        settings.insert("hbase.rootdir".into(), format!("{files}{root}"));
+    }
     if !masters.is_empty() {
         let mut hosts = Vec::from_iter(masters.iter().filter_map(|address| Some(address.rsplit_once(':')?.0)));
         hosts.dedup();

@@ -42,7 +42,8 @@ async fn rows(cluster: &Cluster, name: &str) -> String {
 }
 
 async fn paths(cluster: &Cluster, directory: &str) -> Vec<String> {
-    cluster.fs().list(directory).await.unwrap().into_iter().map(|entry| entry.path).collect()
+    let paths = cluster.fs().list(directory).await.unwrap().into_iter().map(|entry| entry.path);
+    paths.filter(|path| !path.ends_with("/.tabledesc")).collect()
 }
 
 async fn logs(cluster: &Cluster) -> Vec<String> {

@@ -42,6 +42,17 @@ class Browser:
     def follow(self, text: str) -> None:
         self.open(self.run("return [...document.links].find(link => link.textContent === arguments[0]).href", text))
 
+    def press(self, selector: str, is_down: bool | None = True) -> None:
+        """Presses or releases the mouse's button over an element. With None, the mouse only goes there."""
+        box = self.run("return document.querySelector(arguments[0]).getBoundingClientRect().toJSON()", selector)
+        kind = {True: "mousePressed", False: "mouseReleased", None: "mouseMoved"}[is_down]
+        place = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+        button = {} if is_down is None else {"button": "left", "clickCount": 1}
+        self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {"type": kind} | place | button)
+
+    def shows(self, selector: str) -> bool:
+        return bool(self.run("return document.querySelector(arguments[0]).checkVisibility()", selector))
+
     def texts(self, selector: str) -> list[str]:
         return list(self.run("return [...document.querySelectorAll(arguments[0])].map(it => it.textContent)", selector))
 

@@ -96,7 +96,7 @@ class Cluster(ABC):
 
 
 class Howdah(Cluster):
-    """`howdah up`. After `kill`, `start` brings it back on the same data and new ports.
+    """`howdah up`. After `kill`, `start` brings it back on the same data.
 
     With `storage`, the URL of another HDFS, the tables are in its /hbase, and `hdfs` is that URL.
     """

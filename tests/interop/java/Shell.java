@@ -14,11 +14,13 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.FsShell;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.util.Tool;
 import org.apache.hadoop.util.ToolRunner;
 
 /**
  * Runs `hadoop fs` many times in one JVM. Each line of input has the user, the standard input and the arguments, and
  * gets one line back: the exit status and the standard output. All but the status are in hexadecimal, between commas.
+ * An argument names another tool, whose standard error is then part of the output.
  */
 public final class Shell {
   private static final HexFormat HEX = HexFormat.of();
@@ -36,7 +38,12 @@ public final class Shell {
       ByteArrayOutputStream output = new ByteArrayOutputStream();
       System.setIn(new ByteArrayInputStream(HEX.parseHex(fields[1])));
       System.setOut(new PrintStream(output, true, StandardCharsets.UTF_8));
-      PrivilegedExceptionAction<Integer> command = () -> ToolRunner.run(new Configuration(), new FsShell(), words);
+      if (args.length > 0) {
+        System.setErr(System.out);
+      }
+      String tool = args.length > 0 ? args[0] : FsShell.class.getName();
+      PrivilegedExceptionAction<Integer> command =
+          () -> ToolRunner.run(new Configuration(), (Tool) Class.forName(tool).getConstructor().newInstance(), words);
       UserGroupInformation user = users.computeIfAbsent(text(fields[0]), UserGroupInformation::createRemoteUser);
       int status = user.doAs(command);
       // A client that stayed would keep the settings of this command.

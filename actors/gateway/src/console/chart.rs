@@ -7,6 +7,8 @@ use super::text;
 
 /// A young process gets a minute's width.
 const LEAST_PERIODS: usize = 30;
+/// A peak of so many times the usual value would flatten the rest.
+const SPIKE: f64 = 10.0;
 
 #[derive(Clone, Copy)]
 pub enum Unit {
@@ -20,6 +22,8 @@ pub struct Chart {
     /// What the top of the box stands for.
     pub top: String,
     pub span: String,
+    /// For each period, the oldest first, what shows when it is pointed at.
+    pub readings: Vec<String>,
     pub lines: Vec<Line>,
 }
 
@@ -54,13 +58,18 @@ impl Unit {
 impl Chart {
     /// Each series has a value for each period, the oldest first. A missing one breaks its line.
     pub fn new(title: &'static str, unit: Unit, series: &[(&'static str, Vec<Option<f64>>)]) -> Self {
-        let peak = series.iter().flat_map(|(_, values)| values).flatten().copied().fold(0.0, f64::max);
-        let top = unit.ceiling(peak);
+        let mut sorted = Vec::from_iter(series.iter().flat_map(|it| &it.1).flatten().copied().filter(|it| *it > 0.0));
+        sorted.sort_by(f64::total_cmp);
+        let (peak, usual) =
+            (sorted.last().copied().unwrap_or(0.0), sorted.get(sorted.len() / 2).copied().unwrap_or(0.0));
+        let (top, is_logarithmic) = (unit.ceiling(peak), peak > SPIKE * usual);
+        // From a quarter of the usual value, which so stands well above the floor.
+        let scaled = |value: f64| if is_logarithmic { (4.0 * value / usual).ln_1p() } else { value };
         let periods = series.iter().map(|(_, values)| values.len().saturating_sub(1)).fold(LEAST_PERIODS, usize::max);
         let line = |(name, values): &(&'static str, Vec<Option<f64>>)| {
             let place = |(index, value): (usize, &Option<f64>)| {
                 let age = (values.len() - 1 - index) as f64 / periods as f64;
-                value.map(|value| (1000.0 * (1.0 - age), 100.0 * (1.0 - value / top)))
+                value.map(|value| (1000.0 * (1.0 - age), 100.0 * (1.0 - scaled(value) / scaled(top))))
             };
             let (mut stroke, mut area) = (String::new(), String::new());
             for run in values.iter().enumerate().map(place).collect::<Vec<_>>().split(Option::is_none) {
@@ -74,7 +83,21 @@ impl Chart {
             Line { name, latest, stroke, area }
         };
         let span = text::duration(PERIOD.as_secs_f64() * periods as f64);
-        Self { title, top: unit.show(top), span, lines: series.iter().map(line).collect() }
+        let reading = |age: usize| {
+            let value = |(name, values): &(&str, Vec<Option<f64>>)| {
+                Some(format!(", {name} {}", unit.show(values[values.len().checked_sub(age + 1)?]?)))
+            };
+            let values = String::from_iter(series.iter().filter_map(value));
+            format!("{} ago{values}", text::duration(PERIOD.as_secs_f64() * age as f64))
+        };
+        let top = unit.show(top) + if is_logarithmic { ", on a logarithmic scale" } else { "" };
+        Self {
+            title,
+            top,
+            span,
+            readings: (0..=periods).rev().map(reading).collect(),
+            lines: series.iter().map(line).collect(),
+        }
     }
 }
 
@@ -88,5 +111,13 @@ mod tests {
         assert_eq!((&*chart.top, &*chart.span, &*chart.lines[0].latest), ("50/s", "1 min", "25/s"));
         assert_eq!(chart.lines[0].stroke, "M 900,100.0h0M 967,20.0 1000,50.0h0");
         assert_eq!((&*chart.lines[1].stroke, &*chart.lines[1].latest), ("", text::UNKNOWN));
+        assert_eq!(chart.readings[28..], ["4 s ago", "2 s ago, a 40/s", "0 s ago, a 25/s"]);
+    }
+
+    #[test]
+    fn a_spike_leaves_the_rest_readable() {
+        let chart = Chart::new("", Unit::Rate, &[("a", [10.0, 10.0, 10_000.0, 20.0, 10.0].map(Some).into())]);
+        assert_eq!(chart.top, "10k/s, on a logarithmic scale");
+        assert_eq!(chart.lines[0].stroke, "M 867,80.6 900,80.6 933,0.0 967,73.5 1000,80.6h0");
     }
 }

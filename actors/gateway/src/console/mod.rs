@@ -3,8 +3,10 @@
 mod chart;
 mod history;
 mod pages;
+mod servers;
 mod text;
 mod view;
+mod warnings;
 
 use std::sync::Arc;
 
@@ -14,7 +16,8 @@ use howdah_runtime::http::{Request, Response, Router, Rule, StatusCode};
 
 use crate::monitoring::{Monitor, mount_read_only};
 use history::History;
-use view::Page;
+pub(crate) use text::printable;
+use view::{Link, Page};
 
 const ASSETS: [(&str, &str, &[u8]); 3] = [
     ("/console/style.css", "text/css; charset=utf-8", include_bytes!("assets/style.css")),
@@ -32,19 +35,32 @@ enum Tab {
     Overview,
     DataNodes,
     Files,
+    Damage,
     Tables,
     Scanners,
     Actors,
+    Connect,
 }
 
 impl Tab {
-    const ALL: [Self; 6] = [Self::Overview, Self::DataNodes, Self::Files, Self::Tables, Self::Scanners, Self::Actors];
+    const ALL: [Self; 8] = [
+        Self::Overview,
+        Self::DataNodes,
+        Self::Files,
+        Self::Damage,
+        Self::Tables,
+        Self::Scanners,
+        Self::Actors,
+        Self::Connect,
+    ];
 
     fn name_and_path(self) -> (&'static str, &'static str) {
         match self {
             Self::Overview => ("Overview", "/"),
             Self::DataNodes => ("DataNodes", "/console/datanodes"),
             Self::Files => ("Files", "/console/files"),
+            Self::Damage => ("Damage", "/console/damage"),
+            Self::Connect => ("Connect", "/console/connect"),
             Self::Tables => ("Tables", "/console/tables"),
             Self::Scanners => ("Scanners", "/console/scanners"),
             Self::Actors => ("Actors", "/console/actors"),
@@ -62,8 +78,8 @@ impl Tab {
     /// The files are read as the caller. The rest is asked as a server, so what tells of others' work is kept back.
     fn rule(self) -> Rule {
         match self {
-            Self::Overview | Self::DataNodes | Self::Files => Rule::User,
-            Self::Tables | Self::Scanners | Self::Actors => Rule::Superuser,
+            Self::Overview | Self::DataNodes | Self::Files | Self::Connect => Rule::User,
+            Self::Damage | Self::Tables | Self::Scanners | Self::Actors => Rule::Superuser,
         }
     }
 
@@ -112,22 +128,26 @@ impl Console {
         if !is_open(&tab) {
             return Response::text(StatusCode::FORBIDDEN, "the token is good only for files");
         }
-        let page = match tab {
-            Tab::Overview => pages::overview(monitor, &self.history).await,
+        let mut page = match tab {
+            Tab::Overview => pages::overview(monitor, &self.history, is_open(&Tab::Tables)).await,
             Tab::DataNodes => pages::datanodes(monitor).await,
             Tab::Files => pages::files(monitor, &request).await,
+            Tab::Damage => pages::damage(monitor, &request).await,
+            Tab::Connect => pages::connect(monitor, &request),
             Tab::Tables => pages::tables(monitor, &request).await,
             Tab::Scanners => pages::scanners(monitor, &request).await,
             Tab::Actors => pages::actors(monitor).await,
         };
         let applies = |tab: &Tab| monitor.config.master.is_some() || !tab.is_of_tables();
-        let document = Document {
-            page,
-            tabs: Tab::ALL.into_iter().filter(applies).filter(is_open).collect(),
-            current: tab,
-            authority: &request.authority,
-            version: env!("CARGO_PKG_VERSION"),
+        let tabs = Vec::from_iter(Tab::ALL.into_iter().filter(applies).filter(is_open));
+        let leads_on = |link: &Link| {
+            let is_own = link.href == tab.path() || (tab == Tab::Tables && request.query().contains("name="));
+            !is_own && tabs.iter().any(|it| link.href.split('?').next() == Some(it.path()))
         };
+        page.notices.iter_mut().for_each(|notice| notice.link = notice.link.take().filter(leads_on));
+        page.notices.sort_by_key(|notice| std::cmp::Reverse(notice.tone));
+        let document =
+            Document { page, tabs, current: tab, authority: &request.authority, version: env!("CARGO_PKG_VERSION") };
         match document.render() {
             Ok(html) => Response::page(StatusCode::OK, html),
             Err(error) => Response::text(StatusCode::INTERNAL_SERVER_ERROR, error),

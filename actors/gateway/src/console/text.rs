@@ -8,7 +8,10 @@ const MAX_KEY_BYTES: usize = 120;
 
 /// As the command line spells bytes: `\xNN` for a backslash, what is not UTF-8, and what cannot be seen.
 pub fn name(bytes: impl AsRef<[u8]>) -> String {
-    spell(bytes.as_ref(), |letter| letter == '\\' || is_hidden(letter))
+    let spelt = spell(bytes.as_ref(), |letter| letter == '\\' || is_hidden(letter));
+    // A space shows only between other letters.
+    let (start, inner) = (spelt.len() - spelt.trim_start_matches(' ').len(), spelt.trim_matches(' '));
+    [r"\x20".repeat(start), inner.into(), r"\x20".repeat(spelt.len() - start - inner.len())].concat()
 }
 
 pub fn key(bytes: &[u8]) -> String {
@@ -23,10 +26,14 @@ pub fn printable(sentence: &str) -> String {
     spell(sentence.as_bytes(), is_hidden)
 }
 
-/// With the marks that have no width or turn the text around, by which one name can pass for another.
+/// With Unicode's default-ignorable code points and its other blanks, by which one name can pass for another.
 fn is_hidden(letter: char) -> bool {
     letter.is_control()
-        || matches!(letter, '\u{61C}' | '\u{200B}'..='\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{FEFF}')
+        || (letter.is_whitespace() && letter != ' ')
+        || matches!(u32::from(letter),
+            0xAD | 0x34F | 0x61C | 0x115F..=0x1160 | 0x17B4..=0x17B5 | 0x180B..=0x180F | 0x200B..=0x200F
+            | 0x202A..=0x202E | 0x2060..=0x206F | 0x2800 | 0x3164 | 0xFE00..=0xFE0F | 0xFEFF | 0xFFA0 | 0xFFF0..=0xFFFB
+            | 0x1BCA0..=0x1BCA3 | 0x1D173..=0x1D17A | 0xE0000..=0xE0FFF)
 }
 
 fn spell(bytes: &[u8], is_escaped: fn(char) -> bool) -> String {
@@ -101,6 +108,10 @@ mod tests {
     fn names_hide_nothing() {
         assert_eq!(name(b"a\\b\n\xFF\xC3\xA9"), r"a\x5Cb\x0A\xFFé");
         assert_eq!(name("txt.\u{202E}exe"), r"txt.\xE2\x80\xAEexe");
+        assert_eq!(
+            [" ", " a b  ", "\u{A0}", "a\u{AD}"].map(name),
+            [r"\x20", r"\x20a b\x20\x20", r"\xC2\xA0", r"a\xC2\xAD"]
+        );
         assert_eq!((key(&[b'k'; 120]).len(), key(&[b'k'; 121]).chars().last()), (120, Some('…')));
     }
 

@@ -27,7 +27,13 @@ impl Page {
     }
 
     pub fn notice(&mut self, tone: Tone, words: impl AsRef<str>) {
-        self.notices.push(Notice { tone, text: text::printable(words.as_ref()) });
+        self.notices.push(Notice { tone, text: text::printable(words.as_ref()), remedy: String::new(), link: None });
+    }
+
+    /// `link` leads to the cause.
+    pub fn warn(&mut self, tone: Tone, trouble: impl AsRef<str>, remedy: impl AsRef<str>, link: Link) {
+        let [text, remedy] = [trouble.as_ref(), remedy.as_ref()].map(text::printable);
+        self.notices.push(Notice { tone, text, remedy, link: Some(link) });
     }
 
     /// For a page that cannot show what it is for.
@@ -67,6 +73,8 @@ impl Link {
 pub struct Notice {
     pub tone: Tone,
     pub text: String,
+    pub remedy: String,
+    pub link: Option<Link>,
 }
 
 pub struct Tile {
@@ -90,6 +98,8 @@ pub struct Table {
     pub if_empty: &'static str,
     pub note: String,
     pub links: Vec<Link>,
+    /// The address of a file to save.
+    pub download: Option<String>,
 }
 
 impl Table {

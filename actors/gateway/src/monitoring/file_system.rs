@@ -7,7 +7,9 @@ use howdah_protocol::hdfs::datanode_info::Standing;
 use howdah_protocol::hdfs::{DatanodeInfo, ReplicatedBlockStats};
 use howdah_protocol::ipc::NO_SUCH_PROTOCOL;
 use howdah_protocol::status::node_status::Liveness;
-use howdah_protocol::status::{BlockCounts, CountBlocks, GetStatus, NameNodeStatus, NodeStatus, STATUS_PROTOCOL};
+use howdah_protocol::status::{
+    BlockCounts, CountBlocks, GetRoom, GetStatus, NameNodeStatus, NodeStatus, STATUS_PROTOCOL,
+};
 use howdah_runtime::security::Caller;
 use howdah_runtime::wire::CallError;
 use howdah_runtime::{Env, ipc};
@@ -23,6 +25,7 @@ pub struct NameNodeLink {
     env: Env,
     address: String,
     pub client: ipc::Client,
+    pub as_server: ipc::Client,
     /// With the end of its use. The lock makes those who ask at once share one count.
     census: Mutex<Option<(ReplicatedBlockStats, Instant)>>,
 }
@@ -34,8 +37,9 @@ pub struct FileSystemStatus {
 
 impl NameNodeLink {
     pub fn new(env: &Env, config: &Config) -> Self {
-        let client = ipc::Client::new(env, &config.namenode, STATUS_PROTOCOL, &config.user).with_timeout(TIMEOUT);
-        Self { env: env.clone(), address: config.namenode.clone(), client, census: Mutex::default() }
+        let [client, as_server] = [&config.user, &config.superuser]
+            .map(|user| ipc::Client::new(env, &config.namenode, STATUS_PROTOCOL, user).with_timeout(TIMEOUT));
+        Self { env: env.clone(), address: config.namenode.clone(), client, as_server, census: Mutex::default() }
     }
 
     /// For questions about files. Without authentication there is no caller.
@@ -46,6 +50,16 @@ impl NameNodeLink {
 
     pub async fn status(&self) -> Result<FileSystemStatus, CallError> {
         Ok(FileSystemStatus { namenode: self.client.call(GetStatus {}).await?, blocks: self.count_blocks().await? })
+    }
+
+    /// None if the NameNode does not tell.
+    pub async fn nodes(&self) -> Vec<NodeStatus> {
+        self.client.call(GetStatus {}).await.map(|status| status.nodes).unwrap_or_default()
+    }
+
+    /// Why writes are refused for want of space.
+    pub async fn shortage(&self) -> Option<String> {
+        self.client.call(GetRoom {}).await.ok()?.shortage
     }
 
     /// Empty if the NameNode is alone, or does not answer.

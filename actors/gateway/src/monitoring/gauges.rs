@@ -2,6 +2,8 @@
 
 use howdah_protocol::group::MemberList;
 use howdah_protocol::hdfs::DatanodeInfo;
+use howdah_protocol::hdfs::datanode_info::Standing;
+use howdah_protocol::status::NodeStatus;
 use howdah_protocol::status::node_status::Liveness;
 use howdah_runtime::Metrics;
 use howdah_table_client::ClusterStatus;
@@ -61,7 +63,10 @@ fn of_namenode(gauges: &Metrics, status: &FileSystemStatus) {
         set(gauges, name, help, value);
     }
     for (state, liveness) in [("live", Liveness::Live), ("stale", Liveness::Stale), ("dead", Liveness::Dead)] {
-        let count = status.nodes(liveness).count();
+        // Those two are meant to be stopped, and must raise no alarm.
+        let is_expected =
+            |it: &&NodeStatus| ![Standing::Decommissioned, Standing::InMaintenance].contains(&it.info.standing());
+        let count = status.nodes(liveness).filter(|node| liveness == Liveness::Live || is_expected(node)).count();
         set(&gauges.with_label("state", state), "datanodes", "DataNodes that have registered", count);
     }
 }

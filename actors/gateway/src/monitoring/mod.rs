@@ -1,4 +1,4 @@
-//! What every process tells of itself: `/metrics`, `/healthz`, `/readyz`, and beside a NameNode `/jmx`.
+//! What every process tells of itself: `/metrics`, `/healthz`, `/readyz`, and `/jmx`.
 //!
 //! The two checks are open to anyone, since load balancers and Kubernetes have no credentials.
 
@@ -30,15 +30,24 @@ pub struct Config {
     pub master: Option<String>,
     /// Whom the NameNode takes the process's questions to come from, if it has no authentication.
     pub user: String,
+    /// The same for the questions that only a superuser may ask.
+    pub superuser: String,
+    /// As in the ready file.
+    pub endpoints: Vec<(&'static str, String)>,
+    pub listens_everywhere: bool,
     pub has_namenode: bool,
     pub has_master: bool,
     pub has_webhdfs: bool,
 }
 
 /// One role of this process.
+#[derive(Default)]
 pub struct RoleHealth {
     pub name: String,
+    /// By which the other servers know it.
+    pub address: Option<String>,
     pub is_running: bool,
+    pub is_active_master: bool,
     /// Why it is not ready, as words that follow its name.
     pub trouble: Option<String>,
 }
@@ -60,7 +69,7 @@ pub struct Monitor {
 impl Monitor {
     pub fn new(env: &Env, mut config: Config, inspect: Inspect) -> Arc<Self> {
         if let Some(server) = env.guard().and(env.login().user()) {
-            config.user = server.into();
+            (config.user, config.superuser) = (server.into(), server.into());
         }
         let options = || Options::new().user(&config.user).rpc_timeout(TIMEOUT).operation_timeout(TIMEOUT);
         let tables = config.master.clone().map(|master| Tables::new(env, master, options()));
@@ -109,6 +118,10 @@ pub fn mount(router: Router, monitor: &Arc<Monitor>) -> Router {
     let router = mount_read_only(router, "/metrics", Rule::User, monitor, Monitor::metrics);
     let router = mount_read_only(router, "/healthz", Rule::Anyone, monitor, Monitor::health);
     let router = mount_read_only(router, "/readyz", Rule::Anyone, monitor, Monitor::readiness);
+    // The HBase shell's `processlist` asks at one of these for the tasks that Apache's servers track. Howdah's track none.
+    let no_tasks = |_, _| async { Response::new(StatusCode::OK).body("application/json", "[]") };
+    let router = mount_read_only(router, "/rs-status", Rule::User, monitor, no_tasks);
+    let router = mount_read_only(router, "/regionserver.jsp", Rule::User, monitor, no_tasks);
     mount_read_only(router, "/jmx", Rule::User, monitor, jmx::answer)
 }
 

@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use howdah_protocol::rest::{self, Names, cluster_status};
 use howdah_runtime::http::StatusCode;
 use howdah_table_client::{ErrorKind, NamespaceDescriptor};
 use howdah_table_model::DEFAULT_NAMESPACE;
+use prost::Message;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::exchange::{Exchange, JSON, Refusal, Reply, TEXT, ok};
-use super::json::{Loose, respond};
+use super::exchange::{Exchange, Refusal, Reply, ok};
+use super::forms::{Given, IETF_PROTOBUF, JSON, MODELS, PROTOBUF, TEXT, XML, respond};
+use super::json::Loose;
+use super::schema::to_wire;
 
 /// The version of the API, which Apache has not changed in many releases.
 const REST_VERSION: &str = "0.0.3";
@@ -21,43 +25,64 @@ struct GivenNamespace {
     properties: Option<BTreeMap<String, Loose<String>>>,
 }
 
+impl Given for GivenNamespace {
+    const ROOT: &str = "NamespaceProperties";
+    type Wire = rest::NamespaceProperties;
+
+    fn from_wire(wire: Self::Wire) -> Self {
+        Self { properties: Some(wire.properties.into_iter().map(|it| (it.name, Loose(it.value))).collect()) }
+    }
+}
+
 impl Exchange<'_> {
-    /// Plain text unless JSON is asked for.
-    fn lines_or(&self, lines: impl IntoIterator<Item: AsRef<str>>, json: Value) -> Reply {
-        if self.choose(&[TEXT, JSON])? == JSON {
-            return Ok(respond(json));
+    /// Plain text unless a model is asked for.
+    fn lines_or(&self, lines: &[String], root: &str, model: &Value, wire: &impl Message) -> Reply {
+        match self.choose(&[TEXT, JSON, XML, PROTOBUF, IETF_PROTOBUF])? {
+            TEXT => Ok(ok().body(TEXT, lines.iter().map(|line| format!("{line}\n")).collect::<String>())),
+            form => respond(form, root, model, wire),
         }
-        Ok(ok().body(TEXT, lines.into_iter().map(|line| format!("{}\n", line.as_ref())).collect::<String>()))
     }
 
     pub fn version(&self) -> Reply {
-        self.lines_or(
-            [format!("rest {REST_VERSION} [Server: {SERVER}]")],
-            json!({ "REST": REST_VERSION, "Server": SERVER }),
-        )
+        let model = json!({ "REST": REST_VERSION, "Server": SERVER });
+        let wire = rest::Version { rest: Some(REST_VERSION.into()), server: Some(SERVER.into()) };
+        self.lines_or(&[format!("rest {REST_VERSION} [Server: {SERVER}]")], "Version", &model, &wire)
     }
 
     pub async fn cluster_version(&mut self) -> Reply {
+        // This one has no protobuf form.
+        self.choose(&[TEXT, JSON, XML])?;
         let version = self.admin().await?.status().await?.version;
-        self.lines_or([&version], json!({ "Version": version }))
+        let model = json!({ "Version": version });
+        self.lines_or(&[version], "ClusterVersion", &model, &())
     }
 
     pub async fn cluster_status(&mut self) -> Reply {
-        self.choose(&[JSON])?;
+        let form = self.choose(&MODELS)?;
         let status = self.admin().await?.status().await?;
-        let live = &status.live_servers;
-        let regions: usize = live.iter().map(|server| server.regions).sum();
-        let requests = live.iter().map(|server| server.reads.saturating_add(server.writes));
-        let nodes = live.iter().zip(requests.clone()).map(
-            |(server, requests)| json!({ "name": server.address, "startCode": server.start_code, "requests": requests }),
-        );
-        Ok(respond(json!({
-            "LiveNodes": Value::from_iter(nodes),
-            "DeadNodes": status.dead_servers,
-            "regions": regions,
-            "requests": requests.fold(0, u64::saturating_add),
-            "averageLoad": regions as f64 / live.len().max(1) as f64,
-        })))
+        let regions: usize = status.live_servers.iter().map(|server| server.regions).sum();
+        let live_nodes = Vec::from_iter(status.live_servers.iter().map(|server| cluster_status::Node {
+            name: server.address.clone(),
+            start_code: Some(server.start_code as i64),
+            requests: Some(server.reads.saturating_add(server.writes) as i64),
+        }));
+        let wire = rest::ClusterStatus {
+            regions: Some(regions as i32),
+            requests: Some(live_nodes.iter().map(cluster_status::Node::requests).fold(0, i64::saturating_add)),
+            average_load: Some(regions as f64 / live_nodes.len().max(1) as f64),
+            dead_nodes: status.dead_servers,
+            live_nodes,
+        };
+        let node =
+            |it: &cluster_status::Node| json!({ "name": it.name, "startCode": it.start_code, "requests": it.requests });
+        let model = json!({
+            "LiveNodes": Value::from_iter(wire.live_nodes.iter().map(node)),
+            "DeadNodes": wire.dead_nodes,
+            "regions": wire.regions,
+            "requests": wire.requests,
+            "averageLoad": wire.average_load,
+        });
+        respond(form, "ClusterStatus", &model, &wire)
     }
 
     /// Those of one namespace are named without it.
@@ -70,23 +95,26 @@ impl Exchange<'_> {
             let parts = names.into_iter().map(|name| name.split_once(':').unwrap_or((DEFAULT_NAMESPACE, name)));
             names = parts.filter(|(home, _)| *home == namespace).map(|(_, name)| name).collect();
         }
-        self.lines_or(&names, json!({ "table": Value::from_iter(names.iter().map(|name| json!({ "name": name }))) }))
+        let model = json!({ "table": Value::from_iter(names.iter().map(|name| json!({ "name": name }))) });
+        let wire = Names { names: names.into_iter().map(Into::into).collect() };
+        self.lines_or(&wire.names, "TableList", &model, &wire)
     }
 
     pub async fn list_namespaces(&mut self) -> Reply {
-        let names = self.admin().await?.list_namespaces().await?;
-        self.lines_or(&names, json!({ "Namespace": names }))
+        let wire = Names { names: self.admin().await?.list_namespaces().await? };
+        self.lines_or(&wire.names, "Namespaces", &json!({ "Namespace": wire.names }), &wire)
     }
 
     pub async fn describe_namespace(&mut self, name: &str) -> Reply {
-        self.choose(&[JSON])?;
+        let form = self.choose(&MODELS)?;
         let namespace = self.admin().await?.describe_namespace(name).await?;
         let properties: Map<_, _> = namespace.options().map(|(key, value)| (key.into(), value.into())).collect();
-        Ok(respond(json!({ "properties": properties })))
+        let wire = rest::NamespaceProperties { properties: to_wire(namespace.options()) };
+        respond(form, GivenNamespace::ROOT, &json!({ "properties": properties }), &wire)
     }
 
     pub async fn write_namespace(&mut self, name: &str, creates: bool) -> Reply {
-        let properties = self.json::<GivenNamespace>().await?.properties.unwrap_or_default().into_iter();
+        let properties = self.given::<GivenNamespace>().await?.properties.unwrap_or_default().into_iter();
         let namespace =
             properties.fold(NamespaceDescriptor::new(name), |it, (key, value)| it.with_option(key, value.0));
         let admin = self.admin().await?;

@@ -9,17 +9,10 @@ use howdah_protocol::hbase::exception;
 use howdah_runtime::budget::Overload;
 use howdah_runtime::http::{BodyError, Request, Response, StatusCode, header};
 use howdah_table_client::{Admin, Error, ErrorKind, Table};
-use serde::de::DeserializeOwned;
 
 use super::Service;
 use super::row_spec::unescape;
 use crate::tables::{ReadError, ReplyMemory, Tables};
-
-pub const JSON: &str = "application/json";
-pub const BINARY: &str = "application/octet-stream";
-pub const TEXT: &str = "text/plain";
-
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Parameters that ask for nothing: Hadoop's simple identity, and what scripts add to get past caches.
 const IDLE_PARAMETERS: [&str; 2] = ["user.name", "_"];
@@ -182,17 +175,6 @@ impl<'a> Exchange<'a> {
             return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause));
         }
         Ok(self.request.body.collect(self.service.config.max_request_bytes).await?)
-    }
-
-    /// An empty body counts as `{}`.
-    pub async fn json<T: DeserializeOwned>(&mut self) -> Result<T, Refusal> {
-        let body = self.body().await?;
-        if !body.is_empty() && !self.has_body_of(JSON) {
-            let cause = format!("send the Content-Type {JSON}: XML and protobuf are not served");
-            return Err(Refusal::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, cause));
-        }
-        let text = if body.is_empty() { b"{}" } else { body.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&body) };
-        serde_json::from_slice(text).map_err(|error| Refusal::bad(format_args!("the JSON is not as expected: {error}")))
     }
 
     /// Says that what lies at this request's path, or at `suffix` below it, now exists.

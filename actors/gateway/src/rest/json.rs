@@ -1,18 +1,13 @@
-//! The JSON forms of bytes, numbers and cells.
+//! The JSON forms of bytes and numbers.
 
 use std::fmt::Display;
 use std::str::FromStr;
 
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, STANDARD_PAD_INDIFFERENT};
-use howdah_runtime::http::Response;
-use howdah_table_client::{Cell, Row};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
-
-use super::exchange::{JSON, ok};
-use crate::tables::column_of;
 
 #[derive(Clone, Default)]
 pub struct Base64(pub Vec<u8>);
@@ -23,6 +18,12 @@ impl Base64 {
         text.retain(|letter| !letter.is_ascii_whitespace());
         let bytes = STANDARD_PAD_INDIFFERENT.decode(&text);
         bytes.map(Self).map_err(|_| format!("{:?} is not base64", String::from_iter(text.chars().take(40))))
+    }
+}
+
+impl From<bytes::Bytes> for Base64 {
+    fn from(bytes: bytes::Bytes) -> Self {
+        Self(bytes.into())
     }
 }
 
@@ -53,69 +54,4 @@ pub fn or<T>(given: Option<Loose<T>>, default: T) -> T {
 
 pub fn base64(bytes: impl AsRef<[u8]>) -> String {
     STANDARD.encode(bytes)
-}
-
-pub fn respond(value: Value) -> Response {
-    ok().body(JSON, value.to_string())
-}
-
-/// Writes `{"Row":[{"key":…,"Cell":[{"column":…,"timestamp":…,"$":…}]}]}`. Base64 needs no escapes.
-pub struct CellSet {
-    text: String,
-    is_empty: bool,
-}
-
-impl Default for CellSet {
-    fn default() -> Self {
-        Self { text: r#"{"Row":["#.into(), is_empty: true }
-    }
-}
-
-/// No less than cells of one row take as text, so that a large reply is not moved while it grows.
-fn most_bytes(cells: &[Cell]) -> usize {
-    let of_cells = cells.iter().map(|cell| 48 + cell.family().len() + cell.qualifier().len() + cell.value().len());
-    (32 + cells.first().map_or(0, |cell| cell.row().len()) + of_cells.sum::<usize>()) / 3 * 4
-}
-
-impl CellSet {
-    pub fn of(rows: &[Row]) -> Response {
-        let mut set = Self::default();
-        set.text.reserve(rows.iter().map(|row| most_bytes(row.cells())).sum());
-        rows.iter().for_each(|row| set.add(row.cells()));
-        ok().body(JSON, set.finish())
-    }
-
-    /// Adds cells of one row.
-    pub fn add(&mut self, cells: &[Cell]) {
-        let Some(first) = cells.first() else { return };
-        self.text.reserve(most_bytes(cells));
-        self.text.push_str(if std::mem::take(&mut self.is_empty) { r#"{"key":""# } else { r#",{"key":""# });
-        STANDARD.encode_string(first.row(), &mut self.text);
-        self.text.push_str(r#"","Cell":["#);
-        for (index, cell) in cells.iter().enumerate() {
-            self.text.push_str(if index == 0 { r#"{"column":""# } else { r#",{"column":""# });
-            STANDARD.encode_string(column_of(cell), &mut self.text);
-            self.text.extend([r#"","timestamp":"#, &cell.timestamp().to_string(), r#","$":""#]);
-            STANDARD.encode_string(cell.value(), &mut self.text);
-            self.text.push_str(r#""}"#);
-        }
-        self.text.push_str("]}");
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.is_empty
-    }
-
-    pub fn pending_bytes(&self) -> usize {
-        self.text.len()
-    }
-
-    /// What has been written since the last call.
-    pub fn take(&mut self) -> String {
-        std::mem::take(&mut self.text)
-    }
-
-    pub fn finish(self) -> String {
-        self.text + "]}"
-    }
 }

@@ -1,4 +1,4 @@
-//! HBase's REST API, in JSON and raw bytes.
+//! HBase's REST API, in JSON, XML, protobuf and raw bytes.
 //!
 //! ```text
 //! /    /version[/cluster]    /status/cluster    /namespaces[/NAME[/tables]]
@@ -6,9 +6,11 @@
 //! /TABLE/ROW[,END][/COLUMNS[/TIME[,END]]]    /TABLE/PREFIX*[/COLUMNS[/TIME[,END]]]
 //! ```
 
+mod cell_set;
 mod cluster;
 mod exchange;
 mod filter_model;
+mod forms;
 mod json;
 mod reads;
 mod row_spec;
@@ -17,6 +19,7 @@ mod schema;
 #[cfg(test)]
 mod tests;
 mod writes;
+mod xml;
 
 use std::sync::Arc;
 

@@ -8,8 +8,9 @@ use howdah_runtime::budget::Claim;
 use howdah_runtime::http::{BUFFER_BYTES, Response};
 use howdah_table_client::{Cell, Filter, PacedScanner, Scan};
 
-use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
-use super::json::CellSet;
+use super::cell_set::CellSet;
+use super::exchange::{Exchange, Refusal, Reply, ok};
+use super::forms::{BINARY, JSON, MODELS, MODELS_OR_BINARY};
 use super::row_spec::{KeyEncoding, RowSpec, Rows, Times};
 use crate::tables::{ReplyMemory, Selection};
 
@@ -25,21 +26,22 @@ impl Exchange<'_> {
             Rows::Between(start, end) => self.bound(selection.scan(), encoding, start, end)?,
             Rows::Prefix(prefix) => self.bound(selection.scan().prefix(prefix), encoding, b"", b"")?,
         };
-        self.choose(&[JSON])?;
+        let form = self.choose(&MODELS)?;
         let table = self.table(table).await?;
         let mut rows = self.memory.read(PacedScanner::open(&table, scan, usize::MAX)).await?;
-        let mut set = CellSet::default();
+        let is_bare_prefix = matches!(spec.rows, Rows::Prefix(_)) && path.len() == 1;
+        let mut set = if is_bare_prefix { CellSet::new(form).framed() } else { CellSet::new(form) };
         match self.memory.row(rows.next(usize::MAX)).await? {
-            Some(first) => set.add(first.cells()),
+            Some(first) => set.add(first.cells())?,
             // Apache answers this form alone with an empty list.
-            None if matches!(spec.rows, Rows::Prefix(_)) && path.len() == 1 => {}
+            None if is_bare_prefix => {}
             None => return Err(nothing_found()),
         }
-        Ok(ok().stream(JSON, None, chunks(self.request.claim().clone(), rows, set)))
+        Ok(ok().stream(form, None, chunks(self.request.claim().clone(), rows, set)))
     }
 
     async fn read_row(&mut self, table: &str, row: &[u8], selection: &Selection) -> Reply {
-        let form = self.choose(&[JSON, BINARY])?;
+        let form = self.choose(&MODELS_OR_BINARY)?;
         if form == BINARY && selection.columns.len() != 1 {
             return Err(Refusal::bad(format_args!(
                 "{BINARY} carries one value, so name one column, or ask for {JSON}"
@@ -47,10 +49,10 @@ impl Exchange<'_> {
         }
         let table = self.table(table).await?;
         let row = self.memory.row(table.get(selection.get(row))).await?.ok_or_else(nothing_found)?;
-        Ok(match row.cells() {
-            [first, ..] if form == BINARY => raw_value(first),
-            _ => CellSet::of(&[row]),
-        })
+        match row.cells() {
+            [first, ..] if form == BINARY => Ok(raw_value(first)),
+            _ => CellSet::reply(form, &[row]),
+        }
     }
 
     pub async fn multiget(&mut self, table: &str, path: &[&str]) -> Reply {
@@ -63,7 +65,7 @@ impl Exchange<'_> {
             RowSpec::parse(&path.split('/').collect::<Vec<_>>(), encoding)
         };
         let specs = self.parameters.all("row").into_iter().map(spec).collect::<Result<Vec<_>, _>>()?;
-        self.choose(&[JSON])?;
+        let form = self.choose(&MODELS)?;
         let (table, mut rows) = (self.table(table).await?, Vec::new());
         for alike in specs.chunk_by(|left, right| (&left.columns, left.times) == (&right.columns, right.times)) {
             let (own, mut selection) = (alike[0].selection()?, selection.clone());
@@ -80,7 +82,7 @@ impl Exchange<'_> {
             let keys = keys.collect::<Result<Vec<_>, _>>()?;
             rows.extend(selection.read_rows(&table, &keys, &mut self.memory).await?);
         }
-        if rows.is_empty() { Err(nothing_found()) } else { Ok(CellSet::of(&rows)) }
+        if rows.is_empty() { Err(nothing_found()) } else { CellSet::reply(form, &rows) }
     }
 
     /// Adds what the query says about cells.
@@ -138,7 +140,7 @@ fn chunks(claim: Claim, rows: PacedScanner, set: CellSet) -> impl futures::Strea
         while set.pending_bytes() < CHUNK_BYTES {
             let row = memory.row(rows.next(usize::MAX)).await.inspect_err(|error| log::warn!("a scan failed: {error}"));
             match row.map_err(|error| io::Error::other(error.to_string()))? {
-                Some(row) => set.add(row.cells()),
+                Some(row) => set.add(row.cells()).map_err(io::Error::other)?,
                 None => return Ok(Some((set.finish().into(), None))),
             }
         }

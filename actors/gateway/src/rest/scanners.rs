@@ -1,13 +1,16 @@
 //! Scanners that live from one request to the next.
 
+use howdah_protocol::rest;
 use howdah_runtime::http::{Response, StatusCode};
 use howdah_table_client::{ErrorKind, Row};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
+use super::cell_set::CellSet;
+use super::exchange::{Exchange, Refusal, Reply, ok};
 use super::filter_model;
-use super::json::{Base64, CellSet, Loose, base64, or};
+use super::forms::{BINARY, Given, MODELS_OR_BINARY};
+use super::json::{Base64, Loose, base64, or};
 use super::reads::raw_value;
 use crate::tables::{Holder, OpenScan, ReadError, Selection, column_of};
 
@@ -36,6 +39,31 @@ struct GivenScanner {
     labels: Option<Vec<IgnoredAny>>,
 }
 
+impl Given for GivenScanner {
+    const ROOT: &str = "Scanner";
+    type Wire = rest::Scanner;
+
+    fn from_wire(wire: Self::Wire) -> Self {
+        let number = |number: Option<i32>| number.map(|number| Loose(number.into()));
+        Self {
+            start_row: wire.start_row.map(Into::into),
+            end_row: wire.end_row.map(Into::into),
+            include_start_row: wire.include_start_row.map(Loose),
+            include_stop_row: wire.include_stop_row.map(Loose),
+            column: Some(wire.columns.into_iter().map(Into::into).collect()),
+            start_time: wire.start_time.map(Loose),
+            end_time: wire.end_time.map(Loose),
+            max_versions: number(wire.max_versions),
+            filter: wire.filter,
+            batch: number(wire.batch),
+            caching: number(wire.caching),
+            limit: number(wire.limit),
+            cache_blocks: wire.cache_blocks.map(Loose),
+            labels: Some(vec![IgnoredAny; wire.labels.len()]),
+        }
+    }
+}
+
 pub struct Scanner {
     rows: OpenScan,
     batch: usize,
@@ -54,13 +82,18 @@ fn positive(number: i64) -> Option<usize> {
 
 impl Exchange<'_> {
     pub async fn open_scanner(&mut self, table: &str) -> Reply {
-        let given: GivenScanner = self.json().await?;
+        let given: GivenScanner = self.given().await?;
         if given.labels.is_some_and(|labels| !labels.is_empty()) {
             return Err(Refusal::bad("visibility labels are not served"));
         }
         let selection = Selection {
             columns: given.column.into_iter().flatten().map(|column| column.0).collect(),
-            filter: given.filter.filter(|text| !text.is_empty()).as_deref().map(filter_model::parse).transpose()?,
+            filter: given
+                .filter
+                .filter(|text| !text.trim().is_empty())
+                .as_deref()
+                .map(filter_model::parse)
+                .transpose()?,
             caches_blocks: or(given.cache_blocks, true),
             ..Selection::default()
         };
@@ -83,7 +116,7 @@ impl Exchange<'_> {
     }
 
     pub async fn read_scanner(&mut self, id: &str) -> Reply {
-        let form = self.choose(&[JSON, BINARY])?;
+        let form = self.choose(&MODELS_OR_BINARY)?;
         let mut limit = |name| self.parameters.parsed(name).map(|number| number.and_then(positive));
         let (most_rows, most_cells) = (limit("n")?, limit("c")?);
         self.parameters.finish()?;
@@ -97,7 +130,7 @@ impl Exchange<'_> {
                 raw_value(cell).header("x-row", base64(cell.row())).header("x-column", base64(column_of(cell)))
             }));
         }
-        let (mut set, mut cells_left) = (CellSet::default(), most_cells.unwrap_or(scanner.batch));
+        let (mut set, mut cells_left) = (CellSet::new(form), most_cells.unwrap_or(scanner.batch));
         for _ in 0..most_rows.unwrap_or(usize::MAX) {
             let row = match scanner.rows.next(cells_left, &mut self.memory).await {
                 // The next request meets the error again.
@@ -105,14 +138,14 @@ impl Exchange<'_> {
                 row => row.map_err(gone)?,
             };
             let cells = row.as_ref().map_or(&[][..], Row::cells);
-            set.add(cells);
+            set.add(cells)?;
             cells_left -= cells.len();
             if cells.is_empty() || cells_left == 0 || set.pending_bytes() >= REPLY_BYTES {
                 break;
             }
         }
         self.service.scanners.trim();
-        Ok(if set.is_empty() { finished } else { ok().body(JSON, set.finish()) })
+        Ok(if set.is_empty() { finished } else { ok().body(form, set.finish()) })
     }
 
     pub fn close_scanner(&self, id: &str) -> Reply {

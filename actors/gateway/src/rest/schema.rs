@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use howdah_protocol::rest::{self, Attribute, table_info, table_schema};
 use howdah_table_client::{ErrorKind, FamilyDescriptor, TableDescriptor};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::exchange::{Exchange, JSON, Refusal, Reply, ok};
-use super::json::{Loose, base64, respond};
+use super::exchange::{Exchange, Refusal, Reply, ok};
+use super::forms::{Given, MODELS, respond};
+use super::json::{Loose, base64};
 use crate::tables::{FAMILY_DEFAULTS, check_family_count};
 
 /// A name, and options beside it.
@@ -19,6 +21,38 @@ struct GivenSchema {
     families: Vec<Attributes>,
     #[serde(flatten)]
     attributes: Attributes,
+}
+
+impl Given for GivenSchema {
+    const ROOT: &str = "TableSchema";
+    type Wire = rest::TableSchema;
+
+    fn from_wire(wire: Self::Wire) -> Self {
+        let attributes = |listed: Vec<Attribute>, typed: Vec<(&str, Option<String>)>| {
+            let typed = typed.into_iter().filter_map(|(key, value)| Some((key.into(), Loose(value?))));
+            listed.into_iter().map(|it| (it.name, Loose(it.value))).chain(typed).collect()
+        };
+        let family = |it: table_schema::Family| {
+            let [ttl, versions] = [it.ttl, it.max_versions].map(|number| number.map(|number| number.to_string()));
+            attributes(
+                it.attributes,
+                vec![("name", it.name), ("TTL", ttl), ("VERSIONS", versions), ("COMPRESSION", it.compression)],
+            )
+        };
+        let read_only = vec![("READONLY", wire.read_only.map(|flag| flag.to_string()))];
+        Self {
+            families: wire.families.into_iter().map(family).collect(),
+            attributes: attributes(wire.attributes, read_only),
+        }
+    }
+}
+
+pub fn to_wire<'a>(options: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<Attribute> {
+    options.map(|(name, value)| Attribute { name: name.into(), value: value.into() }).collect()
+}
+
+fn options_of(family: &FamilyDescriptor) -> impl Iterator<Item = (&str, &str)> {
+    FAMILY_DEFAULTS.into_iter().filter(|(key, _)| family.option(key).is_none()).chain(family.options())
 }
 
 /// Older documents mark each key with an `@`.
@@ -39,19 +73,26 @@ impl Exchange<'_> {
     }
 
     pub async fn schema(&mut self, table: &str) -> Reply {
-        self.choose(&[JSON])?;
+        let form = self.choose(&MODELS)?;
         let table = self.admin().await?.describe(table).await?;
-        let families = table.families().iter();
-        let families =
-            families.map(|family| describe(family.name(), FAMILY_DEFAULTS.into_iter().chain(family.options())));
         let mut schema = describe(table.name(), table.options());
-        schema.insert("ColumnSchema".into(), families.collect());
-        Ok(respond(schema.into()))
+        schema.insert(
+            "ColumnSchema".into(),
+            table.families().iter().map(|it| describe(it.name(), options_of(it))).collect(),
+        );
+        let family = |it: &FamilyDescriptor| table_schema::Family {
+            name: Some(it.name().into()),
+            attributes: to_wire(options_of(it)),
+            ..Default::default()
+        };
+        let (name, families) = (Some(table.name().into()), table.families().iter().map(family).collect());
+        let wire = rest::TableSchema { name, attributes: to_wire(table.options()), families, read_only: None };
+        respond(form, GivenSchema::ROOT, &schema.into(), &wire)
     }
 
     /// Replacing drops the families that are not named. Otherwise those stay as they are.
     pub async fn write_schema(&mut self, name: &str, replaces: bool) -> Reply {
-        let given: GivenSchema = self.json().await?;
+        let given: GivenSchema = self.given().await?;
         check_family_count(given.families.len())?;
         let admin = self.admin().await?;
         let existing = match admin.describe(name).await {
@@ -87,17 +128,20 @@ impl Exchange<'_> {
     }
 
     pub async fn regions(&mut self, table: &str) -> Reply {
-        self.choose(&[JSON])?;
+        let form = self.choose(&MODELS)?;
         let regions = self.admin().await?.regions(table).await?;
-        let regions = regions.iter().map(|region| {
-            json!({
-                "name": region.name().escape_ascii().to_string(),
-                "id": region.id(),
-                "startKey": base64(region.start_key()),
-                "endKey": base64(region.end_key()),
-                "location": region.server(),
-            })
-        });
-        Ok(respond(json!({ "name": table, "Region": Value::from_iter(regions) })))
+        let regions = Vec::from_iter(regions.iter().map(|region| table_info::Region {
+            name: region.name().escape_ascii().to_string(),
+            start_key: Some(region.start_key().to_vec().into()),
+            end_key: Some(region.end_key().to_vec().into()),
+            id: Some(region.id() as i64),
+            location: region.server().map(Into::into),
+        }));
+        let describe = |it: &table_info::Region| {
+            let [start, end] = [it.start_key(), it.end_key()].map(base64);
+            json!({ "name": it.name, "id": it.id, "startKey": start, "endKey": end, "location": it.location })
+        };
+        let model = json!({ "name": table, "Region": Value::from_iter(regions.iter().map(describe)) });
+        respond(form, "TableInfo", &model, &rest::TableInfo { name: table.into(), regions })
     }
 }

@@ -1,11 +1,14 @@
 //! Puts and deletes, with or without a check, appends and increments.
 
+use howdah_protocol::rest::{self, cell_set};
 use howdah_runtime::http::{Response, StatusCode};
 use howdah_table_client::{Append, Condition, Delete, Increment, Put, RowMutations, Table};
 use serde::Deserialize;
 
-use super::exchange::{BINARY, Exchange, JSON, Refusal, Reply, ok};
-use super::json::{Base64, CellSet, Loose, or};
+use super::cell_set::CellSet;
+use super::exchange::{Exchange, Refusal, Reply, ok};
+use super::forms::{BINARY, Given, MODELS};
+use super::json::{Base64, Loose, or};
 use super::row_spec::RowSpec;
 use crate::tables::{Column, KeyBudget};
 
@@ -31,6 +34,25 @@ struct GivenCell {
     timestamp: Option<Loose<i64>>,
     #[serde(rename = "$")]
     value: Option<Base64>,
+}
+
+impl Given for GivenSet {
+    const ROOT: &str = "CellSet";
+    const NESTING: u32 = 2;
+    type Wire = rest::CellSet;
+
+    fn from_wire(wire: Self::Wire) -> Self {
+        let cell = |it: cell_set::Cell| GivenCell {
+            column: it.column.map(Into::into),
+            timestamp: it.timestamp.map(Loose),
+            value: it.value.map(Into::into),
+        };
+        let row = |it: cell_set::Row| GivenRow {
+            key: it.key.map(Into::into),
+            cells: it.cells.into_iter().map(cell).collect(),
+        };
+        Self { rows: wire.rows.into_iter().map(row).collect() }
+    }
 }
 
 /// A row of the body, with what it leaves out taken from the path.
@@ -130,7 +152,7 @@ impl Exchange<'_> {
         let check = self.parameters.parsed::<String>("check")?.unwrap_or_default();
         let returns_row = self.parameters.parsed("rr")? == Some(true);
         let mut allowance = KeyBudget::default();
-        let rows = self.json::<GivenSet>().await?.rows.into_iter().map(|row| row.complete(&path, &mut allowance));
+        let rows = self.given::<GivenSet>().await?.rows.into_iter().map(|row| row.complete(&path, &mut allowance));
         let mut changes = rows.collect::<Result<Vec<_>, _>>()?;
         let table = self.table(table).await?;
         if check.is_empty() {
@@ -140,9 +162,7 @@ impl Exchange<'_> {
         }
         let change =
             changes.pop().filter(|_| changes.is_empty()).ok_or_else(|| Refusal::bad("check= takes one row"))?;
-        if returns_row {
-            self.choose(&[JSON])?;
-        }
+        let form = returns_row.then(|| self.choose(&MODELS)).transpose()?;
         let row = match check.as_str() {
             "put" | "delete" => return change.apply_if_equal(&table, check == "delete").await,
             "append" => table.append(change.append()?).await?,
@@ -151,7 +171,7 @@ impl Exchange<'_> {
                 return Err(Refusal::bad(format_args!("check={check:?} is none of put, delete, append and increment")));
             }
         };
-        Ok(if returns_row { CellSet::of(&[row]) } else { ok() })
+        form.map_or_else(|| Ok(ok()), |form| CellSet::reply(form, &[row]))
     }
 
     /// The body is one cell's value. Headers outrank the path.

@@ -56,6 +56,15 @@ impl ReplyMemory {
         self.claim.grow_to(2 * self.bytes).await.map_err(ReadError::Overload)
     }
 
+    /// For a reply that cannot end early.
+    pub async fn add_to_bounded(&mut self, row: &Row) -> Result<(), ReadError> {
+        if self.bytes > MAX_REPLY_BYTES {
+            let cause = format!("the rows come to more than {MAX_REPLY_BYTES} bytes: ask for fewer at a time");
+            return Err(ReadError::TooLarge(cause));
+        }
+        self.add(row).await
+    }
+
     pub async fn row(
         &mut self,
         read: impl Future<Output = Result<Option<Row>, Error>>,
@@ -163,11 +172,7 @@ impl Selection {
         for keys in keys.chunks(self.rows_a_call()) {
             let gets: Vec<_> = keys.iter().map(|key| self.get(key)).collect();
             for row in memory.read(table.get_all(gets)).await?.into_iter().flatten() {
-                if memory.bytes > MAX_REPLY_BYTES {
-                    let cause = format!("the rows come to more than {MAX_REPLY_BYTES} bytes: ask for fewer at a time");
-                    return Err(ReadError::TooLarge(cause));
-                }
-                memory.add(&row).await?;
+                memory.add_to_bounded(&row).await?;
                 rows.push(row);
             }
         }

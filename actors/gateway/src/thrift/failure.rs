@@ -19,7 +19,7 @@ const INTERNAL_ERROR: i32 = 6;
 const PROTOCOL_ERROR: i32 = 7;
 
 /// A client takes an exception that its method does not declare for an empty result.
-const DECLARE_ILLEGAL_ARGUMENT: [&str; 10] = [
+const DECLARE_ILLEGAL_ARGUMENT: [&str; 12] = [
     "createTable",
     "mutateRow",
     "mutateRowTs",
@@ -30,6 +30,8 @@ const DECLARE_ILLEGAL_ARGUMENT: [&str; 10] = [
     "scannerGet",
     "scannerGetList",
     "scannerClose",
+    "getScannerRows",
+    "closeScanner",
 ];
 
 const DECLARE_NOTHING: [&str; 2] = ["getClusterId", "getThriftServerType"];
@@ -41,6 +43,8 @@ pub enum Failure {
     Busy(String),
     /// The connection has not shown whose it is.
     Denied(String),
+    /// The only exception that most methods of Thrift 2 declare, and whether to try again.
+    Io(String, bool),
     Protocol(String),
     UnknownMethod,
 }
@@ -83,6 +87,14 @@ impl From<Fault> for Failure {
 }
 
 impl Failure {
+    pub fn into_io_error(self) -> Self {
+        match self {
+            Self::Table(error) => Self::Io(with_class(&error), error.kind() == ErrorKind::Unavailable),
+            Self::Argument(cause) => Self::Io(cause, false),
+            other => other,
+        }
+    }
+
     pub fn encode(self, call: Envelope) -> Vec<u8> {
         let method = call.method.as_str();
         let declared = |id, fields: Vec<Value>| (REPLY, Value::Struct(vec![(id, Value::record(fields))]));
@@ -104,12 +116,14 @@ impl Failure {
             Self::Table(error) => io_error(with_class(&error), error.kind() == ErrorKind::Unavailable),
             Self::Argument(cause) => argument(cause),
             Self::Busy(cause) => io_error(cause, true),
+            Self::Io(cause, can_retry) => io_error(cause, can_retry),
             Self::Denied(cause) if DECLARE_NOTHING.contains(&method) => general(INTERNAL_ERROR, cause),
             Self::Denied(cause) => io_error(format!("{}: {cause}", exception::ACCESS_DENIED), false),
             Self::Protocol(cause) => general(PROTOCOL_ERROR, cause),
-            Self::UnknownMethod => {
-                general(UNKNOWN_METHOD, format!("Invalid method name: '{method}'; this port serves HBase's Thrift 1"))
-            }
+            Self::UnknownMethod => general(
+                UNKNOWN_METHOD,
+                format!("Invalid method name: '{method}'; this port serves HBase's Thrift 1 and 2"),
+            ),
         };
         Envelope { kind, ..call }.encode(&body)
     }
@@ -122,6 +136,7 @@ fn with_class(error: &Error) -> String {
         (Some((package, _)), _) => format!("{package}.{error}"),
         (None, ErrorKind::TableNotFound) => format!("{}: {error}", exception::TABLE_NOT_FOUND),
         (None, ErrorKind::TableNotEnabled) => format!("{}: {error}", exception::TABLE_NOT_ENABLED),
+        (None, ErrorKind::TableExists) => format!("{}: {error}", exception::TABLE_EXISTS),
         (None, ErrorKind::PermissionDenied) => format!("{}: {error}", exception::ACCESS_DENIED),
         (None, _) => error.to_string(),
     }

@@ -2,9 +2,10 @@
 
 use super::decoding::{Cursor, Result, malformed};
 use super::encoding::Type;
+use crate::tables::check_family_count;
 
-/// The greatest that any struct of the service has.
-const MAX_FIELD_ID: usize = 10;
+/// The greatest that any struct of either service has.
+const MAX_FIELD_ID: usize = 20;
 /// In one list of rows, columns or mutations. An empty one takes a byte to send, and far more to act on.
 const MAX_VALUES: usize = 1_000_000;
 
@@ -54,6 +55,12 @@ impl<'a> Read<'a> for bool {
     }
 }
 
+impl<'a> Read<'a> for i16 {
+    fn read(item: Item<'a>) -> Result<Self> {
+        Ok(item.expect(Type::I16)?.integer(Type::I16)? as i16)
+    }
+}
+
 impl<'a> Read<'a> for i32 {
     fn read(item: Item<'a>) -> Result<Self> {
         Ok(item.expect(Type::I32)?.integer(Type::I32)? as i32)
@@ -91,6 +98,20 @@ pub struct Pairs<'a>(pub Vec<&'a [u8]>);
 impl<'a> Read<'a> for Pairs<'a> {
     fn read(item: Item<'a>) -> Result<Self> {
         item.values(Type::Map).map(Self)
+    }
+}
+
+/// A map from families to structs.
+#[derive(Default)]
+pub struct Entries<'a>(pub Vec<(&'a [u8], Struct<'a>)>);
+
+impl<'a> Read<'a> for Entries<'a> {
+    fn read(item: Item<'a>) -> Result<Self> {
+        let (count, kinds, mut cursor) = item.collection(Type::Map)?;
+        check_family_count(count / 2).or_else(malformed)?;
+        let mut next = |kind| Item::take(&mut cursor, kind);
+        let entries = (0..count / 2).map(|_| Ok((Read::read(next(kinds[0])?)?, Read::read(next(kinds[1])?)?)));
+        entries.collect::<Result<_>>().map(Self)
     }
 }
 
@@ -141,6 +162,10 @@ impl<'a> Struct<'a> {
             last_id = id;
         }
         Ok(Self(fields))
+    }
+
+    pub fn kind_of(&self, id: usize) -> Option<Type> {
+        self.0[id].map(|item| item.kind)
     }
 
     pub fn get<T: Read<'a>>(&self, id: usize) -> Result<Option<T>> {

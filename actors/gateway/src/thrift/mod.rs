@@ -1,4 +1,4 @@
-//! HBase's Thrift 1 service, in the binary and the compact protocol, with frames or without, all on one port.
+//! HBase's Thrift 1 and 2 services, in the binary and the compact protocol, with frames or without, all on one port.
 //!
 //! On a secured cluster a connection belongs to one caller, and ends when that caller's credentials do.
 
@@ -16,6 +16,7 @@ mod scans;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod two;
 mod writes;
 
 use std::io;
@@ -36,11 +37,11 @@ use transport::{Received, Transport};
 
 use crate::tables::{Config, Connections, Holder, ReplyMemory, Scanners, Tables};
 
-/// What `getThriftServerType` says for this service, as against Thrift 2.
+/// What `getThriftServerType` says. That call is alike in both services, and Thrift 1 has more clients.
 const SERVER_TYPE: i32 = 1;
 /// For whoever is not speaking Thrift over a plain socket. Most often that is a client set to HTTP.
 const NOT_THRIFT: &[u8] = b"HTTP/1.0 400 Bad Request\r\nContent-Type: text/plain\r\n\r\n\
-    This port serves HBase's Thrift 1 in the binary and compact protocols, without HTTP, SASL or TLS.\n";
+    This port serves HBase's Thrift in the binary and compact protocols, without HTTP, SASL or TLS.\n";
 
 /// `None` for a method that returns nothing.
 type Outcome = Result<Option<Value>, Failure>;
@@ -132,6 +133,7 @@ impl Service {
         let method = envelope.method.as_str();
         let is_timed = method.ends_with("Ts");
         match method {
+            _ if two::is_meant(method, &call.arguments) => Box::pin(call.answer_two(method)).await,
             "getThriftServerType" => Ok(Some(Value::i32(SERVER_TYPE))),
             "getClusterId" => Ok(Some(Value::binary(tables.connection().await?.cluster_id()))),
             "getTableNames" => call.table_names().await,
@@ -179,7 +181,7 @@ impl Service {
             }
             "scannerGet" | "scannerGetList" => call.next_rows(method == "scannerGetList").await,
             "scannerClose" => done(self.scanners.remove(call.next("id")?, holder)),
-            _ => Err(Failure::UnknownMethod),
+            _ => Box::pin(call.answer_two(method)).await,
         }
     }
 }
@@ -221,21 +223,27 @@ impl<'a> Call<'a> {
         Ok(self.tables.table(self.table_name()?).await?)
     }
 
-    /// Reads the attributes, and gives the cells' time to live if they name one.
-    ///
-    /// Of the others, those that HBase itself acts on are refused. The rest could only mean something to a coprocessor.
     fn attributes(&mut self) -> Result<Option<Duration>, Failure> {
-        let mut ttl = None;
-        for pair in self.next_or_default::<Pairs<'_>>()?.0.chunks_exact(2) {
-            match (pair[0], pair[1].try_into()) {
-                (b"_ttl", Ok(millis)) => ttl = Some(Duration::from_millis(u64::from_be_bytes(millis))),
-                (b"_ttl", Err(_)) => return Err("the attribute _ttl is milliseconds in 8 bytes".to_owned().into()),
-                (name @ ([b'_', ..] | b"VISIBILITY" | b"acl"), _) => {
-                    return Err(format!("the attribute {} is not served", name.escape_ascii()).into());
-                }
-                _ => {}
-            }
-        }
-        Ok(ttl)
+        ttl_among(&self.next_or_default()?)
     }
+}
+
+/// The cells' time to live, if a call's attributes name one.
+///
+/// Of the others, those that HBase itself acts on are refused. The rest could only mean something to a coprocessor.
+fn ttl_among(attributes: &Pairs<'_>) -> Result<Option<Duration>, Failure> {
+    let mut ttl = None;
+    for pair in attributes.0.chunks_exact(2) {
+        match (pair[0], pair[1].try_into()) {
+            (b"_ttl", Ok(millis)) => ttl = Some(Duration::from_millis(u64::from_be_bytes(millis))),
+            (b"_ttl", Err(_)) => return Err("the attribute _ttl is milliseconds in 8 bytes".to_owned().into()),
+            // Java's client repeats `returnResults` in this one.
+            (b"_rr_", _) => {}
+            (name @ ([b'_', ..] | b"VISIBILITY" | b"acl"), _) => {
+                return Err(format!("the attribute {} is not served", name.escape_ascii()).into());
+            }
+            _ => {}
+        }
+    }
+    Ok(ttl)
 }

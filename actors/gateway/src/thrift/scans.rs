@@ -10,8 +10,8 @@ use super::{Call, Outcome};
 use crate::tables::{MAX_REPLY_BYTES, OpenScan, Selection};
 
 pub struct Scanner {
-    rows: OpenScan,
-    is_sorted: bool,
+    pub rows: OpenScan,
+    pub is_sorted: bool,
 }
 
 impl AsMut<OpenScan> for Scanner {

@@ -100,7 +100,7 @@ fn a_wrong_call_gets_an_exception_on_a_connection_that_stays_up() {
     with_gateway(async |_, connect| {
         let mut stream = connect().await;
         let cases = [
-            ("getMultiple", Value::i32(1), "Invalid method name: 'getMultiple'; this port serves HBase's Thrift 1", 1),
+            ("ping", Value::i32(1), "Invalid method name: 'ping'; this port serves HBase's Thrift 1 and 2", 1),
             ("scannerClose", Value::binary("1"), "a value has the type Binary, where I32 belongs", 7),
         ];
         for (method, argument, cause, kind) in cases {

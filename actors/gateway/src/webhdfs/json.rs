@@ -156,6 +156,8 @@ fn datanode(node: &DatanodeInfo) -> Value {
         Standing::InService => "NORMAL",
         Standing::Decommissioning => "DECOMMISSION_INPROGRESS",
         Standing::Decommissioned => "DECOMMISSIONED",
+        Standing::EnteringMaintenance => "ENTERING_MAINTENANCE",
+        Standing::InMaintenance => "IN_MAINTENANCE",
     };
     json!({
         "name": node.id.link_name(),

@@ -22,6 +22,7 @@ use howdah_runtime::http::{Request, Response, Router, Rule, StatusCode};
 use howdah_runtime::{Env, SettingError, Settings};
 
 use crate::callers::Clients;
+use crate::monitoring::parameter;
 use failure::{Failure, Outcome};
 use query::Query;
 
@@ -52,9 +53,18 @@ impl Config {
     }
 }
 
-/// Adds WebHDFS to a port. The NameNode is first dialled when a request comes.
+/// Adds WebHDFS to a port, and the pages that Hadoop's tools ask for. The NameNode is first dialled when a request comes.
 pub fn mount(router: Router, env: &Env, config: Config) -> Router {
     let service = Arc::new(Service { env: env.clone(), config, clients: Clients::new(env) });
+    let checker = service.clone();
+    let router = router.mount("/fsck", Rule::User, move |request| {
+        let named = parameter(&request, "ugi").map(|ugi| ugi.split(',').next().unwrap_or_default().to_owned());
+        crate::fsck::answer(checker.client_of(&request, named.as_deref()), request)
+    });
+    let no_image = "Howdah does not serve -fetchImage: howdah migrate export writes an image, and howdah backup a copy";
+    let router = router.mount("/imagetransfer", Rule::User, move |_| async move {
+        Response::text(StatusCode::NOT_IMPLEMENTED, no_image).reason(no_image)
+    });
     router.mount(PREFIX, Rule::User, move |request| {
         let service = service.clone();
         async move { serve(&service, request).await.unwrap_or_else(Failure::into_response) }
@@ -68,16 +78,20 @@ struct Service {
 }
 
 impl Service {
-    /// Whom a request says it is from counts only without authentication.
     fn client_for(&self, request: &Request, query: &Query) -> Outcome<DfsClient> {
+        Ok(self.client_of(request, if request.caller.is_none() { query.user()? } else { None }))
+    }
+
+    /// Whom a request says it is from counts only without authentication.
+    fn client_of(&self, request: &Request, named: Option<&str>) -> DfsClient {
         let (user, proof) = match &request.caller {
             Some(caller) => (&*caller.user, Some(&*caller.proof)),
-            None => (query.user()?.unwrap_or(&self.config.client.user), None),
+            None => (named.unwrap_or(&self.config.client.user), None),
         };
-        Ok(self.clients.of(user, proof, |env| {
+        self.clients.of(user, proof, |env| {
             let config = howdah_dfs_client::Config { user: user.into(), ..self.config.client.clone() };
             DfsClient::start(env, &self.config.namenode, config)
-        }))
+        })
     }
 }
 

@@ -8,11 +8,11 @@ use std::time::Instant;
 
 use actix::{Actor, ActorFutureExt, Addr, AsyncContext, Context, Handler, Message, fut};
 use howdah_protocol::hdfs::exception::STANDBY;
-use howdah_protocol::hdfs::{Empty, RefreshNodes};
+use howdah_protocol::hdfs::{Empty, RefreshNodes, RefreshUserToGroupsMappings};
 use howdah_protocol::ipc::IN_DOUBT;
 use howdah_protocol::{Call, CallContext, RemoteError, Rpc};
 use howdah_runtime::lease::{LeaseEvent, LeaseManager, Release, Renew};
-use howdah_runtime::security::{GroupCache, Groups, audit};
+use howdah_runtime::security::{GroupCache, Groups, Guard, audit};
 use howdah_runtime::{Alarm, Answer, Env, Responder, Watched};
 
 use crate::Config;
@@ -56,6 +56,13 @@ struct ExplainSafeMode;
 
 impl Message for ExplainSafeMode {
     type Result = Option<String>;
+}
+
+/// The topology script's answer for the DataNode with this UUID.
+pub struct SetRack(pub String, pub String);
+
+impl Message for SetRack {
+    type Result = ();
 }
 
 impl NameNode {
@@ -321,6 +328,31 @@ impl Handler<Call<RefreshNodes>> for NameNode {
             );
         });
         answer
+    }
+}
+
+impl Handler<Call<RefreshUserToGroupsMappings>> for NameNode {
+    type Result = Answer<Reply<RefreshUserToGroupsMappings>>;
+
+    fn handle(&mut self, call: Call<RefreshUserToGroupsMappings>, context: &mut Context<Self>) -> Self::Result {
+        let (answer, responder) = Answer::later();
+        self.with_groups(&call.context.clone(), context, move |namenode, groups, _| {
+            let allowed = namenode.namesystem.check_superuser(&namenode.caller(&call.context, &groups));
+            responder.send(allowed.map(|()| {
+                namenode.groups.forget();
+                namenode.env.guard().into_iter().for_each(Guard::forget_groups);
+                Empty {}
+            }));
+        });
+        answer
+    }
+}
+
+impl Handler<SetRack> for NameNode {
+    type Result = ();
+
+    fn handle(&mut self, SetRack(uuid, rack): SetRack, _: &mut Context<Self>) {
+        self.namesystem.set_rack(&uuid, rack);
     }
 }
 

@@ -8,6 +8,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Bound;
 
 use super::excess::Verified;
+use super::replicas::ReplicaState;
 use super::{BlockManager, SLICE, View};
 use crate::datanodes::{ClusterSize, Node, NodeIndex, Standing, StorageKey};
 use crate::namespace::{Namespace, Slot};
@@ -49,7 +50,7 @@ pub struct Redundancy {
 /// A review of every block.
 struct Rescan {
     next_slot: usize,
-    /// Nodes being decommissioned that no block so far depends on.
+    /// Nodes that are leaving, and that no block so far depends on.
     dispensable: BTreeSet<NodeIndex>,
 }
 
@@ -69,7 +70,7 @@ impl BlockManager {
     pub fn begin_round(&mut self, view: &View<'_>) {
         self.notice_node_changes(view);
         self.abandon_lost_replications(view);
-        let leaving = view.datanodes.all().iter().filter(|node| node.standing == Standing::Decommissioning);
+        let leaving = view.datanodes.all().iter().filter(|node| node.is_leaving());
         // A node that is up may hold blocks that it has yet to report.
         let is_accounted_for = |node: &&Node| view.is_fully_reported(node) || !view.is_live(node);
         let dispensable: BTreeSet<_> = leaving.filter(is_accounted_for).map(|node| node.index).collect();
@@ -110,7 +111,7 @@ impl BlockManager {
         self.redundancy.rescan.is_some() || !self.redundancy.to_review.is_empty()
     }
 
-    /// Does one slice of the reviews. Gives the nodes being decommissioned that a whole rescan has found no need for.
+    /// Does one slice of the reviews. Gives the leaving nodes that a whole rescan has found no need for.
     pub fn work_on_reviews(&mut self, view: &View<'_>) -> BTreeSet<NodeIndex> {
         let (mut rescan, blocks) = (self.redundancy.rescan.take(), &view.namespace.blocks);
         if !view.gives_orders {
@@ -193,9 +194,22 @@ impl BlockManager {
         }
     }
 
-    /// The block's replication, as far as there are nodes for it.
+    /// Whether a settled block has fewer replicas than it should, whether or not there are nodes for more.
+    pub fn is_short(&self, view: &View<'_>, block: Slot) -> bool {
+        self.in_service_replicas(view, block).count() < self.needed_in_service(view, block)
+    }
+
+    /// The replicas that the block needs in service, as far as there are nodes for them.
     pub(super) fn target_replication(&self, view: &View<'_>, block: Slot) -> usize {
-        view.namespace.replication(block).min(self.nodes_in_service()).max(1)
+        self.needed_in_service(view, block).min(self.nodes_in_service()).max(1)
+    }
+
+    /// Nodes under maintenance can stand in for all but one.
+    fn needed_in_service(&self, view: &View<'_>, block: Slot) -> usize {
+        let is_kept = |(storage, state): &(StorageKey, ReplicaState)| {
+            *state == ReplicaState::Live && view.node_of(*storage).is_under_maintenance()
+        };
+        view.namespace.replication(block).saturating_sub(self.replicas.of(block).filter(is_kept).count()).max(1)
     }
 
     fn depends_on(&self, view: &View<'_>, block: Slot, node: NodeIndex) -> bool {
@@ -213,7 +227,7 @@ impl BlockManager {
         let (nodes, state) = (view.datanodes.all(), &mut self.redundancy);
         let current: Vec<_> = nodes.iter().map(|node| (view.is_live(node), node.standing, node.rack.clone())).collect();
         for ((node, (is_live, ..)), (was_live, ..)) in nodes.iter().zip(&current).zip(&state.last_nodes) {
-            if *was_live && !is_live {
+            if *was_live && !is_live && !node.is_under_maintenance() {
                 log::warn!(
                     "the DataNode {} is dead; its blocks will be copied from their other replicas",
                     node.id.link_name()

@@ -10,7 +10,7 @@ use std::path::Path;
 use howdah_protocol::hdfs::DatanodeId;
 use howdah_runtime::Disk;
 
-use super::Tuning;
+use super::{Standing, Tuning};
 
 const DEFAULT_RACK: &str = "/default-rack";
 
@@ -20,8 +20,8 @@ pub struct Hosts {
     included: BTreeSet<String>,
     excluded: BTreeSet<String>,
     racks: BTreeMap<String, String>,
-    /// Excluded by a call, and so kept in the journal.
-    pub decommissioned: BTreeSet<String>,
+    /// Excluded by a call, and so kept in the journal. One that is in maintenance has the end of that.
+    pub decommissioned: BTreeMap<String, Option<u64>>,
 }
 
 impl Hosts {
@@ -42,12 +42,24 @@ impl Hosts {
         self.included.is_empty() || names_of(node).iter().any(|name| self.included.contains(name))
     }
 
-    pub fn excludes(&self, node: &DatanodeId) -> bool {
-        names_of(node).iter().any(|name| self.excluded.contains(name) || self.decommissioned.contains(name))
+    /// That in which a node that has just registered begins.
+    pub fn standing(&self, node: &DatanodeId) -> Standing {
+        let names = names_of(node);
+        match names.iter().find_map(|name| self.decommissioned.get(name)) {
+            _ if names.iter().any(|name| self.excluded.contains(name)) => Standing::Decommissioning,
+            Some(None) => Standing::Decommissioning,
+            Some(Some(_)) => Standing::EnteringMaintenance,
+            None => Standing::InService,
+        }
     }
 
-    pub fn rack(&self, node: &DatanodeId) -> &str {
-        names_of(node).iter().find_map(|name| self.racks.get(name)).map_or(DEFAULT_RACK, String::as_str)
+    pub fn rack(&self, node: &DatanodeId, by_script: Option<&String>) -> String {
+        names_of(node)
+            .iter()
+            .find_map(|name| self.racks.get(name))
+            .or(by_script)
+            .map_or(DEFAULT_RACK, String::as_str)
+            .into()
     }
 }
 

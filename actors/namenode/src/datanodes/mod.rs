@@ -42,6 +42,8 @@ pub struct Node {
     /// None once another node has taken its address, or its host is no longer let in.
     heard: Option<Instant>,
     heard_wall_millis: u64,
+    /// When the last full report of any of its storages was taken in.
+    pub reported_millis: Option<u64>,
     transfers: u32,
     pub failed_volumes: u32,
     /// What the node's last heartbeat said that it still has to report.
@@ -56,6 +58,16 @@ pub struct Node {
 }
 
 impl Node {
+    /// It is to be stopped once no block depends on it.
+    pub fn is_leaving(&self) -> bool {
+        matches!(self.standing, Standing::Decommissioning | Standing::EnteringMaintenance)
+    }
+
+    /// It will be back, so its replicas need not all be replaced, even while it is dead.
+    pub fn is_under_maintenance(&self) -> bool {
+        matches!(self.standing, Standing::EnteringMaintenance | Standing::InMaintenance)
+    }
+
     pub fn silence(&self, now: Instant) -> Option<Duration> {
         self.heard.map(|heard| now - heard)
     }
@@ -69,6 +81,21 @@ pub struct Storage {
     is_reported: bool,
     /// Its last full report came before this NameNode became the leader, so another may have had replicas deleted since.
     pub predates_takeover: bool,
+}
+
+impl Storage {
+    pub fn to_wire(&self) -> StorageUsage {
+        let Usage { capacity, used, remaining } = self.usage;
+        StorageUsage {
+            storage_id: self.id.clone(),
+            capacity: Some(capacity),
+            used: Some(used),
+            remaining: Some(remaining),
+            pool_used: Some(used),
+            storage: Some(howdah_protocol::hdfs::Storage { id: self.id.clone(), ..Default::default() }),
+            ..StorageUsage::default()
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -99,6 +126,8 @@ pub struct Datanodes {
     nodes: Vec<Node>,
     by_uuid: BTreeMap<String, NodeIndex>,
     hosts: Hosts,
+    /// By the nodes' UUIDs.
+    scripted_racks: BTreeMap<String, String>,
     storages: Vec<Storage>,
     is_in_group: bool,
     stale_after: Duration,
@@ -113,6 +142,7 @@ impl Datanodes {
             nodes: Vec::new(),
             by_uuid: BTreeMap::new(),
             hosts: Hosts::default(),
+            scripted_racks: BTreeMap::new(),
             storages: Vec::new(),
             is_in_group: config.group.has_peers(),
             stale_after: config.stale_after,
@@ -148,12 +178,13 @@ impl Datanodes {
         let node = Node {
             index,
             id: id.clone(),
-            rack: self.hosts.rack(&id).into(),
-            standing: if self.hosts.excludes(&id) { Standing::Decommissioning } else { Standing::InService },
+            rack: self.hosts.rack(&id, self.scripted_racks.get(&id.uuid)),
+            standing: self.hosts.standing(&id),
             shares_address: listens_everywhere && context.peer.ip() == context.arrived_on.ip(),
             client_id: Bytes::copy_from_slice(&context.client_id),
             heard: Some(now),
             heard_wall_millis: 0,
+            reported_millis: None,
             transfers: 0,
             failed_volumes: 0,
             unreported_changes: None,
@@ -173,18 +204,25 @@ impl Datanodes {
         Ok(id)
     }
 
+    /// For the node's next registration.
+    pub fn locate(&mut self, uuid: &str, rack: String) {
+        if self.scripted_racks.len() < Self::LIMIT || self.scripted_racks.contains_key(uuid) {
+            self.scripted_racks.insert(uuid.into(), rack);
+        }
+    }
+
     pub fn hosts(&self) -> &Hosts {
         &self.hosts
     }
 
     pub fn set_hosts(&mut self, hosts: Hosts) {
         for node in &mut self.nodes {
-            node.rack = hosts.rack(&node.id).into();
+            node.rack = hosts.rack(&node.id, self.scripted_racks.get(&node.id.uuid));
             node.heard = node.heard.filter(|_| hosts.includes(&node.id));
-            node.standing = match node.standing {
-                _ if !hosts.excludes(&node.id) => Standing::InService,
-                Standing::InService => Standing::Decommissioning,
-                on_its_way => on_its_way,
+            node.standing = match (hosts.standing(&node.id), node.standing) {
+                (Standing::Decommissioning, done @ Standing::Decommissioned)
+                | (Standing::EnteringMaintenance, done @ Standing::InMaintenance) => done,
+                (ordered, _) => ordered,
             };
         }
         self.hosts = hosts;
@@ -215,7 +253,8 @@ impl Datanodes {
             && node.storages.iter().all(|key| self.storage(*key).is_reported)
     }
 
-    pub fn mark_reported(&mut self, key: StorageKey) {
+    pub fn mark_reported(&mut self, key: StorageKey, wall_millis: u64) {
+        self.nodes[self.storages[position(key)].node].reported_millis = Some(wall_millis);
         let is_fresh = !self.node_of(key).must_register;
         let storage = &mut self.storages[position(key)];
         (storage.is_reported, storage.predates_takeover) = (is_fresh, !is_fresh);
@@ -342,6 +381,7 @@ impl Datanodes {
             rack: Some(node.rack.clone()),
             other_used: Some(usage.capacity.saturating_sub(usage.remaining).saturating_sub(usage.used)),
             standing: Some(node.standing.into()),
+            last_block_report: None,
             replicas: None,
         }
     }

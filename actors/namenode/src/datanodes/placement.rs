@@ -42,6 +42,7 @@ impl Datanodes {
         for node in self.nodes.iter().filter(|node| chosen.iter().all(|holder| holder.index != node.index)) {
             let cause = match self.storage_with_room(node, wanted.bytes, random) {
                 _ if !self.is_live(node, now) => "is dead",
+                _ if node.is_under_maintenance() => "is in maintenance",
                 _ if node.standing != Standing::InService => "is being decommissioned",
                 None if node.storages.is_empty() => "has not said what disks it has",
                 None if wanted.bytes == 1 => "has a full disk",

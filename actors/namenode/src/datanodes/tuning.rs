@@ -14,6 +14,7 @@ pub struct Tuning {
     pub included_hosts: Option<PathBuf>,
     pub excluded_hosts: Option<PathBuf>,
     pub racks: Option<PathBuf>,
+    pub rack_script: Option<String>,
     /// The share of the blocks that ends the safe mode of a start.
     pub safe_share: f64,
     /// Blocks that are newer than the journal are deleted, instead of holding the NameNode in safe mode.
@@ -29,7 +30,6 @@ pub struct Tuning {
 
 impl Tuning {
     pub fn from_settings(settings: &Settings) -> Result<Self, SettingError> {
-        const SCRIPT: &str = "net.topology.script.file.name";
         const SAFE_SHARE: &str = "dfs.namenode.safemode.threshold-pct";
         const INTERVAL: &str = "dfs.namenode.redundancy.interval.seconds";
         const COPIES: &str = "dfs.namenode.replication.max-streams";
@@ -39,6 +39,7 @@ impl Tuning {
             included_hosts: settings.text("dfs.hosts").map(Into::into),
             excluded_hosts: settings.text("dfs.hosts.exclude").map(Into::into),
             racks: settings.text("net.topology.table.file.name").map(Into::into),
+            rack_script: settings.text("net.topology.script.file.name").map(Into::into),
             safe_share: settings.number(SAFE_SHARE, 0.999_f64)?.max(0.0),
             discards_newer_blocks: settings.flag(DISCARD_NEWER_BLOCKS, false)?,
             repair_interval: settings.duration(INTERVAL, 3 * SECOND, SECOND)?,
@@ -48,11 +49,6 @@ impl Tuning {
             imbalance: settings.number(IMBALANCE, 10.0)? / 100.0,
             moved_bytes_per_second: settings.size("dfs.datanode.balance.bandwidthPerSec", 100 << 20)?,
         };
-        settings.require(
-            SCRIPT,
-            settings.text(SCRIPT).is_none(),
-            "unset: list the racks in net.topology.table.file.name",
-        )?;
         settings.require(SAFE_SHARE, (0.0..=1.0).contains(&tuning.safe_share), "from 0 to 1")?;
         settings.require(INTERVAL, !tuning.repair_interval.is_zero(), "above zero")?;
         settings.require(COPIES, tuning.copies_per_node > 0, "at least 1")?;

@@ -73,7 +73,7 @@ type Result<T> = std::result::Result<T, RemoteError>;
 
 /// One NameNode's part in its group.
 pub struct Group {
-    env: Env,
+    pub(crate) env: Env,
     pub config: crate::Config,
     identity: Addressee,
     raft: Raft,

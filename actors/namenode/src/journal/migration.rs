@@ -31,7 +31,7 @@ fn take_in_decommissioned(mirrors: &mut Mirrors, replay: &mut Replay) -> io::Res
             other => other?,
         };
         for node in nodes {
-            Edit::Decommission(Decommission { node, is_undone: false }).append_to(&mut edits);
+            Edit::Decommission(Decommission { node, is_undone: false, until: None }).append_to(&mut edits);
         }
         let (entry, mut batch) =
             (Entry { term: replay.state.last.term, edits: Some(edits.into()), ..Entry::default() }, Vec::new());

@@ -321,6 +321,9 @@ pub struct Decommission {
     pub node: String,
     #[prost(bool, tag = 2)]
     pub is_undone: bool,
+    /// It is only for maintenance, until this time.
+    #[prost(uint64, optional, tag = 3)]
+    pub until: Option<u64>,
 }
 
 /// What a call that must not run twice was answered.

@@ -17,7 +17,9 @@ impl Namespace {
             generation: self.next_generation,
             snapshot_id: self.snapshots.next_id(),
         };
-        let order = |node: &String| Edit::Decommission(Decommission { node: node.clone(), is_undone: false });
+        let order = |(node, &until): (&String, _)| {
+            Edit::Decommission(Decommission { node: node.clone(), is_undone: false, until })
+        };
         once(Edit::Format(self.identity.clone()))
             .chain(self.origin.clone().map(Edit::Origin))
             .chain(inodes.map(|inode| Edit::Restore(Box::new(self.record(inode)))))

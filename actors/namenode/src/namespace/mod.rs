@@ -17,7 +17,7 @@ mod tokens;
 mod tree;
 mod writers;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use howdah_protocol::hdfs::{self, Xattr};
 
@@ -57,7 +57,7 @@ pub struct Namespace {
     pub tokens: Tokens,
     pub snapshots: Snapshots,
     quotas: Quotas,
-    decommissioned: BTreeSet<String>,
+    decommissioned: BTreeMap<String, Option<u64>>,
     next_inode_id: u64,
     next_block_id: u64,
     next_generation: u64,
@@ -120,7 +120,7 @@ impl Default for Namespace {
             tokens: Tokens::default(),
             snapshots: Snapshots::default(),
             quotas: Quotas::default(),
-            decommissioned: BTreeSet::new(),
+            decommissioned: BTreeMap::new(),
             next_inode_id: ROOT_ID,
             next_block_id: FIRST_BLOCK_ID,
             next_generation: FIRST_GENERATION,
@@ -173,7 +173,7 @@ impl Namespace {
     }
 
     /// The DataNodes that an operator has ordered to leave.
-    pub fn decommissioned(&self) -> &BTreeSet<String> {
+    pub fn decommissioned(&self) -> &BTreeMap<String, Option<u64>> {
         &self.decommissioned
     }
 
@@ -263,7 +263,7 @@ impl Namespace {
             Edit::Restore(restore) => self.restore(restore)?,
             Edit::Counters(next) => self.end_image(*next),
             Edit::Decommission(order) if order.is_undone => drop(self.decommissioned.remove(&order.node)),
-            Edit::Decommission(order) => drop(self.decommissioned.insert(order.node.clone())),
+            Edit::Decommission(order) => drop(self.decommissioned.insert(order.node.clone(), order.until)),
             Edit::Reply(reply) => self.replies.insert(reply)?,
             Edit::Token(record) => self.tokens.insert(record),
             Edit::RemoveToken(id) => self.tokens.remove(*id),

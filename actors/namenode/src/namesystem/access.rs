@@ -16,6 +16,8 @@ pub const STICKY: u16 = 0o1000;
 /// HDFS has no set-user-id or set-group-id bit.
 pub const MODE_BITS: u32 = 0o1777;
 
+const RAW: &str = "/.reserved/raw";
+
 /// How far a path leads.
 #[derive(Clone, Copy)]
 pub struct Resolved<'a> {
@@ -103,6 +105,8 @@ impl Namesystem {
 
     /// Where a path starts, and the rest of it.
     fn start_of<'a>(&self, caller: &Caller<'_>, path: &'a str) -> Result<(Slot, &'a str)> {
+        // No file is encrypted, so each is its own raw form.
+        let path = path.strip_prefix(RAW).filter(|rest| rest.is_empty() || rest.starts_with('/')).unwrap_or(path);
         let Some(rest) = path.strip_prefix(BY_ID) else { return Ok((ROOT, path)) };
         let (tree, (id, rest)) = (&self.namespace.tree, rest.split_once('/').unwrap_or((rest, "")));
         let inode = id.parse().ok().and_then(|id| tree.find_live(id)).ok_or_else(|| not_found(path))?;

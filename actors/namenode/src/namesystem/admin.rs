@@ -19,10 +19,25 @@ impl Namesystem {
         self.effects.wakeups.push(Awaited::Command);
     }
 
-    /// Decommissions a node, or takes that back.
+    /// The topology script has said so.
+    pub fn set_rack(&mut self, uuid: &str, rack: String) {
+        self.datanodes.locate(uuid, rack);
+    }
+
+    /// A node that has not come back by then is like any other that is dead.
+    pub(super) fn end_maintenance(&mut self, caller: &Caller<'_>) {
+        let orders = self.namespace.decommissioned().iter();
+        let over = orders.filter(|(_, until)| until.is_some_and(|until| until <= caller.wall_millis));
+        for node in Vec::from_iter(over.map(|(node, _)| node.clone())) {
+            self.commit(Edit::Decommission(Decommission { node, is_undone: true, until: None }));
+            self.set_hosts(self.datanodes.hosts().clone());
+        }
+    }
+
+    /// Decommissions a node, for good or for maintenance, or takes that back.
     pub fn set_excluded(&mut self, caller: &Caller<'_>, request: &SetExcluded) -> Result<Empty> {
         self.check_superuser(caller)?;
-        let SetExcluded { datanode_uuid: uuid, excluded } = request;
+        let SetExcluded { datanode_uuid: uuid, excluded, maintenance_millis } = request;
         let Some(node) = self.datanodes.all().iter().find(|node| node.id.uuid == *uuid) else {
             return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("no DataNode has the UUID {uuid:?}")));
         };
@@ -31,13 +46,15 @@ impl Namesystem {
             let cause = format!("no other live DataNode is in service to take the blocks of {name}; start one first");
             return Err(RemoteError::io(cause));
         }
-        self.commit(Edit::Decommission(Decommission { node: uuid.to_ascii_lowercase(), is_undone: !excluded }));
+        let until = maintenance_millis.map(|millis| caller.wall_millis.saturating_add(millis));
+        self.commit(Edit::Decommission(Decommission { node: uuid.to_ascii_lowercase(), is_undone: !excluded, until }));
         self.set_hosts(self.datanodes.hosts().clone());
-        if !excluded && self.datanodes.hosts().excludes(&id) {
+        if (!excluded || until.is_some()) && self.datanodes.hosts().standing(&id) == Standing::Decommissioning {
             let cause = format!("{name} is listed in the file of dfs.hosts.exclude; take it out there, and try again");
             return Err(RemoteError::io(cause));
         }
-        let verb = if *excluded { "decommissions" } else { "recommissions" };
+        let verb =
+            if *excluded { until.map_or("decommissions", |_| "begins the maintenance of") } else { "recommissions" };
         log::info!("{:?} {verb} the DataNode {name}", caller.context.user);
         Ok(Empty {})
     }
@@ -62,7 +79,8 @@ impl Namesystem {
             Selection::Live => self.datanodes.is_live(node, caller.now),
             Selection::Dead => !self.datanodes.is_live(node, caller.now),
             Selection::Decommissioning => node.standing == Standing::Decommissioning,
-            Selection::EnteringMaintenance | Selection::InMaintenance => false,
+            Selection::EnteringMaintenance => node.standing == Standing::EnteringMaintenance,
+            Selection::InMaintenance => node.standing == Standing::InMaintenance,
         };
         let describe = |node| self.report_on(caller, node);
         Ok(DatanodeReport { nodes: self.datanodes.all().iter().filter(is_selected).map(describe).collect() })
@@ -70,7 +88,11 @@ impl Namesystem {
 
     pub(super) fn report_on(&self, caller: &Caller<'_>, node: &Node) -> DatanodeInfo {
         let replicas = self.block_manager.replica_count(node);
-        DatanodeInfo { replicas: Some(replicas as u32), ..self.datanodes.describe(node, caller.context) }
+        DatanodeInfo {
+            replicas: Some(replicas as u32),
+            last_block_report: node.reported_millis,
+            ..self.datanodes.describe(node, caller.context)
+        }
     }
 
     /// As on an Apache NameNode with its default settings, no node is watched for slowness.
@@ -78,13 +100,19 @@ impl Namesystem {
         self.check_superuser(caller).map(|()| DatanodeReport::default())
     }
 
-    /// No block is erasure-coded.
-    pub fn get_erasure_coded_block_stats(
+    pub fn get_datanode_storage_report(
         &self,
-        _: &Caller<'_>,
-        _: &GetErasureCodedBlockStats,
-    ) -> Result<ErasureCodedBlockStats> {
-        Ok(ErasureCodedBlockStats::default())
+        caller: &Caller<'_>,
+        request: &GetDatanodeStorageReport,
+    ) -> Result<DatanodeStorageReport> {
+        let with_storages = |info: DatanodeInfo| {
+            let node = self.datanodes.index_of(&info.id.uuid).map(|index| &self.datanodes.all()[index]);
+            let storages =
+                node.iter().flat_map(|node| &node.storages).map(|key| self.datanodes.storage(*key).to_wire());
+            datanode_storage_report::Node { storages: storages.collect(), info }
+        };
+        let nodes = self.get_datanode_report(caller, &GetDatanodeReport { selection: request.selection })?.nodes;
+        Ok(DatanodeStorageReport { nodes: nodes.into_iter().map(with_storages).collect() })
     }
 
     pub fn get_replicated_block_stats(
@@ -118,7 +146,7 @@ impl Namesystem {
                 continue;
             }
             let (live, wanted) = (block_manager.live_replicas(view, block).count(), self.namespace.replication(block));
-            let is_short = live > 0 && block_manager.in_service_replicas(view, block).count() < wanted;
+            let is_short = live > 0 && block_manager.is_short(view, block);
             stats.under_replicated += u64::from(is_short);
             stats.corrupt += u64::from(block_manager.corrupt_replicas(view, block).next().is_some());
             stats.missing += u64::from(live == 0);

@@ -1,14 +1,13 @@
 //! The lists that an operator asks for: files that are open, and files that have lost a block.
 
 use howdah_protocol::RemoteError;
-use howdah_protocol::hdfs::corrupt_file_blocks::Page;
+use howdah_protocol::hdfs::corrupt_file_blocks::{Holders, Page};
 use howdah_protocol::hdfs::exception::ILLEGAL_ARGUMENT;
 use howdah_protocol::hdfs::list_open_files::Selection;
 use howdah_protocol::hdfs::{CorruptFileBlocks, ListCorruptFileBlocks, ListOpenFiles, OpenFiles, open_files};
 
 use super::{Caller, Namesystem, Result};
 use crate::block_manager::SLICE;
-use crate::datanodes::Standing;
 use crate::namespace::{Slot, Writer};
 
 /// How Apache's NameNode names itself as the holder of a file that it recovers.
@@ -57,6 +56,10 @@ impl Namesystem {
         let end = blocks.slot_limit().min(start.saturating_add(SLICE)).max(start);
         let view = self.view(caller);
         let is_lost = |block: &Slot| match self.namespace.is_settled(*block) {
+            true if request.wants_all_troubled() => {
+                self.block_manager.is_short(&view, *block)
+                    || self.block_manager.corrupt_replicas(&view, *block).count() > 0
+            }
             true => !self.block_manager.has_live_replica(&view, *block),
             false => self.block_manager.is_pipeline_lost(&view, *block),
         };
@@ -68,8 +71,14 @@ impl Namesystem {
         let lost = blocks.within(start..end).filter(is_lost).filter(is_below);
         let lost: Vec<_> = lost.take(self.config.listing_limit).collect();
         let next = lost.get(self.config.listing_limit - 1).map_or(end, |last| *last as usize + 1);
-        let files = lost.into_iter().map(|block| self.namespace.path_of_block(block)).collect();
-        Ok(CorruptFileBlocks { page: Page { files, cookie: next.to_string() } })
+        let node = |storage| self.datanodes.describe(self.datanodes.node_of(storage), caller.context).id;
+        let holders = lost.iter().filter(|_| request.wants_all_troubled()).map(|block| Holders {
+            sound: self.block_manager.live_replicas(&view, *block).map(node).collect(),
+            corrupt: self.block_manager.corrupt_replicas(&view, *block).map(node).collect(),
+        });
+        let holders = holders.collect();
+        let (files, blocks) = lost.into_iter().map(|it| (self.namespace.path_of_block(it), blocks[it].id)).unzip();
+        Ok(CorruptFileBlocks { page: Page { files, blocks, holders, cookie: next.to_string() } })
     }
 
     /// Nothing is below a path that does not exist.
@@ -77,12 +86,12 @@ impl Namesystem {
         self.namespace.tree.lineage(file).any(|inode| Some(inode) == top)
     }
 
-    /// Its last block is being written to a node that is being decommissioned.
+    /// Its last block is being written to a node that is leaving.
     fn holds_up_a_node(&self, file: Slot) -> bool {
         let Some(block) = self.namespace.last_block(file).filter(|block| !self.namespace.is_settled(*block)) else {
             return false;
         };
-        let mut leaving = self.datanodes.all().iter().filter(|node| node.standing == Standing::Decommissioning);
+        let mut leaving = self.datanodes.all().iter().filter(|node| node.is_leaving());
         leaving.any(|node| self.block_manager.pipeline(block).iter().any(|member| member.is(node)))
     }
 }

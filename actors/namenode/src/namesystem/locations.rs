@@ -77,7 +77,7 @@ impl Namesystem {
             let node = self.datanodes.node_of(*storage);
             (
                 self.datanodes.is_overdue(node, caller.now),
-                node.standing == Standing::Decommissioned,
+                matches!(node.standing, Standing::Decommissioned | Standing::InMaintenance),
                 node.id.ip.parse() != Ok(caller.context.peer.ip()),
             )
         });

@@ -11,6 +11,7 @@ mod attributes;
 mod audit;
 mod collector;
 mod extended;
+mod features;
 mod heartbeats;
 mod inspection;
 mod invariants;
@@ -218,6 +219,7 @@ impl Namesystem {
             return self.complain_of_safe_mode();
         }
         self.expire_backups(caller);
+        self.end_maintenance(caller);
         let (block_manager, view) = self.block_manager_mut(caller);
         block_manager.begin_round(&view);
     }
@@ -237,10 +239,13 @@ impl Namesystem {
         let (block_manager, view) = self.block_manager_mut(caller);
         for node in block_manager.work_on_reviews(&view) {
             let node = self.datanodes.at_mut(node);
-            if node.standing == Standing::Decommissioning {
-                node.standing = Standing::Decommissioned;
-                log::info!("the DataNode {} is decommissioned, and can be stopped", node.id.link_name());
-            }
+            let (standing, words) = match node.standing {
+                Standing::Decommissioning => (Standing::Decommissioned, "decommissioned"),
+                Standing::EnteringMaintenance => (Standing::InMaintenance, "in maintenance"),
+                _ => continue,
+            };
+            node.standing = standing;
+            log::info!("the DataNode {} is {words}, and can be stopped", node.id.link_name());
         }
     }
 

@@ -74,6 +74,7 @@ impl Namesystem {
             snapshot_files: Some(kept.files),
             snapshot_directories: Some(kept.directories),
             snapshot_space_consumed: Some(as_long(kept.space)),
+            erasure_coding_policy: Some(if top.is_directory() { "" } else { "Replicated" }.into()),
         };
         Ok(GetContentSummaryReply { summary })
     }

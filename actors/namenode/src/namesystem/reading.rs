@@ -147,19 +147,6 @@ impl Namesystem {
         Ok(BlockSize { bytes: self.visit_file(caller, &request.path)?.attributes().block_size })
     }
 
-    /// No path is in one.
-    pub fn get_encryption_zone(&self, caller: &Caller<'_>, request: &GetEncryptionZone) -> Result<Empty> {
-        match self.find(caller, &request.path)? {
-            Some(Found::Inode(inode)) => self.check_view(caller, inode, READ).map(|()| Empty {}),
-            _ => Ok(Empty {}),
-        }
-    }
-
-    /// Every file is replicated.
-    pub fn get_erasure_coding_policy(&self, caller: &Caller<'_>, request: &GetErasureCodingPolicy) -> Result<Empty> {
-        self.visit(caller, &request.path, READ).map(|_| Empty {})
-    }
-
     pub fn get_server_defaults(&self, _: &Caller<'_>, _: &GetServerDefaults) -> Result<GetServerDefaultsReply> {
         let defaults = ServerDefaults {
             block_size: self.config.block_size,
@@ -209,7 +196,7 @@ impl Namesystem {
     pub(super) fn status_for_writer(&self, caller: &Caller<'_>, file: Slot) -> FileStatus {
         let status = self.status(self.namespace.view(file));
         match self.datanodes.all_live(caller.now).take(status.replication() as usize).count() {
-            0 => status,
+            nodes if nodes == 0 || self.config.is_strict => status,
             nodes => FileStatus { replication: Some(nodes as u32), ..status },
         }
     }

@@ -88,7 +88,7 @@ impl Namesystem {
         replicas.into_iter().for_each(|replica| self.on_replica(caller, storage, replica));
         let (block_manager, view) = self.block_manager_mut(caller);
         if block_manager.end_report_slice(&view, storage) {
-            self.datanodes.mark_reported(storage);
+            self.datanodes.mark_reported(storage, caller.wall_millis);
         }
     }
 

@@ -69,6 +69,15 @@ super::operations! {
         ListXattrs => list_xattrs,
         GetEncryptionZone => get_encryption_zone,
         GetErasureCodingPolicy => get_erasure_coding_policy,
+        GetEnclosingRoot => get_enclosing_root,
+        GetStoragePolicy => get_storage_policy,
+        GetStoragePolicies => get_storage_policies,
+        GetErasureCodingPolicies => none,
+        GetErasureCodingCodecs => none,
+        ListEncryptionZones => none,
+        ListReencryptionStatus => none,
+        ListCachePools => none,
+        ListCacheDirectives => none,
         GetServerDefaults => get_server_defaults,
     }
 }

@@ -7,7 +7,7 @@ mod tokens;
 use std::sync::Arc;
 
 use howdah_protocol::Rpc;
-use howdah_protocol::hdfs::RefreshNodes;
+use howdah_protocol::hdfs::{RefreshNodes, RefreshUserToGroupsMappings};
 use howdah_runtime::ipc::Router;
 use prost::Message;
 
@@ -93,5 +93,6 @@ use operations;
 
 pub fn router(group: &Arc<Group>) -> Router {
     let router = Router::default().actor::<RefreshNodes, _>(&group.namenode);
+    let router = router.actor::<RefreshUserToGroupsMappings, _>(&group.namenode);
     [cluster::route, files::route, tokens::route].iter().fold(router, |router, route| route(router, group))
 }

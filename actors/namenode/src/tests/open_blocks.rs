@@ -103,7 +103,7 @@ fn a_reader_gets_the_finished_blocks_and_misses_the_last_only_if_it_had_bytes() 
             let located = rig.locate("/f").await.unwrap();
             assert_eq!((located.file_length, located.last_block_complete), (FULL + recorded as u64, recorded > 0));
             assert_eq!(located.blocks.iter().map(nodes_of).collect::<Vec<_>>(), [vec!["dn0"], vec![]]);
-            let lost = rig.call(ListCorruptFileBlocks { path: "/".into(), cookie: None }).await.unwrap();
+            let lost = rig.call(ListCorruptFileBlocks { path: "/".into(), ..Default::default() }).await.unwrap();
             assert_eq!(lost.page.files, ["/f"]);
         });
     }

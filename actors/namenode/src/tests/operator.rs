@@ -31,7 +31,7 @@ async fn ask<R: Rpc<Reply: prost::Message + Default> + prost::Message>(rig: &Rig
 }
 
 async fn exclude(rig: &Rig, uuid: &str, excluded: bool) -> Result<Empty> {
-    ask(rig, SetExcluded { datanode_uuid: uuid.into(), excluded }).await
+    ask(rig, SetExcluded { datanode_uuid: uuid.into(), excluded, maintenance_millis: None }).await
 }
 
 async fn standings(rig: &Rig) -> Vec<Standing> {
@@ -94,7 +94,7 @@ fn lost_blocks_are_found_beyond_slices_that_have_none() {
         stream::iter(0..8200).map(write).buffered(100).count().await;
         lose("/a/4").await;
         rig.begin("/a/open").await;
-        let (mut request, mut pages) = (ListCorruptFileBlocks { path: "/a".into(), cookie: None }, Vec::new());
+        let (mut request, mut pages) = (ListCorruptFileBlocks { path: "/a".into(), ..Default::default() }, Vec::new());
         for _ in 0..4 {
             let page = ask(&rig, request.clone()).await.unwrap().page;
             pages.push(page.files.join(" "));

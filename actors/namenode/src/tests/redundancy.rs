@@ -294,6 +294,23 @@ fn a_pipeline_spans_two_racks_and_a_block_in_one_is_spread() {
 }
 
 #[test]
+fn a_node_in_maintenance_has_only_its_last_replicas_copied_until_its_time_is_over() {
+    with_farm(4, no_balancing(), async |mut farm| {
+        let (shared, lone) = (farm.write("/shared", 3, &[0, 1, 2]).await, farm.write("/lone", 1, &[0]).await);
+        let order = SetExcluded { datanode_uuid: "dn0".into(), excluded: true, maintenance_millis: Some(1_000_000) };
+        farm.rig.call(order).await.unwrap();
+        farm.run(30).await;
+        assert_eq!((farm.holders(&lone).len(), farm.standings().await[0]), (2, Standing::InMaintenance));
+        farm.silent = vec![0];
+        farm.run(900).await;
+        assert_eq!(farm.holders(&shared), [0, 1, 2]);
+        assert_eq!(farm.rig.call(GetFsStats {}).await.unwrap().under_replicated, 0);
+        farm.run(100).await;
+        assert_eq!((farm.holders(&shared), farm.standings().await[0]), (vec![0, 1, 2, 3], Standing::InService));
+    });
+}
+
+#[test]
 fn a_node_is_decommissioned_once_nothing_depends_on_it() {
     with_settings(no_balancing(), async |rig| {
         let mut farm = Farm::new(with_lists(rig, "").await, 3).await;

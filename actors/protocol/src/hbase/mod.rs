@@ -95,6 +95,25 @@ rpcs!(MASTER_SERVICE, User;
     "ReplicationPeerModificationSwitch": SwitchPeerModificationRequest => SwitchPosition,
     "IsReplicationPeerModificationEnabled": IsPeerModificationEnabledRequest => SwitchPosition,
     "HowdahIsPeerDrained": IsPeerDrainedRequest => IsPeerDrainedResponse,
+    "DecommissionRegionServers": DecommissionServersRequest => Acknowledged,
+    "RecommissionRegionServer": RecommissionServerRequest => Acknowledged,
+    "ListDecommissionedRegionServers": ListDecommissionedServersRequest => ServerNames,
+    "ClearDeadServers": ClearDeadServersRequest => ServerNames,
+    "GetProcedures": GetProceduresRequest => GetProceduresResponse,
+    "GetLocks": GetLocksRequest => Acknowledged,
+    "GetReplicationPeerModificationProcedures": GetPeerProceduresRequest => Acknowledged,
+    "GetQuotaStates": GetQuotaStatesRequest => Acknowledged,
+    "GetSpaceQuotaRegionSizes": GetSpaceQuotaRegionSizesRequest => Acknowledged,
+    "GetLogEntries": MasterLogRequest => LogEntries,
+    "Normalize": NormalizeRequest => SwitchPosition,
+    "IsNormalizerEnabled": IsNormalizerEnabledRequest => SwitchPosition,
+    "SetNormalizerRunning": SetNormalizerRunningRequest => SwitchPosition,
+    "IsCatalogJanitorEnabled": IsCatalogJanitorEnabledRequest => SwitchPosition,
+    "EnableCatalogJanitor": EnableCatalogJanitorRequest => SwitchPosition,
+    "IsCleanerChoreEnabled": IsCleanerChoreEnabledRequest => SwitchPosition,
+    "SetCleanerChoreRunning": SetCleanerChoreRunningRequest => SwitchPosition,
+    "IsMasterInMaintenanceMode": IsMasterInMaintenanceModeRequest => SwitchPosition,
+    "IsRpcThrottleEnabled": IsRpcThrottleEnabledRequest => SwitchPosition,
     "Grant": GrantRequest => Acknowledged,
     "Revoke": RevokeRequest => Acknowledged,
     "GetUserPermissions": GetUserPermissionsRequest => GetUserPermissionsResponse,
@@ -111,7 +130,22 @@ rpcs!(ADMIN_SERVICE, User;
     "CompactRegion": CompactRegionRequest => Acknowledged,
     "ListScanners": ListScannersRequest => ListScannersResponse,
     "ReplicateWALEntry": WithCells<ReplicateRequest> => Acknowledged,
+    "RollWALWriter": RollLogRequest => Acknowledged,
+    "GetServerInfo": GetServerInfoRequest => GetServerInfoResponse,
+    "GetLogEntries": ServerLogRequest => LogEntries,
+    "GetSlowLogResponses": GetSlowLogRequest => Acknowledged,
+    "GetLargeLogResponses": GetLargeLogRequest => Acknowledged,
+    "ClearSlowLogsResponses": ClearSlowLogsRequest => SwitchPosition,
+    "GetSpaceQuotaSnapshots": GetSpaceQuotaSnapshotsRequest => Acknowledged,
 );
+
+impl LogEntries {
+    /// Howdah keeps no log of slow calls or of the balancer's decisions. Java finds the reply's kind by its name.
+    pub fn none_for(request_class: &str) -> Self {
+        let class = request_class.replace("ResponseRequest", "Responses").replace("Request", "Response");
+        Self { class, message: Default::default() }
+    }
+}
 
 // A client picks its token by the cluster's id, so it has to find the cluster first.
 rpcs!(REGISTRY_SERVICE, Anyone;

@@ -60,6 +60,18 @@ rpcs!(CLIENT_PROTOCOL, User;
     "getPreferredBlockSize": GetPreferredBlockSize => BlockSize,
     "getEZForPath": GetEncryptionZone => Empty,
     "getErasureCodingPolicy": GetErasureCodingPolicy => Empty,
+    "getEnclosingRoot": GetEnclosingRoot => EnclosingRoot,
+    "getStoragePolicy": GetStoragePolicy => StoragePolicies,
+    "getStoragePolicies": GetStoragePolicies => StoragePolicies,
+    "getErasureCodingPolicies": GetErasureCodingPolicies => Empty,
+    "getErasureCodingCodecs": GetErasureCodingCodecs => Empty,
+    "listEncryptionZones": ListEncryptionZones => EmptyPage,
+    "listReencryptionStatus": ListReencryptionStatus => EmptyPage,
+    "listCachePools": ListCachePools => EmptyPage,
+    "listCacheDirectives": ListCacheDirectives => EmptyPage,
+    "upgradeStatus": GetUpgradeStatus => Verdict,
+    "rollingUpgrade": RollingUpgrade => Empty,
+    "restoreFailedStorage": RestoreFailedStorage => Verdict,
     "getDelegationToken": GetDelegationToken => GetDelegationTokenReply,
     "renewDelegationToken": RenewDelegationToken => RenewDelegationTokenReply,
     "cancelDelegationToken": CancelDelegationToken => Empty,
@@ -83,6 +95,7 @@ rpcs!(CLIENT_PROTOCOL, User;
 rpcs!(CLIENT_PROTOCOL, Superuser;
     "setQuota": SetQuota => Empty,
     "getDatanodeReport": GetDatanodeReport => DatanodeReport,
+    "getDatanodeStorageReport": GetDatanodeStorageReport => DatanodeStorageReport,
     "getSlowDatanodeReport": GetSlowDatanodeReport => DatanodeReport,
     "refreshNodes": RefreshNodes => Empty,
     "listOpenFiles": ListOpenFiles => OpenFiles,
@@ -100,6 +113,14 @@ rpcs!(CLIENT_PROTOCOL, Superuser;
 );
 
 rpcs!(CLIENT_PROTOCOL, Server; "howdahCheckTokens": CheckTokens => CheckTokensReply);
+
+rpcs!("org.apache.hadoop.tools.GetUserMappingsProtocol", User; "getGroupsForUser": GetGroupsForUser => UserGroups);
+
+rpcs!("org.apache.hadoop.security.RefreshUserMappingsProtocol", Superuser;
+    "refreshUserToGroupsMappings": RefreshUserToGroupsMappings => Empty,
+);
+
+rpcs!("org.apache.hadoop.ipc.GenericRefreshProtocol", Superuser; "refresh": GenericRefresh => RefreshResponses);
 
 rpcs!(HA_SERVICE_PROTOCOL, User; "getServiceStatus": GetServiceStatus => ServiceStatus);
 

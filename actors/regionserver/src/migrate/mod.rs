@@ -15,14 +15,14 @@ use howdah_protocol::hbase::snapshot_region::Family;
 use howdah_protocol::hbase::{
     PROTOBUF_MAGIC, SnapshotManifest, SnapshotRegion, TableInventory, TableSchema, table_inventory,
 };
+pub use howdah_table_model::apache_layout::VERSION_FILE;
 use howdah_table_model::{RegionInfo, SNAPSHOT_VERSION, SYSTEM_NAMESPACE, Schema, TableName, snapshots_directory};
 use prost::Message;
 
 pub use crate::files::Output;
 
 /// Apache does not start on a root that has tables and lacks this file.
-pub const VERSION_FILE: &str = "hbase.version";
-/// What it is renamed to before any file is moved away.
+/// What the file of the version is renamed to before any file is moved away.
 pub const MOVED_VERSION_FILE: &str = "hbase.version.moved-to-howdah";
 const STOP: &str = "Start Apache HBase, and stop it with stop-hbase.sh";
 

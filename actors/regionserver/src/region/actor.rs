@@ -238,12 +238,12 @@ impl Handler<Write> for Region {
     type Result = ();
 
     fn handle(&mut self, write: Write, context: &mut Context<Self>) {
-        let Write { edit, persistence, cluster_ids, credit, rows, done } = write;
+        let Write { edit, persistence, origin, credit, rows, done } = write;
         let stores = match self.core.while_open(|state| state.stores()) {
             Ok(stores) => stores,
             Err(closed) => return drop(done.send(Err(closed))),
         };
-        let route = self.core.shared.source.route(&self.core.schema, self.barrier, cluster_ids);
+        let route = self.core.shared.source.route(&self.core.schema, self.barrier, origin.cluster_ids);
         // Peers get only what is logged.
         let persistence = if route.is_empty() { persistence } else { persistence.max(Persistence::Flushed) };
         let is_logged = persistence > Persistence::None;
@@ -252,7 +252,7 @@ impl Handler<Write> for Region {
         self.core.nonces.record(&edit, sequence);
         self.count_unflushed(sequence, bytes, context);
         drop((rows, credit));
-        self.core.update(|state| state.wrote(sequence, bytes, is_logged));
+        self.core.update(|state| state.wrote(sequence, origin.mutations, bytes, is_logged));
         if is_logged {
             let record = Record { region: self.key, sequence, edit, route };
             self.core.shared.wal.do_send(Append { record, persistence, region: context.address() });

@@ -4,6 +4,7 @@
 //! <region>/.manifest-<number>        the one with the greatest number names the region's files
 //! <region>/<family>/<file>           a store file
 //! <region>/.tmp/<epoch>-<random>/    the owner's temporary directory, which also has its marks
+//! <region>/.regioninfo               for Apache's tools
 //! <region>/.salvaged/                the reports of salvages, and the files that they left out
 //! ```
 //!
@@ -15,6 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::{fmt, io};
 
 use bytes::Bytes;
+use howdah_table_model::apache_layout::{REGION_INFO_FILE, TABLE_INFO_FILE, region_info_file, table_info_file};
 use howdah_table_model::{Family, RegionInfo, Schema, StorePath, archived_path};
 
 use super::Shared;
@@ -193,6 +195,11 @@ impl RegionDirectory {
             }
             self.discard(&path).await?;
         }
+        // `hbck` takes a region without a family's directory for a leftover.
+        if let Some(first) = schema.families.first().filter(|first| !present.contains(&first.name)) {
+            let made = self.files.mkdirs(&self.family_path(first)).await;
+            made.unwrap_or_else(|error| log::debug!("cannot describe {self} for Apache's tools: {error}"));
+        }
         for (family, store) in schema.families.iter().zip(stores.0.values()) {
             let is_listed = |name: &&String| store.files.iter().any(|it| it.reference.is_none() && it.name == **name);
             if present.contains(&family.name) {
@@ -219,6 +226,27 @@ impl RegionDirectory {
             self.oldest_manifest.store(earlier + 1, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// For Apache's tools. A change of schema reopens every region, so the first one keeps its table's file current.
+    pub async fn describe(&self, info: &RegionInfo, schema: &Schema) -> io::Result<()> {
+        let of_region = async {
+            if !self.files.list(&self.path).await?.iter().any(|name| name == REGION_INFO_FILE) {
+                self.write(&format!("{}/{REGION_INFO_FILE}", self.path), region_info_file(info).into()).await?;
+            }
+            Ok(())
+        };
+        let of_table = async {
+            if info.start_key().is_empty() {
+                let path = format!("{}/{TABLE_INFO_FILE}", self.table_path);
+                self.files.mkdirs(parent_of(&path)).await?;
+                self.files.delete(&path).await?;
+                self.write(&path, table_info_file(schema).into()).await?;
+            }
+            Ok(())
+        };
+        let (of_region, of_table): (io::Result<()>, _) = tokio::join!(biased; of_region, of_table);
+        of_region.and(of_table)
     }
 
     /// An earlier attempt at the same salvage has seen more, so its report stays.

@@ -7,7 +7,6 @@ use std::time::Instant;
 use actix::Addr;
 use bytes::Bytes;
 use howdah_protocol::RemoteError;
-use howdah_protocol::hbase::Uuid;
 use howdah_protocol::hbase::cluster::RegionLoad;
 use howdah_table_model::{RegionInfo, Schema};
 use parking_lot::{Mutex, RwLock};
@@ -16,7 +15,7 @@ use tokio::sync::oneshot;
 use super::actor::Region;
 use super::compaction::Compactions;
 use super::core::Core;
-use super::messages::{AwaitVisible, Flush, FlushSoon, Stop, Write};
+use super::messages::{AwaitVisible, Flush, FlushSoon, Origin, Stop, Write};
 use super::recovery::Recovered;
 use super::region_key;
 use super::state::State;
@@ -76,13 +75,13 @@ impl RegionHandle {
     pub fn write(
         &self,
         edit: Edit,
+        origin: Origin,
         persistence: Persistence,
-        cluster_ids: Vec<Uuid>,
         credit: Credit,
         rows: RowGuard,
     ) -> impl Future<Output = Result<(), RemoteError>> + use<> {
         let (done, outcome) = oneshot::channel();
-        self.actor.do_send(Write { edit, persistence, cluster_ids, credit, rows, done });
+        self.actor.do_send(Write { edit, persistence, origin, credit, rows, done });
         async move { outcome.await.unwrap_or_else(|_| Err(write_in_doubt("its region was given up"))) }
     }
 

@@ -15,11 +15,17 @@ use crate::wal::{Edit, Persistence};
 
 pub type Done = oneshot::Sender<Result<(), RemoteError>>;
 
+/// What a write was made of.
+pub struct Origin {
+    pub mutations: u64,
+    /// The other clusters that have it already.
+    pub cluster_ids: Vec<Uuid>,
+}
+
 pub struct Write {
     pub edit: Edit,
     pub persistence: Persistence,
-    /// The other clusters that have it already.
-    pub cluster_ids: Vec<Uuid>,
+    pub origin: Origin,
     pub credit: Credit,
     pub rows: RowGuard,
     pub done: Done,

@@ -40,7 +40,7 @@ pub use compaction::Compaction;
 pub use flush::FlushJob;
 pub use handle::{RegionHandle, Regions};
 pub use links::check_links;
-pub use messages::Logged;
+pub use messages::{Logged, Origin};
 pub use pin::Pin;
 pub use recovery::{Assignment, recover};
 pub use salvage::read_report;

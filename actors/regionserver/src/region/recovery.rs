@@ -249,7 +249,10 @@ impl Recovering {
         core.update(|state| state.contents_mut().end_replay(reached.max(marked_through)));
         let is_salvage = losses.is_salvage();
         losses.store(&core.directory).await?;
-        core.commit(stays_closed).await?;
+        let (committed, described) =
+            tokio::join!(biased; core.commit(stays_closed), core.directory.describe(&core.info, &core.schema));
+        committed?;
+        described.unwrap_or_else(|error| log::debug!("cannot describe {} for Apache's tools: {error}", core.directory));
         // A commit fails once a later owner has fenced this one. Until one has succeeded, these bulk loads could be
         // that owner's, and still under way.
         let unfinished = core.update(|state| state.contents_mut().take_bulk_loads());

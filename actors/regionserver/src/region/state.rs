@@ -81,8 +81,8 @@ impl State {
         self.oldest_in_flight = next;
     }
 
-    pub fn wrote(&mut self, sequence: Sequence, bytes: usize, is_logged: bool) {
-        (self.active_bytes, self.writes) = (self.active_bytes + bytes, self.writes + 1);
+    pub fn wrote(&mut self, sequence: Sequence, mutations: u64, bytes: usize, is_logged: bool) {
+        (self.active_bytes, self.writes) = (self.active_bytes + bytes, self.writes + mutations);
         if !is_logged {
             self.last_unlogged = sequence;
         }

@@ -159,6 +159,7 @@ impl RegionServer {
             catalog_version,
             report: self.report_if_due(&incarnation),
             queues: incarnation.shared.source.reports(self.env.wall_millis()),
+            http_port: self.config.http_port.map(Into::into),
             sink: Some(*incarnation.sink.lock()),
         };
         let sent = self.env.now();
@@ -225,11 +226,12 @@ impl RegionServer {
         if self.service.catalog().ok().is_none_or(|held| held.version < (catalog.term, catalog.version)) {
             let own = self.service.incarnation()?;
             own.shared.source.follow(&catalog, own.start_code, &own.shared, &own.lease);
-            // Clients read meta from the first server. This one is the only one that is sure to be up when it is asked.
-            catalog.directory.servers.sort_by_key(|server| server.start_code != own.start_code);
             self.drops.since_last(&catalog).into_iter().for_each(|table| own.shared.wal.do_send(Purge(table)));
             name_nameless(&mut catalog.directory, &self.master.address());
-            self.service.set_catalog(Catalog::from_wire(catalog)?);
+            let mut catalog = Catalog::from_wire(catalog)?;
+            // Clients read meta from the first server. This one is the only one that is sure to be up when it is asked.
+            catalog.directory.servers.sort_by_key(|server| server.start_code != own.start_code);
+            self.service.set_catalog(catalog);
         }
         Ok(())
     }

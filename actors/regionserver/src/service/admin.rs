@@ -1,19 +1,17 @@
 //! The calls of AdminService.
 
+use std::future::ready;
 use std::sync::Arc;
 
-use howdah_protocol::hbase::{
-    Acknowledged, CompactRegionRequest, CompactionSwitchRequest, FlushRegionRequest, FlushRegionResponse,
-    GetOnlineRegionRequest, GetOnlineRegionResponse, GetRegionInfoRequest, GetRegionInfoResponse, GetRegionLoadRequest,
-    GetRegionLoadResponse, ListScannersRequest, ListScannersResponse, SwitchPosition,
-};
+use howdah_protocol::hbase::*;
 use howdah_protocol::{Call, RemoteError};
 use howdah_runtime::hbase_rpc::Router;
-use howdah_table_model::{RegionInfo, TableName, region_metrics};
+use howdah_table_model::{RegionInfo, TableName, meta_server, region_metrics};
 
 use super::refusals::family_index;
 use super::{ScannerStatus, Server, Service, Target};
 use crate::region::RegionHandle;
+use crate::wal::CloseLog;
 
 const MAX_LISTED_SCANNERS: u32 = 1000;
 
@@ -21,7 +19,14 @@ impl Service {
     pub(super) fn route_admin(&self, router: Router) -> Router {
         let router = self.route(self.route(router, Server::flush_region), Server::compact_region);
         let router = self.route(self.route(router, Server::region_info), Server::region_loads);
-        let router = self.route(router, Server::list_scanners);
+        let router = self.route(self.route(router, Server::list_scanners), Server::roll_log);
+        // No slow call is logged, and no table has a quota of space.
+        let router = (self.route(router, Server::server_info))
+            .route(|call: Call<ServerLogRequest>| ready(Ok(LogEntries::none_for(&call.request.class))))
+            .route(|_: Call<GetSlowLogRequest>| ready(Ok(Acknowledged {})))
+            .route(|_: Call<GetLargeLogRequest>| ready(Ok(Acknowledged {})))
+            .route(|_: Call<ClearSlowLogsRequest>| ready(Ok(SwitchPosition { on: true })))
+            .route(|_: Call<GetSpaceQuotaSnapshotsRequest>| ready(Ok(Acknowledged {})));
         self.route(self.route(router, Server::online_regions), Server::switch_compactions)
     }
 }
@@ -78,12 +83,29 @@ impl Server {
     }
 
     async fn online_regions(self, _: Call<GetOnlineRegionRequest>) -> Result<GetOnlineRegionResponse, RemoteError> {
-        Ok(GetOnlineRegionResponse { regions: self.sorted_regions().iter().map(|it| it.info().to_wire()).collect() })
+        // Tools expect `hbase:meta` on just the server that ZooKeeper names for it.
+        let meta =
+            (self.catalog.meta_server == Some(self.incarnation.start_code)).then(|| RegionInfo::meta().to_wire());
+        let regions = self.sorted_regions();
+        Ok(GetOnlineRegionResponse {
+            regions: meta.into_iter().chain(regions.iter().map(|it| it.info().to_wire())).collect(),
+        })
+    }
+
+    async fn roll_log(self, _: Call<RollLogRequest>) -> Result<Acknowledged, RemoteError> {
+        Ok(self.incarnation.shared.wal.send(CloseLog).await.map(|()| Acknowledged {})?)
+    }
+
+    async fn server_info(self, call: Call<GetServerInfoRequest>) -> Result<GetServerInfoResponse, RemoteError> {
+        // In its own copy of the directory, it is the first.
+        let server = meta_server(&self.catalog.directory, call.context.arrived_on).unwrap_or_default();
+        Ok(GetServerInfoResponse { info: get_server_info_response::Info { server } })
     }
 
     async fn list_scanners(self, call: Call<ListScannersRequest>) -> Result<ListScannersResponse, RemoteError> {
         let limit = call.request.limit.min(MAX_LISTED_SCANNERS) as usize;
-        let (scanners, total) = self.incarnation.scanners.page(call.request.after(), limit);
+        let (scanners, total) =
+            self.incarnation.scanners.page(call.request.after(), call.request.skip() as usize, limit);
         Ok(ListScannersResponse {
             scanners: scanners.iter().map(ScannerStatus::to_wire).collect(),
             total: total as u32,

@@ -5,6 +5,7 @@ mod admin;
 mod await_open;
 mod bulk_load;
 mod deltas;
+mod endpoints;
 mod get;
 mod locked;
 mod meta;
@@ -19,7 +20,6 @@ mod scan;
 mod slices;
 mod timestamp_floors;
 mod timestamp_plan;
-mod tokens;
 mod write;
 
 use std::future::ready;

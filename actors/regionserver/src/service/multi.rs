@@ -13,7 +13,6 @@ use howdah_table_model::{CellRefs, Cells};
 
 use super::mutation::{Unclaimed, is_delta};
 use super::results::{inline, reply};
-use super::tokens::no_coprocessor;
 use super::write::{Begun, Write};
 use super::{Server, Target};
 use crate::nonces::Nonce;
@@ -103,7 +102,8 @@ impl<'a> Run<'a> {
     }
 
     async fn begin_atomic(&mut self, target: &Target, part: &Part<'a>) -> Result<BegunPart, RemoteError> {
-        let mut write = Write { condition: part.condition, ..self.server.write(target.writable()?, self.nonce_group) };
+        let conditions = part.condition.map(std::slice::from_ref).unwrap_or_default();
+        let mut write = Write { conditions, ..self.server.write(target.writable()?, self.nonce_group) };
         for (action, cells) in part.request.actions.iter().zip(&part.cells) {
             match action {
                 Action { mutation: Some(mutation), get: None, coprocessor_call: None, .. } => {
@@ -175,7 +175,18 @@ impl<'a> Run<'a> {
                     .inspect(|()| positions.push(position))
                     .map(|()| RowResult::default()),
                 (Some(get), None, None) => self.get(target, part, get).await,
-                (None, None, Some(call)) => Err(no_coprocessor(call)),
+                (None, None, Some(call)) => {
+                    let (called, index) = (Box::pin(server.call_endpoint(self.context, target, call)), action.index);
+                    results.push(match called.await {
+                        Ok(value) => ActionResult {
+                            index,
+                            coprocessor_result: Some(CoprocessorResult { value }),
+                            ..Default::default()
+                        },
+                        Err(error) => action_result(action.index(), Err(error)),
+                    });
+                    continue;
+                }
                 _ => Err(refusal("an action is one Get or one mutation")),
             };
             results.push(action_result(action.index.unwrap_or(position as u32), outcome));
@@ -243,7 +254,7 @@ impl BegunPart {
 
 fn action_result(index: u32, outcome: Result<RowResult, RemoteError>) -> ActionResult {
     match outcome {
-        Ok(result) => ActionResult { index: Some(index), result: Some(result), exception: None },
-        Err(error) => ActionResult { index: Some(index), result: None, exception: Some(error.into()) },
+        Ok(result) => ActionResult { index: Some(index), result: Some(result), ..ActionResult::default() },
+        Err(error) => ActionResult { index: Some(index), exception: Some(error.into()), ..ActionResult::default() },
     }
 }

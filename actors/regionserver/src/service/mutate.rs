@@ -31,7 +31,7 @@ impl Server {
         let request @ MutateRequest { region, mutation, condition, .. } = &call.request.message;
         let target = self.target(region)?;
         let mut write =
-            Write { condition: condition.as_ref(), ..self.write(target.writable()?, request.nonce_group()) };
+            Write { conditions: condition.as_slice(), ..self.write(target.writable()?, request.nonce_group()) };
         write.batch.add(mutation, Unclaimed::of(&call.request.cells).claim(mutation)?)?;
         let Outcome { processed, cells } = self.begin(&call.context, write).await?.finish().await?;
         let result = (processed && is_delta(mutation.kind())).then(|| counted(CellRefs(&cells).count() as u32));
@@ -48,6 +48,6 @@ impl Server {
         };
         let max_cell_bytes = region.schema.max_cell_bytes.map_or(tuning.max_cell_bytes, |own| own.min(MAX_CELL_BYTES));
         let batch = Batch::new(region.info(), &region.schema, max_cell_bytes, persistence);
-        Write { region, batch, condition: None, nonce_group }
+        Write { region, batch, conditions: &[], spans_rows: false, nonce_group }
     }
 }

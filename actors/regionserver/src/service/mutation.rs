@@ -12,6 +12,7 @@ use howdah_table_model::{
 };
 
 use super::refusals::{check_row, family_index, not_served, refuse_attributes};
+use crate::region::Origin;
 use crate::wal::Persistence;
 
 /// That a write can have come through.
@@ -67,7 +68,7 @@ pub struct Batch<'a> {
     /// The last that any of them has, or zero.
     pub nonce: u64,
     /// The other clusters that have all of them already.
-    pub cluster_ids: Vec<Uuid>,
+    cluster_ids: Vec<Uuid>,
 }
 
 impl<'a> Batch<'a> {
@@ -102,6 +103,10 @@ impl<'a> Batch<'a> {
         self.persistence = self.persistence.max(persistence(mutation.durability(), self.default_persistence));
         self.nonce = mutation.nonce.filter(|nonce| *nonce != 0).unwrap_or(self.nonce);
         Ok(())
+    }
+
+    pub fn origin(&self) -> Origin {
+        Origin { mutations: self.changes.len() as u64, cluster_ids: self.cluster_ids.clone() }
     }
 
     /// Whether what is written depends on what is there.

@@ -178,7 +178,8 @@ impl Gathered {
                 && let Some(error) = result.exception.take()
             {
                 // The region's exception would stand for the actions of its other pieces too.
-                let failed = |index| ActionResult { index: Some(index), result: None, exception: Some(error.clone()) };
+                let failed =
+                    |index| ActionResult { index: Some(index), exception: Some(error.clone()), ..Default::default() };
                 result.results = indexes.into_iter().map(failed).collect();
             }
             let inline_cells = result.results.iter().flat_map(|it| &it.result).flat_map(|it| &it.cells);

@@ -36,7 +36,10 @@ const LONGEST_WAIT_FOR_ROWS: Duration = Duration::from_secs(30);
 pub struct Write<'a> {
     pub region: &'a RegionHandle,
     pub batch: Batch<'a>,
-    pub condition: Option<&'a Condition>,
+    /// All of them have to hold.
+    pub conditions: &'a [Condition],
+    /// Otherwise a condition and its mutations have to be of one row.
+    pub spans_rows: bool,
     pub nonce_group: u64,
 }
 
@@ -97,15 +100,15 @@ impl Server {
         }
         let (region, env) = (write.region, &self.incarnation.shared.env);
         let mut rows: Vec<_> = write.batch.changes.iter().map(|change| change.row).collect();
-        if let Some(condition) = write.condition {
+        for condition in write.conditions {
             check_row(region.info(), &condition.row)?;
-            if rows.iter().any(|row| **row != condition.row) {
+            if !write.spans_rows && rows.iter().any(|row| **row != condition.row) {
                 return Err(refusal("a condition and its mutations must be of one row"));
             }
-            rows = vec![&condition.row];
+            rows.push(&condition.row);
         }
         let is_ahead = self.incarnation.shared.clock.is_ahead(env.wall_millis());
-        let reads = is_ahead || write.condition.is_some() || write.batch.reads() || write.batch.depends_on_order();
+        let reads = is_ahead || !write.conditions.is_empty() || write.batch.reads() || write.batch.depends_on_order();
         let lock = async {
             match reads {
                 true => region.row_locks.exclusive(&rows).await,
@@ -128,7 +131,7 @@ impl Server {
     }
 
     async fn plan(&self, write: &mut Write<'_>, is_ahead: bool) -> Result<Plan, RemoteError> {
-        let Write { region, batch, condition, nonce_group } = write;
+        let Write { region, batch, conditions, nonce_group, .. } = write;
         let (rows, nonce) = (Locked { server: self, region, draft: None }, Nonce::new(*nonce_group, batch.nonce));
         if let Some(nonce) = nonce
             && let Some(answer) = region.nonces.answer(nonce).await?
@@ -136,9 +139,9 @@ impl Server {
             return Ok(Plan::Answer(Outcome { processed: true, cells: repeat(rows, batch, &answer).await? }));
         }
         let mut findings = Findings { nonce, ..Findings::default() };
-        if let Some(condition) = condition {
+        for condition in *conditions {
             let Some(timestamp) = rows.check(condition).await? else { return Ok(Plan::Answer(Outcome::default())) };
-            findings.checked_timestamp = timestamp;
+            findings.checked_timestamp = findings.checked_timestamp.max(timestamp);
         }
         if is_ahead {
             findings.floors =
@@ -156,7 +159,7 @@ impl Server {
     ) -> Result<Findings, RemoteError> {
         let shared = &self.incarnation.shared;
         let (mut timestamp_plan, mut draft, mut bytes) = (None, None, 0);
-        if batch.depends_on_order() {
+        if shared.tuning.orders_writes && batch.depends_on_order() {
             // The cells are about to be copied, and a small request can stand for any amount of them.
             check_write_size(batch.cells.iter().map(CellRef::encoded_len).sum())?;
             timestamp_plan = Some(TimestampPlan::new(batch, self.timestamp_for(rows.region, batch, &findings).await));
@@ -235,7 +238,7 @@ impl Server {
             region.row_clock.stamped(Cells(edit.cells().clone()).flatten(), now);
         }
         self.incarnation.check_lease()?;
-        let written = region.write(edit, batch.persistence, batch.cluster_ids.clone(), credit, guard);
+        let written = region.write(edit, batch.origin(), batch.persistence, credit, guard);
         // A replaced server finds its log closed. Only the lease can stop a write that skips the log.
         let unlogged_by = (batch.persistence == Persistence::None).then(|| self.incarnation.clone());
         let safe = async move {
@@ -255,7 +258,7 @@ impl Server {
             batch.changes.iter().flat_map(|it| batch.cells[it.cells.clone()].iter().map(|cell| (it.kind, cell)));
         let unstamped = cells.filter_map(|(kind, cell)| {
             let follows_old = is_delta(kind) && sums.next().is_some_and(|sum| sum.old.is_some());
-            (!follows_old && cell.key.timestamp == LATEST_TIMESTAMP).then_some(cell.key)
+            (shared.tuning.orders_writes && !follows_old && cell.key.timestamp == LATEST_TIMESTAMP).then_some(cell.key)
         });
         let now = shared.tick().timestamp();
         let earliest = region.row_clock.earliest(unstamped, now).max(findings.not_before);

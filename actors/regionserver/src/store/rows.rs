@@ -257,7 +257,8 @@ impl Rows {
             }
             self.matcher.end_row();
             let is_returned = self.cells > 0 && self.query.returned.as_ref().is_none_or(|it| it.contains(&self.row));
-            self.counts.scanned += 1;
+            // Apache does not count the row at which a filter ends the scan.
+            self.counts.scanned += u64::from(is_returned || !self.matcher.is_done());
             if is_returned {
                 return Ok(ReadStep::Row(self.cells));
             }

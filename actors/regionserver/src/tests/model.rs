@@ -353,7 +353,9 @@ impl World {
         }
         self.survive(&Step::Wait { millis: 2 * GRACE.as_millis() as u64 }).await;
         let files: u32 = (0..self.regions.len()).map(|place| self.handle(place).unwrap().load().files).sum();
-        assert_eq!(self.rig.files.paths("/data/").len(), files as usize + self.regions.len(), "one manifest each");
+        let mut paths = self.rig.files.paths("/data/");
+        paths.retain(|path| !path.ends_with("/.regioninfo") && !path.contains("/.tabledesc/"));
+        assert_eq!(paths.len(), files as usize + self.regions.len(), "one manifest each");
         assert_eq!(self.scan(raw_scan()).await.unwrap(), self.model.cells());
     }
 }

@@ -141,7 +141,8 @@ fn a_prefix_filter_skips_to_its_rows_as_the_metrics_show() {
                 (cells_per_result.len(), counts[0].name(), counts[1].name()),
                 (10, "ROWS_SCANNED", "ROWS_FILTERED")
             );
-            assert!(counts[0].value() <= 13 && counts[0].value() - counts[1].value() == 10, "{counts:?}");
+            // As on Apache, the row that ends the scan counts as filtered and not as scanned.
+            assert!(counts[0].value() <= 12 && counts[0].value() - counts[1].value() == 9, "{counts:?}");
         }
     });
 }
@@ -245,6 +246,9 @@ fn a_reversed_scan_of_meta_finds_the_region_of_a_row() {
 fn the_server_names_its_cluster_and_its_regions() {
     run(&[], async |rig, server| {
         assert_eq!(server.call(GetClusterIdRequest {}).await.unwrap().cluster_id, "cluster");
-        assert_eq!(server.call(GetOnlineRegionRequest {}).await.unwrap().regions, [rig.region.to_wire()]);
+        assert_eq!(
+            server.call(GetOnlineRegionRequest {}).await.unwrap().regions,
+            [howdah_table_model::RegionInfo::meta().to_wire(), rig.region.to_wire()]
+        );
     });
 }

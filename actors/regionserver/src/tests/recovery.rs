@@ -250,6 +250,7 @@ fn a_server_that_is_declared_dead_drops_its_regions_and_begins_a_new_life() {
         server.put(&["a"], "1").await;
         rig.master.update(|master| master.refusal = Some(YOU_ARE_DEAD));
         rig.master.wait_for(|master| (master.leased_to == 2).then_some(())).await;
+        rig.env.sleep(Duration::from_millis(100)).await;
         assert_eq!((class(server.get(row("a")).await), rig.store_files()), ("NotServingRegionException".into(), 0));
         assert_eq!(class(server.open(2, &[1]).await), "DoNotRetryIOException");
         server.start_code = 2;

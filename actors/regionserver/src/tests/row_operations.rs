@@ -245,14 +245,15 @@ fn a_multi_runs_its_actions_in_order_and_fails_only_those_that_are_wrong() {
         let mutations = [put("a", "f", "1"), append("a", "2"), increment("a", 1), append("a", "3"), put("b", "f", "")];
         let mut part = part(&rig, false, mutations);
         part.actions.push(Action { get: Some(row("a")), ..Default::default() });
-        let coprocessor_call = Some(CoprocessorCall { service: "Aggregate".into(), ..Default::default() });
+        let coprocessor_call =
+            Some(CoprocessorCall { service: "Mine".into(), method: "run".into(), ..Default::default() });
         part.actions.push(Action { coprocessor_call, ..Default::default() });
         let reply = server.call(WithCells::from(MultiRequest { regions: vec![part], ..Default::default() })).await;
         let (reply, not_long) = (reply.unwrap(), "the value of a/f:q is not a long: it has 2 bytes");
-        let no_coprocessor = "the coprocessor \"Aggregate\" is not served: Howdah runs none";
+        let no_coprocessor = "Howdah does not serve run of the coprocessor \"Mine\"";
         assert_eq!(outcomes(&reply.message.regions[0]), ["", "12;", not_long, "123;", "", "", no_coprocessor]);
         assert_eq!((shown(&reply.cells), reply.message.regions[0].processed), (vec!["a=123".into()], None));
-        let call = CoprocessorCall { service: "Aggregate".into(), ..Default::default() };
+        let call = CoprocessorCall { service: "Mine".into(), method: "run".into(), ..Default::default() };
         assert_eq!(
             server.call(CoprocessorRequest { region: rig.region.specifier(), call }).await.unwrap_err().message,
             no_coprocessor

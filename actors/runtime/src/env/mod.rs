@@ -55,6 +55,8 @@ pub(crate) trait World: Send + Sync {
     fn disk(&self) -> Arc<dyn Disk>;
     /// May block.
     fn groups_of(&self, user: &str) -> Vec<String>;
+    /// May block.
+    fn run(&self, program: &str, argument: &str) -> io::Result<Vec<u8>>;
 }
 
 /// A role's handle on the world. Cheap to clone, and usable from any thread or executor.
@@ -96,8 +98,14 @@ impl Role {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("no answer within {0:?}")]
+#[error("no answer within {:?}", rounded(*.0))]
 pub struct TimedOut(pub Duration);
+
+/// A limit is often what is left until a deadline, and so a few nanoseconds short of what somebody set.
+fn rounded(limit: Duration) -> Duration {
+    let step = if limit < Duration::from_secs(1) { 1_000 } else { 100_000 };
+    Duration::from_micros(((limit.as_micros() + step / 2) / step * step).try_into().unwrap_or(u64::MAX))
+}
 
 impl From<TimedOut> for io::Error {
     fn from(error: TimedOut) -> Self {
@@ -303,6 +311,12 @@ impl Env {
             Some(faults) => faults.fillable(disk),
             None => disk,
         }
+    }
+
+    /// The standard output of an operator's program, which has to succeed.
+    pub async fn run(&self, program: &str, argument: &str) -> io::Result<Vec<u8>> {
+        let (world, program, argument) = (self.0.world.clone(), program.to_owned(), argument.to_owned());
+        self.blocking(move || world.run(&program, &argument)).await
     }
 
     /// The groups that this machine puts a user in; none for a stranger.

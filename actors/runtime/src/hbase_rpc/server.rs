@@ -12,7 +12,7 @@ use futures::FutureExt;
 use howdah_protocol::hbase::cluster::{ProbeRequest, RegisterRequest};
 use howdah_protocol::hbase::rpc::{self, CONNECTION_CALL_ID, Exception, RequestHeader, ResponseHeader};
 use howdah_protocol::hbase::{Body, GetConnectionRegistryRequest, ScanRequest, exception};
-use howdah_protocol::{Call, CallContext, ClientVersion, RemoteError, Rpc, Rule, Scope};
+use howdah_protocol::{Call, CallContext, ClientVersion, RemoteError, Rpc, Rule, Scope, unserved};
 use prost::Message;
 
 use super::greeting::{self, Greeted};
@@ -134,7 +134,7 @@ impl Router {
             (None, None) => {
                 Meter::count_unknown(env);
                 let method = String::from_utf8_lossy(&method[..method.len().min(200)]);
-                refuse(context.call_id as u32, format!("Howdah does not serve the method {method} of {service} here"))
+                refuse(context.call_id as u32, unserved::refusal(&method, service))
             }
         }
     }

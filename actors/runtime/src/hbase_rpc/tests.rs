@@ -67,7 +67,7 @@ fn a_call_carries_cells_and_its_deadline_also_after_an_unserved_one() {
         else {
             panic!("Get is not routed")
         };
-        assert_eq!(refusal, exception::refusal("Howdah does not serve the method Get of ClientService here"));
+        assert_eq!(refusal, exception::refusal("Howdah does not serve the method Get of ClientService"));
         let reply =
             client.call(&address, &WithCells::new(ScanRequest::default(), "cells".into()), MINUTE).await.unwrap();
         assert_eq!((reply.message.scanner_id, reply.message.heartbeat), (Some(60), Some(true)));

@@ -52,6 +52,12 @@ impl Response {
         self.message.status()
     }
 
+    /// In the place of the status's usual phrase, for clients that show nothing else.
+    pub fn reason(mut self, phrase: &'static str) -> Self {
+        self.message.extensions_mut().insert(hyper::ext::ReasonPhrase::from_static(phrase.as_bytes()));
+        self
+    }
+
     /// A value with control characters cannot be sent, and turns the response into an error.
     pub fn header(mut self, name: impl IntoHeaderName, value: impl Display) -> Self {
         match HeaderValue::try_from(value.to_string()) {

@@ -13,7 +13,7 @@ use howdah_protocol::group::GROUP_PROTOCOL;
 use howdah_protocol::hdfs::exception;
 use howdah_protocol::ipc::reply_header::{Detail, Status};
 use howdah_protocol::ipc::{self, CallHeader, ConnectionContext, MethodHeader, ReplyHeader, Sasl};
-use howdah_protocol::{Call, CallContext, RemoteError, Rpc, Rule, Scope};
+use howdah_protocol::{Call, CallContext, RemoteError, Rpc, Rule, Scope, unserved};
 use prost::Message;
 use tokio::io::AsyncReadExt;
 
@@ -293,15 +293,12 @@ impl Session {
         }
         let Some(methods) = methods else {
             Meter::count_unknown(&self.env);
-            return to.refuse(
-                Detail::NoSuchProtocol,
-                ipc::NO_SUCH_PROTOCOL,
-                format!("Unknown protocol: {}", name(&protocol)),
-            );
+            let cause = format!("Unknown protocol. {}", unserved::refusal(&name(&method), &name(&protocol)));
+            return to.refuse(Detail::NoSuchProtocol, ipc::NO_SUCH_PROTOCOL, cause);
         };
         let Some(route) = methods.get(&method[..]) else {
             Meter::count_unknown(&self.env);
-            let cause = format!("Howdah does not serve the method {} of {}", name(&method), name(&protocol));
+            let cause = unserved::refusal(&name(&method), &name(&protocol));
             return to.refuse(Detail::NoSuchMethod, ipc::NO_SUCH_METHOD, cause);
         };
         let Some(context) = self.caller(header) else {

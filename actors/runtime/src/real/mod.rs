@@ -173,6 +173,12 @@ impl World for RealWorld {
         self.disk.clone()
     }
 
+    fn run(&self, program: &str, argument: &str) -> io::Result<Vec<u8>> {
+        let done = std::process::Command::new(program).arg(argument).output()?;
+        let complaint = || format!("{}: {}", done.status, String::from_utf8_lossy(done.stderr.trim_ascii()));
+        if done.status.success() { Ok(done.stdout) } else { Err(io::Error::other(complaint())) }
+    }
+
     fn groups_of(&self, user: &str) -> Vec<String> {
         let groups = uzers::get_user_by_name(user).and_then(|account| account.groups()).into_iter().flatten();
         groups.map(|group| group.name().to_string_lossy().into_owned()).collect()

@@ -42,6 +42,10 @@ impl GroupCache {
         self.fixed.get(user).or_else(learnt).cloned()
     }
 
+    pub fn forget(&mut self) {
+        self.learnt.clear();
+    }
+
     pub fn insert(&mut self, user: Arc<str>, groups: Groups, now: Instant) {
         if self.learnt.len() >= MAX_USERS {
             self.learnt.clear();

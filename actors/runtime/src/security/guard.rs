@@ -287,6 +287,10 @@ impl Guard {
             .any(|name| name == user || name.strip_prefix('@').is_some_and(|it| groups.iter().any(|own| own == it)))
     }
 
+    pub fn forget_groups(&self) {
+        self.shared.groups.lock().forget();
+    }
+
     pub async fn groups_of(&self, user: &str) -> Groups {
         let Shared { env, groups: cache, .. } = &*self.shared;
         if let Some(groups) = cache.lock().get(user, env.now()) {

@@ -155,6 +155,11 @@ impl Settings {
         })
     }
 
+    /// Whether to be as unforgiving as Apache, where Howdah would be kinder.
+    pub fn is_strict(&self) -> Result<bool, SettingError> {
+        self.flag("howdah.strict", false)
+    }
+
     pub fn durability(&self) -> Result<Durability, SettingError> {
         self.parse(Self::DURABILITY, Durability::Fsync, "fsync or flush", |text| match text {
             "fsync" => Some(Durability::Fsync),

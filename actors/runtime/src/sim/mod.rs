@@ -224,6 +224,11 @@ impl World for SimWorld {
         self.disk.clone()
     }
 
+    /// A simulated program is a file that holds its output.
+    fn run(&self, program: &str, _argument: &str) -> io::Result<Vec<u8>> {
+        self.disk().read(program.as_ref())
+    }
+
     fn groups_of(&self, _user: &str) -> Vec<String> {
         Vec::new()
     }

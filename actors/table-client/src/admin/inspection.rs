@@ -75,11 +75,10 @@ impl Admin {
         }
     }
 
-    /// The oldest open scanners of the RegionServer at `host:port` whose ids are above `after`: at most `limit`, and
-    /// at most 1,000. It is asked once. Apache's servers cannot tell, which is [`crate::ErrorKind::InvalidInput`].
+    /// Some open scanners of the RegionServer at `host:port`.
+    /// It is asked once. Apache's servers cannot tell, which is [`crate::ErrorKind::InvalidInput`].
     #[doc(hidden)]
-    pub async fn scanners(&self, server: &str, after: u64, limit: u32) -> Result<ListScannersResponse> {
-        let request = ListScannersRequest { limit, after: Some(after) };
+    pub async fn scanners(&self, server: &str, request: ListScannersRequest) -> Result<ListScannersResponse> {
         match self.shared.call(server, &request, &self.shared.attempts()).await {
             Err(error) if error.to_string().contains(UNKNOWN_METHOD) => {
                 Err(Error::invalid(format!("the RegionServer {server} cannot list its scanners: only Howdah's can")))

@@ -84,8 +84,14 @@ impl Admin {
 
     /// Deletes all rows of a disabled table, and enables it. Its regions keep their bounds.
     pub async fn truncate_table(&self, table: &str) -> Result<()> {
+        self.truncate(table, true).await
+    }
+
+    #[doc(hidden)]
+    pub async fn truncate(&self, table: &str, preserves_splits: bool) -> Result<()> {
         let (table, (nonce_group, nonce)) = (wire_name(table)?, self.nonce());
-        self.run_procedure(TruncateTableRequest { table, preserve_splits: Some(true), nonce_group, nonce }).await
+        self.run_procedure(TruncateTableRequest { table, preserve_splits: Some(preserves_splits), nonce_group, nonce })
+            .await
     }
 
     /// Moves what a table holds in memory to store files. Apache HBase serves this from version 2.6.

@@ -60,12 +60,19 @@ fn objection(key: &str, value: &str) -> Option<String> {
     }
 }
 
+/// Whether a coprocessor, named alone or as `jar|class|priority|`, is one that every table has anyway.
+pub(super) fn is_built_in(coprocessor: &str) -> bool {
+    let class = coprocessor.split('|').nth(1).unwrap_or(coprocessor).trim();
+    let name = class.strip_prefix("org.apache.hadoop.hbase.coprocessor.");
+    matches!(name, Some("AggregateImplementation" | "MultiRowMutationEndpoint"))
+}
+
 /// Apache's own engines, policies and memstores all give the same results. Of other classes nothing is known.
 fn names_code(key: &str, value: &str) -> bool {
     let is_coprocessor = key.to_lowercase().starts_with("coprocessor$")
         || (key.starts_with("hbase.coprocessor.") && key.ends_with(".classes"));
     let is_class = key.starts_with("hbase.") && (key.ends_with(".class") || key.ends_with(".impl"));
-    (is_coprocessor && !value.is_empty())
+    (is_coprocessor && !value.is_empty() && !value.split(',').all(is_built_in))
         || (is_class && value.contains('.') && !value.starts_with("org.apache.hadoop.hbase."))
 }
 

@@ -68,7 +68,11 @@ impl Schema {
         }
         options.require(&FIXED_OPTIONS)?;
         let is_coprocessor = |key: &[u8]| key.to_ascii_lowercase().starts_with(b"coprocessor$");
-        if let Some(pair) = wire.attributes.iter().find(|pair| is_coprocessor(&pair.key)) {
+        if let Some(pair) = wire
+            .attributes
+            .iter()
+            .find(|pair| is_coprocessor(&pair.key) && !admission::is_built_in(&String::from_utf8_lossy(&pair.value)))
+        {
             return Err(Invalid(format!("coprocessors are not served: {}", pair.value.escape_ascii())));
         }
         let size = |key, setting, least| {

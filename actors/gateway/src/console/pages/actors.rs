@@ -2,27 +2,28 @@
 
 use howdah_runtime::{Counter, Gauge};
 
-use crate::console::text;
+use crate::console::servers::{Servers, name_of_role};
 use crate::console::view::{Cell, Page, Table, Tone};
-use crate::monitoring::{Monitor, RoleHealth};
+use crate::console::{text, warnings};
+use crate::monitoring::Monitor;
 
 pub async fn actors(monitor: &Monitor) -> Page {
     let mut page = Page::live("Actors");
     page.subtitle = "The roles of this process, and the actors that each has started.".into();
-    let (roles, metrics) = (monitor.roles().await, monitor.env.metrics());
+    let (roles, nodes) = tokio::join!(biased; monitor.roles(), monitor.namenode.nodes());
+    let (servers, metrics) = (Servers(roles), monitor.env.metrics());
+    warnings::of_roles(&mut page, &servers, &nodes);
+    warnings::of_nodes(&mut page, &servers, &nodes);
     let (starts, restarts) = (metrics.all::<Counter>("role_starts"), metrics.all::<Counter>("actor_restarts"));
     let actors = metrics.all::<Gauge>("actors");
     let mut table = Table::new("", &["Role or actor", "State", "Running", "Restarts"], "This process runs no role.");
     table.note = "A supervised actor is started again after a failure. A panic of any other stops its role.".into();
-    for role in &roles {
-        if let Some(trouble) = &role.trouble {
-            page.notice(Tone::Bad, format!("{} {trouble}", role.name));
-        }
+    for role in &servers.0 {
         let own = || actors.iter().filter(|(labels, _)| labels.get("role") == role.name);
         let starts = starts.iter().find(|(labels, _)| labels.get("role") == role.name).map_or(0, |it| it.1.get());
         table.rows.push(vec![
-            Cell::Text(role.name.clone()),
-            state(role),
+            Cell::Text(name_of_role(role)),
+            servers.state_among(role, &nodes).badge(),
             Cell::count(own().map(|(_, running)| running.get().unsigned_abs()).sum()),
             Cell::count(starts.saturating_sub(1)),
         ]);
@@ -37,12 +38,4 @@ pub async fn actors(monitor: &Monitor) -> Page {
         }));
     }
     Page { tables: vec![table], ..page }
-}
-
-pub fn state(role: &RoleHealth) -> Cell {
-    match (role.is_running, &role.trouble) {
-        (false, _) => Cell::Badge(Tone::Bad, "Down".into()),
-        (true, Some(_)) => Cell::Badge(Tone::Warn, "Not ready".into()),
-        (true, None) => Cell::Badge(Tone::Good, "Ready".into()),
-    }
 }

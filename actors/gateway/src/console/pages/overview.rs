@@ -3,148 +3,128 @@
 use howdah_protocol::group::MemberList;
 use howdah_protocol::group::member_list::Member;
 use howdah_protocol::hdfs::DatanodeInfo;
-use howdah_protocol::status::node_status::Liveness;
 use howdah_runtime::{Counter, Histogram, Metrics};
 use howdah_table_client::ClusterStatus;
 
 use crate::console::chart::{Chart, Unit};
 use crate::console::history::{History, Sample, Side};
+use crate::console::servers::Servers;
 use crate::console::text::{self, count, counted};
-use crate::console::view::{Cell, Page, Table, Tile, Tone};
+use crate::console::view::{Cell, Link, Page, Table, Tile, Tone};
+use crate::console::{Tab, warnings};
 use crate::monitoring::{FileSystemStatus, Monitor, NameNodeLink};
 
-const LOW_SPACE_PERCENT: u64 = 5;
 const METHODS_SHOWN: usize = 8;
-const NODES_NAMED: usize = 5;
 
-pub async fn overview(monitor: &Monitor, history: &History) -> Page {
-    let tables = monitor.ask_tables(|admin| async move { admin.status().await });
-    let (roles, files, group, tables) =
-        tokio::join!(biased; monitor.roles(), monitor.namenode.status(), monitor.namenode.members(), tables);
-    let mut page = Page::live("");
-    for role in &roles {
-        if let Some(trouble) = &role.trouble {
-            page.notice(Tone::Bad, format!("{} {trouble}", role.name));
-        }
-    }
+/// Only some visitors may learn the names of tables.
+pub async fn overview(monitor: &Monitor, history: &History, names_tables: bool) -> Page {
+    let tables = monitor.ask_tables(|admin| async move { Ok((admin.status().await?, admin.failed_regions().await?)) });
+    let link = &monitor.namenode;
+    let (roles, files, shortage, group, tables) =
+        tokio::join!(biased; monitor.roles(), link.status(), link.shortage(), link.members(), tables);
+    let (mut page, servers) = (Page::live(""), Servers(roles));
+    let nodes = files.as_ref().map_or(&[][..], |status| &status.namenode.nodes);
+    warnings::of_roles(&mut page, &servers, nodes);
+    warnings::of_nodes(&mut page, &servers, nodes);
     // A role of this process has told its own trouble, and better.
-    let is_told = |name| roles.iter().any(|role| role.name == name && role.trouble.is_some());
+    let is_told = |name| servers.0.iter().any(|role| role.name == name && role.trouble.is_some());
+    let mut silent = Vec::new();
     match files {
-        Ok(status) => describe_files(&mut page, &status, is_told("namenode")),
+        Ok(status) => {
+            warnings::of_files(&mut page, &status, shortage, is_told("namenode"));
+            page.tiles.extend(tiles_of_files(&servers, &status));
+        }
         Err(_) if is_told("namenode") => {}
-        Err(error) if NameNodeLink::is_foreign(&error) => page.notice(Tone::Plain, monitor.namenode.explain(&error)),
-        Err(error) => page.notice(Tone::Bad, monitor.namenode.explain(&error)),
+        Err(error) if NameNodeLink::is_foreign(&error) => page.notice(Tone::Plain, link.explain(&error)),
+        Err(error) => silent.push(link.explain(&error)),
     }
-    describe_members(&mut page, &group);
+    describe_members(&mut page, &servers, &group);
     match tables {
-        Ok(status) => describe_tables(&mut page, &status),
+        Ok((status, failed)) => {
+            warnings::of_tables(&mut page, &servers, &status);
+            if names_tables {
+                warnings::of_regions(&mut page, &failed);
+            } else if !failed.is_empty() {
+                let regions = counted(failed.len() as u64, "region");
+                page.notice(Tone::Bad, format!("{regions} cannot be opened. A superuser sees which, and why."));
+            }
+            describe_tables(&mut page, &servers, &status);
+        }
         Err(_) if is_told("master") || monitor.config.master.is_none() => {}
-        Err(cause) => page.notice(Tone::Bad, cause),
+        Err(cause) => silent.push(cause),
     }
-    page.notices.sort_by_key(|notice| std::cmp::Reverse(notice.tone));
+    for cause in silent {
+        let addresses = Link::new(Tab::Connect.name(), Tab::Connect.path());
+        page.warn(Tone::Bad, cause, "Start it, or check that this process was given its address.", addresses);
+    }
     let tone = page.notices.iter().map(|notice| notice.tone).fold(Tone::Good, Tone::max);
     let title = match tone {
         Tone::Bad => "Needs attention",
         Tone::Warn => "Serving, with warnings",
         Tone::Good | Tone::Plain => "All is well",
     };
-    let names: Vec<_> = roles.iter().map(|role| &*role.name).collect();
+    let names: Vec<_> = servers.0.iter().map(|role| &*role.name).collect();
     let subtitle = format!("This process runs {}.", if names.is_empty() { "WebHDFS".into() } else { names.join(", ") });
     page.tables.extend(busiest(monitor.env.metrics()));
     Page { title: title.into(), tone: Some(tone), subtitle, charts: charts(monitor.env.metrics(), history), ..page }
 }
 
-fn describe_files(page: &mut Page, status: &FileSystemStatus, is_told: bool) {
+fn tiles_of_files(servers: &Servers, status: &FileSystemStatus) -> [Tile; 4] {
     let FileSystemStatus { namenode, blocks } = status;
-    let [live, stale, dead] = [Liveness::Live, Liveness::Stale, Liveness::Dead]
-        .map(|liveness| status.nodes(liveness).map(|node| node.info.id.link_name()).collect::<Vec<_>>());
-    let [capacity, used, remaining] =
-        [DatanodeInfo::capacity, DatanodeInfo::used, DatanodeInfo::remaining].map(|figure| status.total(figure));
-    match &namenode.safe_mode {
-        _ if is_told => {}
-        Some(cause) => page.notice(Tone::Bad, cause),
-        None if live.is_empty() => page.notice(Tone::Bad, "The NameNode hears from no DataNode."),
-        None => {}
-    }
-    for (tone, number, noun, words) in [
-        (Tone::Bad, blocks.missing, "block", "missing. `howdah admin fsck /` names the files.".into()),
-        (Tone::Warn, dead.len() as u64, "DataNode", format!("dead: {}", some_of(&dead))),
-        (Tone::Warn, stale.len() as u64, "DataNode", format!("silent: {}", some_of(&stale))),
-        (Tone::Warn, status.failed_volumes(), "disk", "out of use after a failure".into()),
-        (Tone::Warn, blocks.corrupt, "block", "with a corrupt replica".into()),
-        (Tone::Warn, blocks.under_replicated, "block", "with too few replicas".into()),
-    ] {
-        if number > 0 {
-            page.notice(tone, format!("{} {words}", counted(number, noun)));
-        }
-    }
-    if namenode.awaits_acceptance() {
-        page.notice(Tone::Plain, "No replica from Apache's time is deleted until you run `howdah migrate accept`.");
-    }
-    let size = |bytes: u64| text::size(bytes as f64);
-    if capacity > 0 && text::percent(remaining, capacity) < LOW_SPACE_PERCENT {
-        page.notice(Tone::Warn, format!("The DataNodes' disks are nearly full: {} left", size(remaining)));
-    }
-    let absent = format!("{} stale, {} dead", stale.len(), dead.len());
-    page.tiles.extend([
-        Tile::new("Stored", size(used), format!("{} free", size(remaining))),
+    let [used, remaining] = [DatanodeInfo::used, DatanodeInfo::remaining].map(|it| text::size(status.total(it) as f64));
+    let states = Vec::from_iter(namenode.nodes.iter().map(|node| servers.state_of_node(node)));
+    let up = states.iter().filter(|state| state.is_up).count();
+    let resting = states.iter().filter(|state| !state.is_up && state.tone == Tone::Plain).count();
+    let detail = if resting > 0 { format!("up, and {resting} out of service") } else { "up".into() };
+    [
+        Tile::new("Stored", used, format!("{remaining} free")),
         Tile::new("Files and directories", count(namenode.inodes), format!("{} open", count(namenode.open_files))),
         Tile::new("Blocks", count(namenode.blocks), format!("{} missing", count(blocks.missing))),
-        Tile::new("DataNodes", format!("{} of {}", live.len(), namenode.nodes.len()), absent),
-    ]);
+        Tile::new("DataNodes", format!("{up} of {}", states.len() - resting), detail),
+    ]
 }
 
-fn describe_members(page: &mut Page, group: &MemberList) {
-    for member in group.members.iter().filter(|member| !member.is_well()) {
-        page.notice(
-            Tone::Warn,
-            format!("The NameNode at {} has no part in its group: {}", member.address, member.role()),
-        );
+fn describe_members(page: &mut Page, servers: &Servers, group: &MemberList) {
+    let is_told = |member: &&Member| servers.at(&member.address).is_some_and(|role| role.trouble.is_some());
+    for member in group.members.iter().filter(|member| !member.is_well() && !is_told(member)) {
+        let cause =
+            format!("The NameNode {} has no part in its group: {}", servers.name(&member.address), member.role());
+        let remedy = "Start it. If its machine is gone, `howdah admin namenodes remove` takes it out of the group.";
+        page.warn(Tone::Warn, cause, remedy, Link::new("NameNodes", "/?#namenodes"));
     }
     let row = |member: &Member| {
         let badge = Cell::Badge(if member.is_well() { Tone::Good } else { Tone::Warn }, member.role().into());
         let [applied, lag] = [member.applied(), group.lag_of(member)].map(|figure| Cell::known(figure, Cell::count));
-        vec![Cell::Word(member.address.clone()), badge, applied, lag]
+        vec![Cell::Word(servers.name(&member.address)), badge, applied, lag]
     };
     if !group.members.is_empty() {
-        let table = Table::new("NameNodes", &["Address", "Role", "Transaction", "Lag"], "");
+        let table = Table::new("NameNodes", &["NameNode", "Role", "Transaction", "Lag"], "");
         page.tables.push(table.with_rows(group.members.iter().map(row)));
     }
 }
 
-fn describe_tables(page: &mut Page, status: &ClusterStatus) {
+fn describe_tables(page: &mut Page, servers: &Servers, status: &ClusterStatus) {
     let ClusterStatus { live_servers: live, dead_servers: dead, regions_in_transition: moving, .. } = status;
-    if !dead.is_empty() {
-        page.notice(Tone::Warn, format!("{} dead: {}", counted(dead.len() as u64, "RegionServer"), some_of(dead)));
-    }
-    if live.is_empty() {
-        page.notice(Tone::Bad, "The Master has no RegionServer.");
-    }
-    if *moving > 0 {
-        page.notice(Tone::Warn, format!("{} in transition, or failing to open", counted(*moving as u64, "region")));
-    }
-    let regions = live.iter().map(|server| server.regions as u64).sum();
-    let servers = format!("{} of {}", live.len(), live.len() + dead.len());
+    let up = Vec::from_iter(live.iter().filter(|server| servers.state_of_regionserver(&server.address, true).is_up));
     page.tiles.extend([
-        Tile::new("Open regions", count(regions), format!("{moving} in transition")),
-        Tile::new("RegionServers", servers, format!("{} dead", dead.len())),
+        Tile::new(
+            "Open regions",
+            count(up.iter().map(|it| it.regions as u64).sum()),
+            format!("{moving} in transition"),
+        ),
+        Tile::new("RegionServers", format!("{} of {}", up.len(), live.len() + dead.len()), "up"),
     ]);
-    for (peer, backlog) in &status.backlogs {
-        if let Some(cause) = &backlog.failure {
-            page.notice(Tone::Warn, format!("The peer {peer} gets no writes: {cause}"));
-        }
-    }
     if let Some((peer, backlog)) = status.backlogs.iter().max_by_key(|(_, backlog)| backlog.lag) {
         let lag = text::duration(backlog.lag.as_secs_f64());
         page.tiles.push(Tile::new("Replication lag", lag, format!("to {}", text::name(peer))));
     }
     if let spares @ 1.. = status.backup_masters.len() {
-        page.tiles.push(Tile::new("Masters", count(spares as u64 + 1), format!("{} is active", status.master)));
+        page.tiles.push(Tile::new(
+            "Masters",
+            count(spares as u64 + 1),
+            format!("{} is active", servers.name(&status.master)),
+        ));
     }
-}
-
-fn some_of(names: &[String]) -> String {
-    names[..names.len().min(NODES_NAMED)].join(", ") + if names.len() > NODES_NAMED { " and more" } else { "" }
 }
 
 /// A side has a line if this process has a port for it.

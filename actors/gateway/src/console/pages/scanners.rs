@@ -1,11 +1,12 @@
 //! The open scanners of each RegionServer.
 
 use futures::future::join_all;
-use howdah_protocol::hbase::ListScannersResponse;
 use howdah_protocol::hbase::list_scanners_response::Scanner;
+use howdah_protocol::hbase::{ListScannersRequest, ListScannersResponse};
 use howdah_runtime::http::Request;
 
-use super::ROWS_A_PAGE;
+use super::{ROWS_A_PAGE, first_wanted};
+use crate::console::servers::Servers;
 use crate::console::view::{Cell, Link, Page, Table, Tone};
 use crate::console::{Tab, text};
 use crate::monitoring::{Monitor, parameter};
@@ -17,7 +18,7 @@ pub async fn scanners(monitor: &Monitor, request: &Request) -> Page {
     let mut page = Page::live("Scanners");
     page.subtitle = "Each as its last call left it. Next call is the sequence number that the server expects.".into();
     let only = parameter(request, "server");
-    let after = parameter(request, "after").and_then(|id| id.parse().ok()).unwrap_or(0);
+    let skip = first_wanted(request);
     if only.is_some() {
         page.trail.push(Link::new("All servers", Tab::Scanners.path()));
     }
@@ -25,11 +26,13 @@ pub async fn scanners(monitor: &Monitor, request: &Request) -> Page {
         // The request only picks among the Master's servers, so it cannot have another address dialled.
         let servers = admin.status().await?.live_servers.into_iter().map(|server| server.address);
         let servers: Vec<_> = servers.filter(|server| only.as_ref().is_none_or(|only| only == server)).collect();
-        // One more than is shown tells whether there are more.
-        let lists = join_all(servers.iter().map(|server| admin.scanners(server, after, ROWS_A_PAGE as u32 + 1))).await;
+        let wanted = ListScannersRequest { limit: ROWS_A_PAGE as u32, after: None, skip: Some(skip as u32) };
+        let lists = join_all(servers.iter().map(|server| admin.scanners(server, wanted))).await;
         Ok((servers, lists))
     });
-    let (servers, lists) = match asking.await {
+    let (roles, answers) = tokio::join!(biased; monitor.roles(), asking);
+    let own = Servers(roles);
+    let (servers, lists) = match answers {
         Ok(answers) => answers,
         Err(cause) => return page.failed(cause),
     };
@@ -38,21 +41,25 @@ pub async fn scanners(monitor: &Monitor, request: &Request) -> Page {
     }
     for (server, list) in servers.iter().zip(lists) {
         match list {
-            Ok(list) => page.tables.push(table(server, &list)),
-            Err(error) => page.notice(Tone::Bad, format!("Cannot list the scanners of {server}: {error}")),
+            Ok(list) => page.tables.push(table(&own, server, skip, &list)),
+            Err(error) => page.notice(Tone::Bad, format!("Cannot list the scanners of {}: {error}", own.name(server))),
         }
     }
     page
 }
 
-fn table(server: &str, ListScannersResponse { scanners, total }: &ListScannersResponse) -> Table {
-    let mut table = Table::new(format!("RegionServer {}", text::name(server)), HEADINGS, "No scanner is open.");
-    if scanners.len() > ROWS_A_PAGE {
-        let after = scanners[ROWS_A_PAGE - 1].id.to_string();
-        table.note = format!("{ROWS_A_PAGE} of {}", text::count((*total).into()));
-        table.links.push(Link::new("Next", Tab::Scanners.link(&[("server", server), ("after", &after)])));
-    }
-    table.with_rows(scanners.iter().take(ROWS_A_PAGE).map(row))
+fn table(
+    own: &Servers,
+    server: &str,
+    first: usize,
+    ListScannersResponse { scanners, total }: &ListScannersResponse,
+) -> Table {
+    let if_empty = if *total == 0 { "No scanner is open." } else { "Fewer scanners are open by now." };
+    let mut table = Table::new(format!("RegionServer {}", own.name(server)), HEADINGS, if_empty);
+    let (end, total) = (first + scanners.len(), *total as usize);
+    let link = |from: usize| Tab::Scanners.link(&[("server", server), ("from", &from.to_string())]);
+    table.place(first..end, Some(total), end < total, link);
+    table.with_rows(scanners.iter().map(row))
 }
 
 fn row(scanner: &Scanner) -> Vec<Cell> {

@@ -61,8 +61,8 @@ rules! {
         false => Ok(()),
     };
     // Any user may see where regions are and how large, as on Apache.
-    GetOnlineRegionRequest, GetRegionLoadRequest => |_, _| Ok(());
-    CompactionSwitchRequest, ListScannersRequest => |_, caller| caller.needs(Actions::ADMIN, &Resource::Global);
+    GetOnlineRegionRequest, GetRegionLoadRequest, GetServerInfoRequest => |_, _| Ok(());
+    CompactionSwitchRequest, ListScannersRequest, RollLogRequest => |_, caller| caller.needs(Actions::ADMIN, &Resource::Global);
     // The server writes its cells in its own name, to whichever table they are for.
     WithCells<ReplicateRequest> => |_, caller| caller.needs(Actions::WRITE, &Resource::Global);
 }
@@ -178,16 +178,15 @@ impl Caller<'_> {
     }
 
     /// A family's delete marker has no qualifier, so it needs the whole family. A row's delete has one in each.
-    pub fn check_write(self, Write { region, batch, condition, .. }: &Write<'_>) -> Verdict {
+    pub fn check_write(self, Write { region, batch, conditions, .. }: &Write<'_>) -> Verdict {
         let table = &region.schema.name;
-        match condition {
-            Some(Condition { filter: None, family: Some(family), qualifier, .. }) => {
+        conditions.iter().try_for_each(|condition| match condition {
+            Condition { filter: None, family: Some(family), qualifier, .. } => {
                 let column = Resource::column(table, family, qualifier.as_deref().unwrap_or_default());
-                self.needs(Actions::READ, &column).and_then(|()| self.needs(Actions::WRITE, &column))?;
+                self.needs(Actions::READ, &column).and_then(|()| self.needs(Actions::WRITE, &column))
             }
-            Some(_) => self.needs(Actions::READ, &Resource::table(table))?,
-            None => {}
-        }
+            _ => self.needs(Actions::READ, &Resource::table(table)),
+        })?;
         if self.has(Actions::WRITE, &Resource::table(table)) {
             return Ok(());
         }

@@ -32,6 +32,7 @@ use crate::clock::Sequence;
 use crate::store::{Query, RowRange};
 use batch::Batch;
 use scanner::{BatchRequest, Scanner};
+use table::ENDED_BIT;
 
 /// Some clients do not say how long they wait, so no call reads for longer than the second of these.
 const READING_TIME: (Duration, Duration) = (Duration::from_millis(10), Duration::from_secs(5));
@@ -49,6 +50,10 @@ impl Server {
         response.scanner_id = Some(id);
         let report = |error| scanners.report(id, error, self.client_version);
         let (only_closes, closed) = (wanted.closes && wanted.results == 0, Some(false));
+        // Clients of HBase 1's time ask until they get no rows.
+        if id & ENDED_BIT != 0 && !only_closes {
+            return Ok(ScanResponse { more_results_in_region: closed, ..response }.into());
+        }
         if let Some(caller) = self.restricted(&call.context, "Scan") {
             // An unknown id goes no further: in a moment it could be that of another user's new scanner.
             match scanners.ownership(id) {
@@ -131,6 +136,6 @@ impl Server {
             Err(_) if is_needed => drop(scanner),
             _ => scanner.release(),
         }
-        Ok((id, batch?, read_point))
+        Ok((if is_needed { id } else { id | ENDED_BIT }, batch?, read_point))
     }
 }

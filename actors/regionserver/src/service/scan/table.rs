@@ -45,6 +45,8 @@ use crate::service::access::{Grounds, Ownership};
 
 const SERIAL_SHIFT: u32 = 40;
 const META_BIT: u64 = 1;
+/// In the id of a scan that ended in its first reply, and so was never kept.
+pub(super) const ENDED_BIT: u64 = 2;
 /// So many idle scanners keep the blocks that they have read ahead. The others keep only their place.
 const WARM_SCANNERS: usize = 8;
 
@@ -123,7 +125,7 @@ impl Scanners {
             max_open: tuning.max_scanners,
             snapshots: Snapshots::new(env, leases.clone(), tuning.max_scanners),
             leases,
-            next_id: AtomicU64::new((u64::from(serial) << SERIAL_SHIFT) + 2),
+            next_id: AtomicU64::new((u64::from(serial) << SERIAL_SHIFT) + 4),
             slots: DashMap::new(),
             counts: Mutex::default(),
             expired_on_purpose: Mutex::default(),
@@ -140,7 +142,7 @@ impl Scanners {
     }
 
     pub(super) fn allot_id(&self, scanner: &Scanner) -> u64 {
-        self.next_id.fetch_add(2, Ordering::Relaxed) | if scanner.read_point().is_none() { META_BIT } else { 0 }
+        self.next_id.fetch_add(4, Ordering::Relaxed) | if scanner.read_point().is_none() { META_BIT } else { 0 }
     }
 
     /// Keeps a scanner after the call that opened it.
@@ -370,11 +372,11 @@ impl Scanners {
 
     /// The open scanners, oldest first.
     pub fn list(&self) -> Vec<ScannerStatus> {
-        self.page(0, usize::MAX).0
+        self.page(0, 0, usize::MAX).0
     }
 
     /// The oldest of the open scanners whose ids are above `after`, and the number of all that are open.
-    pub fn page(&self, after: u64, limit: usize) -> (Vec<ScannerStatus>, usize) {
+    pub fn page(&self, after: u64, skip: usize, limit: usize) -> (Vec<ScannerStatus>, usize) {
         let mut ids: Vec<_> =
             self.slots.iter().filter(|slot| slot.entry.stage == Stage::Open).map(|slot| *slot.key()).collect();
         ids.sort_unstable();
@@ -383,7 +385,7 @@ impl Scanners {
             let lease_left = self.lease.saturating_sub(self.env.now() - slot.idle_since);
             Some(ScannerStatus { lease_left, ..slot.status.clone() })
         };
-        (ids.iter().filter(|id| **id > after).filter_map(describe).take(limit).collect(), ids.len())
+        (ids.iter().filter(|id| **id > after).skip(skip).filter_map(describe).take(limit).collect(), ids.len())
     }
 
     fn unknown(&self, id: u64) -> RemoteError {

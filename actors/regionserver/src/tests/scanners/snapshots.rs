@@ -207,7 +207,7 @@ fn a_list_of_scanners_comes_in_bounded_pages_and_counts_a_repeated_batch_once() 
         for _ in 0..1001 {
             server.open_scanner(Scan::default(), 1).await.unwrap();
         }
-        let list = async |limit, after| server.call(ListScannersRequest { limit, after }).await.unwrap();
+        let list = async |limit, after| server.call(ListScannersRequest { limit, after, skip: None }).await.unwrap();
         let page = list(u32::MAX, None).await;
         assert_eq!((page.scanners.len(), page.total), (1000, 1002));
         let oldest = &page.scanners[0];
