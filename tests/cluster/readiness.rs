@@ -91,7 +91,7 @@ fn every_page_answers_with_the_cause_while_a_role_is_paused() {
         (Role::Master, "tables", "Cannot learn of the tables"),
         (Role::Master, "scanners", "Cannot learn of the tables"),
         (Role::RegionServer(0), "scanners", "Cannot list the scanners"),
-        (Role::DataNode(0), "actors", "datanode-0 (127.0.0.1:9866) is not answering"),
+        (Role::DataNode(0), "actors", ") is not answering: a fault has paused it"),
     ] {
         Sim::run(1, async |sim| {
             let (cluster, probe) = Probe::start(&sim).await;

@@ -121,6 +121,14 @@ impl Check {
             return Ok(false);
         }
         let nodes = self.client.call(GetStatus {}).await?.nodes;
+        let mut resting = nodes.iter().filter(|node| node.info.standing() == Standing::InMaintenance);
+        if let Some(node) = resting.find(|node| self.has("delete") && node.liveness() != Liveness::Live) {
+            let node = node.info.id.link_name();
+            self.say(format_args!(
+                "\n\n{node} is in maintenance, and may have what is missing. Fsck on path '{shown}' FAILED"
+            ));
+            return Ok(false);
+        }
         let live = Vec::from_iter(nodes.iter().filter(|node| node.liveness() != Liveness::Dead));
         (self.nodes, self.racks) = (live.len(), BTreeSet::from_iter(live.iter().map(|node| node.info.rack())).len());
         self.visit(path, &status).await.map(|()| true)

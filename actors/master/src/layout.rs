@@ -31,7 +31,8 @@ pub async fn is_apaches(fs: &FileSystem, root: &str) -> Result<bool, Error> {
 pub async fn describe_root(fs: FileSystem, root: String) {
     let (meta, schema) = (RegionInfo::meta(), meta_schema());
     let describing = async {
-        if version(&fs, &root).await.ok().flatten().is_none_or(|version| version != version_file()) {
+        // A crash can leave the start of it. Anything else is not Howdah's to replace.
+        if version(&fs, &root).await?.is_none_or(|it| it != version_file() && version_file().starts_with(&it)) {
             fs.write(&format!("{}/{REGION_INFO_FILE}", meta.directory(&root)), region_info_file(&meta)).await?;
             fs.write(&format!("{}/{TABLE_INFO_FILE}", schema.name.directory(&root)), table_info_file(&schema)).await?;
             fs.mkdirs(&format!("{}/{}", meta.directory(&root), schema.families[0].name)).await?;

@@ -39,8 +39,8 @@ impl State {
                 return Err(refusal(format!("a cluster can have at most {MAX_PEERS} peers")));
             }
             None => {
-                let since = self.stamp() + 1;
-                self.record.edit().peers.insert(id, Peer { description, serial, since });
+                let (since, earlier_logs) = (self.stamp() + 1, self.record.dead.keys().copied().collect());
+                self.record.edit().peers.insert(id, Peer { description, serial, since, earlier_logs });
             }
         }
         Ok(None)
@@ -165,6 +165,9 @@ impl State {
     }
 
     fn passed_in(&self, peer: u64, log: StartCode) -> u64 {
+        if self.record.peers.values().any(|it| it.serial == peer && it.earlier_logs.contains(&log)) {
+            return QueueReport::ALL;
+        }
         self.queues.get(&(peer, log)).map_or(0, |report| report.passed)
     }
 

@@ -163,11 +163,16 @@ fn a_write_goes_round_a_ring_once() {
         for (place, (cluster, _)) in sites.iter().enumerate() {
             admin(cluster).add_peer(&Peer::new("peer", &sites[(place + 1) % 3].1)).await.unwrap();
         }
+        // So that a batch has both a site's own write and one that it passes on.
+        admin(&sites[1].0).disable_peer("peer").await.unwrap();
         put(&sites[0].0, Put::new("r").column("f", "q", "once")).await;
+        put(&sites[1].0, Put::new("s").column("f", "q", "too")).await;
+        sim.env().sleep(Duration::from_secs(10)).await;
+        admin(&sites[1].0).enable_peer("peer").await.unwrap();
         sim.env().sleep(Duration::from_secs(60)).await;
         for (cluster, _) in &sites {
             let writes: u64 = admin(cluster).status().await.unwrap().live_servers.iter().map(|it| it.writes).sum();
-            assert_eq!((values(cluster).await, writes), (vec!["once".into()], 1));
+            assert_eq!((values(cluster).await, writes), (vec!["once".into(), "too".into()], 2));
         }
     });
 }
@@ -216,5 +221,38 @@ fn a_queue_that_cannot_go_on_says_why_and_its_logs_go_with_its_peer() {
             sim.env().sleep(Duration::from_secs(1)).await;
             assert_eq!(log_files(&source).await, [""; 0]);
         }
+    });
+}
+
+#[test]
+fn a_new_peer_is_held_up_by_neither_an_earlier_log_nor_writes_for_others_nor_a_large_write() {
+    Sim::run(6, async |sim| {
+        let ((source, _), (peer, key)) =
+            (site(&sim.machine(1), Auth::None).await, site(&sim.machine(2), Auth::None).await);
+        let (admin, mut stuck) = (admin(&source), Peer::new("stuck", &key));
+        stuck.is_enabled = false;
+        admin.add_peer(&stuck).await.unwrap();
+        put(&source, Put::new("a").column("f", "q", [0; 2000])).await;
+        admin.flush("t").await.unwrap();
+        let [kept] = &log_files(&source).await[..] else { panic!("one file is to be kept") };
+        source.fs().write(kept, "damaged").await.unwrap();
+        for server in [0, 1] {
+            source.role(Role::RegionServer(server)).restart().await.unwrap();
+        }
+
+        let other = FamilyDescriptor::new("f").with_option("REPLICATION_SCOPE", 1);
+        admin.create_table(&TableDescriptor::new("other").with_family(other)).await.unwrap();
+        let mut only_t = Peer::new("peer", &key);
+        only_t.tables = vec!["t".into()];
+        admin.add_peer(&only_t).await.unwrap();
+        let other = source.tables().unwrap().table("other").unwrap();
+        let _writing = sim
+            .env()
+            .spawn(async move { while other.put(Put::new("r").column("f", "q", "")).await.is_ok() {} })
+            .abort_on_drop();
+        put(&source, ["x", "y", "z"].iter().fold(Put::new("b"), |put, it| put.column("f", it, vec![b'v'; 3 << 20])))
+            .await;
+        admin.drain_peer("peer", PATIENCE).await.unwrap();
+        assert_eq!(Vec::from_iter(values(&peer).await.iter().map(String::len)), [3 << 20; 3]);
     });
 }

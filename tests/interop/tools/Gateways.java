@@ -126,6 +126,8 @@ public final class Gateways {
     for (CompareOperator operator : List.of(CompareOperator.GREATER, CompareOperator.LESS)) {
       seen.add(table.checkAndMutate(row, G).qualifier(Q).ifMatches(operator, toBytes("a")).thenMutate(both));
     }
+    table.mutateRow(RowMutations.of(List.of(new Put(row).addColumn(F, G, 5, G), new Delete(row).addColumns(G, F))));
+    table.delete(new ArrayList<>(List.of(new Delete(toBytes("c")).addColumns(F, Q, 1).addColumns(G, Q, 3))));
     table.delete(new ArrayList<>(List.of(new Delete(toBytes("a")).addColumns(F, Q, 1), new Delete(toBytes("b"), 1))));
     seen.add(scanned(table, new Scan().readAllVersions().setReversed(true).withStopRow(toBytes("a"))));
     seen.add(scanned(table, new Scan().setColumnFamilyTimeRange(G, 4, 10)));

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::exchange::{Exchange, Refusal, Reply, ok};
 use super::xml;
+use crate::tables::ReadError;
 
 pub const JSON: &str = "application/json";
 pub const XML: &str = "text/xml";
@@ -19,8 +20,8 @@ pub const MODELS: [&str; 4] = [JSON, XML, PROTOBUF, IETF_PROTOBUF];
 pub const MODELS_OR_BINARY: [&str; 5] = [JSON, XML, PROTOBUF, IETF_PROTOBUF, BINARY];
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// Of elements or fields in one body. An empty one takes a few bytes to send, and far more to hold.
-pub const MAX_PARTS: usize = 1_000_000;
+/// Of rows and cells in protobuf. An empty one takes two bytes to send, and far more to hold.
+const MAX_PARTS: usize = 1_000_000;
 
 /// What a request's body can hold.
 pub trait Given: DeserializeOwned {
@@ -43,6 +44,9 @@ impl Exchange<'_> {
             let text = if matches!(text, b"" | b"\"\"") { b"{}" } else { text };
             serde_json::from_slice(text).map_err(|error| unexpected("JSON", error.to_string()))
         } else if self.has_body_of(XML) || self.has_body_of("application/xml") {
+            let most =
+                2 * body.len() + xml::PART_BYTES * xml::MAX_PARTS.min(body.iter().filter(|it| **it == b'<').count());
+            self.request.claim().grow_to(most).await.map_err(ReadError::Overload)?;
             let read = xml::read(text, T::ROOT).and_then(|it| T::deserialize(it).map_err(|error| error.to_string()));
             read.map_err(|cause| unexpected("XML", cause))
         } else if self.has_body_of(PROTOBUF) || self.has_body_of(IETF_PROTOBUF) {

@@ -7,11 +7,12 @@ use quick_xml::escape::escape;
 use quick_xml::events::{BytesStart, Event};
 use serde_json::{Map, Value};
 
-use super::forms::MAX_PARTS;
-
 pub const DECLARATION: &str = r#"<?xml version="1.0" encoding="UTF-8" standalone="yes"?>"#;
 /// `NamespaceProperties`, `properties`, `entry`, `key`.
 const MAX_DEPTH: usize = 4;
+/// Of elements, and of attributes beyond the two that a cell has. Each takes up to [`PART_BYTES`] while it is read.
+pub const MAX_PARTS: usize = 100_000;
+pub const PART_BYTES: usize = 800;
 /// JSON's name for an element's text.
 const TEXT: &str = "$";
 

@@ -33,6 +33,10 @@ impl LogNeeds {
         self.is_unknown || !self.files.is_empty()
     }
 
+    pub fn first_file(&self) -> Option<u64> {
+        if self.is_unknown { Some(0) } else { self.files.first().copied() }
+    }
+
     pub fn last_marked(&self) -> Sequence {
         self.awaited.keys().next_back().copied().unwrap_or_default()
     }

@@ -112,6 +112,11 @@ async fn replay_logs(
             continue;
         }
         let (present, mut last_gap) = (records.remaining().to_vec(), None);
+        // Any amount of old files may have been kept for a peer. The newest are read even without a mark, since a write
+        // there that was never acknowledged is shipped too.
+        let newest = present.get(present.len().saturating_sub(shared.tuning.max_log_files.max(2))).map(|it| it.number);
+        let marked = regions.values().filter(|region| region.reads(log)).filter_map(|region| region.needs.first_file());
+        records.skip_to(marked.chain(newest).min().unwrap_or(0));
         while let Some((file, entry)) = records.next().await {
             let record = match entry {
                 Entry::Record(record) => record,

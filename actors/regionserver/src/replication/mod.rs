@@ -98,7 +98,7 @@ impl Source {
         // A new queue keeps the log from before the first write that is routed for it.
         let mut started = Vec::new();
         for (peer, (&log, &orphan)) in peers.values().flat_map(|peer| logs.iter().map(move |log| (peer, log))) {
-            if !queues.contains_key(&(peer.serial, log)) {
+            if !queues.contains_key(&(peer.serial, log)) && !peer.earlier_logs.contains(&log) {
                 started.push(((peer.serial, log), Queue::new(shared, lease, peer, log, orphan)));
             }
         }

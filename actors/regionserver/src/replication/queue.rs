@@ -26,6 +26,8 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_
 const QUIET_FAILURES: u32 = 6;
 /// A queue that has caught up lets writes gather, since each batch costs the NameNode three calls.
 const GATHERING: Duration = Duration::from_millis(50);
+/// A call ends with the cell that takes it past this. One write can be larger than any call may be.
+const CALL_BYTES: usize = 4 << 20;
 
 pub struct Queue {
     shared: Arc<Shared>,
@@ -124,6 +126,11 @@ impl Queue {
             self.report.update(|report| report.load.log_files = stretch.files_left);
             position = self.ship_some(&stretch, &mut cursor, &mut sink).await?;
             self.enter_file(&mut cursor, position).await?;
+            // Under steady writes this is as far as a queue ever catches up.
+            if tail.is_some_and(|(_, end)| end <= position) {
+                self.note_progress(stamp, None);
+                shared.env.sleep(GATHERING).await;
+            }
         }
     }
 
@@ -141,7 +148,11 @@ impl Queue {
         let (config, is_enabled) = (&peer.description.config, !peer.description.state.is_disabled);
         let writes = stretch.records.iter().filter_map(|(at, record)| Write::for_peer(&peer, *at, record).transpose());
         let mut writes = writes.collect::<io::Result<Vec<_>>>()?;
-        let Some(first) = writes.first() else { return Ok(stretch.next) };
+        let Some(first) = writes.first() else {
+            let routes = stretch.records.iter().filter_map(|(_, record)| Route::decode(record.route.clone()).ok());
+            self.note_progress(routes.map(|route| route.stamp).max().unwrap_or(0), Some(&[]));
+            return Ok(stretch.next);
+        };
         self.report.update(|report| {
             report.passed = report.passed.max(first.route.stamp);
             report.load.next_write_millis = Some(first.written_millis());
@@ -166,17 +177,20 @@ impl Queue {
         }
         let stamp = writes.iter().map(|write| write.route.stamp).max().unwrap_or(0);
         writes.retain(|write| !write.route.cluster_ids.contains(&sink.cluster_id));
-        let (batch, began) = (batch_of(&writes, own_id), shared.env.now());
-        if !writes.is_empty() {
+        let (calls, began) = (calls_for(&writes, own_id), shared.env.now());
+        for call in &calls {
             // Without a lease, another server may have this queue and be further on.
             self.lease.check().map_err(io::Error::other)?;
-            sink.send(&batch).await?;
+            sink.send(call).await?;
+        }
+        if !writes.is_empty() {
             cursor.store(next).await?;
             self.keep_from(next);
         }
         self.note_progress(stamp, Some(&writes));
         if let Ok(bandwidth @ 1..) = u64::try_from(config.bandwidth()) {
-            let due = began + Duration::from_secs_f64(batch.cells.len() as f64 / bandwidth as f64);
+            let bytes: usize = calls.iter().map(|call| call.cells.len()).sum();
+            let due = began + Duration::from_secs_f64(bytes as f64 / bandwidth as f64);
             shared.env.sleep(due.saturating_duration_since(shared.env.now())).await;
         }
         Ok(next)
@@ -240,18 +254,27 @@ impl<'a> Write<'a> {
     }
 }
 
-fn batch_of(writes: &[Write<'_>], own_id: Uuid) -> WithCells<ReplicateRequest> {
-    let (mut entries, mut block) = (Vec::new(), Vec::new());
+fn calls_for(writes: &[Write<'_>], own_id: Uuid) -> Vec<WithCells<ReplicateRequest>> {
+    let mut calls: Vec<(Vec<Entry>, Vec<u8>)> = Vec::new();
     for write @ Write { record, route, cells, .. } in writes {
-        cells.iter().for_each(|cell| encode_tagged_cell(cell.view(), cell.tags(), &mut block));
-        let key = Key {
-            region: record.region.to_vec().into(),
-            table: route.table.clone(),
-            sequence: record.sequence.0,
-            write_millis: write.written_millis(),
-            cluster_ids: [&route.cluster_ids[..], &[own_id]].concat(),
-        };
-        entries.push(Entry { key, inline_cells: Vec::new(), cell_count: Some(cells.len() as i32) });
+        let mut cells = cells.iter().peekable();
+        while cells.peek().is_some() {
+            let (mut entries, mut block) = calls.pop_if(|(_, block)| block.len() < CALL_BYTES).unwrap_or_default();
+            let mut count = 0;
+            while let Some(cell) = cells.next_if(|_| block.len() < CALL_BYTES) {
+                encode_tagged_cell(cell.view(), cell.tags(), &mut block);
+                count += 1;
+            }
+            let key = Key {
+                region: record.region.to_vec().into(),
+                table: route.table.clone(),
+                sequence: record.sequence.0,
+                write_millis: write.written_millis(),
+                cluster_ids: [&route.cluster_ids[..], &[own_id]].concat(),
+            };
+            entries.push(Entry { key, inline_cells: Vec::new(), cell_count: Some(count) });
+            calls.push((entries, block));
+        }
     }
-    WithCells::new(ReplicateRequest { entries }, block.into())
+    calls.into_iter().map(|(entries, block)| WithCells::new(ReplicateRequest { entries }, block.into())).collect()
 }

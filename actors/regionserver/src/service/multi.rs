@@ -150,13 +150,15 @@ impl<'a> Run<'a> {
         let new_write = || target.writable().map(|region| server.write(region, nonce_group));
         let (mut gathered, mut positions) = (new_write(), Vec::new());
         for (position, (action, cells)) in part.request.actions.iter().zip(&part.cells).enumerate() {
+            if let (Some(next), Ok(write)) = (&action.mutation, &gathered)
+                && !positions.is_empty()
+                && (is_delta(next.kind()) || !write.batch.is_of_same_origin(next))
+                && let Ok(write) = mem::replace(&mut gathered, new_write())
+            {
+                writes.push((mem::take(&mut positions), self.begin(part, write).await));
+            }
             let outcome = match (&action.get, &action.mutation, &action.coprocessor_call) {
                 (None, Some(mutation), None) if is_delta(mutation.kind()) => {
-                    if !positions.is_empty()
-                        && let Ok(write) = mem::replace(&mut gathered, new_write())
-                    {
-                        writes.push((mem::take(&mut positions), self.begin(part, write).await));
-                    }
                     let begin = async {
                         let mut write = new_write()?;
                         write.batch.add(mutation, cells.clone())?;

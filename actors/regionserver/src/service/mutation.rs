@@ -105,6 +105,11 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
+    /// A write is logged with one list of clusters. With any other, some of its mutations would go round again.
+    pub fn is_of_same_origin(&self, mutation: &Mutation) -> bool {
+        self.changes.is_empty() || cluster_ids(mutation).is_ok_and(|ids| ids == self.cluster_ids)
+    }
+
     pub fn origin(&self) -> Origin {
         Origin { mutations: self.changes.len() as u64, cluster_ids: self.cluster_ids.clone() }
     }

@@ -66,6 +66,12 @@ impl<'a> Replay<'a> {
         self.names.as_slice()
     }
 
+    pub fn skip_to(&mut self, file: u64) {
+        while self.remaining().first().is_some_and(|name| name.number < file) {
+            self.names.next();
+        }
+    }
+
     /// With the number of its file.
     pub async fn next(&mut self) -> Option<(u64, Entry)> {
         loop {

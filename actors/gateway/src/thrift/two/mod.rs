@@ -14,7 +14,7 @@ use super::{Call, Outcome, done};
 pub fn is_meant(method: &str, arguments: &Struct<'_>) -> bool {
     let is_struct = |id| arguments.kind_of(id) == Some(Type::Struct);
     match method {
-        "get" | "increment" | "append" => is_struct(2),
+        "get" | "increment" | "append" | "mutateRow" => is_struct(2),
         "checkAndPut" => arguments.kind_of(4).is_some(),
         "createTable" | "deleteTable" | "enableTable" | "disableTable" | "isTableEnabled" => is_struct(1),
         _ => false,

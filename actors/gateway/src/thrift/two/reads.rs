@@ -81,7 +81,10 @@ fn get_from(given: &Struct<'_>) -> Result<Get, Failure> {
 fn scan_from(given: &Struct<'_>) -> Result<Scan, Failure> {
     let row = |id| given.get::<&[u8]>(id).map(Option::unwrap_or_default);
     let positive = |id| given.get::<i32>(id).map(|count| count.filter(|count| *count > 0).map(i32::unsigned_abs));
-    let mut scan = selection(given, &OF_SCAN)?.scan().start_at(row(1)?).stop_before(row(2)?);
+    let (start, stop) = (row(1)?, row(2)?);
+    let mut scan = selection(given, &OF_SCAN)?.scan().start_at(start);
+    // Apache takes two equal rows for a get.
+    scan = if start == stop { scan.stop_at(stop) } else { scan.stop_before(stop) };
     scan = positive(4)?.into_iter().fold(scan, Scan::caching);
     scan = positive(8)?.into_iter().fold(scan, Scan::batch);
     scan = positive(15)?.map(u64::from).into_iter().fold(scan, Scan::limit);

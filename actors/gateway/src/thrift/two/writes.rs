@@ -1,5 +1,7 @@
 //! Puts, deletes, increments and appends.
 
+use std::collections::BTreeMap;
+
 use howdah_table_client::{Append, Compare, Condition, Delete, Durability, Increment, Mutation, Put, RowMutations};
 use howdah_table_model::LATEST_TIMESTAMP;
 
@@ -66,7 +68,7 @@ fn put_from(given: &Struct<'_>, keys: &mut KeyBudget) -> Result<Vec<Mutation>, F
     Ok(vec![put.into()])
 }
 
-/// One for each column, since each can have its own timestamp.
+/// One for each timestamp up to which its columns are to go.
 fn deletes_from(given: &Struct<'_>, keys: &mut KeyBudget) -> Result<Vec<Mutation>, Failure> {
     let (row, columns): (&[u8], Option<Structs<'_>>) = (given.need(1, "row")?, given.get(2)?);
     keys.spend(row, columns.map_or(1, |columns| columns.left.max(1)))?;
@@ -76,21 +78,34 @@ fn deletes_from(given: &Struct<'_>, keys: &mut KeyBudget) -> Result<Vec<Mutation
     let Some(columns) = columns.filter(|columns| columns.left > 0) else {
         return Ok(vec![whole_row.up_to(of_row).into()]);
     };
-    let (kind, mut deletes) = (given.get(4)?.unwrap_or(1), Vec::new());
+    let (kind, mut deletes) = (given.get(4)?.unwrap_or(1), BTreeMap::new());
     for column in columns {
-        let (column, delete) = (column?, whole_row.clone());
+        let column = column?;
         let (family, qualifier): (&[u8], &[u8]) = (column.need(1, "family")?, column.get(2)?.unwrap_or_default());
-        deletes.push(Mutation::from(match (kind, column.get(3)?.unwrap_or(of_row)) {
-            (0, LATEST_TIMESTAMP) => delete.newest_version(family, qualifier),
-            (0, timestamp) => delete.version(family, qualifier, timestamp),
-            (1, timestamp) => delete.column(family, qualifier).up_to(timestamp),
-            (2, timestamp) => delete.family(family).up_to(timestamp),
-            (3, LATEST_TIMESTAMP) => return Err("DELETE_FAMILY_VERSION takes a timestamp".to_owned().into()),
-            (3, timestamp) => delete.family_version(family, timestamp),
-            _ => return Err(format!("{kind} is no TDeleteType").into()),
-        }));
+        let timestamp = column.get(3)?.unwrap_or(of_row);
+        let bound = matches!(kind, 1 | 2).then_some(timestamp);
+        let delete = deletes.remove(&bound).unwrap_or_else(|| whole_row.clone());
+        deletes.insert(
+            bound,
+            match (kind, timestamp) {
+                (0, LATEST_TIMESTAMP) => delete.newest_version(family, qualifier),
+                (0, timestamp) => delete.version(family, qualifier, timestamp),
+                (1, timestamp) => delete.column(family, qualifier).up_to(timestamp),
+                (2, timestamp) => delete.family(family).up_to(timestamp),
+                (3, LATEST_TIMESTAMP) => return Err("DELETE_FAMILY_VERSION takes a timestamp".to_owned().into()),
+                (3, timestamp) => delete.family_version(family, timestamp),
+                _ => return Err(format!("{kind} is no TDeleteType").into()),
+            },
+        );
     }
-    Ok(deletes)
+    Ok(deletes.into_values().map(Mutation::from).collect())
+}
+
+fn check_row(mutation: &Struct<'_>, row: &[u8]) -> Result<(), Failure> {
+    match mutation.need::<&[u8]>(1, "row")? == row {
+        true => Ok(()),
+        false => Err(format!("a mutation is not of the row \"{}\"", row.escape_ascii()).into()),
+    }
 }
 
 /// The last argument of `method`.
@@ -102,10 +117,10 @@ fn row_mutations(method: &str, given: &Struct<'_>) -> Result<RowMutations, Failu
         _ => {
             for either in given.need::<Structs<'_>>(2, "mutations")? {
                 let either = either?;
-                mutations.extend(match either.get(1)? {
-                    Some(put) => put_from(&put, keys)?,
-                    None => deletes_from(&either.need(2, "a mutation's put or delete")?, keys)?,
-                });
+                let id = if either.kind_of(1).is_some() { 1 } else { 2 };
+                let one: Struct<'_> = either.need(id, "a mutation's put or delete")?;
+                check_row(&one, given.need(1, "row")?)?;
+                mutations.extend(if id == 1 { put_from(&one, keys) } else { deletes_from(&one, keys) }?);
             }
         }
     }
@@ -120,11 +135,20 @@ impl Call<'_> {
     }
 
     pub(super) async fn write_rows(&mut self, deletes: bool) -> Outcome {
-        let (table, mut keys, mut mutations) = (self.table().await?, KeyBudget::default(), Vec::new());
+        let (table, mut keys) = (self.table().await?, KeyBudget::default());
+        let (mut mutations, mut atomic) = (Vec::new(), Vec::new());
         for given in self.next::<Structs<'_>>("the list of mutations")? {
-            mutations.extend(if deletes { deletes_from(&given?, &mut keys) } else { put_from(&given?, &mut keys) }?);
+            let parts = if deletes { deletes_from(&given?, &mut keys) } else { put_from(&given?, &mut keys) }?;
+            // The actions of a batch can fail one by one.
+            match parts.len() {
+                1 => mutations.extend(parts),
+                _ => atomic.push(parts.into_iter().fold(RowMutations::new(), RowMutations::with)),
+            }
         }
         table.batch(mutations).await.into_iter().try_for_each(|outcome| outcome.map(drop))?;
+        for parts in atomic {
+            table.mutate_row(parts).await?;
+        }
         // The deletes that failed, of which there are none without an exception.
         Ok(deletes.then(|| Value::structs([])))
     }
@@ -137,9 +161,7 @@ impl Call<'_> {
         let condition = Condition::compare(family, qualifier, choice(compare, &COMPARISONS, "TCompareOp")?, value);
         let given: Struct<'_> = self.next("the mutation")?;
         let mutations = row_mutations(method, &given)?;
-        if given.need::<&[u8]>(1, "row")? != row {
-            return Err("a condition and its mutations must be of one row".to_owned().into());
-        }
+        check_row(&given, row)?;
         Ok(Some(Value::Bool(table.check_and_mutate(condition, mutations).await?.passed)))
     }
 

@@ -46,7 +46,7 @@ use crate::service::access::{Grounds, Ownership};
 const SERIAL_SHIFT: u32 = 40;
 const META_BIT: u64 = 1;
 /// In the id of a scan that ended in its first reply, and so was never kept.
-pub(super) const ENDED_BIT: u64 = 2;
+pub(super) const ENDED_BIT: u64 = 1 << (SERIAL_SHIFT - 1);
 /// So many idle scanners keep the blocks that they have read ahead. The others keep only their place.
 const WARM_SCANNERS: usize = 8;
 
@@ -125,7 +125,7 @@ impl Scanners {
             max_open: tuning.max_scanners,
             snapshots: Snapshots::new(env, leases.clone(), tuning.max_scanners),
             leases,
-            next_id: AtomicU64::new((u64::from(serial) << SERIAL_SHIFT) + 4),
+            next_id: AtomicU64::new((u64::from(serial) << SERIAL_SHIFT) + 2),
             slots: DashMap::new(),
             counts: Mutex::default(),
             expired_on_purpose: Mutex::default(),
@@ -142,7 +142,7 @@ impl Scanners {
     }
 
     pub(super) fn allot_id(&self, scanner: &Scanner) -> u64 {
-        self.next_id.fetch_add(4, Ordering::Relaxed) | if scanner.read_point().is_none() { META_BIT } else { 0 }
+        self.next_id.fetch_add(2, Ordering::Relaxed) | if scanner.read_point().is_none() { META_BIT } else { 0 }
     }
 
     /// Keeps a scanner after the call that opened it.
