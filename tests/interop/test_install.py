@@ -115,8 +115,12 @@ def test_the_image_runs_the_three_nodes_of_the_compose_file(release, tmp_path):
             running.callback(up.kill)
         until((root / "data/client-conf/env").exists)
         client = [*inside, "/usr/local/bin/howdah", "--conf", "/data/client-conf", "table"]
+        token = {
+            "HOWDAH_CREDENTIALS": "/data/client-conf",
+            "HADOOP_TOKEN_FILE_LOCATION": "/data/client-conf/hadoop.tokens",
+        }
         for words in ("create users info", "put users ada info:born 1815", "scan users"):
-            printed = run(*client, *words.split(), cwd=tmp_path, HOWDAH_CREDENTIALS="/data/client-conf")
+            printed = run(*client, *words.split(), cwd=tmp_path, **token)
         assert "1815" in printed
 
 
