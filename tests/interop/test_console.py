@@ -284,7 +284,10 @@ def test_a_warning_leads_to_its_cause_and_the_verdict_is_that_of_the_report(star
 
 
 def test_a_page_in_use_keeps_its_health_fresh_and_loses_no_click(start_howdah, browser):
-    cluster = start_howdah(regionservers=2, settings=SETTINGS, flags=["--faults"])
+    # The Master is not to give up on a server, whose region then stays unknown.
+    cluster = start_howdah(regionservers=2, settings={"howdah.master.server.timeout": "10m"}, flags=["--faults"])
+    # So it is the older one that serves hbase:meta.
+    fault(cluster.http, "restart", role="regionserver-1")
     create = [howdah_binary(), "table", "--hbase", cluster.hbase, "create", "t", "f", "--split", "m"]
     subprocess.run(create, check=True)
     browser.open(f"{cluster.http}/console/connect")
@@ -307,11 +310,12 @@ def test_a_page_in_use_keeps_its_health_fresh_and_loses_no_click(start_howdah, b
     until(lambda: not browser.shows("#paused"))
     browser.press(".notice a")
     until(lambda: browser.shows("#paused"))
+    target = browser.texts(".notice a")[0]
     browser.press(".notice a", False)
-    until(lambda: browser.texts("h1") == ["Tables"])
-    [table, *servers] = browser.rows()
-    assert sorted(row[1] for row in servers) == ["Live", "Not ready"]
-    assert table[1] == "Open" or (table[1] == "1 of 2 open" and table[3].startswith("at least"))
+    until(lambda: browser.texts("h1") == [target])
+    browser.follow("Tables")
+    until(lambda: sorted(row[1] for row in browser.rows()) == ["1 of 2 open", "Live", "Not ready"], browser.rows)
+    until(lambda: browser.rows()[0][3].startswith("at least"), browser.rows)
 
 
 @pytest.mark.slow

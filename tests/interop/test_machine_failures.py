@@ -116,6 +116,8 @@ def test_hdfs_native_and_javas_webhdfs_follow_the_nameservice_through_a_failover
     with client.create("/native") as file:
         file.write(b"before, ")
     with trio.killed(trio.leader()):
+        # This client does not repeat a call whose connection breaks under it, so it has to see the old one close.
+        time.sleep(1)
         client.rename("/native", "/renamed")
         assert stock(trio, java, SHELL, "-cat", "webhdfs://howdah/renamed") == "before, "
         # This client fails a write whose pipeline it cannot set up, so the dead DataNode has to be overdue.

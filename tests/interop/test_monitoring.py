@@ -48,7 +48,8 @@ def test_metrics_follow_the_work_and_each_is_documented(start_howdah):
     documented = set(re.findall(r"`(\w+)`", "".join(cells)))
     absent_until_counted = {"rpc_unknown_calls_total", "connections_evicted_total"}
     of_a_group = {"namenode_member_up", "namenode_member_lag"}
-    assert len(served) == len(set(served)) and {*served, *absent_until_counted, *of_a_group} == documented
+    of_a_peer = {"replication_lag_seconds", "replication_log_files", "replication_failing"}
+    assert len(served) == len(set(served)) and {*served, *absent_until_counted, *of_a_group, *of_a_peer} == documented
 
     fault(cluster.http, "kill", role="namenode")
     seen = metrics(cluster.http)
