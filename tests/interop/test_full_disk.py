@@ -45,6 +45,9 @@ def restart(cluster, client, meanwhile=lambda: None):
     meanwhile()
     cluster.start()
     client.ask("connect", f"{cluster.hdfs},{cluster.zookeeper}")
+    # The port is the same, so Hadoop uses its dead connection for one more call.
+    with suppress(RuntimeError):
+        client.ask("rm", "/nothing")
 
 
 def assert_refused(client, *call):
