@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
+use crate::datanodes::NodeIndex;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Awaited {
     /// A report of the block with this id.
@@ -13,8 +15,8 @@ pub enum Awaited {
     Node,
     /// Something that a DataNode should hear of before its next heartbeat is due.
     Command,
-    /// The end of the work on a full report.
-    Report,
+    /// The end of the work on one of this node's full reports.
+    Report(NodeIndex),
     /// The end of the safe mode of a start.
     Blocks,
 }

@@ -32,7 +32,7 @@ impl BlockManager {
                 return self.balancer.next_slot = block as usize;
             }
             let Some(replica) = self.movable_replica(view, block, from, to) else { continue };
-            let length = blocks[block].length;
+            let length = blocks.get(block).length;
             let with_it = moved + i128::from(length);
             // A move that overshoots would be undone by the next.
             if self.fullness(view, from, -with_it) >= self.fullness(view, to, with_it)

@@ -89,7 +89,7 @@ impl BlockManager {
         if self.replicas.may_have_unconfirmed(storage) && job.next_slot < blocks.slot_limit() {
             for block in blocks.within(job.next_slot..job.next_slot + SLICE) {
                 if self.replicas.is_unconfirmed(block, storage) {
-                    self.replicas.remove(block, blocks[block].length, storage);
+                    self.replicas.remove(block, blocks.get(block).length, storage);
                 }
             }
             job.next_slot += SLICE;
@@ -98,7 +98,7 @@ impl BlockManager {
         self.full_reports.jobs.remove(&storage);
         self.replicas.end_confirming(storage);
         self.ask_for_rescan();
-        self.wakeups.extend([Awaited::Report, Awaited::MoreReplicas]);
+        self.wakeups.extend([Awaited::Report(view.node_of(storage).index), Awaited::MoreReplicas]);
         true
     }
 }

@@ -105,7 +105,7 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     fn block(&self, block: Slot) -> Block {
-        self.namespace.blocks[block].to_wire()
+        self.namespace.blocks.get(block).to_wire()
     }
 
     fn node_of(&self, storage: StorageKey) -> &'a Node {
@@ -155,8 +155,8 @@ impl BlockManager {
             }
             // A replica counts only in the block's own shape. So one that missed an append never passes for whole.
             self.replicas.uncount_all(block, former);
-            if blocks[block].committed {
-                for storage in self.pipelines.finished_as(block, blocks[block].to_wire()) {
+            if blocks.get(block).committed {
+                for storage in self.pipelines.finished_as(block, blocks.get(block).to_wire()) {
                     // Since that report the node may have deleted it, or registered again and not yet said what it still has.
                     if self.replicas.uncounted(block).any(|(listed, _)| listed == storage) {
                         self.replicas.count(blocks, datanodes, block, storage);
@@ -208,7 +208,7 @@ impl BlockManager {
     pub fn is_complete(&self, view: &View<'_>, block: Slot) -> bool {
         let blocks = &view.namespace.blocks;
         let has_enough = || self.live_replicas(view, block).count() >= view.config.min_replication.into();
-        blocks[block].committed && (!blocks.has_pipeline(block) || has_enough())
+        blocks.get(block).committed && (!blocks.has_pipeline(block) || has_enough())
     }
 
     pub fn replica_count(&self, node: &Node) -> u64 {

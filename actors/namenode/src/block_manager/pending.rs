@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::time::Instant;
 
-use howdah_protocol::hdfs::{Block, DatanodeInfo};
+use howdah_protocol::hdfs::Block;
 
 use super::excess::Verified;
 use super::redundancy::Priority;
@@ -121,7 +121,8 @@ impl BlockManager {
         for pending in self.pending.0.values_mut().filter(|pending| pending.source == node && !pending.is_ordered) {
             pending.is_ordered = true;
             let blocks = &view.namespace.blocks;
-            let is_current = |block: &Slot| blocks[*block].committed && blocks[*block].to_wire() == pending.block;
+            let is_current =
+                |block: &Slot| blocks.get(*block).committed && blocks.get(*block).to_wire() == pending.block;
             let block = blocks.find(pending.block.id).filter(is_current);
             new.extend(block.map(|block| (block, pending.is_mend(), pending.storage)));
         }
@@ -202,18 +203,18 @@ impl BlockManager {
         let coming = self.pending.targets(stored.id).map(|node| &nodes.all()[node]);
         let holders: Vec<_> = self.in_service_replicas(view, block).map(|it| nodes.node_of(it)).chain(coming).collect();
         let with_replica = self.replicas.counted(block).chain(self.mismatched_replicas(view, block));
+        let with_replica = Vec::from_iter(with_replica.map(|storage| nodes.node_of(storage).index));
         let is_same_rack =
             |rack: &String| priority == Priority::AllInOneRack && holders.iter().any(|holder| holder.rack == *rack);
-        let unfit = nodes.all().iter().filter(|node| !view.is_fully_reported(node) || is_same_rack(&node.rack));
-        let excluded: Vec<DatanodeInfo> =
-            with_replica.map(|it| nodes.node_of(it)).chain(unfit).map(|node| node.id.clone().into()).collect();
         let wanted = Wanted {
             replicas: 1,
             bytes: stored.length(),
-            excluded: &excluded,
+            is_excluded: &|node| {
+                with_replica.contains(&node.index) || !view.is_fully_reported(node) || is_same_rack(&node.rack)
+            },
             favored: &[],
             writer: Ipv4Addr::UNSPECIFIED.into(),
         };
-        nodes.place_beside(holders, &wanted, view.now, &mut self.random).0.pop()
+        nodes.place_beside(holders.clone(), &wanted, view.now, &mut self.random).pop()
     }
 }

@@ -96,7 +96,7 @@ impl BlockManager {
 
     /// The file has been closed, or its blocks or its replication have changed.
     pub fn review_file(&mut self, namespace: &Namespace, file: Slot) {
-        let ids = namespace.tree.blocks(file).iter().map(|block| namespace.blocks[*block].id);
+        let ids = namespace.tree.blocks(file).iter().map(|block| namespace.blocks.get(*block).id);
         self.redundancy.noted_this_round.extend(ids);
     }
 
@@ -127,7 +127,7 @@ impl BlockManager {
         for block in due {
             self.review(view, block, None);
             if let Some(rescan) = &mut rescan {
-                self.salvage.reset_pause(blocks[block].id);
+                self.salvage.reset_pause(blocks.get(block).id);
                 rescan.dispensable.retain(|node| !self.depends_on(view, block, *node));
             }
         }

@@ -117,8 +117,14 @@ pub struct ReplicaMap {
     further: BTreeSet<(Slot, StorageKey)>,
     /// Of the replicas that are not `Live`.
     states: BTreeMap<(Slot, StorageKey), ReplicaState>,
-    loads: BTreeMap<StorageKey, Load>,
-    confirmations: BTreeMap<StorageKey, Confirmations>,
+    /// By their keys.
+    holdings: Vec<Holding>,
+}
+
+#[derive(Default)]
+struct Holding {
+    load: Load,
+    confirmations: Option<Confirmations>,
 }
 
 fn keys_of(block: Slot) -> RangeInclusive<(Slot, StorageKey)> {
@@ -150,14 +156,14 @@ impl ReplicaMap {
     }
 
     pub fn load(&self, storage: StorageKey) -> Load {
-        self.loads.get(&storage).copied().unwrap_or_default()
+        self.holding(storage).map(|it| it.load).unwrap_or_default()
     }
 
     /// Takes the place of whatever the node had of the block, on any storage. Counted twice, a replica could be deleted
     /// as its own excess.
     pub fn set(&mut self, blocks: &Blocks, nodes: &Datanodes, block: Slot, storage: StorageKey, state: ReplicaState) {
-        assert!(blocks[block].committed || !state.is_counted(), "only a committed block has counted replicas");
-        let length = blocks[block].length;
+        assert!(blocks.get(block).committed || !state.is_counted(), "only a committed block has counted replicas");
+        let length = blocks.get(block).length;
         match self.on_node(nodes, block, nodes.node_of(storage).index) {
             Some((same, former)) if same == storage => self.leave_state(block, length, storage, former),
             Some((other, _)) => {
@@ -172,8 +178,7 @@ impl ReplicaMap {
     /// The storage has the block as it is committed. A replica that is counted already keeps its state, since nobody
     /// has read it to say so. Gives the state.
     pub fn count(&mut self, blocks: &Blocks, nodes: &Datanodes, block: Slot, storage: StorageKey) -> ReplicaState {
-        self.confirm(block, storage);
-        self.counted_state(block, storage).unwrap_or_else(|| {
+        self.confirm(block, storage).unwrap_or_else(|| {
             self.set(blocks, nodes, block, storage, ReplicaState::Live);
             ReplicaState::Live
         })
@@ -209,53 +214,54 @@ impl ReplicaMap {
     pub fn remove_uncounted(&mut self, blocks: &Blocks, is_affected: impl Fn(StorageKey) -> bool) {
         let uncounted = self.states.iter().filter(|(_, state)| !state.is_counted()).map(|(key, _)| *key);
         for (block, storage) in uncounted.filter(|(_, it)| is_affected(*it)).collect::<Vec<_>>() {
-            self.remove(block, blocks[block].length, storage);
+            self.remove(block, blocks.get(block).length, storage);
         }
     }
 
     /// From here on, notes which replicas of the storage are heard of.
     pub fn begin_confirming(&mut self, storage: StorageKey) {
         let outstanding = self.load(storage).replicas;
-        self.confirmations.insert(storage, Confirmations { slots: Vec::new(), outstanding });
+        self.holding_mut(storage).confirmations = Some(Confirmations { slots: Vec::new(), outstanding });
     }
 
-    pub fn confirm(&mut self, block: Slot, storage: StorageKey) {
-        let was_counted = self.counted_state(block, storage).is_some();
-        let Some(confirmations) = self.confirmations.get_mut(&storage) else { return };
-        confirmations.outstanding -= u64::from(was_counted && !confirmations.has(block));
+    /// Gives the replica's state, if it is counted.
+    pub fn confirm(&mut self, block: Slot, storage: StorageKey) -> Option<ReplicaState> {
+        let state = self.counted_state(block, storage);
+        let Some(confirmations) = &mut self.holding_mut(storage).confirmations else { return state };
+        confirmations.outstanding -= u64::from(state.is_some() && !confirmations.has(block));
         let word = block as usize / 64;
         if word >= confirmations.slots.len() {
             confirmations.slots.resize(word + 1, 0);
         }
         confirmations.slots[word] |= 1 << (block % 64);
+        state
     }
 
     /// If not, the report has left nothing out, and no look at every block is needed.
     pub fn may_have_unconfirmed(&self, storage: StorageKey) -> bool {
-        self.confirmations.get(&storage).is_some_and(|it| it.outstanding > 0)
+        self.confirmations(storage).is_some_and(|it| it.outstanding > 0)
     }
 
     pub fn is_unconfirmed(&self, block: Slot, storage: StorageKey) -> bool {
-        self.counted_state(block, storage).is_some()
-            && self.confirmations.get(&storage).is_some_and(|it| !it.has(block))
+        self.counted_state(block, storage).is_some() && self.confirmations(storage).is_some_and(|it| !it.has(block))
     }
 
     pub fn end_confirming(&mut self, storage: StorageKey) {
-        self.confirmations.remove(&storage);
+        self.holding_mut(storage).confirmations = None;
     }
 
     pub fn check_invariants(&self, blocks: &Blocks, nodes: &Datanodes) {
-        let (mut loads, mut entries, mut further) = (self.loads.clone(), 0, 0);
+        let (mut loads, mut entries, mut further) = (Vec::from_iter(self.holdings.iter().map(|it| it.load)), 0, 0);
         for block in 0..blocks.slot_limit() as Slot {
             let (row, mut count, mut not_live) = (self.row(block), 0_usize, 0);
             assert!(row.storages.is_sorted_by_key(Option::is_none), "a row is filled from the front");
             for (storage, state) in self.of(block) {
                 assert!(blocks.contains(block), "a removed block leaves no replica to the next one in its slot");
-                let (stored, node) = (&blocks[block], nodes.node_of(storage).index);
+                let (stored, node) = (blocks.get(block), nodes.node_of(storage).index);
                 let is_elsewhere = |earlier: StorageKey| nodes.node_of(earlier).index != node;
                 assert!(self.storages(block).take(count).all(is_elsewhere), "a node has block {} twice", stored.id);
                 assert!(stored.committed || !state.is_counted(), "open block {} has a {state:?} replica", stored.id);
-                loads.entry(storage).or_default().subtract(Load::of(state, stored.length));
+                loads[usize::from(storage.get())].subtract(Load::of(state, stored.length));
                 count += 1;
                 not_live += u16::from(state != ReplicaState::Live);
             }
@@ -265,11 +271,28 @@ impl ReplicaMap {
         }
         assert_eq!(self.states.len(), entries, "each state is that of a listed replica");
         assert_eq!(self.further.len(), further, "only a full row has further replicas");
-        assert!(loads.values().all(|rest| *rest == Load::default()), "loads exceed their replicas by {loads:?}");
-        for (storage, confirmations) in &self.confirmations {
-            let unconfirmed = blocks.iter().filter(|(block, _)| self.is_unconfirmed(*block, *storage)).count();
+        assert!(loads.iter().all(|rest| *rest == Load::default()), "loads exceed their replicas by {loads:?}");
+        for storage in (0..self.holdings.len()).filter_map(|key| StorageKey::new(key as u16)) {
+            let Some(confirmations) = self.confirmations(storage) else { continue };
+            let unconfirmed = blocks.iter().filter(|(block, _)| self.is_unconfirmed(*block, storage)).count();
             assert!(confirmations.outstanding >= unconfirmed as u64, "a report would not sweep what it left out");
         }
+    }
+
+    fn holding(&self, storage: StorageKey) -> Option<&Holding> {
+        self.holdings.get(usize::from(storage.get()))
+    }
+
+    fn holding_mut(&mut self, storage: StorageKey) -> &mut Holding {
+        let key = usize::from(storage.get());
+        if key >= self.holdings.len() {
+            self.holdings.resize_with(key + 1, Holding::default);
+        }
+        &mut self.holdings[key]
+    }
+
+    fn confirmations(&self, storage: StorageKey) -> Option<&Confirmations> {
+        self.holding(storage)?.confirmations.as_ref()
     }
 
     fn row(&self, block: Slot) -> Row {
@@ -306,7 +329,7 @@ impl ReplicaMap {
             self.states.insert((block, storage), state);
             self.row_mut(block).not_live += 1;
         }
-        self.loads.entry(storage).or_default().add(Load::of(state, length));
+        self.holding_mut(storage).load.add(Load::of(state, length));
     }
 
     fn leave_state(&mut self, block: Slot, length: u64, storage: StorageKey, state: ReplicaState) {
@@ -314,6 +337,6 @@ impl ReplicaMap {
             self.states.remove(&(block, storage));
             self.row_mut(block).not_live -= 1;
         }
-        self.loads.entry(storage).or_default().subtract(Load::of(state, length));
+        self.holding_mut(storage).load.subtract(Load::of(state, length));
     }
 }

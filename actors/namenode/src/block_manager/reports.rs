@@ -60,7 +60,7 @@ impl BlockManager {
         if is_open && !is_stale && !is_outside_pipeline {
             self.pipelines.note(block, node, storage, is_at_rest.then_some(reported));
         }
-        if blocks[block].committed && is_at_rest && reported == stored {
+        if blocks.get(block).committed && is_at_rest && reported == stored {
             return self.on_matching_replica(view, block, storage, is_open);
         }
         self.replicas.confirm(block, storage);
@@ -90,7 +90,7 @@ impl BlockManager {
     pub fn mark_corrupt(&mut self, view: &View<'_>, report: &LocatedBlock) {
         let blocks = &view.namespace.blocks;
         // A reader that holds an older generation may have been misled by a change.
-        let is_current = |block: &Slot| blocks[*block].generation <= report.block.generation;
+        let is_current = |block: &Slot| blocks.get(*block).generation <= report.block.generation;
         let Some(block) = blocks.find(report.block.id).filter(is_current) else { return };
         for (storage, state) in self.replicas.of(block).collect::<Vec<_>>() {
             let node = &view.node_of(storage).id;

@@ -17,6 +17,7 @@ use howdah_protocol::{CallContext, RemoteError};
 
 use crate::Config;
 pub use hosts::{Hosts, read_list};
+use placement::Topology;
 pub use placement::Wanted;
 pub use tuning::{DISCARD_NEWER_BLOCKS, Tuning};
 
@@ -125,6 +126,7 @@ pub struct ClusterSize {
 pub struct Datanodes {
     nodes: Vec<Node>,
     by_uuid: BTreeMap<String, NodeIndex>,
+    topology: Topology,
     hosts: Hosts,
     /// By the nodes' UUIDs.
     scripted_racks: BTreeMap<String, String>,
@@ -141,6 +143,7 @@ impl Datanodes {
         Self {
             nodes: Vec::new(),
             by_uuid: BTreeMap::new(),
+            topology: Topology::default(),
             hosts: Hosts::default(),
             scripted_racks: BTreeMap::new(),
             storages: Vec::new(),
@@ -197,8 +200,17 @@ impl Datanodes {
             self.storages[position(*key)].is_reported = false;
         }
         match self.nodes.get_mut(index) {
-            Some(former) => *former = node,
-            None => self.nodes.push(node),
+            Some(former) => {
+                let has_moved = (&former.id.ip, &former.rack) != (&node.id.ip, &node.rack);
+                *former = node;
+                if has_moved {
+                    self.topology = Topology::of(&self.nodes);
+                }
+            }
+            None => {
+                self.topology.add(&node);
+                self.nodes.push(node);
+            }
         }
         self.by_uuid.insert(id.uuid.clone(), index);
         Ok(id)
@@ -225,7 +237,7 @@ impl Datanodes {
                 (ordered, _) => ordered,
             };
         }
-        self.hosts = hosts;
+        (self.hosts, self.topology) = (hosts, Topology::of(&self.nodes));
     }
 
     pub fn all(&self) -> &[Node] {
@@ -281,7 +293,8 @@ impl Datanodes {
 
     /// Whether this many live nodes have said what storage they have.
     pub fn has_enough(&self, count: u16, now: Instant) -> bool {
-        self.all_live(now).filter(|node| !node.storages.is_empty()).count() >= count.into()
+        let count = usize::from(count);
+        self.all_live(now).filter(|node| !node.storages.is_empty()).take(count).count() == count
     }
 
     pub fn index_of(&self, uuid: &str) -> Option<NodeIndex> {

@@ -1,32 +1,56 @@
 //! Where new replicas go: one beside the writer, one in another rack, one more in that rack, and the rest spread out.
 //! So a block survives the loss of a rack, and crosses between racks once while it is written.
 
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Instant;
 
-use howdah_protocol::hdfs::DatanodeInfo;
-
 use super::hosts::names_of;
-use super::{Datanodes, Node, Standing, StorageKey};
+use super::{Datanodes, Node, NodeIndex, Standing, StorageKey};
+
+/// So many nodes are drawn at random before all are looked at. Among two racks they miss one time in 65,000.
+const DRAWS: usize = 16;
 
 /// What a new block needs.
 pub struct Wanted<'a> {
     pub replicas: usize,
     pub bytes: u64,
-    pub excluded: &'a [DatanodeInfo],
+    pub is_excluded: &'a dyn Fn(&Node) -> bool,
     /// As `host:port`.
     pub favored: &'a [String],
     pub writer: IpAddr,
 }
 
+/// Where the nodes are.
+#[derive(Default)]
+pub struct Topology {
+    all: Vec<NodeIndex>,
+    by_machine: BTreeMap<IpAddr, Vec<NodeIndex>>,
+    by_rack: BTreeMap<String, Vec<NodeIndex>>,
+}
+
+impl Topology {
+    pub fn add(&mut self, node: &Node) {
+        self.all.push(node.index);
+        self.by_rack.entry(node.rack.clone()).or_default().push(node.index);
+        if let Ok(ip) = node.id.ip.parse() {
+            self.by_machine.entry(ip).or_default().push(node.index);
+        }
+    }
+
+    pub fn of(nodes: &[Node]) -> Self {
+        let mut topology = Self::default();
+        nodes.iter().for_each(|node| topology.add(node));
+        topology
+    }
+}
+
+/// Whether a node is overdue, whether the writer would rather have another, and its [`crowding`]. Lower is better.
+type Rank = (bool, bool, usize);
+
 impl Datanodes {
-    /// A storage on each of up to `wanted.replicas` nodes, and why each unfit node was passed over.
-    pub fn place(
-        &self,
-        wanted: &Wanted<'_>,
-        now: Instant,
-        random: &mut fastrand::Rng,
-    ) -> (Vec<StorageKey>, Vec<String>) {
+    /// A storage on each of up to `wanted.replicas` nodes.
+    pub fn place(&self, wanted: &Wanted<'_>, now: Instant, random: &mut fastrand::Rng) -> Vec<StorageKey> {
         self.place_beside(Vec::new(), wanted, now, random)
     }
 
@@ -37,40 +61,59 @@ impl Datanodes {
         wanted: &Wanted<'_>,
         now: Instant,
         random: &mut fastrand::Rng,
-    ) -> (Vec<StorageKey>, Vec<String>) {
-        let (mut fit, mut passed_over) = (Vec::new(), Vec::new());
-        for node in self.nodes.iter().filter(|node| chosen.iter().all(|holder| holder.index != node.index)) {
-            let cause = match self.storage_with_room(node, wanted.bytes, random) {
-                _ if !self.is_live(node, now) => "is dead",
-                _ if node.is_under_maintenance() => "is in maintenance",
-                _ if node.standing != Standing::InService => "is being decommissioned",
-                None if node.storages.is_empty() => "has not said what disks it has",
-                None if wanted.bytes == 1 => "has a full disk",
-                _ if wanted.excluded.iter().any(|excluded| excluded.id.uuid == node.id.uuid) => {
-                    "is excluded by the client"
-                }
-                None => "has no disk with room for a whole block",
-                Some(storage) => {
-                    fit.push((node, storage));
-                    continue;
-                }
-            };
-            passed_over.push(format!("{} {cause}", node.id.link_name()));
-        }
-        random.shuffle(&mut fit);
-        let mut storages = Vec::new();
-        while storages.len() < wanted.replicas {
-            let rank = |node: &Node| {
-                let is_favored =
-                    !wanted.favored.is_empty() && names_of(&node.id).iter().any(|name| wanted.favored.contains(name));
-                (self.is_overdue(node, now), !is_favored, crowding(node, &chosen, wanted.writer))
-            };
-            let Some(best) = (0..fit.len()).min_by_key(|at| rank(fit[*at].0)) else { break };
-            let (node, storage) = fit.swap_remove(best);
+    ) -> Vec<StorageKey> {
+        let next = || {
+            let node = self.choose(&chosen, wanted, now, random)?;
             chosen.push(node);
-            storages.push(storage);
-        }
-        (storages, passed_over)
+            self.storage_with_room(node, wanted.bytes, random)
+        };
+        std::iter::from_fn(next).take(wanted.replicas).collect()
+    }
+
+    /// Why each unfit node is passed over.
+    pub fn objections(&self, wanted: &Wanted<'_>, now: Instant) -> Vec<String> {
+        let describe = |node: &Node| Some(format!("{} {}", node.id.link_name(), self.objection(node, wanted, now)?));
+        self.nodes.iter().filter_map(describe).collect()
+    }
+
+    fn objection(&self, node: &Node, wanted: &Wanted<'_>, now: Instant) -> Option<&'static str> {
+        let has_room = node.storages.iter().any(|key| self.storage(*key).usage.remaining >= wanted.bytes);
+        Some(match has_room {
+            _ if !self.is_live(node, now) => "is dead",
+            _ if node.is_under_maintenance() => "is in maintenance",
+            _ if node.standing != Standing::InService => "is being decommissioned",
+            false if node.storages.is_empty() => "has not said what disks it has",
+            false if wanted.bytes == 1 => "has a full disk",
+            _ if (wanted.is_excluded)(node) => "is excluded by the client",
+            false => "has no disk with room for a whole block",
+            true => return None,
+        })
+    }
+
+    /// One of the fit nodes of the best rank, at random. It knows the best that there can be, and stops at that.
+    fn choose(&self, chosen: &[&Node], wanted: &Wanted<'_>, now: Instant, random: &mut fastrand::Rng) -> Option<&Node> {
+        let rank = |index: NodeIndex| {
+            let node = &self.nodes[index];
+            let is_fit = chosen.iter().all(|it| it.index != index) && self.objection(node, wanted, now).is_none();
+            let is_favored = || names_of(&node.id).iter().any(|name| wanted.favored.contains(name));
+            let is_second_best = !wanted.favored.is_empty() && !is_favored();
+            is_fit.then(|| (self.is_overdue(node, now), is_second_best, crowding(node, chosen, wanted.writer)))
+        };
+        let Topology { all, by_machine, by_rack } = &self.topology;
+        let in_rack = |rack: &String| chosen.iter().filter(|node| node.rack == *rack).count();
+        // The nodes that would be the least crowded if there is such a group, and how crowded the others are at least.
+        let (near, least) = match chosen {
+            [] => (by_machine.get(&wanted.writer), 1),
+            [first, second] if first.rack != second.rack => (by_rack.get(&second.rack), 1),
+            _ if by_rack.len() > chosen.len() => (None, 0),
+            _ => (None, by_rack.keys().map(in_rack).min().unwrap_or(0)),
+        };
+        let nearest = near.and_then(|near| best_of(near, (false, false, 0), rank, random));
+        let best = match nearest {
+            Some(((false, false, _), _)) => nearest,
+            _ => best_of(all, (false, false, least), rank, random),
+        };
+        best.map(|(_, index)| &self.nodes[index])
     }
 
     pub fn is_full(&self, storage: StorageKey) -> bool {
@@ -83,7 +126,22 @@ impl Datanodes {
     }
 }
 
-/// Lower is better.
+/// None of `nodes` ranks better than `ideal`.
+fn best_of(
+    nodes: &[NodeIndex],
+    ideal: Rank,
+    rank: impl Fn(NodeIndex) -> Option<Rank>,
+    random: &mut fastrand::Rng,
+) -> Option<(Rank, NodeIndex)> {
+    let mut drawn = std::iter::repeat_with(|| random.choice(nodes).copied()).take(DRAWS.min(nodes.len())).flatten();
+    if let Some(node) = drawn.find(|node| rank(*node) == Some(ideal)) {
+        return Some((ideal, node));
+    }
+    let mut ranked = Vec::from_iter(nodes.iter().filter_map(|node| Some((rank(*node)?, *node))));
+    random.shuffle(&mut ranked);
+    ranked.into_iter().min_by_key(|(rank, _)| *rank)
+}
+
 fn crowding(node: &Node, chosen: &[&Node], writer: IpAddr) -> usize {
     match chosen {
         [] => usize::from(node.id.ip.parse() != Ok(writer)),

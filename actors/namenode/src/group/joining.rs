@@ -131,7 +131,7 @@ pub async fn open_among_peers(env: &Env, config: &Config, own: &Watched<State>) 
 async fn copy_from(env: &Env, config: &Config, leader: &str) -> Result<crate::journal::state::State, CallError> {
     let (opener, own) = (env.clone(), config.clone());
     let directory = env.blocking(move || opening::any_directory(&opener, &own)).await?;
-    Ok(fetch_state(env, leader, &config.superuser, Arc::new(directory)).await?.0)
+    fetch_state(env, leader, &config.superuser, Arc::new(directory)).await
 }
 
 impl Group {

@@ -122,9 +122,19 @@ impl Directory {
 
     /// Leaves an image, and a segment with the transactions of the batch `rest`.
     pub fn replace_with_image_of(&self, state: &State, rest: &[u8], salt: u64) -> io::Result<()> {
-        let last = state.last.index;
+        self.replace_with_image(state.last.index, |disk, path| image::write(disk, path, state), rest, salt)
+    }
+
+    /// The same with the image of transaction `last` that `write` makes.
+    pub fn replace_with_image(
+        &self,
+        last: u64,
+        write: impl FnOnce(&dyn Disk, &Path) -> io::Result<()>,
+        rest: &[u8],
+        salt: u64,
+    ) -> io::Result<()> {
         self.replace(|next| {
-            image::write(&*next.disk, &next.path_of(Stored::Image(last)), state)?;
+            write(&*next.disk, &next.path_of(Stored::Image(last)))?;
             Segment::create(&*next.disk, &next.path_of(Stored::Segment(last + 1)), salt, last + 1, rest).map(drop)
         })?;
         Mark::store(&*self.current.disk, &self.root, last)

@@ -10,19 +10,34 @@ use howdah_runtime::wire::CallError;
 use howdah_runtime::{Env, Open, ipc};
 
 use super::directory::{Directory, FETCHED};
-use super::folder::Stored;
+use super::folder::{Folder, Stored};
 use super::state::State;
 
 /// A piece is a megabyte, and a roll a few syncs.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Rolls the journal at `address`, and merges its image and closed segments in a scratch folder of `directory`.
-pub async fn fetch_state(
+/// That after the last transaction that the NameNode at `address` has committed.
+pub async fn fetch_state(env: &Env, address: &str, user: &str, directory: Arc<Directory>) -> Result<State, CallError> {
+    let (fetched, signature) = fetch_files(env, address, user, directory.clone()).await?;
+    let merge = move || {
+        let state = fetched.merge(signature.segment.saturating_sub(1))?;
+        directory.remove(FETCHED)?;
+        check_fetched(&state).map(|()| state)
+    };
+    Ok(env.blocking(merge).await?)
+}
+
+pub fn check_fetched(state: &State) -> io::Result<()> {
+    state.namespace.defect().map_or(Ok(()), |defect| Err(io::Error::other(format!("what was fetched {defect}"))))
+}
+
+/// Rolls the journal at `address`, and copies its image and closed segments to a scratch folder of `directory`.
+pub async fn fetch_files(
     env: &Env,
     address: &str,
     user: &str,
     directory: Arc<Directory>,
-) -> Result<(State, Signature), CallError> {
+) -> Result<(Folder, Signature), CallError> {
     let namenode = ipc::Client::new(env, address, NAMENODE_PROTOCOL, user).with_timeout(CALL_TIMEOUT);
     let signature = namenode.call(RollEditLog {}).await?.signature;
     let (base, last) = (signature.checkpoint, signature.segment.saturating_sub(1));
@@ -46,13 +61,5 @@ pub async fn fetch_state(
             offset += length;
         }
     }
-    let merge = move || {
-        let state = fetched.merge(last)?;
-        directory.remove(FETCHED)?;
-        match state.namespace.defect() {
-            Some(defect) => Err(io::Error::other(format!("what was fetched {defect}"))),
-            None => Ok(state),
-        }
-    };
-    Ok((env.blocking(merge).await?, signature))
+    Ok((fetched, signature))
 }

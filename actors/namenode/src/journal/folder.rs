@@ -13,7 +13,7 @@ use super::framing::{Batch, Reader, STRIDE};
 use super::image;
 use super::segment::{self, Resumption};
 use super::state::{Replay, State, take_entry};
-use crate::namespace::edit::Identity;
+use crate::namespace::edit::{Identity, Restore};
 
 const DRAFT: &str = ".tmp";
 
@@ -175,20 +175,39 @@ impl Folder {
 
     /// The state after transaction `last`, which ends a segment.
     pub fn merge(&self, last: u64) -> io::Result<State> {
-        let (mut listing, mut replay) = (self.list()?, Replay::default());
-        listing.segments.retain(|first| *first <= last);
-        if listing.checkpoint() == last {
-            self.read_image(last, |batch| replay.take_image(last, batch.body))?;
-            return Ok(replay.state);
-        }
-        let (reader, _) = self.read(&listing, |file, batch| match file {
-            Stored::Image(_) => file.replay(&mut replay, batch),
-            Stored::Segment(_) => batch.within(0, last).map_or(Ok(()), |batch| file.replay(&mut replay, batch)),
+        self.merge_omitting(last, |_| false)
+    }
+
+    /// The same without some of the image's files.
+    pub fn merge_omitting(&self, last: u64, omits: impl Fn(&Restore) -> bool) -> io::Result<State> {
+        let mut replay = Replay::default();
+        let reader = self.read_through(last, |file, batch| match file {
+            Stored::Image(number) => replay.take_image_omitting(number, batch.body, &omits),
+            Stored::Segment(_) => file.replay(&mut replay, batch),
         })?;
+        let Some(reader) = reader else { return Ok(replay.state) };
         match replay.finish().map_err(|cause| reader.damage(cause))? {
             state if state.last.index == last => Ok(state),
             _ => Err(reader.damage(format!("it should go on to transaction {last}"))),
         }
+    }
+
+    /// Gives the batches up to transaction `last` to `take`. Returns the reader of the last segment, if it took any.
+    pub fn read_through(
+        &self,
+        last: u64,
+        mut take: impl FnMut(Stored, Batch<'_>) -> Result<(), String>,
+    ) -> io::Result<Option<Reader>> {
+        let mut listing = self.list()?;
+        listing.segments.retain(|first| *first <= last);
+        if listing.checkpoint() == last {
+            return self.read_image(last, |batch| take(Stored::Image(last), batch)).map(|()| None);
+        }
+        let (reader, _) = self.read(&listing, |file, batch| match file {
+            Stored::Image(_) => take(file, batch),
+            Stored::Segment(_) => batch.within(0, last).map_or(Ok(()), |batch| take(file, batch)),
+        })?;
+        Ok(Some(reader))
     }
 
     /// The highest transaction that a damaged folder shows any sign of.

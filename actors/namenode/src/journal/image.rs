@@ -6,7 +6,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use howdah_runtime::{Disk, Open};
+use howdah_protocol::group::Entry;
+use howdah_runtime::{Disk, File, Open};
 
 use super::framing::{Batch, Magic, Reader, STRIDE, file_header, put_batch};
 use super::state::{State, put_entry};
@@ -16,28 +17,61 @@ const MAGIC: Magic = b"HOWDAHIM";
 
 /// Leaves syncing to the caller.
 pub fn write(disk: &dyn Disk, path: &Path, state: &State) -> io::Result<()> {
-    let (file, mut edits, number) = (disk.open(path, Open::Create)?, state.namespace.image(), state.last.index);
-    let mut position = Some(state.position());
-    let (mut bytes, mut body, mut next, mut offset) = (file_header(MAGIC, number), Vec::new(), 1, 0);
-    loop {
-        body.clear();
-        while body.len() < STRIDE
-            && let Some(edit) = edits.next()
-        {
-            edit.append_to(&mut body);
-        }
-        if let Some(position) = position.take_if(|_| body.len() < STRIDE) {
-            put_entry(&position, &mut body);
-        }
-        next = put_batch(&mut bytes, number, next, &body)?;
-        file.write_all_at(&bytes, offset)?;
-        if body.is_empty() {
-            return Ok(());
-        }
+    let mut image = Writer::create(disk, path, state)?;
+    state.namespace.image().try_for_each(|edit| image.put(edit))?;
+    image.finish()
+}
+
+pub struct Writer {
+    file: File,
+    /// The transaction that it is the image of.
+    number: u64,
+    position: Entry,
+    /// The records of the batch that is being filled, and the number of the first.
+    body: Vec<u8>,
+    next: u64,
+    unwritten: Vec<u8>,
+    offset: u64,
+}
+
+impl Writer {
+    /// The edits of the namespace are the caller's to put.
+    pub fn create(disk: &dyn Disk, path: &Path, state: &State) -> io::Result<Self> {
+        let (file, number, position) = (disk.open(path, Open::Create)?, state.last.index, state.position());
+        Ok(Self { file, number, position, body: Vec::new(), next: 1, unwritten: file_header(MAGIC, number), offset: 0 })
+    }
+
+    pub fn put(&mut self, edit: Edit) -> io::Result<()> {
+        edit.append_to(&mut self.body);
+        self.end_batch_if_full()
+    }
+
+    /// One of another image.
+    pub fn put_record(&mut self, record: &[u8]) -> io::Result<()> {
+        self.body.extend_from_slice(record);
+        self.end_batch_if_full()
+    }
+
+    pub fn finish(mut self) -> io::Result<()> {
+        put_entry(&self.position, &mut self.body);
+        self.end_batch()?;
+        // The end mark is a batch of none.
+        self.end_batch()
+    }
+
+    fn end_batch_if_full(&mut self) -> io::Result<()> {
+        if self.body.len() < STRIDE { Ok(()) } else { self.end_batch() }
+    }
+
+    fn end_batch(&mut self) -> io::Result<()> {
+        self.next = put_batch(&mut self.unwritten, self.number, self.next, &self.body)?;
+        self.file.write_all_at(&self.unwritten, self.offset)?;
         // A long backlog of writes would hold up the journal's syncs on the same disk.
-        file.start_writeback(offset, bytes.len() as u64);
-        offset += bytes.len() as u64;
-        bytes.clear();
+        self.file.start_writeback(self.offset, self.unwritten.len() as u64);
+        self.offset += self.unwritten.len() as u64;
+        self.unwritten.clear();
+        self.body.clear();
+        Ok(())
     }
 }
 

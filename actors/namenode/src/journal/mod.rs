@@ -9,6 +9,7 @@
 //! committed and repeats the rest. So closed segments and images never change, and a truncation is a new segment too.
 
 pub mod ballot;
+pub mod checkpoint;
 mod config;
 pub mod directory;
 pub mod fetch;

@@ -15,11 +15,12 @@ use howdah_runtime::{Env, Open};
 use prost::Message;
 use tokio::sync::Mutex;
 
+use super::checkpoint::Checkpoint;
 use super::directory::Directory;
 use super::fetch::fetch_state;
 use super::folder::{Folder, Stored};
 use super::state::State;
-use super::{Ask, Journal, Status, Write, image};
+use super::{Ask, Journal, Status, Write};
 use crate::user_groups::check_superuser;
 use crate::{Config, NameNode};
 
@@ -91,7 +92,7 @@ impl Service {
     pub async fn fetch_state(&self, address: &str) -> Result<State> {
         let directory = self.ask(Ask::Look).await?.directories[0].clone();
         let fetched = fetch_state(&self.env, address, &self.config.superuser, directory).await;
-        fetched.map(|(state, _)| state).map_err(|error| RemoteError::io(error.to_string()))
+        fetched.map_err(|error| RemoteError::io(error.to_string()))
     }
 
     /// Each member of a group has a journal of its own, and need not have a Secondary.
@@ -174,7 +175,7 @@ impl Service {
         Ok(Empty {})
     }
 
-    /// The image is made from the files, so calls go on meanwhile and the namespace is in memory twice.
+    /// The image is made from the files, so calls go on meanwhile.
     async fn save_namespace(self: Arc<Self>, request: SaveNamespace) -> Result<SaveNamespaceReply> {
         let _imaging = self.imaging.lock().await;
         let Status { last, checkpoint, checkpointed_at, .. } = self.ask(Ask::Look).await?;
@@ -187,10 +188,10 @@ impl Service {
         if last > checkpoint {
             let targets = directories.clone();
             let write = move || {
-                let state = from_any(&targets, |folder| folder.merge(last))?;
+                let checkpoint = from_any(&targets, |folder| Checkpoint::merge(folder, last))?;
                 draft_in_each(&targets, |folder| {
                     folder.discard_image_drafts()?;
-                    image::write(&*folder.disk, &folder.draft_of(last), &state)
+                    checkpoint.write(&*folder.disk, &folder.draft_of(last))
                 })
             };
             self.env.blocking(write).await?;

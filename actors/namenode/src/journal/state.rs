@@ -11,8 +11,8 @@ use howdah_protocol::group::{Entry, LogId, Members};
 use prost::Message;
 
 use super::framing::Batch;
-use crate::namespace::Namespace;
-use crate::namespace::edit::Edit;
+use crate::namespace::edit::{Edit, EditReader, Restore};
+use crate::namespace::{Applied, Namespace};
 
 const ENTRY_FIELD: u32 = 2;
 const ENTRY_KEY: u8 = 0x12;
@@ -56,6 +56,11 @@ pub fn put_entry(entry: &Entry, batch: &mut Vec<u8>) {
     prost::encoding::message::encode(ENTRY_FIELD, entry, batch);
 }
 
+/// Whether the first record of a batch is a transaction, and no bare edit.
+pub fn is_entry(batch: &[u8]) -> bool {
+    batch.first() == Some(&ENTRY_KEY)
+}
+
 /// Takes the first record off a batch.
 pub fn take_entry(batch: &mut &[u8]) -> Result<Entry, String> {
     let (whole, key) = (*batch, batch.split_off_first().copied());
@@ -78,6 +83,9 @@ pub fn take_entry(batch: &mut &[u8]) -> Result<Entry, String> {
 pub fn apply_edits(namespace: &mut Namespace, mut edits: &[u8]) -> Result<(), String> {
     while !edits.is_empty() {
         namespace.apply(&Edit::take_from(&mut edits)?).map_err(|error| error.to_string())?;
+    }
+    while namespace.tree.has_garbage() {
+        namespace.free_garbage(&mut Applied::default());
     }
     Ok(())
 }
@@ -179,13 +187,26 @@ impl Replay {
     }
 
     /// A batch of the image of transaction `number`.
-    pub fn take_image(&mut self, number: u64, mut body: &[u8]) -> Result<(), String> {
-        while let Some(key) = body.first() {
-            if *key == ENTRY_KEY {
+    pub fn take_image(&mut self, number: u64, body: &[u8]) -> Result<(), String> {
+        self.take_image_omitting(number, body, |_| false)
+    }
+
+    pub fn take_image_omitting(
+        &mut self,
+        number: u64,
+        mut body: &[u8],
+        omits: impl Fn(&Restore) -> bool,
+    ) -> Result<(), String> {
+        let mut reader = EditReader::default();
+        while !body.is_empty() {
+            if is_entry(body) {
                 let Entry { term, members, .. } = take_entry(&mut body)?;
                 (self.state.last.term, self.state.members) = (term, members.ok_or("it names no members")?);
-            } else {
-                self.state.namespace.apply(&Edit::take_from(&mut body)?).map_err(|error| error.to_string())?;
+                continue;
+            }
+            match reader.take(&mut body)? {
+                Edit::Restore(file) if omits(file) => self.state.namespace.omit_file_in(file.inode.parent)?,
+                edit => _ = self.state.namespace.apply(edit).map_err(|error| error.to_string())?,
             }
         }
         self.state.last.index = number;

@@ -22,10 +22,14 @@ pub struct Attributes {
 
 impl Attributes {
     pub(super) fn of(make: &Make) -> Self {
-        let (replication, block_size) =
-            make.file.as_ref().map_or((0, 0), |file| (file.replication as u16, file.block_size));
+        let (replication, block_size) = layout_of(make);
         let (owner, group, acl) = (make.owner.as_str().into(), make.group.as_str().into(), make.acl.clone());
         Self { owner, group, mode: make.mode as u16, replication, block_size, acl }
+    }
+
+    fn are_those_of(&self, make: &Make) -> bool {
+        (self.mode, (self.replication, self.block_size)) == (make.mode as u16, layout_of(make))
+            && (&*self.owner, &*self.group, &self.acl) == (&make.owner, &make.group, &make.acl)
     }
 
     /// Without an id, a place or a writer.
@@ -34,6 +38,11 @@ impl Attributes {
         let (owner, group, acl) = (String::from(&*self.owner), String::from(&*self.group), self.acl.clone());
         Make { owner, group, mode: self.mode.into(), time, file: is_file.then_some(file), acl, ..Make::default() }
     }
+}
+
+/// The replication and the block size.
+fn layout_of(make: &Make) -> (u16, u64) {
+    make.file.as_ref().map_or((0, 0), |file| (file.replication as u16, file.block_size))
 }
 
 #[derive(Default)]
@@ -50,10 +59,16 @@ impl SharedAttributes {
         &self.sets[slot].0
     }
 
-    pub fn share(&mut self, attributes: Attributes) -> Slot {
-        if !self.sets.contains(self.latest) || *self.get(self.latest) != attributes {
-            self.latest = *self.slots.entry(attributes).or_insert_with_key(|new| self.sets.insert((new.clone(), 0)));
+    pub fn share_those_of(&mut self, make: &Make) -> Slot {
+        if !self.sets.contains(self.latest) || !self.get(self.latest).are_those_of(make) {
+            return self.share(Attributes::of(make));
         }
+        self.sets[self.latest].1 += 1;
+        self.latest
+    }
+
+    pub fn share(&mut self, attributes: Attributes) -> Slot {
+        self.latest = *self.slots.entry(attributes).or_insert_with_key(|new| self.sets.insert((new.clone(), 0)));
         self.sets[self.latest].1 += 1;
         self.latest
     }

@@ -1,13 +1,15 @@
-//! Every block, as the journal has it, in 32 bytes. Where its replicas are is the BlockManager's to know.
+//! Every block, as the journal has it, in 24 bytes. Where its replicas are is the BlockManager's to know.
 
 use std::collections::BTreeMap;
-use std::ops::{Index, Range};
+use std::ops::Range;
 use std::sync::Arc;
 
 use howdah_protocol::hdfs;
 
+use super::pair::{Pair, WidePairs};
 use super::slab::{IdSlab, Identified, Slot};
 
+#[derive(Clone, Copy)]
 pub struct Block {
     pub id: u64,
     pub generation: u64,
@@ -17,15 +19,22 @@ pub struct Block {
     pub committed: bool,
 }
 
-const _: () = assert!(size_of::<Option<Block>>() == 32);
+struct Row {
+    id: u64,
+    file: Slot,
+    generation_and_length: Pair,
+    committed: bool,
+}
+
+const _: () = assert!(size_of::<Option<Row>>() == 24);
 
 impl Block {
-    pub fn to_wire(&self) -> hdfs::Block {
+    pub fn to_wire(self) -> hdfs::Block {
         hdfs::Block::new(self.id, self.generation, self.length)
     }
 }
 
-impl Identified for Block {
+impl Identified for Row {
     fn id(&self) -> u64 {
         self.id
     }
@@ -33,20 +42,20 @@ impl Identified for Block {
 
 #[derive(Default)]
 pub struct Blocks {
-    blocks: IdSlab<Block>,
+    blocks: IdSlab<Row>,
+    wide: WidePairs,
     /// The UUIDs of the DataNodes, for each block that was written or reopened since its file was last closed.
     pipelines: BTreeMap<Slot, Box<[Arc<str>]>>,
 }
 
-impl Index<Slot> for Blocks {
-    type Output = Block;
-
-    fn index(&self, block: Slot) -> &Block {
-        &self.blocks[block]
-    }
-}
-
 impl Blocks {
+    #[inline]
+    pub fn get(&self, block: Slot) -> Block {
+        let Row { id, file, generation_and_length, committed } = self.blocks[block];
+        let (generation, length) = self.wide.unpack(block, generation_and_length);
+        Block { id, generation, length, file, committed }
+    }
+
     pub fn find(&self, id: u64) -> Option<Slot> {
         self.blocks.find(id)
     }
@@ -59,8 +68,8 @@ impl Blocks {
         self.blocks.count()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (Slot, &Block)> {
-        self.blocks.rows().iter()
+    pub fn iter(&self) -> impl Iterator<Item = (Slot, Block)> {
+        self.blocks.rows().iter().map(|(slot, _)| (slot, self.get(slot)))
     }
 
     /// The blocks in a range of slots.
@@ -85,12 +94,20 @@ impl Blocks {
         self.pipelines.iter().map(|(block, nodes)| (*block, &**nodes))
     }
 
-    pub(super) fn insert(&mut self, block: Block) -> Slot {
-        self.blocks.insert(block)
+    pub(super) fn insert(&mut self, Block { id, generation, length, file, committed }: Block) -> Slot {
+        let block = self.blocks.insert(Row { id, file, generation_and_length: Pair::default(), committed });
+        self.reshape(block, (generation, length), committed);
+        block
     }
 
-    pub(super) fn get_mut(&mut self, block: Slot) -> &mut Block {
-        &mut self.blocks[block]
+    pub(super) fn reshape(&mut self, block: Slot, generation_and_length: (u64, u64), committed: bool) {
+        let row = &mut self.blocks[block];
+        (row.generation_and_length, row.committed) = (self.wide.pack(block, generation_and_length), committed);
+    }
+
+    /// Gives the file that it had.
+    pub(super) fn set_file(&mut self, block: Slot, file: Slot) -> Slot {
+        std::mem::replace(&mut self.blocks[block].file, file)
     }
 
     /// No nodes keep the pipeline that it has.
@@ -107,6 +124,9 @@ impl Blocks {
 
     pub(super) fn remove(&mut self, block: Slot) -> (Slot, hdfs::Block) {
         self.end_pipeline(block);
-        (block, self.blocks.remove(block).to_wire())
+        let removed = self.get(block).to_wire();
+        self.blocks.remove(block);
+        self.wide.forget(block);
+        (block, removed)
     }
 }

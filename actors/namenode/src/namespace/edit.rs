@@ -9,6 +9,9 @@ pub use super::snapshot_edits::*;
 
 /// A batch is a message whose repeated field 1 holds its records. This is that field's key.
 const RECORD_KEY: u8 = 0x0A;
+/// That of an [`Edit::Restore`] in its record.
+const RESTORE_KEY: u8 = 15 << 3 | 2;
+const NEWER: &str = "an edit is of a kind that only a newer Howdah knows";
 
 #[derive(Clone, PartialEq, Message)]
 struct Record {
@@ -383,20 +386,61 @@ impl Edit {
         }
     }
 
+    /// The inodes that it names, apart from directories that get a child or a snapshot.
+    pub fn subjects(&self) -> impl Iterator<Item = u64> {
+        let others = match self {
+            Self::Remove(Touch { id, .. }) | Self::Move(Move { id, .. }) => std::slice::from_ref(id),
+            Self::History(part) => std::slice::from_ref(&part.id),
+            Self::Join(join) => &join.sources,
+            _ => &[],
+        };
+        others.iter().copied().chain(self.changed())
+    }
+
     /// Takes the first edit off a batch.
     pub fn take_from(batch: &mut &[u8]) -> Result<Self, String> {
-        const NEWER: &str = "an edit is of a kind that only a newer Howdah knows";
-        *batch = batch.strip_prefix(&[RECORD_KEY]).ok_or(NEWER)?;
-        let length = prost::decode_length_delimiter(&mut *batch).map_err(|error| error.to_string())?;
-        let bytes = batch.split_off(..length).ok_or("an edit is cut short")?;
-        let record = Record::decode(bytes).map_err(|error| error.to_string())?;
-        // Decoding skips unknown fields, and the next image would lose them for good.
-        let is_whole = record.encoded_len() >= length;
-        record.edit.filter(|_| is_whole).ok_or_else(|| NEWER.into())
+        let mut reader = EditReader::default();
+        reader.take(batch)?;
+        Ok(reader.0.edit.expect("one has been read"))
+    }
+
+    /// Passes over the first record of a batch if it is a [`Restore`], and says whether it was.
+    pub fn skip_restore(batch: &mut &[u8]) -> bool {
+        let mut rest = *batch;
+        let is_restore = take_record(&mut rest).is_ok_and(|record| record.first() == Some(&RESTORE_KEY));
+        if is_restore {
+            *batch = rest;
+        }
+        is_restore
     }
 
     /// Adds it to a batch.
     pub fn append_to(self, bytes: &mut Vec<u8>) {
         prost::encoding::message::encode(1, &Record { edit: Some(self) }, bytes);
     }
+}
+
+/// Reads edits one by one. The inodes of an image share their buffers, which spares most of the time of loading it.
+#[derive(Default)]
+pub struct EditReader(Record);
+
+impl EditReader {
+    /// Takes the first edit off a batch.
+    pub fn take(&mut self, batch: &mut &[u8]) -> Result<&Edit, String> {
+        let bytes = take_record(batch)?;
+        match &mut self.0.edit {
+            Some(Edit::Restore(former)) if bytes.first() == Some(&RESTORE_KEY) => former.clear(),
+            other => *other = None,
+        }
+        self.0.merge(bytes).map_err(|error| error.to_string())?;
+        // Decoding skips unknown fields, and the next image would lose them for good.
+        let is_whole = self.0.encoded_len() >= bytes.len();
+        self.0.edit.as_ref().filter(|_| is_whole).ok_or_else(|| NEWER.into())
+    }
+}
+
+fn take_record<'a>(batch: &mut &'a [u8]) -> Result<&'a [u8], String> {
+    *batch = batch.strip_prefix(&[RECORD_KEY]).ok_or(NEWER)?;
+    let length = prost::decode_length_delimiter(&mut *batch).map_err(|error| error.to_string())?;
+    Ok(batch.split_off(..length).ok_or("an edit is cut short")?)
 }

@@ -9,8 +9,19 @@ use super::{Block, Checked, Cut, NO_BLOCK, Namespace, ROOT, ROOT_ID, Slot, Write
 impl Namespace {
     /// Applied in order to an empty namespace, these give one equal to this.
     pub fn image(&self) -> impl Iterator<Item = Edit> {
+        self.image_of_inodes(|_| true).chain(self.image_of_the_rest())
+    }
+
+    /// The first part of an image, with the inodes that are wanted. Each comes after its directory.
+    pub fn image_of_inodes(&self, is_wanted: impl Fn(Slot) -> bool) -> impl Iterator<Item = Edit> {
         let inodes = self.tree.find(ROOT_ID).into_iter().flat_map(|root| self.tree.subtree(root));
-        let inodes = inodes.chain(self.deleted_inodes());
+        let inodes = inodes.chain(self.deleted_inodes()).filter(move |inode| is_wanted(*inode));
+        once(Edit::Format(self.identity.clone()))
+            .chain(self.origin.clone().map(Edit::Origin))
+            .chain(inodes.map(|inode| self.record(inode)))
+    }
+
+    pub fn image_of_the_rest(&self) -> impl Iterator<Item = Edit> {
         let counters = Counters {
             inode_id: self.next_inode_id,
             block_id: self.next_block_id,
@@ -20,10 +31,7 @@ impl Namespace {
         let order = |(node, &until): (&String, _)| {
             Edit::Decommission(Decommission { node: node.clone(), is_undone: false, until })
         };
-        once(Edit::Format(self.identity.clone()))
-            .chain(self.origin.clone().map(Edit::Origin))
-            .chain(inodes.map(|inode| Edit::Restore(Box::new(self.record(inode)))))
-            .chain(self.image_of_snapshots())
+        self.image_of_snapshots()
             .chain(self.decommissioned.iter().map(order))
             .chain(self.replies.image().map(Edit::Reply))
             .chain(self.tokens.after(0).map(|record| Edit::Token(record.clone().into())))
@@ -36,7 +44,7 @@ impl Namespace {
         let inode = self.make(&restore.inode)?;
         if restore.is_deleted {
             require(inode != ROOT && restore.quota.is_none(), "it is deleted, and is the root or has a quota")?;
-            self.tree.mark_deleted(inode);
+            self.tree.restore_deleted(inode, &restore.inode.name);
         } else {
             self.attach(inode, &restore.inode, 0)?;
         }
@@ -85,21 +93,23 @@ impl Namespace {
         self.snapshots.raise_next_id(least.snapshot_id);
     }
 
-    fn record(&self, slot: Slot) -> Restore {
+    pub fn record(&self, slot: Slot) -> Edit {
         let inode = &self.tree[slot];
-        let (writer, mut make) =
-            (self.writers.of(inode.id), self.tree.attributes(slot).to_edit(inode.modified, !inode.is_directory()));
+        let (writer, mut make) = (
+            self.writers.of(inode.id),
+            self.tree.attributes(slot).to_edit(self.tree.modified(slot), !inode.is_directory()),
+        );
         if let (Some(Writer::Client(client)), Some(file)) = (writer, &mut make.file) {
             file.client = String::from(&**client);
         }
         let present = self.tree.blocks(slot);
         let mut kept: BTreeSet<_> =
-            self.held_blocks(slot).skip(present.len()).filter(|it| self.blocks[*it].file == slot).collect();
+            self.held_blocks(slot).skip(present.len()).filter(|it| self.blocks.get(*it).file == slot).collect();
         present.iter().for_each(|block| _ = kept.remove(block));
         let mut kept = Vec::from_iter(kept);
-        kept.sort_by_key(|block| self.blocks[*block].id);
+        kept.sort_by_key(|block| self.blocks.get(*block).id);
         let block = |slot: &Slot| {
-            let block = &self.blocks[*slot];
+            let block = self.blocks.get(*slot);
             LastBlock {
                 file: 0,
                 id: block.id,
@@ -109,22 +119,22 @@ impl Namespace {
                 nodes: self.blocks.pipeline(*slot).iter().map(|uuid| String::from(&**uuid)).collect(),
             }
         };
-        Restore {
+        Edit::Restore(Box::new(Restore {
             inode: Make {
                 id: inode.id,
                 parent: self.tree.lineage(slot).nth(1).map_or(0, |parent| self.tree[parent].id),
                 name: String::from_utf8_lossy(inode.name()).into_owned(),
                 ..make
             },
-            accessed: inode.accessed,
+            accessed: self.tree.accessed(slot),
             blocks: present.iter().map(block).collect(),
             kept_blocks: kept.iter().map(block).collect(),
             is_deleted: inode.is_deleted(),
-            cut_source: self.writers.source_of(inode.id).map(|source| self.blocks[source].id),
+            cut_source: self.writers.source_of(inode.id).map(|source| self.blocks.get(source).id),
             in_recovery: writer == Some(&Writer::Recovery),
             cut: self.writers.cut_of(inode.id),
             xattrs: self.tree.xattrs(slot).to_vec(),
             quota: Some(self.quota(slot)).filter(|quota| *quota != Quota::default()),
-        }
+        }))
     }
 }

@@ -3,17 +3,22 @@
 
 mod attributes;
 mod blocks;
+mod children;
 pub mod edit;
 pub mod fsimage;
 mod image;
 mod invariants;
+mod omitted;
+mod pair;
 mod quotas;
+mod removal;
 mod reshape;
 mod retry_cache;
 mod slab;
 mod snapshot_edits;
 mod snapshots;
 mod tokens;
+mod totals;
 mod tree;
 mod writers;
 
@@ -25,6 +30,7 @@ pub use attributes::Attributes;
 use blocks::Block;
 pub use blocks::Blocks;
 use edit::{Amend, Edit, Identity, LastBlock, Make, Move, Origin, Touch};
+use omitted::Omitted;
 use quotas::Quotas;
 pub use quotas::Use;
 pub use retry_cache::RetryCache;
@@ -32,7 +38,8 @@ pub use slab::Slot;
 use snapshots::Snapshots;
 pub use snapshots::{Difference, InodeView, SnapshotId};
 use tokens::Tokens;
-pub use tree::{ROOT, Tree};
+pub use totals::{Contents, Totals};
+pub use tree::{ROOT, Tree, compare_names};
 use writers::Cut;
 pub use writers::{Client, Writer, Writers};
 
@@ -46,7 +53,7 @@ pub const UNKNOWN_NODES: &str = "unknown";
 
 const NO_BLOCK: &str = "the file has no block";
 
-/// Outside this module, the public fields have only methods that read.
+/// Outside this module, no method of the public fields changes what the namespace holds.
 pub struct Namespace {
     identity: Identity,
     origin: Option<Origin>,
@@ -56,6 +63,7 @@ pub struct Namespace {
     pub replies: RetryCache,
     pub tokens: Tokens,
     pub snapshots: Snapshots,
+    pub omitted: Omitted,
     quotas: Quotas,
     decommissioned: BTreeMap<String, Option<u64>>,
     next_inode_id: u64,
@@ -119,6 +127,7 @@ impl Default for Namespace {
             replies: RetryCache::default(),
             tokens: Tokens::default(),
             snapshots: Snapshots::default(),
+            omitted: Omitted::default(),
             quotas: Quotas::default(),
             decommissioned: BTreeMap::new(),
             next_inode_id: ROOT_ID,
@@ -136,9 +145,13 @@ impl Namespace {
             self.preserve(inode);
         }
         let before = edit.resized().and_then(|file| self.counted_use(file));
+        let resized = edit.resized().and_then(|id| self.tree.find_live(id)).map(|it| (it, self.own_totals(it)));
         self.change(edit, &mut applied).map_err(|cause| EditError { cause, edit: format!("{edit:?}") })?;
         if let Some((file, before)) = before {
             self.charge(file, self.own_use(file) - before);
+        }
+        if let Some((file, before)) = resized {
+            self.tree.add_below(self.tree[file].parent, self.own_totals(file) - before);
         }
         Ok(applied)
     }
@@ -191,13 +204,13 @@ impl Namespace {
 
     /// No writer will change the block.
     pub fn is_settled(&self, block: Slot) -> bool {
-        let stored = &self.blocks[block];
+        let stored = self.blocks.get(block);
         stored.committed && (!self.blocks.has_pipeline(block) || self.last_block(stored.file) != Some(block))
     }
 
     /// The highest that the block's file has, now or in a snapshot.
     pub fn replication(&self, block: Slot) -> usize {
-        let file = self.blocks[block].file;
+        let file = self.blocks.get(block).file;
         let kept = if self.snapshots.has_histories() { self.kept_replication(file) } else { 0 };
         self.tree.attributes(file).replication.max(kept).max(1).into()
     }
@@ -208,13 +221,13 @@ impl Namespace {
 
     /// Where the block's bytes are: in itself, unless a truncate has yet to copy them.
     pub fn readable(&self, block: Slot) -> Slot {
-        let Block { committed, file, .. } = self.blocks[block];
+        let Block { committed, file, .. } = self.blocks.get(block);
         if committed { block } else { self.writers.source_of(self.tree[file].id).unwrap_or(block) }
     }
 
     /// With what is recorded of a block still being written.
     pub fn length(&self, file: Slot) -> u64 {
-        self.tree.blocks(file).iter().fold(0, |sum, block| sum.saturating_add(self.blocks[*block].length))
+        self.tree.blocks(file).iter().fold(0, |sum, block| sum.saturating_add(self.blocks.get(*block).length))
     }
 
     fn change(&mut self, edit: &Edit, applied: &mut Applied) -> Checked {
@@ -281,7 +294,8 @@ impl Namespace {
     /// It is in no directory yet.
     fn make(&mut self, make: &Make) -> Checked<Slot> {
         require(self.tree.find(make.id).is_none(), "another inode has its id")?;
-        let inode = self.tree.make(make.id, make.file.is_none(), Attributes::of(make), make.time);
+        let inode = self.tree.make(make);
+        self.omitted.clear(inode);
         if let Some(file) = make.file.as_ref().filter(|file| !file.client.is_empty()) {
             self.writers.open(make.id, Writer::Client(file.client.as_str().into()));
         }
@@ -299,26 +313,9 @@ impl Namespace {
         self.tree.attach(inode, parent, &make.name, time)
     }
 
-    fn remove(&mut self, removal: &Touch, applied: &mut Applied) -> Checked {
-        let top = self.inode(removal.id)?;
-        let (parent, inodes) = (self.tree[top].parent, Vec::from_iter(self.tree.subtree(top)));
-        self.count_out(top);
-        self.preserve(parent);
-        self.tree.detach(top, removal.time)?;
-        // Children first, since only their ancestors can tell which snapshots see them.
-        for inode in inodes.into_iter().rev() {
-            require(self.snapshots.of_kind(inode, false).next().is_none(), "it has snapshots")?;
-            self.delete(inode, applied);
-        }
-        if self.tree.find(removal.id).is_some() {
-            self.count_in(top);
-        }
-        Ok(())
-    }
-
     fn relocate(&mut self, to: &Move) -> Checked {
         let (inode, parent) = (self.inode(to.id)?, self.inode(to.parent)?);
-        require(self.tree.lineage(parent).all(|it| it != inode), "the target is inside the source")?;
+        require(!self.tree.is_within(parent, inode), "the target is inside the source")?;
         let source = self.tree[inode].parent;
         self.count_move(inode, parent);
         self.preserve(source);
@@ -376,22 +373,25 @@ impl Namespace {
 
     fn update_last_block(&mut self, update: &LastBlock, applied: &mut Applied) -> Checked {
         let block = self.change_last_block(self.open_file(update.file)?, &update.nodes, applied)?;
-        require(block.id == update.id, "the block is not its file's last")?;
-        (block.generation, block.length, block.committed) = (update.generation, update.length, update.committed);
+        require(self.blocks.get(block).id == update.id, "the block is not its file's last")?;
+        self.blocks.reshape(block, (update.generation, update.length), update.committed);
         self.use_generation(update.generation)
     }
 
     fn reopen_last_block(&mut self, file: Slot, nodes: &[String], applied: &mut Applied) -> Checked {
-        self.change_last_block(file, nodes, applied).map(|block| block.committed = false)
+        let block = self.change_last_block(file, nodes, applied)?;
+        let Block { generation, length, .. } = self.blocks.get(block);
+        self.blocks.reshape(block, (generation, length), false);
+        Ok(())
     }
 
-    /// The one way to change a block, so that the BlockManager hears of each change.
-    fn change_last_block(&mut self, file: Slot, nodes: &[String], applied: &mut Applied) -> Checked<&mut Block> {
+    /// Comes before any change of a block, so that the BlockManager hears of each change.
+    fn change_last_block(&mut self, file: Slot, nodes: &[String], applied: &mut Applied) -> Checked<Slot> {
         let block = self.last_block(file).ok_or(NO_BLOCK)?;
-        let former = self.blocks[block].to_wire();
+        let former = self.blocks.get(block).to_wire();
         applied.changed_block = Some(ChangedBlock { block, former, has_new_pipeline: !nodes.is_empty() });
         self.blocks.set_pipeline(block, nodes);
-        Ok(self.blocks.get_mut(block))
+        Ok(block)
     }
 
     fn use_generation(&mut self, generation: u64) -> Checked {

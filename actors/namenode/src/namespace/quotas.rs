@@ -1,11 +1,11 @@
-//! Quotas, and what is used of each. Only a directory with a quota keeps a count, so the others cost nothing.
+//! Quotas, and what is used of each. A directory with a quota keeps its own count, which has what snapshots keep too.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::{Add, Sub};
 
 use super::edit::Quota;
-use super::{Namespace, Slot};
+use super::{Contents, Namespace, ROOT, Slot, Totals};
 
 pub type Quotas = BTreeMap<Slot, (Quota, Use)>;
 
@@ -34,6 +34,12 @@ impl Sub for Use {
     }
 }
 
+impl Contents {
+    pub fn usage(self) -> Use {
+        self.present.usage() + self.kept.usage() + self.moved
+    }
+}
+
 impl Namespace {
     pub fn quota(&self, directory: Slot) -> Quota {
         self.quotas.get(&directory).map(|(quota, _)| *quota).unwrap_or_default()
@@ -47,27 +53,7 @@ impl Namespace {
 
     /// Of `top` and all below it, with what users' snapshots keep there.
     pub fn usage(&self, top: Slot) -> Use {
-        self.quotas.get(&top).map_or_else(|| self.count_usage(top), |(_, used)| *used)
-    }
-
-    pub(super) fn count_usage(&self, top: Slot) -> Use {
-        self.counted_subtree(top).map(|(inode, moved)| self.own_use(inode) + moved).fold(Use::default(), Use::add)
-    }
-
-    /// The inodes that count from `top` down, each with what is charged to it for children that have moved away.
-    pub fn counted_subtree(&self, top: Slot) -> impl Iterator<Item = (Slot, Use)> {
-        let mut ahead = vec![top];
-        std::iter::from_fn(move || {
-            let (inode, mut moved) = (ahead.pop()?, Use::default());
-            if self.tree[inode].is_directory() {
-                ahead.extend(self.tree.children(inode));
-                for (deleted, amount) in self.charges_in(inode) {
-                    ahead.extend(deleted);
-                    moved = moved + amount;
-                }
-            }
-            Some((inode, moved))
-        })
+        self.quotas.get(&top).map_or_else(|| self.contents(top).usage(), |(_, used)| *used)
     }
 
     /// Each block that the file has, now or in a user's snapshot, counts once, at the highest replication among them.
@@ -98,12 +84,13 @@ impl Namespace {
     }
 
     fn reserved(&self, file: Slot, blocks: &[Slot]) -> i128 {
-        let (full, blocks) = (self.tree.attributes(file).block_size, blocks.iter().map(|block| &self.blocks[*block]));
+        let (full, blocks) =
+            (self.tree.attributes(file).block_size, blocks.iter().map(|block| self.blocks.get(*block)));
         blocks.map(|block| i128::from(if block.committed { block.length } else { block.length.max(full) })).sum()
     }
 
     /// The directory that counts the inode as its child.
-    fn counted_in(&self, inode: Slot) -> Option<Slot> {
+    pub(super) fn counted_in(&self, inode: Slot) -> Option<Slot> {
         if self.tree[inode].is_deleted() { self.deleted_from(inode) } else { self.tree.lineage(inode).nth(1) }
     }
 
@@ -117,17 +104,23 @@ impl Namespace {
 
     /// After `top` was put into its directory.
     pub(super) fn count_in(&mut self, top: Slot) {
+        if top != ROOT {
+            self.tree.add_below(self.tree[top].parent, self.totals(top));
+        }
         self.count(top, self.counted_in(top).into_iter().flat_map(|it| self.limited(it)).collect(), Use::add);
     }
 
     /// Before `top` is taken out of its directory.
     pub(super) fn count_out(&mut self, top: Slot) {
+        self.tree.add_below(self.tree[top].parent, Totals::default() - self.totals(top));
         self.count(top, self.limited(self.tree[top].parent).collect(), Use::sub);
     }
 
-    /// Before the move. One that stays under the same quotas does not look into `top`.
+    /// Before the move.
     pub(super) fn count_move(&mut self, top: Slot, new_parent: Slot) {
-        let old_parent = self.tree[top].parent;
+        let (old_parent, totals) = (self.tree[top].parent, self.totals(top));
+        self.tree.add_below(old_parent, Totals::default() - totals);
+        self.tree.add_below(new_parent, totals);
         self.count(top, self.limited_apart(old_parent, new_parent), Use::sub);
         self.count(top, self.limited_apart(new_parent, old_parent), Use::add);
     }
@@ -152,7 +145,7 @@ impl Namespace {
     }
 
     pub(super) fn count_all_anew(&mut self) {
-        let counts = self.quotas.iter().map(|(top, (quota, _))| (*top, (*quota, self.count_usage(*top))));
+        let counts = self.quotas.iter().map(|(top, (quota, _))| (*top, (*quota, self.contents(*top).usage())));
         self.quotas = counts.collect();
     }
 

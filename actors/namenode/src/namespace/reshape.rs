@@ -8,7 +8,7 @@ impl Namespace {
     pub fn extent(&self, file: Slot, length: u64) -> (usize, Option<u64>) {
         let (blocks, mut left) = (self.tree.blocks(file), length);
         for (count, block) in blocks.iter().enumerate() {
-            match left.checked_sub(self.blocks[*block].length) {
+            match left.checked_sub(self.blocks.get(*block).length) {
                 _ if left == 0 => return (count, None),
                 None => return (count + 1, Some(left)),
                 Some(rest) => left = rest,
@@ -44,7 +44,7 @@ impl Namespace {
     /// Gives the former last block.
     fn replace_by_copy(&mut self, file: Slot) -> Checked<Slot> {
         let source = self.tree.pop_block(file).ok_or(NO_BLOCK)?;
-        let (id, generation, length) = (self.next_block_id, self.next_generation, self.blocks[source].length);
+        let (id, generation, length) = (self.next_block_id, self.next_generation, self.blocks.get(source).length);
         self.next_block_id = successor(id)?;
         self.use_generation(generation)?;
         let copy = self.blocks.insert(Block { id, generation, length, file, committed: false });

@@ -6,6 +6,8 @@ use hashbrown::HashTable;
 
 /// Rows come a page at a time, so growth copies nothing and wastes at most one page.
 const PAGE_ROWS: usize = 1024;
+/// An index that grows is built anew, which for all of a large one would hold up calls for seconds.
+const INDEX_SHARDS: usize = 256;
 
 pub type Slot = u32;
 
@@ -79,12 +81,13 @@ pub trait Identified {
 /// A [`Slab`] that also finds a row by its id. The index holds slots alone: 6 to 12 bytes a row.
 pub struct IdSlab<T> {
     rows: Slab<T>,
-    index: HashTable<Slot>,
+    index: Box<[HashTable<Slot>; INDEX_SHARDS]>,
+    count: usize,
 }
 
 impl<T> Default for IdSlab<T> {
     fn default() -> Self {
-        Self { rows: Slab::default(), index: HashTable::new() }
+        Self { rows: Slab::default(), index: Box::new([const { HashTable::new() }; INDEX_SHARDS]), count: 0 }
     }
 }
 
@@ -97,26 +100,33 @@ fn hash(id: u64) -> u64 {
     (spread(id) & !PLACE) | ((spread(id / RUN).wrapping_mul(RUN) + id % RUN) & PLACE)
 }
 
+fn shard(id: u64) -> usize {
+    id as usize / PAGE_ROWS % INDEX_SHARDS
+}
+
 impl<T: Identified> IdSlab<T> {
     pub fn insert(&mut self, row: T) -> Slot {
         let id = row.id();
         let slot = self.rows.insert(row);
-        self.index.insert_unique(hash(id), slot, |slot| hash(self.rows[*slot].id()));
+        self.count += 1;
+        self.index[shard(id)].insert_unique(hash(id), slot, |slot| hash(self.rows[*slot].id()));
         slot
     }
 
     pub fn remove(&mut self, slot: Slot) -> T {
         let row = self.rows.remove(slot);
-        self.index.find_entry(hash(row.id()), |other| *other == slot).expect("every row is indexed").remove();
+        let entry = self.index[shard(row.id())].find_entry(hash(row.id()), |other| *other == slot);
+        entry.expect("every row is indexed").remove();
+        self.count -= 1;
         row
     }
 
     pub fn find(&self, id: u64) -> Option<Slot> {
-        self.index.find(hash(id), |slot| self.rows[*slot].id() == id).copied()
+        self.index[shard(id)].find(hash(id), |slot| self.rows[*slot].id() == id).copied()
     }
 
     pub fn count(&self) -> usize {
-        self.index.len()
+        self.count
     }
 
     pub fn rows(&self) -> &Slab<T> {

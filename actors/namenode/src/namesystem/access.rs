@@ -254,10 +254,14 @@ impl Namesystem {
             return Ok(());
         }
         let tree = &self.namespace.tree;
-        tree.subtree(top).filter(|inode| !tree.children(*inode).is_empty()).try_for_each(|directory| {
-            self.check(caller, directory, READ | WRITE | EXECUTE)?;
-            tree.children(directory).iter().try_for_each(|child| self.check_sticky(caller, directory, *child))
-        })
+        let mut check = self.checker(caller, READ | WRITE | EXECUTE);
+        for directory in tree.directories(top).filter(|directory| !tree.children(*directory).is_empty()) {
+            check(self.namespace.view(directory))?;
+            if tree.attributes(directory).mode & STICKY != 0 {
+                tree.children(directory).iter().try_for_each(|child| self.check_sticky(caller, directory, child))?;
+            }
+        }
+        Ok(())
     }
 
     /// Whether the caller may list every directory from `top` down.
@@ -265,7 +269,20 @@ impl Namesystem {
         if self.is_exempt(caller) {
             return Ok(());
         }
-        top.subtree().filter(|it| it.is_directory()).try_for_each(|it| self.check_view(caller, it, READ | EXECUTE))
+        let check = self.checker(caller, READ | EXECUTE);
+        match top.snapshot {
+            None => self.namespace.tree.directories(top.slot).map(|it| self.namespace.view(it)).try_for_each(check),
+            Some(_) => top.subtree().filter(|it| it.is_directory()).try_for_each(check),
+        }
+    }
+
+    /// For many inodes in turn. Most share their attributes with the one before, and so its verdict.
+    fn checker<'a>(&'a self, caller: &'a Caller<'_>, wanted: u16) -> impl FnMut(InodeView<'a>) -> Result<()> {
+        let mut passed = None;
+        move |inode| match passed.replace(inode.attributes()) {
+            Some(former) if std::ptr::eq(former, inode.attributes()) => Ok(()),
+            _ => self.check_view(caller, inode, wanted),
+        }
     }
 
     fn check_sticky(&self, caller: &Caller<'_>, parent: Slot, inode: Slot) -> Result<()> {

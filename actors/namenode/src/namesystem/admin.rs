@@ -180,7 +180,7 @@ impl Namesystem {
         caller: &Caller<'_>,
         request: &GetAdditionalDatanode,
     ) -> Result<LocatedBlockReply> {
-        let found = self.namespace.blocks.find(request.block.id).map(|it| (it, self.namespace.blocks[it].file));
+        let found = self.namespace.blocks.find(request.block.id).map(|it| (it, self.namespace.blocks.get(it).file));
         let Some((open, file)) =
             found.filter(|(_, file)| self.writer_of(*file) == Some(&Writer::Client(request.client.as_str().into())))
         else {
@@ -190,27 +190,26 @@ impl Namesystem {
             ));
         };
         self.check_writer(caller, file)?;
+        let is_excluded = |node: &Node| request.excluded.iter().any(|excluded| excluded.id.uuid == node.id.uuid);
         let wanted = Wanted {
             replicas: request.count as usize,
             bytes: self.namespace.tree.attributes(file).block_size,
-            excluded: &request.excluded,
+            is_excluded: &is_excluded,
             favored: &[],
             writer: caller.context.peer.ip(),
         };
         let existing =
             || request.existing.iter().filter_map(|node| self.datanodes.live(&node.id.uuid, caller.now)).collect();
-        let (mut added, _) = self.datanodes.place_beside(existing(), &wanted, caller.now, &mut self.random);
+        let mut added = self.datanodes.place_beside(existing(), &wanted, caller.now, &mut self.random);
         if added.is_empty() {
             // Java excludes a node for as long as the stream lives, so a rolling restart would use them all up. One that
             // an earlier rebuild dropped, and that sends heartbeats, is better than none.
-            let is_back = |node: &DatanodeInfo| {
-                let silence = self.datanodes.live(&node.id.uuid, caller.now).and_then(|it| it.silence(caller.now));
-                silence.is_some_and(|silence| silence < 2 * self.config.heartbeat_interval)
+            let is_back = |node: &Node| {
+                node.silence(caller.now).is_some_and(|silence| silence < 2 * self.config.heartbeat_interval)
                     && self.block_manager.pipeline(open).iter().all(|member| *member.uuid != node.id.uuid)
             };
-            let excluded = Vec::from_iter(request.excluded.iter().filter(|node| !is_back(node)).cloned());
-            let wanted = Wanted { excluded: &excluded, ..wanted };
-            (added, _) = self.datanodes.place_beside(existing(), &wanted, caller.now, &mut self.random);
+            let wanted = Wanted { is_excluded: &|node| is_excluded(node) && !is_back(node), ..wanted };
+            added = self.datanodes.place_beside(existing(), &wanted, caller.now, &mut self.random);
         }
         added.retain(|storage| !self.datanodes.is_overdue(self.datanodes.node_of(*storage), caller.now));
         let mut block = LocatedBlock {

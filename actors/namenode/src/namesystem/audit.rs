@@ -44,7 +44,7 @@ impl<'a> Entry<'a> {
             GetFileLinkInfo => Self::plain("getfileinfo", &it.path),
             GetLocatedFileInfo => Self::plain(if it.to_read() { "open" } else { "getfileinfo" }, it.path()),
             GetBlockLocations => Self::plain("open", &it.path),
-            GetListing => Self::plain("listStatus", &it.path),
+            GetPackedListing => Self::plain("listStatus", &it.path),
             GetContentSummary => Self::plain("contentSummary", &it.path),
             GetQuotaUsage => Self::plain("quotaUsage", &it.path),
             GetAclStatus => Self::plain("getAclStatus", &it.path),

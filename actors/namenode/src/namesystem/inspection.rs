@@ -77,7 +77,7 @@ impl Namesystem {
             corrupt: self.block_manager.corrupt_replicas(&view, *block).map(node).collect(),
         });
         let holders = holders.collect();
-        let (files, blocks) = lost.into_iter().map(|it| (self.namespace.path_of_block(it), blocks[it].id)).unzip();
+        let (files, blocks) = lost.into_iter().map(|it| (self.namespace.path_of_block(it), blocks.get(it).id)).unzip();
         Ok(CorruptFileBlocks { page: Page { files, blocks, holders, cookie: next.to_string() } })
     }
 

@@ -32,7 +32,7 @@ impl Namesystem {
         for (file, attempt) in &self.recoveries {
             assert_eq!(self.namespace.writers.of(*file), Some(&Writer::Recovery), "a primary recovers file {file}");
             let last = self.namespace.tree.find(*file).and_then(|file| self.namespace.last_block(file));
-            let is_newer = last.is_some_and(|block| self.namespace.blocks[block].generation < attempt.generation);
+            let is_newer = last.is_some_and(|block| self.namespace.blocks.get(block).generation < attempt.generation);
             assert!(is_newer, "the recovery of file {file} does not outrank its writer");
         }
     }

@@ -40,7 +40,7 @@ impl Namesystem {
         let last_block_complete =
             last.is_some_and(|(block, ..)| file.snapshot.is_some() || self.is_complete(caller, block));
         let last_block = last.map(|(block, start, length)| {
-            let listed = blocks.last().filter(|listed| listed.block.id == self.namespace.blocks[block].id);
+            let listed = blocks.last().filter(|listed| listed.block.id == self.namespace.blocks.get(block).id);
             listed.cloned().unwrap_or_else(|| locate(block, start, length))
         });
         LocatedBlocks {
@@ -71,7 +71,7 @@ impl Namesystem {
             corrupt = !replicas.is_empty();
         }
         // Readers take the first, so each block starts at another node.
-        let turn = self.namespace.blocks[block].id as usize % replicas.len().max(1);
+        let turn = self.namespace.blocks.get(block).id as usize % replicas.len().max(1);
         replicas.rotate_left(turn);
         replicas.sort_by_key(|storage| {
             let node = self.datanodes.node_of(*storage);
@@ -127,7 +127,7 @@ impl Namesystem {
         offset: u64,
         places: impl Iterator<Item = (&'a Node, Option<StorageKey>)>,
     ) -> LocatedBlock {
-        let block = self.namespace.blocks[block].to_wire().in_pool(&self.namespace.identity().pool);
+        let block = self.namespace.blocks.get(block).to_wire().in_pool(&self.namespace.identity().pool);
         let mut located = LocatedBlock { block, offset, ..LocatedBlock::default() };
         for (node, storage) in places {
             located.locations.push(self.datanodes.describe(node, caller.context));

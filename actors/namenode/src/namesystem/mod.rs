@@ -15,6 +15,7 @@ mod features;
 mod heartbeats;
 mod inspection;
 mod invariants;
+mod listing;
 mod locations;
 mod lookup;
 mod names;
@@ -47,7 +48,7 @@ use crate::block_manager::{BlockManager, View};
 use crate::datanodes::{Datanodes, Standing};
 use crate::journal::JournalRoom;
 use crate::namespace::edit::Edit;
-use crate::namespace::{Client, EditError, Namespace};
+use crate::namespace::{Applied, Client, EditError, Namespace};
 use crate::parking::Awaited;
 use collector::Collector;
 use open_blocks::OpenBlocks;
@@ -199,7 +200,7 @@ impl Namesystem {
         match awaited {
             Awaited::Replica(_) | Awaited::Node => arrived + self.config.report_wait,
             Awaited::Command if self.config.group.has_peers() => arrived + crate::datanodes::GROUP_HEARTBEAT,
-            Awaited::Command | Awaited::Report => arrived + DATANODE_WAIT,
+            Awaited::Command | Awaited::Report(_) => arrived + DATANODE_WAIT,
             Awaited::MoreReplicas => self.nodes_return_by.max(arrived + self.config.report_wait),
             Awaited::Blocks => self.nodes_return_by,
         }
@@ -226,12 +227,17 @@ impl Namesystem {
 
     /// Whether [`Namesystem::work`] has something to do.
     pub fn has_backlog(&self) -> bool {
-        self.block_manager.has_reports() || self.block_manager.has_reviews() || self.may_collect()
+        self.block_manager.has_reports()
+            || self.block_manager.has_reviews()
+            || self.may_collect()
+            || self.namespace.tree.has_garbage()
     }
 
     /// Does one slice of the long jobs.
     pub fn work(&mut self, caller: &Caller<'_>) {
-        if self.block_manager.has_reports() {
+        if self.namespace.tree.has_garbage() {
+            return self.free_garbage();
+        } else if self.block_manager.has_reports() {
             return self.work_on_reports(caller);
         } else if self.may_collect() && !self.block_manager.has_reviews() {
             return self.collect_slice();
@@ -247,6 +253,12 @@ impl Namesystem {
             node.standing = standing;
             log::info!("the DataNode {} is {words}, and can be stopped", node.id.link_name());
         }
+    }
+
+    fn free_garbage(&mut self) {
+        let mut applied = Applied::default();
+        self.namespace.free_garbage(&mut applied);
+        self.block_manager.on_edit(&self.namespace, &self.datanodes, &applied);
     }
 
     fn may_collect(&self) -> bool {

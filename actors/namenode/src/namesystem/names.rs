@@ -94,7 +94,7 @@ impl Namesystem {
         if let Some(occupant) = target.found() {
             return Ok((occupant == inode).into());
         }
-        if !target.parent_exists() || self.is_within(target.deepest, inode) {
+        if !target.parent_exists() || self.namespace.tree.is_within(target.deepest, inode) {
             return Ok(false.into());
         }
         self.check_limits(target, self.namespace.tree[inode].parent != target.deepest)?;
@@ -118,7 +118,7 @@ impl Namesystem {
             Some(same) if same == inode => {
                 return Err(RemoteError::new(FILE_ALREADY_EXISTS, cannot("they are the same")));
             }
-            _ if self.is_within(target.deepest, inode) => {
+            _ if self.namespace.tree.is_within(target.deepest, inode) => {
                 return Err(RemoteError::io(cannot("the target is inside the source")));
             }
             Some(ROOT) => return Err(RemoteError::io(cannot("the target is the root"))),
@@ -202,10 +202,6 @@ impl Namesystem {
         self.commit(Edit::Move(Move { id: tree[inode].id, parent: tree[parent].id, name, time: caller.wall_millis }));
     }
 
-    pub(super) fn is_within(&self, inode: Slot, top: Slot) -> bool {
-        self.namespace.tree.lineage(inode).any(|ancestor| ancestor == top)
-    }
-
     fn check_move(&self, caller: &Caller<'_>, source: Resolved<'_>, target: Resolved<'_>) -> Result<()> {
         source.found().into_iter().try_for_each(|inode| self.check_unprotected(inode))?;
         self.check_removal(caller, source)?;
@@ -213,7 +209,7 @@ impl Namesystem {
         source.found().filter(|inode| *inode != ROOT).into_iter().try_for_each(|inode| {
             self.check_without_snapshots(inode)?;
             let parent = target.found().map_or(target.deepest, |occupant| self.namespace.tree[occupant].parent);
-            if self.is_within(parent, inode) { Ok(()) } else { self.check_not_nesting(inode, parent) }
+            if self.namespace.tree.is_within(parent, inode) { Ok(()) } else { self.check_not_nesting(inode, parent) }
         })
     }
 

@@ -60,7 +60,7 @@ impl Namesystem {
     /// Refuses to drop a block of which a recovery has found nothing, unless that shows that it never had a byte.
     pub(super) fn check_never_written(&self, caller: &Caller<'_>, block: Slot) -> Result<()> {
         let (stored, pipeline, view) =
-            (&self.namespace.blocks[block], self.block_manager.pipeline(block), self.view(caller));
+            (self.namespace.blocks.get(block), self.block_manager.pipeline(block), self.view(caller));
         let is_unsure = |member: &&PipelineNode| member.responsive(&view).is_none() || member.lacks_a_disk(&view);
         // Not every client records its flushes, so the word of a few does not show it.
         let is_shown = stored.length == 0 && pipeline.iter().filter(is_unsure).count() <= pipeline.len() / 2;
@@ -77,14 +77,14 @@ impl Namesystem {
 
     pub(super) fn forget_finished_blocks(&mut self) {
         let blocks = &self.namespace.blocks;
-        let is_open = |id: &u64| blocks.find(*id).is_some_and(|block| !blocks[block].committed);
+        let is_open = |id: &u64| blocks.find(*id).is_some_and(|block| !blocks.get(block).committed);
         self.open_blocks.added_by.retain(|id, _| is_open(id));
         self.open_blocks.given_up.retain(is_open);
     }
 
     /// Makes a pipeline of the nodes with the newest replicas that are left, or drops the block if there are none.
     fn do_without_absent_nodes(&mut self, caller: &Caller<'_>, block: Slot) {
-        let (stored, file) = (self.as_edit(block), self.namespace.blocks[block].file);
+        let (stored, file) = (self.as_edit(block), self.namespace.blocks.get(block).file);
         let (pipeline, view) = (self.block_manager.pipeline(block), self.view(caller));
         let source = self.namespace.readable(block);
         let has_source =

@@ -18,9 +18,12 @@ impl Namesystem {
         for protected in self.config.protected_directories.iter().filter_map(find).filter(is_filled) {
             let what = if protected == inode {
                 "non-empty protected directory"
-            } else if self.is_within(protected, inode) {
+            } else if self.namespace.tree.is_within(protected, inode) {
                 "non-empty protected subdirectory"
-            } else if self.config.protects_subdirectories && protected != ROOT && self.is_within(inode, protected) {
+            } else if self.config.protects_subdirectories
+                && protected != ROOT
+                && self.namespace.tree.is_within(inode, protected)
+            {
                 "subdirectory under protected subdirectory"
             } else {
                 continue;

@@ -8,7 +8,7 @@ use howdah_protocol::hdfs::*;
 
 use super::{Caller, Namesystem, Result};
 use crate::namespace::edit::{Amend, Quota};
-use crate::namespace::{InodeView, ROOT, Slot, Use};
+use crate::namespace::{Contents, InodeView, ROOT, Slot, Totals, Use};
 
 /// Java's -1.
 const NO_QUOTA: u64 = u64::MAX;
@@ -51,8 +51,7 @@ impl Namesystem {
             return Ok(GetQuotaUsageReply { usage: quota_usage(top, self.namespace.usage(top.slot)) });
         }
         let (present, kept) = self.count_contents(top);
-        let used = Use { names: present.names() + kept.names(), space: present.space + kept.space };
-        Ok(GetQuotaUsageReply { usage: quota_usage(top, used) })
+        Ok(GetQuotaUsageReply { usage: quota_usage(top, (present + kept).usage()) })
     }
 
     pub fn get_content_summary(
@@ -65,14 +64,14 @@ impl Namesystem {
             (quota_usage(top, Use::default()), self.count_contents(top));
         let summary = ContentSummary {
             length: as_long(present.length + kept.length),
-            files: present.files + kept.files,
-            directories: present.directories + kept.directories,
+            files: (present.files + kept.files).0.into(),
+            directories: (present.directories + kept.directories).0.into(),
             quota,
             space_consumed: as_long(present.space + kept.space),
             space_quota,
             snapshot_length: Some(as_long(kept.length)),
-            snapshot_files: Some(kept.files),
-            snapshot_directories: Some(kept.directories),
+            snapshot_files: Some(kept.files.0.into()),
+            snapshot_directories: Some(kept.directories.0.into()),
             snapshot_space_consumed: Some(as_long(kept.space)),
             erasure_coding_policy: Some(if top.is_directory() { "" } else { "Replicated" }.into()),
         };
@@ -123,43 +122,12 @@ impl Namesystem {
     }
 
     /// What lies below `top`, and what has left and is still charged there.
-    fn count_contents(&self, top: InodeView<'_>) -> (Contents, Contents) {
-        let (namespace, mut present, mut kept) = (&self.namespace, Contents::default(), Contents::default());
+    fn count_contents(&self, top: InodeView<'_>) -> (Totals, Totals) {
         if top.snapshot.is_some() {
-            for inode in top.subtree() {
-                let length = i128::from(inode.length());
-                present.add(inode.is_directory(), length, length * i128::from(inode.attributes().replication));
-            }
-            return (present, kept);
+            return (top.totals(), Totals::default());
         }
-        for (slot, moved) in namespace.counted_subtree(top.slot) {
-            let (inode, space) = (&namespace.tree[slot], namespace.own_use(slot).space);
-            match inode.is_deleted() {
-                true => kept.add(inode.is_directory(), namespace.kept_file_length(slot), space),
-                false => present.add(inode.is_directory(), namespace.length(slot).into(), space),
-            }
-            kept.space += moved.space;
-        }
-        (present, kept)
-    }
-}
-
-#[derive(Default)]
-struct Contents {
-    files: u64,
-    directories: u64,
-    length: i128,
-    space: i128,
-}
-
-impl Contents {
-    fn add(&mut self, is_directory: bool, length: i128, space: i128) {
-        *if is_directory { &mut self.directories } else { &mut self.files } += 1;
-        (self.length, self.space) = (self.length + length, self.space + space);
-    }
-
-    fn names(&self) -> i128 {
-        (self.files + self.directories).into()
+        let Contents { present, kept, moved } = self.namespace.contents(top.slot);
+        (present, Totals { space: kept.space + moved.space, ..kept })
     }
 }
 

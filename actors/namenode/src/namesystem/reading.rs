@@ -7,7 +7,7 @@ use howdah_protocol::hdfs::file_status::Kind;
 use howdah_protocol::hdfs::*;
 use prost::Message;
 
-use super::access::{EXECUTE, READ, not_found};
+use super::access::{READ, not_found};
 use super::lookup::Found;
 use super::{Caller, Namesystem, Result};
 use crate::journal::JournalRoom;
@@ -38,40 +38,9 @@ impl Namesystem {
         if request.to_read() {
             self.check_view(caller, inode, READ)?;
         }
-        Ok(StatusReply { status: Some(self.located_status(caller, inode)) })
-    }
-
-    pub fn get_listing(&self, caller: &Caller<'_>, request: &GetListing) -> Result<GetListingReply> {
-        let Some(found) = self.find(caller, &request.path)? else { return Ok(GetListingReply { listing: None }) };
-        let status =
-            |inode| if request.need_locations { self.located_status(caller, inode) } else { self.status(inode) };
-        let directory = match found {
-            Found::Inode(file) if !file.is_directory() => {
-                return Ok(GetListingReply { listing: Some(Listing { entries: vec![status(file)], remaining: 0 }) });
-            }
-            Found::Inode(directory) => directory,
-            Found::Snapshots(top) => self.namespace.view(top),
-        };
-        self.check_view(caller, directory, READ | EXECUTE)?;
-        let (mut ahead, limit) = (self.entries(caller, found, &request.start_after), self.config.listing_limit);
-        let (mut entries, mut locations) = (Vec::with_capacity(directory.child_count().min(limit)), 0);
-        for (name, child) in ahead.by_ref().take(limit) {
-            let entry = FileStatus { name: Bytes::copy_from_slice(name), ..status(child) };
-            locations +=
-                entry.locations.iter().flat_map(|file| &file.blocks).map(|block| block.locations.len()).sum::<usize>();
-            entries.push(entry);
-            if locations >= limit {
-                break;
-            }
-        }
-        let remaining = match (found, entries.last()) {
-            (Found::Inode(InodeView { snapshot: None, slot, .. }), Some(last)) => {
-                directory.child_count() - self.namespace.tree.position(slot, &last.name).map_or(0, |at| at + 1)
-            }
-            // A snapshot's entries have to be counted one by one, and clients ask only whether there are any.
-            _ => ahead.take(limit).count(),
-        };
-        Ok(GetListingReply { listing: Some(Listing { remaining: remaining as u32, entries }) })
+        Ok(StatusReply {
+            status: Some(FileStatus { locations: self.locations_for(caller, inode), ..self.status(inode) }),
+        })
     }
 
     pub fn get_inventory(&self, caller: &Caller<'_>, request: &GetInventory) -> Result<Inventory> {
@@ -79,7 +48,7 @@ impl Namesystem {
         let directory = self.find(caller, &request.path)?.ok_or_else(|| not_found(&request.path))?;
         let describe = |(name, inode): (&[u8], InodeView<'_>)| {
             let block = |(block, length)| {
-                let stored = &self.namespace.blocks[self.namespace.readable(block)];
+                let stored = self.namespace.blocks.get(self.namespace.readable(block));
                 Block::new(stored.id, stored.generation, length)
             };
             InventoryEntry {
@@ -169,7 +138,6 @@ impl Namesystem {
     pub(super) fn status(&self, inode: InodeView<'_>) -> FileStatus {
         let attributes = inode.attributes();
         let flag = |is_set, flag| if is_set { flag } else { 0 };
-        let is_snapshottable = inode.is_directory() && self.namespace.snapshots.is_snapshottable(inode.slot);
         FileStatus {
             kind: if inode.is_directory() { Kind::Directory } else { Kind::File }.into(),
             name: Bytes::new(),
@@ -187,9 +155,13 @@ impl Namesystem {
             storage_policy: Some(0),
             flags: Some(
                 flag(!attributes.acl.is_empty(), status_flag::HAS_ACL)
-                    | flag(is_snapshottable, status_flag::SNAPSHOTTABLE),
+                    | flag(self.is_snapshottable(inode), status_flag::SNAPSHOTTABLE),
             ),
         }
+    }
+
+    pub(super) fn is_snapshottable(&self, inode: InodeView<'_>) -> bool {
+        inode.is_directory() && self.namespace.snapshots.is_snapshottable(inode.slot)
     }
 
     /// Java gives up a pipeline that is short of the replication here when no further DataNode can be had.
@@ -202,12 +174,11 @@ impl Namesystem {
     }
 
     /// Locations are all it takes to read a file, so only those who may read it get them.
-    fn located_status(&self, caller: &Caller<'_>, inode: InodeView<'_>) -> FileStatus {
-        let locations = (!inode.is_directory()).then(|| match self.check_view(caller, inode, READ) {
+    pub(super) fn locations_for(&self, caller: &Caller<'_>, inode: InodeView<'_>) -> Option<LocatedBlocks> {
+        (!inode.is_directory()).then(|| match self.check_view(caller, inode, READ) {
             Ok(()) => self.locate_range(caller, inode, 0, u64::MAX),
             Err(_) => LocatedBlocks { file_length: inode.length(), ..LocatedBlocks::default() },
-        });
-        FileStatus { locations, ..self.status(inode) }
+        })
     }
 }
 

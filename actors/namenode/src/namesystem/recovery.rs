@@ -86,7 +86,7 @@ impl Namesystem {
                 Err(RemoteError::io(format!("no file has {}", request.block)))
             };
         };
-        let file = self.namespace.blocks[block].file;
+        let file = self.namespace.blocks.get(block).file;
         // The DataNodes name the block that they have copied.
         let block = self.namespace.last_block(file).filter(|it| self.namespace.readable(*it) == block).unwrap_or(block);
         let stored = self.as_edit(block);
@@ -167,7 +167,7 @@ impl Namesystem {
                 self.recoveries.get(&file).map_or(FIRST_TIMEOUT, |failed| LONGEST_TIMEOUT.min(failed.timeout * 2));
             let ends = caller.now + self.config.heartbeat_interval * timeout;
             self.recoveries.insert(file, Attempt { generation, primary: node.into(), timeout, ends });
-            let (id, cut) = (self.namespace.blocks[block].id, self.namespace.writers.cut_of(file));
+            let (id, cut) = (self.namespace.blocks.get(block).id, self.namespace.writers.cut_of(file));
             let (pipeline, view) = (self.block_manager.pipeline(block), self.view(caller));
             let live = |member: &&PipelineNode| self.datanodes.live(&member.uuid, caller.now);
             let asked = self.without_overdue(caller, pipeline.iter().collect(), live);
@@ -196,7 +196,7 @@ impl Namesystem {
     pub(super) fn recover(&mut self, caller: &Caller<'_>, file: Slot) {
         let Some(Writer::Client(writer)) = self.writer_of(file) else { return };
         // Howdah's client records a length before a block's first flush returns, so a block without one promises nothing.
-        if let Some(block) = self.namespace.last_block(file).map(|block| &self.namespace.blocks[block])
+        if let Some(block) = self.namespace.last_block(file).map(|block| self.namespace.blocks.get(block))
             && block.length == 0
             && writer.starts_with(HOWDAH_CLIENT)
         {

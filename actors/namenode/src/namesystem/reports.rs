@@ -25,7 +25,10 @@ impl Namesystem {
         {
             self.block_manager.release_report_lease(node);
         }
-        Ok(Outcome { result: Ok(BlockReportReply { command: None }), awaited: is_pending.then_some(Awaited::Report) })
+        Ok(Outcome {
+            result: Ok(BlockReportReply { command: None }),
+            awaited: is_pending.then_some(Awaited::Report(node)),
+        })
     }
 
     pub fn block_received_and_deleted(
@@ -65,7 +68,7 @@ impl Namesystem {
 
     pub fn report_bad_blocks(&mut self, caller: &Caller<'_>, request: &ReportBadBlocks) -> Result<Empty> {
         let blocks = &self.namespace.blocks;
-        let mut files = request.blocks.iter().filter_map(|report| Some(blocks[blocks.find(report.block.id)?].file));
+        let mut files = request.blocks.iter().filter_map(|report| Some(blocks.get(blocks.find(report.block.id)?).file));
         files.try_for_each(|file| self.check_by_id(caller, file, super::access::READ))?;
         self.mark_corrupt(caller, &request.blocks)
     }

@@ -42,8 +42,11 @@ impl Namesystem {
         self.expect_reopened_replicas(caller, file, &pipeline);
         self.renew(caller, &request.client);
         let block = last.filter(|_| room > 0 || wants_new_block).map(|block| {
-            let located =
-                self.locate_pipeline(caller, block, self.namespace.length(file) - self.namespace.blocks[block].length);
+            let located = self.locate_pipeline(
+                caller,
+                block,
+                self.namespace.length(file) - self.namespace.blocks.get(block).length,
+            );
             // A block that stays closed is only named.
             if reopened.is_some() { self.allowing(caller, Mode::Write, located) } else { located }
         });
@@ -118,7 +121,7 @@ impl Namesystem {
 
     /// How many more bytes the block could hold.
     pub(super) fn room_in(&self, block: Slot) -> u64 {
-        let block = &self.namespace.blocks[block];
+        let block = self.namespace.blocks.get(block);
         self.namespace.tree.attributes(block.file).block_size.saturating_sub(block.length)
     }
 
@@ -150,7 +153,7 @@ impl Namesystem {
         let pipeline: Vec<_> = self.block_manager.live_replicas(&self.view(caller), block).collect();
         let (found, needed) = (pipeline.len(), self.config.min_replication.into());
         if found < needed {
-            let stored = &self.namespace.blocks[block];
+            let stored = self.namespace.blocks.get(block);
             let (block, path) = (stored.to_wire(), self.namespace.tree.path(stored.file));
             return Err(RemoteError::io(format!(
                 "{block} of {path} has {found} sound replica(s) on live DataNodes, and changing it needs {needed}"
@@ -173,7 +176,7 @@ impl Namesystem {
             expected = nodes.filter(is_worth_it).take(replication).count();
         }
         // That counts only the nodes that are back. How many there were is not stored, but one replica is too few.
-        if caller.now < self.nodes_return_by && self.namespace.blocks[block].generation < self.first_generation {
+        if caller.now < self.nodes_return_by && self.namespace.blocks.get(block).generation < self.first_generation {
             expected = expected.max(replication.min(2));
         }
         let deadline = self.deadline(Awaited::MoreReplicas, arrived);
@@ -187,7 +190,8 @@ impl Namesystem {
         if let Some(block) = self.namespace.last_block(file) {
             let (block_manager, view) = self.block_manager_mut(caller);
             // A truncate's copy has no replica yet.
-            let finished = (view.namespace.readable(block) == block).then(|| view.namespace.blocks[block].to_wire());
+            let finished =
+                (view.namespace.readable(block) == block).then(|| view.namespace.blocks.get(block).to_wire());
             block_manager.expect_replicas(&view, block, pipeline, finished);
         }
     }

@@ -95,15 +95,16 @@ impl Namesystem {
             Claim::Ordinary => &[(wanted.bytes, needed), (1, needed)],
             _ => &[(wanted.bytes, wanted.replicas.max(needed)), (1, needed), (0, needed)],
         };
-        let (mut found, mut passed_over) = (0, Vec::new());
+        let mut found = 0;
         for &(bytes, enough) in steps {
             wanted.bytes = bytes;
-            let (storages, causes) = self.datanodes.place(&wanted, caller.now, &mut self.random);
+            let storages = self.datanodes.place(&wanted, caller.now, &mut self.random);
             if storages.len() >= enough {
                 return Ok(self.without_overdue(caller, storages, |storage| Some(self.datanodes.node_of(*storage))));
             }
-            (found, passed_over) = (storages.len(), causes);
+            found = storages.len();
         }
+        let passed_over = self.datanodes.objections(&wanted, caller.now);
         let cause = if passed_over.is_empty() { "no more have registered".into() } else { passed_over.join("; ") };
         let cause = format!("a block of {} needs {needed} DataNode(s), and {found} can take it: {cause}", request.path);
         // Whoever has a claim was not stopped by that.

@@ -123,6 +123,10 @@ impl Namesystem {
     /// A standby's blocks come and go under it, so it cannot count them off one by one.
     pub(super) fn count_unreported_blocks(&mut self) {
         if let SafeMode::Starting { .. } = self.safe_mode {
+            // Its blocks would be counted now, and never be reported.
+            while self.namespace.tree.has_garbage() {
+                self.free_garbage();
+            }
             let tally =
                 |(all, unreported), block| (all + 1, unreported + usize::from(!self.block_manager.is_reported(block)));
             let (awaited, unreported) = awaited_blocks(&self.namespace.blocks).fold((0, 0), tally);

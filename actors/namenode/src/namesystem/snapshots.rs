@@ -21,7 +21,9 @@ impl Namesystem {
     pub fn allow_snapshot(&mut self, caller: &Caller<'_>, request: &AllowSnapshot) -> Result<Empty> {
         self.check_superuser(caller)?;
         let (top, snapshots) = (self.directory(caller, &request.path)?, &self.namespace.snapshots);
-        let is_nested = |other: &Slot| *other != top && (self.is_within(top, *other) || self.is_within(*other, top));
+        let is_nested = |other: &Slot| {
+            *other != top && (self.namespace.tree.is_within(top, *other) || self.namespace.tree.is_within(*other, top))
+        };
         if let Some(other) = snapshots.snapshottable().find(is_nested).map(|other| self.namespace.tree.path(other)) {
             let path = &request.path;
             return Err(refusal(format!("Nested snapshottable directories not allowed: {path} and {other}")));
@@ -187,7 +189,7 @@ impl Namesystem {
 
     fn snapshottable_within(&self, inode: Slot) -> impl Iterator<Item = Slot> {
         let tops = self.namespace.tree[inode].is_directory().then(|| self.namespace.snapshots.snapshottable());
-        tops.into_iter().flatten().filter(move |top| self.is_within(*top, inode))
+        tops.into_iter().flatten().filter(move |top| self.namespace.tree.is_within(*top, inode))
     }
 
     fn has_snapshots(&self, top: Slot) -> bool {

@@ -34,8 +34,8 @@ fn made_by(name: &[u8], modified: u64, zone: &TimeZone) -> Option<u64> {
 impl Namesystem {
     pub fn empty_trash(&mut self, caller: &Caller<'_>) {
         let tree = &self.namespace.tree;
-        let homes = tree.child(ROOT, "user").map_or(&[][..], |users| tree.children(users));
-        for trash in homes.iter().filter_map(|home| tree.child(*home, ".Trash")).collect::<Vec<_>>() {
+        let homes = tree.child(ROOT, "user").into_iter().flat_map(|users| tree.children(users).iter());
+        for trash in homes.filter_map(|home| tree.child(home, ".Trash")).collect::<Vec<_>>() {
             self.delete_old_checkpoints(caller, trash);
             self.make_checkpoint(caller, trash);
         }
@@ -44,8 +44,8 @@ impl Namesystem {
     fn delete_old_checkpoints(&mut self, caller: &Caller<'_>, trash: Slot) {
         let tree = &self.namespace.tree;
         let cutoff = caller.wall_millis.saturating_sub(self.config.trash_minutes.saturating_mul(60_000));
-        let made = |entry: Slot| made_by(tree[entry].name(), tree[entry].modified, &self.config.trash_zone);
-        let old = tree.children(trash).iter().copied().filter(|entry| made(*entry).is_some_and(|made| made <= cutoff));
+        let made = |entry: Slot| made_by(tree[entry].name(), tree.modified(entry), &self.config.trash_zone);
+        let old = tree.children(trash).iter().filter(|entry| made(*entry).is_some_and(|made| made <= cutoff));
         let old = old.filter(|checkpoint| self.check_without_snapshots(*checkpoint).is_ok());
         for checkpoint in old.collect::<Vec<_>>() {
             log::debug!("emptying {:?}", self.namespace.tree.path(checkpoint));

@@ -66,8 +66,9 @@ impl Namesystem {
         let previous = request.previous.as_ref();
         if !self.names(previous, last) {
             // The reply to the same call was lost.
-            let is_unused =
-                |block: &Slot| !self.namespace.blocks[*block].committed && self.namespace.blocks[*block].length == 0;
+            let is_unused = |block: &Slot| {
+                !self.namespace.blocks.get(*block).committed && self.namespace.blocks.get(*block).length == 0
+            };
             return match last.filter(is_unused).filter(|_| self.names(previous, before_last)) {
                 Some(block) => Ok(Outcome::done(self.pipeline_reply(caller, block))),
                 None => Err(RemoteError::io(format!(
@@ -87,7 +88,7 @@ impl Namesystem {
             let refusal = RemoteError::new(NOT_REPLICATED_YET, format!("Not replicated yet: {}", request.path));
             return Ok(Outcome {
                 result: Err(refusal),
-                awaited: Some(Awaited::Replica(self.namespace.blocks[late].id)),
+                awaited: Some(Awaited::Replica(self.namespace.blocks.get(late).id)),
             });
         }
         if let Some((block, previous)) = last.zip(previous) {
@@ -130,10 +131,12 @@ impl Namesystem {
     pub fn abandon_block(&mut self, caller: &Caller<'_>, request: &AbandonBlock) -> Result<Empty> {
         let file = self.held_file(caller, &request.path, request.file_id(), &request.client)?;
         let blocks = &self.namespace.blocks;
-        if let Some(last) =
-            self.namespace.last_block(file).filter(|it| blocks[*it].id == request.block.id && !blocks[*it].committed)
+        if let Some(last) = self
+            .namespace
+            .last_block(file)
+            .filter(|it| blocks.get(*it).id == request.block.id && !blocks.get(*it).committed)
         {
-            if blocks[last].length > 0 && self.namespace.is_kept(last) {
+            if blocks.get(last).length > 0 && self.namespace.is_kept(last) {
                 return Err(RemoteError::io(format!("cannot abandon {}: a snapshot has bytes of it", request.block)));
             }
             self.commit(Edit::DropBlock(self.namespace.tree[file].id));
@@ -163,7 +166,7 @@ impl Namesystem {
         {
             return Ok(Outcome {
                 result: Ok(false.into()),
-                awaited: Some(Awaited::Replica(self.namespace.blocks[*late].id)),
+                awaited: Some(Awaited::Replica(self.namespace.blocks.get(*late).id)),
             });
         }
         self.close(caller.wall_millis, file);
@@ -173,10 +176,10 @@ impl Namesystem {
     /// The call names no block, so one that an `addBlock` has overtaken brings the length of the block before.
     pub fn fsync(&mut self, caller: &Caller<'_>, request: &Fsync) -> Result<Empty> {
         let file = self.held_file(caller, &request.path, request.file_id(), &request.client)?;
-        let open = self.namespace.last_block(file).filter(|block| !self.namespace.blocks[*block].committed);
+        let open = self.namespace.last_block(file).filter(|block| !self.namespace.blocks.get(*block).committed);
         if let Some((block, length)) = open.zip(u64::try_from(request.last_block_length()).ok())
-            && length > self.namespace.blocks[block].length
-            && !self.open_blocks.is_older_than(self.namespace.blocks[block].id, caller)
+            && length > self.namespace.blocks.get(block).length
+            && !self.open_blocks.is_older_than(self.namespace.blocks.get(block).id, caller)
         {
             self.commit(Edit::UpdateBlock(LastBlock { length, ..self.as_edit(block) }));
         }
@@ -231,7 +234,7 @@ impl Namesystem {
 
     /// The edit that would leave an open file's last block as it is.
     pub(super) fn as_edit(&self, block: Slot) -> LastBlock {
-        let block = &self.namespace.blocks[block];
+        let block = self.namespace.blocks.get(block);
         let file = self.namespace.tree[block.file].id;
         LastBlock {
             file,
@@ -267,7 +270,7 @@ impl Namesystem {
         let wanted = Wanted {
             replicas: attributes.replication.into(),
             bytes: attributes.block_size,
-            excluded: &request.excluded,
+            is_excluded: &|node| request.excluded.iter().any(|excluded| excluded.id.uuid == node.id.uuid),
             favored: &request.favored,
             writer: caller.context.peer.ip(),
         };
@@ -288,7 +291,7 @@ impl Namesystem {
     }
 
     fn pipeline_reply(&self, caller: &Caller<'_>, last: Slot) -> LocatedBlockReply {
-        let located = self.locate_pipeline(caller, last, self.namespace.length(self.namespace.blocks[last].file));
+        let located = self.locate_pipeline(caller, last, self.namespace.length(self.namespace.blocks.get(last).file));
         LocatedBlockReply { block: self.allowing(caller, Mode::Write, located) }
     }
 
@@ -309,7 +312,7 @@ impl Namesystem {
     /// Whether its writer can be right that an open block has this length. What `fsync` has recorded of any block but a
     /// file's first may be the length of the one before.
     fn may_have(&self, block: Slot, length: u64) -> bool {
-        let stored = &self.namespace.blocks[block];
+        let stored = self.namespace.blocks.get(block);
         let is_first = self.namespace.tree.blocks(stored.file).first() == Some(&block);
         length.cast_signed() >= 0 && length >= if is_first { stored.length } else { self.namespace.kept_length(block) }
     }
@@ -317,11 +320,11 @@ impl Namesystem {
     /// Whether the writer has the right idea of a block. One that appends is not told of a last block that is full.
     fn names(&self, given: Option<&PoolBlock>, block: Option<Slot>) -> bool {
         let blocks = &self.namespace.blocks;
-        let is_untold = |block| blocks[block].committed && !blocks.has_pipeline(block) && self.room_in(block) == 0;
+        let is_untold = |block| blocks.get(block).committed && !blocks.has_pipeline(block) && self.room_in(block) == 0;
         if given.is_none() && block.is_some_and(is_untold) {
             return true;
         }
-        let stored = block.map(|block| &self.namespace.blocks[block]);
+        let stored = block.map(|block| self.namespace.blocks.get(block));
         given.map(|given| (given.id, given.generation)) == stored.map(|stored| (stored.id, stored.generation))
     }
 
@@ -339,10 +342,10 @@ impl Namesystem {
 
     fn held_block(&self, caller: &Caller<'_>, given: &PoolBlock, client: &str) -> Result<Slot> {
         let blocks = &self.namespace.blocks;
-        let block = blocks.find(given.id).filter(|block| !blocks[*block].committed);
+        let block = blocks.find(given.id).filter(|block| !blocks.get(*block).committed);
         let block = block.ok_or_else(|| RemoteError::io(format!("{given} is not being written")))?;
-        self.check_writer(caller, blocks[block].file)?;
-        self.check_holder(blocks[block].file, client).map(|()| block)
+        self.check_writer(caller, blocks.get(block).file)?;
+        self.check_holder(blocks.get(block).file, client).map(|()| block)
     }
 
     fn check_holder(&self, file: Slot, client: &str) -> Result<()> {

@@ -10,8 +10,9 @@ use howdah_runtime::wire::CallError;
 use howdah_runtime::{Backoff, Env, ipc};
 
 use super::Config;
-use crate::journal::directory::Directory;
-use crate::journal::fetch::fetch_state;
+use crate::journal::checkpoint::Checkpoint;
+use crate::journal::directory::{Directory, FETCHED};
+use crate::journal::fetch::{check_fetched, fetch_files};
 use crate::journal::folder::Stored;
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(2));
@@ -80,10 +81,16 @@ impl Checkpointer {
 
     /// Gives the last transaction of the new image.
     pub async fn checkpoint(&self) -> Result<u64, CallError> {
-        let (state, signature) = fetch_state(&self.env, &self.address, &self.user, self.directory.clone()).await?;
+        let (fetched, signature) = fetch_files(&self.env, &self.address, &self.user, self.directory.clone()).await?;
         self.check_pool(&signature.pool)?;
-        let (last, salt) = (state.last.index, self.env.random());
-        self.on_disk(move |directory| directory.replace_with_image_of(&state, &[], salt)).await?;
+        let (last, salt) = (signature.segment.saturating_sub(1), self.env.random());
+        let keep = move |directory: &Directory| {
+            let checkpoint = Checkpoint::merge(&fetched, last)?;
+            check_fetched(&checkpoint.state)?;
+            directory.replace_with_image(last, |disk, path| checkpoint.write(disk, path), &[], salt)?;
+            directory.remove(FETCHED)
+        };
+        self.on_disk(keep).await?;
         if signature.checkpoint < last {
             self.hand_back(last).await?;
         }

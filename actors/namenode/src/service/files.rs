@@ -54,7 +54,7 @@ super::operations! {
         Msync => msync,
         GetFileInfo => get_file_info,
         GetLocatedFileInfo => get_located_file_info,
-        GetListing => get_listing,
+        GetPackedListing => get_listing,
         GetInventory => get_inventory,
         GetSnapshottableDirectories => get_snapshottable_directories,
         GetSnapshotListing => get_snapshot_listing,

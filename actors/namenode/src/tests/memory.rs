@@ -50,8 +50,8 @@ fn make(namespace: &mut Namespace, parent: u64, name: String, file: Option<NewFi
 }
 
 #[test]
-fn a_file_with_a_20_byte_name_and_one_block_on_three_nodes_takes_under_150_bytes() {
-    // Just past the size at which both indexes double, and the one at which each list of children does.
+fn a_file_with_a_20_byte_name_and_one_block_on_three_nodes_takes_under_125_bytes() {
+    // Each shard of both indexes is only half full.
     const DIRECTORIES: isize = 112;
     const FILES_EACH: isize = 257;
     let config = Config::from_settings(&Settings::default(), "/name".into(), "root").unwrap();
@@ -84,5 +84,5 @@ fn a_file_with_a_20_byte_name_and_one_block_on_three_nodes_takes_under_150_bytes
     }
     let bytes_a_file = (ALLOCATED.get() - before) / (DIRECTORIES * FILES_EACH);
     println!("{bytes_a_file} bytes a file");
-    assert!((104..150).contains(&bytes_a_file), "{bytes_a_file} bytes a file");
+    assert!((92..125).contains(&bytes_a_file), "{bytes_a_file} bytes a file");
 }

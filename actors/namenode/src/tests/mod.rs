@@ -5,6 +5,7 @@ mod checkpoints;
 mod group;
 mod journal;
 mod journal_damage;
+mod large_trees;
 mod leases;
 mod memory;
 mod migration;
@@ -12,6 +13,7 @@ mod names;
 mod open_blocks;
 mod operator;
 mod permissions;
+mod placement;
 mod protected;
 mod quotas;
 mod redundancy;
@@ -187,9 +189,12 @@ impl Rig {
     }
 
     async fn list(&self, path: &str, start_after: &str) -> Result<Option<Listing>> {
-        let request =
-            GetListing { path: path.into(), start_after: start_after.to_owned().into(), need_locations: false };
-        Ok(self.call(request).await?.listing)
+        let start_after = start_after.to_owned().into();
+        self.listing(GetPackedListing { path: path.into(), start_after, need_locations: false }).await
+    }
+
+    async fn listing(&self, request: GetPackedListing) -> Result<Option<Listing>> {
+        Ok(self.call(request).await?.listing.map(|listing| prost::Message::decode(listing).unwrap()))
     }
 
     async fn locate(&self, path: &str) -> Result<LocatedBlocks> {
@@ -210,6 +215,8 @@ impl Rig {
         while let Some(directory) = ahead.pop() {
             for entry in self.list(&format!("{directory}/"), "").await.unwrap().unwrap().entries {
                 let path = format!("{directory}/{}", String::from_utf8_lossy(&entry.name));
+                let status = self.status(&path).await.map(|status| FileStatus { name: entry.name.clone(), ..status });
+                assert_eq!(status.as_ref(), Some(&entry), "a listing is encoded apart");
                 ahead.extend((entry.kind() == file_status::Kind::Directory).then(|| path.clone()));
                 found.push((path, entry));
             }

@@ -97,8 +97,8 @@ fn a_listing_gives_no_locations_of_a_file_that_may_not_be_read() {
         rig.write("/home/secret", &rig.nodes(1).await).await;
         rig.call(SetPermission { path: "/home/secret".into(), permission: Permission { bits: 0o600 } }).await.unwrap();
         for (user, blocks) in [(SUPERUSER, 1), ("eve", 0)] {
-            let request = GetListing { path: "/home/secret".into(), need_locations: true, ..GetListing::default() };
-            let entry = rig.by(user).call(request).await.unwrap().listing.unwrap().entries.remove(0);
+            let request = GetPackedListing { path: "/home/secret".into(), need_locations: true, ..Default::default() };
+            let entry = rig.by(user).listing(request).await.unwrap().unwrap().entries.remove(0);
             assert_eq!(entry.locations.unwrap().blocks.len(), blocks);
         }
         assert_eq!(class_of(rig.by("eve").locate("/home/secret").await), "AccessControl");

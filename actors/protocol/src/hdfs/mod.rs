@@ -5,6 +5,7 @@ pub mod checksum;
 mod crc_lanes;
 pub mod exception;
 mod helpers;
+pub mod listing;
 mod services;
 pub mod transfer;
 

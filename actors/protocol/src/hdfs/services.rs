@@ -26,6 +26,7 @@ rpcs!(CLIENT_PROTOCOL, User;
     "getFileInfo": GetFileInfo => StatusReply,
     "getLocatedFileInfo": GetLocatedFileInfo => StatusReply,
     "getListing": GetListing => GetListingReply,
+    "getListing": GetPackedListing => PackedListingReply,
     "mkdirs": Mkdirs => Verdict,
     "rename": Rename => Verdict,
     "rename2": Rename2 => Empty,

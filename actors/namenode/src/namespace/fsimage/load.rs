@@ -45,6 +45,7 @@ pub fn load(image: &Image, identity: Identity, progress: Progress<'_>) -> Outcom
     loader.load_snapshots()?;
 
     let Loader { mut namespace, quotas, obstacles: of_inodes, .. } = loader;
+    namespace.total_all_anew();
     quotas.into_iter().for_each(|(directory, quota)| namespace.set_quota(directory, quota));
     let generation = successor(info.last_generation.max(info.last_legacy_generation))?;
     namespace.end_image(Counters { block_id: successor(info.last_block_id)?, generation, ..Counters::default() });

@@ -61,7 +61,7 @@ impl Loader<'_> {
     fn file_versions(&mut self, file: Slot, count: u32, section: &mut Section) -> Outcome<Vec<StoredVersion>> {
         let (mut state, mut versions) = (self.present_state(file), Vec::new());
         let mut blocks: Vec<Block> =
-            self.namespace.tree.blocks(file).iter().map(|it| self.namespace.blocks[*it].to_wire()).collect();
+            self.namespace.tree.blocks(file).iter().map(|it| self.namespace.blocks.get(*it).to_wire()).collect();
         for _ in 0..count {
             let diff: FileDiff = section.expect()?;
             state = diff.state.as_ref().map_or(Ok(state), |stored| self.unpacker.file(stored).map(|it| it.0))?;
@@ -72,7 +72,7 @@ impl Loader<'_> {
                 if left > 0 {
                     let known = self.namespace.blocks.find(block.id);
                     let slot = known.map_or_else(|| self.add_block(file, block, false), Ok)?;
-                    let stored = &self.namespace.blocks[slot];
+                    let stored = self.namespace.blocks.get(slot);
                     require(stored.file == file, "a snapshot of one file has a block of another")?;
                     state.blocks.push(KeptBlock { id: block.id, length: left.min(stored.length) });
                     (left, state.was_open) = (left.saturating_sub(stored.length), !stored.committed);
@@ -210,7 +210,9 @@ impl Loader<'_> {
             xattrs: view.xattrs().to_vec(),
             quota: self.quotas.get(&inode).copied(),
             children: view.child_count() as u32,
-            blocks: blocks.map(|(block, length)| KeptBlock { id: self.namespace.blocks[block].id, length }).collect(),
+            blocks: blocks
+                .map(|(block, length)| KeptBlock { id: self.namespace.blocks.get(block).id, length })
+                .collect(),
             was_open: view.is_open(),
             ..StoredVersion::default()
         }

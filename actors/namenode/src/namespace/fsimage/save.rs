@@ -77,7 +77,7 @@ impl<'a> Saver<'a> {
     }
 
     pub fn blocks(&self, view: InodeView<'_>) -> Vec<Block> {
-        view.blocks().map(|(block, _)| self.namespace.blocks[block].to_wire()).collect()
+        view.blocks().map(|(block, _)| self.namespace.blocks.get(block).to_wire()).collect()
     }
 
     /// Its name in its last place.
@@ -122,7 +122,7 @@ impl<'a> Saver<'a> {
         let tree = &self.namespace.tree;
         for directory in tree.subtree(ROOT).filter(|inode| !tree.children(*inode).is_empty()) {
             let mut children = Children { parent: tree[directory].id, ..Children::default() };
-            for &child in tree.children(directory) {
+            for child in tree.children(directory).iter() {
                 match self.reference_to_present(child) {
                     Some(reference) => children.references.push(self.refer(reference)),
                     None => children.ids.push(tree[child].id),

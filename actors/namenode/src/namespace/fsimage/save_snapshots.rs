@@ -145,7 +145,7 @@ impl<'a> Saver<'a> {
         let present = tree
             .children(directory)
             .iter()
-            .map(|it| (*it, tree[*it].name(), namespace.placed_since(*it)..SnapshotId::MAX));
+            .map(|it| (it, tree[it].name(), namespace.placed_since(it)..SnapshotId::MAX));
         let former =
             namespace.former_children(directory, b"").map(|(child, place)| (child, place.name(), place.span.clone()));
         for (child, name, span) in present.chain(former) {

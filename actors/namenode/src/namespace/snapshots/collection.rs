@@ -22,7 +22,7 @@ impl Namespace {
     /// Whether a snapshot has some of the block's bytes, which must then stay as they are.
     pub fn is_kept(&self, block: Slot) -> bool {
         self.versions_of_holders(block).any(|version| version.has(block))
-            || self.present_observers(self.blocks[block].file).latest().is_some()
+            || self.present_observers(self.blocks.get(block).file).latest().is_some()
     }
 
     /// How much of the block snapshots have from times at which its length was final.
@@ -47,7 +47,7 @@ impl Namespace {
     /// Leaves a deleted inode only what snapshots have of it, and frees it if that is nothing.
     pub(in crate::namespace) fn strip_deleted(&mut self, inode: Slot, applied: &mut Applied) {
         let id = self.tree[inode].id;
-        let open_block = self.last_block(inode).filter(|block| !self.blocks[*block].committed);
+        let open_block = self.last_block(inode).filter(|block| !self.blocks.get(*block).committed);
         // Only a recovery can finish the replicas of such a block, and it needs the file.
         if open_block.is_some_and(|block| self.versions_of_holders(block).any(|version| version.has(block))) {
             if let Some(Writer::Client(_)) = self.writers.of(id) {
@@ -71,7 +71,7 @@ impl Namespace {
 
     /// Gives the block to `file`, and leaves its former file to release it.
     pub(in crate::namespace) fn hand_over(&mut self, block: Slot, file: Slot) {
-        self.snapshots.joined.insert((block, std::mem::replace(&mut self.blocks.get_mut(block).file, file)));
+        self.snapshots.joined.insert((block, self.blocks.set_file(block, file)));
     }
 
     /// Removes those of the blocks that neither this file nor another still has, in any state.
@@ -80,10 +80,10 @@ impl Namespace {
         for block in blocks.into_iter().filter(|block| passed.insert(*block)) {
             let heir = self.former_files(block).min_by_key(|former| self.tree[*former].id);
             match heir {
-                _ if self.blocks[block].file != file => _ = self.snapshots.joined.remove(&(block, file)),
+                _ if self.blocks.get(block).file != file => _ = self.snapshots.joined.remove(&(block, file)),
                 Some(heir) => {
                     self.snapshots.joined.remove(&(block, heir));
-                    self.blocks.get_mut(block).file = heir;
+                    self.blocks.set_file(block, heir);
                 }
                 None => applied.removed_blocks.push(self.blocks.remove(block)),
             }
@@ -92,7 +92,7 @@ impl Namespace {
 
     /// For a block whose bytes are lost, or never were. A version that has it ends before it.
     pub(in crate::namespace) fn take_from_versions(&mut self, block: Slot, applied: &mut Applied) {
-        for file in self.former_files(block).chain([self.blocks[block].file]).collect::<Vec<_>>() {
+        for file in self.former_files(block).chain([self.blocks.get(block).file]).collect::<Vec<_>>() {
             self.snapshots.joined.remove(&(block, file));
             let versions = self.snapshots.histories.get_mut(&self.tree[file].id).map(|history| &mut history.versions);
             let mut later = Vec::new();
@@ -177,6 +177,6 @@ impl Namespace {
     }
 
     fn versions_of_holders(&self, block: Slot) -> impl Iterator<Item = &Version> {
-        self.former_files(block).chain([self.blocks[block].file]).flat_map(|file| self.versions(file))
+        self.former_files(block).chain([self.blocks.get(block).file]).flat_map(|file| self.versions(file))
     }
 }

@@ -78,6 +78,14 @@ impl Namespace {
         self.observers(inode, 0..SnapshotId::MAX).user.is_some()
     }
 
+    pub(in crate::namespace) fn is_in_snapshot(&self, inode: Slot) -> bool {
+        self.observers(inode, 0..SnapshotId::MAX).latest().is_some()
+    }
+
+    pub(in crate::namespace) fn inodes_with_histories(&self) -> impl Iterator<Item = Slot> {
+        self.snapshots.histories.keys().filter_map(|id| self.tree.find(*id))
+    }
+
     pub(super) fn history(&self, inode: Slot) -> Option<&History> {
         self.snapshots.histories.get(&self.tree[inode].id)
     }
@@ -151,7 +159,7 @@ impl Namespace {
             quota: Some(view.quota()).filter(|quota| *quota != Quota::default()).map(Box::new),
             children: view.child_count() as u32,
             blocks: view.blocks().collect(),
-            was_open: self.last_block(inode).is_some_and(|block| !self.blocks[block].committed),
+            was_open: self.last_block(inode).is_some_and(|block| !self.blocks.get(block).committed),
             is_charged: observers.user.is_some(),
         };
         push_tightly(&mut self.history_mut(inode).versions, version);
@@ -183,7 +191,7 @@ impl Namespace {
         match observers.user {
             None => Charge::Nothing,
             Some(_) if is_deletion => Charge::Deleted,
-            snapshot => Charge::Moved(self.view_at(inode, snapshot).usage()),
+            snapshot => Charge::Moved(self.view_at(inode, snapshot).totals().usage()),
         }
     }
 
@@ -196,6 +204,12 @@ impl Namespace {
     pub fn charges_in(&self, directory: Slot) -> impl Iterator<Item = (Option<Slot>, Use)> {
         self.former_children(directory, b"")
             .map(|(inode, place)| ((place.charge == Charge::Deleted).then_some(inode), place.charge.for_move()))
+    }
+
+    /// The directories that it has left, each with what is charged there for that.
+    pub(in crate::namespace) fn moves_of(&self, inode: Slot) -> impl Iterator<Item = (Slot, Use)> {
+        let places = self.history(inode).into_iter().flat_map(|history| &history.places);
+        places.filter_map(|place| Some((self.tree.find(place.parent)?, place.charge.for_move())))
     }
 
     /// In the order of their names there, from `first` on.

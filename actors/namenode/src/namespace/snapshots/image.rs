@@ -9,8 +9,7 @@ use crate::namespace::{Attributes, Checked, Namespace, Slot, Use, require};
 
 impl Namespace {
     pub fn deleted_inodes(&self) -> impl Iterator<Item = Slot> {
-        let inodes = self.snapshots.histories.keys().filter_map(|id| self.tree.find(*id));
-        inodes.filter(|inode| self.tree[*inode].is_deleted())
+        self.inodes_with_histories().filter(|inode| self.tree[*inode].is_deleted())
     }
 
     pub(in crate::namespace) fn image_of_snapshots(&self) -> impl Iterator<Item = Edit> {
@@ -54,7 +53,7 @@ impl Namespace {
             require(follows, "the versions are out of order")?;
             let blocks = stored.blocks.iter().map(|it| Some((self.blocks.find(it.id)?, it.length)));
             let blocks: Box<[_]> = blocks.collect::<Option<_>>().ok_or("a block that it names does not exist")?;
-            let joined = blocks.iter().filter(|(block, _)| self.blocks[*block].file != inode);
+            let joined = blocks.iter().filter(|(block, _)| self.blocks.get(*block).file != inode);
             self.snapshots.joined.extend(joined.map(|(block, _)| (*block, inode)));
             let version = Version {
                 until: stored.until,
@@ -74,7 +73,7 @@ impl Namespace {
     }
 
     fn store_version(&self, version: &Version) -> StoredVersion {
-        let block = |&(block, length): &(Slot, u64)| KeptBlock { id: self.blocks[block].id, length };
+        let block = |&(block, length): &(Slot, u64)| KeptBlock { id: self.blocks.get(block).id, length };
         StoredVersion {
             until: version.until,
             inode: version.attributes.to_edit(version.modified, version.attributes.block_size > 0),

@@ -27,6 +27,6 @@ impl Namespace {
 
     /// Whether the file may hold the block.
     pub(in crate::namespace) fn is_holder(&self, file: Slot, block: Slot) -> bool {
-        self.blocks[block].file == file || self.snapshots.joined.contains(&(block, file))
+        self.blocks.get(block).file == file || self.snapshots.joined.contains(&(block, file))
     }
 }

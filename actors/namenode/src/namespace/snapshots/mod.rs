@@ -132,6 +132,24 @@ impl Snapshots {
         !self.histories.is_empty()
     }
 
+    pub(super) fn history_count(&self) -> usize {
+        self.histories.len()
+    }
+
+    /// The entries of all its tables that name inodes.
+    pub(super) fn size(&self) -> usize {
+        self.by_id.len() + self.snapshottable.len() + self.histories.len()
+    }
+
+    /// Once for each snapshot.
+    pub(super) fn tops(&self) -> impl Iterator<Item = Slot> {
+        self.by_id.values().map(|snapshot| snapshot.top)
+    }
+
+    pub(super) fn retain_snapshottable(&mut self, stays: impl Fn(Slot) -> bool) {
+        self.snapshottable.retain(|directory| stays(*directory));
+    }
+
     pub(super) fn raise_next_id(&mut self, least: SnapshotId) {
         self.next_id = self.next_id.max(least);
     }

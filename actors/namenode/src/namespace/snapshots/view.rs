@@ -6,7 +6,7 @@ use super::SnapshotId;
 use super::history::{Span, Version};
 use crate::namespace::edit::Quota;
 use crate::namespace::tree::compare_names;
-use crate::namespace::{Attributes, Namespace, Slot, Use};
+use crate::namespace::{Attributes, Namespace, Slot, Totals};
 
 #[derive(Clone, Copy)]
 pub struct InodeView<'a> {
@@ -39,7 +39,7 @@ impl Namespace {
 
     /// A path at which the block can be read, unless it is about to be collected.
     pub fn path_of_block(&self, block: Slot) -> String {
-        let file = self.blocks[block].file;
+        let file = self.blocks.get(block).file;
         let is_present = !self.tree[file].is_deleted() && self.tree.blocks(file).contains(&block);
         let starts = [0].into_iter().chain(self.versions(file).iter().map(|version| version.until));
         let snapshots = starts.zip(self.versions(file)).filter(|(_, it)| !is_present && it.has(block));
@@ -63,11 +63,11 @@ impl<'a> InodeView<'a> {
     }
 
     pub fn modified(self) -> u64 {
-        self.version.map_or_else(|| self.namespace.tree[self.slot].modified, |it| it.modified)
+        self.version.map_or_else(|| self.namespace.tree.modified(self.slot), |it| it.modified)
     }
 
     pub fn accessed(self) -> u64 {
-        self.version.map_or_else(|| self.namespace.tree[self.slot].accessed, |it| it.accessed)
+        self.version.map_or_else(|| self.namespace.tree.accessed(self.slot), |it| it.accessed)
     }
 
     pub fn xattrs(self) -> &'a [Xattr] {
@@ -85,7 +85,9 @@ impl<'a> InodeView<'a> {
     }
 
     pub fn child_count(self) -> usize {
-        self.version.map_or_else(|| self.namespace.tree.children(self.slot).len(), |it| it.children as usize)
+        let Namespace { tree, omitted, .. } = self.namespace;
+        self.version
+            .map_or_else(|| tree.children(self.slot).len() + omitted.count(self.slot), |it| it.children as usize)
     }
 
     /// Each with as much of its length as belongs to the file.
@@ -96,7 +98,7 @@ impl<'a> InodeView<'a> {
         let cut = self.snapshot.and_then(|_| present.last().copied().zip(writers.cut_of(self.id())));
         let present =
             present.iter().map(move |block| cut.filter(|(last, _)| last == block).unwrap_or((*block, u64::MAX)));
-        let all = kept.iter().copied().chain(present).map(|(block, most)| (block, blocks[block].length.min(most)));
+        let all = kept.iter().copied().chain(present).map(|(block, most)| (block, blocks.get(block).length.min(most)));
         all.filter(move |(_, length)| *length > 0 || self.snapshot.is_none())
     }
 
@@ -114,11 +116,12 @@ impl<'a> InodeView<'a> {
     /// In the order of their names, from `first` on.
     pub fn children_from(self, first: &[u8]) -> impl Iterator<Item = (&'a [u8], Self)> + use<'a> {
         let (namespace, tree) = (self.namespace, &self.namespace.tree);
-        let ahead = &tree.children(self.slot)[tree.position(self.slot, first).unwrap_or_else(|gap| gap)..];
-        let is_here = move |child: &&Slot| {
-            self.snapshot.is_none() || self.includes(**child, &(namespace.placed_since(**child)..SnapshotId::MAX))
+        namespace.omitted.miss(self.slot, self.id());
+        let ahead = tree.children(self.slot).starting_at(tree.position(self.slot, first).unwrap_or_else(|gap| gap));
+        let is_here = move |child: &Slot| {
+            self.snapshot.is_none() || self.includes(*child, &(namespace.placed_since(*child)..SnapshotId::MAX))
         };
-        let mut present = ahead.iter().filter(is_here).map(|child| (tree[*child].name(), *child)).peekable();
+        let mut present = ahead.filter(is_here).map(|child| (tree[child].name(), child)).peekable();
         let former = self.snapshot.map(|_| namespace.former_children(self.slot, first)).into_iter().flatten();
         let former = former.filter(move |(child, place)| self.includes(*child, &place.span));
         let mut former = former.map(|(child, place)| (&*place.name.0, child)).peekable();
@@ -143,9 +146,12 @@ impl<'a> InodeView<'a> {
     }
 
     /// Of what the view shows alone, at the replication that it shows.
-    pub fn usage(self) -> Use {
-        let own = |it: Self| Use { names: 1, space: i128::from(it.length()) * i128::from(it.attributes().replication) };
-        self.subtree().map(own).fold(Use::default(), std::ops::Add::add)
+    pub fn totals(self) -> Totals {
+        let own = |it: Self| {
+            let length = i128::from(it.length());
+            Totals::of_one(it.is_directory(), length, length * i128::from(it.attributes().replication))
+        };
+        self.subtree().map(own).fold(Totals::default(), std::ops::Add::add)
     }
 
     /// Its directory, and its name there. The top of a snapshot has none.
