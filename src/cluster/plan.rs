@@ -101,6 +101,8 @@ impl Plan {
                 every_role([namenodes, datanodes, masters, regionservers], &peers)?
             }
         };
+        let regionservers = roles.iter().filter(|role| matches!(role, Role::RegionServer(_))).count();
+        howdah_regionserver::size_caches(&mut settings, env, regionservers);
         // Only now is the data directory locked.
         if auth != Auth::None && secret.is_none() {
             secret = Some(security.secret(env, Some(&data)).await?);

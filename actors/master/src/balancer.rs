@@ -22,11 +22,13 @@ impl State {
     pub fn assign(&mut self, now: Now) {
         let has_unassigned =
             |table: &Table| table.regions.iter().any(|it| it.needs_server(table.demand(), now.instant));
-        if self.assignable_servers().next().is_none() || !self.record.tables.values().any(has_unassigned) {
+        let names = self.record.restless_tables_where(has_unassigned);
+        if self.assignable_servers().next().is_none() || names.is_empty() {
             return;
         }
         let (idle, mut totals) = (self.count([].iter()), self.count(self.regions()));
-        for table in self.record.edit().tables.values_mut().filter(|table| has_unassigned(table)) {
+        for name in names {
+            let table = self.record.edit().table_mut(&name);
             let (demand, mut shares) = (table.demand(), count_into(idle.clone(), table.regions.iter()));
             for region in table.regions.iter_mut().filter(|region| region.needs_server(demand, now.instant)) {
                 let failed_on = region.failure.as_ref().map(|failure| failure.server);
@@ -62,7 +64,7 @@ impl State {
 
     pub fn balance(&mut self, request: BalanceRequest) -> BalanceResponse {
         let is_quiet = self.record.servers.values().all(|server| server.address().is_some() && !server.is_overdue())
-            && !self.wanted_regions().any(Region::is_in_transition);
+            && !self.unsettled_regions().any(Region::is_in_transition);
         if !(self.is_on(Switch::Balancer) || request.dry_run()) || !(is_quiet || request.despite_transitions()) {
             return BalanceResponse::default();
         }
@@ -70,9 +72,9 @@ impl State {
         let calculated = moves.len() as u32;
         let executed = if request.dry_run() { 0 } else { calculated };
         if executed > 0 {
-            let mut tables: Vec<_> = self.record.edit().tables.values_mut().collect();
+            let names = self.record.tables_where(|_| true);
             for ((table, region), server) in moves {
-                tables[table].regions[region].intent = Some(Intent::Move(server));
+                self.record.edit().table_mut(&names[table]).regions[region].intent = Some(Intent::Move(server));
             }
         }
         BalanceResponse { ran: true, moves_calculated: Some(calculated), moves_executed: Some(executed) }

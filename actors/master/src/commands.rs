@@ -11,7 +11,7 @@ use howdah_runtime::wire::CallError;
 use howdah_table_model::RegionInfo;
 
 use crate::layout::{fenced, log_directory};
-use crate::membership::Logs;
+use crate::membership::{Logs, Server};
 use crate::plan::{Plan, Ticket};
 use crate::procedures::Goal;
 use crate::region::{Intent, Region, RegionOp};
@@ -41,7 +41,7 @@ impl Command {
 
 impl State {
     pub fn plan_commands(&self, plan: &mut Plan, now: Now) {
-        for table in self.record.tables.values() {
+        for table in self.tables_to_command() {
             for ((server, op, _), places) in self.batches(table) {
                 let regions: Vec<_> = places.iter().map(|place| &table.regions[*place]).collect();
                 let Some(work) = self.command(server, op, table, &regions, now) else { continue };
@@ -87,9 +87,18 @@ impl State {
         }
     }
 
+    fn tables_to_command(&self) -> Vec<&Table> {
+        let tables = &self.record.tables;
+        if self.record.servers.values().any(Server::gives_up_regions) {
+            return tables.values().collect();
+        }
+        let named = self.running_procedures().filter_map(|(_, it)| tables.get_key_value(&it.task.as_ref()?.1));
+        BTreeMap::from_iter(tables.restless().chain(named)).into_values().collect()
+    }
+
     fn batches(&self, table: &Table) -> Batches {
         let name = &table.schema.name;
-        let flush = self.record.procedures.iter().rfind(|(_, procedure)| procedure.is_running(Goal::Flush, name));
+        let flush = self.running_procedures().filter(|(_, procedure)| procedure.is_running(Goal::Flush, name)).last();
         let (flush, can_move) = (flush.map_or(0, |(id, _)| *id), self.assignable_servers().next().is_some());
         let is_merging = |region: &Region| region.intent == Some(Intent::Merge);
         let unflushed = table.regions.iter().filter(|region| is_merging(region) && region.state().needs_preflush());

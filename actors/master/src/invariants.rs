@@ -1,5 +1,4 @@
-//! What holds of the Master's state between any two events. A debug build checks it after each event and each plan, in
-//! one pass over the regions, of which planning makes several anyway.
+//! What holds of the Master's state between any two events. A debug build checks it after each event and each plan.
 
 use std::collections::BTreeSet;
 
@@ -21,11 +20,14 @@ impl State {
             assert!(*start_code <= record.last_id, "the start code {start_code} could be given again");
         }
         assert!(record.procedures.keys().next_back() <= Some(&record.last_id), "a procedure's id could be given again");
-        for (name, table) in &record.tables {
+        for (name, table) in record.tables.iter() {
             assert!(record.namespaces.contains_key(name.namespace()), "{name} has no namespace");
             assert!(table.covers_every_row_once(), "the regions of {name} leave a gap or overlap");
             table.regions.iter().for_each(|region| check_region(region, table, record));
         }
+        let restless: BTreeSet<_> = record.tables.restless().map(|(name, _)| name).collect();
+        let mut resting = record.tables.iter().filter(|(name, _)| !restless.contains(name));
+        assert!(resting.all(|(_, table)| table.is_at_rest()), "no plan would look at a table that needs one");
         if let Some(source) = &self.catalog_source {
             assert!(self.record.has_saved(source.record), "the catalog shows what is not saved");
         }

@@ -19,9 +19,11 @@ mod listing;
 mod lock;
 mod membership;
 mod namespaces;
+mod parts;
 mod permissions;
 mod plan;
 mod procedures;
+mod publication;
 mod rebuild;
 mod region;
 mod region_orders;
@@ -37,6 +39,7 @@ mod stored;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod tracked;
 mod work;
 
 use std::io;

@@ -4,6 +4,7 @@
 //! lock                      empty, and open for as long as a Master runs
 //! <term>,<Master's id>/     the only directory; each Master that starts renames it
 //!     record.<n>            the newest counts
+//!     part.<term>.<n>       a part of a record, if the newest names it
 //!     record.<n>.tmp        not finished, and ignored
 //!     trash.<random>/       a deleted table's files, on their way out
 //!     draft.<random>/       a snapshot, on its way in
@@ -22,6 +23,7 @@ use howdah_table_model::Invalid;
 use parking_lot::Mutex;
 
 use crate::layout::{is_apaches, logs_directory, master_directory};
+use crate::parts::Save;
 use crate::state::Record;
 use crate::stored::{self, Unusable};
 
@@ -71,7 +73,7 @@ pub struct MasterLock {
     directory: String,
     /// Each attempt at a save has its own number, so one that ends late cannot overwrite a newer one.
     next_record: AtomicU64,
-    /// Files that the next save makes obsolete.
+    /// Files that the next save makes obsolete, unless it names them.
     superseded: Mutex<Vec<String>>,
     _lock: Mutex<OutputStream>,
 }
@@ -165,18 +167,28 @@ impl MasterLock {
     }
 
     /// The record is on disk when this returns, whatever `howdah.durability` says.
-    pub async fn save(&self, record: Bytes) -> Result<(), Error> {
+    pub async fn save(&self, Save { head, parts, new_part }: Save) -> Result<(), Error> {
+        let mut needed = Vec::from_iter(parts.iter().map(|name| format!("{}/{name}", self.directory)));
+        if let Some((path, part)) = needed.last().zip(new_part) {
+            // A save that fails may still have taken effect, so only a later one makes its part obsolete.
+            self.superseded.lock().push(path.clone());
+            self.write(path, part).await?;
+        }
         let path = format!("{}/record.{}", self.directory, self.next_record.fetch_add(1, Ordering::Relaxed));
         let draft = format!("{path}.tmp");
         let write = async {
-            self.write(&draft, record).await?;
+            self.write(&draft, head).await?;
             self.fs.rename(&draft, &path).await
         };
         if let Err(error) = write.await {
             self.discard(vec![draft]);
+            self.superseded.lock().push(path);
             return Err(error);
         }
-        self.discard(std::mem::replace(&mut self.superseded.lock(), vec![path]));
+        needed.push(path);
+        let mut obsolete = std::mem::replace(&mut *self.superseded.lock(), needed.clone());
+        obsolete.retain(|path| !needed.contains(path));
+        self.discard(obsolete);
         Ok(())
     }
 
@@ -274,16 +286,45 @@ async fn read_newest(fs: &FileSystem, home: &str, directory: &str) -> Result<(Fo
     let number = |name: &str| name.strip_prefix("record.")?.parse::<u64>().ok().filter(|number| *number < u64::MAX);
     let last = entries.iter().filter_map(|entry| number(entry.name().trim_end_matches(".tmp"))).max().unwrap_or(0);
     let record = match entries.iter().filter_map(|entry| Some((number(entry.name())?, &entry.path))).max() {
-        Some((_, path)) => match fs.read(path).await.map(|bytes| stored::decode(&bytes)) {
-            Err(cause) if cause.kind() == ErrorKind::Unavailable => return Err(StartError::OutOfReach(cause)),
-            Err(error) if error.kind() != ErrorKind::Corrupt => return Err(error.into()),
-            // A record that is given up is deleted, and a replica that is away may be sound.
-            Err(cause) if lacks_a_replica(fs, path).await? => return Err(StartError::OutOfReach(cause)),
-            Ok(Ok(record)) => Ok(record),
-            Ok(Err(Unusable::Unreadable(cause))) => return Err(StartError::Unreadable { path: path.clone(), cause }),
-            _ => Err(format!("the Master's record {path:?} was damaged")),
-        },
+        Some((_, path)) => read_record(fs, directory, path).await?,
         None => Err(format!("the Master's record was missing from {home:?}")),
     };
     Ok((record, last, entries.iter().map(|entry| entry.name().into()).collect()))
+}
+
+async fn read_record(fs: &FileSystem, directory: &str, head_path: &str) -> Result<Found, StartError> {
+    let damaged = |path: &str| Ok(Err(format!("the Master's record {path:?} was damaged")));
+    let unusable = |why| match why {
+        Unusable::Damaged => damaged(head_path),
+        Unusable::Unreadable(cause) => Err(StartError::Unreadable { path: head_path.into(), cause }),
+    };
+    let Some(head) = read_if_sound(fs, head_path).await? else { return damaged(head_path) };
+    let (names, mut parts) = match stored::parts_of(&head) {
+        Ok(names) => (names, Vec::new()),
+        Err(why) => return unusable(why),
+    };
+    for path in names.iter().map(|name| format!("{directory}/{name}")) {
+        match read_if_sound(fs, &path).await {
+            Ok(Some(part)) => parts.push(part),
+            Ok(None) => return damaged(&path),
+            // If the former Master has just replaced it, the directory has changed and is read again.
+            Err(StartError::FileSystem(error)) if error.kind() == ErrorKind::NotFound => {
+                return Ok(Err(format!("the Master's record lacked its part {path:?}")));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    stored::decode(&head, &parts).map_or_else(unusable, |record| Ok(Ok(record)))
+}
+
+/// None if every replica is corrupt.
+async fn read_if_sound(fs: &FileSystem, path: &str) -> Result<Option<Bytes>, StartError> {
+    match fs.read(path).await {
+        Ok(bytes) => Ok(Some(bytes)),
+        Err(cause) if cause.kind() == ErrorKind::Unavailable => Err(StartError::OutOfReach(cause)),
+        Err(error) if error.kind() != ErrorKind::Corrupt => Err(error.into()),
+        // A record that is given up is deleted, and a replica that is away may be sound.
+        Err(cause) if lacks_a_replica(fs, path).await? => Err(StartError::OutOfReach(cause)),
+        Err(_) => Ok(None),
+    }
 }

@@ -46,6 +46,8 @@ pub struct Server {
     /// The newest catalog of this term that it is known to hold.
     pub catalog_version: Cell<u64>,
     pub updating: Cell<bool>,
+    /// Otherwise it is sent the whole catalog each time.
+    pub takes_changes: Cell<bool>,
     /// Its last report, by encoded name.
     pub loads: RefCell<BTreeMap<String, RegionLoad>>,
     pub reported_millis: Cell<u64>,
@@ -219,6 +221,7 @@ impl State {
         let (has_moved, lease) = (server.contact != contact, server.lease);
         server.heard.set(true);
         server.silence.set(Duration::ZERO);
+        server.takes_changes.set(request.takes_changes.unwrap_or_default());
         server.sink.set(request.sink);
         server.http_port.set(request.http_port);
         if let Some(report) = request.report {
@@ -230,9 +233,11 @@ impl State {
             self.record.edit().servers.entry(*start_code).and_modify(|server| server.contact = contact);
         }
         let is_behind = (request.catalog_term, request.catalog_version) < (self.catalog.term, self.catalog.version);
+        let held = if request.catalog_term == self.catalog.term { request.catalog_version } else { 0 };
         Ok(HeartbeatResponse {
             lease_millis: lease.min(self.grants.longest(now.instant)).as_millis() as u64,
-            catalog: (is_behind && self.catalog.version > 0).then(|| self.catalog.clone()),
+            catalog: (is_behind && self.catalog.version > 0)
+                .then(|| self.catalog_for(&self.record.servers[start_code], held)),
             passed: self.note_queues(request.queues),
         })
     }
@@ -294,8 +299,11 @@ impl State {
             self.recently_dead.push_front((server.id.clone(), contact.name));
         }
         record.dead.insert(start_code, DeadServer::new(server.id, lease));
-        let regions = record.tables.values_mut().flat_map(|table| &mut table.regions);
-        regions.filter(|region| region.server() == Some(start_code)).for_each(|region| region.server_died(successor));
+        let is_orphan = |region: &Region| region.server() == Some(start_code);
+        for name in record.tables_where(|table| table.regions.iter().any(is_orphan)) {
+            let regions = record.table_mut(&name).regions.iter_mut();
+            regions.filter(|region| is_orphan(region)).for_each(|region| region.server_died(successor));
+        }
     }
 
     fn servers_where(&self, test: impl Fn(&Server) -> bool) -> Vec<StartCode> {

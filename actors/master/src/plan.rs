@@ -6,17 +6,15 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::Ipv4Addr;
 
-use howdah_protocol::hbase::cluster::{Addressee, ProbeRequest, UpdateCatalogRequest, catalog};
+use howdah_protocol::hbase::cluster::{Addressee, ProbeRequest, UpdateCatalogRequest};
 use howdah_protocol::hbase::exception::YOU_ARE_DEAD;
-use howdah_protocol::hbase::table_state::State as TableState;
 use howdah_runtime::wire::CallError;
 use howdah_table_model::{TableName, host_and_port};
 
 use crate::commands::Command;
 use crate::layout::{fenced, log_directory};
 use crate::membership::Logs;
-use crate::region::Region;
-use crate::state::{Now, ProcedureId, StartCode, State, Table};
+use crate::state::{Now, ProcedureId, StartCode, State};
 use crate::work::{Outcome, Work, WorkError};
 
 /// Names a piece of [`Work`] to [`State::finish`].
@@ -55,9 +53,10 @@ impl State {
             self.plan_deletions(&mut plan);
             self.plan_commands(&mut plan, now);
             self.plan_snapshots(&mut plan);
-        } else if let Some(record) = self.record.begin_save() {
-            plan.push((Ticket::Save, Work::Save(record)));
+        } else if let Some(save) = self.record.begin_save() {
+            plan.push((Ticket::Save, Work::Save(save)));
         }
+        self.record.settle(self.published.stamp);
         self.check_invariants();
         plan
     }
@@ -132,40 +131,6 @@ impl State {
         }
     }
 
-    fn publish(&mut self) {
-        if self.is_catalog_current() {
-            return;
-        }
-        self.catalog_source = Some(self.present_source());
-        let region = |region: &Region| catalog::Region {
-            info: region.info.to_wire(),
-            epoch: region.epoch,
-            server: region.server(),
-            opening: (!region.is_open()).then_some(true),
-            failure: region.trouble().map(String::from),
-        };
-        let table = |table: &Table| catalog::Table {
-            name: table.schema.name.to_wire(),
-            state: table.wire_state().into(),
-            regions: table.regions.iter().map(region).collect(),
-        };
-        // Clients read meta from the first. Those that this Master has not yet heard from are likely still serving.
-        let mut servers: Vec<_> = self.record.servers.iter().collect();
-        servers.sort_by_key(|(code, it)| {
-            (!it.heard.get() || it.gives_up_regions(), Some(**code) != self.record.meta_server)
-        });
-        self.catalog.directory.servers =
-            servers.iter().filter_map(|(_, it)| Some(it.contact.as_ref()?.name.clone())).collect();
-        self.catalog.tables = self.record.tables.values().map(table).collect();
-        if let Some(acl) = self.acl_schema() {
-            let state = TableState::Enabled.into();
-            self.catalog.tables.push(catalog::Table { name: acl.name.to_wire(), state, regions: Vec::new() });
-            self.catalog.grants = self.record.permissions.to_wire();
-        }
-        (self.catalog.peers, self.catalog.orphans) = (self.record.peers.values().cloned().collect(), self.orphans());
-        self.catalog.version += 1;
-    }
-
     fn plan_updates(&self, plan: &mut Plan) {
         let (term, version) = (self.catalog.term, self.catalog.version);
         for (&start_code, server) in &self.record.servers {
@@ -175,14 +140,16 @@ impl State {
                 continue;
             };
             let to = Addressee { server: server.incarnation(start_code), term };
-            let work = Work::Update(address.into(), UpdateCatalogRequest { to, catalog: self.catalog.clone() });
+            let catalog = self.catalog_for(server, server.catalog_version.get());
+            let work = Work::Update(address.into(), UpdateCatalogRequest { to, catalog });
             plan.push((Ticket::Update { server: start_code, version }, work));
             server.updating.set(true);
         }
     }
 
     fn plan_logs(&self, plan: &mut Plan) {
-        let needed: BTreeSet<_> = self.regions().flat_map(|region| region.replay.iter().copied()).collect();
+        let regions = self.record.tables.restless().flat_map(|(_, table)| &table.regions);
+        let needed: BTreeSet<_> = regions.flat_map(|region| region.replay.iter().copied()).collect();
         for (&start_code, dead) in self.record.dead.iter().filter(|(_, dead)| !dead.busy.get()) {
             let directory = log_directory(&self.config.root, &dead.id, start_code);
             plan.push(match dead.logs.get() {
@@ -200,7 +167,7 @@ impl State {
     }
 
     fn plan_deletions(&self, plan: &mut Plan) {
-        for (name, table) in self.record.tables.iter().filter(|(_, table)| !table.busy.get()) {
+        for (name, table) in self.record.tables.restless().filter(|(_, table)| !table.busy.get()) {
             let directory = || name.directory(&self.config.root);
             let sparing = |directory: String, delete: fn(String) -> Work| match table.archives {
                 true => Work::Archive(directory.clone(), delete(directory).into()),

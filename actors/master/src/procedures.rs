@@ -110,10 +110,10 @@ impl State {
 
     /// Moves tables into the phase that their regions have reached, and finishes the procedures that waited for it.
     pub fn finish_procedures(&mut self, now: Now) {
-        for name in self.record.tables_where(Table::has_lost_dropped_families) {
+        for name in self.record.restless_tables_where(Table::has_lost_dropped_families) {
             self.record.edit().table_mut(&name).dropped_families.clear();
         }
-        for name in self.record.tables_where(|table| table.reached_phase() != table.phase) {
+        for name in self.record.restless_tables_where(|table| table.reached_phase() != table.phase) {
             let table = self.record.edit().table_mut(&name);
             table.phase = table.reached_phase();
         }
@@ -149,19 +149,17 @@ impl State {
     }
 
     pub fn running_procedures(&self) -> impl Iterator<Item = (&ProcedureId, &Procedure)> {
-        self.record.procedures.iter().filter(|(_, procedure)| procedure.finished_millis.is_none())
+        self.record.procedures.restless().filter(|(_, procedure)| procedure.finished_millis.is_none())
     }
 
     /// Forgets finished procedures that are old, or else the oldest one if there are too many.
     fn make_room(&mut self, now: Now) {
         let procedures = &mut self.record.edit().procedures;
-        let mut excess = (procedures.len() + 1).saturating_sub(MAX_PROCEDURES);
-        procedures.retain(|_, procedure| {
-            let Some(finished) = procedure.finished_millis else { return true };
-            let keep = excess == 0 && now.wall_millis.saturating_sub(finished) < KEEP_FINISHED_MILLIS;
-            excess = excess.saturating_sub(1);
-            keep
-        });
+        let excess = (procedures.len() + 1).saturating_sub(MAX_PROCEDURES);
+        let finished = procedures.iter().filter_map(|(id, procedure)| Some((*id, procedure.finished_millis?)));
+        let is_old = |millis| now.wall_millis.saturating_sub(millis) >= KEEP_FINISHED_MILLIS;
+        let spent = finished.enumerate().take_while(|(count, (_, millis))| *count < excess || is_old(*millis));
+        Vec::from_iter(spent.map(|(_, (id, _))| id)).iter().for_each(|id| drop(procedures.remove(id)));
     }
 }
 

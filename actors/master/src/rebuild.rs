@@ -78,15 +78,15 @@ pub async fn from_files(env: &Env, fs: &FileSystem, config: &Config, loss: &str)
     }
     let ids = record.tables.values().flat_map(|table| &table.regions).map(|region| region.info.id());
     record.last_id = ids.chain(record.dead.keys().copied()).fold(env.wall_millis(), u64::max);
-    for (name, table) in &mut record.tables {
+    let (epoch, dead) = (record.last_id, Vec::from_iter(record.dead.keys().copied()));
+    for name in record.tables_where(|_| true) {
         let held = format!(
             "{loss}, and this table was found in its files. Restore the record, or go on without it: `howdah admin \
              salvage {name}`"
         );
-        for region in &mut table.regions {
+        for region in &mut record.table_mut(&name).regions {
             // Its last epoch is unknown, and a lower one would be refused. No count of assignments reaches the time.
-            (region.epoch, region.held) = (record.last_id, Some(held.clone()));
-            region.replay = record.dead.keys().copied().collect();
+            (region.epoch, region.held, region.replay) = (epoch, Some(held.clone()), dead.clone());
         }
     }
     log::warn!(

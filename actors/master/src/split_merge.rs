@@ -68,7 +68,7 @@ impl State {
     /// Replaces the regions that have closed for a split or a merge.
     pub fn split_and_merge(&mut self, now: Now) {
         let (id, before) = (self.next_id(now), self.record.version());
-        for name in self.record.tables_where(|table| next_parents(table, 0).is_some()) {
+        for name in self.record.restless_tables_where(|table| next_parents(table, 0).is_some()) {
             let mut start = 0;
             while let Some(places) = next_parents(&self.record.tables[&name], start) {
                 start = places.start;

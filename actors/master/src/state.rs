@@ -14,9 +14,12 @@ use crate::Config;
 use crate::durable::{DurableRecord, Version};
 use crate::grants::Grants;
 use crate::membership::{DeadServer, Server};
+use crate::parts::Stamps;
 use crate::procedures::Procedure;
+use crate::publication::Published;
 use crate::region::{Demand, Region};
 use crate::spare;
+use crate::tracked::Tracked;
 
 /// Both clocks, read together.
 #[derive(Clone, Copy, Debug)]
@@ -45,8 +48,8 @@ pub struct Record {
     pub dead: BTreeMap<StartCode, DeadServer>,
     /// Each with its configuration.
     pub namespaces: BTreeMap<String, Vec<TextPair>>,
-    pub tables: BTreeMap<TableName, Table>,
-    pub procedures: BTreeMap<ProcedureId, Procedure>,
+    pub tables: Tracked<TableName, Table>,
+    pub procedures: Tracked<ProcedureId, Procedure>,
     /// What users have been granted. It is kept, and has no effect, while there is no authentication.
     pub permissions: model::Grants,
     /// Every server serves `hbase:meta`, but tools think of it as a region, and move it. This is not stored.
@@ -96,8 +99,9 @@ pub struct Table {
 pub struct State {
     pub config: Config,
     pub record: DurableRecord,
-    /// What clients may see. It never runs ahead of what is saved.
+    /// What clients may see, but for the tables. It never runs ahead of what is saved.
     pub catalog: cluster::Catalog,
+    pub published: Published,
     /// `None` until the first catalog of this term is made.
     pub catalog_source: Option<CatalogSource>,
     pub grants: Grants,
@@ -145,6 +149,15 @@ impl Record {
     pub fn tables_where(&self, test: impl Fn(&Table) -> bool) -> Vec<TableName> {
         self.tables.iter().filter(|(_, table)| test(table)).map(|(name, _)| name.clone()).collect()
     }
+
+    /// The same, for a test that no table passes while it is [at rest](Table::is_at_rest).
+    pub fn restless_tables_where(&self, test: impl Fn(&Table) -> bool) -> Vec<TableName> {
+        self.tables.restless().filter(|(_, table)| test(table)).map(|(name, _)| name.clone()).collect()
+    }
+
+    pub fn stamps(&self) -> Stamps {
+        (self.tables.stamp(), self.procedures.stamp())
+    }
 }
 
 impl Now {
@@ -165,7 +178,8 @@ impl State {
             grants: Grants::new(record.active_master.as_ref().is_some_and(|id| *id != config.id), now.instant),
             balance_at: now.instant + config.balancer_period,
             config,
-            record: DurableRecord::new(record),
+            record: DurableRecord::new(record, term),
+            published: Published::default(),
             catalog: cluster::Catalog { term, directory, ..Default::default() },
             superusers: None,
             catalog_source: None,
@@ -216,9 +230,10 @@ impl State {
         self.record.tables.values().flat_map(|table| &table.regions)
     }
 
-    /// Those of enabled tables.
-    pub fn wanted_regions(&self) -> impl Iterator<Item = &Region> {
-        self.record.tables.values().filter(|table| table.demand() == Demand::Serve).flat_map(|table| &table.regions)
+    /// Those of the enabled tables that are not at rest. So all others of enabled tables are steady.
+    pub fn unsettled_regions(&self) -> impl Iterator<Item = &Region> {
+        let tables = self.record.tables.restless().map(|(_, table)| table);
+        tables.filter(|table| table.demand() == Demand::Serve).flat_map(|table| &table.regions)
     }
 
     /// A server is up, every region of an enabled table that can be opened is open, and clients can find them.
@@ -227,7 +242,7 @@ impl State {
         self.is_catalog_current()
             && reachable.peek().is_some()
             && reachable.all(|server| server.catalog_version.get() == self.catalog.version)
-            && self.wanted_regions().all(|region| region.is_open() || !region.is_in_transition())
+            && self.unsettled_regions().all(|region| region.is_open() || !region.is_in_transition())
     }
 }
 
@@ -242,6 +257,18 @@ impl Table {
             archives: false,
             busy: false.into(),
         }
+    }
+
+    /// Nothing is to be done for it until it is edited, a procedure names it, or a server gives up its regions.
+    pub fn is_at_rest(&self) -> bool {
+        let has_arrived = |region: &Region| match self.phase {
+            Phase::Enabled => region.is_steady(),
+            Phase::Disabled => region.is_closed() && region.intent.is_none(),
+            _ => false,
+        };
+        self.retired.is_empty()
+            && self.dropped_families.is_empty()
+            && self.regions.iter().all(|region| has_arrived(region) && region.trouble().is_none())
     }
 
     pub fn is_being_emptied(&self) -> bool {

@@ -38,14 +38,14 @@ impl State {
                 .filter(|_| wants(Part::DeadServers))
                 .map(|it| name(&it.1))
                 .collect(),
-            transitions: self.wanted_regions().filter(|_| wants(Part::Transitions)).filter_map(transition).collect(),
+            transitions: self.unsettled_regions().filter(|_| wants(Part::Transitions)).filter_map(transition).collect(),
             tables: self.record.tables.values().filter(|_| wants(Part::RegionCounts)).map(counts).collect(),
         }
     }
 
     /// Names the first of the regions that should serve and cannot be opened.
     pub fn trouble(&self) -> Option<String> {
-        let mut troubled = self.wanted_regions().filter_map(|region| Some((region, region.trouble()?)));
+        let mut troubled = self.unsettled_regions().filter_map(|region| Some((region, region.trouble()?)));
         let ((first, cause), others) = (troubled.next()?, troubled.count());
         Some(format!("has {} region(s) that cannot be opened. The first is {}: {cause}", others + 1, first.name()))
     }

@@ -1,25 +1,29 @@
-//! The stored form of the Master's [`Record`]: a [`Stored`] in an [`Envelope`].
+//! The stored form of the Master's [`Record`]: its head and each of its [parts](crate::parts) is a [`Stored`] in an
+//! [`Envelope`].
 //!
 //! Regions name their servers by start code. An address is kept only with the incarnation that had it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::Bytes;
 use howdah_protocol::envelope::{Envelope, EnvelopeError};
 use howdah_protocol::hbase;
-use howdah_table_model::{Grants, Invalid, RegionInfo, Schema};
+use howdah_table_model::{Grants, Invalid, RegionInfo, Schema, TableName};
 use prost::{Message, Oneof};
 
 use crate::draining::Decommission;
 use crate::membership::{Contact, DeadServer, Server};
+use crate::parts::Stamps;
 use crate::procedures::{Goal, Procedure};
 use crate::region::{Intent, Region};
 use crate::region_state::{Files, RegionState};
 use crate::state::{Phase, Record, Switch, Table};
 
-const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 4, kind: "a Master's record" };
-/// Version 1 had no grants, 2 no snapshots, and 3 no peers. Each new number keeps out a release that would lose what it does not know.
-const EARLIER_VERSIONS: [u32; 3] = [1, 2, 3];
+const ENVELOPE: Envelope = Envelope { magic: b"HWDHMSTR", version: 5, kind: "a Master's record" };
+/// Version 1 had no grants, 2 no snapshots, 3 no peers, and 4 no parts. Each new number keeps out a release that would
+/// lose what it does not know.
+const EARLIER_VERSIONS: [u32; 4] = [1, 2, 3, 4];
 
 #[derive(Message)]
 struct Stored {
@@ -47,6 +51,13 @@ struct Stored {
     permissions: Vec<hbase::UserPermission>,
     #[prost(message, repeated, tag = "12")]
     peers: Vec<hbase::cluster::Peer>,
+    /// In a head. Each one's tables and procedures take the place of those before it, and the head's come last.
+    #[prost(string, repeated, tag = "13")]
+    parts: Vec<String>,
+    #[prost(message, repeated, tag = "14")]
+    removed_tables: Vec<hbase::TableName>,
+    #[prost(uint64, repeated, tag = "15")]
+    removed_procedures: Vec<u64>,
 }
 
 #[derive(Message)]
@@ -153,25 +164,30 @@ struct StoredProcedure {
     snapshot: Option<hbase::SnapshotDescription>,
 }
 
-pub fn encode(record: &Record) -> Bytes {
-    let server = |(start_code, server): (&u64, &Server)| StoredServer {
-        start_code: *start_code,
-        id: server.id.clone(),
-        nonce: server.nonce,
-        serial: server.serial,
-        colocated_with: server.colocated_with.clone(),
-        lease_millis: server.lease.as_millis() as u64,
-        contact: server.contact.clone(),
-        shipper: None,
-        decommission: server.decommission.map(Into::into),
-    };
-    let dead = |(start_code, dead): (&u64, &DeadServer)| StoredServer {
-        start_code: *start_code,
-        id: dead.id.clone(),
-        lease_millis: dead.lease.as_millis() as u64,
-        shipper: dead.shipper,
-        ..Default::default()
-    };
+/// Some of a record's tables and procedures.
+#[derive(Default)]
+pub struct Changes(Stored);
+
+impl Changes {
+    /// Without stamps, all that there are.
+    pub fn since(record: &Record, stamps: Option<Stamps>) -> Self {
+        Self(store_changes(record, stamps))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.encoded_len()
+    }
+
+    pub fn into_part(self) -> Bytes {
+        ENVELOPE.seal(&self.0)
+    }
+
+    pub fn into_head(self, record: &Record, parts: Vec<String>) -> Bytes {
+        store_head(record, Stored { parts, ..self.0 })
+    }
+}
+
+fn store_changes(record: &Record, since: Option<Stamps>) -> Stored {
     let region = |region: &Region| StoredRegion {
         info: region.info.to_wire(),
         epoch: region.epoch,
@@ -211,6 +227,38 @@ pub fn encode(record: &Record) -> Bytes {
         nonce: procedure.nonce.map(|(_, nonce)| nonce),
         finished_millis: procedure.finished_millis,
     };
+    let (of_tables, of_procedures) = since.unwrap_or_default();
+    let (tables, procedures) = (record.tables.changed_since(of_tables), record.procedures.changed_since(of_procedures));
+    let removed_tables = tables.clone().filter(|(_, it)| it.is_none() && since.is_some());
+    let removed_procedures = procedures.clone().filter(|(_, it)| it.is_none() && since.is_some());
+    Stored {
+        tables: tables.filter_map(|(_, it)| it).map(table).collect(),
+        procedures: procedures.filter_map(|(id, it)| Some((id, it?))).map(procedure).collect(),
+        removed_tables: removed_tables.map(|(name, _)| name.to_wire()).collect(),
+        removed_procedures: removed_procedures.map(|(id, _)| *id).collect(),
+        ..Stored::default()
+    }
+}
+
+fn store_head(record: &Record, changes: Stored) -> Bytes {
+    let server = |(start_code, server): (&u64, &Server)| StoredServer {
+        start_code: *start_code,
+        id: server.id.clone(),
+        nonce: server.nonce,
+        serial: server.serial,
+        colocated_with: server.colocated_with.clone(),
+        lease_millis: server.lease.as_millis() as u64,
+        contact: server.contact.clone(),
+        shipper: None,
+        decommission: server.decommission.map(Into::into),
+    };
+    let dead = |(start_code, dead): (&u64, &DeadServer)| StoredServer {
+        start_code: *start_code,
+        id: dead.id.clone(),
+        lease_millis: dead.lease.as_millis() as u64,
+        shipper: dead.shipper,
+        ..Default::default()
+    };
     let namespace = |(name, configuration): (&String, &Vec<_>)| hbase::Namespace {
         name: name.clone().into(),
         configuration: configuration.clone(),
@@ -224,10 +272,9 @@ pub fn encode(record: &Record) -> Bytes {
         namespaces: record.namespaces.iter().map(namespace).collect(),
         servers: record.servers.iter().map(server).collect(),
         dead: record.dead.iter().map(dead).collect(),
-        tables: record.tables.values().map(table).collect(),
-        procedures: record.procedures.iter().map(procedure).collect(),
         permissions: record.permissions.to_wire(),
         peers: record.peers.values().cloned().collect(),
+        ..changes
     };
     ENVELOPE.seal(&stored)
 }
@@ -240,7 +287,30 @@ pub enum Unusable {
     Unreadable(Invalid),
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Record, Unusable> {
+/// The names of the files that [`decode`] needs beside this one.
+pub fn parts_of(head: &[u8]) -> Result<Vec<String>, Unusable> {
+    open(head).map(|head| head.parts)
+}
+
+pub fn decode(head: &[u8], parts: &[Bytes]) -> Result<Record, Unusable> {
+    let (mut head, mut parts) = (open(head)?, parts.iter().map(|part| open(part)).collect::<Result<Vec<_>, _>>()?);
+    let (mut tables, mut procedures) = (BTreeMap::new(), BTreeMap::new());
+    let name = |name: &hbase::TableName| TableName::from_wire(name).map_err(Unusable::Unreadable);
+    for file in parts.iter_mut().chain([&mut head]) {
+        for removed in &file.removed_tables {
+            tables.remove(&name(removed)?);
+        }
+        for table in std::mem::take(&mut file.tables) {
+            tables.insert(name(&table.schema.name)?, table);
+        }
+        file.removed_procedures.iter().for_each(|id| drop(procedures.remove(id)));
+        procedures.extend(file.procedures.drain(..).map(|procedure| (procedure.id, procedure)));
+    }
+    let (tables, procedures) = (tables.into_values().collect(), procedures.into_values().collect());
+    restore(Stored { tables, procedures, ..head }).map_err(Unusable::Unreadable)
+}
+
+fn open(bytes: &[u8]) -> Result<Stored, Unusable> {
     let opened = match ENVELOPE.open(bytes) {
         Err(EnvelopeError::OtherVersion { found, .. }) if EARLIER_VERSIONS.contains(&found) => {
             Envelope { version: found, ..ENVELOPE }.open(bytes)
@@ -248,7 +318,7 @@ pub fn decode(bytes: &[u8]) -> Result<Record, Unusable> {
         opened => opened,
     };
     match opened {
-        Ok(stored) => restore(stored).map_err(Unusable::Unreadable),
+        Ok(stored) => Ok(stored),
         Err(EnvelopeError::Foreign(_) | EnvelopeError::Checksum) => Err(Unusable::Damaged),
         Err(other) => Err(Unusable::Unreadable(Invalid(other.to_string()))),
     }
@@ -347,6 +417,14 @@ fn known<T: TryFrom<i32, Error = prost::UnknownEnumValue>>(value: i32) -> Result
 mod tests {
     use super::*;
 
+    fn encode(record: &Record) -> Bytes {
+        Changes::since(record, None).into_head(record, Vec::new())
+    }
+
+    fn decode(head: &[u8]) -> Result<Record, Unusable> {
+        super::decode(head, &[])
+    }
+
     #[test]
     fn any_changed_or_missing_byte_is_refused() {
         let bytes = encode(&Record { cluster_id: "c".into(), last_id: 7, ..Default::default() });
@@ -362,8 +440,8 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_refused_by_its_number() {
-        let refusal = decode(b"HWDHMSTR\0\0\0\x05anything").unwrap_err();
-        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 5; this Howdah reads 4".into())));
+        let refusal = decode(b"HWDHMSTR\0\0\0\x06anything").unwrap_err();
+        assert_eq!(refusal, Unusable::Unreadable(Invalid("it has format version 6; this Howdah reads 5".into())));
     }
 
     #[test]
@@ -379,7 +457,7 @@ mod tests {
     fn a_table_with_rows_in_no_region_is_refused() {
         let schema = Schema::plain(&"t".parse().unwrap(), &["f"]).unwrap();
         let half = Region::new(RegionInfo::new(schema.name.clone(), Bytes::new(), "m".into(), 1));
-        let tables = [(schema.name.clone(), Table::new(schema, Phase::Enabled, vec![half]))].into();
+        let tables = [(schema.name.clone(), Table::new(schema, Phase::Enabled, vec![half]))].into_iter().collect();
         let refusal = decode(&encode(&Record { tables, ..Default::default() })).unwrap_err();
         assert_eq!(refusal, Unusable::Unreadable(Invalid("the regions of t leave a gap or overlap".into())));
     }

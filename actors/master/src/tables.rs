@@ -9,7 +9,7 @@ use crate::procedures::{Goal, Task};
 use crate::region::{Intent, Region};
 use crate::state::{Now, Phase, State, Table};
 
-/// The whole catalog is stored and sent at each change, which stays quick up to about this size.
+/// Each change of a table stores and sends all of its regions, and a new Master or server handles those of all tables.
 const MAX_REGIONS: usize = 100_000;
 
 pub enum Change {

@@ -15,6 +15,7 @@ use howdah_runtime::{Env, Watched, hbase_rpc};
 
 use crate::layout::fenced;
 use crate::lock::MasterLock;
+use crate::parts::Save;
 use crate::snapshots::{SnapshotDirectory, Taking, archive_tree};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -27,7 +28,7 @@ const RECOVERY_PATIENCE: Duration = Duration::from_secs(30);
 /// Paths are absolute. A command comes with the address of its server.
 #[derive(Debug)]
 pub enum Work {
-    Save(Bytes),
+    Save(Save),
     ConfirmLock,
     /// Takes a log directory away from its server.
     Fence(String),
@@ -98,7 +99,7 @@ pub struct Worker {
 impl Worker {
     async fn perform(self: Arc<Self>, work: Work) -> Outcome {
         match work {
-            Work::Save(record) => self.lock.save(record).await?,
+            Work::Save(save) => self.lock.save(save).await?,
             Work::ConfirmLock => self.confirm_lock().await?,
             Work::Fence(directory) => self.fence(&directory).await?,
             Work::RecoverLeases(directory) => self.recover_leases(&directory).await?,

@@ -1,10 +1,23 @@
 use std::time::Duration;
 
 use howdah_runtime::security::server_user;
-use howdah_runtime::{Durability, SettingError, Settings, budget};
+use howdah_runtime::{Durability, Env, SettingError, Settings, budget};
 
 use crate::compactor::Policy;
 use crate::hfile::MAX_CELL_BYTES;
+use crate::memory::Shares;
+
+const CACHE: &str = "howdah.block.cache.size";
+
+/// Unless the user has said what memory they may take, the caches of so many servers share a quarter of the machine's.
+pub fn size_caches(settings: &mut Settings, env: &Env, servers: usize) {
+    if servers > 0
+        && settings.text(budget::SETTING).is_none()
+        && let Some(memory) = env.memory_limit()
+    {
+        settings.set_default(CACHE, memory / 4 / servers as u64);
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -35,8 +48,7 @@ pub struct Tuning {
     pub flush_interval: Option<Duration>,
     /// A region's writers wait while its memstores take so many times `flush_bytes`.
     pub block_multiplier: usize,
-    /// For the memstores, the block cache and the nonces together.
-    pub memory_budget: u64,
+    pub(crate) memory: Shares,
     pub(crate) compaction: Policy,
     pub compactions_enabled: bool,
     /// How long the history of a lost scanner is kept.
@@ -93,6 +105,7 @@ impl Tuning {
             Ok::<_, SettingError>(settings.limit(key, default)?.map_or(most, |limit| most.min(limit as usize)))
         };
         let memory_budget = budget::from_settings(settings)?;
+        let shares = Shares::of(memory_budget);
         let scanner_lease = settings.duration(LEASE, Duration::from_secs(60), Duration::from_millis(1))?;
         settings.require(LEASE, !scanner_lease.is_zero(), "above zero")?;
         // A reply holds up to one row more than the limit on results, and its length must fit Java's `int`.
@@ -113,7 +126,7 @@ impl Tuning {
             flush_bytes,
             flush_interval,
             block_multiplier,
-            memory_budget,
+            memory: Shares { cache: size(CACHE, shares.cache)?, ..shares },
             compaction: Policy::from_settings(settings, flush_bytes)?,
             compactions_enabled: settings.flag("hbase.regionserver.compaction.enabled", true)?,
             scanner_grace,

@@ -28,7 +28,7 @@ use crate::compactor::{Compactor, Reconsider};
 use crate::flusher::Flusher;
 use crate::hfile::BlockCache;
 use crate::janitor::Janitor;
-use crate::memory::{Memory, Shares};
+use crate::memory::Memory;
 use crate::nonces::{Archive, NoncePool};
 use crate::region::{Assignment, RegionHandle, Regions, Shared, capture_closed, read_report, recover, region_key};
 use crate::replication::Source;
@@ -66,7 +66,7 @@ impl Incarnation {
         lease_events: Recipient<LeaseEvent<u64>>,
     ) -> Self {
         let (tuning, regions, files) = (config.tuning, Regions::default(), connect(&env));
-        let (shares, log_directory) = (Shares::of(tuning.memory_budget), &registration.log_directory);
+        let (shares, log_directory) = (tuning.memory, &registration.log_directory);
         let (memory, lease) = (Memory::new(shares.memstores), Lease::new(&env, files.clone(), log_directory));
         let scanners = Scanners::start(&env, registration.serial, &tuning, lease_events);
         let cache = BlockCache::new(shares.cache);
@@ -173,9 +173,11 @@ impl Incarnation {
         if !left_to_hold.is_zero() {
             env.sleep(left_to_hold).await;
         }
-        recovered.into_iter().for_each(|region| self.regions.insert(RegionHandle::start(region)));
+        for region in recovered.into_iter().map(RegionHandle::start) {
+            self.regions.insert(region.clone());
+            self.shared.compactor.do_send(Reconsider(region_key(region.info())));
+        }
         self.opened.set(());
-        self.shared.compactor.do_send(Reconsider);
         let reports = salvaged.iter().map(|(directory, id)| read_report(&*self.shared.files, directory, *id));
         Ok(OpenRegionsResponse { lost: try_join_all(reports).await?.concat() })
     }

@@ -36,7 +36,7 @@ use howdah_protocol::RemoteError;
 use howdah_runtime::{Env, Listener, Placement};
 use howdah_table_model::RegionInfo;
 
-pub use config::{Config, Tuning};
+pub use config::{Config, Tuning, size_caches};
 pub use service::ScannerStatus;
 
 use server::{Connect, RegionServer, Retire};

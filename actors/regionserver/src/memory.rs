@@ -12,6 +12,7 @@ use tokio::sync::{Mutex, Notify};
 const MAX_NONCE_BYTES: u64 = 32 << 20;
 
 /// How a server's one budget is divided.
+#[derive(Clone, Copy, Debug)]
 pub struct Shares {
     pub memstores: u64,
     pub cache: u64,

@@ -99,9 +99,9 @@ fn a_replaced_master_changes_nothing_and_stops() {
 fn a_record_of_a_newer_version_is_refused_untouched() {
     Sim::run(1, async |sim| {
         let cluster = cluster(&sim, 0).await;
-        cluster.fs().write("/hbase/master/4,m/record.1", &b"HWDHMSTR\0\0\0\x05 and more"[..]).await.unwrap();
+        cluster.fs().write("/hbase/master/4,m/record.1", &b"HWDHMSTR\0\0\0\x06 and more"[..]).await.unwrap();
         let refusal = master(&sim, &cluster, "m").await.map(drop).unwrap_err().to_string();
-        assert_eq!(refusal, "cannot use /hbase/master/4,m/record.1: it has format version 5; this Howdah reads 4");
+        assert_eq!(refusal, "cannot use /hbase/master/4,m/record.1: it has format version 6; this Howdah reads 5");
         assert_eq!(names(&cluster, "/hbase/master").await, ["4,m"]);
     });
 }

@@ -64,7 +64,7 @@ impl State {
             Ok(Some((Goal::Snapshot, table_name)))
         })?;
         if begun.is_some() {
-            self.record.edit().procedures.entry(id).and_modify(|procedure| procedure.snapshot = begun);
+            self.record.edit().procedures.get_mut(&id).expect("it was just submitted").snapshot = begun;
         }
         Ok(id)
     }
@@ -124,7 +124,7 @@ impl State {
             Ok(_) => self.finish_procedure(id, Ok(()), now),
             Err(error @ WorkError::NameTaken) => self.finish_procedure(id, Err(error.to_string()), now),
             Err(error) => {
-                _ = self.record.edit().procedures.entry(id).and_modify(|it| it.setback = Some(error.to_string()))
+                self.record.edit().procedures.get_mut(&id).expect("it is running").setback = Some(error.to_string());
             }
         }
     }

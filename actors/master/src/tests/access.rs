@@ -97,7 +97,7 @@ fn each_call_needs_its_own_action_at_its_own_level() {
         assert_eq!(counts(rig).await, (1, 1));
         assert!(rig.allows("bob", flush()).await && rig.allows("bob", describe()).await);
         let catalog = rig.heartbeat(&rig.register("b", 1).await).await.unwrap().catalog.unwrap();
-        let region = model::RegionInfo::from_wire(&catalog.tables[0].regions[0].info).unwrap().specifier();
+        let region = model::RegionInfo::from_wire(&catalog.tables.last().unwrap().regions[0].info).unwrap().specifier();
         assert!(!rig.allows("bob", UnassignRegionRequest { region }).await);
         assert!(!rig.allows("ada", BalanceRequest::default()).await);
         assert!(!rig.allows("ada", GetNamespaceDescriptorRequest { name: "default".into() }).await);

@@ -72,7 +72,7 @@ fn whatever_happens_each_row_has_one_server_and_in_the_end_nothing_is_left_over(
             rig.compact();
             rig.pass(5).await;
 
-            let record = stored::decode(rig.world.lock().record.as_ref().unwrap()).unwrap();
+            let record = stored::decode(rig.world.lock().record.as_ref().unwrap(), &[]).unwrap();
             assert!(record.procedures.values().all(|procedure| procedure.finished_millis.is_some()), "seed {seed}");
             let (open, world) = (rig.layout().len(), rig.world.lock());
             assert_eq!((open, world.regions.len()), (world.catalog.tables[0].regions.len(), open), "seed {seed}");

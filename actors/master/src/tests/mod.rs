@@ -61,7 +61,7 @@ impl Rig {
         let env = root.role("master");
         let local_servers = local_servers.iter().map(|id| id.to_string()).collect();
         let config = Config { local_servers, ..Config::from_settings(&Settings::default(), id, "", "/h").unwrap() };
-        let record = world.lock().record.as_ref().map(|bytes| stored::decode(bytes).unwrap()).unwrap_or_default();
+        let record = world.lock().record.as_ref().map(|bytes| stored::decode(bytes, &[]).unwrap()).unwrap_or_default();
         let mut state = State::new(config, record, term, ServerName::default(), Now::read(&env));
         state.superusers.clone_from(&superusers);
         let (shared, timers) = (world.clone(), env.clone());
@@ -193,7 +193,15 @@ impl Rig {
 
 fn heartbeat(env: &Env, world: &World, server: &Incarnation) -> HeartbeatRequest {
     let (wall_millis, listen_address, report) = (env.wall_millis(), "0.0.0.0:1".into(), Some(world.report(server)));
-    HeartbeatRequest { server: server.clone(), wall_millis, listen_address, report, ..Default::default() }
+    let takes_changes = Some(true);
+    HeartbeatRequest {
+        server: server.clone(),
+        wall_millis,
+        listen_address,
+        report,
+        takes_changes,
+        ..Default::default()
+    }
 }
 
 fn split(region: &RegionInfo, key: Option<&str>) -> hbase::SplitRegionRequest {

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use howdah_protocol::RemoteError;
 use howdah_protocol::hbase::cluster::{self, Incarnation, OpenRegionsRequest, RegionEpoch, RegionLoad, Report};
 use howdah_runtime::wire::CallError;
-use howdah_table_model::RegionInfo;
+use howdah_table_model::{RegionInfo, TableName};
 
 use crate::work::{Outcome, Work, WorkError};
 
@@ -68,7 +68,7 @@ impl World {
             _ => {}
         }
         match &work {
-            Work::Save(record) => self.record = Some(record.clone()),
+            Work::Save(save) => self.record = Some(save.head.clone()),
             Work::Update(_, request) => self.adopt(&request.catalog),
             Work::Open(_, request) => self.open(request, now).map_err(CallError::Remote)?,
             Work::Close(_, request) => request.regions.iter().for_each(|region| self.close(region)),
@@ -115,7 +115,12 @@ impl World {
             let ends = [&b""[..]].into_iter().chain(table.regions.iter().map(|region| region.info.end_key()));
             assert!(starts.eq(ends), "a row has no region, or two: {table:?}");
         }
-        self.catalog = catalog.clone();
+        let mut tables = std::mem::take(&mut self.catalog.tables);
+        let changed = Vec::from_iter(catalog.tables.iter().map(|table| &table.name).chain(&catalog.removed));
+        tables.retain(|table| catalog.since.is_some() && !changed.contains(&&table.name));
+        tables.extend(catalog.tables.iter().cloned());
+        tables.sort_by_key(|table| TableName::from_wire(&table.name).unwrap());
+        self.catalog = cluster::Catalog { tables, ..catalog.clone() };
     }
 
     fn open(&mut self, request: &OpenRegionsRequest, now: Instant) -> Result<(), RemoteError> {

@@ -12,6 +12,7 @@ use bytes::{Buf, BufMut, Bytes};
 use crc_fast::CrcAlgorithm;
 use howdah_table_model::Compression;
 
+use super::cells::Plain;
 use super::prefix_index::PrefixIndex;
 use super::{MAX_BLOCK_BYTES, codec, damaged};
 use crate::crc32c;
@@ -85,6 +86,7 @@ pub struct Block {
     pub rows: Box<[u32]>,
     /// To the rows of a data block, or to the entries of an index of those.
     pub prefix_index: PrefixIndex,
+    pub plain: Option<Plain>,
 }
 
 impl Block {

@@ -7,6 +7,7 @@ use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use parking_lot::Mutex;
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{OptionsBuilder, Weighter};
 
@@ -19,7 +20,9 @@ const MAX_SHARDS: u64 = 32;
 const USUAL_BLOCK_BYTES: u64 = 32 << 10;
 const HOT_PART: f64 = 0.9;
 /// The cache's entry for a block, and the heads of its allocations.
-const ENTRY_BYTES: usize = 288;
+const ENTRY_BYTES: usize = 336;
+/// A file that has put in no more blocks takes them out one by one. For any other, the whole cache is searched.
+const MAX_LISTED_BLOCKS: usize = 256;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct BlockId {
@@ -65,7 +68,11 @@ impl BlockCache {
     }
 
     pub(super) fn for_new_file(&self) -> FileCache {
-        FileCache { shared: self.0.clone(), file: self.0.files.fetch_add(1, Ordering::Relaxed) }
+        FileCache {
+            shared: self.0.clone(),
+            file: self.0.files.fetch_add(1, Ordering::Relaxed),
+            listed: Mutex::default(),
+        }
     }
 }
 
@@ -73,6 +80,7 @@ impl BlockCache {
 pub struct FileCache {
     shared: Arc<Shared>,
     file: u64,
+    listed: Mutex<Vec<BlockId>>,
 }
 
 impl FileCache {
@@ -86,12 +94,20 @@ impl FileCache {
     }
 
     pub fn insert(&self, kind: BlockKind, offset: u64, block: Arc<Block>) {
-        self.shared.blocks.insert(BlockId { file: self.file, offset, kind }, block);
+        let id = BlockId { file: self.file, offset, kind };
+        self.shared.blocks.insert(id, block);
+        let mut listed = self.listed.lock();
+        if listed.len() <= MAX_LISTED_BLOCKS {
+            listed.push(id);
+        }
     }
 }
 
 impl Drop for FileCache {
     fn drop(&mut self) {
-        self.shared.blocks.retain(|id, _| id.file != self.file);
+        match self.listed.get_mut() {
+            many if many.len() > MAX_LISTED_BLOCKS => self.shared.blocks.retain(|id, _| id.file != self.file),
+            few => few.iter().for_each(|id| drop(self.shared.blocks.remove(id))),
+        }
     }
 }

@@ -142,6 +142,43 @@ impl CellBounds {
     }
 }
 
+/// What is known of a block that has only puts without tags, and one version of each column. Nothing in it can hide
+/// anything else in it, so a read may take its rows without a look at each cell.
+#[derive(Clone, Copy)]
+pub struct Plain {
+    pub earliest: i64,
+    pub latest: i64,
+    pub newest: Sequence,
+}
+
+/// Some cells of a [`Plain`] block.
+pub struct PlainRow<'a> {
+    pub plain: Plain,
+    block: &'a [u8],
+    starts: &'a [u32],
+    /// No less than they take in a cell block.
+    pub bytes: usize,
+}
+
+impl PlainRow<'_> {
+    pub fn cells(&self) -> u32 {
+        self.starts.len() as u32
+    }
+
+    /// As a cell block has them.
+    #[inline]
+    pub fn append_to(&self, out: &mut Vec<u8>) {
+        out.reserve(self.bytes);
+        for start in self.starts {
+            let cell = &self.block[*start as usize..];
+            let mut lengths = cell;
+            let length = KEY_OFFSET as u32 + lengths.get_u32() + lengths.get_u32();
+            out.extend_from_slice(&length.to_be_bytes());
+            out.extend_from_slice(&cell[..length as usize]);
+        }
+    }
+}
+
 /// One cell or more, in order.
 pub struct DataBlock {
     pub block: Arc<Block>,
@@ -152,15 +189,38 @@ impl DataBlock {
     pub fn check(bytes: Bytes, layout: Layout) -> io::Result<Block> {
         let (mut starts, mut start) = (Vec::new(), 0);
         let (mut rows, mut row_keys) = (Vec::new(), Vec::new());
+        let (mut plain, mut is_plain) = (Plain { earliest: i64::MAX, latest: i64::MIN, newest: Sequence(0) }, true);
+        let mut last_qualifier = None;
         while starts.is_empty() || start < bytes.len() {
             let (cell, next) = CellBounds::parse(&bytes, start, layout)?;
             if row_keys.last() != Some(&cell.row(&bytes)) {
                 rows.push(starts.len() as u32);
                 row_keys.push(cell.row(&bytes));
+                last_qualifier = None;
             }
+            let qualifier = &bytes[cell.family_end..cell.qualifier_end];
+            is_plain &= cell.kind == CellType::Put
+                && cell.tags_start == cell.tags_end
+                && last_qualifier.replace(qualifier) != Some(qualifier);
+            plain = Plain {
+                earliest: plain.earliest.min(cell.timestamp),
+                latest: plain.latest.max(cell.timestamp),
+                newest: plain.newest.max(cell.sequence),
+            };
             starts.push(std::mem::replace(&mut start, next) as u32);
         }
-        Ok(Block { starts: starts.into(), rows: rows.into(), prefix_index: PrefixIndex::of(&row_keys), bytes })
+        let (prefix_index, plain) = (PrefixIndex::of(&row_keys), is_plain.then_some(plain));
+        Ok(Block { starts: starts.into(), rows: rows.into(), prefix_index, plain, bytes })
+    }
+
+    /// The cells from `position` to the end of their row, if the block is plain and the row ends in it.
+    #[inline]
+    pub fn plain_row(&self, position: usize) -> Option<PlainRow<'_>> {
+        let Block { bytes, starts, plain, .. } = &*self.block;
+        let (plain, end) = ((*plain)?, self.last_of_row(position) + 1);
+        let stored_bytes = (starts.get(end)? - starts[position]) as usize;
+        let starts = &starts[position..end];
+        Some(PlainRow { plain, block: bytes, starts, bytes: stored_bytes + size_of_val(starts) })
     }
 
     #[inline]

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use howdah_table_model::{CellType, Key};
 
 use super::blocks::Blocks;
-use super::cells::{CellBounds, DataBlock, RowPrefix, StoredCell};
+use super::cells::{CellBounds, DataBlock, PlainRow, RowPrefix, StoredCell};
 use super::damaged;
 use super::reader::HFile;
 use super::store_file::StoreFile;
@@ -61,6 +61,14 @@ impl FileCursor {
     #[inline]
     pub fn row_prefix(&self) -> Option<RowPrefix> {
         self.bounds.as_ref().map(|bounds| bounds.row_prefix)
+    }
+
+    /// The rest of the row that it stands in, if that is at hand and plain.
+    #[inline]
+    pub fn plain_row(&self) -> Option<PlainRow<'_>> {
+        let mut row = self.block.as_ref()?.0.plain_row(self.position)?;
+        row.plain.newest = self.sequence.unwrap_or(row.plain.newest);
+        Some(row)
     }
 
     /// Moves to the next cell, if that is at hand.

@@ -27,7 +27,7 @@ mod writer;
 use std::io;
 
 pub use cache::BlockCache;
-pub use cells::{CellBounds, RowPrefix, StoredCell};
+pub use cells::{CellBounds, Plain, PlainRow, RowPrefix, StoredCell};
 pub use cursor::FileCursor;
 pub use reader::HFile;
 pub use store_file::StoreFile;

@@ -343,7 +343,7 @@ impl Handler<Flushed> for Region {
         let shared = self.core.shared.clone();
         self.core.update(|state| state.end_flush(writes.through));
         shared.wal.do_send(Covered(self.key, writes.through));
-        shared.compactor.do_send(Reconsider);
+        shared.compactor.do_send(Reconsider(self.key));
         shared.pressure_eased.set(());
         // Freeing a large memstore takes many milliseconds.
         drop(shared.env.blocking(move || {

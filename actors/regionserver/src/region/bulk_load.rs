@@ -57,7 +57,7 @@ impl RegionHandle {
             core.until_done("give back the files of a bulk load into", || give_back(&*core.shared.files, &moves)).await;
             core.update(|state| state.contents_mut().abandon_bulk_load(&moves));
         }
-        core.shared.compactor.do_send(Reconsider);
+        core.shared.compactor.do_send(Reconsider(super::region_key(&core.info)));
         outcome
     }
 

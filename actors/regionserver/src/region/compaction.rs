@@ -87,7 +87,7 @@ impl RegionHandle {
                 progress.request = progress.request.max(kind);
             }
         }
-        self.core.shared.compactor.do_send(Reconsider);
+        self.core.shared.compactor.do_send(Reconsider(super::region_key(self.info())));
     }
 
     pub(super) fn may_compact(&self) -> bool {
@@ -180,6 +180,10 @@ fn expired_files<'a>(store: &Store, free: &[&'a ListedFile], oldest_unexpired: i
 }
 
 impl Compaction {
+    pub fn region(&self) -> crate::wal::RegionKey {
+        super::region_key(self.region.info())
+    }
+
     pub fn bytes(&self) -> u64 {
         self.inputs.iter().map(|file| file.bytes).sum()
     }

@@ -47,7 +47,7 @@ pub use salvage::read_report;
 pub use writes::write_in_doubt;
 
 use crate::clock::{HybridClock, Sequence};
-use crate::compactor::{Compactor, Reconsider};
+use crate::compactor::{Compactor, ReconsiderAll};
 use crate::config::Tuning;
 use crate::files::Files;
 use crate::flusher::Flusher;
@@ -104,7 +104,7 @@ impl Shared {
     /// Turns the start of compactions on or off, and says whether it was on.
     pub fn switch_compactions(&self, on: bool) -> bool {
         let was_on = self.compacts.swap(on, Ordering::Relaxed);
-        self.compactor.do_send(Reconsider);
+        self.compactor.do_send(ReconsiderAll);
         self.pressure_eased.set(());
         was_on
     }

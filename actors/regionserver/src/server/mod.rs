@@ -157,6 +157,7 @@ impl RegionServer {
             advertised_port: self.config.advertised_port.unwrap_or(self.address.port()).into(),
             catalog_term,
             catalog_version,
+            takes_changes: Some(true),
             report: self.report_if_due(&incarnation),
             queues: incarnation.shared.source.reports(self.env.wall_millis()),
             http_port: self.config.http_port.map(Into::into),
@@ -223,15 +224,16 @@ impl RegionServer {
 
     fn adopt(&mut self, mut catalog: cluster::Catalog) -> Result<(), RemoteError> {
         self.term = self.term.max(catalog.term);
-        if self.service.catalog().ok().is_none_or(|held| held.version < (catalog.term, catalog.version)) {
+        let held = self.service.catalog().ok();
+        if held.as_ref().is_none_or(|held| held.version < (catalog.term, catalog.version)) {
             let own = self.service.incarnation()?;
+            name_nameless(&mut catalog.directory, &self.master.address());
+            let mut next = Catalog::from_wire(&catalog, held.as_deref())?;
             own.shared.source.follow(&catalog, own.start_code, &own.shared, &own.lease);
             self.drops.since_last(&catalog).into_iter().for_each(|table| own.shared.wal.do_send(Purge(table)));
-            name_nameless(&mut catalog.directory, &self.master.address());
-            let mut catalog = Catalog::from_wire(catalog)?;
             // Clients read meta from the first server. This one is the only one that is sure to be up when it is asked.
-            catalog.directory.servers.sort_by_key(|server| server.start_code != own.start_code);
-            self.service.set_catalog(catalog);
+            next.directory.servers.sort_by_key(|server| server.start_code != own.start_code);
+            self.service.set_catalog(next);
         }
         Ok(())
     }

@@ -65,8 +65,11 @@ impl MetaRows {
 
     fn next_row(&mut self) -> Option<Vec<Cell>> {
         let [low, high] = [&self.low, &self.high].map(|bound| bound.as_ref().map(|key| &key[..]));
-        let rows = self.catalog.meta_rows(low, high);
-        let (row, passed) = if self.reversed { (rows.last()?, &mut self.high) } else { (rows.first()?, &mut self.low) };
+        let row = {
+            let mut rows = self.catalog.meta_rows(low, high);
+            if self.reversed { rows.next_back()? } else { rows.next()? }
+        };
+        let passed = if self.reversed { &mut self.high } else { &mut self.low };
         *passed = Bound::Excluded(row.key().clone());
         Some(row.cells(self.arrived_on))
     }

@@ -95,6 +95,17 @@ impl ScanMatcher {
         (self.family_cells, self.passed_over, self.patience) = (0, 0, STEPS_BEFORE_SEEK);
     }
 
+    /// Whether it has no need to see the family's cells in this row one by one: it has no filter, and has seen none yet.
+    #[inline]
+    pub fn takes_plain_rows(&self) -> bool {
+        self.filter.is_none() && !self.visibility.is_started()
+    }
+
+    /// The time at which expiry is judged.
+    pub fn now(&self) -> i64 {
+        self.visibility.now
+    }
+
     /// Appends the family's next cell to `block` if it is to be returned.
     #[inline]
     pub fn offer(

@@ -17,7 +17,7 @@ use howdah_table_model::Key;
 use super::RowRange;
 use super::memstore::{Memstore, MemstoreCursor};
 use super::visibility::is_after;
-use crate::hfile::{FileCursor, RowPrefix, StoreFile, StoredCell};
+use crate::hfile::{FileCursor, PlainRow, RowPrefix, StoreFile, StoredCell};
 
 /// One merge shares this among its files, within the limits for each.
 const READ_AHEAD_BYTES: u64 = 4 << 20;
@@ -76,6 +76,18 @@ impl Merge {
     #[inline]
     pub fn cell(&self) -> Option<StoredCell<'_>> {
         self.standing.peek()?.cell()
+    }
+
+    /// The rest of the row that it stands in, if that is plain and all in one file.
+    #[inline]
+    pub fn plain_row(&self) -> Option<PlainRow<'_>> {
+        let (first, others) = self.standing.as_slice().split_first()?;
+        let Cells::File(cells, _) = &first.cells else { return None };
+        let is_in_row = |other: &Cursor| {
+            other.row_prefix() == first.row_prefix()
+                && other.cell().map(|cell| cell.key.row) == first.cell().map(|cell| cell.key.row)
+        };
+        cells.plain_row().filter(|_| !others.iter().any(|other| is_in_row(other)))
     }
 
     /// Does what [`Self::advance`] does if the next cell is at hand, and otherwise nothing.

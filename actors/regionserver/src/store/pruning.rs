@@ -24,6 +24,7 @@ pub struct Pruner {
     oldest_unexpired: i64,
     row: Vec<u8>,
     family_deleted_through: Option<i64>,
+    /// In the order of the cells, which is the latest first.
     family_deleted_versions: Vec<i64>,
     qualifier: Vec<u8>,
     column: Column,
@@ -102,7 +103,7 @@ impl Pruner {
         let version = Some(key.timestamp);
         if version <= self.family_deleted_through {
             Verdict::DropRestOfColumn
-        } else if self.family_deleted_versions.contains(&key.timestamp) {
+        } else if self.family_deleted_versions.binary_search_by(|deleted| key.timestamp.cmp(deleted)).is_ok() {
             Verdict::Drop
         } else if self.column.deleted {
             Verdict::DropRestOfColumn

@@ -314,14 +314,27 @@ impl Rows {
                         return Ok(Some(ReadStep::Late));
                     }
                 }
-                self.work += cell_work + cell.encoded.len();
                 let before = block.len();
-                let after = before + cell.encoded.len();
+                // Most rows of most tables need no decision about any cell, and are copied at once.
+                let whole = matcher.takes_plain_rows().then(|| walk.plain_row()).flatten().filter(|whole| {
+                    family.wants_all(whole.plain, matcher.now())
+                        && whole.plain.newest <= self.read_point
+                        && whole.cells() <= query.batch.saturating_sub(self.cells)
+                        && before + whole.bytes <= cut_at.min(start.saturating_add(query.max_row_bytes))
+                });
+                let after = before + whole.as_ref().map_or(cell.encoded.len(), |whole| whole.bytes);
+                self.work += cell_work + after - before;
                 if after / CLAIM_STEP_BYTES > before / CLAIM_STEP_BYTES
                     && let Some(claim) = Claim::current()
                 {
                     // A block that grows is there twice for a moment.
                     claim.grow_to(2 * after).await?;
+                }
+                if let Some(whole) = whole {
+                    whole.append_to(block);
+                    self.cells += whole.cells();
+                    walk.leave_row(row).await?;
+                    break;
                 }
                 let onward = if cell.sequence <= self.read_point {
                     matcher.offer(cell, family, block)?

@@ -11,7 +11,7 @@ use super::merge::{Merge, Wanted};
 use super::visibility::FamilyQuery;
 use super::{RowRange, Store};
 use crate::clock::Sequence;
-use crate::hfile::StoredCell;
+use crate::hfile::{PlainRow, StoredCell};
 
 /// What the walks of one read have in common.
 #[derive(Clone, Debug)]
@@ -73,6 +73,11 @@ impl StoreScanner {
             State::Walking(merge) => merge.cell(),
             State::Parked(_) | State::Ended => None,
         }
+    }
+
+    #[inline]
+    pub fn plain_row(&self) -> Option<PlainRow<'_>> {
+        if let State::Walking(merge) = &self.state { merge.plain_row() } else { None }
     }
 
     /// Goes to the next cell from one in `row`.

@@ -10,6 +10,8 @@ use std::ops::{Bound, Range};
 use bytes::Bytes;
 use howdah_table_model::{CellType, Family, KeepDeleted, Key, cell_ttl};
 
+use crate::hfile::Plain;
+
 /// What a read wants of one family, together with the family's own rules.
 #[derive(Clone, Debug)]
 pub struct FamilyQuery {
@@ -47,6 +49,17 @@ impl FamilyQuery {
         }
     }
 
+    /// Whether it wants each cell of a plain row.
+    #[inline]
+    pub fn wants_all(&self, plain: Plain, now: i64) -> bool {
+        self.qualifiers.is_empty()
+            && self.window == (0..u64::MAX)
+            && self.max_versions > 0
+            && plain.earliest >= self.time_range.start
+            && !is_after(plain.latest, &self.time_range)
+            && self.ttl_millis.is_none_or(|ttl| plain.earliest >= now.saturating_sub(ttl))
+    }
+
     /// Shows what is stored, whatever the family says of versions and their age.
     pub fn into_raw(self, versions: u32) -> Self {
         Self { raw: true, max_versions: versions, filtered_versions: u32::MAX, ttl_millis: None, ..self }
@@ -63,9 +76,10 @@ pub fn is_after(timestamp: i64, range: &Range<i64>) -> bool {
 /// Follows the cells of one family in one row.
 pub struct Visibility {
     /// The time at which expiry is judged.
-    now: i64,
+    pub now: i64,
     filtered: bool,
     family_deleted_through: Option<i64>,
+    /// In the order of the cells, which is the latest first.
     family_deleted_versions: Vec<i64>,
     /// Whether `qualifier` and `column` are of this family and row.
     started: bool,
@@ -105,6 +119,12 @@ impl Visibility {
         self.family_deleted_versions.clear();
     }
 
+    /// Whether it has seen a cell of this family and row.
+    #[inline]
+    pub fn is_started(&self) -> bool {
+        self.started
+    }
+
     #[inline]
     pub fn admits(&mut self, key: Key<'_>, tags: &[u8], query: &FamilyQuery) -> bool {
         if !self.started || self.qualifier != key.qualifier {
@@ -129,7 +149,7 @@ impl Visibility {
         if column.finished
             || after_range
             || column.deleted_version == Some(timestamp)
-            || self.family_deleted_versions.contains(&timestamp)
+            || self.family_deleted_versions.binary_search_by(|deleted| timestamp.cmp(deleted)).is_ok()
             || column.previous.replace((timestamp, key.kind)) == Some((timestamp, key.kind))
         {
             return false;
@@ -187,8 +207,11 @@ impl Visibility {
 
     /// If the rest of the current column is of no use: the next qualifier that can be.
     pub fn next_useful_column(&self, query: &FamilyQuery) -> Option<Vec<u8>> {
-        // The family's markers lie among the cells of the empty qualifier, and none may be missed.
-        if self.qualifier.is_empty() || !self.column.finished {
+        // The family's markers lie among the cells of the empty qualifier. One that hides all earlier versions hides
+        // the rest of those too, and before such a one none may be missed.
+        let is_finished =
+            if self.qualifier.is_empty() { self.family_deleted_through.is_some() } else { self.column.finished };
+        if !is_finished {
             return None;
         }
         let mut later = query.qualifiers.range::<[u8], _>((Bound::Excluded(&self.qualifier[..]), Bound::Unbounded));

@@ -40,6 +40,7 @@ pub(crate) type MakeTask<T = ()> = Box<dyn FnOnce() -> LocalBoxFuture<'static, T
 /// What differs between the real world and the simulated one.
 pub(crate) trait World: Send + Sync {
     fn workers(&self) -> usize;
+    fn memory_limit(&self) -> Option<u64>;
     /// The worker that runs the caller, if one of this world's does.
     fn current_worker(&self) -> Option<usize>;
     fn run_on(&self, worker: usize, task: MakeTask);
@@ -163,6 +164,11 @@ impl Env {
     /// The same Env, with a budget of its own for all that its roles have in flight.
     pub fn with_memory_budget(&self, bytes: u64) -> Self {
         Self(Arc::new(Role { budget: Budget::new(bytes), ..self.0.duplicate() }))
+    }
+
+    /// The most that the process can have, where the system tells.
+    pub fn memory_limit(&self) -> Option<u64> {
+        self.0.world.memory_limit()
     }
 
     pub(crate) fn budget(&self) -> &Budget {

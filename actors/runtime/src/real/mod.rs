@@ -10,6 +10,7 @@ mod disk;
 #[cfg(all(test, target_os = "linux"))]
 mod disk_tests;
 mod lock;
+mod memory;
 mod net;
 
 use std::cell::Cell;
@@ -125,6 +126,10 @@ impl Drop for Threads {
 impl World for RealWorld {
     fn workers(&self) -> usize {
         self.workers.len()
+    }
+
+    fn memory_limit(&self) -> Option<u64> {
+        memory::limit()
     }
 
     fn current_worker(&self) -> Option<usize> {

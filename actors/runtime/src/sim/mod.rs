@@ -179,6 +179,10 @@ impl World for SimWorld {
         1
     }
 
+    fn memory_limit(&self) -> Option<u64> {
+        None
+    }
+
     fn current_worker(&self) -> Option<usize> {
         Some(0)
     }

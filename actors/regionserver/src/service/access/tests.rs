@@ -46,7 +46,7 @@ impl Users {
             })
         };
         let grants = to("ada").chain(to("bob")).collect();
-        self.service.set_catalog(Catalog::from_wire(cluster::Catalog { grants, ..Default::default() }).unwrap());
+        self.service.set_catalog(Catalog::from_wire(&cluster::Catalog { grants, ..Default::default() }, None).unwrap());
     }
 
     async fn call<R: Checked, F>(&self, user: &str, serve: fn(Server, Call<R>) -> F, request: R) -> Verdict<R::Reply>
