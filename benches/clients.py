@@ -13,7 +13,6 @@ from harness.cluster import Cluster, howdah_binary
 from harness.secured import User
 
 GENERATOR, STOCK = "howdah bench", "stock"
-FIRST_SCAN = "first scan"
 TIMEOUT = 3600
 
 
@@ -32,10 +31,7 @@ class Figure:
 
 @dataclass
 class Round:
-    """Works on one new directory or table. Of a work that comes again, only the last run counts.
-
-    But a table's first scan is another work than its second, since it finds less in the block cache.
-    """
+    """Works on one new directory or table. Of a work that comes again, only the last run counts."""
 
     works: str
     flags: str
@@ -75,6 +71,5 @@ def drive(cluster: Cluster, client: str, rounds: Sequence[Round], user: User | N
         latencies = report["p50_micros"] / 1000, report["p99_micros"] / 1000
         if label is not None:
             cpu_micros = 1e6 * cpu_seconds / report["count"]
-            work = FIRST_SCAN if report["work"] == "scan" and FIRST_SCAN not in figures else report["work"] + label
-            figures[work] = Figure(report["rate"], *latencies, cpu_micros, peak / 2**20, ended)
+            figures[report["work"] + label] = Figure(report["rate"], *latencies, cpu_micros, peak / 2**20, ended)
     return figures

@@ -1,4 +1,4 @@
-"""What the servers' processes spend, read from /proc while a client drives them."""
+"""What the servers' processes spend while a client drives them."""
 
 import bisect
 import os
@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 PERIOD = 0.02
-TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 
 
@@ -21,12 +20,12 @@ class Sample(NamedTuple):
 
 def sample(pids: Iterable[int]) -> Sample:
     """The sums over the processes. CPU time is that in user and kernel mode, of all threads that they have had."""
-    ticks = pages = 0
+    seconds, pages = 0.0, 0
     for pid in pids:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-        ticks += int(fields[11]) + int(fields[12])
-        pages += int(fields[21])
-    return Sample(time.time(), ticks / TICKS_A_SECOND, pages * PAGE_BYTES)
+        # The id that `clock_getcpuclockid` gives. Its ticks are nanoseconds, where those of /proc are 10 ms.
+        seconds += time.clock_gettime(~pid << 3 | 2)
+        pages += int(Path(f"/proc/{pid}/statm").read_text().split()[1])
+    return Sample(time.time(), seconds, pages * PAGE_BYTES)
 
 
 class Meter:

@@ -11,6 +11,7 @@ from report import number, table
 from systems import APACHE, FLUSH, settle
 
 INTERVALS_MILLIS = (0, 100, 300, 1000)
+FEW_DATANODES = 10
 FILES_A_SECOND = 2000
 WRITING_SECONDS = 10
 STORM_SECONDS = 5
@@ -18,21 +19,30 @@ STORM_SECONDS = 5
 
 def intervals(data: Path | None, datanodes: int, files: int) -> str:
     rows = []
-    for interval in INTERVALS_MILLIS:
+    for nodes, interval in ((min(FEW_DATANODES, datanodes), 0), *((datanodes, it) for it in INTERVALS_MILLIS)):
         with tempfile.TemporaryDirectory(prefix="bench-", dir=data) as home, namenode(FLUSH, Path(home)) as cluster:
             with Meter([cluster.processes["namenode"].pid]) as meter:
                 work = f"write --interval-millis {interval} --rate {FILES_A_SECOND}"
-                run = fleet(cluster, datanodes, files, work)["write"]
+                run = fleet(cluster, nodes, files, work)["write"]
             cpu_seconds, _ = meter.spent(run["began_millis"] / 1000, run["ended_millis"] / 1000)
-        figures = (run["incremental_reports"] / files, 1e6 * cpu_seconds / files)
-        rows.append([f"{interval:,}", *map(number, (*figures, run["p50_micros"] / 1000, run["p99_micros"] / 1000))])
-    return table(["Interval, ms", "Reports a file", "NameNode CPU a file, µs", "`complete` p50, ms", "p99, ms"], rows)
+        costs = (run["incremental_reports"] / files, 1e6 * cpu_seconds / files)
+        latencies = (run["p50_micros"] / 1000, run["p99_micros"] / 1000)
+        rows.append([f"{nodes:,}", f"{interval:,}", *map(number, (*costs, *latencies))])
+    heading = [
+        "DataNodes",
+        "Interval, ms",
+        "Reports a file",
+        "NameNode CPU a file, µs",
+        "`complete` p50, ms",
+        "p99, ms",
+    ]
+    return table(heading, rows, 0)
 
 
 def storms(data: Path | None, datanodes: int, files: int, millis: int) -> str:
     rows = []
     for system, name in ((APACHE, "Apache"), (FLUSH, "Howdah")):
-        with namenode(system, Path(filled(system, data, files).name)) as cluster:
+        with filled(system, data, files) as home, namenode(system, home) as cluster:
             runs = fleet(cluster, datanodes, files, f"report --storm-millis {millis}")
         for weather in ("calm", "storm"):
             run = runs[weather]

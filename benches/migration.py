@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from harness.cluster import howdah_binary
-from namenodes import filled, namenode
+from namenodes import NAME_DIR, filled, namenode
 from report import number, table
 from systems import APACHE, settle
 
@@ -27,15 +27,14 @@ def main() -> None:
     parser.add_argument("--files", type=int, default=5_000_000)
     parser.add_argument("--data", type=Path, help="a folder on the disk to measure (default: the temporary folder)")
     options = parser.parse_args()
-    home = Path(filled(APACHE, options.data, options.files).name)
-    settle()
-    imported = timed("migrate", "import", "--name-dir", home / "namenode/dfs/name", "--data", home / "imported")
-    exported = timed("migrate", "export", "--data", home / "imported", "--name-dir", home / "exported")
-    settle()
-    began = time.perf_counter()
-    with namenode(APACHE, home) as apache:
-        apache.wait_for("namenode", lambda: "NameNode RPC up" in apache.log("namenode"), timeout=3600)
-        started = [number(time.perf_counter() - began), ""]
+    with filled(APACHE, options.data, options.files) as home:
+        imported = timed("migrate", "import", "--name-dir", home / NAME_DIR, "--data", home / "imported")
+        exported = timed("migrate", "export", "--data", home / "imported", "--name-dir", home / "exported")
+        settle()
+        began = time.perf_counter()
+        with namenode(APACHE, home) as apache:
+            apache.wait_for("namenode", lambda: "NameNode RPC up" in apache.log("namenode"), timeout=3600)
+            started = [number(time.perf_counter() - began), ""]
     rows = [["`migrate import`", *imported], ["`migrate export`", *exported], ["Apache's NameNode starts", *started]]
     print(table([f"{options.files:,} files", "Seconds", "Peak memory, MiB"], rows), end="")
 

@@ -2,17 +2,21 @@
 
 import json
 import re
+import shutil
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
 from harness import jvm
 from harness.apache import ANY_PORT, HOST, NAMENODE, Apache, free_port
 from harness.cluster import Cluster, howdah_binary, howdah_command
-from systems import APACHE, APACHE_SETTINGS
+from systems import APACHE, APACHE_SETTINGS, settle
 
 TIMEOUT = 3600
+NAME_DIR = "namenode/dfs/name"
 Stretch = dict[str, float]
 
 
@@ -42,21 +46,32 @@ def fleet(cluster: Cluster, datanodes: int, files: int, work: str) -> dict[str, 
     return {stretch.pop("work"): stretch for stretch in map(json.loads, output.splitlines())}
 
 
+def run_howdah(*words: object) -> None:
+    subprocess.run([howdah_binary(), *map(str, words)], check=True, stdout=subprocess.DEVNULL)
+
+
 @cache
-def filled(system: str, parent: Path | None, files: int) -> "tempfile.TemporaryDirectory[str]":
-    """The home of a NameNode with an image of so many files. It lasts as long as this program."""
+def imaged(parent: Path | None, files: int) -> "tempfile.TemporaryDirectory[str]":
     folder = tempfile.TemporaryDirectory(prefix="bench-", dir=parent)
     home = Path(folder.name)
-    if system == APACHE:
-        Apache(home).launch("namenode", {"fs.defaultFS": f"hdfs://{HOST}:1"}, NAMENODE, "-format").wait()
-        programs = jvm.Programs(Path(__file__).resolve().parent / "apache", options=[])
-        programs.run("NameImage", home / "namenode/dfs/name/current", files)
-    else:
-        with namenode(system, home) as cluster:
-            fleet(cluster, 3, files, "write")
-            command = [str(howdah_binary()), "admin", "--fs", cluster.hdfs, "checkpoint"]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    Apache(home).launch("namenode", {"fs.defaultFS": f"hdfs://{HOST}:1"}, NAMENODE, "-format").wait()
+    programs = jvm.Programs(Path(__file__).resolve().parent / "apache", options=[])
+    programs.run("NameImage", home / NAME_DIR / "current", files, timeout=TIMEOUT)
     return folder
+
+
+@contextmanager
+def filled(system: str, parent: Path | None, files: int) -> Iterator[Path]:
+    """The home of a NameNode with an image of so many files, which is the same for both systems."""
+    source = Path(imaged(parent, files).name) / NAME_DIR
+    with tempfile.TemporaryDirectory(prefix="bench-", dir=parent) as folder:
+        home = Path(folder)
+        if system == APACHE:
+            shutil.copytree(source, home / NAME_DIR)
+        else:
+            run_howdah("migrate", "import", "--name-dir", source, "--data", home / "data")
+        settle()
+        yield home
 
 
 def live_heap_bytes(pid: int) -> int:

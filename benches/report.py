@@ -3,9 +3,11 @@
 import math
 import statistics
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from clients import GENERATOR, STOCK
 from results import TARGETS, WORKS, Results
+from scenarios import floor_of
 from systems import APACHE, FLUSH, FSYNC, SYSTEMS
 
 QUANTITIES = {
@@ -42,12 +44,20 @@ def targets(results: Results) -> Iterator[list[str]]:
     for target in TARGETS:
         reached = []
         for work in target.works:
-            if ratio := results.advantage(target.client, work, target.quantity, target.against_plain_copy):
+            if ratio := results.advantage(target.client, work, target.quantity, target.against_floor):
                 shown = f"{ratio:.2f}" if abs(ratio / target.least - 1) < 0.05 else number(ratio)
                 reached.append(f"{work} {shown}" if ratio >= target.least else f"**{work} {shown}**")
-        quantity = QUANTITIES[target.quantity].split(",")[0] + " against a plain copy" * target.against_plain_copy
+        quantity = QUANTITIES[target.quantity].split(",")[0] + " against the floor" * target.against_floor
         if reached:
             yield [quantity, CLIENTS[target.client], ", ".join(reached), f"{target.least:g}"]
+
+
+def floors(results: Results) -> Iterator[list[str]]:
+    for work, (client, title) in product(WORKS, CLIENTS.items()):
+        sides = ((APACHE, client), (FLUSH, client), (FLUSH, floor_of(client)))
+        if results.samples(*sides[-1], work, "rate") and not work.startswith("first-scan"):
+            cells = ((results.median(*side, work, by) for side in sides) for by in ("rate", "cpu_micros"))
+            yield [work, title, *(" / ".join(number(it) or "-" for it in cell) for cell in cells)]
 
 
 def markdown(results: Results) -> str:
@@ -72,6 +82,8 @@ def markdown(results: Results) -> str:
             if any(results.samples(system, client, work, "rate") for system in SYSTEMS)
         ]
         sections[title] = table(["Work", *systems, *(QUANTITIES[by] for by in paired)], rows)
+    heading = ["Work", "Client", "Rate: Apache / Howdah / floor", QUANTITIES["cpu_micros"]]
+    sections["Floors"] = table(heading, list(floors(results)), 2)
     return "\n".join(f"## {title}\n\n{text}" for title, text in sections.items())
 
 

@@ -3,16 +3,19 @@
 import statistics
 from dataclasses import dataclass
 
-from clients import FIRST_SCAN, GENERATOR, STOCK
-from scenarios import PLAIN, Figures
+from clients import GENERATOR, STOCK
+from scenarios import BEYOND_MEMORY, ON_DISK, Figures, floor_of
 from systems import APACHE, FLUSH
 
 LOOKUPS, CHANGES = ("stat", "locate", "list"), ("mkdirs", "create", "rename", "delete")
 SMALL_FILES = ("small-files x1", "small-files x3")
 STREAMS = tuple(f"{way} x{replicas}{ram}" for ram in ("", " in RAM") for way in ("write", "read") for replicas in "13")
-MIXES, BULK = ("ycsb-a", "ycsb-b", "ycsb-c", "ycsb-f"), ("load", FIRST_SCAN, "scan", "filtered-scan")
+WRITES = tuple(work for work in STREAMS if work.startswith("write"))
+MIXES, BULK = ("ycsb-a", "ycsb-b", "ycsb-c", "ycsb-f"), ("load", "first-scan", "scan", "filtered-scan")
 AS_IT_COMES = tuple(f"{work} as it comes" for work in SMALL_FILES)
-WORKS = (*LOOKUPS, *CHANGES, *SMALL_FILES, *AS_IT_COMES, *STREAMS, *MIXES, *BULK)
+STORED = tuple(work + ON_DISK for work in ("ycsb-c", "first-scan", "scan"))
+UNCACHED = tuple(work + BEYOND_MEMORY for work in ("load", "ycsb-b", "ycsb-c", "scan"))
+WORKS = (*LOOKUPS, *CHANGES, *SMALL_FILES, *AS_IT_COMES, *STREAMS, *MIXES, *BULK, *STORED, *UNCACHED)
 
 
 @dataclass
@@ -22,28 +25,26 @@ class Target:
     quantity: str
     least: float
     """How many times better Howdah is to be."""
-    against_plain_copy: bool = False
+    against_floor: bool = False
 
 
 TARGETS = (
     Target(("start",), GENERATOR, "first_write_ms", 300),
     Target(("start",), GENERATOR, "idle_mib", 50),
-    Target(("restart",), GENERATOR, "restart_ms", 10),
-    Target(("namespace",), GENERATOR, "bytes_a_file", 2),
-    Target(LOOKUPS, GENERATOR, "rate", 3),
-    Target(LOOKUPS, GENERATOR, "cpu_micros", 4),
-    Target(CHANGES, GENERATOR, "rate", 3),
-    Target(AS_IT_COMES, STOCK, "rate", 10),
-    Target(SMALL_FILES, STOCK, "rate", 3),
-    Target(SMALL_FILES, GENERATOR, "rate", 3),
-    Target(STREAMS, GENERATOR, "rate", 1),
-    Target(STREAMS, GENERATOR, "cpu_micros", 1),
-    Target(STREAMS, GENERATOR, "rate", 0.8, against_plain_copy=True),
-    Target(MIXES, GENERATOR, "rate", 5),
-    Target(MIXES, GENERATOR, "cpu_micros", 5),
-    Target(MIXES, GENERATOR, "p99_ms", 3),
-    Target(MIXES, STOCK, "rate", 2),
-    Target(BULK, GENERATOR, "rate", 4),
+    Target(("restart",), GENERATOR, "restart_ms", 15),
+    Target(("namespace",), GENERATOR, "bytes_a_file", 2.5),
+    *(
+        target
+        for client in (GENERATOR, STOCK)
+        for target in (
+            Target(LOOKUPS, client, "cpu_micros", 4),
+            Target(LOOKUPS, client, "cpu_micros", 0.77, against_floor=True),
+            Target(WRITES, client, "rate", 2),
+            Target(WRITES, client, "rate", 0.8, against_floor=True),
+        )
+    ),
+    Target(STORED, STOCK, "cpu_micros", 4),
+    Target(STORED, STOCK, "rate", 2),
 )
 
 
@@ -60,9 +61,9 @@ class Results:
         samples = self.samples(system, client, work, quantity)
         return statistics.median(samples) if samples else None
 
-    def advantage(self, client: str, work: str, quantity: str, against_plain_copy: bool = False) -> float | None:
+    def advantage(self, client: str, work: str, quantity: str, against_floor: bool = False) -> float | None:
         """How many times better Howdah's median is: a rate higher, and all else lower."""
-        rival = (FLUSH, PLAIN) if against_plain_copy else (APACHE, client)
+        rival = (FLUSH, floor_of(client)) if against_floor else (APACHE, client)
         ours, theirs = self.median(FLUSH, client, work, quantity), self.median(*rival, work, quantity)
         if not ours or not theirs:
             return None

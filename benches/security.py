@@ -26,7 +26,7 @@ FILES = [
 ]
 ROWS = [
     Round(f"load {MIXES}", "--rows 50000 --seconds 4", label=None),
-    Round(f"load scan scan {MIXES}", "--rows 200000 --seconds 4"),
+    Round(f"load first-scan scan {MIXES}", "--rows 200000 --seconds 4"),
 ]
 PRIVACY = {"hadoop.rpc.protection": "privacy", "dfs.encrypt.data.transfer": "true"}
 

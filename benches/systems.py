@@ -4,11 +4,12 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness import jvm
 from harness.apache import Apache
-from harness.cluster import Cluster, Howdah
+from harness.cluster import Cluster, Howdah, Settings
 
 APACHE, FLUSH, FSYNC = "Apache", "flush", "fsync"
 SYSTEMS = (APACHE, FLUSH, FSYNC)
@@ -23,18 +24,33 @@ APACHE_SETTINGS = {
 }
 
 
-def howdah_settings(durability: str) -> dict[str, str]:
-    return {"howdah.durability": durability, "howdah.memory.budget": "4g"}
+@dataclass
+class Tuning:
+    apache: Settings
+    howdah: Settings
+
+
+# Each of Apache's roles has a heap of 4 GiB, of which a RegionServer gives 40% to its block cache.
+TUNED = Tuning(APACHE_SETTINGS, {"howdah.memory.budget": "4g"})
+DEFAULTS = Tuning({}, {})
+# Both have a block cache of 51 MiB. Apache keeps its heap, and so larger memstores.
+SMALL_CACHE = Tuning({**APACHE_SETTINGS, "hfile.block.cache.size": 0.0125}, {"howdah.memory.budget": "128m"})
+
+
+def howdah_settings(durability: str, tuning: Tuning = TUNED) -> Settings:
+    return {"howdah.durability": durability, **tuning.howdah}
 
 
 @contextmanager
-def started(system: str, parent: Path | None, datanodes: int = 1, regionservers: int = 0) -> Iterator[Cluster]:
+def started(
+    system: str, parent: Path | None, datanodes: int = 1, regionservers: int = 0, tuning: Tuning = TUNED
+) -> Iterator[Cluster]:
     """A new cluster, with its data in a temporary folder under `parent`."""
     with tempfile.TemporaryDirectory(prefix="bench-", dir=parent) as home:
         if system == APACHE:
-            cluster: Cluster = Apache(Path(home), datanodes, regionservers, APACHE_SETTINGS)
+            cluster: Cluster = Apache(Path(home), datanodes, regionservers, tuning.apache)
         else:
-            cluster = Howdah(Path(home), datanodes, regionservers, howdah_settings(system))
+            cluster = Howdah(Path(home), datanodes, regionservers, howdah_settings(system, tuning))
         with cluster:
             yield cluster
 

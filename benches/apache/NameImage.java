@@ -37,14 +37,16 @@ public final class NameImage {
 
     private final long now = System.currentTimeMillis();
     private final FileSummary.Builder summary = FileSummary.newBuilder().setOndiskVersion(1);
+    private final FileOutputStream file;
     private final DataOutputStream out;
     private final long files;
     private final long directories;
     private final long firstFile;
     private long sectionStart;
 
-    private NameImage(DataOutputStream out, long files) {
-        this.out = out;
+    private NameImage(FileOutputStream file, long files) {
+        this.file = file;
+        out = new DataOutputStream(new BufferedOutputStream(file, 1 << 20));
         this.files = files;
         directories = (files + FILES_A_DIRECTORY - 1) / FILES_A_DIRECTORY;
         firstFile = TOP + 1 + directories;
@@ -56,15 +58,15 @@ public final class NameImage {
             version.load(in);
         }
         File image = new File(arguments[0], "fsimage_" + "0".repeat(19));
-        try (var out = new DataOutputStream(new BufferedOutputStream(new FileOutputStream(image), 1 << 20))) {
-            new NameImage(out, Long.parseLong(arguments[1])).write(version);
+        try (var file = new FileOutputStream(image)) {
+            new NameImage(file, Long.parseLong(arguments[1])).write(version);
         }
         MD5FileUtils.saveMD5File(image, MD5FileUtils.computeMd5ForFile(image));
     }
 
     private void write(Properties version) throws IOException {
         out.write("HDFSIMG1".getBytes(StandardCharsets.US_ASCII));
-        sectionStart = out.size();
+        sectionStart = position();
         NameSystemSection.newBuilder()
                 .setNamespaceId(Integer.parseInt(version.getProperty("namespaceID")))
                 .setGenstampV1(FIRST_GENERATION - 1)
@@ -91,7 +93,8 @@ public final class NameImage {
         StringTableSection.Entry.newBuilder().setId(2).setStr("supergroup").build().writeDelimitedTo(out);
         endSection("STRING_TABLE");
         summary.setLayoutVersion(Integer.parseInt(version.getProperty("layoutVersion"))).build().writeDelimitedTo(out);
-        out.writeInt((int) (out.size() - sectionStart));
+        out.writeInt((int) (position() - sectionStart));
+        out.flush();
     }
 
     private void writeInodes() throws IOException {
@@ -105,12 +108,12 @@ public final class NameImage {
         for (long number = 0; number < files; number++) {
             var block = BlockProto.newBuilder()
                     .setBlockId(FIRST_BLOCK + number).setGenStamp(FIRST_GENERATION + number).setNumBytes(4096);
-            var file = INodeFile.newBuilder()
+            var contents = INodeFile.newBuilder()
                     .setReplication(3).setPreferredBlockSize(128 << 20).setPermission(OWNERS | 0644)
                     .setModificationTime(now).setAccessTime(now).addBlocks(block);
             String digits = Long.toString(number);
             inode(firstFile + number, "part-" + "0".repeat(15 - digits.length()) + digits)
-                    .setType(INode.Type.FILE).setFile(file).build().writeDelimitedTo(out);
+                    .setType(INode.Type.FILE).setFile(contents).build().writeDelimitedTo(out);
         }
     }
 
@@ -129,8 +132,14 @@ public final class NameImage {
         DirEntry.newBuilder().setParent(parent).addAllChildren(children.toList()).build().writeDelimitedTo(out);
     }
 
-    private void endSection(String name) {
-        long end = out.size();
+    /** The stream's own count stops at 2 GiB. */
+    private long position() throws IOException {
+        out.flush();
+        return file.getChannel().position();
+    }
+
+    private void endSection(String name) throws IOException {
+        long end = position();
         summary.addSections(
                 FileSummary.Section.newBuilder().setName(name).setOffset(sectionStart).setLength(end - sectionStart));
         sectionStart = end;

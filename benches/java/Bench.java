@@ -70,7 +70,9 @@ public final class Bench {
   private void run(String name) throws Exception {
     Subject subject = flags.containsKey("fs")
         ? new FileWorks(this, FileSystem.newInstance(URI.create(flags.get("fs")), conf), name)
-        : new RowWorks(this, ConnectionFactory.createConnection(conf), name);
+        : flags.containsKey("rows")
+            ? new RowWorks(this, ConnectionFactory.createConnection(conf), name)
+            : new GrowthWorks(this, ConnectionFactory.createConnection(conf), name);
     for (String work : works) {
       subject.measure(work);
     }

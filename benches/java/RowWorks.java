@@ -5,9 +5,12 @@ import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.apache.hadoop.hbase.Cell;
 import org.apache.hadoop.hbase.CompareOperator;
+import org.apache.hadoop.hbase.RegionMetrics;
+import org.apache.hadoop.hbase.ServerName;
 import org.apache.hadoop.hbase.TableName;
 import org.apache.hadoop.hbase.client.Admin;
 import org.apache.hadoop.hbase.client.ColumnFamilyDescriptorBuilder;
+import org.apache.hadoop.hbase.client.CompactionState;
 import org.apache.hadoop.hbase.client.Connection;
 import org.apache.hadoop.hbase.client.Get;
 import org.apache.hadoop.hbase.client.Put;
@@ -55,10 +58,12 @@ final class RowWorks implements Bench.Subject {
         bench.count(work, 4, (rows + BATCH_ROWS - 1) / BATCH_ROWS, this::load);
         scan(false);
       }
+      case "compact" -> bench.count(work, 1, 1, n -> compact());
       case "ycsb-a" -> bench.repeat(work, 32, n -> operate(50, false));
       case "ycsb-b" -> bench.repeat(work, 32, n -> operate(5, false));
       case "ycsb-c" -> bench.repeat(work, 32, n -> operate(0, false));
       case "ycsb-f" -> bench.repeat(work, 32, n -> operate(50, true));
+      case "first-scan" -> bench.count(work, 1, 1, n -> scan(false));
       case "scan" -> bench.repeat(work, 1, n -> scan(false));
       case "filtered-scan" -> bench.repeat(work, 1, n -> scan(true));
       default -> throw new IllegalArgumentException(work);
@@ -97,6 +102,33 @@ final class RowWorks implements Bench.Subject {
       table.put(puts);
     }
     return puts.size();
+  }
+
+  /** Leaves each region with one store file, which no read has touched, and an empty memstore. */
+  private long compact() throws Exception {
+    try (Admin admin = connection.getAdmin()) {
+      admin.flush(name);
+      long ordered = System.currentTimeMillis();
+      // Apache drops the order for a store that is in a minor compaction, so it is given again.
+      while (!isCompactedSince(admin, ordered)) {
+        if (admin.getCompactionState(name) == CompactionState.NONE) {
+          admin.majorCompact(name);
+        }
+        Thread.sleep(1000);
+      }
+    }
+    return rows;
+  }
+
+  private boolean isCompactedSince(Admin admin, long millis) throws Exception {
+    for (ServerName server : admin.getRegionServers()) {
+      for (RegionMetrics region : admin.getRegionMetrics(server, name)) {
+        if (region.getStoreFileCount() > 1 || region.getLastMajorCompactionTimestamp() < millis) {
+          return false;
+        }
+      }
+    }
+    return admin.getCompactionState(name) == CompactionState.NONE;
   }
 
   private long operate(int updatesPercent, boolean alwaysReads) throws Exception {

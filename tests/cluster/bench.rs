@@ -22,8 +22,8 @@ async fn assert_nothing_is_left(cluster: &Cluster) {
 #[tokio::test]
 async fn each_work_runs_after_those_that_it_needs_and_counts_what_it_did() {
     let cluster = Cluster::builder().start().await.unwrap();
-    let works = "mkdirs delete stat locate list read ycsb-a ycsb-b ycsb-c ycsb-f scan filtered-scan";
-    let sizes = "--files 25 --entries 10 --mebibytes 2 --rows 1100 --clients 3 --connections 2 --scanners 2";
+    let works = "mkdirs delete stat locate list read ycsb-a ycsb-b ycsb-c ycsb-f first-scan scan filtered-scan";
+    let sizes = "--files 25 --shuffled --entries 10 --mebibytes 2 --rows 1100 --clients 3 --connections 2 --scanners 2";
     let output = bench(&cluster, &format!("{works} {sizes} --seconds 0.01")).output().unwrap();
     assert!(output.status.success(), "{output:?}");
     let reports: Vec<serde_json::Value> =
@@ -32,10 +32,13 @@ async fn each_work_runs_after_those_that_it_needs_and_counts_what_it_did() {
     assert_eq!(
         ran.join(" "),
         "mkdirs create rename delete small-files stat locate list write read load \
-         ycsb-a ycsb-b ycsb-c ycsb-f scan filtered-scan"
+         ycsb-a ycsb-b ycsb-c ycsb-f first-scan scan filtered-scan"
     );
     let count = |work| reports[ran.iter().position(|it| *it == work).unwrap()]["count"].as_u64().unwrap();
-    assert_eq!(["mkdirs", "delete", "small-files", "write", "load"].map(count), [25, 25, 25, 6, 1100]);
+    assert_eq!(
+        ["mkdirs", "delete", "small-files", "write", "load", "first-scan"].map(count),
+        [25, 25, 25, 6, 1100, 1100]
+    );
     assert!(count("scan") >= 3 * 1100 && count("scan") % 1100 == 0);
     assert_nothing_is_left(&cluster).await;
 

@@ -21,6 +21,8 @@ const READERS: u32 = 32;
 const READER_PAUSE: Duration = Duration::from_millis(10);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 const FILES_CHECKED: u64 = 200;
+const PROBE_PAUSE: Duration = Duration::from_millis(1);
+const TOP: &str = "/files";
 
 pub struct Clients<'a> {
     env: &'a Env,
@@ -30,7 +32,7 @@ pub struct Clients<'a> {
 
 /// Its name has 20 bytes.
 fn path(file: u64) -> String {
-    format!("/files/{}/part-{file:015}", file / FILES_A_DIRECTORY)
+    format!("{TOP}/{}/part-{file:015}", file / FILES_A_DIRECTORY)
 }
 
 impl<'a> Clients<'a> {
@@ -115,6 +117,28 @@ impl<'a> Clients<'a> {
             }
         }
         Ok(())
+    }
+
+    pub async fn sum_all(&self) -> Outcome {
+        let files = self.connect().call(GetContentSummary { path: TOP.into() }).await?.summary.files;
+        if files == self.files { Ok(()) } else { Err(format!("the summary has {files} files").into()) }
+    }
+
+    pub async fn delete_all(&self) -> Outcome {
+        let is_deleted = self.connect().call(Delete { path: TOP.into(), recursive: true }).await?.result;
+        if is_deleted { Ok(()) } else { Err("there was nothing to delete".into()) }
+    }
+
+    /// Asks for the root's status with hardly a pause, so that no stall goes unseen. Gives how long each call took.
+    pub async fn probe(&self, length: Duration) -> Outcome<Vec<Duration>> {
+        let (namenode, until, mut latencies) = (self.connect(), self.env.now() + length, Vec::new());
+        while self.env.now() < until {
+            let began = self.env.now();
+            namenode.call(GetFileInfo { path: "/".into() }).await?;
+            latencies.push(self.env.now() - began);
+            self.env.sleep(PROBE_PAUSE).await;
+        }
+        Ok(latencies)
     }
 
     /// Gives how long each lookup took.

@@ -52,6 +52,12 @@ enum Work {
         #[arg(long)]
         storm_millis: Option<u64>,
     },
+    /// Reports the blocks too, and then times another caller's lookups while all files are summed, and then deleted
+    Sweep {
+        /// How long to go on after each, since a NameNode may answer before it has done the work
+        #[arg(long)]
+        millis: u64,
+    },
 }
 
 fn main() -> ExitCode {
@@ -65,7 +71,7 @@ async fn run(flags: Flags) -> Outcome {
     let (clients, nodes) = (env.role("clients"), env.role("datanodes"));
     let interval = match flags.work {
         Work::Write { interval_millis, .. } => Duration::from_millis(interval_millis),
-        Work::Report { .. } => Duration::ZERO,
+        Work::Report { .. } | Work::Sweep { .. } => Duration::ZERO,
     };
     let fleet = nodes.spawn(Fleet::join(nodes.clone(), flags.namenode.clone(), flags.datanodes, interval)).await??;
     match select(clients.spawn(perform(flags, clients.clone(), fleet)), pin!(env.failed())).await {
@@ -76,6 +82,12 @@ async fn run(flags: Flags) -> Outcome {
 
 async fn perform(Flags { namenode, files, work, .. }: Flags, env: Env, fleet: Fleet) -> Outcome {
     let clients = Clients::new(&env, &namenode, files.get());
+    let restart = async || {
+        let (stretch, holdings) = (Stretch::begin(&env, "restart", &fleet), fleet.holding(files.get()));
+        let first_change = async { clients.first_change().await.map(|()| stretch.end(Vec::new())) };
+        try_join(fleet.report_all(&holdings), first_change).await?;
+        clients.check_replicas().await.map(|()| holdings)
+    };
     match work {
         Work::Write { rate, .. } => {
             fleet.report_all(&fleet.holding(0)).await?;
@@ -83,10 +95,7 @@ async fn perform(Flags { namenode, files, work, .. }: Flags, env: Env, fleet: Fl
             stretch.end(clients.write(&fleet, rate).await?);
         }
         Work::Report { storm_millis } => {
-            let (stretch, holdings) = (Stretch::begin(&env, "restart", &fleet), fleet.holding(files.get()));
-            let first_change = async { clients.first_change().await.map(|()| stretch.end(Vec::new())) };
-            try_join(fleet.report_all(&holdings), first_change).await?;
-            clients.check_replicas().await?;
+            let holdings = restart().await?;
             let Some(length) = storm_millis.map(Duration::from_millis) else { return Ok(()) };
 
             // The NameNode reviews every block after a start.
@@ -102,6 +111,16 @@ async fn perform(Flags { namenode, files, work, .. }: Flags, env: Env, fleet: Fl
             let (_, latencies) = try_join(storm, clients.look_up(length)).await?;
             stretch.end(latencies);
             clients.check_replicas().await?;
+        }
+        Work::Sweep { millis } => {
+            let length = Duration::from_millis(millis);
+            restart().await?;
+            env.sleep(3 * length).await;
+            Stretch::begin(&env, "calm", &fleet).end(clients.probe(length).await?);
+            let stretch = Stretch::begin(&env, "summary", &fleet);
+            stretch.end(try_join(clients.probe(length), clients.sum_all()).await?.0);
+            let stretch = Stretch::begin(&env, "delete", &fleet);
+            stretch.end(try_join(clients.probe(length), clients.delete_all()).await?.0);
         }
     }
     Ok(())

@@ -20,13 +20,17 @@ pub struct Files {
     root: String,
     size: Size,
     pool: Pool,
+    /// The items, unless they come by their numbers.
+    order: Option<Vec<u32>>,
 }
 
 impl Files {
     pub async fn new(url: Option<String>, settings: &Settings, name: &str, size: Size) -> Outcome<Self> {
         let fs = crate::fs::connect(&crate::locate::file_system(url, settings)?, settings).await?;
         let root = format!("{}/{name}", size.directory.trim_end_matches('/'));
-        Ok(Self { fs, root, size, pool: Pool::new() })
+        let mut order = size.shuffled.then(|| Vec::from_iter(0..size.files.get()));
+        order.iter_mut().for_each(|order| fastrand::Rng::with_seed(1).shuffle(order));
+        Ok(Self { fs, root, size, pool: Pool::new(), order })
     }
 
     fn files(&self) -> u64 {
@@ -109,7 +113,9 @@ impl Workload for Files {
     }
 
     async fn step(&self, fs: &FileSystem, Operation { work, number, random }: Operation<'_>) -> Checked<u64> {
-        let item = if work.repeats() { random.u64(..self.files()) } else { number };
+        let next =
+            || self.order.as_ref().and_then(|order| order.get(number as usize)).map_or(number, |it| (*it).into());
+        let item = if work.repeats() { random.u64(..self.files()) } else { next() };
         let is_right = match work {
             Work::Write => return self.write_stream(fs, number).await,
             Work::Read => return self.read_stream(fs, number % self.steps(Work::Write)).await,

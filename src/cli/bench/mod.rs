@@ -73,6 +73,9 @@ struct Size {
     /// How many of them share a directory
     #[arg(long, value_name = "N", default_value = "100")]
     entries: NonZero<u32>,
+    /// Make, rename and delete them in random order
+    #[arg(long)]
+    shuffled: bool,
     /// The size of each caller's stream
     #[arg(long, value_name = "N", default_value = "512")]
     mebibytes: NonZero<u32>,

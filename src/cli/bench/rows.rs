@@ -139,14 +139,16 @@ impl Workload for Rows {
         Ok(scanners)
     }
 
-    fn steps(&self, _: Work) -> u64 {
-        self.rows().div_ceil(BATCH_ROWS)
+    fn steps(&self, work: Work) -> u64 {
+        if work == Work::FirstScan { 1 } else { self.rows().div_ceil(BATCH_ROWS) }
     }
 
     async fn step(&self, table: &Table, Operation { work, number, random }: Operation<'_>) -> Checked<u64> {
         let updates_percent = match work {
             Work::Load => return self.load(table, number).await,
-            Work::Scan | Work::FilteredScan => return self.scan(table, work == Work::FilteredScan).await,
+            Work::FirstScan | Work::Scan | Work::FilteredScan => {
+                return self.scan(table, work == Work::FilteredScan).await;
+            }
             Work::YcsbA | Work::YcsbF => 50,
             Work::YcsbB => 5,
             _ => 0,

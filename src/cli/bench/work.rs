@@ -37,7 +37,9 @@ pub enum Work {
     YcsbC,
     /// Reads, half of them followed by an update
     YcsbF,
-    /// Scan all rows, again and again
+    /// Scan all rows once
+    FirstScan,
+    /// The same, again and again
     Scan,
     /// The same with a filter on a value that passes 1% of the rows
     FilteredScan,
@@ -50,14 +52,14 @@ impl Work {
 
     /// Whether it leaves as much data as it finds, and so runs for a time instead of a count.
     pub fn repeats(self) -> bool {
-        self.needs().is_some() && !matches!(self, Self::Rename | Self::Delete)
+        self.needs().is_some() && !matches!(self, Self::Rename | Self::Delete | Self::FirstScan)
     }
 
     pub fn usual_clients(self) -> usize {
         match self {
             Self::SmallFiles => 16,
             Self::Load => 4,
-            Self::Write | Self::Read | Self::Scan | Self::FilteredScan => 1,
+            Self::Write | Self::Read | Self::FirstScan | Self::Scan | Self::FilteredScan => 1,
             _ => 32,
         }
     }
@@ -67,7 +69,7 @@ impl Work {
         match self {
             Self::Create | Self::SmallFiles => "files",
             Self::Write | Self::Read => "MiB",
-            Self::Load | Self::Scan | Self::FilteredScan => "rows",
+            Self::Load | Self::FirstScan | Self::Scan | Self::FilteredScan => "rows",
             _ => "ops",
         }
     }
@@ -79,7 +81,8 @@ impl Work {
             Self::Delete => Some(Self::Rename),
             Self::Stat | Self::Locate | Self::List => Some(Self::SmallFiles),
             Self::Read => Some(Self::Write),
-            Self::YcsbA | Self::YcsbB | Self::YcsbC | Self::YcsbF | Self::Scan | Self::FilteredScan => Some(Self::Load),
+            Self::YcsbA | Self::YcsbB | Self::YcsbC | Self::YcsbF => Some(Self::Load),
+            Self::FirstScan | Self::Scan | Self::FilteredScan => Some(Self::Load),
         }
     }
 }
