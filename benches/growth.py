@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,52 +15,49 @@ class Case(NamedTuple):
     what: str
     flag: str
     usual: int
+    setup: str
+    """Works that come first, and are not shown."""
     works: str
-    """The first makes the data. Those that are not among SETUPS are shown, or else the last."""
     flags: str = ""
     client: str = GENERATOR
 
 
-SETUPS = ("small-files", "load", "create-tables")
 CASES = (
-    Case("Files", "--files", 100_000, "create"),
-    Case("Files", "--files", 5_000, "small-files locate"),
-    Case("Entries in one directory", "--files", 100_000, "create rename delete", "--entries 1000000 --shuffled"),
-    Case("Connections", "--clients", 100, "small-files stat", "--files 1000"),
-    Case("Connections", "--clients", 100, "load ycsb-b"),
-    Case("Rows", "--rows", 100_000, "load"),
-    Case("Rows", "--rows", 100_000, "load ycsb-b"),
-    Case("Regions", "--regions", 50, "load ycsb-a"),
-    Case("Open scanners", "--scanners", 1_000, "load ycsb-a"),
-    Case("Tables", "--tables", 200, "create-tables", "--regions 1", STOCK),
-    Case("Tables of 1,000 regions", "--tables", 10, "create-tables", "--regions 1000", STOCK),
-    Case("Tables of 1,000 regions", "--tables", 10, "create-tables touch-regions", "--regions 1000", STOCK),
+    Case("Files", "--files", 100_000, "", "create"),
+    Case("Files", "--files", 5_000, "small-files", "locate"),
+    Case("Entries in one directory", "--files", 100_000, "", "create rename delete", "--entries 1000000 --shuffled"),
+    Case("Connections", "--clients", 100, "small-files", "stat", "--files 1000"),
+    Case("Connections", "--clients", 100, "load", "ycsb-b"),
+    Case("Rows", "--rows", 100_000, "", "load ycsb-b"),
+    Case("Regions", "--regions", 50, "load", "ycsb-a"),
+    Case("Open scanners", "--scanners", 1_000, "load", "ycsb-a"),
+    Case("Tables", "--tables", 200, "", "create-tables", "--regions 1", STOCK),
+    Case("Thousands of regions", "--tables", 10, "", "create-tables touch-regions", "--regions 1000", STOCK),
     Case(
         "Family deletes of a row",
         "--deletes",
         900,
-        "create-tables family-deletes get-deleted",
+        "create-tables",
+        "family-deletes get-deleted",
         "--tables 1 --regions 1",
         STOCK,
     ),
 )
 
 
-def rows_of(case: Case, data: Path | None, scale: float) -> list[list[str]]:
-    works, usual, runs = case.works.split(), math.ceil(case.usual * scale), []
-    has_tables = works[0] in ("load", "create-tables")
+def rows_of(case: Case, data: Path | None, scale: float) -> Iterator[list[str]]:
+    works, usual, runs = f"{case.setup} {case.works}", math.ceil(case.usual * scale), []
+    has_tables = works.split()[0] in ("load", "create-tables")
     for size in (usual, 10 * usual):
         settle()
         with started(FLUSH, data, regionservers=int(has_tables), tuning=DEFAULTS) as cluster:
             flags = f"{case.flag} {size} {case.flags} --seconds {max(0.1, 3 * scale)}"
-            runs.append(drive(cluster, case.client, [Round(case.works, flags)]))
-    rows = []
-    for work in [work for work in works if work not in SETUPS] or works[-1:]:
+            runs.append(drive(cluster, case.client, [Round(works, flags)]))
+    for work in case.works.split():
         small, large = (run[work] for run in runs)
         pairs = zip(*((it.rate, it.p99_ms, it.peak_mib, it.cpu_micros) for it in (small, large)), strict=True)
         cells = (" → ".join(map(number, pair)) for pair in pairs)
-        rows.append([f"{case.what}: {usual:,}", work, *cells, f"{large.cpu_micros / small.cpu_micros:.2f}"])
-    return rows
+        yield [f"{case.what}: {usual:,}", work, *cells, f"{large.cpu_micros / small.cpu_micros:.2f}"]
 
 
 def main() -> None:

@@ -102,7 +102,10 @@ impl Plan {
             }
         };
         let regionservers = roles.iter().filter(|role| matches!(role, Role::RegionServer(_))).count();
-        howdah_regionserver::size_caches(&mut settings, env, regionservers);
+        // Tests run many clusters side by side.
+        if !is_temporary {
+            howdah_regionserver::size_caches(&mut settings, env, regionservers);
+        }
         // Only now is the data directory locked.
         if auth != Auth::None && secret.is_none() {
             secret = Some(security.secret(env, Some(&data)).await?);

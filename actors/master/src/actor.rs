@@ -23,6 +23,8 @@ const BACKOFF: Backoff = Backoff::new(Duration::from_millis(20), Duration::from_
 const QUIET_FAILURES: u32 = 8;
 /// Replies pile up while the file system is away, and so do polls of slow procedures.
 const MAX_HELD_REPLIES: usize = 4096;
+/// A part of the record may stay for months. If it is lost meanwhile, only a running Master can write it again.
+const READ_BACK_PERIOD: Duration = Duration::from_secs(60);
 
 pub type Reply<T> = Answer<Result<T, RemoteError>>;
 type Condition = Box<dyn Fn(&State) -> bool>;
@@ -67,6 +69,7 @@ impl Wait {
 enum Purpose {
     Planned(Ticket),
     ConfirmLock { asked: Instant },
+    ReadBack(Vec<String>),
 }
 
 struct Done {
@@ -218,6 +221,13 @@ impl Master {
         context.run_later(period, Self::tick);
     }
 
+    fn read_back_later(&self, context: &mut Context<Self>) {
+        context.run_later(READ_BACK_PERIOD, |master, context| {
+            let parts = master.state.record.parts();
+            master.launch(Purpose::ReadBack(parts.clone()), Work::ReadBack(parts), context);
+        });
+    }
+
     fn carry_out(&self, plan: Plan, context: &mut Context<Self>) {
         plan.into_iter().for_each(|(ticket, work)| self.launch(Purpose::Planned(ticket), work, context));
     }
@@ -249,7 +259,7 @@ impl Purpose {
     /// Otherwise the error is an answer, on which the state acts at its own pace.
     fn is_repeated_after(&self, error: &WorkError) -> bool {
         match self {
-            Self::Planned(Ticket::Probe(_)) => false,
+            Self::Planned(Ticket::Probe(_)) | Self::ReadBack(_) => false,
             Self::Planned(Ticket::Command(command)) => !command.is_answered_by(error),
             _ => true,
         }
@@ -261,6 +271,7 @@ impl Actor for Master {
 
     fn started(&mut self, context: &mut Context<Self>) {
         self.tick(context);
+        self.read_back_later(context);
     }
 }
 
@@ -292,6 +303,13 @@ impl Handler<Done> for Master {
                 if outcome.is_ok() {
                     self.state.grants.lock_confirmed = asked;
                 }
+            }
+            Purpose::ReadBack(parts) => {
+                if outcome.is_err() {
+                    self.state.record.distrust(&parts);
+                    self.advance(context);
+                }
+                self.read_back_later(context);
             }
         }
     }

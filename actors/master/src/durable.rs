@@ -23,6 +23,8 @@ pub struct DurableRecord {
     saved: Version,
     saved_stamps: Stamps,
     parts: Parts,
+    /// One of them could not be read back.
+    is_in_doubt: bool,
     /// What those three will be after the one save in flight.
     saving: Option<(Version, Stamps, Parts)>,
     /// The Master's term, and its attempts at a save. Together they name a part.
@@ -33,7 +35,7 @@ pub struct DurableRecord {
 impl DurableRecord {
     pub fn new(record: Record, term: u64) -> Self {
         let (version, saved, saved_stamps, parts) = Default::default();
-        Self { record, version, saved, saved_stamps, parts, saving: None, term, attempts: 0 }
+        Self { record, version, saved, saved_stamps, parts, is_in_doubt: false, saving: None, term, attempts: 0 }
     }
 
     /// Each call costs a save and a catalog, so look first whether there is something to change.
@@ -65,6 +67,9 @@ impl DurableRecord {
             assert!(table.is_none_or(Table::covers_every_row_once), "the regions of {name} leave a gap or overlap");
         }
         self.attempts += 1;
+        if std::mem::take(&mut self.is_in_doubt) {
+            self.parts = Parts::default();
+        }
         let (save, parts) = self.parts.plan_save(&self.record, format!("part.{}.{}", self.term, self.attempts));
         self.saving = Some((self.version, self.record.stamps(), parts));
         Some(save)
@@ -74,6 +79,19 @@ impl DurableRecord {
         let outcome = self.saving.take().expect("a save has begun");
         if succeeded {
             (self.saved, self.saved_stamps, self.parts) = outcome;
+        }
+    }
+
+    /// The names of those that the saved record needs.
+    pub fn parts(&self) -> Vec<String> {
+        self.parts.names()
+    }
+
+    /// Has the next save write everything, unless one under way or since may have replaced these parts.
+    pub fn distrust(&mut self, parts: &[String]) {
+        if self.saving.as_ref().map_or(&self.parts, |(.., parts)| parts).names() == parts {
+            self.is_in_doubt = true;
+            self.edit();
         }
     }
 

@@ -169,20 +169,24 @@ impl MasterLock {
     /// The record is on disk when this returns, whatever `howdah.durability` says.
     pub async fn save(&self, Save { head, parts, new_part }: Save) -> Result<(), Error> {
         let mut needed = Vec::from_iter(parts.iter().map(|name| format!("{}/{name}", self.directory)));
-        if let Some((path, part)) = needed.last().zip(new_part) {
-            // A save that fails may still have taken effect, so only a later one makes its part obsolete.
-            self.superseded.lock().push(path.clone());
-            self.write(path, part).await?;
-        }
+        let new_part = needed.last().cloned().zip(new_part);
         let path = format!("{}/record.{}", self.directory, self.next_record.fetch_add(1, Ordering::Relaxed));
         let draft = format!("{path}.tmp");
         let write = async {
-            self.write(&draft, head).await?;
-            self.fs.rename(&draft, &path).await
+            if let Some((path, part)) = &new_part {
+                self.write(path, part.clone()).await?;
+            }
+            self.write(&draft, head).await
         };
-        if let Err(error) = write.await {
+        let (written, new_part) = (write.await, new_part.map(|(path, _)| path));
+        if let Err(error) = written {
+            self.discard(new_part.into_iter().chain([draft]).collect());
+            return Err(error);
+        }
+        if let Err(error) = self.fs.rename(&draft, &path).await {
             self.discard(vec![draft]);
-            self.superseded.lock().push(path);
+            // It may still have taken effect, so only a later save makes these obsolete.
+            self.superseded.lock().extend(new_part.into_iter().chain([path]));
             return Err(error);
         }
         needed.push(path);
@@ -190,6 +194,16 @@ impl MasterLock {
         obsolete.retain(|path| !needed.contains(path));
         self.discard(obsolete);
         Ok(())
+    }
+
+    /// Whether it cannot be read, while a new file can be written. A save that could not end would hold up every reply.
+    pub async fn needs_rewriting(&self, part: &str) -> bool {
+        let Err(error) = self.fs.read(&format!("{}/{part}", self.directory)).await else { return false };
+        log::warn!("cannot read {part} of the Master's record: {error}");
+        let trial = format!("{}/trash.{:x}", self.directory, self.env.random());
+        let is_written = self.write(&trial, Bytes::from_static(b"?")).await.is_ok();
+        self.discard(vec![trial]);
+        is_written
     }
 
     /// Durably, and only into a directory that exists.

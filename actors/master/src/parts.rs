@@ -52,8 +52,11 @@ impl Parts {
             let part = new_part.insert(std::mem::take(&mut changes).into_part());
             parts.0.push(Part { name: unused_name, through: record.stamps(), bytes: part.len() });
         }
-        let names = Vec::from_iter(parts.0.iter().map(|part| part.name.clone()));
-        (Save { head: changes.into_head(record, names.clone()), parts: names, new_part }, parts)
+        (Save { head: changes.into_head(record, parts.names()), parts: parts.names(), new_part }, parts)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.iter().map(|part| part.name.clone()).collect()
     }
 
     /// The first file has all entries up to here, and so no need to say which were removed.

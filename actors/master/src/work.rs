@@ -30,6 +30,8 @@ const RECOVERY_PATIENCE: Duration = Duration::from_secs(30);
 pub enum Work {
     Save(Save),
     ConfirmLock,
+    /// Fails if one of these parts of the record is to be written again.
+    ReadBack(Vec<String>),
     /// Takes a log directory away from its server.
     Fence(String),
     /// Closes the logs in a fenced directory. Until then a server that was only paused could add a write to its open
@@ -58,6 +60,8 @@ pub enum WorkError {
     Replaced,
     #[error("a file is still open; the DataNodes with its last block may be down")]
     Unclosed,
+    #[error("a part of it is lost")]
+    PartLost,
     #[error("another snapshot has got that name meanwhile")]
     NameTaken,
     #[error(transparent)]
@@ -72,6 +76,7 @@ impl Work {
         match self {
             Self::Save(_) => "store the Master's record".into(),
             Self::ConfirmLock => "reach the Master's directory".into(),
+            Self::ReadBack(_) => "read the Master's record back".into(),
             Self::Fence(path) | Self::RecoverLeases(path) => format!("recover the logs in {path:?}"),
             Self::Delete(path) | Self::DeleteTable(path) => format!("delete {path:?}"),
             Self::Archive(path, _) => format!("archive {path:?}"),
@@ -101,6 +106,13 @@ impl Worker {
         match work {
             Work::Save(save) => self.lock.save(save).await?,
             Work::ConfirmLock => self.confirm_lock().await?,
+            Work::ReadBack(parts) => {
+                for part in parts {
+                    if self.lock.needs_rewriting(&part).await {
+                        return Err(WorkError::PartLost);
+                    }
+                }
+            }
             Work::Fence(directory) => self.fence(&directory).await?,
             Work::RecoverLeases(directory) => self.recover_leases(&directory).await?,
             Work::Delete(directory) => _ = self.fs.delete_recursive(&directory).await?,

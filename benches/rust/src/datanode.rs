@@ -69,25 +69,6 @@ impl Fleet {
         Ok(Self { nodes: try_join_all((0..count).map(node)).await? })
     }
 
-    /// For each node, its share of the first `blocks` that a NameNode issues.
-    pub fn holding(&self, blocks: u64) -> Vec<StorageBlocks> {
-        let count = self.nodes.len();
-        let replica = |number: u64| ReportedReplica {
-            id: FIRST_BLOCK.0 + number,
-            generation: FIRST_BLOCK.1 + number,
-            length: FILE_BYTES,
-            state: ReplicaState::Finalized,
-        };
-        let share = |(node, (link, _)): (usize, &(Arc<Link>, _))| {
-            let mut places: [u64; REPLICAS] = std::array::from_fn(|copy| ((node + copy) % count) as u64);
-            places.sort_unstable();
-            let numbers = (0..blocks).step_by(count).flat_map(|round| places.map(|place| round + place));
-            let replicas: Vec<_> = numbers.filter(|number| *number < blocks).map(replica).collect();
-            StorageBlocks::in_buffers(Storage::disk(&link.storage), &replicas)
-        };
-        self.nodes.iter().enumerate().map(share).collect()
-    }
-
     pub async fn report(&self, node: usize, holding: &StorageBlocks) -> Outcome {
         self.nodes[node].1.send(ReportAll(holding.clone())).await?
     }
@@ -112,6 +93,28 @@ impl Fleet {
             links().map(|link| link.full_reports.load(Relaxed)).sum(),
         )
     }
+}
+
+/// For each of `count` nodes, its share of the first `blocks` that a NameNode issues.
+pub fn holdings(count: usize, blocks: u64) -> Vec<StorageBlocks> {
+    let replica = |number: u64| ReportedReplica {
+        id: FIRST_BLOCK.0 + number,
+        generation: FIRST_BLOCK.1 + number,
+        length: FILE_BYTES,
+        state: ReplicaState::Finalized,
+    };
+    let share = |node: usize| {
+        let mut places: [u64; REPLICAS] = std::array::from_fn(|copy| ((node + copy) % count) as u64);
+        places.sort_unstable();
+        let numbers = (0..blocks).step_by(count).flat_map(|round| places.map(|place| round + place));
+        let replicas: Vec<_> = numbers.filter(|number| *number < blocks).map(replica).collect();
+        StorageBlocks::in_buffers(Storage::disk(&storage_of(node)), &replicas)
+    };
+    (0..count).map(share).collect()
+}
+
+fn storage_of(node: usize) -> String {
+    format!("DS-{node}")
 }
 
 fn connect(env: &Env, address: &str) -> ipc::Client {
@@ -140,7 +143,7 @@ impl Link {
             registration: namenode.call(RegisterDatanode { registration }).await?.registration,
             namenode,
             pool: namespace.pool.clone(),
-            storage: format!("DS-{}", env.random_uuid()).into(),
+            storage: storage_of(number.into()).into(),
             changes: IbrManager::start(env, &number.to_string(), interval),
             incremental_reports: AtomicU64::new(0),
             full_reports: AtomicU64::new(0),

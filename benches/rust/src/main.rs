@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 use futures::future::{Either, select, try_join, try_join_all};
+use howdah_protocol::hdfs::StorageBlocks;
 use howdah_runtime::Env;
 
 use datanode::Fleet;
@@ -69,33 +70,40 @@ async fn run(flags: Flags) -> Outcome {
     // Two threads, so that no client waits behind a DataNode's work.
     let (env, _threads) = Env::real(2)?;
     let (clients, nodes) = (env.role("clients"), env.role("datanodes"));
-    let interval = match flags.work {
-        Work::Write { interval_millis, .. } => Duration::from_millis(interval_millis),
-        Work::Report { .. } | Work::Sweep { .. } => Duration::ZERO,
+    let (interval, blocks) = match flags.work {
+        Work::Write { interval_millis, .. } => (Duration::from_millis(interval_millis), 0),
+        Work::Report { .. } | Work::Sweep { .. } => (Duration::ZERO, flags.files.get()),
     };
+    // Real DataNodes have their lists before the NameNode is back.
+    let holdings = datanode::holdings(flags.datanodes.into(), blocks);
     let fleet = nodes.spawn(Fleet::join(nodes.clone(), flags.namenode.clone(), flags.datanodes, interval)).await??;
-    match select(clients.spawn(perform(flags, clients.clone(), fleet)), pin!(env.failed())).await {
+    match select(clients.spawn(perform(flags, clients.clone(), fleet, holdings)), pin!(env.failed())).await {
         Either::Left((outcome, _)) => outcome?,
         Either::Right((failure, _)) => Err(failure.into()),
     }
 }
 
-async fn perform(Flags { namenode, files, work, .. }: Flags, env: Env, fleet: Fleet) -> Outcome {
+async fn perform(
+    Flags { namenode, files, work, .. }: Flags,
+    env: Env,
+    fleet: Fleet,
+    holdings: Vec<StorageBlocks>,
+) -> Outcome {
     let clients = Clients::new(&env, &namenode, files.get());
     let restart = async || {
-        let (stretch, holdings) = (Stretch::begin(&env, "restart", &fleet), fleet.holding(files.get()));
+        let stretch = Stretch::begin(&env, "restart", &fleet);
         let first_change = async { clients.first_change().await.map(|()| stretch.end(Vec::new())) };
         try_join(fleet.report_all(&holdings), first_change).await?;
-        clients.check_replicas().await.map(|()| holdings)
+        clients.check_replicas().await
     };
     match work {
         Work::Write { rate, .. } => {
-            fleet.report_all(&fleet.holding(0)).await?;
+            fleet.report_all(&holdings).await?;
             let stretch = Stretch::begin(&env, "write", &fleet);
             stretch.end(clients.write(&fleet, rate).await?);
         }
         Work::Report { storm_millis } => {
-            let holdings = restart().await?;
+            restart().await?;
             let Some(length) = storm_millis.map(Duration::from_millis) else { return Ok(()) };
 
             // The NameNode reviews every block after a start.

@@ -96,6 +96,44 @@ fn a_replaced_master_changes_nothing_and_stops() {
 }
 
 #[test]
+fn a_record_in_parts_is_read_whole_and_a_lost_part_is_written_again() {
+    Sim::run(1, async |sim| {
+        let cluster = cluster(&sim, 1).await;
+        let (connection, mut tables) =
+            (cluster.tables().unwrap(), Vec::from_iter((0..60).map(|it| format!("{it:0200}"))));
+        let admin = connection.admin();
+        for table in &tables {
+            admin.create_table(&descriptor(table)).await.unwrap();
+        }
+        // A later file has to say that it is gone.
+        let first = tables.remove(0);
+        admin.disable_table(&first).await.unwrap();
+        admin.delete_table(&first).await.unwrap();
+        for _ in 0..2 {
+            cluster.role(Role::Master).restart().await.unwrap();
+            assert_eq!(admin.list_tables().await.unwrap(), tables);
+            connection.table(&tables[0]).unwrap().put(Put::new("r").column("f", "q", "v")).await.unwrap();
+        }
+
+        let lose_a_part = async || {
+            let term = format!("/hbase/master/{}", names(&cluster, "/hbase/master").await[0]);
+            let part = names(&cluster, &term).await.into_iter().find(|name| name.starts_with("part.")).unwrap();
+            cluster.fs().delete(&format!("{term}/{part}")).await.unwrap();
+        };
+        lose_a_part().await;
+        sim.env().sleep(Duration::from_secs(70)).await;
+        cluster.role(Role::Master).restart().await.unwrap();
+        assert!(connection.table(&tables[0]).unwrap().get(Get::new("r")).await.unwrap().is_some());
+
+        // Now the tables are found in their own files.
+        cluster.role(Role::Master).kill().await.unwrap();
+        lose_a_part().await;
+        cluster.role(Role::Master).restart().await.unwrap();
+        assert_eq!(admin.list_tables().await.unwrap(), tables);
+    });
+}
+
+#[test]
 fn a_record_of_a_newer_version_is_refused_untouched() {
     Sim::run(1, async |sim| {
         let cluster = cluster(&sim, 0).await;

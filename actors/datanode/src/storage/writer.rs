@@ -81,7 +81,12 @@ impl ReplicaWriter {
         let mut locked = self.lock(&replica)?;
         let before = self.length;
         let mut sums = Vec::with_capacity(packets.iter().map(|packet| packet.sums.len()).sum());
-        packets.iter().try_for_each(|packet| self.append(packet, &mut sums))?;
+        let mut parts = packets.iter().map(|it| self.take_in(it, &mut sums)).collect::<Result<Vec<_>, _>>()?;
+        parts.retain(|part| !part.is_empty());
+        if !parts.is_empty() {
+            let write = || self.files.data.write_parts_at(&parts, before);
+            replica.volume().write_claiming((replica.id(), self.claim), self.length - before, write)?;
+        }
 
         // If a checksum that covers synced bytes reached the disk ahead of its new data, a power loss would leave
         // those bytes under no checksum.
@@ -148,13 +153,13 @@ impl ReplicaWriter {
             || self.replica.status().state == ReplicaState::Temporary
     }
 
-    /// Writes the packet's new bytes, and brings `sums`, which ends with the last chunk's, up to date with them.
-    fn append(&mut self, packet: &Packet, sums: &mut Vec<u8>) -> Result<(), ReplicaError> {
+    /// Gives the packet's new bytes, and brings `sums`, which ends with the last chunk's, up to date with them.
+    fn take_in<'a>(&mut self, packet: &'a Packet, sums: &mut Vec<u8>) -> Result<&'a [u8], ReplicaError> {
         let (checksum, offset, end) = (self.files.checksum, packet.offset(), packet.end());
         if offset > self.length {
             return Err(self.replica.conflict(format!("has {} bytes, and a packet starts at {offset}", self.length)));
         } else if end <= self.length {
-            return Ok(());
+            return Ok(&[]);
         }
         let from = |position: u64| &packet.data[(position - offset) as usize..];
         let (new, tail_start) = (from(self.length), checksum.chunk_start(self.length));
@@ -182,9 +187,7 @@ impl ReplicaWriter {
                 .replica
                 .conflict(format!("got a packet at {offset} that starts in one chunk and leaves it")));
         }
-        let write = || self.files.data.write_all_at(new, self.length);
-        self.replica.volume().write_claiming((self.replica.id(), self.claim), new.len() as u64, write)?;
         self.length = end;
-        Ok(())
+        Ok(new)
     }
 }

@@ -84,7 +84,7 @@ impl World {
             }
             _ => {}
         }
-        if !matches!(work, Work::Save(_) | Work::Update(..) | Work::ConfirmLock | Work::Probe(..)) {
+        if !matches!(work, Work::Save(_) | Work::Update(..) | Work::ConfirmLock | Work::ReadBack(_) | Work::Probe(..)) {
             self.done.push(description);
         }
         Ok(self.middle.clone().filter(|_| matches!(work, Work::FindSplitKey(..))).map(Bytes::from))
@@ -176,7 +176,7 @@ fn describe(work: &Work) -> (String, Option<&Incarnation>) {
     let plain = |regions: &[RegionEpoch]| regions.iter().map(|it| named(&it.info, it.epoch)).collect::<String>();
     let (verb, to, rest) = match work {
         Work::Save(_) => return ("save".into(), None),
-        Work::ConfirmLock => return ("confirm".into(), None),
+        Work::ConfirmLock | Work::ReadBack(_) => return ("confirm".into(), None),
         Work::FindSplitKey(..) => return ("find key".into(), None),
         Work::Fence(path) => return (format!("fence {}", owner(path)), None),
         Work::RecoverLeases(path) => return (format!("recover {}", owner(path)), None),

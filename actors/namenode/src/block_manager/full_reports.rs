@@ -60,7 +60,8 @@ impl BlockManager {
 
     pub fn release_report_lease(&mut self, node: NodeIndex) {
         self.full_reports.release_lease(node);
-        self.wakeups.push(Awaited::Command);
+        // It has every node's call looked at again.
+        self.wakeups.extend((!self.full_reports.refused_a_lease.is_empty()).then_some(Awaited::Command));
     }
 
     pub fn begin_report(&mut self, storage: StorageKey, replicas: Vec<ReportedReplica>) {

@@ -13,23 +13,51 @@ use crate::datanodes::{Datanodes, Node, NodeIndex, StorageKey};
 use crate::namespace::{Namespace, Slot};
 use crate::parking::Awaited;
 
+const PAGE_ORDERS: usize = 1024;
+
 /// Each is bounded by the replicas that its node holds.
 #[derive(Default)]
-pub struct InvalidateQueues(BTreeMap<NodeIndex, VecDeque<Block>>);
+pub struct InvalidateQueues(BTreeMap<NodeIndex, Queue>);
+
+/// In pages, since to copy a million orders into a larger buffer would hold up calls.
+#[derive(Default)]
+struct Queue {
+    pages: VecDeque<VecDeque<Block>>,
+    count: usize,
+}
+
+impl Queue {
+    fn push_back(&mut self, order: Block) {
+        self.count += 1;
+        match self.pages.back_mut() {
+            Some(page) if page.len() < PAGE_ORDERS => page.push_back(order),
+            _ => self.pages.push_back([order].into()),
+        }
+    }
+
+    fn pop_front(&mut self) -> Option<Block> {
+        let order = self.pages.front_mut()?.pop_front();
+        if self.pages[0].is_empty() {
+            self.pages.pop_front();
+        }
+        self.count -= 1;
+        order
+    }
+}
 
 impl InvalidateQueues {
     pub fn clear(&mut self, node: NodeIndex) {
         self.0.remove(&node);
     }
 
-    fn of(&mut self, node: NodeIndex) -> &mut VecDeque<Block> {
+    fn of(&mut self, node: NodeIndex) -> &mut Queue {
         self.0.entry(node).or_default()
     }
 }
 
 impl BlockManager {
     pub fn pending_deletions(&self, node: &Node) -> usize {
-        self.invalidate_queues.0.get(&node.index).map_or(0, VecDeque::len)
+        self.invalidate_queues.0.get(&node.index).map_or(0, |queue| queue.count)
     }
 
     /// For a standby. If it takes over, full reports show what is still to be deleted.
@@ -46,7 +74,8 @@ impl BlockManager {
     pub fn take_invalidations(&mut self, view: &View<'_>, node: NodeIndex) -> Vec<Block> {
         assert!(view.gives_orders, "nothing is deleted in safe mode, or by a standby");
         let waiting = self.invalidate_queues.of(node);
-        let mut due: Vec<_> = waiting.drain(..waiting.len().min(view.config.deletions_per_heartbeat)).collect();
+        let mut due: Vec<_> =
+            std::iter::from_fn(|| waiting.pop_front()).take(view.config.deletions_per_heartbeat).collect();
         // Once the move is accepted, full reports bring these up again.
         due.retain(|order| !view.namespace.is_kept_for_apache(order.id));
         due.retain(|order| match view.namespace.blocks.find(order.id) {

@@ -33,12 +33,18 @@ impl BlockManager {
         self.begin_report(storage, Vec::new());
     }
 
-    /// From a report, full or incremental.
-    pub fn on_replica(&mut self, view: &View<'_>, storage: StorageKey, replica: ReportedReplica) -> Option<Finding> {
+    /// From a report, full or incremental. `block` is the one with its id.
+    pub fn on_replica(
+        &mut self,
+        view: &View<'_>,
+        storage: StorageKey,
+        replica: ReportedReplica,
+        block: Option<Slot>,
+    ) -> Option<Finding> {
         let (blocks, node) = (&view.namespace.blocks, view.node_of(storage));
         let reported = Block::new(replica.id, replica.generation, replica.length);
         let is_issued = replica.generation < view.namespace.next_generation();
-        let Some(block) = blocks.find(replica.id) else {
+        let Some(block) = block else {
             // Its file was deleted only if this journal issued it. Otherwise the journal is an old copy.
             if !is_issued || replica.id >= view.namespace.next_block_id() {
                 return Some(Finding::FromTheFuture(reported));

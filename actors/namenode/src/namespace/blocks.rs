@@ -56,6 +56,7 @@ impl Blocks {
         Block { id, generation, length, file, committed }
     }
 
+    #[inline]
     pub fn find(&self, id: u64) -> Option<Slot> {
         self.blocks.find(id)
     }

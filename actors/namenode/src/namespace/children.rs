@@ -73,6 +73,7 @@ impl Children {
 
     pub(super) fn insert(&mut self, Position(page, place): Position, child: Slot) {
         let (count, mut upper) = (self.len() + 1, None);
+        let is_last = (page + 1, place) == (self.pages().len(), PAGE_SLOTS);
         let slots = &mut self.pages_mut()[page];
         if slots.len() == slots.capacity() {
             // Doubling would leave a quarter of all this memory unused.
@@ -81,7 +82,7 @@ impl Children {
         slots.insert(place, child);
         if slots.len() > PAGE_SLOTS {
             // Entries that come in order leave full pages.
-            upper = Some(slots.split_off(if place == PAGE_SLOTS { place } else { PAGE_SLOTS / 2 }));
+            upper = Some(slots.split_off(if is_last { place } else { PAGE_SLOTS / 2 }));
             slots.shrink_to_fit();
         }
         match (&mut *self, upper) {

@@ -97,7 +97,10 @@ fn hash(id: u64) -> u64 {
     const RUN: u64 = 8;
     const PLACE: u64 = (1 << 48) - 1;
     let spread = |number: u64| number.wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    (spread(id) & !PLACE) | ((spread(id / RUN).wrapping_mul(RUN) + id % RUN) & PLACE)
+    // The low bits of a product follow from the low bits alone, so those that all of a shard's ids share are left out.
+    let (page, shards) = (PAGE_ROWS as u64, INDEX_SHARDS as u64);
+    let in_shard = id / (page * shards) * page + id % page;
+    (spread(id) & !PLACE) | ((spread(in_shard / RUN).wrapping_mul(RUN) + id % RUN) & PLACE)
 }
 
 fn shard(id: u64) -> usize {
@@ -121,6 +124,7 @@ impl<T: Identified> IdSlab<T> {
         row
     }
 
+    #[inline]
     pub fn find(&self, id: u64) -> Option<Slot> {
         self.index[shard(id)].find(hash(id), |slot| self.rows[*slot].id() == id).copied()
     }
@@ -145,5 +149,20 @@ impl<T> Index<Slot> for IdSlab<T> {
 impl<T> IndexMut<Slot> for IdSlab<T> {
     fn index_mut(&mut self, slot: Slot) -> &mut T {
         &mut self.rows[slot]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+
+    #[test]
+    fn the_ids_of_a_shard_each_get_a_place_of_their_own() {
+        const PLACES: usize = 1 << 14;
+        let pages = (1 << 30..).step_by(PAGE_ROWS).filter(|first| shard(*first) == 7);
+        let ids = pages.flat_map(|first| first..first + PAGE_ROWS as u64).take(PLACES);
+        assert_eq!(BTreeSet::from_iter(ids.map(|id| hash(id) as usize % PLACES)).len(), PLACES);
     }
 }

@@ -7,6 +7,7 @@ use howdah_protocol::hdfs::*;
 use super::{Awaited, Caller, Namesystem, Outcome, Result};
 use crate::block_manager::Finding;
 use crate::datanodes::StorageKey;
+use crate::namespace::Slot;
 
 impl Namesystem {
     /// Answered once the report is worked off, so the node's next one cannot overtake it.
@@ -43,15 +44,16 @@ impl Namesystem {
             for change in &report.changes {
                 let Block { id, generation, .. } = change.block;
                 let replica = |state| ReportedReplica { id, generation, length: change.block.length(), state };
+                let block = self.namespace.blocks.find(id);
                 match change.status() {
-                    Status::Receiving => self.on_replica(caller, storage, replica(ReplicaState::Rbw)),
-                    Status::Received => self.on_replica(caller, storage, replica(ReplicaState::Finalized)),
+                    Status::Receiving => self.on_replica(caller, storage, replica(ReplicaState::Rbw), block),
+                    Status::Received => self.on_replica(caller, storage, replica(ReplicaState::Finalized), block),
                     Status::Deleted => {
                         let (block_manager, view) = self.block_manager_mut(caller);
                         block_manager.on_deleted_replica(&view, node, id);
                     }
                 }
-                if self.namespace.blocks.find(id).is_some_and(|block| self.namespace.is_settled(block)) {
+                if block.is_some_and(|block| self.namespace.is_settled(block)) {
                     let (block_manager, view) = self.block_manager_mut(caller);
                     block_manager.review_soon(&view, id);
                 }
@@ -88,17 +90,19 @@ impl Namesystem {
     /// Any one replica can begin or end safe mode, so each goes to the BlockManager with a view of its own.
     pub(super) fn work_on_reports(&mut self, caller: &Caller<'_>) {
         let Some((storage, replicas)) = self.block_manager.next_report_slice() else { return };
-        replicas.into_iter().for_each(|replica| self.on_replica(caller, storage, replica));
+        // Each search misses the processor's cache, and in a loop of their own many wait at once. No replica makes an edit.
+        let blocks = Vec::from_iter(replicas.iter().map(|replica| self.namespace.blocks.find(replica.id)));
+        replicas.into_iter().zip(blocks).for_each(|(replica, block)| self.on_replica(caller, storage, replica, block));
         let (block_manager, view) = self.block_manager_mut(caller);
         if block_manager.end_report_slice(&view, storage) {
             self.datanodes.mark_reported(storage, caller.wall_millis);
         }
     }
 
-    fn on_replica(&mut self, caller: &Caller<'_>, storage: StorageKey, replica: ReportedReplica) {
+    fn on_replica(&mut self, caller: &Caller<'_>, storage: StorageKey, replica: ReportedReplica, block: Option<Slot>) {
         let (block_manager, view) = self.block_manager_mut(caller);
         // Safe mode is the leader's matter, and a new one gets full reports.
-        match block_manager.on_replica(&view, storage, replica).filter(|_| self.is_active()) {
+        match block_manager.on_replica(&view, storage, replica, block).filter(|_| self.is_active()) {
             Some(Finding::FirstReplica) => self.on_block_found(),
             Some(Finding::FromTheFuture(replica)) => self.on_replica_from_the_future(replica),
             None => {}

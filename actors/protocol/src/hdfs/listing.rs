@@ -1,7 +1,7 @@
 //! Encodes a [`Listing`](super::Listing) as its entries come. Neighbours mostly have one owner, mode and layout, and
 //! protobuf takes fields in any order, so those are encoded once and copied.
 
-use prost::encoding::{WireType, encode_key, encode_varint, int32, message, string, uint32, uint64};
+use prost::encoding::{WireType, encode_varint, int32, message, string, uint32, uint64};
 
 use super::{FileStatus, LocatedBlocks, PackedListingReply};
 
@@ -50,12 +50,9 @@ impl ListingWriter {
         let out = &mut self.entry;
         out.truncate(self.shared_bytes);
         put_bytes(2, entry.name, out);
-        uint64::encode(3, &entry.length, out);
-        uint64::encode(7, &entry.modification_time, out);
-        uint64::encode(8, &entry.access_time, out);
+        let Entry { length, modification_time, access_time, file_id, children, .. } = *entry;
+        put_numbers([(3, length), (7, modification_time), (8, access_time), (13, file_id), (14, children as u64)], out);
         entry.locations.iter().for_each(|locations| message::encode(12, locations, out));
-        uint64::encode(13, &entry.file_id, out);
-        int32::encode(14, &entry.children, out);
         put_bytes(1, out, &mut self.listing);
     }
 
@@ -65,9 +62,26 @@ impl ListingWriter {
     }
 }
 
+/// For fields below 16. prost asks for room at each byte, which took a seventh of a listing's time.
 #[inline]
-fn put_bytes(field: u32, bytes: &[u8], out: &mut Vec<u8>) {
-    encode_key(field, WireType::LengthDelimited, out);
-    encode_varint(bytes.len() as u64, out);
+fn put_numbers(fields: [(u8, u64); 5], out: &mut Vec<u8>) {
+    let (mut bytes, mut end) = ([0; 64], 0);
+    for (field, mut number) in fields {
+        bytes[end] = field << 3;
+        while number >= 0x80 {
+            (bytes[end + 1], number, end) = (number as u8 | 0x80, number >> 7, end + 1);
+        }
+        (bytes[end + 1], end) = (number as u8, end + 2);
+    }
+    out.extend_from_slice(&bytes[..end]);
+}
+
+#[inline]
+fn put_bytes(field: u8, bytes: &[u8], out: &mut Vec<u8>) {
+    out.push(field << 3 | WireType::LengthDelimited as u8);
+    match u8::try_from(bytes.len()) {
+        Ok(length @ ..0x80) => out.push(length),
+        _ => encode_varint(bytes.len() as u64, out),
+    }
     out.extend_from_slice(bytes);
 }

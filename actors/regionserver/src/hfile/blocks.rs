@@ -12,10 +12,13 @@ use super::block::Location;
 use super::cells::DataBlock;
 use super::damaged;
 use super::index::Index;
+use super::prefetch::Prefetch;
 use super::reader::HFile;
 
 /// Only a large cell makes such a block, and the call that reads it needs memory for it and for its reply.
 const LARGE_BLOCK_BYTES: u64 = 256 << 10;
+/// With one file they hold more than a stock client's batch.
+const PREFETCHED_READS: usize = 3;
 
 pub struct Blocks {
     pub file: Arc<HFile>,
@@ -26,11 +29,12 @@ pub struct Blocks {
     path: Vec<(Index, usize)>,
     ahead: Bytes,
     ahead_offset: u64,
+    prefetch: Option<Box<Prefetch>>,
 }
 
 impl Blocks {
     pub fn new(file: Arc<HFile>, keeps: bool) -> Self {
-        Self { file, keeps, read_ahead: 0, path: Vec::new(), ahead: Bytes::new(), ahead_offset: 0 }
+        Self { file, keeps, read_ahead: 0, path: Vec::new(), ahead: Bytes::new(), ahead_offset: 0, prefetch: None }
     }
 
     /// Goes to the last block of those at the front whose index keys pass the test, or else to the first. Keys before
@@ -76,6 +80,15 @@ impl Blocks {
         // Blocks that are at hand never suspend the task, and a long walk must not hog its thread.
         tokio::task::coop::consume_budget().await;
         let location = self.location();
+        if let Some(prefetch) = &mut self.prefetch {
+            let (end, reads) = (prefetch.end(), prefetch.reads_under_way());
+            if let Some(block) = prefetch.take(location.offset).await {
+                if let Some(end) = end.filter(|_| prefetch.reads_under_way() < reads) {
+                    self.prefetch_from(end, stop);
+                }
+                return Ok(block);
+            }
+        }
         if let Some(block) = self.file.cached_data(location, self.keeps) {
             return Ok(block);
         }
@@ -90,23 +103,39 @@ impl Blocks {
             // The gap may be an index block, a bloom chunk, or some blocks that were in the cache.
             let gap = location.offset.checked_sub(ahead_end).filter(|gap| *gap <= self.ahead.len() as u64);
             let window = gap.map_or(0, |_| self.read_ahead.min(4 * self.ahead.len() as u64));
+            let end = self.window_from(location.offset, window, stop).last().unwrap_or(location).end();
+            let is_prefetching = self.prefetch.as_ref().is_some_and(|prefetch| prefetch.reads_under_way() > 0);
+            if window > 0 && 2 * self.ahead.len() as u64 > self.read_ahead && !is_prefetching {
+                self.prefetch_from(end, stop);
+            }
             self.ahead = Bytes::new();
-            self.ahead = self.file.read(location.offset..self.end_within(window, stop)).await?;
+            self.ahead = self.file.read(location.offset..end).await?;
             self.ahead_offset = location.offset;
         }
         let stored = self.ahead.slice((location.offset - self.ahead_offset) as usize..);
         self.file.unpack_data(location.offset, stored, self.keeps)
     }
 
-    /// The end of the last block of this leaf that is wanted and ends within `window` bytes of the present one's start.
-    fn end_within(&self, window: u64, stop: Option<&[u8]>) -> u64 {
-        let (first, (leaf, position)) = (self.location(), &self.path[self.path.len() - 1]);
+    /// The blocks of this leaf that are wanted, and lie within so many bytes from `offset` on.
+    fn window_from(&self, offset: u64, bytes: u64, stop: Option<&[u8]>) -> impl Iterator<Item = Location> {
+        let (leaf, position) = &self.path[self.path.len() - 1];
         (position + 1..leaf.len())
-            .take_while(|later| stop.is_none_or(|stop| leaf.key(*later).row < stop))
-            .map(|later| leaf.location(later).end())
-            .take_while(|end| end - first.offset <= window)
-            .last()
-            .unwrap_or(first.end())
+            .take_while(move |later| stop.is_none_or(|stop| leaf.key(*later).row < stop))
+            .map(|later| leaf.location(later))
+            .skip_while(move |location| location.offset < offset)
+            .take_while(move |location| location.offset >= offset && location.end() - offset <= bytes)
+    }
+
+    /// It stops at a block that is in the cache, since the rest of the file is then likely there too.
+    fn prefetch_from(&mut self, mut offset: u64, stop: Option<&[u8]>) {
+        let mut prefetch = self.prefetch.take().unwrap_or_default();
+        while prefetch.reads_under_way() < PREFETCHED_READS {
+            let is_missing = |location: &Location| self.file.cached_data(*location, false).is_none();
+            let locations = self.window_from(offset, self.read_ahead, stop).take_while(is_missing).collect();
+            let Some(end) = prefetch.start(&self.file, locations, self.keeps) else { break };
+            offset = end;
+        }
+        self.prefetch = Some(prefetch);
     }
 
     async fn descend(&mut self, choose: impl Fn(&Index) -> usize) -> io::Result<()> {

@@ -229,6 +229,11 @@ impl DataBlock {
         Some(CellBounds::parse(&self.block.bytes, start, self.layout).expect("a block is checked when it is read").0)
     }
 
+    /// Brings it into the processor's cache. In one sweep many lines are on their way at once, and cell by cell only one.
+    pub fn touch(&self) {
+        std::hint::black_box(self.block.bytes.iter().step_by(64).fold(0, |all, byte| all ^ byte));
+    }
+
     /// The number of cells before `key`.
     pub fn rank(&self, key: Key<'_>) -> usize {
         let rows = self.block.prefix_index.candidates(key.row);

@@ -24,6 +24,8 @@ pub struct FileCursor {
     position: usize,
     /// Of the cell at `position`, if the block has one there.
     bounds: Option<CellBounds>,
+    /// It has walked off the end of a block, so it is likely to read all of the next ones.
+    is_streaming: bool,
 }
 
 impl HFile {
@@ -41,7 +43,7 @@ impl HFile {
 impl FileCursor {
     pub fn new(file: &StoreFile, keeps_blocks: bool) -> Self {
         let blocks = Blocks::new(file.file.clone(), keeps_blocks);
-        Self { blocks, sequence: file.sequence, block: None, position: 0, bounds: None }
+        Self { blocks, sequence: file.sequence, block: None, position: 0, bounds: None, is_streaming: false }
     }
 
     pub fn file(&self) -> &HFile {
@@ -93,7 +95,11 @@ impl FileCursor {
     pub async fn refill(&mut self, stop: Option<&[u8]>) -> io::Result<()> {
         self.bounds = None;
         if self.blocks.forward(stop).await? {
-            self.load(stop).await?;
+            let was_streaming = std::mem::replace(&mut self.is_streaming, true);
+            let block = self.load(stop).await?;
+            if was_streaming {
+                block.touch();
+            }
             self.stand_at(0);
         }
         Ok(())

@@ -17,6 +17,7 @@ mod cursor;
 mod encoding;
 mod index;
 mod index_writer;
+mod prefetch;
 mod prefix_index;
 mod reader;
 mod store_file;

@@ -194,33 +194,61 @@ fn event() -> impl Strategy<Value = Event> {
     ]
 }
 
+/// Files with one put to a column, as a compaction leaves them, and reads of whole families. A little else comes between.
+fn plain_events() -> impl Strategy<Value = Vec<Event>> {
+    (vec(key(), 30), vec(event(), 0..4), vec(event(), 40)).prop_map(|(mut keys, between, mut later)| {
+        keys.sort_by_key(|key| (key.row, key.family, key.qualifier));
+        keys.dedup_by_key(|key| (key.row, key.family, key.qualifier));
+        later.retain_mut(|event| match event {
+            Event::Open(read) => {
+                read.families.iter_mut().for_each(|family| family.qualifiers.clear());
+                true
+            }
+            Event::Write(key, _) => key.timestamp == 0,
+            Event::Flush | Event::ReadRow => true,
+        });
+        let puts = keys.into_iter().map(|key| Event::Write(Key { kind: CellType::Put, ..key }, 1));
+        puts.chain([Event::Flush]).chain(between).chain([Event::Flush]).chain(later).collect()
+    })
+}
+
+fn play(events: Vec<Event>) -> Result<(), TestCaseError> {
+    let mut region = Region::new();
+    let mut reads = Vec::new();
+    for event in events {
+        match event {
+            Event::Write(key, copies) => (0..copies).for_each(|_| region.write(key)),
+            Event::Flush => region.flush_step(),
+            Event::Open(read) => {
+                let mut query = Query { batch: read.batch, ..Query::new(read.range.clone(), read.families.clone()) };
+                query.route.reversed = read.reversed;
+                reads.push((region.expected(&read).into_iter(), Rows::new(query, region.read_point()), read));
+            }
+            Event::ReadRow => {
+                for (expected, rows, read) in &mut reads {
+                    prop_assert_eq!(region.next_row(rows, read.cut_at, read.parks), expected.next());
+                }
+            }
+        }
+    }
+    for (expected, mut rows, read) in reads {
+        let found: Vec<_> = std::iter::from_fn(|| region.next_row(&mut rows, read.cut_at, read.parks)).collect();
+        prop_assert_eq!(found, expected.collect::<Vec<_>>());
+    }
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
 
     #[test]
     fn a_read_gives_the_models_rows_at_its_read_point_whatever_is_written_or_flushed_later(events in vec(event(), 1..200)) {
-        let mut region = Region::new();
-        let mut reads = Vec::new();
-        for event in events {
-            match event {
-                Event::Write(key, copies) => (0..copies).for_each(|_| region.write(key)),
-                Event::Flush => region.flush_step(),
-                Event::Open(read) => {
-                    let mut query = Query { batch: read.batch, ..Query::new(read.range.clone(), read.families.clone()) };
-                    query.route.reversed = read.reversed;
-                    reads.push((region.expected(&read).into_iter(), Rows::new(query, region.read_point()), read));
-                }
-                Event::ReadRow => {
-                    for (expected, rows, read) in &mut reads {
-                        prop_assert_eq!(region.next_row(rows, read.cut_at, read.parks), expected.next());
-                    }
-                }
-            }
-        }
-        for (expected, mut rows, read) in reads {
-            let found: Vec<_> = std::iter::from_fn(|| region.next_row(&mut rows, read.cut_at, read.parks)).collect();
-            prop_assert_eq!(found, expected.collect::<Vec<_>>());
-        }
+        play(events)?;
+    }
+
+    #[test]
+    fn rows_that_are_copied_whole_are_the_models_too(events in plain_events()) {
+        play(events)?;
     }
 }
 

@@ -99,6 +99,11 @@ pub trait DiskFile: Send + Sync {
     /// Fails with `UnexpectedEof` if the file ends first.
     fn read_exact_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<()>;
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+    /// One after the other. The system spends far less on one long write than on many that end inside its pages.
+    fn write_parts_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()> {
+        let write = |offset, part: &&[u8]| self.write_all_at(part, offset).map(|()| offset + part.len() as u64);
+        parts.iter().try_fold(offset, write).map(drop)
+    }
     fn size(&self) -> io::Result<u64>;
     fn set_size(&self, size: u64) -> io::Result<()>;
     /// Grows the file to `size` with zeros that take up space. After an error it may have grown by less.

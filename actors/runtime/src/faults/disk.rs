@@ -91,6 +91,11 @@ impl DiskFile for Fillable<dyn DiskFile> {
         self.inner.write_all_at(bytes, offset)
     }
 
+    fn write_parts_at(&self, parts: &[&[u8]], offset: u64) -> io::Result<()> {
+        self.grow_to(offset + parts.iter().map(|part| part.len() as u64).sum::<u64>())?;
+        self.inner.write_parts_at(parts, offset)
+    }
+
     fn size(&self) -> io::Result<u64> {
         self.inner.size()
     }

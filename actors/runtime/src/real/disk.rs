@@ -1,7 +1,7 @@
 //! The operating system's files.
 
 use std::fs;
-use std::io;
+use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -143,6 +143,21 @@ impl DiskFile for RealFile {
 
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
         self.file.write_all_at(bytes, offset).map_err(naming(&self.path))
+    }
+
+    fn write_parts_at(&self, parts: &[&[u8]], mut offset: u64) -> io::Result<()> {
+        let mut slices = Vec::from_iter(parts.iter().filter(|part| !part.is_empty()).map(|part| IoSlice::new(part)));
+        let mut rest = &mut slices[..];
+        while !rest.is_empty() {
+            let written = match rustix::io::retry_on_intr(|| rustix::io::pwritev(&self.file, rest, offset)) {
+                Ok(0) => Err(io::ErrorKind::WriteZero.into()),
+                outcome => outcome.map_err(io::Error::from),
+            };
+            let written = written.map_err(naming(&self.path))?;
+            IoSlice::advance_slices(&mut rest, written);
+            offset += written as u64;
+        }
+        Ok(())
     }
 
     fn size(&self) -> io::Result<u64> {

@@ -1,5 +1,10 @@
 //! What reads ask of the file system and of the cache.
 
+use std::time::Duration;
+
+use howdah_runtime::budget::Layer;
+use howdah_runtime::sim::Sim;
+
 use super::*;
 use crate::store::RowRange;
 
@@ -39,6 +44,43 @@ fn an_open_reads_only_the_end_and_a_walk_makes_few_large_reads() {
     let file = Arc::new(memory.open().unwrap());
     let reads = memory.reads_of(|| drop(read_all(&file, false)));
     assert!(reads.len() < 30 && reads.iter().sum::<u64>() < file.size() * 21 / 20, "{reads:?}");
+}
+
+/// How many rows a walk in a call finds in order, and then its error. It rests after 1,000 rows, as between two calls.
+fn walk_in_a_call(memory: &Memory, after_the_rest: impl Fn()) -> (u64, Option<io::Error>) {
+    let (file, mut found) = (Arc::new(memory.open().unwrap()), 0);
+    let outcome = Sim::run(1, async |sim| {
+        let walk = async {
+            let mut cursor = FileCursor::new(&file.clone().into(), true);
+            cursor.set_read_ahead(128 << 10);
+            cursor.seek(Key::first_on_row(b""), None).await?;
+            while cursor.cell().is_some_and(|cell| cell.key.row == row(found)) {
+                found += 1;
+                if found == 1_000 {
+                    sim.env().sleep(Duration::from_secs(1)).await;
+                    after_the_rest();
+                }
+                cursor.advance().await?;
+            }
+            Ok(())
+        };
+        sim.env().claim(Layer::Tables).paying_for(walk).await
+    });
+    (found, outcome.err())
+}
+
+#[test]
+fn a_calls_walk_is_read_ahead_once_and_meets_damage_only_where_it_is() {
+    let cells: Vec<_> = (0..CELLS).map(|number| stored(put(&row(number)), &[0; 1_000])).collect();
+    let memory = Memory::of(write(&cells, FileOptions { block_bytes: 4_000, ..FileOptions::default() }));
+    let (length, read) = (memory.length(), || memory.reads.lock().iter().sum::<u64>());
+    let (found, error) = walk_in_a_call(&memory, || assert!(read() > length / 4 + (256 << 10), "{}", read()));
+    assert!(found == CELLS && error.is_none() && read() < length * 21 / 20, "{found}, {error:?}, {}", read());
+
+    let mut damaged = memory.bytes.to_vec();
+    damaged[length as usize / 2] ^= 1;
+    let (found, error) = walk_in_a_call(&Memory::of(damaged), || {});
+    assert!(found.abs_diff(CELLS / 2) < 40 && error.unwrap().to_string().contains("checksum"), "{found}");
 }
 
 #[test]
