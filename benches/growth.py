@@ -29,6 +29,7 @@ CASES = (
     Case("Connections", "--clients", 100, "small-files", "stat", "--files 1000"),
     Case("Connections", "--clients", 100, "load", "ycsb-b"),
     Case("Rows", "--rows", 100_000, "", "load ycsb-b"),
+    Case("Rows, 12 s after their load", "--rows", 100_000, f"load{' ycsb-b' * 4}", "ycsb-b"),
     Case("Regions", "--regions", 50, "load", "ycsb-a"),
     Case("Open scanners", "--scanners", 1_000, "load", "ycsb-a"),
     Case("Tables", "--tables", 200, "", "create-tables", "--regions 1", STOCK),

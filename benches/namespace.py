@@ -51,7 +51,7 @@ def main() -> None:
     options = parser.parse_args()
 
     def scaled(size: int) -> int:
-        return math.ceil(size * options.scale)
+        return max(1, math.ceil(size * options.scale))
 
     print(sweeps(options.data, scaled(1_000_000), scaled(4000)), flush=True)
     print(memory(options.data, scaled(50_000_000)), end="")

@@ -118,6 +118,9 @@ def blocks(setup: Setup, replicas: int, in_ram: bool) -> Figures:
     with started(setup.system, parent, datanodes=replicas) as cluster:
         figures = setup.drive(cluster, rounds)
     if setup.system == FLUSH:
+        # A virtual machine hands free pages back to its host within seconds, and then their first touch is dear.
+        # The servers have had such pages, so the copy is not to get those that they have just freed.
+        time.sleep(2 * IDLE_SECONDS)
         plain = plain_copy.rates(parent, mebibytes, replicas)
         for client in setup.clients:
             figures[floor_of(client)] = {work + label: {"rate": rate} for work, rate in plain.items()}

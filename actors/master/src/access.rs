@@ -5,7 +5,7 @@ use howdah_protocol::hbase::cluster::{
 };
 use howdah_protocol::hbase::exception::ACCESS_DENIED;
 use howdah_protocol::hbase::*;
-use howdah_protocol::{Call, RemoteError, Rpc};
+use howdah_protocol::{Call, RemoteError, Rpc, rules};
 use howdah_runtime::security::audit;
 use howdah_table_model::{self as model, Actions, Resource, Subject};
 
@@ -22,17 +22,6 @@ type Verdict = Result<(), RemoteError>;
 pub trait Checked: Rpc {
     /// Not asked of a superuser.
     fn check(&self, caller: Caller<'_>) -> Verdict;
-}
-
-macro_rules! rules {
-    ($($($call:ty),+ => |$request:pat_param, $caller:pat_param| $rule:expr;)+) => {$($(
-        impl Checked for $call {
-            fn check(&self, $caller: Caller<'_>) -> Verdict {
-                let $request = self;
-                $rule
-            }
-        }
-    )+)+};
 }
 
 rules! {

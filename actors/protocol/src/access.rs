@@ -60,3 +60,16 @@ macro_rules! secret_messages {
 }
 
 secret_messages!(Token, Credentials, DataEncryptionKey, BlockKeys);
+
+/// A table of calls and their checks. `Checked`, `Caller` and `Verdict` are those of the server that has it.
+#[macro_export]
+macro_rules! rules {
+    ($($($call:ty),+ => |$request:pat_param, $caller:pat_param| $rule:expr;)+) => {$($(
+        impl Checked for $call {
+            fn check(&self, $caller: Caller<'_>) -> Verdict {
+                let $request = self;
+                $rule
+            }
+        }
+    )+)+};
+}

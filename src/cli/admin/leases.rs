@@ -5,15 +5,13 @@ use std::ops::Range;
 use howdah::fs::{ErrorKind, FileSystem};
 use howdah_protocol::hdfs::list_open_files::Selection;
 use howdah_protocol::hdfs::open_files::File;
-use howdah_protocol::hdfs::{GetLocatedFileInfo, GiveUpLastBlock, ListOpenFiles};
+use howdah_protocol::hdfs::{GetLocatedFileInfo, GiveUpLastBlock, ListOpenFiles, RECOVERY_HOLDER};
 use serde_json::json;
 
 use super::output::{Output, shown};
 use super::{Outcome, Verdict, is_not_served, parse_path, wait_until};
 use crate::table::Failure;
 
-/// Begins the name under which a NameNode holds the files that it recovers.
-const NAMENODE_HOLDER: &str = "HDFS_NameNode";
 /// A DataNode that has just gone is not known to be away for half a minute.
 const GIVE_UP_SECONDS: u64 = 120;
 
@@ -126,7 +124,7 @@ pub async fn list(fs: &FileSystem, path: &str, selection: Selection) -> Outcome<
 
 fn lease(file: &File) -> &'static str {
     match file.has_lapsed() {
-        _ if file.client.starts_with(NAMENODE_HOLDER) => "recovering",
+        _ if file.client.starts_with(RECOVERY_HOLDER) => "recovering",
         true => "lapsed",
         false => "held",
     }

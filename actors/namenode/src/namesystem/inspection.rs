@@ -4,14 +4,13 @@ use howdah_protocol::RemoteError;
 use howdah_protocol::hdfs::corrupt_file_blocks::{Holders, Page};
 use howdah_protocol::hdfs::exception::ILLEGAL_ARGUMENT;
 use howdah_protocol::hdfs::list_open_files::Selection;
-use howdah_protocol::hdfs::{CorruptFileBlocks, ListCorruptFileBlocks, ListOpenFiles, OpenFiles, open_files};
+use howdah_protocol::hdfs::{
+    CorruptFileBlocks, ListCorruptFileBlocks, ListOpenFiles, OpenFiles, RECOVERY_HOLDER, open_files,
+};
 
 use super::{Caller, Namesystem, Result};
 use crate::block_manager::SLICE;
 use crate::namespace::{Slot, Writer};
-
-/// How Apache's NameNode names itself as the holder of a file that it recovers.
-const RECOVERY_HOLDER: &str = "HDFS_NameNode";
 
 impl Namesystem {
     pub fn list_open_files(&self, caller: &Caller<'_>, request: &ListOpenFiles) -> Result<OpenFiles> {

@@ -25,7 +25,6 @@ pub struct Mismatch {
 impl Checksum {
     /// Hadoop's default.
     pub const CRC32C: Self = Self { kind: ChecksumType::Crc32c, chunk_bytes: crc_lanes::CHUNK_BYTES as u32 };
-    pub const NONE: Self = Self { kind: ChecksumType::Null, chunk_bytes: 512 };
 
     /// `kind` is a [`ChecksumType`]'s number, on the wire as on disk.
     pub fn new(kind: i32, chunk_bytes: u32) -> Result<Self, Malformed> {
@@ -180,7 +179,7 @@ mod tests {
     fn each_type_gives_its_standard_check_value() {
         assert_eq!(sums(Checksum::CRC32C, b"123456789"), 0xE306_9283_u32.to_be_bytes());
         assert_eq!(sums(Checksum::new(1, 512).unwrap(), b"123456789"), 0xCBF4_3926_u32.to_be_bytes());
-        assert_eq!(sums(Checksum::NONE, b"123456789"), []);
+        assert_eq!(sums(Checksum { kind: ChecksumType::Null, chunk_bytes: 512 }, b"123456789"), []);
     }
 
     #[test]

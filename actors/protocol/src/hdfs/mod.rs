@@ -22,6 +22,9 @@ pub const SOFTWARE_VERSION: &str = "3.4.2";
 pub const NAMENODE_LAYOUT_VERSION: i32 = -67;
 pub const DATANODE_LAYOUT_VERSION: i32 = -57;
 
+/// Begins the name under which a NameNode holds the files that it recovers.
+pub const RECOVERY_HOLDER: &str = "HDFS_NameNode";
+
 /// In [`NamespaceInfo::capabilities`]: the NameNode reads full reports in buffer form.
 pub const CAPABILITY_REPORT_BUFFERS: u64 = 1;
 

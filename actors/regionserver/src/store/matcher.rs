@@ -3,8 +3,8 @@
 //! The filter is asked what Apache would ask it, in the same order, because many filters have state.
 
 use bytes::BufMut;
-use howdah_table_model::filter::{Filter, FilterError, Verdict};
-use howdah_table_model::{CellRef, CellType, Key, encode_cell, encode_tagged_cell};
+use howdah_table_model::filter::{Filter, FilterError, Hint, Verdict};
+use howdah_table_model::{CellRef, Key, encode_cell, encode_tagged_cell};
 
 use super::visibility::{FamilyQuery, Visibility};
 use crate::hfile::StoredCell;
@@ -15,29 +15,9 @@ pub const STEPS_BEFORE_SEEK: u32 = 8;
 /// Where the walk over a family goes after a cell.
 pub enum MatchCode {
     Next,
-    Seek(Box<OwnedKey>),
+    Seek(Box<Hint>),
     /// To the family's next row.
     LeaveRow,
-}
-
-pub struct OwnedKey {
-    row: Vec<u8>,
-    family: Vec<u8>,
-    qualifier: Vec<u8>,
-    timestamp: i64,
-    kind: CellType,
-}
-
-impl OwnedKey {
-    pub fn of(key: Key<'_>) -> Box<Self> {
-        let [row, family, qualifier] = [key.row, key.family, key.qualifier].map(<[u8]>::to_vec);
-        Box::new(Self { row, family, qualifier, timestamp: key.timestamp, kind: key.kind })
-    }
-
-    pub fn key(&self) -> Key<'_> {
-        let Self { row, family, qualifier, timestamp, kind } = self;
-        Key { row, family, qualifier, timestamp: *timestamp, kind: *kind }
-    }
 }
 
 pub struct ScanMatcher {
@@ -163,14 +143,14 @@ impl ScanMatcher {
             Verdict::Skip | Verdict::NextColumn => (false, None),
             Verdict::NextRow => (false, Some(MatchCode::LeaveRow)),
             Verdict::Seek => {
-                let hint = filter.hint(cell.key).map(|hint| OwnedKey::of(hint.key()));
+                let hint = filter.hint(cell.key).map(Box::new);
                 (false, hint.and_then(|hint| self.follow(hint, cell.key)))
             }
         })
     }
 
     /// A hint that does not lead onwards is ignored.
-    fn follow(&mut self, hint: Box<OwnedKey>, from: Key<'_>) -> Option<MatchCode> {
+    fn follow(&mut self, hint: Box<Hint>, from: Key<'_>) -> Option<MatchCode> {
         let to = hint.key();
         let leads_on = if to.row != from.row {
             (to.row < from.row) == self.reversed
@@ -191,7 +171,7 @@ impl ScanMatcher {
     fn skip_column(&mut self, from: Key<'_>, query: &FamilyQuery) -> MatchCode {
         let Some(qualifier) = self.visibility.next_useful_column(query) else { return MatchCode::Next };
         (self.passed_over, self.patience) = (0, 0);
-        MatchCode::Seek(OwnedKey::of(Key { family: from.family, qualifier: &qualifier, ..Key::first_on_row(from.row) }))
+        MatchCode::Seek(Hint::column(from, &qualifier).into())
     }
 
     #[inline]

@@ -5,8 +5,9 @@
 use std::io;
 
 use howdah_table_model::Key;
+use howdah_table_model::filter::Hint;
 
-use super::matcher::{OwnedKey, STEPS_BEFORE_SEEK};
+use super::matcher::STEPS_BEFORE_SEEK;
 use super::merge::{Merge, Wanted};
 use super::visibility::FamilyQuery;
 use super::{RowRange, Store};
@@ -29,7 +30,7 @@ pub struct StoreScanner {
 
 enum State {
     /// At a key, or before the start.
-    Parked(Option<Box<OwnedKey>>),
+    Parked(Option<Box<Hint>>),
     Walking(Merge),
     Ended,
 }
@@ -43,7 +44,7 @@ impl StoreScanner {
     /// Lets go of all blocks and files.
     pub fn park(&mut self) {
         if let State::Walking(merge) = &self.state {
-            self.state = merge.cell().map_or(State::Ended, |cell| State::Parked(Some(OwnedKey::of(cell.key))));
+            self.state = merge.cell().map_or(State::Ended, |cell| State::Parked(Some(Hint::at(cell.key).into())));
         }
     }
 

@@ -102,7 +102,7 @@ impl Hint {
         Key { row, family, qualifier, timestamp: *timestamp, kind: *kind }
     }
 
-    fn at(key: Key<'_>) -> Self {
+    pub fn at(key: Key<'_>) -> Self {
         let Key { row, family, qualifier, timestamp, kind } = key;
         Self { row: row.into(), family: family.into(), qualifier: qualifier.into(), timestamp, kind }
     }
@@ -112,7 +112,7 @@ impl Hint {
     }
 
     /// The start of another column in the row and family of `key`.
-    fn column(key: Key<'_>, qualifier: &[u8]) -> Self {
+    pub fn column(key: Key<'_>, qualifier: &[u8]) -> Self {
         Self::at(Key { family: key.family, qualifier, ..Key::first_on_row(key.row) })
     }
 

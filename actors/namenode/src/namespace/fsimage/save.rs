@@ -2,7 +2,7 @@
 
 use std::io;
 
-use howdah_protocol::hdfs::Block;
+use howdah_protocol::hdfs::{Block, RECOVERY_HOLDER};
 
 use super::container::ImageWriter;
 use super::messages::{self, Children, DIRECTORY, FILE, Info, InodesHeader, Reference, section};
@@ -10,8 +10,6 @@ use super::packing::Packer;
 use super::{PROGRESS_STRIDE, Progress};
 use crate::namespace::{Applied, InodeView, Namespace, ROOT, Slot, SnapshotId, Writer};
 
-/// The holder of a lease that Apache's NameNode is recovering.
-const RECOVERER: &str = "HDFS_NameNode";
 /// What Apache's counters are in a file system that has never had such a block.
 const NO_LEGACY_GENERATION: u64 = 1000;
 const NO_STRIPED_BLOCK: u64 = i64::MIN.cast_unsigned();
@@ -92,7 +90,7 @@ impl<'a> Saver<'a> {
         }
         let writer = self.namespace.writers.of(view.id()).map(|writer| match writer {
             Writer::Client(client) => messages::Writer { client: String::from(&**client) },
-            Writer::Recovery => messages::Writer { client: RECOVERER.into() },
+            Writer::Recovery => messages::Writer { client: RECOVERY_HOLDER.into() },
         });
         let file = messages::File { blocks: self.blocks(view), writer, ..self.packer.file(view) };
         messages::Inode { kind: FILE, file: Some(file), ..inode }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use howdah_protocol::hbase::exception::ACCESS_DENIED;
 use howdah_protocol::hbase::{self, *};
-use howdah_protocol::{Call, CallContext, RemoteError, Rpc, Scope};
+use howdah_protocol::{Call, CallContext, RemoteError, Rpc, Scope, rules};
 use howdah_runtime::security::audit;
 use howdah_table_model::{Actions, Resource, Schema, Subject, TableName};
 
@@ -24,17 +24,6 @@ type Verdict<T = ()> = Result<T, RemoteError>;
 pub trait Checked: Rpc {
     /// What can be decided before the call is served.
     fn check(&self, caller: Caller<'_>) -> Verdict;
-}
-
-macro_rules! rules {
-    ($($($call:ty),+ => |$request:pat_param, $caller:pat_param| $rule:expr;)+) => {$($(
-        impl Checked for $call {
-            fn check(&self, $caller: Caller<'_>) -> Verdict {
-                let $request = self;
-                $rule
-            }
-        }
-    )+)+};
 }
 
 rules! {
