@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use actix::{Actor, Addr, AsyncContext, AtomicResponse, Context, Handler, Message, WrapFuture};
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use howdah_datanode::ibr::{Attach, IbrManager, ReplicaEvent, Report, TakeReport, Urgency, Wake};
 use howdah_protocol::hdfs::block_change::Status;
 use howdah_protocol::hdfs::block_list::ReportedReplica;
@@ -19,6 +20,8 @@ use crate::{Outcome, REPLICAS};
 
 const HEARTBEAT: Duration = Duration::from_secs(3);
 const CONNECT_PAUSE: Duration = Duration::from_millis(5);
+/// As many as either NameNode gives leases for.
+const REPORTS_AT_ONCE: usize = 6;
 const CAPACITY: u64 = 1 << 50;
 /// Ports only tell the nodes apart: nothing listens on them, and nothing connects.
 const FIRST_PORT: u32 = 20_000;
@@ -74,7 +77,8 @@ impl Fleet {
     }
 
     pub async fn report_all(&self, holdings: &[StorageBlocks]) -> Outcome {
-        try_join_all(holdings.iter().enumerate().map(|(node, holding)| self.report(node, holding))).await.map(drop)
+        let reports = stream::iter(0..holdings.len()).map(|node| self.report(node, &holdings[node]));
+        reports.buffer_unordered(REPORTS_AT_ONCE).try_collect().await
     }
 
     /// As if the node had been sent the block.
