@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use howdah::Role;
+use howdah_protocol::hdfs::GetFsStats;
 use howdah_runtime::Open;
 
 use crate::machine::{DATA, Machine};
-use crate::world::World;
+use crate::world::{World, file_system};
 use crate::{Verdict, ensure};
 
 /// Writers that outlive a crash go on with the first node that is back. By then they must have the others again, and
@@ -24,6 +25,7 @@ pub async fn inject(world: &World) -> Verdict {
     let mut rng = world.rng();
     let victims = world.datanodes().chain(world.namenodes().filter(|_| world.has_peers).take(2));
     let victim = rng.choice(Vec::from_iter(victims)).expect("there are DataNodes");
+    await_first_repairs(world).await?;
     while world.goes_on_within(8000).await {
         match rng.u8(..4) {
             0 => damage(world, victim, false)?,
@@ -37,6 +39,17 @@ pub async fn inject(world: &World) -> Verdict {
                 damage_while_down(world, victim, &[victim]).await?;
             }
         }
+    }
+    Ok(())
+}
+
+/// A Master may have written its first files while only one DataNode had registered.
+async fn await_first_repairs(world: &World) -> Verdict {
+    let fs = file_system(&world.client_env(&world.sim), world.addresses(world.namenodes()));
+    let deadline = world.sim.elapsed() + REGAIN_TIME;
+    while fs.client().call(GetFsStats {}).await?.under_replicated > 0 {
+        ensure!(world.sim.elapsed() < deadline, "the blocks of the start are not repaired");
+        world.sim.env().sleep(Duration::from_millis(500)).await;
     }
     Ok(())
 }

@@ -14,6 +14,7 @@ use crate::{Verdict, ensure, members};
 
 /// The scrubber's first pass is ten minutes after a start, and the next full report is hours away.
 const TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const SETTLING_TIME: Duration = Duration::from_secs(10);
 const LOOK_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,7 +63,12 @@ async fn look<'a>(world: &'a World, first: &impl AsyncFn(&Client<'_>) -> Verdict
     ensure!(served == regions, "{served} of {regions} regions are served");
     let logs = Vec::from_iter(client.fs.list("/hbase/WALs").await?.into_iter().map(|entry| entry.path));
     ensure!(logs.len() == world.regionservers().count(), "the directories of logs are {logs:?}");
-    compare_blocks(world, &client.fs).await.map(|()| client)
+    if compare_blocks(world, &client.fs).await.is_err() {
+        // The deletes above are flushed and shipped to a peer in a moment, which renames and deletes files.
+        world.sim.env().sleep(SETTLING_TIME).await;
+        compare_blocks(world, &client.fs).await?;
+    }
+    Ok(client)
 }
 
 async fn compare_blocks(world: &World, fs: &FileSystem) -> Verdict {
