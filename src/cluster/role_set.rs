@@ -13,13 +13,15 @@ use howdah_gateway::{rest, thrift, zookeeper};
 use howdah_master::StartError;
 use howdah_namenode::NameNode;
 use howdah_runtime::security::Service;
-use howdah_runtime::{Env, Watched};
+use howdah_runtime::{Env, Task, Watched};
 use parking_lot::Mutex;
 
 use super::plan::Plan;
 use super::ports::Port;
 use super::wiring::RoleConfig;
 use super::{ClusterError, Role};
+
+type Started = Result<Option<Handle>, Box<dyn Error + Send + Sync>>;
 
 /// A role that takes longer to stop is killed, which loses nothing that was promised.
 const STOP_LIMIT: Duration = Duration::from_secs(20);
@@ -191,12 +193,30 @@ impl RoleSet {
             running.insert(role, Running { env: env.clone(), stage: Stage::Starting, handle: None });
         }
         env.metrics().counter("role_starts", "Starts of the role in this process").inc();
+        let is_alone = self.plan.roles.len() == 1;
+        let cause = match self.spawn_start(role, config, &env).await {
+            Ok(Ok(handle)) => {
+                if let Some(running) = self.running.lock().get_mut(&role).filter(|_| env.is_alive()) {
+                    (running.stage, running.handle) = (Stage::Serving, handle.map(Arc::new));
+                }
+                return Ok(());
+            }
+            _ if is_alone && self.is_shut_down.get() => return Ok(()),
+            Ok(Err(error)) => error.to_string(),
+            Err(stopped) => env.failure().unwrap_or(stopped.to_string()),
+        };
+        env.kill().await;
+        Err(ClusterError::new(format_args!("{role} did not start: {cause}")))
+    }
+
+    /// In a task of the role, so that a kill ends it. It is no `async fn`, since every crate that awaits one compiles
+    /// a copy of all that it calls.
+    fn spawn_start(&self, role: Role, config: RoleConfig, env: &Env) -> Task<Started> {
         let service = Port::all_of(role).into_iter().find_map(Port::service).unwrap_or(Service::NameNode);
         let (own, ports) = (self.plan.guarding(&env, service), self.plan.ports.clone());
         let of_rest = self.plan.guarding(&env, Service::Rest);
-        let (is_alone, is_shut_down) = (self.plan.roles.len() == 1, self.is_shut_down.clone());
-        // In a task of the role, so that a kill ends it.
-        let starting = env.spawn_spread(async move {
+        let is_shut_down = self.is_shut_down.clone();
+        env.spawn_spread(async move {
             let listener = |which: usize| ports.listener(&own, Port::all_of(role)[which]);
             let env = own.clone();
             let handle = match config {
@@ -245,21 +265,8 @@ impl RoleSet {
                     None
                 }
             };
-            Ok::<_, Box<dyn Error + Send + Sync>>(handle)
-        });
-        let cause = match starting.await {
-            Ok(Ok(handle)) => {
-                if let Some(running) = self.running.lock().get_mut(&role).filter(|_| env.is_alive()) {
-                    (running.stage, running.handle) = (Stage::Serving, handle.map(Arc::new));
-                }
-                return Ok(());
-            }
-            _ if is_alone && self.is_shut_down.get() => return Ok(()),
-            Ok(Err(error)) => error.to_string(),
-            Err(stopped) => env.failure().unwrap_or(stopped.to_string()),
-        };
-        env.kill().await;
-        Err(ClusterError::new(format_args!("{role} did not start: {cause}")))
+            Ok(handle)
+        })
     }
 
     /// Once the DataNodes beside a NameNode have reported, no block that it still waits for is going to come.

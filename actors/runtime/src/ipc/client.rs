@@ -104,14 +104,18 @@ fn frame_for(call_id: i32, client_id: &Bytes, origin: Option<Origin>, abandoned:
     Frame::default().message(&header)
 }
 
+/// Not generic, so that the code of a connection is compiled once, and not for each caller.
+fn channels(env: &Env, addresses: &str, dialect: &Ipc) -> Arc<[Channel<Ipc>]> {
+    addresses.split(',').map(|address| Channel::new(env, address, dialect.clone())).collect()
+}
+
 impl Client {
     /// `address` is `host:port`, or several with commas between. `protocol` is the one that most calls will belong to.
     pub fn new(env: &Env, address: impl ToString, protocol: &str, user: &str) -> Self {
         // Whoever guessed it could ask for this client's replies again.
         let client_id = Bytes::from_owner(env.secret_bytes::<16>());
         let dialect = Ipc { protocol: protocol.into(), user: user.into(), client_id: client_id.clone() };
-        let connect = |address| Channel::new(env, address, dialect.clone());
-        let servers = address.to_string().split(',').map(connect).collect();
+        let servers = channels(env, &address.to_string(), &dialect);
         let (current, abandoned) = Default::default();
         Self { env: env.clone(), servers, current, abandoned, client_id, timeout: DEFAULT_TIMEOUT }
     }

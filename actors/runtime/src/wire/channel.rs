@@ -78,11 +78,11 @@ enum Reply<D: Dialect> {
 }
 
 impl<D: Dialect> Channel<D> {
-    pub fn new(env: &Env, address: impl ToString, dialect: D) -> Self {
+    pub fn new(env: &Env, address: &str, dialect: D) -> Self {
         let (queue, requests) = mpsc::channel(MAX_QUEUED_CALLS);
         let connection = Connection {
             env: env.clone(),
-            address: address.to_string(),
+            address: address.into(),
             dialect,
             requests,
             waiting: BTreeMap::new(),
