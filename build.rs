@@ -17,10 +17,11 @@ fn main() -> io::Result<()> {
     if variable("PROFILE") != "release" || variable("CARGO_CFG_TARGET_OS") != "linux" || has_own_linker {
         return Ok(());
     }
-    let sections = |symbol| format!("*(.text.{symbol}* .text.unlikely.{symbol}*)\n");
+    // All in one rule, since lld passes over every section for each rule.
+    let sections = |symbol| format!(".text.{symbol}* .text.unlikely.{symbol}*\n");
     let sections: String = fs::read_to_string(SYMBOLS)?.lines().map(sections).collect();
     let script = PathBuf::from(variable("OUT_DIR")).join("startup.ld");
-    fs::write(&script, format!("SECTIONS {{ .text.startup : {{\n{sections}}} }} INSERT BEFORE .text;\n"))?;
+    fs::write(&script, format!("SECTIONS {{ .text.startup : {{ *(\n{sections}) }} }} INSERT BEFORE .text;\n"))?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())
 }
