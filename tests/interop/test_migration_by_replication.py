@@ -22,6 +22,7 @@ IMPATIENT = {
     "hbase.lease.recovery.first.timeout": 1000,
     "hbase.lease.recovery.dfs.timeout": 3000,
 }
+RECOVERED = "state=SUCCESS; ServerCrashProcedure"
 
 
 def blocks(page, heading, **addresses):
@@ -57,10 +58,10 @@ def test_a_table_moves_in_and_back_while_servers_of_both_sides_are_killed(nodes,
                 server.kill()
                 server.start()
             victim = next(name for name in apache.processes if name.startswith("regionserver"))
-            line = apache.processes[victim].args
+            line, recoveries = apache.processes[victim].args, apache.log("master").count(RECOVERED)
             apache.kill(victim)
             apache.spawn(victim, line)
-            eventually(lambda: "Finished" in apache.log("master").rpartition("expiration")[2], "its recovery", 180)
+            eventually(lambda: apache.log("master").count(RECOVERED) > recoveries, "its recovery", 180)
             await_writes()
             writer.stdin.close()
             assert writer.wait() == 0

@@ -1,3 +1,4 @@
+import com.stumbleupon.async.Deferred;
 import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import org.hbase.async.AppendRequest;
@@ -19,10 +20,12 @@ public final class AsyncRows {
     String table = args[1];
     try {
       client.ensureTableFamilyExists(table, "f").join(60_000);
+      ArrayList<Deferred<Object>> puts = new ArrayList<>();
       for (int number = 0; number < 300; number++) {
-        client.put(new PutRequest(table, String.format("%03d", number), "f", "q", "v" + number));
+        puts.add(client.put(new PutRequest(table, String.format("%03d", number), "f", "q", "v" + number)));
       }
-      client.flush().join(60_000);
+      // A flush can end while puts are still on their way.
+      Deferred.group(puts).join(60_000);
       client.setFlushInterval((short) 0);
       client.put(new PutRequest(table, "299", "f", "q", "last")).join(60_000);
       client.delete(new DeleteRequest(table, "017")).join(60_000);
