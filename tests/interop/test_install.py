@@ -57,6 +57,8 @@ def run_the_first_example(binaries, folder):
 
 
 def test_the_binary_from_a_git_url(clone, tmp_path):
+    # Cargo never checks a Git checkout for changes, and so would reuse the crates of an earlier commit.
+    run("cargo", "clean", "--workspace", cwd=clone)
     run("cargo", "install", "--locked", "--git", clone.as_uri(), "howdah", "--debug", "--root", tmp_path, cwd=tmp_path)
     run_the_first_example(tmp_path / "bin", tmp_path)
 
