@@ -9,6 +9,7 @@ use std::{env, fs, io};
 /// The beginnings of symbols. `packaging/startup_symbols.py` writes it, and a stale one costs only memory.
 const SYMBOLS: &str = "packaging/startup-symbols.txt";
 
+#[expect(clippy::disallowed_methods, reason = "a build script is never simulated")]
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed={SYMBOLS}");
     let variable = |name| env::var(name).unwrap_or_default();

@@ -213,8 +213,8 @@ impl RoleSet {
     /// a copy of all that it calls.
     fn spawn_start(&self, role: Role, config: RoleConfig, env: &Env) -> Task<Started> {
         let service = Port::all_of(role).into_iter().find_map(Port::service).unwrap_or(Service::NameNode);
-        let (own, ports) = (self.plan.guarding(&env, service), self.plan.ports.clone());
-        let of_rest = self.plan.guarding(&env, Service::Rest);
+        let (own, ports) = (self.plan.guarding(env, service), self.plan.ports.clone());
+        let of_rest = self.plan.guarding(env, Service::Rest);
         let is_shut_down = self.is_shut_down.clone();
         env.spawn_spread(async move {
             let listener = |which: usize| ports.listener(&own, Port::all_of(role)[which]);
