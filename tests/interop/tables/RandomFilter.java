@@ -45,7 +45,10 @@ record RandomFilter(String name, Function<List<Filter>, Filter> make, List<Rando
     boolean fails = name.equals("Skip") && child.toString().contains("MultiRowRange");
     // Apache does not tell a wrapped filter that the scan is reversed.
     boolean misled = reversed && child.toString().matches(".*(InclusiveStop|RowPrefix|Fuzzy|MultiRowRange).*");
-    return fails || misled ? child : new RandomFilter(name, one -> wrap.apply(one.get(0)), List.of(child));
+    // Apache ends a scan at the key of a deleted row, until that is compacted away.
+    boolean seesDeletedRows = name.equals("While") && child.toString().matches(".*\\bRow\\(.*");
+    return fails || misled || seesDeletedRows ? child
+        : new RandomFilter(name, one -> wrap.apply(one.get(0)), List.of(child));
   }
 
   Filter build() {

@@ -27,6 +27,9 @@ pub struct ScanMatcher {
     visibility: Visibility,
     /// Whether the filter has refused the row by its key. It is asked at the row's first cell.
     key_rejected: Option<bool>,
+    /// Follows every column, for a filter that is asked only at the first live cell. It would otherwise end a scan at a
+    /// deleted row until that is compacted away, and one snapshot would give two results.
+    liveness: Option<Visibility>,
     /// The cells that this family has given in this row, in its window or before it.
     family_cells: u64,
     passed_over: u32,
@@ -38,6 +41,7 @@ impl ScanMatcher {
     pub fn new(filter: Option<Filter>, now: i64, reversed: bool, with_tags: bool) -> Self {
         let visibility = Visibility::new(now, filter.is_some());
         Self {
+            liveness: filter.as_ref().is_some_and(Filter::remembers_keys).then(|| Visibility::new(now, true)),
             filter,
             reversed,
             with_tags,
@@ -72,6 +76,7 @@ impl ScanMatcher {
     #[inline]
     pub fn start_family(&mut self) {
         self.visibility.start_family();
+        self.liveness.iter_mut().for_each(Visibility::start_family);
         (self.family_cells, self.passed_over, self.patience) = (0, 0, STEPS_BEFORE_SEEK);
     }
 
@@ -97,6 +102,11 @@ impl ScanMatcher {
         let mut wanted = self.visibility.admits(cell.key, cell.tags, query);
         let mut asked = None;
         if self.filter.is_some() {
+            if let (Some(liveness), None, false) = (&mut self.liveness, self.key_rejected, wanted)
+                && !liveness.admits(cell.key, cell.tags, &query.of_every_column())
+            {
+                return Ok(MatchCode::Next);
+            }
             (wanted, asked) = self.ask_filter(cell, wanted, query)?;
         }
         if wanted {

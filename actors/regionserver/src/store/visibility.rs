@@ -60,6 +60,11 @@ impl FamilyQuery {
             && self.ttl_millis.is_none_or(|ttl| plain.earliest >= now.saturating_sub(ttl))
     }
 
+    pub fn of_every_column(&self) -> Self {
+        let (name, time_range, window) = (self.name.clone(), self.time_range.clone(), self.window.clone());
+        Self { name, qualifiers: BTreeSet::new(), time_range, window, ..*self }
+    }
+
     /// Shows what is stored, whatever the family says of versions and their age.
     pub fn into_raw(self, versions: u32) -> Self {
         Self { raw: true, max_versions: versions, filtered_versions: u32::MAX, ttl_millis: None, ..self }

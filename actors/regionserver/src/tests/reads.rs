@@ -127,6 +127,29 @@ fn filters_judge_cells_and_rows_in_both_directions() {
 }
 
 #[test]
+fn a_while_filter_ends_at_a_row_without_the_wanted_column_and_never_at_a_deleted_one() {
+    run(&[], async |rig, server| {
+        server.put(&["a", "b", "c", "d", "e"], "1").await;
+        server.mutate(delete("b")).await.unwrap();
+        server.mutate(delete("d")).await.unwrap();
+        let mut other_column = put("d", "f", "2");
+        other_column.families[0].values[0].qualifier = Some("z".into());
+        rig.env.sleep(std::time::Duration::from_secs(1)).await;
+        server.mutate(other_column).await.unwrap();
+        let columns = vec![Column { family: "f".into(), qualifiers: vec!["q".into()] }];
+        for _is_compacted in [false, true] {
+            for (last, expected) in [("b", "a=1c=1e=1"), ("d", "a=1c=1")] {
+                let scan = filtered(&format!("WHILE RowFilter(!=, 'binary:{last}') AND PageFilter(9)"));
+                let reply = server.open_scanner(Scan { columns: columns.clone(), ..scan }, 9).await.unwrap();
+                assert_eq!(shown(&reply.cells).concat(), expected, "{last}");
+            }
+            server.flush().await.unwrap();
+            server.compact(&rig, true).await;
+        }
+    });
+}
+
+#[test]
 fn a_prefix_filter_skips_to_its_rows_as_the_metrics_show() {
     run(&[], async |rig, server| {
         let rows: Vec<_> = (0..100).map(|number| format!("r{number:02}")).collect();

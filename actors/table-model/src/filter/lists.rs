@@ -146,6 +146,7 @@ impl Rule for List {
                 transforms: list.transforms || member.transforms,
                 judges_rows: list.judges_rows || member.judges_rows,
                 drops_cells: list.drops_cells || member.drops_cells,
+                remembers_keys: list.remembers_keys || member.remembers_keys,
                 leads: false,
             }
         })

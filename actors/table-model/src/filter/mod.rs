@@ -148,12 +148,14 @@ struct Capabilities {
     transforms: bool,
     judges_rows: bool,
     drops_cells: bool,
+    remembers_keys: bool,
     /// A list of filters that must all pass asks this one for its hint even after another has said no.
     leads: bool,
 }
 
 impl Capabilities {
-    const NONE: Self = Self { transforms: false, judges_rows: false, drops_cells: false, leads: false };
+    const NONE: Self =
+        Self { transforms: false, judges_rows: false, drops_cells: false, remembers_keys: false, leads: false };
     const JUDGES_ROWS: Self = Self { judges_rows: true, ..Self::NONE };
     const LEADS: Self = Self { leads: true, ..Self::NONE };
 }
@@ -241,6 +243,11 @@ impl Filter {
     /// Whether [`Self::keeps_cell`] can say no.
     pub fn drops_cells(&self) -> bool {
         self.capabilities.drops_cells
+    }
+
+    /// Whether one row's key can decide on later rows that would otherwise pass.
+    pub fn remembers_keys(&self) -> bool {
+        self.capabilities.remembers_keys
     }
 
     /// Whether the filter must see this family to decide on a row.

@@ -58,7 +58,11 @@ struct WhileMatch {
 
 impl Rule for WhileMatch {
     fn capabilities(&self) -> Capabilities {
-        Capabilities { transforms: self.inner.capabilities().transforms, ..Capabilities::JUDGES_ROWS }
+        Capabilities {
+            transforms: self.inner.capabilities().transforms,
+            remembers_keys: true,
+            ..Capabilities::JUDGES_ROWS
+        }
     }
 
     fn rejects_row_key(&mut self, row: &[u8]) -> Result<bool, FilterError> {
