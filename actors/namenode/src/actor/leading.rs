@@ -1,7 +1,5 @@
 //! The NameNode actor's part in Raft: it proposes its edits while it leads, and applies those of others while it does not.
 
-use std::collections::VecDeque;
-
 use actix::{ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, fut};
 use bytes::Bytes;
 use howdah_protocol::group::Entry;
@@ -15,6 +13,8 @@ use crate::namespace::Namespace;
 /// made by the count of transactions.
 const CHANGES_A_TRANSACTION: usize = 8;
 const FULL_TRANSACTION_BYTES: usize = 64 << 10;
+/// A round costs as much as several calls. So it waits while turns of the event loop add to it, but for no more than these.
+const GATHERING_TURNS: u32 = 8;
 
 /// Called with whether its round was committed. If not, the round's edits may still be.
 pub type Waiting = Box<dyn FnOnce(bool)>;
@@ -25,23 +25,12 @@ pub struct Leadership {
     /// Gathers while the [`Proposer`] has the round before it.
     next: Round,
     in_flight: Option<(SpawnHandle, Vec<Waiting>)>,
-    /// Without peers, replies belong to no round. Each waits here until `committed` reaches its number.
-    uncommitted: VecDeque<(u64, Waiting)>,
-    /// How many of this leader's transactions are.
-    committed: u64,
     is_handing_over: bool,
 }
 
 impl Leadership {
     fn new(proposer: Proposer) -> Self {
-        let (next, in_flight, uncommitted) = Default::default();
-        Self { proposer, next, in_flight, uncommitted, committed: 0, is_handing_over: false }
-    }
-
-    fn count_commit(&mut self) {
-        self.committed += 1;
-        let due = self.uncommitted.partition_point(|(count, _)| *count <= self.committed);
-        self.uncommitted.drain(..due).for_each(|(_, waiting)| waiting(true));
+        Self { proposer, next: Round::default(), in_flight: None, is_handing_over: false }
     }
 }
 
@@ -142,13 +131,13 @@ impl NameNode {
     /// Runs `waiting` once the edits that have been proposed are committed.
     pub(super) fn after_commit(&mut self, waiting: Waiting, context: &mut Context<Self>) {
         let leadership = self.leadership.as_mut().expect("only a leader vouches for a reply");
-        // With no peer to be deposed by, a reply needs no round.
-        if self.config.group.has_peers() {
-            self.next_round(context).waiting.push(waiting);
-        } else if self.progress.ahead > 0 {
-            leadership.uncommitted.push_back((leadership.committed + self.progress.ahead, waiting));
-        } else {
-            waiting(true);
+        if self.config.group.has_peers() || !leadership.next.is_empty() {
+            return self.next_round(context).waiting.push(waiting);
+        }
+        // With no peer to be deposed by, a reply needs no round of its own.
+        match &mut leadership.in_flight {
+            Some((_, others)) => others.push(waiting),
+            None => waiting(true),
         }
     }
 
@@ -156,9 +145,19 @@ impl NameNode {
         let leadership = self.leadership.as_mut().expect("only a leader makes edits");
         if leadership.in_flight.is_none() && leadership.next.is_empty() {
             // Futures run once the mailbox is empty, so a burst of calls shares its first round too.
-            context.spawn(fut::ready(()).map(|(), namenode: &mut Self, context| namenode.begin_round(context)));
+            context.spawn(fut::ready(()).map(|(), namenode: &mut Self, context| namenode.gather(0, None, context)));
         }
         &mut leadership.next
+    }
+
+    /// `before` is how many replies the next round had a turn ago.
+    fn gather(&mut self, turns: u32, before: Option<usize>, context: &mut Context<Self>) {
+        let replies = self.leadership.as_ref().filter(|it| !it.next.is_empty()).map(|it| it.next.waiting.len());
+        if replies == before || turns == GATHERING_TURNS {
+            return self.begin_round(context);
+        }
+        let turn = fut::wrap_future(tokio::task::yield_now());
+        context.spawn(turn.map(move |(), namenode: &mut Self, context| namenode.gather(turns + 1, replies, context)));
     }
 
     fn begin_round(&mut self, context: &mut Context<Self>) {
@@ -169,7 +168,7 @@ impl NameNode {
         let committed = fut::wrap_future(leadership.proposer.commit(transactions));
         let round = context.spawn(committed.map(|(), namenode: &mut Self, context| {
             let done = namenode.leadership.as_mut().and_then(|leadership| leadership.in_flight.take());
-            namenode.begin_round(context);
+            namenode.gather(0, None, context);
             done.into_iter().flat_map(|(_, waiting)| waiting).for_each(|waiting| waiting(true));
         }));
         leadership.in_flight = Some((round, waiting));
@@ -200,10 +199,7 @@ impl NameNode {
         progress.needs_reload |= progress.ahead > 0 && *term != progress.own_term;
         match edits {
             Some(_) if progress.needs_reload => {}
-            Some(_) if progress.ahead > 0 => {
-                progress.ahead -= 1;
-                self.leadership.iter_mut().for_each(Leadership::count_commit);
-            }
+            Some(_) if progress.ahead > 0 => progress.ahead -= 1,
             Some(edits) => self.namesystem.follow(edits)?,
             None => {}
         }
@@ -217,8 +213,7 @@ impl Handler<Lead> for NameNode {
     fn handle(&mut self, Lead(proposer): Lead, context: &mut Context<Self>) {
         self.stand_by(context);
         let former = std::mem::replace(&mut self.leadership, proposer.map(Leadership::new));
-        if let Some(Leadership { next, in_flight, uncommitted, .. }) = former {
-            uncommitted.into_iter().for_each(|(_, waiting)| waiting(false));
+        if let Some(Leadership { next, in_flight, .. }) = former {
             let (round, waiting) = in_flight.unzip();
             round.map(|round| context.cancel_future(round));
             waiting.into_iter().flatten().chain(next.waiting).for_each(|waiting| waiting(false));

@@ -87,17 +87,18 @@ impl NameNode {
         namenode.send(ExplainSafeMode).await.ok().flatten()
     }
 
-    fn caller<'a>(&self, context: &'a CallContext, groups: &'a [String]) -> Caller<'a> {
-        Caller { context, groups, now: self.env.now(), wall_millis: self.env.wall_millis(), parked_since: None }
+    fn caller<'a>(&self, context: &'a CallContext, groups: &'a [String], now: Instant) -> Caller<'a> {
+        Caller { context, groups, now, wall_millis: self.env.wall_millis(), parked_since: None }
     }
 
     fn decide<R: Operation>(
         &mut self,
         call: &Call<R>,
         groups: &[String],
+        now: Instant,
         parked_since: Option<Instant>,
     ) -> Outcome<R::Reply> {
-        let caller = Caller { parked_since, ..self.caller(&call.context, groups) };
+        let caller = Caller { parked_since, ..self.caller(&call.context, groups, now) };
         if R::KIND.needs_leader() && !self.namesystem.is_active() {
             return Outcome {
                 result: Err(RemoteError::new(STANDBY, "this NameNode is not the leader")),
@@ -145,7 +146,7 @@ impl NameNode {
             // Its reply waits for all edits but its own.
             self.propose_edits(context);
         }
-        let outcome = self.decide(&pending.call, &pending.groups, is_repeat.then_some(pending.arrived));
+        let outcome = self.decide(&pending.call, &pending.groups, self.env.now(), is_repeat.then_some(pending.arrived));
         self.conclude(pending, outcome, context);
     }
 
@@ -190,7 +191,7 @@ impl NameNode {
 
     fn audit<R: Operation>(&self, call: &Call<R>, groups: &[String], result: &Reply<R>) {
         if log::log_enabled!(target: audit::TARGET, log::Level::Debug) {
-            let caller = self.caller(&call.context, groups);
+            let caller = self.caller(&call.context, groups, self.env.now());
             if let Some(line) = self.namesystem.audit_line(&caller, &call.request, result.as_ref().map(|it| it as _)) {
                 log::debug!(target: audit::TARGET, "{line}");
             }
@@ -200,7 +201,7 @@ impl NameNode {
     /// Lets the namesystem act with no caller.
     fn on_its_own(&mut self, context: &mut Context<Self>, act: impl FnOnce(&mut Namesystem, &Caller<'_>)) {
         let nobody = CallContext::local("");
-        let caller = self.caller(&nobody, &[]);
+        let caller = self.caller(&nobody, &[], self.env.now());
         act(&mut self.namesystem, &caller);
         self.namesystem.after_event(&caller);
         self.carry_out(context);
@@ -303,7 +304,7 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
         };
         // Most calls are such, and so are spared the cost of a later answer.
         if R::KIND == Kind::Query && self.is_settled() {
-            let result = self.decide(&call, &groups, None).result;
+            let result = self.decide(&call, &groups, arrived, None).result;
             self.audit(&call, &groups, &result);
             return Answer::now(result);
         }
@@ -319,7 +320,7 @@ impl Handler<Call<RefreshNodes>> for NameNode {
     fn handle(&mut self, call: Call<RefreshNodes>, context: &mut Context<Self>) -> Self::Result {
         let (answer, responder) = Answer::later();
         self.with_groups(&call.context.clone(), context, move |namenode, groups, context| {
-            let caller = namenode.caller(&call.context, &groups);
+            let caller = namenode.caller(&call.context, &groups, namenode.env.now());
             if let Err(refusal) = namenode.namesystem.check_superuser(&caller) {
                 return responder.send(Err(refusal));
             }
@@ -337,7 +338,8 @@ impl Handler<Call<RefreshUserToGroupsMappings>> for NameNode {
     fn handle(&mut self, call: Call<RefreshUserToGroupsMappings>, context: &mut Context<Self>) -> Self::Result {
         let (answer, responder) = Answer::later();
         self.with_groups(&call.context.clone(), context, move |namenode, groups, _| {
-            let allowed = namenode.namesystem.check_superuser(&namenode.caller(&call.context, &groups));
+            let allowed =
+                namenode.namesystem.check_superuser(&namenode.caller(&call.context, &groups, namenode.env.now()));
             responder.send(allowed.map(|()| {
                 namenode.groups.forget();
                 namenode.env.guard().into_iter().for_each(Guard::forget_groups);

@@ -23,19 +23,15 @@ const PAUSE: Duration = Duration::from_millis(20);
 pub struct Proposer {
     env: Env,
     raft: Raft,
-    has_peers: bool,
     pub term: u64,
 }
 
 impl Proposer {
     pub(super) fn new(group: &Group, term: u64) -> Self {
-        Self { env: group.env.clone(), raft: group.raft.clone(), has_peers: group.config.group.has_peers(), term }
+        Self { env: group.env.clone(), raft: group.raft.clone(), term }
     }
 
     /// Each item is one transaction. This never ends if the term does first, and the edits may then be committed or not.
-    ///
-    /// Raft refuses nothing to a lone NameNode, so there this ends once Raft has the round. The next is then in the
-    /// journal's queue when the disk has done with this one.
     pub fn commit(&self, transactions: Vec<Bytes>) -> impl Future<Output = ()> + use<> {
         let proposer = self.clone();
         on_env(&self.env, async move {
@@ -47,9 +43,6 @@ impl Proposer {
     }
 
     async fn try_to_commit(&self, transactions: &[Bytes]) -> bool {
-        if !self.has_peers {
-            return self.raft.write_many(transactions.iter().map(|edits| (Edits(edits.clone()), None))).await.is_ok();
-        }
         let Some((last, others)) = transactions.split_last() else {
             let confirmed = self.raft.get_read_linearizer(ReadPolicy::ReadIndex).await;
             return confirmed.is_ok_and(|it| it.read_log_id().committed_leader_id().term == self.term);

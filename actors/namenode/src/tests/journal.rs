@@ -95,6 +95,25 @@ fn calls_that_come_together_share_one_sync() {
 }
 
 #[test]
+fn calls_in_successive_turns_share_a_sync_but_an_endless_row_of_them_holds_up_none() {
+    with_namenode(async |rig| {
+        let syncs_of_calls = async |count: usize| {
+            let (before, rig) = (syncs(&rig), &rig);
+            let call = async |turns| {
+                for _ in 0..turns {
+                    tokio::task::yield_now().await;
+                }
+                rig.mkdirs(&format!("/{count}.{turns}"), 0o755).await.unwrap();
+            };
+            join_all((0..count).map(call)).await;
+            syncs(rig) - before
+        };
+        assert_eq!(syncs_of_calls(5).await, 1);
+        assert!(syncs_of_calls(25).await > 1);
+    });
+}
+
+#[test]
 fn a_journal_that_cannot_be_written_acknowledges_nothing_and_deletes_no_block() {
     with_namenode(async |rig| {
         let nodes = rig.nodes(1).await;
