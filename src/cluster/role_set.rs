@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryFutureExt;
-use futures::future::{join_all, try_join_all};
+use futures::future::{join, join_all, try_join_all};
 use howdah_datanode::ReportKind;
 use howdah_gateway::{rest, thrift, zookeeper};
 use howdah_master::StartError;
@@ -68,11 +68,13 @@ impl RoleSet {
     /// and the tables are not started.
     pub async fn start_all(&self) -> Result<Option<String>, ClusterError> {
         self.start_each(|role| role.is_namenode() || matches!(role, Role::Secondary | Role::DataNode(_))).await?;
-        self.plan.write_markers(&self.env).await;
-        match self.safe_mode().await {
-            None => self.start_tables().await.map(|()| None),
-            cause => Ok(cause),
-        }
+        let tables = async {
+            match self.safe_mode().await {
+                None => self.start_tables().await.map(|()| None),
+                cause => Ok(cause),
+            }
+        };
+        join(self.plan.write_markers(&self.env), tables).await.1
     }
 
     /// Goes on with a start that ended in safe mode.

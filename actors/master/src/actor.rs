@@ -25,6 +25,8 @@ const QUIET_FAILURES: u32 = 8;
 const MAX_HELD_REPLIES: usize = 4096;
 /// A part of the record may stay for months. If it is lost meanwhile, only a running Master can write it again.
 const READ_BACK_PERIOD: Duration = Duration::from_secs(60);
+/// The servers of this process register at once, and then share the first save. Any decision ends this wait.
+const REGISTRATION_WAIT: Duration = Duration::from_millis(10);
 
 pub type Reply<T> = Answer<Result<T, RemoteError>>;
 type Condition = Box<dyn Fn(&State) -> bool>;
@@ -270,7 +272,10 @@ impl Actor for Master {
     type Context = Context<Self>;
 
     fn started(&mut self, context: &mut Context<Self>) {
-        self.tick(context);
+        match self.state.config.local_servers.is_empty() {
+            true => self.tick(context),
+            false => _ = context.run_later(REGISTRATION_WAIT, Self::tick),
+        }
         self.read_back_later(context);
     }
 }

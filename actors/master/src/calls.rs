@@ -141,7 +141,6 @@ awaited! {
 }
 
 decided! {
-    RegisterRequest: |request, state, now| state.register(request, now),
     LeaveRequest: |LeaveRequest { server }, state, _| {
         state.server(&server)?;
         state.expire_server(server.start_code, Death::Certain { successor: None });
@@ -236,6 +235,9 @@ handlers! {
 
 handlers! {
     route_others;
+    RegisterRequest: |master, Call { request, context: call }, context| {
+        master.decide(context, |state, now| state.register(request, &call, now))
+    },
     CreateTableRequest: |master, Call { request, context: call }, context| {
         let nonce = (request.nonce_group(), request.nonce());
         let create = |state: &mut State, id| state.create_owned(request, &call.user, id);

@@ -105,6 +105,11 @@ impl DurableRecord {
         procedures.forget_removals_through(of_procedures);
     }
 
+    /// Its first heartbeat has said what is stored already.
+    pub fn confirm_contact(&mut self, server: StartCode) {
+        self.record.servers.entry(server).and_modify(|server| server.contact = server.expected_contact.take());
+    }
+
     /// Its logs have been deleted. A Master that finds it in the record only deletes them again, so this needs no save.
     pub fn forget_dead_server(&mut self, server: StartCode) {
         self.record.dead.remove(&server);

@@ -1,6 +1,7 @@
 //! The paths that the Master names on the file system.
 
 use bytes::Bytes;
+use futures::future::try_join4;
 use howdah_dfs_client::{Error, ErrorKind, FileSystem};
 use howdah_table_model::apache_layout::*;
 use howdah_table_model::{Invalid, RegionInfo, meta_schema};
@@ -31,12 +32,21 @@ pub async fn is_apaches(fs: &FileSystem, root: &str) -> Result<bool, Error> {
 pub async fn describe_root(fs: FileSystem, root: String) {
     let (meta, schema) = (RegionInfo::meta(), meta_schema());
     let describing = async {
-        // A crash can leave the start of it. Anything else is not Howdah's to replace.
+        // A power loss can leave the start of it. Anything else is not Howdah's to replace.
         if version(&fs, &root).await?.is_none_or(|it| it != version_file() && version_file().starts_with(&it)) {
-            fs.write(&format!("{}/{REGION_INFO_FILE}", meta.directory(&root)), region_info_file(&meta)).await?;
-            fs.write(&format!("{}/{TABLE_INFO_FILE}", schema.name.directory(&root)), table_info_file(&schema)).await?;
-            fs.mkdirs(&format!("{}/{}", meta.directory(&root), schema.families[0].name)).await?;
-            fs.write(&version_path(&root), version_file()).await?;
+            let region_info = format!("{}/{REGION_INFO_FILE}", meta.directory(&root));
+            let table_info = format!("{}/{TABLE_INFO_FILE}", schema.name.directory(&root));
+            let family = format!("{}/{}", meta.directory(&root), schema.families[0].name);
+            let draft = format!("{}.tmp", version_path(&root));
+            // Side by side they share the journal's syncs. The version appears last, since it stands for them all.
+            try_join4(
+                fs.write(&region_info, region_info_file(&meta)),
+                fs.write(&table_info, table_info_file(&schema)),
+                fs.mkdirs(&family),
+                fs.write(&draft, version_file()),
+            )
+            .await?;
+            fs.rename_overwriting(&draft, &version_path(&root)).await?;
         }
         Ok::<_, Error>(())
     };

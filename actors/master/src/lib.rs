@@ -44,10 +44,11 @@ mod work;
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use howdah_dfs_client::{DfsClient, FileSystem};
 use howdah_protocol::hbase::ServerName;
-use howdah_runtime::{Env, Listener, Placement, Watched, hbase_rpc};
+use howdah_runtime::{Env, Listener, Placement, Task, Watched, hbase_rpc};
 
 pub use config::Config;
 pub use lock::StartError;
@@ -58,6 +59,8 @@ use snapshots::{SnapshotDirectory, SnapshotService};
 use spare::Spare;
 use state::{Now, Record, State};
 use work::Worker;
+
+const DESCRIPTION_WAIT: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Default)]
 pub struct MasterHandle {
@@ -87,7 +90,9 @@ impl MasterHandle {
 /// Takes over the tables under the configured root, and serves on `listener` until `env` is killed.
 pub async fn start(env: Env, config: Config, listener: Listener) -> Result<MasterHandle, StartError> {
     let health = MasterHandle::default();
-    Takeover::make(&env, config, Claim::IfFree).await?.serve(&env, listener, health.clone());
+    let describing = Takeover::make(&env, config, Claim::IfFree).await?.serve(&env, listener, health.clone());
+    // Or a test that counts blocks, or breaks the next write, could meet these writes.
+    let _ = env.timeout(DESCRIPTION_WAIT, describing).await;
     Ok(health)
 }
 
@@ -133,7 +138,8 @@ impl Takeover {
         Ok(Self { config, fs, lock, record })
     }
 
-    fn serve(self, env: &Env, listener: Listener, health: MasterHandle) {
+    /// The task describes the root for Apache's tools.
+    fn serve(self, env: &Env, listener: Listener, health: MasterHandle) -> Task<()> {
         let (Self { config, fs, lock, record }, address) = (self, listener.address());
         health.is_active.set(true);
         let own_host = || if address.ip().is_unspecified() { String::new() } else { address.ip().to_string() };
@@ -147,7 +153,7 @@ impl Takeover {
         let mut state = State::new(config, record, lock.term(), name, Now::read(env));
         state.grants.lock_confirmed = lock.requested_at;
         state.superusers = env.guard().map(|guard| guard.superusers().cloned().collect());
-        env.spawn(layout::describe_root(fs.clone(), state.config.root.clone()));
+        let describing = env.spawn(layout::describe_root(fs.clone(), state.config.root.clone()));
         let servers = hbase_rpc::Client::new(env, "master");
         let worker = Arc::new(Worker {
             env: env.clone(),
@@ -164,5 +170,6 @@ impl Takeover {
         env.spawn(snapshots.collect(cleaner_period));
         let router = spare::add_to_status(router, env, peers, master.clone());
         room::guard_creation(router, env, fs, master).serve(env, listener, Placement::Home);
+        describing
     }
 }

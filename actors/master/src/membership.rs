@@ -34,6 +34,8 @@ pub struct Server {
     pub lease: Duration,
     /// Known from its first heartbeat on. It holds for this incarnation only.
     pub contact: Option<Contact>,
+    /// What it said of that when it registered. This is stored meanwhile, so that the heartbeat costs no save.
+    pub expected_contact: Option<Contact>,
     pub decommission: Option<Decommission>,
 
     /// It has spoken to this Master.
@@ -140,7 +142,12 @@ impl DeadServer {
 }
 
 impl State {
-    pub fn register(&mut self, request: RegisterRequest, now: Now) -> Result<RegisterResponse, RemoteError> {
+    pub fn register(
+        &mut self,
+        request: RegisterRequest,
+        context: &CallContext,
+        now: Now,
+    ) -> Result<RegisterResponse, RemoteError> {
         check_id(&request.id)?;
         self.check_clock(&request.id, request.wall_millis, now)?;
         let former = self.record.servers.iter().find(|(_, server)| server.id == request.id);
@@ -151,7 +158,7 @@ impl State {
             Some((_, server)) if request.wall_millis < server.registered_millis => {
                 return Err(RemoteError::new(exception::PLEASE_HOLD, format!("{:?} has registered since", server.id)));
             }
-            former => self.admit(request, former.map(|(start_code, _)| *start_code), now),
+            former => self.admit(request, former.map(|(start_code, _)| *start_code), context, now),
         };
         let server = &self.record.servers[&start_code];
         Ok(RegisterResponse {
@@ -165,9 +172,17 @@ impl State {
         })
     }
 
-    fn admit(&mut self, request: RegisterRequest, former: Option<StartCode>, now: Now) -> StartCode {
-        let RegisterRequest { id, nonce, wall_millis: registered_millis } = request;
+    fn admit(
+        &mut self,
+        request: RegisterRequest,
+        former: Option<StartCode>,
+        context: &CallContext,
+        now: Now,
+    ) -> StartCode {
         let (start_code, serial) = (self.allot_id(now), self.record.last_serial.wrapping_add(1));
+        let name = ServerName { host: request.advertised_host().into(), port: request.advertised_port(), start_code };
+        let expected_contact = self.contact(&request.id, request.listen_address(), name, context).ok();
+        let RegisterRequest { id, nonce, wall_millis: registered_millis, .. } = request;
         self.record.edit().last_serial = serial;
         match former {
             Some(former) => self.expire_server(former, Death::Certain { successor: Some(start_code) }),
@@ -186,6 +201,7 @@ impl State {
             serial,
             colocated_with,
             lease,
+            expected_contact,
             heard: true.into(),
             ..Server::default()
         };
@@ -201,24 +217,12 @@ impl State {
     ) -> Result<HeartbeatResponse, RemoteError> {
         let Incarnation { id, start_code } = &request.server;
         self.check_clock(id, request.wall_millis, now)?;
-        let mut address: SocketAddr = (request.listen_address.parse())
-            .map_err(|_| exception::refusal(format!("{:?} is not an IP and a port", request.listen_address)))?;
-        let (peer, mut host) = (context.peer.ip().to_canonical(), request.advertised_host);
-        if address.ip().is_unspecified() {
-            address.set_ip(peer);
-        }
-        // Only a server on this machine can be reached wherever the Master can.
-        if host.is_empty() && !peer.is_loopback() && context.peer.ip() != context.arrived_on.ip() {
-            host = peer.to_string();
-        }
-        let name = ServerName { host, port: request.advertised_port, start_code: *start_code };
-        // One in another process may be behind a port mapping.
-        let address =
-            if self.config.local_servers.contains(id) { address.to_string() } else { host_and_port(&name, peer) };
-        let contact = Some(Contact { address, name });
+        let name = ServerName { host: request.advertised_host, port: request.advertised_port, start_code: *start_code };
+        let contact = Some(self.contact(id, &request.listen_address, name, context)?);
         let has_report = request.report.is_some();
         let server = self.server(&request.server)?;
         let (has_moved, lease) = (server.contact != contact, server.lease);
+        let is_expected = server.contact.is_none() && server.expected_contact == contact;
         server.heard.set(true);
         server.silence.set(Duration::ZERO);
         server.takes_changes.set(request.takes_changes.unwrap_or_default());
@@ -229,7 +233,9 @@ impl State {
             server.reported_millis.set(now.wall_millis);
         }
         self.has_reports |= has_report;
-        if has_moved {
+        if is_expected {
+            self.record.confirm_contact(*start_code);
+        } else if has_moved {
             self.record.edit().servers.entry(*start_code).and_modify(|server| server.contact = contact);
         }
         let is_behind = (request.catalog_term, request.catalog_version) < (self.catalog.term, self.catalog.version);
@@ -240,6 +246,32 @@ impl State {
                 .then(|| self.catalog_for(&self.record.servers[start_code], held)),
             passed: self.note_queues(request.queues),
         })
+    }
+
+    fn contact(
+        &self,
+        id: &str,
+        listener: &str,
+        mut name: ServerName,
+        context: &CallContext,
+    ) -> Result<Contact, RemoteError> {
+        let mut address: SocketAddr =
+            listener.parse().map_err(|_| exception::refusal(format!("{listener:?} is not an IP and a port")))?;
+        let peer = context.peer.ip().to_canonical();
+        if address.ip().is_unspecified() {
+            address.set_ip(peer);
+        }
+        // Only a server on this machine can be reached wherever the Master can.
+        if name.host.is_empty() && !peer.is_loopback() && context.peer.ip() != context.arrived_on.ip() {
+            name.host = peer.to_string();
+        }
+        // One in another process may be behind a port mapping.
+        let address = if self.config.local_servers.iter().any(|local| local == id) {
+            address.to_string()
+        } else {
+            host_and_port(&name, peer)
+        };
+        Ok(Contact { address, name })
     }
 
     pub fn server(&self, Incarnation { id, start_code }: &Incarnation) -> Result<&Server, RemoteError> {

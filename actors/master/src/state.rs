@@ -122,8 +122,9 @@ pub struct State {
 #[derive(Debug, PartialEq, Eq)]
 pub struct CatalogSource {
     pub record: Version,
-    /// Counts suffice: no server leaves either group but by an edit of the record.
+    /// Counts suffice: no server leaves any of these groups but by an edit of the record.
     heard_servers: usize,
+    located_servers: usize,
     draining_servers: usize,
 }
 
@@ -197,6 +198,7 @@ impl State {
         CatalogSource {
             record: self.record.version(),
             heard_servers: servers().filter(|server| server.heard.get()).count(),
+            located_servers: servers().filter(|server| server.contact.is_some()).count(),
             draining_servers: servers().filter(|server| server.draining.get()).count(),
         }
     }

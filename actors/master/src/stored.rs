@@ -248,7 +248,7 @@ fn store_head(record: &Record, changes: Stored) -> Bytes {
         serial: server.serial,
         colocated_with: server.colocated_with.clone(),
         lease_millis: server.lease.as_millis() as u64,
-        contact: server.contact.clone(),
+        contact: server.contact.as_ref().or(server.expected_contact.as_ref()).cloned(),
         shipper: None,
         decommission: server.decommission.map(Into::into),
     };

@@ -28,6 +28,8 @@ use crate::state::{Now, State};
 use crate::{Config, MasterHandle, stored};
 use world::World;
 
+const LISTENER: &str = "0.0.0.0:1";
+
 struct Rig {
     root: Env,
     env: Env,
@@ -108,7 +110,13 @@ impl Rig {
     }
 
     async fn register(&self, id: &str, nonce: u64) -> Incarnation {
-        let request = RegisterRequest { id: id.into(), nonce, wall_millis: self.root.wall_millis() };
+        let request = RegisterRequest {
+            id: id.into(),
+            nonce,
+            wall_millis: self.root.wall_millis(),
+            listen_address: Some(LISTENER.into()),
+            ..Default::default()
+        };
         Incarnation { id: id.into(), start_code: self.call(request).await.unwrap().start_code }
     }
 
@@ -192,7 +200,7 @@ impl Rig {
 }
 
 fn heartbeat(env: &Env, world: &World, server: &Incarnation) -> HeartbeatRequest {
-    let (wall_millis, listen_address, report) = (env.wall_millis(), "0.0.0.0:1".into(), Some(world.report(server)));
+    let (wall_millis, listen_address, report) = (env.wall_millis(), LISTENER.into(), Some(world.report(server)));
     let takes_changes = Some(true);
     HeartbeatRequest {
         server: server.clone(),

@@ -38,6 +38,19 @@ fn a_process_that_restarts_with_fewer_servers_waits_for_no_lease() {
 }
 
 #[test]
+fn a_new_cluster_is_ready_after_one_save_which_has_the_address_of_its_server() {
+    Rig::run(&["a"], async |rig| {
+        let a = rig.join("a").await;
+        rig.ready.wait_for(|ready| ready.then_some(())).await;
+        assert_eq!(rig.world.lock().catalog.directory.servers[0].start_code, a.start_code);
+        rig.pass(1).await;
+        assert_eq!(rig.world.lock().saves, 1);
+        let stored = stored::decode(rig.world.lock().record.as_ref().unwrap(), &[]).unwrap();
+        assert!(stored.servers[&a.start_code].contact.is_some());
+    });
+}
+
+#[test]
 fn a_restarted_master_goes_on_naming_the_servers_that_it_has_not_heard_from() {
     Rig::run(&[], async |rig| {
         let (a, _) = rig.two_servers().await;
@@ -114,7 +127,9 @@ fn a_replaced_master_stops() {
 fn a_server_with_a_wrong_clock_or_an_unsafe_id_is_refused() {
     Rig::run(&[], async |rig| {
         let (server, now) = (rig.join("a").await, rig.root.wall_millis());
-        let register = |id: &str, wall_millis| rig.call(RegisterRequest { id: id.into(), nonce: 1, wall_millis });
+        let register = |id: &str, wall_millis| {
+            rig.call(RegisterRequest { id: id.into(), nonce: 1, wall_millis, ..Default::default() })
+        };
         assert_eq!(register("b", now + 30_001).await.unwrap_err().class, CLOCK_OUT_OF_SYNC);
         assert_eq!(register("../b", now).await.unwrap_err().class, DO_NOT_RETRY);
         let late = HeartbeatRequest { server, wall_millis: now - 30_001, ..Default::default() };
@@ -125,7 +140,8 @@ fn a_server_with_a_wrong_clock_or_an_unsafe_id_is_refused() {
 #[test]
 fn a_registration_that_its_successors_has_overtaken_expires_nobody() {
     Rig::run(&[], async |rig| {
-        let overtaken = RegisterRequest { id: "a".into(), nonce: 1, wall_millis: rig.root.wall_millis() - 1 };
+        let overtaken =
+            RegisterRequest { id: "a".into(), nonce: 1, wall_millis: rig.root.wall_millis() - 1, ..Default::default() };
         let successor = rig.register("a", 2).await;
         assert_eq!(rig.call(overtaken).await.unwrap_err().message, "\"a\" has registered since");
         assert!(rig.heartbeat(&successor).await.is_ok());

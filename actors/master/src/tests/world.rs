@@ -16,6 +16,7 @@ use crate::work::{Outcome, Work, WorkError};
 #[derive(Default)]
 pub struct World {
     pub record: Option<Bytes>,
+    pub saves: usize,
     pub catalog: cluster::Catalog,
     /// Work that was done, but for saves, catalogs and probes.
     pub done: Vec<String>,
@@ -68,7 +69,7 @@ impl World {
             _ => {}
         }
         match &work {
-            Work::Save(save) => self.record = Some(save.head.clone()),
+            Work::Save(save) => (self.record, self.saves) = (Some(save.head.clone()), self.saves + 1),
             Work::Update(_, request) => self.adopt(&request.catalog),
             Work::Open(_, request) => self.open(request, now).map_err(CallError::Remote)?,
             Work::Close(_, request) => request.regions.iter().for_each(|region| self.close(region)),

@@ -239,8 +239,7 @@ impl RegionDirectory {
         let of_table = async {
             if info.start_key().is_empty() {
                 let path = format!("{}/{TABLE_INFO_FILE}", self.table_path);
-                self.files.mkdirs(parent_of(&path)).await?;
-                self.files.delete(&path).await?;
+                tokio::try_join!(biased; self.files.mkdirs(parent_of(&path)), self.files.delete(&path))?;
                 self.write(&path, table_info_file(schema).into()).await?;
             }
             Ok(())

@@ -101,11 +101,27 @@ impl RegionServer {
         cluster::Incarnation { id: self.config.id.clone(), start_code: incarnation.start_code }
     }
 
+    fn advertised_host(&self) -> String {
+        let own_host = Some(self.address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
+        self.config.advertised_host.clone().or(own_host).unwrap_or_default()
+    }
+
+    fn advertised_port(&self) -> u32 {
+        self.config.advertised_port.unwrap_or(self.address.port()).into()
+    }
+
     fn register(&mut self, nonce: u64, context: &mut Context<Self>) {
         if self.retiring {
             return;
         }
-        let request = RegisterRequest { id: self.config.id.clone(), nonce, wall_millis: self.env.wall_millis() };
+        let request = RegisterRequest {
+            id: self.config.id.clone(),
+            nonce,
+            wall_millis: self.env.wall_millis(),
+            listen_address: Some(self.address.to_string()),
+            advertised_host: Some(self.advertised_host()),
+            advertised_port: Some(self.advertised_port()),
+        };
         context.spawn(self.master.ask(request).into_actor(self).map(move |outcome, server, context| match outcome {
             Ok(registration) => server.start_incarnation(registration, context),
             Err(error) => server.retry(error, context, move |server, context| server.register(nonce, context)),
@@ -148,13 +164,12 @@ impl RegionServer {
 
     fn heartbeat(&mut self, incarnation: Arc<Incarnation>, context: &mut Context<Self>) {
         let (catalog_term, catalog_version) = self.service.catalog().map_or((0, 0), |catalog| catalog.version);
-        let own_host = Some(self.address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
         let request = HeartbeatRequest {
             server: self.name(&incarnation),
             wall_millis: self.env.wall_millis(),
             listen_address: self.address.to_string(),
-            advertised_host: self.config.advertised_host.clone().or(own_host).unwrap_or_default(),
-            advertised_port: self.config.advertised_port.unwrap_or(self.address.port()).into(),
+            advertised_host: self.advertised_host(),
+            advertised_port: self.advertised_port(),
             catalog_term,
             catalog_version,
             takes_changes: Some(true),
