@@ -113,7 +113,7 @@ impl FileSystem {
 
     pub async fn status(&self, path: &str) -> Result<FileStatus> {
         let reply = self.client.call(hdfs::GetFileInfo { path: absolute(path)? }).await?;
-        reply.status.map(|status| FileStatus::new(path, status)).ok_or_else(|| Error::not_found(path))
+        reply.status.map(|status| FileStatus::new(path, *status)).ok_or_else(|| Error::not_found(path))
     }
 
     pub async fn exists(&self, path: &str) -> Result<bool> {

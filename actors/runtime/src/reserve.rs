@@ -53,9 +53,12 @@ impl Reserve {
     /// process may have set it aside for work that is still to come.
     pub fn keep(&self, target: u64) {
         let (state, path) = (&mut *self.state.lock(), self.path());
-        let Ok(Space { available, .. }) = self.disk.space(&self.directory) else { return };
         // Someone in need of space may have removed it.
         (state.held, state.is_starved) = (self.disk.size(&path).unwrap_or(0), false);
+        if state.held == target {
+            return;
+        }
+        let Ok(Space { available, .. }) = self.disk.space(&self.directory) else { return };
         let size = target.min(state.held.saturating_add(available.saturating_sub(Self::MARGIN)));
         if size > state.held {
             let file = self.disk.open(&path, if state.held == 0 { Open::Create } else { Open::Write });

@@ -148,7 +148,7 @@ impl Check<'_> {
         if located.erasure_coding.is_some() {
             return self.skip(path, "it is erasure-coded; --quick covers such files");
         }
-        let open = located.last_block.as_ref().filter(|_| !located.last_block_complete);
+        let open = located.last_block.as_deref().filter(|_| !located.last_block_complete);
         let settled = located.blocks.iter().filter(|it| open.is_none_or(|open| open.block.id != it.block.id));
         let lost_before = self.totals.missing_blocks + self.totals.corrupt_blocks;
         for (block, is_open) in settled.map(|block| (block, false)).chain(open.map(|block| (block, true))) {

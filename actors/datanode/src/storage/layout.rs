@@ -9,6 +9,8 @@
 //! blk_<id>_<generation>.meta               version 1 (2) | checksum type (1) | chunk size (4) | checksums
 //! ```
 
+use std::ffi::OsString;
+use std::fmt::{self, Write};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -27,8 +29,18 @@ pub struct ReplicaPaths {
 impl ReplicaPaths {
     pub fn new(directory: &Path, id: u64, generation: u64) -> Self {
         let id = id.cast_signed();
-        Self { data: directory.join(format!("blk_{id}")), meta: directory.join(format!("blk_{id}_{generation}.meta")) }
+        let data = join(directory, format_args!("blk_{id}"));
+        Self { data, meta: join(directory, format_args!("blk_{id}_{generation}.meta")) }
     }
+}
+
+/// In one allocation, since a small block's files are named many times.
+fn join(directory: &Path, name: fmt::Arguments<'_>) -> PathBuf {
+    const NAME_BYTES: usize = 64;
+    let mut path = OsString::with_capacity(directory.as_os_str().len() + NAME_BYTES);
+    path.push(directory);
+    write!(path, "/{name}").expect("a string takes any text");
+    path.into()
 }
 
 /// What the name of a file says of it.
@@ -53,8 +65,8 @@ impl FileName {
 }
 
 /// Where under `finalized` a block belongs.
-pub fn subdirectory(id: u64) -> String {
-    format!("subdir{}/subdir{}", (id >> 16) & 0x1F, (id >> 8) & 0x1F)
+pub fn subdirectory(finalized: &Path, id: u64) -> PathBuf {
+    join(finalized, format_args!("subdir{}/subdir{}", (id >> 16) & 0x1F, (id >> 8) & 0x1F))
 }
 
 pub fn meta_header(checksum: Checksum) -> [u8; META_HEADER_BYTES] {
@@ -83,8 +95,8 @@ mod tests {
 
     #[test]
     fn names_and_headers_are_apaches() {
-        assert_eq!(subdirectory(1_073_741_825), "subdir0/subdir0");
-        assert_eq!(subdirectory(0x4023_2501), "subdir3/subdir5");
+        assert_eq!(subdirectory(Path::new("f"), 1_073_741_825), Path::new("f/subdir0/subdir0"));
+        assert_eq!(subdirectory(Path::new("f"), 0x4023_2501), Path::new("f/subdir3/subdir5"));
         let paths = ReplicaPaths::new(Path::new("rbw"), u64::MAX, 1001);
         assert_eq!((paths.data.to_str(), paths.meta.to_str()), (Some("rbw/blk_-1"), Some("rbw/blk_-1_1001.meta")));
         assert_eq!(FileName::parse("blk_-1"), Some(FileName::Data { id: u64::MAX }));

@@ -307,8 +307,10 @@ impl Locked<'_> {
         let finalized =
             Status { damaged: self.damaged, ..Status::new(ReplicaState::Finalized, generation, self.length) };
         self.move_to(finalized, durably)?;
-        // A finalized replica needs no mark. If this fails, the next start removes it.
-        drop(SyncMark::remove(&self.replica.slice, self.replica.id));
+        // Only a replica that was synced has a mark, and it needs none now. If this fails, the next start removes it.
+        if durably {
+            drop(SyncMark::remove(&self.replica.slice, self.replica.id));
+        }
         Ok(())
     }
 

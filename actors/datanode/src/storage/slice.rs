@@ -61,7 +61,7 @@ impl Slice {
 
     pub fn directory(&self, id: u64, state: ReplicaState) -> PathBuf {
         match state {
-            ReplicaState::Finalized => self.finalized.join(layout::subdirectory(id)),
+            ReplicaState::Finalized => layout::subdirectory(&self.finalized, id),
             ReplicaState::Temporary => self.tmp.clone(),
             _ => self.rbw.clone(),
         }

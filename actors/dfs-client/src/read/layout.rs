@@ -136,6 +136,7 @@ pub(crate) async fn locate(client: &DfsClient, path: &str) -> Result<(Vec<Locate
     }
     // For Java's sake, Howdah's NameNode shows an open block that has bytes and no node as finished.
     let unfinished = last_block
+        .map(|last| *last)
         .filter(|last| !located.last_block_complete || (located.under_construction && last.locations.is_empty()));
     if let Some(last) = unfinished.as_ref().filter(|_| located.last_block_complete) {
         file_length = file_length.saturating_sub(last.block.length());

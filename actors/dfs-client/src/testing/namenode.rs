@@ -38,7 +38,9 @@ pub fn start(env: &Env, script: &Watched<Script>) {
             (GetServerDefaultsReply { defaults }, String::new())
         })
         .on(|script, _: Create| (status(script), String::new()))
-        .on(|script, _: Append| (AppendReply { block: None, status: status(script).status }, String::new()))
+        .on(|script, _: Append| {
+            (AppendReply { block: None, status: status(script).status.map(|it| *it) }, String::new())
+        })
         .on(|script, _: GetFileInfo| (status(script), String::new()))
         .on(|script, request: AddBlock| {
             let nodes: Vec<_> = (0..3).filter(|&index| !request.excluded.contains(&node(index))).collect();
@@ -72,7 +74,7 @@ pub fn start(env: &Env, script: &Watched<Script>) {
             let blocks = located(script);
             let locations = LocatedBlocks {
                 file_length: blocks.iter().map(|located| located.block.length()).sum(),
-                last_block: blocks.last().cloned(),
+                last_block: blocks.last().cloned().map(Box::new),
                 last_block_complete: !script.open,
                 under_construction: script.open,
                 blocks,
@@ -93,7 +95,7 @@ pub fn start(env: &Env, script: &Watched<Script>) {
 }
 
 fn status(script: &Script) -> StatusReply {
-    StatusReply { status: Some(FileStatus { file_id: Some(script.file_id), ..FileStatus::default() }) }
+    StatusReply { status: Some(FileStatus { file_id: Some(script.file_id), ..FileStatus::default() }.into()) }
 }
 
 fn describe(block: Option<PoolBlock>) -> String {

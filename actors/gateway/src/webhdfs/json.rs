@@ -123,7 +123,7 @@ pub(super) fn located_blocks(located: &LocatedBlocks) -> Value {
         "fileLength": located.file_length,
         "isUnderConstruction": located.under_construction,
         "locatedBlocks": located.blocks.iter().map(located_block).collect::<Value>(),
-        "lastLocatedBlock": located.last_block.as_ref().map(located_block),
+        "lastLocatedBlock": located.last_block.as_deref().map(located_block),
         "isLastBlockComplete": located.last_block_complete,
     })
 }

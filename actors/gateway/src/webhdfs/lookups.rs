@@ -18,7 +18,7 @@ const READ: u32 = 4;
 impl Call<'_> {
     pub async fn file_status(&self) -> Outcome<FileStatus> {
         let found = self.client.call(hdfs::GetFileInfo { path: self.path.clone() }).await?;
-        found.status.ok_or_else(|| Failure::not_found(&self.path))
+        found.status.map(|status| *status).ok_or_else(|| Failure::not_found(&self.path))
     }
 
     pub async fn status(self) -> Outcome {
@@ -27,7 +27,7 @@ impl Call<'_> {
 
     pub async fn link_status(self) -> Outcome {
         let found = self.client.call(hdfs::GetFileLinkInfo { path: self.path.clone() }).await?;
-        Ok(json::reply("FileStatus", json::file_status(&found.status.ok_or_else(|| Failure::not_found(&self.path))?)))
+        Ok(json::reply("FileStatus", json::file_status(&*found.status.ok_or_else(|| Failure::not_found(&self.path))?)))
     }
 
     /// A page at a time, so that a directory of any size takes little memory.

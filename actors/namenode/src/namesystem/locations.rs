@@ -41,7 +41,7 @@ impl Namesystem {
             last.is_some_and(|(block, ..)| file.snapshot.is_some() || self.is_complete(caller, block));
         let last_block = last.map(|(block, start, length)| {
             let listed = blocks.last().filter(|listed| listed.block.id == self.namespace.blocks.get(block).id);
-            listed.cloned().unwrap_or_else(|| locate(block, start, length))
+            Box::new(listed.cloned().unwrap_or_else(|| locate(block, start, length)))
         });
         LocatedBlocks {
             file_length: last.filter(|_| !last_block_complete).map_or(start, |(_, start, _)| start),

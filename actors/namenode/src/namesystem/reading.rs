@@ -22,7 +22,7 @@ impl Namesystem {
             Found::Inode(inode) => self.status(inode),
             Found::Snapshots(_) => blank_directory(),
         });
-        Ok(StatusReply { status })
+        Ok(StatusReply { status: status.map(Box::new) })
     }
 
     /// There are no symbolic links.
@@ -33,13 +33,13 @@ impl Namesystem {
     pub fn get_located_file_info(&self, caller: &Caller<'_>, request: &GetLocatedFileInfo) -> Result<StatusReply> {
         let found = self.look_up(caller, request.path())?;
         let Some(Found::Inode(inode)) = found else {
-            return Ok(StatusReply { status: found.map(|_| blank_directory()) });
+            return Ok(StatusReply { status: found.map(|_| blank_directory().into()) });
         };
         if request.to_read() {
             self.check_view(caller, inode, READ)?;
         }
         Ok(StatusReply {
-            status: Some(FileStatus { locations: self.locations_for(caller, inode), ..self.status(inode) }),
+            status: Some(FileStatus { locations: self.locations_for(caller, inode), ..self.status(inode) }.into()),
         })
     }
 

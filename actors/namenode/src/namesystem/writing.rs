@@ -56,7 +56,7 @@ impl Namesystem {
         };
         let file = self.make(caller, parent, name, Modes::new(request.permission, request.unmasked), Some(new));
         self.renew(caller, &request.client);
-        Ok(StatusReply { status: Some(self.status_for_writer(caller, file)) })
+        Ok(StatusReply { status: Some(self.status_for_writer(caller, file).into()) })
     }
 
     pub fn add_block(&mut self, caller: &Caller<'_>, request: &AddBlock) -> Result<Outcome<LocatedBlockReply>> {

@@ -185,7 +185,7 @@ impl Rig {
     }
 
     async fn status(&self, path: &str) -> Option<FileStatus> {
-        self.call(GetFileInfo { path: path.into() }).await.unwrap().status
+        self.call(GetFileInfo { path: path.into() }).await.unwrap().status.map(|status| *status)
     }
 
     async fn list(&self, path: &str, start_after: &str) -> Result<Option<Listing>> {

@@ -192,7 +192,10 @@ fn no_path_has_a_zone_a_coding_policy_or_a_link_and_no_user_a_token() {
     with_namenode(async |rig| {
         rig.touch("/f").await.unwrap();
         let path = || String::from("/f");
-        assert_eq!(rig.call(GetFileLinkInfo { path: path() }).await.unwrap().status, rig.status("/f").await);
+        assert_eq!(
+            rig.call(GetFileLinkInfo { path: path() }).await.unwrap().status.map(|it| *it),
+            rig.status("/f").await
+        );
         assert_eq!(rig.call(GetPreferredBlockSize { path: path() }).await.unwrap().bytes, 1 << 20);
         assert_eq!(rig.call(GetEncryptionZone { path: "/none".into() }).await, Ok(Empty {}));
         assert_eq!(rig.call(GetErasureCodingPolicy { path: path() }).await, Ok(Empty {}));

@@ -62,7 +62,8 @@ async fn observe(rig: &Rig) -> (Vec<String>, Vec<PoolBlock>) {
         assert_eq!(usage.names, 1 + everything.iter().filter(|(other, _)| other.starts_with(&inside)).count() as u64);
         let located = rig.call(GetLocatedFileInfo { path: Some(path()), to_read: None }).await.unwrap();
         let located = located.status.unwrap().locations.unwrap_or_default();
-        let blocks: Vec<_> = located.blocks.iter().chain(&located.last_block).map(|one| one.block.clone()).collect();
+        let blocks: Vec<_> =
+            located.blocks.iter().chain(located.last_block.as_deref()).map(|one| one.block.clone()).collect();
         let state = (located.under_construction, located.last_block_complete);
         // A refusal names the writer, and tells a recovery from a truncate.
         let writer = rig.call(Fsync { path: path(), client: "rival".into(), ..Fsync::default() }).await;

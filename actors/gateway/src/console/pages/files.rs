@@ -62,7 +62,7 @@ async fn describe(page: &mut Page, monitor: &Monitor, request: &Request, path: &
                 page.tables.extend(listing.map(|listing| snapshottable(&listing.directories, request)));
             }
         }
-        Some(status) => describe_file(page, monitor, request, path, status).await,
+        Some(status) => describe_file(page, monitor, request, path, *status).await,
     }
     Ok(())
 }

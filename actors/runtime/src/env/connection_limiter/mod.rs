@@ -251,8 +251,12 @@ impl Permit {
         let mut connection = pin!(Abortable::new(CURRENT.scope(self.admitted.clone(), connection), abort));
         let Admitted { env, activity, key, .. } = &*self.admitted;
         let watched = poll_fn(|context| {
-            activity.active_millis.store(activity.millis_at(env.now()), Relaxed);
-            connection.as_mut().poll(context)
+            let progress = connection.as_mut().poll(context);
+            // A busy one is not evicted, and runs again before it is idle. That spares each call a look at the clock.
+            if !activity.is_busy.load(Relaxed) {
+                activity.active_millis.store(activity.millis_at(env.now()), Relaxed);
+            }
+            progress
         });
         if watched.await.is_err() {
             log::debug!("a connection to {} made room for another", key.0);
