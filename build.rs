@@ -6,7 +6,8 @@
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-/// The beginnings of symbols. `packaging/startup_symbols.py` writes it, and a stale one costs only memory.
+/// The beginnings of symbols, some with the ends of hashes. `packaging/startup_symbols.py` writes it, and a stale one
+/// costs only memory.
 const SYMBOLS: &str = "packaging/startup-symbols.txt";
 
 #[expect(clippy::disallowed_methods, reason = "a build script is never simulated")]
@@ -18,11 +19,21 @@ fn main() -> io::Result<()> {
     if variable("PROFILE") != "release" || variable("CARGO_CFG_TARGET_OS") != "linux" || has_own_linker {
         return Ok(());
     }
-    // All in one rule, since lld passes over every section for each rule.
-    let sections = |symbol| format!(".text.{symbol}* .text.unlikely.{symbol}*\n");
-    let sections: String = fs::read_to_string(SYMBOLS)?.lines().map(sections).collect();
+    let sections = |symbol: &str| format!(".text.{symbol}* .text.unlikely.{symbol}*\n");
+    // Hashes change with the compiler and the dependencies. The instances that ran are then still among the namesakes.
+    let (mut used, mut namesakes) = (String::new(), String::new());
+    for line in fs::read_to_string(SYMBOLS)?.lines() {
+        let Some((name, hashes)) = line.split_once(' ') else {
+            used += &sections(line);
+            continue;
+        };
+        used.extend(hashes.split(' ').map(|hash| sections(&format!("{name}*{hash}E"))));
+        namesakes += &sections(name);
+    }
+    // In two rules only, since lld passes over every section for each rule.
+    let rules = format!("*(\n{used}) *(\n{namesakes})");
     let script = PathBuf::from(variable("OUT_DIR")).join("startup.ld");
-    fs::write(&script, format!("SECTIONS {{ .text.startup : {{ *(\n{sections}) }} }} INSERT BEFORE .text;\n"))?;
+    fs::write(&script, format!("SECTIONS {{ .text.startup : {{ {rules} }} }} INSERT BEFORE .text;\n"))?;
     println!("cargo::rustc-link-arg-bins=-T{}", script.display());
     Ok(())
 }

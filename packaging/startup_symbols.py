@@ -42,13 +42,14 @@ def trace(scratch: Path) -> str:
     return profile.read_text()
 
 
-def with_aliases(functions: set[str]) -> set[str]:
-    """Those in the binary. Functions with the same code are merged, and the linker goes by any one of their names."""
+def symbols_by_use(functions: set[str]) -> tuple[set[str], set[str]]:
+    """Those that ran, and the others. Functions with the same code are merged, and the linker goes by any one name."""
     at_address = defaultdict(set)
     for line in subprocess.check_output(["nm", "--defined-only", BINARY], text=True).splitlines():
         address, _, name = line.split()
         at_address[address].add(name)
-    return {name for names in at_address.values() if not names.isdisjoint(functions) for name in names}
+    used = {name for names in at_address.values() if not names.isdisjoint(functions) for name in names}
+    return used, {name for names in at_address.values() for name in names} - used
 
 
 def without_hashes(symbol: str) -> str:
@@ -57,12 +58,22 @@ def without_hashes(symbol: str) -> str:
     return re.sub(r"(?<=Cs)[0-9A-Za-z]+_", "*_", symbol)[:MOST_CHARACTERS]
 
 
+def lines(used: set[str], unused: set[str]) -> list[str]:
+    """Each is the beginning of a symbol. If only some of its instances ran, the ends of their hashes follow."""
+    hashes: dict[str, set[str]] = {name: set() for name in UNTRACED}
+    shared = set(map(without_hashes, unused))
+    for symbol in used:
+        name = without_hashes(symbol)
+        hashes.setdefault(name, set()).update(re.findall(r"17h[0-9a-f]{12}([0-9a-f]{4})E", symbol) * (name in shared))
+    return sorted(" ".join([name, *sorted(ends)]) for name, ends in hashes.items())
+
+
 def main() -> None:
-    subprocess.run(["cargo", "build", "--release", "--bin", "howdah"], cwd=PROJECT, check=True)
+    subprocess.run(["cargo", "build", "--release", "-p", "howdah"], cwd=PROJECT, check=True)
     with tempfile.TemporaryDirectory() as scratch:
         functions = re.findall(r"^c?fn=\(\d+\) ([\w$.]+)(?:'\d+)?$", trace(Path(scratch)), re.MULTILINE)
-    symbols = sorted(UNTRACED | set(map(without_hashes, with_aliases(set(functions)))))
-    (PROJECT / "packaging/startup-symbols.txt").write_text("".join(f"{symbol}\n" for symbol in symbols))
+    listed = lines(*symbols_by_use(set(functions)))
+    (PROJECT / "packaging/startup-symbols.txt").write_text("".join(f"{line}\n" for line in listed))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,9 @@ struct Arguments {
     settings: SettingFlags,
 }
 
+// Deferred, or each start would build the flags of every command.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run a whole cluster in this process
     #[command(after_help = up::EXAMPLES)]

@@ -11,6 +11,7 @@ use crate::settings::Settings;
 use crate::up::DEFAULT_DATA;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run a NameNode, which keeps the names of the files
     #[command(after_help = "Example:\n  howdah namenode --data /srv/name --listen 10.0.0.1 --secret-file secret")]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Role;
 
-/// For Howdah's own command line, and no part of the stable API.
+// For Howdah's own command line, and no part of the stable API. A doc comment would replace the command's help.
 #[doc(hidden)]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "cli", derive(clap::Subcommand))]
