@@ -303,9 +303,12 @@ impl<R: Operation> Handler<Call<R>> for NameNode {
             return answer;
         };
         // Most calls are such, and so are spared the cost of a later answer.
-        if R::KIND == Kind::Query && self.is_settled() {
+        if matches!(R::KIND, Kind::Query | Kind::Access) && self.is_settled() {
             let result = self.decide(&call, &groups, arrived, None).result;
             self.audit(&call, &groups, &result);
+            if R::KIND == Kind::Access {
+                self.carry_out(context);
+            }
             return Answer::now(result);
         }
         let (answer, responder) = Answer::later();
