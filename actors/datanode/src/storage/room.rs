@@ -53,6 +53,13 @@ impl Usage {
         }
     }
 
+    /// Cutting a file waits for the file system's journal, and the log waits for the reserve. So while flushes pay off
+    /// what is owed, the reserve shrinks in a few large steps.
+    fn reserve_after(&self, held: u64) -> u64 {
+        let needed = self.kept_from(Claim::Ordinary);
+        if (needed..=needed + self.owed).contains(&held) { held } else { needed }
+    }
+
     fn note_written(&mut self, block: u64, claim: Claim, bytes: u64) {
         self.written_since += bytes;
         match claim {
@@ -78,7 +85,8 @@ impl Room {
     /// `to_report` sets off reads it there. With `regains`, the reserve first takes what it lacks.
     pub(super) fn measure(&self, regains: bool, latest: &Mutex<Space>) -> io::Result<Space> {
         if regains {
-            let target = self.usage.lock().kept_from(Claim::Ordinary);
+            let held = self.reserve.held();
+            let target = self.usage.lock().reserve_after(held);
             self.reserve.keep(target);
         }
         let Space { total, available: spare } = self.reserve.space()?;
@@ -144,5 +152,25 @@ impl Volume {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reserve_covers_a_log_throughout_its_flush_and_is_cut_only_a_few_times() {
+        let mut usage = Usage::default();
+        usage.note_written(1, Claim::Log, 800 << 20);
+        let (mut held, mut cuts) = (usage.reserve_after(BASE), 0);
+        for _ in 0..1000 {
+            usage.note_written(2, Claim::Upkeep, 1 << 20);
+            let next = usage.reserve_after(held);
+            assert!(next >= usage.kept_from(Claim::Ordinary));
+            cuts += usize::from(std::mem::replace(&mut held, next) > next);
+        }
+        assert_eq!(held, BASE);
+        assert!(cuts < 20, "{cuts} cuts");
     }
 }

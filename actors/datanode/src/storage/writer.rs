@@ -116,7 +116,8 @@ impl ReplicaWriter {
                 locked.disk().sync_dir(&replica.slice.rbw)?;
             }
             self.mark_synced();
-        } else if self.must_close_durably() {
+        } else if self.must_close_durably() || self.claim != Claim::Ordinary {
+            // Logs and flushes sync their last packet whatever the setting, and a table's writers wait for that.
             let [from, to] = [before, self.length].map(|offset| offset - offset % WRITEBACK_BYTES);
             if from < to {
                 self.files.data.start_writeback(from, to - from);
