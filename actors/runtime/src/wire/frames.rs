@@ -34,7 +34,7 @@ pub struct Frame {
 
 impl Default for Frame {
     fn default() -> Self {
-        let mut head = Vec::with_capacity(256);
+        let mut head = Vec::with_capacity(1 << 10);
         head.extend([0; LENGTH_BYTES]);
         Self { head, tail: Bytes::new() }
     }

@@ -1,6 +1,7 @@
 //! Connections that carry many calls at once in frames of a 4-byte length and a body, as both Hadoop's IPC and
 //! HBase's RPC do. What is inside a frame is the caller's business.
 
+mod calls;
 mod channel;
 mod field_limit;
 mod frames;

@@ -6,9 +6,9 @@ use std::io;
 use std::pin::pin;
 
 use futures::future::BoxFuture;
-use futures::stream::{self, FuturesUnordered};
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, stream};
 
+use super::calls::Calls;
 use super::frames::{Frame, FrameReader, InboundFrame, Weigh};
 use super::outbox::Outbox;
 use crate::budget::{Claim, FREE_BYTES, Layer, StallDetector};
@@ -99,7 +99,7 @@ pub async fn answer_frames(
     let mut frames = pin!(stream::unfold(frames, async |mut frames| {
         frames.next_claimed(env, layer, weigh).await.transpose().map(|frame| (frame, frames))
     }));
-    let (mut calls, mut stall, slot) = (FuturesUnordered::new(), StallDetector::new(env), ConnectionSlot::current());
+    let (mut calls, mut stall, slot) = (Calls::new(), StallDetector::new(env), ConnectionSlot::current());
     let (outbox, request_bytes, small_bytes, large, large_bytes, sent) = Default::default();
     let mut backlog = Backlog { outbox, request_bytes, small_bytes, small: env.claim(layer), large, large_bytes, sent };
     let small_part = |size| if size > FREE_BYTES / 2 { 0 } else { size };
@@ -110,12 +110,12 @@ pub async fn answer_frames(
         if is_closing && !is_sending {
             return Ok(());
         }
-        slot.set_busy(!calls.is_empty());
+        slot.set_busy(calls.len() > 0);
         let stalled = poll_fn(|context| stall.poll_stalled(context, || blocks_others(&backlog.small, &backlog.large)));
         // In this order a reply counts before the next call is read, and the replies to a burst leave together.
         let (action, size, claim) = tokio::select! {
             biased;
-            Some((action, size, claim)) = calls.next() => {
+            Some((action, size, claim)) = poll_fn(|context| calls.poll_next(context)) => {
                 backlog.request_bytes -= size;
                 backlog.small_bytes -= small_part(size);
                 (action, 0, Some(claim))
@@ -146,12 +146,12 @@ pub async fn answer_frames(
                 backlog.request_bytes += size;
                 backlog.small_bytes += small_part(size);
                 let claim = claim.unwrap_or_else(|| env.claim(layer));
-                calls.push(claim.paying_for(action.settled()).map(move |action| (action, size, claim)));
+                calls.push(Box::pin(claim.paying_for(action.settled()).map(move |action| (action, size, claim))));
             }
             FrameAction::Silent => {}
             FrameAction::Close(last) => {
                 backlog.outbox.push(last);
-                calls.clear();
+                calls = Calls::new();
                 is_closing = true;
             }
             FrameAction::Cut => return Ok(()),
