@@ -6,6 +6,7 @@
 //! transaction on, what this one holds no longer counts.
 
 use std::io;
+use std::iter::repeat_n;
 use std::path::Path;
 
 use howdah_runtime::{Disk, File, Open, Reserve, is_out_of_space};
@@ -13,6 +14,7 @@ use howdah_runtime::{Disk, File, Open, Reserve, is_out_of_space};
 use super::framing::{Magic, Reader, STRIDE, file_header, put_batch};
 
 pub const MAGIC: Magic = b"HOWDAHNN";
+static ZEROS: [u8; STRIDE / 16] = [0; _];
 
 pub struct Segment {
     file: File,
@@ -83,18 +85,19 @@ impl Segment {
     pub fn append(&mut self, edits: &[u8], reserve: &Reserve) -> io::Result<()> {
         let mut bytes = Vec::new();
         let next = put_batch(&mut bytes, self.salt, self.next, edits)?;
-        let (length, end) = (bytes.len(), self.end + bytes.len() as u64);
-        if end > self.size {
-            // Doubling at first keeps the journal of a short-lived cluster small.
-            bytes.resize(length + (end as usize).clamp(STRIDE / 16, STRIDE), 0);
-        }
-        let write = |bytes: &[u8]| self.file.write_all_at(bytes, self.end).and_then(|()| self.file.sync());
-        let written = match write(&bytes) {
+        let end = self.end + bytes.len() as u64;
+        // Doubling at first keeps the journal of a short-lived cluster small.
+        let pieces = if end > self.size { (end as usize).clamp(ZEROS.len(), STRIDE) / ZEROS.len() } else { 0 };
+        let write = |pieces: usize| {
+            let parts = Vec::from_iter([&bytes[..]].into_iter().chain(repeat_n(&ZEROS[..], pieces)));
+            self.file.write_parts_at(&parts, self.end).and_then(|()| self.file.sync()).map(|()| pieces)
+        };
+        let pieces = match write(pieces) {
             // The zeros are not worth any of the reserve.
-            Err(error) if is_out_of_space(&error) => reserve.spend(0, || write(&bytes[..length])).map(|()| length),
-            outcome => outcome.map(|()| bytes.len()),
+            Err(error) if is_out_of_space(&error) => reserve.spend(0, || write(0)),
+            outcome => outcome,
         }?;
-        self.size = self.size.max(self.end + written as u64);
+        self.size = self.size.max(end + (pieces * ZEROS.len()) as u64);
         (self.end, self.next) = (end, next);
         Ok(())
     }
