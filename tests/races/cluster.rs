@@ -13,6 +13,7 @@ use howdah_protocol::hdfs::*;
 use howdah_protocol::{Call, Rpc};
 use howdah_runtime::sim::Sim;
 use howdah_runtime::{Env, Settings};
+use prost::Message as _;
 
 const USER: &str = "root";
 const WRITER: &str = "writer";
@@ -222,8 +223,8 @@ impl Cluster {
     }
 
     pub async fn show(&mut self, path: &str) {
-        let reply = self.call(GetBlockLocations { path: path.into(), offset: 0, length: i64::MAX as u64 }).await;
-        let located = reply.locations.unwrap().last_block.unwrap();
+        let reply = self.call(GetPackedLocations { path: path.into(), offset: 0, length: i64::MAX as u64 }).await;
+        let located = LocatedBlocks::decode(reply.locations.unwrap()).unwrap().last_block.unwrap();
         let mut listed: Vec<_> = located.locations.iter().map(|node| &*node.id.uuid).collect();
         listed.sort();
         let holders = self.nodes.iter().filter(|node| node.disk.contains_key(&located.block.id));

@@ -43,7 +43,7 @@ impl<'a> Entry<'a> {
             GetFileInfo => Self::plain("getfileinfo", &it.path),
             GetFileLinkInfo => Self::plain("getfileinfo", &it.path),
             GetLocatedFileInfo => Self::plain(if it.to_read() { "open" } else { "getfileinfo" }, it.path()),
-            GetBlockLocations => Self::plain("open", &it.path),
+            GetPackedLocations => Self::plain("open", &it.path),
             GetPackedListing => Self::plain("listStatus", &it.path),
             GetContentSummary => Self::plain("contentSummary", &it.path),
             GetQuotaUsage => Self::plain("quotaUsage", &it.path),

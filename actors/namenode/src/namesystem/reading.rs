@@ -73,8 +73,8 @@ impl Namesystem {
     pub fn get_block_locations(
         &mut self,
         caller: &Caller<'_>,
-        request: &GetBlockLocations,
-    ) -> Result<GetBlockLocationsReply> {
+        request: &GetPackedLocations,
+    ) -> Result<PackedLocationsReply> {
         if request.offset.cast_signed() < 0 || request.length.cast_signed() < 0 {
             return Err(RemoteError::new(ILLEGAL_ARGUMENT, format!("a range of {} cannot be negative", request.path)));
         }
@@ -109,7 +109,7 @@ impl Namesystem {
         if precision > 0 && is_due && !self.is_in_safe_mode() && self.journal_room.get() == JournalRoom::Ample {
             self.amend(file.slot, Amend { accessed: Some(caller.wall_millis), ..Amend::default() });
         }
-        Ok(GetBlockLocationsReply { locations: Some(located) })
+        Ok((&located).into())
     }
 
     pub fn get_preferred_block_size(&self, caller: &Caller<'_>, request: &GetPreferredBlockSize) -> Result<BlockSize> {

@@ -47,7 +47,7 @@ super::operations! {
         RenewLease => renew_lease,
     }
     Access {
-        GetBlockLocations => get_block_locations,
+        GetPackedLocations => get_block_locations,
     }
     Query {
         IsFileClosed => is_file_closed,

@@ -198,11 +198,7 @@ impl Rig {
     }
 
     async fn locate(&self, path: &str) -> Result<LocatedBlocks> {
-        Ok(self
-            .call(GetBlockLocations { path: path.into(), offset: 0, length: i64::MAX as u64 })
-            .await?
-            .locations
-            .unwrap())
+        self.call(GetPackedLocations { path: path.into(), offset: 0, length: i64::MAX as u64 }).await.map(unpack)
     }
 
     async fn is_closed(&self, path: &str) -> bool {
@@ -305,4 +301,8 @@ impl Rig {
         .await
         .unwrap();
     }
+}
+
+fn unpack(reply: PackedLocationsReply) -> LocatedBlocks {
+    prost::Message::decode(reply.locations.unwrap()).unwrap()
 }

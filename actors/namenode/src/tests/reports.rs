@@ -25,9 +25,9 @@ fn a_node_on_every_address_is_named_by_the_one_that_the_client_came_by() {
         node.registration.id.ip = "0.0.0.0".into();
         node.registration = rig.call(RegisterDatanode { registration: node.registration }).await.unwrap().registration;
         rig.write("/f", &[node]).await;
-        let mut call = Call::local(SUPERUSER, GetBlockLocations { path: "/f".into(), offset: 0, length: 1 });
+        let mut call = Call::local(SUPERUSER, GetPackedLocations { path: "/f".into(), offset: 0, length: 1 });
         call.context.arrived_on = "127.0.0.9:8020".parse().unwrap();
-        let located = rig.namenode.send(call).await.unwrap().unwrap().locations.unwrap();
+        let located = unpack(rig.namenode.send(call).await.unwrap().unwrap());
         assert_eq!(located.blocks[0].locations[0].id.ip, "127.0.0.9");
     });
 }

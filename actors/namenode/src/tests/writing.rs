@@ -30,8 +30,7 @@ fn a_file_of_two_blocks_is_found_by_range_where_its_replicas_were_reported() {
         );
         for (offset, length, expected) in [(0, 1 << 20, vec![first]), (1 << 20, 1, vec![second]), (2 << 20, 1, vec![])]
         {
-            let found =
-                rig.call(GetBlockLocations { path: "/f".into(), offset, length }).await.unwrap().locations.unwrap();
+            let found = unpack(rig.call(GetPackedLocations { path: "/f".into(), offset, length }).await.unwrap());
             assert_eq!(found.blocks.into_iter().map(|located| located.block).collect::<Vec<_>>(), expected);
         }
     });

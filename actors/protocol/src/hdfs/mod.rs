@@ -6,6 +6,7 @@ mod crc_lanes;
 pub mod exception;
 mod helpers;
 pub mod listing;
+mod locations;
 mod services;
 pub mod transfer;
 

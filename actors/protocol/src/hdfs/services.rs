@@ -23,6 +23,7 @@ rpcs!(CLIENT_PROTOCOL, User;
     "updatePipeline": UpdatePipeline => Empty,
     "reportBadBlocks": ReportBadBlocks => Empty,
     "getBlockLocations": GetBlockLocations => GetBlockLocationsReply,
+    "getBlockLocations": GetPackedLocations => PackedLocationsReply,
     "getFileInfo": GetFileInfo => StatusReply,
     "getLocatedFileInfo": GetLocatedFileInfo => StatusReply,
     "getListing": GetListing => GetListingReply,
