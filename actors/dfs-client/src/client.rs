@@ -106,6 +106,11 @@ impl DfsClient {
         &self.0.name
     }
 
+    /// `host:port` of the NameNode, or of the first of several.
+    pub(crate) fn first_namenode(&self) -> &str {
+        self.0.address.split(',').next().unwrap_or_default()
+    }
+
     pub(crate) fn pool(&self) -> &Pool {
         &self.0.pool
     }

@@ -33,6 +33,7 @@ pub use env::connection_limiter::{ConnectionSlot, NoDescriptors, WriterPriority}
 pub use env::disk::{DirEntry, DirLock, Disk, DiskFile, File, LOCK_FILE, Open, Space};
 pub use env::net::{Listener, Placement, Reader, SocketWriter, Stream, Writer};
 pub use env::scope::{AbortOnDrop, Stopped, Task};
+pub use env::short_circuit::LocalReplicas;
 pub use env::silence::PROBE_PERIOD;
 pub use env::{Env, TimedOut};
 pub use metrics::{Counter, Distribution, Gauge, Histogram, Labels, Metrics};

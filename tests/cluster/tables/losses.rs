@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::TryStreamExt;
 use howdah::table::{Admin, Get, Put, Scan, TableDescriptor};
-use howdah::{Cluster, ClusterBuilder, Role};
+use howdah::{Cluster, ClusterBuilder, Fault, Role};
 use howdah_runtime::sim::Sim;
 
 const ROWS: [&str; 3] = ["1", "2", "3"];
@@ -244,6 +244,21 @@ fn the_values_of_a_table_that_is_dropped_or_truncated_leave_the_log() {
             }
             sim.env().sleep(Duration::from_secs(1)).await;
             assert_eq!((logs(&cluster).await, rows(&cluster, "a").await), (vec![], "123".into()));
+        });
+    }
+}
+
+#[test]
+fn a_damaged_replica_in_the_servers_own_process_costs_no_row() {
+    for damaged in 0..2 {
+        Sim::run(1, async |sim| {
+            let cluster = two_tables(&sim, builder().datanodes(2).faults(true)).await;
+            let region = paths(&cluster, "/hbase/data/default/b").await.remove(0);
+            let file = paths(&cluster, &format!("{region}/f")).await.remove(0);
+            cluster.inject(Fault::corrupt(&file, 50, Some(Role::DataNode(damaged)))).await.unwrap();
+            assert_eq!(rows(&cluster, "b").await, "123");
+            let is_used = |line: &str| line.starts_with("howdah_short_circuit_reads_total") && !line.ends_with(" 0");
+            assert!(cluster.metrics().lines().any(is_used));
         });
     }
 }

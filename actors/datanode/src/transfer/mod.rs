@@ -11,6 +11,7 @@ mod copy_tests;
 mod mend;
 mod pipeline;
 mod read;
+mod short_circuit;
 #[cfg(test)]
 mod tests;
 mod write;
@@ -24,7 +25,7 @@ use howdah_protocol::hdfs::op_header::Base;
 use howdah_protocol::hdfs::transfer::Op;
 use howdah_protocol::hdfs::{BlockChecksum, OpHeader, OpReply, PoolBlock, Status, block_checksum_options};
 use howdah_runtime::security::{Caller, Denied, audit};
-use howdah_runtime::{ConnectionSlot, Env, Listener, Placement, Stream, Watched};
+use howdah_runtime::{ConnectionSlot, Counter, Env, Listener, Placement, Stream, Watched};
 use tokio::sync::Semaphore;
 
 use crate::Config;
@@ -46,6 +47,7 @@ pub struct Server {
     /// How often the writers were told to leave.
     evictions: Watched<u64>,
     recent_writers: admission::RecentWriters,
+    short_circuit_reads: Counter,
 }
 
 /// Why an op ended early.
@@ -97,7 +99,11 @@ pub fn serve(env: &Env, config: Arc<Config>, store: Arc<Store>, listener: Listen
         copy_permits: Semaphore::new(copy::CONCURRENT_COPIES),
         evictions: Watched::default(),
         recent_writers: admission::RecentWriters::default(),
+        short_circuit_reads: env.metrics().counter("short_circuit_reads", "Reads of blocks that took no socket"),
     });
+    for namenode in &server.config.namenodes {
+        env.offer_replicas(namenode, server.store.uuid(), Arc::<Server>::downgrade(&server));
+    }
     let serving = server.clone();
     env.serve(listener.taking_descriptors(admission::MOST_DESCRIPTORS), Placement::Spread, move |stream| {
         serving.clone().run_connection(stream)

@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
-use howdah_protocol::hdfs::{DatanodeInfo, LocatedBlock, ReportBadBlocks};
+use howdah_protocol::hdfs::op_header::Base;
+use howdah_protocol::hdfs::{DatanodeId, DatanodeInfo, LocatedBlock, ReportBadBlocks};
 
 use super::layout::{Layout, REFETCH_PAUSES, describe};
 use super::replica::{Fault, ReplicaReader};
+use crate::connection::SOCKET_TIMEOUT;
 use crate::error::Result;
 use crate::{Error, ErrorKind};
 
@@ -15,6 +17,8 @@ use crate::{Error, ErrorKind};
 const TRUSTED_BYTES: u64 = 64 << 20;
 /// A range that no replica gives is asked for again, this many times shorter.
 const NARROWING: u64 = 8;
+/// A short-circuit read comes in one piece. This is above what a RegionServer reads at once, but for very large cells.
+const SHORT_CIRCUIT_BYTES: u64 = 4 << 20;
 
 pub(super) struct RangeReader {
     layout: Arc<Layout>,
@@ -24,6 +28,8 @@ pub(super) struct RangeReader {
     source: Option<(ReplicaReader, DatanodeInfo)>,
     /// The most to ask for at once. A replica that has been cut refuses the whole of a range that passes its end.
     window: u64,
+    /// Its caller keeps all of the range, so large pieces take no more memory than packets.
+    is_collecting: bool,
 }
 
 /// How the replicas of a block have failed to give the next bytes.
@@ -56,12 +62,13 @@ impl Failures {
 
 impl RangeReader {
     pub fn new(layout: Arc<Layout>, range: Range<u64>) -> Self {
-        Self { layout, range, source: None, window: u64::MAX }
+        Self { layout, range, source: None, window: u64::MAX, is_collecting: false }
     }
 
     /// All of the range. It is copied only if it comes in several packets.
     pub async fn collect(mut self) -> Result<Bytes> {
         let length = self.range.end - self.range.start;
+        self.is_collecting = true;
         let first = self.next().await?.unwrap_or_default();
         if self.range.is_empty() {
             return Ok(first);
@@ -135,10 +142,37 @@ impl RangeReader {
     async fn start_on(&mut self, located: &LocatedBlock, node: DatanodeInfo) -> Result<Bytes, (DatanodeInfo, Fault)> {
         // A suspect is tried only when all that are left are suspects, and then gets all its time.
         let is_probed = located.locations.len() > 1 && !self.layout.is_suspect(&node.id);
+        match self.read_short_circuit(located, &node.id, is_probed).await {
+            Ok(Some(bytes)) => return Ok(bytes),
+            Ok(None) => {}
+            Err(fault) => return Err((node, fault)),
+        }
         match ReplicaReader::open(&self.layout.client, located, &node.id, self.wanted_of(located), is_probed).await {
             Ok(reader) => self.read_from(reader, node).await,
             Err(fault) => Err((node, fault)),
         }
+    }
+
+    /// `None` leaves the read to a socket. So does any error: that way also gives the sound part of a damaged range.
+    async fn read_short_circuit(
+        &mut self,
+        located: &LocatedBlock,
+        node: &DatanodeId,
+        is_probed: bool,
+    ) -> Result<Option<Bytes>, Fault> {
+        let (client, wanted) = (&self.layout.client, self.wanted_of(located));
+        if !self.is_collecting || wanted.end - wanted.start > SHORT_CIRCUIT_BYTES {
+            return Ok(None);
+        }
+        let block = Base { block: located.block.clone(), token: Some(located.token.clone()) };
+        let reading = client.env().read_short_circuit((client.first_namenode(), &node.uuid), block, wanted);
+        let Some(reading) = reading else { return Ok(None) };
+        let probed = is_probed.then(|| node.transfer_address()).transpose()?;
+        let Ok(Ok(bytes)) = client.env().await_peer(probed.as_deref(), SOCKET_TIMEOUT, reading).await? else {
+            return Ok(None);
+        };
+        self.range.start += bytes.len() as u64;
+        Ok(Some(bytes))
     }
 
     async fn read_from(

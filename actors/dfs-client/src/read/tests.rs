@@ -1,6 +1,11 @@
-use std::io::SeekFrom;
+use std::io::{self, SeekFrom};
+use std::sync::Arc;
 
+use bytes::Bytes;
+use futures::future::BoxFuture;
 use howdah_protocol::hdfs::LocatedBlocks;
+use howdah_protocol::hdfs::op_header::Base;
+use howdah_runtime::LocalReplicas;
 use tokio::io::{AsyncReadExt, AsyncSeekExt};
 
 use crate::testing::{BLOCK_BYTES, Behaviour, Stage, contents};
@@ -184,4 +189,24 @@ fn encrypted_and_erasure_coded_files_are_refused_by_name() {
             assert!(stage.fs.open("/file").await.unwrap_err().to_string().contains(form));
         });
     }
+}
+
+/// It has the first block alone.
+struct InProcess;
+
+impl LocalReplicas for InProcess {
+    fn read(&self, base: Base, range: std::ops::Range<u64>) -> BoxFuture<'_, io::Result<Bytes>> {
+        let bytes = (base.block.id == 1).then(|| contents(range.start as usize..range.end as usize));
+        Box::pin(std::future::ready(bytes.ok_or(io::ErrorKind::NotFound.into())))
+    }
+}
+
+#[test]
+fn a_node_in_this_process_is_asked_over_a_socket_only_for_what_it_has_refused() {
+    Stage::run(async |stage| {
+        let (file, replicas) = (stored_file(&stage, 2 * BLOCK_BYTES, &[0]).await, Arc::new(InProcess));
+        stage.sim.env().offer_replicas("127.0.0.1:8020", "0", Arc::<InProcess>::downgrade(&replicas));
+        assert_reads(&file, 7..BLOCK_BYTES + 10).await;
+        assert_eq!(stage.seen(&["read"]), ["read 2 at 0 from 0"]);
+    });
 }

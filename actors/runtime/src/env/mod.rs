@@ -7,6 +7,7 @@ pub mod connection_limiter;
 pub mod disk;
 pub mod net;
 pub mod scope;
+pub mod short_circuit;
 pub mod silence;
 
 use std::collections::BTreeMap;
@@ -30,6 +31,7 @@ use connection_limiter::ConnectionLimiter;
 use disk::Disk;
 use net::{Listener, Stream};
 use scope::{Scope, Stopped, Task};
+use short_circuit::LocalDataNodes;
 use silence::Probes;
 
 /// Above what the connections of a busy role keep in flight, so that `send` seldom has to wait for room.
@@ -74,6 +76,7 @@ struct Role {
     budget: Arc<Budget>,
     /// Where this process listens, by the `host:port` that it advertises.
     aliases: Arc<BTreeMap<String, SocketAddr>>,
+    datanodes: Arc<LocalDataNodes>,
     faults: Option<(Arc<Faults>, Arc<RoleFaults>)>,
     probes: Probes,
     guard: Option<Guard>,
@@ -90,6 +93,7 @@ impl Role {
             metrics: self.metrics.clone(),
             budget: self.budget.clone(),
             aliases: self.aliases.clone(),
+            datanodes: self.datanodes.clone(),
             faults: self.faults.clone(),
             probes: Probes::default(),
             guard: self.guard.clone(),
@@ -124,6 +128,7 @@ impl Env {
             metrics: Metrics::default(),
             budget: Budget::new(budget::DEFAULT_BYTES),
             aliases: Arc::default(),
+            datanodes: Arc::default(),
             faults: None,
             probes: Probes::default(),
             guard: None,
@@ -151,6 +156,7 @@ impl Env {
             world,
             metrics: Metrics::default(),
             budget: Budget::new(budget::DEFAULT_BYTES),
+            datanodes: Arc::default(),
             ..self.0.duplicate()
         }))
     }
