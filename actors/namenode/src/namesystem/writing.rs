@@ -70,7 +70,11 @@ impl Namesystem {
                 !self.namespace.blocks.get(*block).committed && self.namespace.blocks.get(*block).length == 0
             };
             return match last.filter(is_unused).filter(|_| self.names(previous, before_last)) {
-                Some(block) => Ok(Outcome::done(self.pipeline_reply(caller, block))),
+                // A reply names only the nodes that are registered, and a restart may be what lost the first one.
+                Some(block) => Ok(match self.pipeline_reply(caller, block) {
+                    short if short.block.locations.len() <= 1 && self.expects_more_nodes(caller, file) => await_nodes(),
+                    reply => Outcome::done(reply),
+                }),
                 None => Err(RemoteError::io(format!(
                     "cannot add a block to {}: the previous one given is not its last",
                     request.path
@@ -104,10 +108,7 @@ impl Namesystem {
                 let refusal = RemoteError::new(NOT_REPLICATED_YET, refusal.message);
                 return Ok(Outcome { result: Err(refusal), awaited: Some(Awaited::Node) });
             }
-            Ok(pipeline) if pipeline.len() == 1 && self.expects_more_nodes(caller, file) => {
-                let refusal = RemoteError::new(NOT_REPLICATED_YET, "the DataNodes are not all back yet");
-                return Ok(Outcome { result: Err(refusal), awaited: Some(Awaited::Node) });
-            }
+            Ok(pipeline) if pipeline.len() == 1 && self.expects_more_nodes(caller, file) => return Ok(await_nodes()),
             chosen => chosen?,
         };
         let (id, generation) = (self.namespace.next_block_id(), self.namespace.next_generation());
@@ -360,4 +361,9 @@ impl Namesystem {
             format!("{client} has no lease on {}: it is {state}", self.namespace.tree.path(file)),
         ))
     }
+}
+
+fn await_nodes() -> Outcome<LocatedBlockReply> {
+    let refusal = RemoteError::new(NOT_REPLICATED_YET, "the DataNodes are not all back yet");
+    Outcome { result: Err(refusal), awaited: Some(Awaited::Node) }
 }

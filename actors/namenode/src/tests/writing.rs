@@ -100,6 +100,22 @@ fn just_after_a_start_add_block_waits_for_the_datanodes_to_come_back() {
 }
 
 #[test]
+fn an_add_block_that_is_repeated_after_a_restart_gets_no_single_replica() {
+    with_namenode(async |rig| {
+        rig.nodes(3).await;
+        rig.call(Create { replication: 3, ..creation("/f") }).await.unwrap();
+        let first = rig.add_block("/f", None).await.unwrap();
+
+        let rig = rig.after_power_loss().await;
+        rig.nodes(1).await;
+        assert_eq!(class_of(rig.add_block("/f", None).await), "NotReplicatedYet");
+        rig.nodes(3).await;
+        let again = rig.add_block("/f", None).await.unwrap();
+        assert_eq!((again.block.id, again.locations.len()), (first.block.id, 3));
+    });
+}
+
+#[test]
 fn a_repeated_add_block_gets_the_same_block_and_an_abandoned_one_is_deleted() {
     with_namenode(async |rig| {
         let nodes = rig.nodes(2).await;
