@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use howdah_protocol::hdfs::exception::STANDBY;
+use howdah_protocol::hdfs::exception::{DISK_OUT_OF_SPACE, RETRIABLE, SAFE_MODE, STANDBY};
 use howdah_protocol::ipc::call_header::Origin;
 use howdah_protocol::ipc::reply_header::Status;
 use howdah_protocol::ipc::{self, CallHeader, ConnectionContext, MethodHeader, ReplyHeader, connection_context};
@@ -38,7 +38,7 @@ pub struct Client {
     servers: Arc<[Channel<Ipc>]>,
     /// The one that is asked first.
     current: Arc<AtomicUsize>,
-    /// The latest call that no server answered in time. One may still hold it, and would run it out of its order.
+    /// The latest call that ended with no outcome on record. A server may still hold it, and would run it out of order.
     abandoned: Arc<Mutex<Option<i32>>>,
     client_id: Bytes,
     timeout: Duration,
@@ -165,28 +165,45 @@ impl Client {
         }
         let (id, began, count) = (self.servers[0].next_id(), self.env.now(), self.servers.len());
         let (mut patience, mut laps) = (FIRST_PATIENCE.min(self.timeout / 2), LAPS);
+        // A server that did not answer may still hold a copy. That runs later, unless the leader has logged the call's
+        // outcome, and it logs no refusal for want of room, in safe mode, or that asks for the call again.
+        let mut may_be_held = false;
         loop {
             let (first, mut is_any_up, mut last_error) = (self.current.load(Relaxed), false, None);
             for turn in (first..first + count).map(|turn| turn % count) {
                 let error = match self.servers[turn].call_as(|| id, patience, encode).await.and_then(body_of) {
                     Err(CallError::Remote(refusal)) if refusal.is(STANDBY) => refusal.into(),
+                    Err(CallError::Remote(refusal)) if may_be_held && refusal.is(RETRIABLE) => {
+                        (is_any_up, last_error) = (true, Some(refusal.into()));
+                        break;
+                    }
+                    Err(CallError::Remote(it)) if may_be_held && (it.is(SAFE_MODE) || it.is(DISK_OUT_OF_SPACE)) => {
+                        self.abandon(id);
+                        return Err(it.into());
+                    }
                     Err(CallError::Io(error)) if error.kind() != io::ErrorKind::InvalidInput => error.into(),
                     answer => return answer,
                 };
                 let _ = self.current.compare_exchange(turn, (turn + 1) % count, Relaxed, Relaxed);
-                is_any_up |= !matches!(&error, CallError::Io(it) if it.kind() == io::ErrorKind::ConnectionRefused);
+                let is_up = !matches!(&error, CallError::Io(it) if it.kind() == io::ErrorKind::ConnectionRefused);
+                is_any_up |= is_up;
+                may_be_held |= is_up && matches!(error, CallError::Io(_));
                 last_error = Some(error);
             }
             let is_late = self.env.now() - began >= FAILOVER_TIME.min(self.timeout);
             if let Some(error) = last_error.filter(|_| is_late || !is_any_up) {
                 if is_late {
-                    let mut abandoned = self.abandoned.lock();
-                    *abandoned = abandoned.filter(|other| is_soon_after(*other, id)).or(Some(id));
+                    self.abandon(id);
                 }
                 return Err(error);
             }
-            patience *= 2;
+            patience = FAILOVER_TIME.min(patience * 2);
             laps.wait(&self.env).await;
         }
+    }
+
+    fn abandon(&self, id: i32) {
+        let mut abandoned = self.abandoned.lock();
+        *abandoned = abandoned.filter(|other| is_soon_after(*other, id)).or(Some(id));
     }
 }

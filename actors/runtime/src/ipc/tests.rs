@@ -1,11 +1,14 @@
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use howdah_protocol::hdfs::exception::{DISK_OUT_OF_SPACE, RETRIABLE, SAFE_MODE};
 use howdah_protocol::ipc::reply_header::Status;
 use howdah_protocol::ipc::{self, CallHeader, ReplyHeader, Sasl};
 use howdah_protocol::{Call, RemoteError, rpcs};
+use parking_lot::Mutex;
 use prost::Message;
 use tokio::io::AsyncWriteExt;
 
@@ -96,6 +99,30 @@ fn a_lost_connection_fails_its_calls_and_the_next_call_connects_again() {
 }
 
 /// The first reply to these bytes.
+#[test]
+fn a_refused_call_that_a_silent_server_may_hold_is_repeated_as_itself_or_abandoned() {
+    for (class, is_repeated) in [(RETRIABLE, true), (SAFE_MODE, false), (DISK_OUT_OF_SPACE, false)] {
+        Sim::run(1, async |sim| {
+            let (role, calls) = (sim.env().role("leader"), Arc::new(Mutex::new(Vec::new())));
+            let (listener, seen) = (role.listen(([127, 0, 0, 1], 0).into()).unwrap(), calls.clone());
+            let addresses = format!("{},{}", server(sim.env(), 0).1, listener.address());
+            let refuse_once = move |Call { context, .. }: Call<Greet>| {
+                seen.lock().push((context.call_id, context.abandoned));
+                let is_first = seen.lock().len() == 1;
+                async move { if is_first { Err(RemoteError::new(class, "not now")) } else { Ok(String::new()) } }
+            };
+            Router::default().route(refuse_once).serve(&role, listener, Placement::Home);
+            let (client, slow) = (Client::new(sim.env(), addresses, "Test", "ada"), Greet { after_seconds: 60 });
+            assert_eq!(client.call(slow.clone()).await.is_ok(), is_repeated, "{class}");
+            client.call(slow).await.unwrap();
+            let calls = calls.lock().clone();
+            let id = calls[0].0;
+            let (repeated, abandoned) = ([(id, None), (id, None), (id + 1, None)], [(id, None), (id + 1, Some(id))]);
+            assert_eq!(calls, if is_repeated { &repeated[..] } else { &abandoned }, "{class}");
+        });
+    }
+}
+
 fn reply_to(bytes: &[u8]) -> (ReplyHeader, Bytes) {
     Sim::run(1, async |sim| {
         let mut stream = sim.env().connect(server(sim.env(), 0).1).await.unwrap();

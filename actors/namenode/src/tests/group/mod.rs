@@ -282,6 +282,22 @@ fn a_call_that_its_client_has_given_up_on_does_not_overtake_a_later_one() {
 }
 
 #[test]
+fn a_held_copy_of_a_call_that_safe_mode_refused_does_not_overtake_a_later_call() {
+    with_trio(Settings::default(), async |trio| {
+        let (leader, holder) = (trio.leader().await, others(trio.leader().await)[0]);
+        let safe_mode = |action: set_safe_mode::Action| trio.call(leader, SetSafeMode { action: action.into() });
+        safe_mode(set_safe_mode::Action::Enter).await.unwrap();
+        let (client, cut) = (trio.client(&[holder, leader]), trio.cut_off(holder));
+        assert!(refusal(client.call(mkdirs("/refused")).await).is(exception::SAFE_MODE));
+        safe_mode(set_safe_mode::Action::Leave).await.unwrap();
+        client.call(mkdirs("/later")).await.unwrap();
+        drop(cut);
+        trio.pass(10 * SECOND).await;
+        assert_eq!(trio.names(leader).await, ["later"]);
+    });
+}
+
+#[test]
 fn a_deposed_leaders_snapshot_is_answered_with_the_newer_vote() {
     with_trio(Settings::default(), async |trio| {
         let (old, term) = (trio.leader().await, trio.call(0, GetMembers {}).await.unwrap().term);
