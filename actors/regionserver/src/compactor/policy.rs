@@ -30,6 +30,9 @@ const KEYS: [&str; 10] = [
     MAJOR_JITTER,
     PURGE_DELAY,
 ];
+/// A peer may still have a marker that is gone here. It would then hide a put that shows here: one that a clock which
+/// was set back has stamped, or one that comes late from another site.
+const REPLICATED_PURGE_DELAY_MILLIS: i64 = 7 * 24 * 3600 * 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
@@ -65,7 +68,10 @@ impl Policy {
     }
 
     /// With the table's and the family's own values of the settings.
-    pub fn for_family(self, schema: &Schema, family: usize) -> Self {
+    pub fn for_family(mut self, schema: &Schema, family: usize) -> Self {
+        if schema.families[family].is_replicated {
+            self.purge_delay_millis = self.purge_delay_millis.max(REPLICATED_PURGE_DELAY_MILLIS);
+        }
         let own = |key| Some((key, schema.family_setting(family, key)?));
         let settings = KEYS.into_iter().filter_map(own).fold(Settings::default(), |all, (key, it)| all.with(key, it));
         self.with(&settings).unwrap_or_else(|error| {

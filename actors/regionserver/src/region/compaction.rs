@@ -145,8 +145,12 @@ impl RegionHandle {
             }
         }
         let chance = f64::from(crc32c(self.info().name())) / f64::from(u32::MAX);
-        let ages = family.ttl_seconds.is_some() || policy.keeps_markers_from(now).is_some();
-        let is_settled = matches!(free[..], [only] if only.major) && !ages;
+        let may_have_kept_markers = |listed: &ListedFile| {
+            let kept_from = policy.keeps_markers_from(listed.seen.start.timestamp());
+            kept_from.is_some_and(|from| *listed.file.file.time_range().end() >= from)
+        };
+        let is_settled =
+            family.ttl_seconds.is_none() && matches!(free[..], [only] if only.major && !may_have_kept_markers(only));
         let is_due = !is_settled && policy.major_age_millis(chance).is_some_and(|age| now - oldest >= age);
         let whole = match progress.request == Some(Kind::Major) || is_due {
             true => Some(Kind::Major),

@@ -7,6 +7,7 @@ use howdah_protocol::hbase::{Get, GetRequest, Mutation, Scan, WithCells};
 use howdah_runtime::sim::Sim;
 use howdah_table_model::CellRefs;
 
+use super::options::option;
 use super::rig::{Rig, Server, delete, put, row, shown};
 
 const TWO_HOURS: Duration = Duration::from_secs(7200);
@@ -78,5 +79,23 @@ fn a_scan_that_reopens_at_its_read_point_judges_ttl_as_it_first_did() {
         let again = server.open_scanner(Scan { read_point, ..Scan::default() }, 9).await.unwrap();
         assert_eq!(shown(&again.cells), ["new=1", "old=0"]);
         assert_eq!(server.everything().await, ["old=0"]);
+    });
+}
+
+#[test]
+fn a_replicated_put_is_stamped_after_a_delete_that_a_peer_has_even_if_a_major_compaction_came_between() {
+    Sim::run(1, async |sim| {
+        let mut rig = Rig::new(sim.env(), &[]);
+        rig.schema.families[0].configuration = vec![option("REPLICATION_SCOPE", "1")];
+        sim.set_clock_error(TWO_HOURS.as_millis() as i64);
+        let server = rig.start().await.unwrap();
+        server.open(1, &[]).await.unwrap();
+        let deleted_at = rig.env.wall_millis() as i64;
+        server.mutate(delete("gone")).await.unwrap();
+        server.flush().await.unwrap();
+        server.compact(&rig, true).await;
+        sim.set_clock_error(0);
+        server.put(&["gone"], "back").await;
+        assert!(timestamps(&server, &rig, "gone").await[0] > deleted_at);
     });
 }

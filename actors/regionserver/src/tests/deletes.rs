@@ -76,3 +76,17 @@ fn a_marker_outlasts_major_compactions_for_the_time_to_purge_deletes_and_then_go
         assert_eq!(server.raw().await, ["b=1"]);
     });
 }
+
+#[test]
+fn a_replicated_family_keeps_a_marker_for_a_late_put_of_another_site_unless_it_has_its_own_delay() {
+    let options = [("REPLICATION_SCOPE", "1"), ("hbase.hstore.time.to.purge.deletes", "0")];
+    for (options, shown) in [(&options[..1], &["b=1"][..]), (&options[..], &["a=late", "b=1"][..])] {
+        with_options(options, async |rig, server| {
+            let late_put = at(rig.env.wall_millis(), put("a", "f", "late"));
+            write_file(&server, [put("b", "f", "1"), delete("a")]).await;
+            server.compact(&rig, true).await;
+            write_file(&server, [late_put]).await;
+            assert_eq!(server.everything().await, shown);
+        });
+    }
+}
