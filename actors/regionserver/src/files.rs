@@ -18,15 +18,15 @@ pub type Pending<'a, T> = BoxFuture<'a, io::Result<T>>;
 
 pub trait Files: Send + Sync {
     fn mkdirs<'a>(&'a self, directory: &'a str) -> Pending<'a, ()>;
+    /// Never makes the parent, so whoever removes or renames that stops the caller.
+    fn mkdir<'a>(&'a self, directory: &'a str) -> Pending<'a, ()>;
     /// Names, in order. A directory that does not exist is empty.
     fn list<'a>(&'a self, directory: &'a str) -> Pending<'a, Vec<String>>;
     /// With all that is below it. What does not exist is deleted already.
     fn delete<'a>(&'a self, path: &'a str) -> Pending<'a, ()>;
     fn rename<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()>;
     /// Like `rename`, in place of any file that is there.
-    fn replace<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()> {
-        self.rename(from, to)
-    }
+    fn replace<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()>;
     /// Never makes the directory, so whoever removes or renames that stops the writer.
     fn create<'a>(&'a self, path: &'a str) -> Pending<'a, Box<dyn Output>>;
     /// Like `create`, whose files may take the whole reserve of a full disk.
@@ -72,6 +72,10 @@ pub fn parent_of(path: &str) -> &str {
 impl Files for FileSystem {
     fn mkdirs<'a>(&'a self, directory: &'a str) -> Pending<'a, ()> {
         async move { Ok(self.mkdirs(directory).await?) }.boxed()
+    }
+
+    fn mkdir<'a>(&'a self, directory: &'a str) -> Pending<'a, ()> {
+        async move { Ok(self.mkdir(directory).await?) }.boxed()
     }
 
     fn list<'a>(&'a self, directory: &'a str) -> Pending<'a, Vec<String>> {

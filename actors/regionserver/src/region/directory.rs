@@ -42,6 +42,9 @@ pub struct RegionDirectory {
     path: String,
     epoch: u64,
     temp_dir: String,
+    /// What the former owners left, as far as an open asks.
+    had_region_info: bool,
+    former_family: Option<String>,
     archives: AtomicBool,
     /// Makes names, so that no attempt meets what an earlier one left.
     next_name: AtomicU64,
@@ -69,12 +72,12 @@ impl RegionDirectory {
     pub async fn claim(shared: &Shared, info: &RegionInfo, epoch: u64) -> io::Result<Self> {
         let directory = Self::new(shared, info, epoch);
         directory.fence().await?;
-        directory.find_manifest().await
+        directory.survey().await
     }
 
     /// Only to read.
     pub async fn visit(shared: &Shared, info: &RegionInfo) -> io::Result<Self> {
-        Self::new(shared, info, 0).find_manifest().await
+        Self::new(shared, info, 0).survey().await
     }
 
     fn new(shared: &Shared, info: &RegionInfo, epoch: u64) -> Self {
@@ -88,6 +91,8 @@ impl RegionDirectory {
             temp_dir: format!("{path}/.tmp/{epoch}-{random:08x}"),
             path,
             epoch,
+            had_region_info: false,
+            former_family: None,
             archives: AtomicBool::new(false),
             next_name: AtomicU64::new(u64::from(random) << 32),
             next_manifest: AtomicU64::new(0),
@@ -95,8 +100,11 @@ impl RegionDirectory {
         }
     }
 
-    async fn find_manifest(self) -> io::Result<Self> {
-        if let Some(latest) = latest_manifest(&*self.files, &self.path).await? {
+    async fn survey(mut self) -> io::Result<Self> {
+        let names = self.files.list(&self.path).await?;
+        self.had_region_info = names.iter().any(|name| name == REGION_INFO_FILE);
+        self.former_family = names.iter().find(|name| !name.starts_with('.')).cloned();
+        if let Some(latest) = latest_manifest(&names) {
             self.oldest_manifest.store(latest, Ordering::Relaxed);
             self.next_manifest.store(latest.saturating_add(1), Ordering::Relaxed);
         }
@@ -123,8 +131,7 @@ impl RegionDirectory {
 
     pub async fn mark(&self, mark: Mark) -> io::Result<()> {
         let name = format!("{mark}-{}", self.new_name());
-        let outcome = async { self.files.create(&self.draft_path(&name)).await?.close().await };
-        self.unless_failed(&name, outcome.await).await
+        self.unless_failed(&name, self.files.mkdir(&self.draft_path(&name)).await).await
     }
 
     /// Deletes the marks that a committed flush has made void.
@@ -161,14 +168,14 @@ impl RegionDirectory {
     pub async fn manifest_of(&self, other: &RegionInfo) -> io::Result<Manifest> {
         let path = format!("{}/{}", self.table_path, other.encoded_name());
         let unusable = |why| damaged(format!("{self} cannot start from its parent {path:?}, which {why}"));
-        let number = latest_manifest(&*self.files, &path).await?.ok_or_else(|| unusable("has no manifest"))?;
+        let number = latest_manifest(&self.files.list(&path).await?).ok_or_else(|| unusable("has no manifest"))?;
         let manifest = read_manifest(&*self.files, &path, number).await?;
         if manifest.closed { Ok(manifest) } else { Err(unusable("was not closed")) }
     }
 
     /// Fails if there is a family's directory, as there is only after a manifest was made.
-    pub async fn check_new(&self) -> io::Result<()> {
-        match self.files.list(&self.path).await?.iter().find(|name| !name.starts_with('.')) {
+    pub fn check_new(&self) -> io::Result<()> {
+        match &self.former_family {
             Some(name) => Err(damaged(format!("{self} has the directory {name:?}, but no manifest"))),
             None => Ok(()),
         }
@@ -231,16 +238,21 @@ impl RegionDirectory {
     /// For Apache's tools. A change of schema reopens every region, so the first one keeps its table's file current.
     pub async fn describe(&self, info: &RegionInfo, schema: &Schema) -> io::Result<()> {
         let of_region = async {
-            if !self.files.list(&self.path).await?.iter().any(|name| name == REGION_INFO_FILE) {
+            if !self.had_region_info {
                 self.write(&format!("{}/{REGION_INFO_FILE}", self.path), region_info_file(info).into()).await?;
             }
             Ok(())
         };
         let of_table = async {
             if info.start_key().is_empty() {
-                let path = format!("{}/{TABLE_INFO_FILE}", self.table_path);
-                tokio::try_join!(biased; self.files.mkdirs(parent_of(&path)), self.files.delete(&path))?;
-                self.write(&path, table_info_file(schema).into()).await?;
+                let (path, name) = (format!("{}/{TABLE_INFO_FILE}", self.table_path), self.new_name());
+                let outcome = async {
+                    let draft = self.write_draft(&name, table_info_file(schema).into());
+                    let (drafted, made) = tokio::join!(biased; draft, self.files.mkdirs(parent_of(&path)));
+                    drafted.and(made)?;
+                    self.files.replace(&self.draft_path(&name), &path).await
+                };
+                self.unless_failed(&name, outcome.await).await?;
             }
             Ok(())
         };
@@ -268,12 +280,16 @@ impl RegionDirectory {
     async fn write(&self, path: &str, bytes: Bytes) -> io::Result<()> {
         let name = self.new_name();
         let outcome = async {
-            let mut output = self.start_draft(&name).await?;
-            output.write(bytes).await?;
-            output.close().await?;
+            self.write_draft(&name, bytes).await?;
             self.files.rename(&self.draft_path(&name), path).await
         };
         self.unless_failed(&name, outcome.await).await
+    }
+
+    async fn write_draft(&self, name: &str, bytes: Bytes) -> io::Result<()> {
+        let mut output = self.start_draft(name).await?;
+        output.write(bytes).await?;
+        output.close().await
     }
 
     pub fn new_name(&self) -> String {
@@ -377,9 +393,9 @@ fn manifest_name(number: u64) -> String {
     format!("{MANIFEST_PREFIX}{number:016x}")
 }
 
-async fn latest_manifest(files: &dyn Files, region_path: &str) -> io::Result<Option<u64>> {
+fn latest_manifest(names: &[String]) -> Option<u64> {
     let number_of = |name: &String| u64::from_str_radix(name.strip_prefix(MANIFEST_PREFIX)?, 16).ok();
-    Ok(files.list(region_path).await?.iter().filter_map(number_of).max())
+    names.iter().filter_map(number_of).max()
 }
 
 async fn read_manifest(files: &dyn Files, region_path: &str, number: u64) -> io::Result<Manifest> {

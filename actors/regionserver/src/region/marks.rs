@@ -1,9 +1,11 @@
 //! Which log files a region needs, kept apart from the log so that it is known when the log is damaged or gone.
 //!
-//! A *mark* is an empty file in the region's temporary directory. It names a log file and a write in it, and is void
+//! A *mark* is an empty directory in the region's temporary one. It names a log file and a write in it, and is void
 //! once the manifest says that this write is flushed. No logged write is acknowledged before there is a mark for its
 //! file that no flush can void without storing the write too. So a region with no mark for a file needs nothing from
 //! it.
+//!
+//! Only the name counts. Writes wait for it, and a directory takes one sync of the journal where a file takes two.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -51,7 +51,7 @@ pub async fn claim(
 }
 
 async fn first_manifest(shared: &Shared, directory: &RegionDirectory, assignment: &Assignment) -> io::Result<Manifest> {
-    directory.check_new().await?;
+    directory.check_new()?;
     let (rows, now) = (RowRange::of_region(&assignment.info), shared.env.now());
     let mut manifests = Vec::new();
     for parent in &assignment.parents {

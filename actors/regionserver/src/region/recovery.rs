@@ -254,15 +254,17 @@ impl Recovering {
         core.update(|state| state.contents_mut().end_replay(reached.max(marked_through)));
         let is_salvage = losses.is_salvage();
         losses.store(&core.directory).await?;
-        let (committed, described) =
-            tokio::join!(biased; core.commit(stays_closed), core.directory.describe(&core.info, &core.schema));
-        committed?;
+        let settle = async {
+            core.commit(stays_closed).await?;
+            // A commit fails once a later owner has fenced this one. Until one has succeeded, these bulk loads could
+            // be that owner's, and still under way.
+            let unfinished = core.update(|state| state.contents_mut().take_bulk_loads());
+            give_back(&*core.shared.files, &unfinished).await?;
+            core.directory.tidy(&core.schema, &core.stores(), is_salvage).await
+        };
+        let (settled, described) = tokio::join!(biased; settle, core.directory.describe(&core.info, &core.schema));
+        settled?;
         described.unwrap_or_else(|error| log::debug!("cannot describe {} for Apache's tools: {error}", core.directory));
-        // A commit fails once a later owner has fenced this one. Until one has succeeded, these bulk loads could be
-        // that owner's, and still under way.
-        let unfinished = core.update(|state| state.contents_mut().take_bulk_loads());
-        give_back(&*core.shared.files, &unfinished).await?;
-        core.directory.tidy(&core.schema, &core.stores(), is_salvage).await?;
         Ok((!stays_closed).then_some(Recovered { core, epoch, barrier }))
     }
 }

@@ -15,20 +15,21 @@ fn a_log_that_never_fills_goes_by_age() {
         rig.env.sleep(Duration::from_secs(3590)).await;
         assert_eq!(rig.log_files(), 1);
         rig.env.sleep(Duration::from_secs(20)).await;
-        assert_eq!((rig.log_files(), rig.files.paths("/log-")), (0, vec![]));
+        assert_eq!((rig.log_files(), rig.files.marks()), (0, 0));
     });
 }
 
 #[test]
 fn a_write_is_neither_seen_nor_answered_before_its_mark_is_made() {
     run(&[], async |rig, server| {
-        rig.files.state.update(|state| state.stalled = Some("/log-"));
+        rig.files.state.update(|state| state.stalled_marks = true);
         let mut write = Box::pin(server.mutate(put("a", "f", "1")));
         rig.env.timeout(Duration::from_secs(5), &mut write).await.unwrap_err();
         assert!(server.everything().await.is_empty());
-        rig.files.state.update(|state| state.stalled = None);
+        rig.files.state.update(|state| state.stalled_marks = false);
         write.await.unwrap();
         assert_eq!(server.everything().await, ["a=1"]);
+        assert_eq!(rig.files.marks(), 1);
     });
 }
 

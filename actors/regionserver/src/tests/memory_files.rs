@@ -25,6 +25,8 @@ pub struct State {
     pub stalled: Option<&'static str>,
     /// A file whose path has this in it cannot be written.
     pub broken: Option<&'static str>,
+    /// Marks wait while this is set.
+    pub stalled_marks: bool,
     /// Reads wait while this is set.
     pub stalled_reads: bool,
     /// It strikes after so many more operations.
@@ -70,6 +72,10 @@ impl MemoryFiles {
         })
     }
 
+    pub fn marks(&self) -> usize {
+        self.state.read(|state| state.nodes.keys().filter(|path| path.contains("/log-")).count())
+    }
+
     fn change<T: Send + 'static>(&self, change: impl FnOnce(&mut State) -> Option<T>) -> Pending<'static, T> {
         let outcome = self.state.update(|state| {
             let fault = state.fault.take_if(|(spared, _)| *spared == 0).map(|(_, fault)| fault);
@@ -106,6 +112,19 @@ impl Files for MemoryFiles {
         })
     }
 
+    fn mkdir<'a>(&'a self, directory: &'a str) -> Pending<'a, ()> {
+        async move {
+            self.state.wait_for(|state| (!state.stalled_marks).then_some(())).await;
+            let make = |state: &mut State| {
+                state.nodes.get(parent(directory))?;
+                state.nodes.insert(directory.into(), None);
+                Some(())
+            };
+            self.change(make).await
+        }
+        .boxed()
+    }
+
     fn list<'a>(&'a self, directory: &'a str) -> Pending<'a, Vec<String>> {
         self.change(|state| {
             let children = state.nodes.keys().filter(|path| parent(path) == directory);
@@ -129,6 +148,15 @@ impl Files for MemoryFiles {
             for (path, node) in moved {
                 assert!(state.nodes.insert(path.replacen(from, to, 1), node).is_none(), "{to} was there");
             }
+            Some(())
+        })
+    }
+
+    fn replace<'a>(&'a self, from: &'a str, to: &'a str) -> Pending<'a, ()> {
+        self.change(|state| {
+            state.nodes.get(parent(to))?;
+            let file = state.nodes.remove(from)?;
+            state.nodes.insert(to.into(), file);
             Some(())
         })
     }
@@ -171,12 +199,7 @@ struct MemoryFile {
 
 impl MemoryFile {
     fn is(&self, marked: Option<&str>) -> bool {
-        marked.is_some_and(|part| self.path.contains(part) && self.is_mark() == part.contains("/log-"))
-    }
-
-    /// It has no bytes, so it takes no time and no room.
-    fn is_mark(&self) -> bool {
-        self.path.contains("/log-")
+        marked.is_some_and(|part| self.path.contains(part))
     }
 }
 
@@ -198,9 +221,7 @@ impl Output for MemoryFile {
     fn close(self: Box<Self>) -> Pending<'static, ()> {
         async move {
             self.files.state.wait_for(|state| (!self.is(state.stalled)).then_some(())).await;
-            if !self.is_mark() {
-                self.files.env.sleep(SYNC_TIME).await;
-            }
+            self.files.env.sleep(SYNC_TIME).await;
             Ok(())
         }
         .boxed()
