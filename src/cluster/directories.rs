@@ -80,8 +80,9 @@ impl Directories<'_> {
         Ok(keys)
     }
 
-    /// Where the other roles of the data directory would have left signs of the file system.
-    pub fn around_namenode(&self, markers: &[PathBuf]) -> Result<Surroundings, SettingError> {
+    /// Where the other roles of the data directory would have left signs of the file system. `up` refuses to start
+    /// with fewer DataNodes than have a directory there, so it need look for no more than its `own_datanodes`.
+    pub fn around_namenode(&self, markers: &[PathBuf], own_datanodes: usize) -> Result<Surroundings, SettingError> {
         let mut around = Surroundings { traces: markers.into(), secondary: None, witness: Some(self.data.into()) };
         let mut datanodes = Vec::new();
         let home = match self.data.parent() {
@@ -98,7 +99,8 @@ impl Directories<'_> {
             }
             _ => return Ok(around),
         };
-        datanodes.extend((0..MAX_SERVERS).map(|number| home.join(Role::DataNode(number).to_string())));
+        let most = if self.is_alone { MAX_SERVERS } else { own_datanodes };
+        datanodes.extend((0..most).map(|number| home.join(Role::DataNode(number).to_string())));
         // A DataNode writes this when it first hears from a NameNode.
         around.traces.splice(..0, datanodes.iter().map(|directory| directory.join("current/VERSION")));
         Ok(around)

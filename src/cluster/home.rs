@@ -1,12 +1,14 @@
 //! What the cluster itself keeps in a data directory: its lock, its markers, and the ids of the Master and the
 //! RegionServers.
 
+use std::collections::BTreeSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use howdah_runtime::{DirLock, Env, Open};
 
 use super::Role;
+use super::directories::own_directory;
 use super::markers::Markers;
 
 /// Of each kind. A cluster in one process is for a laptop; this stops a slip of the finger from filling its disk.
@@ -41,22 +43,32 @@ pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, [usize; 2], M
 }
 
 /// Locks a role's directory, and gives the id in it. The lock proves that whoever ran under that id before is gone, so
-/// the role takes over without waiting for a lease.
-pub async fn identity(env: &Env, role: Role, directory: PathBuf) -> io::Result<(DirLock, String)> {
+/// the role takes over without waiting for a lease. A new id is durable after [`sync_identities`].
+pub async fn identity(env: &Env, role: Role, data: &Path, is_alone: bool) -> io::Result<(DirLock, String)> {
+    let directory = own_directory(data, role, is_alone);
     let (disk, fresh) = (env.disk(), format!("{role}-{:016x}", env.random()));
     let kind = fresh.split('-').next().unwrap_or_default().to_owned();
     env.blocking(move || {
-        disk.create_dir_all(&directory)?;
+        // This syncs the parent, which can wait if it is the data directory.
+        if is_alone || disk.create_dir(&directory).is_err() {
+            disk.create_dir_all(&directory)?;
+        }
         let (lock, entries) = (disk.lock(&directory)?, disk.list(&directory)?);
         disk.make_private(&directory, &|name| name.starts_with(ID_PREFIX));
         match entries.iter().find_map(|entry| entry.name.strip_prefix(ID_PREFIX)) {
             Some(id) if id.starts_with(&kind) => Ok((lock, id.to_owned())),
             Some(id) => Err(io::Error::other(format!("{} belongs to {id}, not to a {kind}", directory.display()))),
-            None => {
-                disk.open(&directory.join(format!("{ID_PREFIX}{fresh}")), Open::CreateNew)?;
-                disk.sync_dir(&directory).map(|()| (lock, fresh))
-            }
+            None => disk.open(&directory.join(format!("{ID_PREFIX}{fresh}")), Open::CreateNew).map(|_| (lock, fresh)),
         }
     })
     .await
+}
+
+/// A role that loses its id only has to wait for its former self's lease, so a failure is only logged.
+pub async fn sync_identities(env: &Env, roles: impl Iterator<Item = Role>, data: &Path, is_alone: bool) {
+    let directories = roles.flat_map(|role| [own_directory(data, role, is_alone), data.into()]);
+    let (disk, directories) = (env.disk(), BTreeSet::from_iter(directories));
+    if let Err(error) = env.blocking(move || directories.iter().try_for_each(|it| disk.sync_dir(it))).await {
+        log::warn!("cannot sync the servers' ids: {error}");
+    }
 }

@@ -9,7 +9,7 @@ use howdah_runtime::security::{self, Guard, Login, Service, server_user};
 use howdah_runtime::{DirLock, Env, SettingError, Settings};
 use parking_lot::Mutex;
 
-use super::directories::{Directories, own_directory};
+use super::directories::Directories;
 use super::home::{self, MAX_SERVERS};
 use super::machines::Machines;
 use super::markers::Markers;
@@ -23,6 +23,8 @@ const MAX_PEERS: usize = 7;
 
 pub struct Plan {
     pub data: PathBuf,
+    /// A lone role's directory is the data directory itself.
+    is_alone: bool,
     pub ports: Arc<Ports>,
     pub roles: BTreeMap<Role, RoleConfig>,
     pub web: web::Config,
@@ -118,8 +120,8 @@ impl Plan {
 
         let machines = if peers.group.is_empty() && peers.join.is_none() { Machines::within(&ports) } else { machines };
 
-        let named = roles.iter().copied().filter(|role| role.is_master() || matches!(role, Role::RegionServer(_)));
-        let identities = named.clone().map(|role| home::identity(env, role, own_directory(&data, role, is_alone)));
+        let named = roles.iter().copied().filter(|role| role.has_id());
+        let identities = named.clone().map(|role| home::identity(env, role, &data, is_alone));
         let (own_locks, ids): (Vec<_>, Vec<_>) =
             try_join_all(identities).await.map_err(ClusterError::new)?.into_iter().unzip();
         locks.extend(own_locks);
@@ -165,6 +167,7 @@ impl Plan {
         warn_of(&settings, listen, auth);
         Ok(Self {
             data,
+            is_alone,
             ports: Arc::new(ports),
             roles,
             web,
@@ -192,6 +195,12 @@ impl Plan {
             "http://" if needs_tls => "https://",
             scheme => scheme,
         }
+    }
+
+    /// To be called before a Master or a RegionServer starts.
+    pub async fn sync_identities(&self, env: &Env) {
+        let named = self.roles.keys().copied().filter(|role| role.has_id());
+        home::sync_identities(env, named, &self.data, self.is_alone).await;
     }
 
     /// To be called once the NameNode has started. A cluster can do without its markers, so a failure is only logged.

@@ -44,6 +44,11 @@ impl Role {
     pub(super) fn is_master(self) -> bool {
         matches!(self, Self::Master | Self::MasterPeer(_))
     }
+
+    /// Whether it serves under an id that its directory keeps.
+    pub(super) fn has_id(self) -> bool {
+        self.is_master() || matches!(self, Self::RegionServer(_))
+    }
 }
 
 /// Also the name of the role's directory, and its label in the metrics.

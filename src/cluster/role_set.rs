@@ -6,8 +6,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::TryFutureExt;
-use futures::future::{join, join_all, try_join_all};
+use futures::future::{join, join_all, try_join, try_join_all};
+use futures::{FutureExt, TryFutureExt};
 use howdah_datanode::ReportKind;
 use howdah_gateway::{rest, thrift, zookeeper};
 use howdah_master::StartError;
@@ -67,14 +67,32 @@ impl RoleSet {
     /// Roles that do not need each other start side by side. If the NameNode stays in safe mode, this gives the cause,
     /// and the tables are not started.
     pub async fn start_all(&self) -> Result<Option<String>, ClusterError> {
-        self.start_each(|role| role.is_namenode() || matches!(role, Role::Secondary | Role::DataNode(_))).await?;
+        let namenodes = self.start_each(Role::is_namenode).shared();
+        let others = self.start_each(|role| matches!(role, Role::Secondary | Role::DataNode(_)));
+        let file_system = try_join(namenodes.clone(), others).shared();
+        let markers = async {
+            file_system.clone().await?;
+            self.plan.write_markers(&self.env).await;
+            Ok(())
+        };
         let tables = async {
+            join(namenodes.clone(), self.plan.sync_identities(&self.env)).await.0?;
+            if !self.can_start_tables_early().await {
+                file_system.clone().await?;
+            }
             match self.safe_mode().await {
                 None => self.start_tables().await.map(|()| None),
                 cause => Ok(cause),
             }
         };
-        join(self.plan.write_markers(&self.env), tables).await.1
+        try_join(markers, async { Ok(tables.await) }).await?.1
+    }
+
+    /// A new file system has no block to wait for, and a NameNode that has just started holds back a new block until
+    /// it has a DataNode. Of several DataNodes, only the first would get that block.
+    async fn can_start_tables_early(&self) -> bool {
+        let is_new = self.live_handles().any(|handle| matches!(&*handle, Handle::NameNode(it) if it.is_new()));
+        is_new && !self.plan.roles.contains_key(&Role::DataNode(1)) && self.safe_mode().await.is_none()
     }
 
     /// Goes on with a start that ended in safe mode.

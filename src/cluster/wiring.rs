@@ -43,8 +43,9 @@ impl Wiring<'_> {
             Role::NameNode | Role::NameNodePeer(_) => {
                 let (first, mirrors) = self.directories.of(role, NAME_DIR)?;
                 let config = howdah_namenode::Config::from_settings(settings, first, self.user)?;
+                let datanodes = self.ports.all().filter(|port| matches!(port, Port::Transfer(_))).count();
                 let surroundings = match role {
-                    Role::NameNode => self.directories.around_namenode(&self.noted)?,
+                    Role::NameNode => self.directories.around_namenode(&self.noted, datanodes)?,
                     _ => Surroundings::default(),
                 };
                 let config = config.among(machines.namenodes.clone(), self.ports.advertised(Port::all_of(role)[0]));

@@ -41,21 +41,29 @@ pub mod internals {
 }
 
 /// A running NameNode. It lives as long as its [`Env`], whatever becomes of this.
-pub struct Handle(Arc<Group>);
+pub struct Handle {
+    group: Arc<Group>,
+    is_new: bool,
+}
 
 impl Handle {
     pub fn actor(&self) -> &Addr<NameNode> {
-        &self.0.namenode
+        &self.group.namenode
+    }
+
+    /// Whether it has no peers and has just formatted the file system, so that no DataNode can have a block of it.
+    pub fn is_new(&self) -> bool {
+        self.is_new
     }
 
     /// What keeps it from serving as a member of its group.
     pub fn trouble(&self) -> Option<String> {
-        self.0.trouble()
+        self.group.trouble()
     }
 
     /// If it leads, has another take over. That spares clients an election when it is stopped.
     pub async fn hand_over(&self) -> io::Result<()> {
-        self.0.clone().step_down().await.map_err(|error| io::Error::other(error.message))
+        self.group.clone().step_down().await.map_err(|error| io::Error::other(error.message))
     }
 }
 
@@ -65,9 +73,9 @@ impl Handle {
 pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<Handle> {
     let config = Config { guard: env.guard().cloned(), ..config };
     if !config.group.has_peers() {
-        let group = open(&env, config).await?;
-        router(&group).serve(&env, listener, Placement::Home);
-        return Ok(Handle(group));
+        let handle = open(&env, config).await?;
+        router(&handle.group).serve(&env, listener, Placement::Home);
+        return Ok(handle);
     }
     let state = Watched::new(State::Starting);
     let serving = joining::stopgap(&state).serve(&env, listener, Placement::Home);
@@ -75,12 +83,12 @@ pub async fn start(env: Env, config: Config, listener: Listener) -> io::Result<H
     let group = Group::start(&env, config, opened).await?;
     group.take_address().await?;
     serving.switch_to(router(&group));
-    group.join().await.map(|()| Handle(group))
+    group.join().await.map(|()| Handle { group, is_new: false })
 }
 
-async fn open(env: &Env, config: Config) -> io::Result<Arc<Group>> {
+async fn open(env: &Env, config: Config) -> io::Result<Handle> {
     let opened = joining::open_alone(env, &config).await?;
-    Group::start(env, config, opened).await
+    Ok(Handle { is_new: opened.is_new, group: Group::start(env, config, opened).await? })
 }
 
 fn router(group: &Arc<Group>) -> Router {

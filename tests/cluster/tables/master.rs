@@ -57,6 +57,22 @@ fn another_master_is_kept_out_until_the_first_ones_lease_has_run_out() {
 }
 
 #[test]
+fn the_first_record_is_on_every_datanode_when_a_new_cluster_has_started() {
+    for (seed, datanodes) in (1..=8).zip([1, 3].into_iter().cycle()) {
+        Sim::run(seed, async |sim| {
+            let builder = Cluster::builder().data_dir("/data").datanodes(datanodes);
+            let cluster = builder.start_on(&sim.env().role("cluster")).await.unwrap();
+            let term = format!("/hbase/master/{}", names(&cluster, "/hbase/master").await[0]);
+            // A save that had failed would have taken the first number.
+            assert_eq!(names(&cluster, &term).await, ["record.1"]);
+            for path in [&format!("{term}/record.1"), "/hbase/hbase.version"] {
+                assert_eq!(cluster.fs().block_locations(path).await.unwrap()[0].datanodes.len(), datanodes);
+            }
+        });
+    }
+}
+
+#[test]
 fn a_master_waits_for_a_namenode_that_is_away_and_then_for_the_end_of_its_safe_mode() {
     Sim::run(1, async |sim| {
         let cluster = cluster(&sim, 1).await;

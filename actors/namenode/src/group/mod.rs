@@ -111,7 +111,7 @@ impl Group {
             |it: &Member| it.id == opened.ballot.id && ["", &config.group.own_address].contains(&&*it.address);
         let has_moved = !opened.ballot.is_new && !opened.replay.latest_members().members.iter().any(is_here);
         let other_places = config.group.others().filter(|_| has_moved).map(String::from).collect();
-        let Opened { replay: Replay { state, window, .. }, ballot, files } = opened;
+        let Opened { replay: Replay { state, window, .. }, ballot, files, .. } = opened;
         let (committed, room, applied) = (Watched::new(state.last.index), Watched::default(), position_of(&state));
         let identity = Addressee { pool: state.namespace.identity().pool.clone(), id: ballot.id };
         let journal = Journal::start(&env, files, window.clone(), committed.clone(), room.clone()).await?;

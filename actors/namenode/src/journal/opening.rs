@@ -40,6 +40,8 @@ pub struct Opened {
     pub replay: Replay,
     pub ballot: Ballot,
     pub files: Files,
+    /// This start has formatted the file system.
+    pub is_new: bool,
 }
 
 /// For the Journal actor. It holds the directories' locks.
@@ -64,12 +66,14 @@ struct Findings {
 pub fn open(env: &Env, config: &Config, start: Start) -> io::Result<Opened> {
     let (mut findings, is_alone) = (Findings::gather(env, config)?, matches!(start, Start::Alone));
     let is_whole = findings.sound.first().is_some_and(|(_, found)| found.resumption.last() >= findings.reach);
+    let mut is_new = false;
     match start {
         Start::Copy(state) => findings.start_over(env, config, Some(&state))?,
         _ if is_whole => {}
         Start::Alone => {
             let salvaged = findings.loss(env, config).map(|loss| findings.salvage(env, config, &loss)).transpose()?;
             findings.start_over(env, config, salvaged.as_ref())?;
+            is_new = salvaged.is_none();
         }
         Start::Member => {
             // A disk that fails now may read again, and members that give up their votes together lose the majority.
@@ -120,7 +124,7 @@ pub fn open(env: &Env, config: &Config, start: Start) -> io::Result<Opened> {
     mirrors.settle_notice()?;
     migration::bring_up_to_date(env, &mut mirrors, found.resumption.version(), &mut replay)?;
     let ballot = membership::ballot(env, &mut mirrors, &replay, is_alone)?;
-    Ok(Opened { replay, ballot, files: Files { mirrors, checkpoint: found.listing.checkpoint() } })
+    Ok(Opened { replay, ballot, files: Files { mirrors, checkpoint: found.listing.checkpoint() }, is_new })
 }
 
 /// One of the journal's directories, for a state that is on its way.

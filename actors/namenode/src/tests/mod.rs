@@ -104,7 +104,7 @@ impl Rig {
         settings.set_default("dfs.namenode.safemode.threshold-pct", 0);
         let env = sim.env().role("namenode");
         let config = Config::from_settings(&settings, DIRECTORY.into(), SUPERUSER)?;
-        let namenode = crate::open(&env, config).await?.namenode.clone();
+        let namenode = crate::open(&env, config).await?.actor().clone();
         Ok(Self { sim, settings, env, namenode, user: SUPERUSER })
     }
 

@@ -76,18 +76,24 @@ impl Env {
     pub fn real(max_workers: usize) -> io::Result<(Env, Threads)> {
         let id = WORLDS.fetch_add(1, Ordering::Relaxed);
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let (mut workers, mut running) = (Vec::new(), Vec::new());
-        for index in 0..max_workers.clamp(1, cores) {
+        let spawn = |index| {
             // Built on its own thread: a runtime may not be dropped inside the caller's, should spawning fail.
             let (built, worker) = std::sync::mpsc::channel();
             let thread = std::thread::Builder::new().name(format!("howdah-{index}")).spawn(move || {
                 WORKER.set(Some((id, index)));
                 run_worker(&built);
             })?;
+            Ok((worker, thread))
+        };
+        // All are spawned before any is awaited, so they build side by side. All are awaited before an error counts,
+        // since only a worker that is known can be stopped.
+        let spawned: Vec<io::Result<_>> = (0..max_workers.clamp(1, cores)).map(spawn).collect();
+        let built = Vec::from_iter(spawned.into_iter().map(|spawned| {
+            let (worker, thread) = spawned?;
             let worker = worker.recv().map_err(io::Error::other)??;
-            running.push((StopOnDrop(worker.system.clone()), thread));
-            workers.push(worker);
-        }
+            Ok(((StopOnDrop(worker.system.clone()), thread), worker))
+        }));
+        let (running, workers) = built.into_iter().collect::<io::Result<_>>()?;
         // fastrand's own seed is the clock and the thread; the hasher's comes from the operating system.
         let seed = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), id);
         let random = Mutex::new(fastrand::Rng::with_seed(seed));
