@@ -80,7 +80,9 @@ impl Slice {
     /// Makes the directory of a finalized replica, which most often is there.
     pub fn prepare_finalized(&self, id: u64, durably: bool) -> io::Result<()> {
         let leaf = self.directory(id, ReplicaState::Finalized);
-        if self.prepared.lock().get(&leaf).is_some_and(|&durable| durable || !durably) {
+        // Held throughout: blocks that end together most often share the directory, and would each sync it.
+        let mut prepared = self.prepared.lock();
+        if prepared.get(&leaf).is_some_and(|&durable| durable || !durably) {
             return Ok(());
         }
         let branch = leaf.parent().unwrap_or(&self.finalized);
@@ -88,7 +90,7 @@ impl Slice {
         if durably {
             [&self.finalized, branch].into_iter().try_for_each(|parent| self.volume.disk.sync_dir(parent))?;
         }
-        *self.prepared.lock().entry(leaf).or_default() |= durably;
+        *prepared.entry(leaf).or_default() |= durably;
         Ok(())
     }
 

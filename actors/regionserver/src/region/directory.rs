@@ -184,10 +184,10 @@ impl RegionDirectory {
     /// Makes the directory hold what the manifest that was just committed names, and nothing else. After a salvage
     /// the other store files are set aside, since something may yet be read from them, unless a snapshot may name them.
     pub async fn tidy(&self, schema: &Schema, stores: &Stores, is_salvage: bool) -> io::Result<()> {
-        for other in self.other_temp_dirs().await? {
+        let (others, present) = tokio::try_join!(biased; self.other_temp_dirs(), self.files.list(&self.path))?;
+        for other in others {
             self.discard(&other).await?;
         }
-        let present = self.files.list(&self.path).await?;
         let committed = manifest_name(self.next_manifest.load(Ordering::Relaxed) - 1);
         let is_stale = |name: &&String| match name.starts_with('.') {
             true => name.starts_with(MANIFEST_PREFIX) && **name != committed,
@@ -201,11 +201,6 @@ impl RegionDirectory {
                 }
             }
             self.discard(&path).await?;
-        }
-        // `hbck` takes a region without a family's directory for a leftover.
-        if let Some(first) = schema.families.first().filter(|first| !present.contains(&first.name)) {
-            let made = self.files.mkdirs(&self.family_path(first)).await;
-            made.unwrap_or_else(|error| log::debug!("cannot describe {self} for Apache's tools: {error}"));
         }
         for (family, store) in schema.families.iter().zip(stores.0.values()) {
             let is_listed = |name: &&String| store.files.iter().any(|it| it.reference.is_none() && it.name == **name);
@@ -247,7 +242,7 @@ impl RegionDirectory {
             if info.start_key().is_empty() {
                 let (path, name) = (format!("{}/{TABLE_INFO_FILE}", self.table_path), self.new_name());
                 let outcome = async {
-                    let draft = self.write_draft(&name, table_info_file(schema).into());
+                    let draft = fill(self.start_draft(&name).await?, table_info_file(schema).into());
                     let (drafted, made) = tokio::join!(biased; draft, self.files.mkdirs(parent_of(&path)));
                     drafted.and(made)?;
                     self.files.replace(&self.draft_path(&name), &path).await
@@ -258,6 +253,14 @@ impl RegionDirectory {
         };
         let (of_region, of_table): (io::Result<()>, _) = tokio::join!(biased; of_region, of_table);
         of_region.and(of_table)
+    }
+
+    /// `hbck` takes a region without a family's directory for a leftover. Only after a commit: see [`Self::check_new`].
+    pub async fn describe_family(&self, schema: &Schema) -> io::Result<()> {
+        match schema.families.first().filter(|first| self.former_family.as_ref() != Some(&first.name)) {
+            Some(first) => self.files.mkdir(&self.family_path(first)).await,
+            None => Ok(()),
+        }
     }
 
     /// An earlier attempt at the same salvage has seen more, so its report stays.
@@ -280,16 +283,10 @@ impl RegionDirectory {
     async fn write(&self, path: &str, bytes: Bytes) -> io::Result<()> {
         let name = self.new_name();
         let outcome = async {
-            self.write_draft(&name, bytes).await?;
+            fill(self.start_draft(&name).await?, bytes).await?;
             self.files.rename(&self.draft_path(&name), path).await
         };
         self.unless_failed(&name, outcome.await).await
-    }
-
-    async fn write_draft(&self, name: &str, bytes: Bytes) -> io::Result<()> {
-        let mut output = self.start_draft(name).await?;
-        output.write(bytes).await?;
-        output.close().await
     }
 
     pub fn new_name(&self) -> String {
@@ -387,6 +384,11 @@ impl RegionDirectory {
     fn family_path(&self, family: &Family) -> String {
         format!("{}/{}", self.path, family.name)
     }
+}
+
+async fn fill(mut file: Box<dyn Output>, bytes: Bytes) -> io::Result<()> {
+    file.write(bytes).await?;
+    file.close().await
 }
 
 fn manifest_name(number: u64) -> String {

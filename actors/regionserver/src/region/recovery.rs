@@ -260,11 +260,15 @@ impl Recovering {
             // be that owner's, and still under way.
             let unfinished = core.update(|state| state.contents_mut().take_bulk_loads());
             give_back(&*core.shared.files, &unfinished).await?;
-            core.directory.tidy(&core.schema, &core.stores(), is_salvage).await
+            let (stores, described) = (core.stores(), core.directory.describe_family(&core.schema));
+            let (tidied, described) =
+                tokio::join!(biased; core.directory.tidy(&core.schema, &stores, is_salvage), described);
+            tidied.map(|()| described)
         };
         let (settled, described) = tokio::join!(biased; settle, core.directory.describe(&core.info, &core.schema));
-        settled?;
-        described.unwrap_or_else(|error| log::debug!("cannot describe {} for Apache's tools: {error}", core.directory));
+        described
+            .and(settled?)
+            .unwrap_or_else(|error| log::debug!("cannot describe {} for Apache's tools: {error}", core.directory));
         Ok((!stays_closed).then_some(Recovered { core, epoch, barrier }))
     }
 }
