@@ -14,6 +14,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::Outcome;
 use crate::settings::Settings;
 
+const DESCRIPTORS_AT_START: i32 = 1024;
+
 #[derive(clap::Args)]
 pub struct Flags {
     /// Take free ports instead of Apache's
@@ -58,6 +60,8 @@ impl Flags {
         // has.
         let most = getrlimit(Resource::Nofile).maximum;
         let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+        // Once a process has threads, Linux stalls it for milliseconds each time that its table of descriptors doubles.
+        let _ = rustix::io::fcntl_dupfd_cloexec(io::stderr(), DESCRIPTORS_AT_START - 1);
 
         let builder = builder.listen(self.listen).free_ports(self.free_ports).faults(self.faults);
         let builder = self.auth.into_iter().fold(builder, ClusterBuilder::auth);

@@ -20,10 +20,21 @@ pub const SECRET: &str = "secret";
 /// The id is the rest of an empty file's name, so no crash can leave half of one.
 const ID_PREFIX: &str = "id.";
 
-/// Locks the data directory, counts the NameNodes and the DataNodes whose directories are in it, and reads its markers.
-pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, [usize; 2], Markers)> {
+pub struct Claim {
+    pub lock: DirLock,
+    /// The directory has just been made, and its parent is not synced yet.
+    pub is_unsynced: bool,
+    /// How many have their directories in it.
+    pub namenodes: usize,
+    pub datanodes: usize,
+    pub markers: Markers,
+}
+
+/// Makes the data directory if need be, and locks it.
+pub async fn claim(env: &Env, data: &Path) -> io::Result<Claim> {
     let (disk, data) = (env.disk(), data.to_owned());
     env.blocking(move || {
+        let is_unsynced = disk.create_dir(&data).is_ok();
         disk.create_dir_all(&data)?;
         let (lock, entries) = (disk.lock(&data)?, disk.list(&data)?);
         let markers = Markers::among(entries.iter().map(|entry| &*entry.name));
@@ -37,7 +48,7 @@ pub async fn claim(env: &Env, data: &Path) -> io::Result<(DirLock, [usize; 2], M
             let is_stored = |number: &usize| entries.iter().any(|entry| entry.name == role(*number).to_string());
             (0..MAX_SERVERS).rfind(is_stored).map_or(0, |last| last + 1)
         };
-        Ok((lock, [count(Role::namenode), count(Role::DataNode)], markers))
+        Ok(Claim { lock, is_unsynced, namenodes: count(Role::namenode), datanodes: count(Role::DataNode), markers })
     })
     .await
 }

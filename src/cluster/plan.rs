@@ -10,7 +10,7 @@ use howdah_runtime::{DirLock, Env, SettingError, Settings};
 use parking_lot::Mutex;
 
 use super::directories::Directories;
-use super::home::{self, MAX_SERVERS};
+use super::home::{self, Claim, MAX_SERVERS};
 use super::machines::Machines;
 use super::markers::Markers;
 use super::peers::Peers;
@@ -56,7 +56,7 @@ impl Plan {
         safeguards::refuse_unserved(&settings, auth)?;
         let (given, user) = (settings.clone(), server_user(&settings).map_err(ClusterError::new)?);
         let is_whole = !is_alone && peers.group.is_empty() && peers.join.is_none();
-        let mut secret = None;
+        let (mut secret, mut syncing) = (None, None);
         if auth != Auth::None && (!is_whole || security.secret_file.is_some()) {
             secret = Some(security.secret(env, None).await?);
         }
@@ -68,8 +68,12 @@ impl Plan {
             Some(Role::Gateway) if peers.master.is_none() && !peers.namenodes.is_empty() => Vec::new(),
             Some(role) => vec![role],
             None => {
-                let (lock, [members, stored], noted) = home::claim(env, &data).await.map_err(ClusterError::new)?;
+                let Claim { lock, is_unsynced, namenodes: members, datanodes: stored, markers: noted } =
+                    home::claim(env, &data).await.map_err(ClusterError::new)?;
                 locks.push(lock);
+                // It runs beside the rest of the plan, which stores nothing that a client was promised.
+                let (disk, path) = (env.disk(), data.clone());
+                syncing = is_unsynced.then(|| env.blocking(move || disk.sync_parent(&path)));
                 let datanodes = datanodes.unwrap_or(stored.max(noted.datanodes.unwrap_or(0)).max(1));
                 if let Some(original) = original.filter(|_| datanodes > 0 && stored == 0 && noted.datanodes.is_none()) {
                     return Err(ClusterError::new(format_args!(
@@ -163,6 +167,9 @@ impl Plan {
                 checked
                     .map_err(|cause| ClusterError::new(format_args!("the {service:?} port cannot open: {cause}")))?;
             }
+        }
+        if let Some(syncing) = syncing {
+            syncing.await.map_err(ClusterError::new)?;
         }
         warn_of(&settings, listen, auth);
         Ok(Self {

@@ -75,6 +75,11 @@ pub trait Disk: Send + Sync {
         }
     }
 
+    /// Makes the name of a new file or directory durable.
+    fn sync_parent(&self, path: &Path) -> io::Result<()> {
+        self.sync_dir(parent_of(path))
+    }
+
     /// A whole small file.
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
         let file = self.open(path, Open::Read)?;
@@ -91,7 +96,7 @@ pub trait Disk: Send + Sync {
         file.write_all_at(bytes, 0)?;
         file.sync()?;
         self.rename(draft.as_ref(), path)?;
-        self.sync_dir(parent_of(path))
+        self.sync_parent(path)
     }
 }
 
